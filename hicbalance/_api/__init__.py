@@ -1,0 +1,1 @@
+"""Whole jobs on sources and files, shared by the Python functions and the commands."""

@@ -1,0 +1,1 @@
+"""The signatures of cooler and iced, as thin adapters."""

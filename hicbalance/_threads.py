@@ -1,0 +1,69 @@
+"""A pool of threads for kernels that release the GIL."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, Self, TypeVar
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+
+def usable_cores() -> int:
+    """Count the cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Team:
+    """Threads that share out lists of jobs. The calling thread is one of them."""
+
+    def __init__(self, size: int | None = None) -> None:
+        self.size = size or usable_cores()
+        self._pool = ThreadPoolExecutor(max(1, self.size - 1), "hicbalance")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown()
+
+    def map(
+        self, job: Callable[[Item], Value], items: Sequence[Item], width: int | None = None
+    ) -> list[Value]:
+        """Run `job` on every item, on at most `width` threads, and return the values in order.
+
+        If jobs fail, the earliest item's error is raised, as it would be on one thread.
+        """
+        width = min(width or self.size, self.size, len(items))
+        if width <= 1:
+            return [job(item) for item in items]
+        waiting = deque(enumerate(items))
+        values: list[Any] = [None] * len(items)
+        errors: dict[int, Exception] = {}
+
+        def work() -> None:
+            while not errors:
+                try:
+                    index, item = waiting.popleft()
+                except IndexError:
+                    return
+                try:
+                    values[index] = job(item)
+                except Exception as error:
+                    errors[index] = error
+
+        others = [self._pool.submit(work) for _ in range(width - 1)]
+        try:
+            work()
+        finally:
+            waiting.clear()  # After Ctrl-C the other threads finish only the job in hand.
+            wait(others)
+        if errors:
+            raise errors[min(errors)]
+        return values
+
+
+ALONE = Team(1)
