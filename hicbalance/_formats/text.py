@@ -1,0 +1,65 @@
+"""Text files as people have them: gzipped or not, with any line end and any usual separator."""
+
+import csv
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO
+
+from hicbalance._errors import InputError
+
+_FIRST_SEPARATOR = re.compile(r" *([;,])|[ \t]")
+_REMARK = re.compile(r"[\s,;\"]*$|\s*\"?(#|```|(track|browser)(\s|$))", re.IGNORECASE)
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """Open UTF-8 text, gzipped or not. A failure to read it becomes an InputError.
+
+    The file is opened once and never rewound, so a pipe will do.
+    """
+    try:
+        with path.open("rb") as raw:
+            source = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+            with io.TextIOWrapper(source, encoding="utf-8-sig") as text:
+                yield text
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text. Save it as plain text, in UTF-8.") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise InputError(f"{path}: the gzip data is damaged or cut short. Copy it again.") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror or error}).") from None
+
+
+def is_remark(line: str) -> bool:
+    """Tell an empty row, a comment, a code fence or a track or browser line."""
+    return _REMARK.match(line) is not None
+
+
+def separator_of(line: str, fields: int) -> str:
+    """Name what parts a line that should have at least `fields` fields.
+
+    Tabs come first, because fields between tabs may hold spaces and commas.
+    """
+    if line.count("\t") >= max(fields - 1, 1):
+        return "\t"
+    found = _FIRST_SEPARATOR.search(line.strip())
+    return found[1] if found and found[1] else " "
+
+
+def split(line: str, separator: str) -> list[str]:
+    """Return a line's fields without quotes or padding, and without empty ones at its end."""
+    if separator == " ":
+        line = line.strip().replace("\t", " ")
+    try:
+        row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:  # One enormous field: the caller will find too few.
+        row = [line]
+    fields = [field.strip() for field in row]
+    while fields and not fields[-1]:
+        fields.pop()
+    return fields
