@@ -89,6 +89,7 @@ def test_covered_bins_are_those_that_cooler_blacklists(seed, write):
     np.testing.assert_array_equal(read_bed(path).covered(genome), expected)
 
 
+@pytest.mark.filterwarnings("ignore:The inplace keyword")  # bioframe on recent pandas
 @pytest.mark.parametrize("seed", range(15))
 def test_means_agree_with_bioframe_and_zeros_are_exact(seed, write):
     bins, genome, frame, path = random_case(seed, write)
