@@ -27,11 +27,13 @@ class Column:
     """A column of names, or of finite numbers that are not negative.
 
     A header that calls it `name` or one of `aliases` (lower case, no punctuation) may move it.
+    `counts` marks floats that are usually whole and large, where 1.234 may mean 1234.
     """
 
     name: str
     kind: type
     aliases: tuple[str, ...] = ()
+    counts: bool = False
 
     def parse(self, field: str) -> str | int | float:
         """Return a field's value, or raise a ValueError that says what is wrong with it."""
@@ -94,9 +96,14 @@ def read_batches(path: Path, columns: Sequence[Column], *, exact: bool = False) 
         number, first = parser.skip_heading(text)
         if not first:
             return
+        watches = [_PointWatch(parser, k) for k, column in enumerate(columns) if column.counts]
         for lines in chain([[first]], iter(lambda: text.readlines(_BATCH_CHARACTERS), [])):
             yield parser.parse(lines, number)
+            for watch in watches:
+                watch.look(lines, number)
             number += len(lines)
+        for watch in watches:
+            watch.conclude()
 
 
 def _dtype(columns: Sequence[Column]) -> np.dtype[Any]:
@@ -120,7 +127,7 @@ class _Parser:
         for number, line in enumerate(text, 1):
             if is_remark(line):
                 continue
-            fields = self._fields(line)
+            fields = self.fields(line)
             try:
                 self._record(fields, number)
             except InputError as error:
@@ -149,7 +156,7 @@ class _Parser:
         if records is not None:
             return Rows(self.path, records, np.arange(first, first + len(lines)))
         numbers = [number for number, line in enumerate(lines, first) if not is_remark(line)]
-        rows = [self._record(self._fields(lines[number - first]), number) for number in numbers]
+        rows = [self._record(self.fields(lines[number - first]), number) for number in numbers]
         return Rows(self.path, np.array(rows, _dtype(self.columns)), np.array(numbers, np.int64))
 
     def _parse_plain(self, lines: list[str]) -> NDArray[Any] | None:
@@ -179,7 +186,7 @@ class _Parser:
                 return None
         return records if len(records) == len(lines) else None
 
-    def _fields(self, line: str) -> list[str]:
+    def fields(self, line: str) -> list[str]:
         return split(line, separator_of(line, len(self.columns)))
 
     def _record(self, fields: list[str], number: int) -> tuple[str | int | float, ...]:
@@ -221,3 +228,37 @@ class _Parser:
         if len(named) > 1:
             self.places, self.width = places, len(fields)
         return True
+
+
+class _PointWatch:
+    """Catches a column like 357, 1.820, 19.884, where every point may part thousands."""
+
+    def __init__(self, parser: _Parser, column: int) -> None:
+        self.parser, self.place = parser, parser.places[column]
+        self.decimal = self.whole = False
+        self.suspect: tuple[int, str] | None = None
+
+    def look(self, lines: list[str], first: int) -> None:
+        if not self.suspect and "." not in "".join(lines):
+            self.whole |= not all(map(is_remark, lines))
+            return
+        for number, line in enumerate(lines, first):
+            if self.decimal:
+                return
+            if is_remark(line):
+                continue
+            field = self.parser.fields(line)[self.place]
+            if _THOUSANDS_POINT.fullmatch(field):
+                self.suspect = self.suspect or (number, field)
+            elif field.isdigit() and len(field) <= 3:
+                self.whole = True
+            else:
+                self.decimal = True
+
+    def conclude(self) -> None:
+        if self.suspect and self.whole and not self.decimal:
+            number, field = self.suspect
+            raise InputError(
+                f"{self.parser.path}, line {number}: the point in {field} may part thousands. "
+                f"Remove such points or, if they are decimal, write {field}0."
+            )

@@ -13,7 +13,9 @@ from typing import TextIO
 from hicbalance._errors import InputError
 
 _FIRST_SEPARATOR = re.compile(r" *([;,])|[ \t]")
-_REMARK = re.compile(r"[\s,;\"]*$|\s*\"?(#|```|(track|browser)(\s|$))", re.IGNORECASE)
+# A row that begins with a spreadsheet's error value is damaged data, not a comment.
+_COMMENT = r"#(?!N/A|NAME\?|(DIV/0|NULL|NUM|REF|VALUE)!)"
+_REMARK = re.compile(rf'[\s,;"]*$|\s*"?({_COMMENT}|```|(track|browser)(\s|$))', re.IGNORECASE)
 
 
 @contextmanager

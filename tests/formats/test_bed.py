@@ -134,6 +134,7 @@ def test_an_empty_file_covers_nothing(content, write):
         ("chr1\t1.000\t2.000\t1", "not a plain whole number"),
         ("chr1\t0\t12\u00a0000\t1", "is not a number"),
         ("chr1\t20\t10\t1", "end, 10, is before the start, 20"),
+        ("#N/A\tx\t10\t1", "start 'x' is not a number"),
         ("chr1:0-10", "start is missing"),
     ],
 )
