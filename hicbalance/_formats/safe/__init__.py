@@ -1,4 +1,7 @@
-"""Read and change users' files so that no failure leaves one damaged."""
+"""Read and change users' files so that no failure leaves one damaged.
+
+`storing` describes how a store works; docs/safety.md states what it guarantees.
+"""
 
 from hicbalance._formats.safe.access import Stamp, reading, require_writable, stamp
 from hicbalance._formats.safe.columns import Column

@@ -1,18 +1,22 @@
 """Open a user's file, or say why it cannot be opened."""
 
 import os
+import re
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import h5py
 
-from hicbalance._errors import InputError, StorageError
+from hicbalance._errors import HicBalanceError, InputError, StorageError
+from hicbalance._formats.safe.causes import cause
+from hicbalance._formats.safe.locks import locked, require_locks
 
 
 class Stamp(NamedTuple):
-    """What the file system knows of a file's contents. Any write moves it."""
+    """What the file system knows of a file's contents. A write moves it."""
 
     inode: int
     size: int
@@ -22,22 +26,71 @@ class Stamp(NamedTuple):
 
 def stamp(path: Path) -> Stamp:
     """Return the file's stamp. Take it while the file is open for reading."""
-    status = path.stat()
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise InputError(f"{path}: {cause(error)}.") from error
     return Stamp(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 @contextmanager
+def shared(path: Path) -> Iterator[None]:
+    """Keep writers out of a file, after waiting for any that is at work."""
+    with ExitStack() as stack:
+        try:
+            mode = path.stat().st_mode
+            if not stat.S_ISREG(mode):
+                kind = "a directory" if stat.S_ISDIR(mode) else "a pipe or a device"
+                raise InputError(f"{path}: is {kind}, not a file.")
+            stack.enter_context(locked(path, write=False))
+        except HicBalanceError:
+            raise
+        except FileNotFoundError as error:
+            raise InputError(f"{path}: no such file.") from error
+        except OSError as error:
+            raise InputError(f"{path}: cannot be read ({cause(error)}).") from error
+        yield
+
+
+@contextmanager
 def reading(path: Path) -> Iterator[h5py.File]:
-    """Open an HDF5 file read-only."""
-    try:
-        file = h5py.File(path, "r")
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error}).") from error
-    with file:
-        yield file
+    """Open an HDF5 file read-only. An interrupted store leaves nothing to repair first."""
+    # HDF5 notes a file's size before it locks it, so without a lock of our own
+    # a sibling's store could slip in between and make the file look truncated.
+    with shared(path):
+        try:
+            file = h5py.File(path, "r")
+        except (OSError, RuntimeError, ValueError) as error:
+            raise InputError(f"{path}: {_diagnosis(path, error)}") from error
+        with file:
+            yield file
 
 
 def require_writable(path: Path) -> None:
-    """Raise StorageError unless weights could be stored in the file."""
-    if not os.access(path, os.W_OK):
-        raise StorageError(f"{path}: cannot be written. Use -o to balance a copy.")
+    """Raise StorageError unless the file can be opened for writing, and locked."""
+    try:
+        # Only opening tells: permission bits miss ACLs, read-only mounts and immutable files.
+        descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+    except FileNotFoundError as error:
+        raise InputError(f"{path}: no such file.") from error
+    except OSError as error:
+        raise StorageError(
+            f"{path}: cannot be written ({cause(error)}). Use -o to balance a copy."
+        ) from error
+    try:
+        require_locks(path, descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _diagnosis(path: Path, error: Exception) -> str:
+    text, size = str(error), stamp(path).size
+    if size == 0:
+        return "is empty (0 bytes), not an HDF5 file."
+    if "file signature not found" in text:
+        return "is not an HDF5 file, so not a cooler."
+    if sizes := re.search(r"truncated file.*stored_eo[fa] = (\d+)", text):
+        return f"is truncated ({size:,} of {int(sizes[1]):,} bytes). Copy or download it again."
+    if "already open for write" in text:
+        return "is marked as open for writing. If its writer has died, run `h5clear -s` on it."
+    return f"cannot be read as HDF5; it may be truncated or damaged ({cause(error)})."

@@ -3,28 +3,78 @@
 import os
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hicbalance._errors import StorageError
+from hicbalance._errors import HicBalanceError, StorageError
+from hicbalance._formats.safe.access import shared
+from hicbalance._formats.safe.causes import cause
+from hicbalance._formats.safe.signals import removed_afterwards
 
 
 @contextmanager
 def staged(target: Path, *, force: bool, inputs: Sequence[Path] = ()) -> Iterator[Path]:
-    """Yield a temporary path to fill, and rename it to `target` afterwards."""
-    if target.exists():
-        if any(path.exists() and target.samefile(path) for path in inputs):
-            raise StorageError(f"{target}: is also an input. Choose another output.")
-        if not force:
-            raise StorageError(f"{target}: exists. Use --force to replace it.")
-    temporary = target.with_name(f".{os.getpid()}.{target.name}")
+    """Yield a path beside `target`, with its suffix, to create; then sync and rename it."""
+    # Cut, so that a target with the longest name allowed still has a temporary.
+    temporary = target.parent / f".partial-{os.urandom(4).hex()}-{target.name[-50:]}"
     try:
-        yield temporary
-        temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
+        _require_free(target, force=force, inputs=inputs)
+        with removed_afterwards(temporary):
+            # Fail before the work, but leave creating the file to writers that insist on it.
+            temporary.touch(exist_ok=False)
+            temporary.unlink()
+            yield temporary
+            _sync(temporary)
+            _publish(temporary, target, force=force)
+        # Not every file system can sync a directory, and the output is whole either way.
+        with suppress(OSError):
+            _sync(target.parent)
+    except HicBalanceError as error:
+        # The user knows the file by its final name.
+        error.args = tuple(
+            part.replace(str(temporary), str(target)) if isinstance(part, str) else part
+            for part in error.args
+        )
+        raise
+    except OSError as error:
+        raise StorageError(f"{target}: cannot be written ({cause(error)}).") from error
 
 
 def copy_file(source: Path, destination: Path) -> None:
-    """Copy a file's contents."""
-    shutil.copyfile(source, destination)
+    """Copy a file's contents, but not its permissions, while no one can write to it."""
+    with shared(source):
+        try:
+            shutil.copyfile(source, destination)
+        except OSError as error:
+            raise StorageError(f"{destination}: cannot copy {source} ({cause(error)}).") from error
+
+
+def _require_free(target: Path, *, force: bool, inputs: Sequence[Path] = ()) -> None:
+    if not target.parent.is_dir():
+        raise StorageError(f"{target}: the directory {target.parent} does not exist.")
+    if target.exists():
+        if any(path.exists() and target.samefile(path) for path in inputs):
+            raise StorageError(f"{target}: is also an input. Choose another output.")
+        if not target.is_file():
+            kind = "a directory" if target.is_dir() else "a pipe or a device"
+            raise StorageError(f"{target}: is {kind}. Name a file for the output.")
+    if os.path.lexists(target) and not force:
+        raise StorageError(f"{target}: already exists. Use --force to replace it.")
+
+
+def _publish(temporary: Path, target: Path, *, force: bool) -> None:
+    if not force:
+        # Unlike a rename, a link never replaces a file that appeared while we worked.
+        with suppress(OSError):
+            os.link(temporary, target)
+            return
+        _require_free(target, force=False)
+    temporary.replace(target)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,134 @@
+"""A file as h5py would leave it, with the changes held in memory."""
+
+import os
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import h5py
+import numpy as np
+
+# Called with a size and an offset, like `os.pread`.
+Source = Callable[[int, int], bytes]
+
+_SMALL = 1 << 16
+
+
+class Write(NamedTuple):
+    """Bytes, and where in the file they go."""
+
+    offset: int
+    data: bytes | memoryview
+
+    @property
+    def end(self) -> int:
+        return self.offset + len(self.data)
+
+    def within(self, start: int, stop: int) -> "Write":
+        """Return the part between two offsets, which may be empty."""
+        first = max(start, self.offset)
+        span = slice(first - self.offset, max(first, stop) - self.offset)
+        return Write(first, memoryview(self.data)[span])
+
+
+class Overlay:
+    """A file object that reads through to `source` and keeps what is written to itself.
+
+    When HDF5 writes one of `arrays` whole, the array is remembered instead of copied.
+    """
+
+    def __init__(self, source: Source, size: int, arrays: Iterable[np.ndarray] = ()) -> None:
+        self.size = size
+        self._source = source
+        self._arrays = {(array.ctypes.data, array.nbytes): array for array in arrays}
+        self._writes: list[Write] = []  # Sorted, and disjoint.
+        self._position = 0
+        self._failure: BaseException | None = None
+
+    @contextmanager
+    def opened(self, mode: str) -> Iterator[h5py.File]:
+        """Open the overlay with h5py."""
+        try:
+            with h5py.File(self, mode) as file:
+                yield file
+        finally:
+            # h5py can lose an error that is raised while it closes an object.
+            if self._failure is not None:
+                raise self._failure
+
+    def get(self, size: int, offset: int) -> bytes:
+        """Return the current bytes at an offset, with zeros past the end."""
+        result = bytearray(self._source(size, offset).ljust(size, b"\0"))
+        for write in self._writes[self._touching(offset, offset + size)]:
+            part = write.within(offset, offset + size)
+            result[part.offset - offset : part.end - offset] = part.data
+        return bytes(result)
+
+    def put(self, write: Write) -> None:
+        """Lay a write over the earlier ones."""
+        span = self._touching(write.offset, write.end)
+        old, parts = self._writes[span], [write]
+        if old:
+            parts = [old[0].within(0, write.offset), write, old[-1].within(write.end, old[-1].end)]
+        self._writes[span] = [part for part in parts if len(part.data)]
+        self.size = max(self.size, write.end)
+
+    def changes(self, start: int, stop: int) -> list[Write]:
+        """Return the writes between two offsets, with small neighbours joined."""
+        runs: list[list[Write]] = []
+        for write in self._writes[self._touching(start, stop)]:
+            part = write.within(start, stop)
+            last = runs[-1][-1] if runs else None
+            if last and last.end == part.offset and max(len(last.data), len(part.data)) < _SMALL:
+                runs[-1].append(part)
+            else:
+                runs.append([part])
+        return [
+            Write(run[0].offset, b"".join(part.data for part in run)) if run[1:] else run[0]
+            for run in runs
+        ]
+
+    def _touching(self, start: int, stop: int) -> slice:
+        first = bisect_right(self._writes, start, key=lambda write: write.end)
+        return slice(first, bisect_left(self._writes, stop, first, key=lambda write: write.offset))
+
+    # The rest is what h5py asks of a file object.
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self.size)[whence]
+        return self._position
+
+    def tell(self) -> int:
+        return self._position
+
+    def read(self, size: int) -> bytes:
+        try:
+            data = self.get(size, self._position)
+        except BaseException as error:
+            self._failure = error
+            raise
+        self._position += size
+        return data
+
+    def write(self, buffer: memoryview) -> int:
+        size = len(buffer)
+        try:
+            array = None
+            if size >= _SMALL:
+                array = self._arrays.get((np.frombuffer(buffer, np.uint8).ctypes.data, size))
+            self.put(
+                Write(self._position, bytes(buffer) if array is None else array.data.cast("B"))
+            )
+        except BaseException as error:
+            # Not raised here: HDF5 cannot close a file after a failed write.
+            self._failure = error
+        self._position += size
+        return size
+
+    def truncate(self, size: int) -> int:
+        self.size = size
+        return size
+
+    def flush(self) -> None:
+        """Do nothing: the changes stay in memory."""
