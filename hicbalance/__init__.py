@@ -1,5 +1,61 @@
-"""Balance Hi-C contact maps, matrices and tensors by Newton's method."""
+"""Balance Hi-C contact maps, matrices and tensors by Newton's method.
 
+The names in `__all__`, and the modules `poset` and `plot`, are the public interface. Whatever
+begins with an underscore may change in any release.
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from hicbalance._errors import (
+    ConvergenceError,
+    HicBalanceError,
+    HicBalanceWarning,
+    InputError,
+    StorageError,
+)
 from hicbalance._version import __version__
 
-__all__ = ["__version__"]
+if _TYPE_CHECKING:
+    from hicbalance._api.public import balance, balance_file
+    from hicbalance._compat.cooler import balance_cooler
+    from hicbalance._compat.iced import ICE_normalization
+    from hicbalance._hic.reasons import Reason
+    from hicbalance._hic.result import Result
+
+__all__ = [
+    "ConvergenceError",
+    "HicBalanceError",
+    "HicBalanceWarning",
+    "ICE_normalization",
+    "InputError",
+    "Reason",
+    "Result",
+    "StorageError",
+    "__version__",
+    "balance",
+    "balance_cooler",
+    "balance_file",
+]
+
+# Loaded on first use, so that a command imports only what it runs.
+_HOMES = {
+    "ICE_normalization": "_compat.iced",
+    "Reason": "_hic.reasons",
+    "Result": "_hic.result",
+    "balance": "_api.public",
+    "balance_cooler": "_compat.cooler",
+    "balance_file": "_api.public",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name in ("plot", "poset"):
+        return _import_module(f"{__name__}.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "plot", "poset"]

@@ -1,0 +1,3 @@
+from hicbalance._cli.main import main
+
+main()

@@ -1,0 +1,145 @@
+"""`balance` and `balance_file`."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import h5py
+
+from hicbalance._api.files import FileJob, NoWeights, Outcome, Policy, Storing
+from hicbalance._api.runner import Runner
+from hicbalance._errors import HicBalanceWarning
+from hicbalance._formats.arrays import ArrayTable
+from hicbalance._formats.container import Address, find_one
+from hicbalance._hic.genome import Genome
+from hicbalance._hic.result import Result
+from hicbalance._progress import Progress
+
+
+class Warner(Progress):
+    """Turns warnings into Python's, attributed to the caller's line."""
+
+    def warn(self, message: str) -> None:
+        frame, level = sys._getframe(), 1
+        while frame.f_back and frame.f_globals["__name__"].startswith("hicbalance."):
+            frame, level = frame.f_back, level + 1
+        warnings.warn(message, HicBalanceWarning, stacklevel=level)
+
+
+def balance(source: Any, **options: Any) -> Result:
+    """Balance one contact matrix. Nothing is written.
+
+    Parameters
+    ----------
+    source
+        A path or ``path::group`` with one matrix, a `cooler.Cooler`, or a symmetric NumPy or
+        SciPy matrix, which is taken as one chromosome.
+    **options
+        The flags of ``hicbalance cool``, with underscores and the same defaults: `cis_only`,
+        `trans_only`, `ignore_diags`, `ignore_dist`, `min_nnz`, `min_count`, `min_percentile`,
+        `mad_max`, `blacklist`, `include`, `chroms`, `targets`, `rtol`, `tol`, `max_iters`,
+        `nproc`, `chunksize`, `memory`, `tmpdir` and `scheduler`, or a Dask `client`.
+        `blacklist` and `include` also take bin ids or a mask, and `targets` one number a bin.
+
+    Returns
+    -------
+    Result
+        If it is not converged, a `HicBalanceWarning` and its `message` say why.
+    """
+    with Runner(options, Warner()) as runner:
+        if isinstance(source, str | os.PathLike):
+            result = runner.balance_stored(find_one(Address.parse(source))).result
+        elif is_cooler(source):
+            result = runner.balance_stored(*locate(source)).result
+        else:
+            table = ArrayTable(source)
+            result = runner.balance_table(table, runner.regions.problem(Genome.unnamed(table.bins)))
+    for message in filter(None, (*result.warnings, result.message)):
+        runner.progress.warn(message)
+    return result
+
+
+def balance_file(
+    path: str | os.PathLike[str],
+    *,
+    resolutions: int | Sequence[int] | None = None,
+    output: str | os.PathLike[str] | None = None,
+    name: str = Storing.name,
+    force: bool = Storing.force,
+    convergence_policy: Policy = Storing.convergence_policy,
+    dry_run: bool = Storing.dry_run,
+    **options: Any,
+) -> dict[str, Result]:
+    """Balance the matrices of a file and store their weights, as ``hicbalance cool`` does.
+
+    Parameters
+    ----------
+    path
+        A .cool, .mcool or .scool file, or ``path::group``.
+    resolutions
+        The bin sizes to balance. By default, every matrix.
+    output
+        Balance a copy at this path, and leave the input alone.
+    name
+        The column to store.
+    force
+        Replace an existing column, or `output`.
+    convergence_policy
+        ``auto``, ``error``, ``store_final``, ``store_nan`` or ``discard``.
+    dry_run
+        Store nothing.
+    **options
+        As for `balance`.
+
+    Returns
+    -------
+    dict
+        The `Result` of each matrix by its group, such as ``/resolutions/10000``.
+
+    Raises
+    ------
+    HicBalanceError
+        Where the command would exit with 1, once the other matrices are finished.
+    """
+    storing = Storing(
+        name=name,
+        force=force,
+        convergence_policy=convergence_policy,
+        dry_run=dry_run,
+        output=None if output is None else Path(output),
+    )
+    chosen: Any = [resolutions] if isinstance(resolutions, Integral) else resolutions
+    outcomes: list[Outcome] = []
+    with Runner(options, Warner()) as runner:
+        job = FileJob(
+            runner, Address.parse(path), None if chosen is None else list(chosen), storing
+        )
+        try:
+            outcomes.extend(job.run())
+        except NoWeights:
+            if not any(outcome.error for outcome in outcomes):
+                raise
+        finally:
+            # Only now, so that a filter that turns warnings into errors cannot stop the job.
+            for outcome in outcomes:
+                for message in outcome.warnings:
+                    runner.progress.warn(f"{outcome.address}: {message}")
+    for outcome in outcomes:
+        if outcome.error:
+            raise outcome.error
+    return {str(outcome.address.group): outcome.result for outcome in outcomes if outcome.result}
+
+
+def is_cooler(source: object) -> bool:
+    cooler = sys.modules.get("cooler")  # Whoever holds a Cooler has imported the package.
+    return cooler is not None and isinstance(source, cooler.Cooler)
+
+
+def locate(clr: Any) -> tuple[Address, h5py.Group | None]:
+    """Return a Cooler's address, and its group if it wraps a file that is already open."""
+    address = Address(Path(clr.filename), "/" + clr.root.strip("/"))
+    return address, clr.store[clr.root] if isinstance(clr.store, h5py.Group) else None

@@ -1,0 +1,154 @@
+"""Reading and balancing matrices one after another, with one set of options and threads."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import fields, replace
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import h5py
+
+from hicbalance._api.regions import Regions
+from hicbalance._api.resources import Resources
+from hicbalance._contacts.base import Contacts
+from hicbalance._contacts.budget import allot, require_room
+from hicbalance._contacts.layout import Geometry
+from hicbalance._contacts.load import Receipt, in_order, load, require_symmetry
+from hicbalance._contacts.pixels import PixelSource
+from hicbalance._errors import StorageError
+from hicbalance._formats.container import Address, naming
+from hicbalance._formats.cool import Genomes, PixelTable, count_bins, open_matrix, open_pixels
+from hicbalance._formats.safe import Stamp, stamp
+from hicbalance._hic import pipeline
+from hicbalance._hic.options import Options
+from hicbalance._hic.problem import Problem
+from hicbalance._hic.result import Result
+from hicbalance._progress import Progress
+from hicbalance._threads import Team
+
+
+class Balanced(NamedTuple):
+    """A result, and what is needed to store it only beside the pixels that it came from."""
+
+    result: Result
+    stamp: Stamp
+    verify: Callable[[h5py.File], None]
+
+
+class _Loaded(NamedTuple):
+    contacts: Contacts
+    receipts: list[Receipt]
+    repeats: int = 0
+
+
+def take(declared: type[Any], arguments: dict[str, Any]) -> Any:
+    """Build a dataclass from the arguments that it declares, and remove those."""
+    names = [item.name for item in fields(declared) if item.name in arguments]
+    return declared(**{name: arguments.pop(name) for name in names})
+
+
+class Runner:
+    """Use it as a context manager. `arguments` are the fields of Options and Resources."""
+
+    def __init__(self, arguments: dict[str, Any], progress: Progress) -> None:
+        arguments = dict(arguments)
+        self.options: Options = take(Options, arguments)
+        self.resources: Resources = take(Resources, arguments)
+        if arguments:
+            raise TypeError(f"there is no option {min(arguments)!r}")
+        self.progress = progress
+        self.regions = Regions(self.options, progress.warn)
+        self._genomes = Genomes()
+        self._stack = ExitStack()
+        self._client = self.resources.client
+        self.team = self._stack.enter_context(Team(self.resources.nproc))
+
+    def __enter__(self) -> Self:
+        if self.resources.scheduler:
+            from hicbalance._contacts.cluster import connect
+
+            self._client = self._stack.enter_context(connect(self.resources.scheduler))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def problem(self, group: h5py.Group) -> Problem:
+        require_room(self.resources.memory_bytes, count_bins(group))
+        return self.regions.problem(self._genomes.read(group))
+
+    def balance_stored(
+        self,
+        address: Address,
+        opened: h5py.Group | None = None,
+        adjust: Callable[[Problem], Problem] | None = None,
+    ) -> Balanced:
+        """Balance a matrix in a file, which is closed during the solve unless `opened` by others."""
+        with open_matrix(address) if opened is None else _named(address, opened) as group:
+            problem = self.problem(group)
+            problem = adjust(problem) if adjust else problem
+            mark = stamp(address.path) if opened is None else Stamp(0, 0, 0, 0)
+            loaded = self._load(PixelTable(group), problem, address if opened is None else None)
+        checksums = [(receipt.span, receipt.checksum) for receipt in loaded.receipts]
+        with naming(address):
+            result = self._solve(loaded, problem)
+        return Balanced(result, mark, partial(_verify, address, problem.genome.bins, checksums))
+
+    def balance_table(self, source: PixelSource, problem: Problem) -> Result:
+        return self._solve(self._load(source, problem, None), problem)
+
+    def _load(self, source: PixelSource, problem: Problem, address: Address | None) -> _Loaded:
+        resources, selection = self.resources, problem.selection
+        geometry = Geometry.of(selection.bins, source.size, source.grain, resources.chunksize)
+        spans = geometry.spans(0, source.size)
+        memory, tmpdir = resources.memory_bytes, resources.spill_dir
+        self.progress.stage("reading", source.size)
+        if self._client is not None and spans:
+            from hicbalance._contacts.cluster import Cluster, Order
+
+            if address:
+                opener = partial(open_pixels, address._replace(path=address.path.resolve()))
+                order = Order(opener, spans, selection, geometry, memory, tmpdir)
+                cluster = Cluster(self._client, order)
+                if in_order(cluster.receipts):
+                    require_symmetry(cluster.receipts)
+                    return _Loaded(cluster, cluster.receipts)
+                cluster.close()
+            why = "the pixels are not sorted" if address else "workers can only read closed files"
+            self.progress.warn(f"balancing {address or 'the matrix'} without Dask: {why}.")
+        allowance = allot(memory, selection.bins, source.size, geometry, self.team.size, tmpdir)
+        tiles, receipts = load(
+            source, spans, selection, geometry, allowance, self.team, self.progress
+        )
+        with ExitStack() as on_error:
+            on_error.callback(tiles.close)
+            require_symmetry(receipts)
+            repeats = 0 if in_order(receipts) else tiles.find_repeats()
+            on_error.pop_all()
+        return _Loaded(tiles, receipts, repeats)
+
+    def _solve(self, loaded: _Loaded, problem: Problem) -> Result:
+        with closing(loaded.contacts):
+            result = pipeline.balance(loaded.contacts, problem, self.team, self.progress)
+        if not loaded.repeats:
+            return result
+        warning = f"{loaded.repeats:,} duplicate pixels were summed with the first of their kind."
+        return replace(result, warnings=(warning, *result.warnings))
+
+
+@contextmanager
+def _named(address: Address, group: h5py.Group) -> Iterator[h5py.Group]:
+    with naming(address):
+        yield group
+
+
+def _verify(
+    address: Address, bins: int, checksums: list[tuple[tuple[int, int], int]], file: h5py.File
+) -> None:
+    with naming(address):
+        group = file.get(address.group or "/")
+        if group is None or count_bins(group) != bins or not PixelTable(group).matches(checksums):
+            raise StorageError(
+                "the pixels changed while they were being balanced, so nothing was stored. "
+                "Run again."
+            )

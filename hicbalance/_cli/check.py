@@ -1,0 +1,61 @@
+"""`hicbalance check`."""
+
+from typing import Any
+
+import click
+
+from hicbalance._api.check import FOREIGN_RTOL, check_file, file_passes
+from hicbalance._api.resources import Resources
+from hicbalance._cli import options
+from hicbalance._cli.summary import show_error
+from hicbalance._errors import HicBalanceError
+from hicbalance._formats.container import Address
+from hicbalance._hic.options import Options
+from hicbalance._threads import Team
+
+
+@click.command("check", short_help="Recompute the row sums of stored weights.")
+@options.paths
+@options.resolutions
+@options.column_name
+@click.option(
+    "--rtol",
+    type=float,
+    help="The largest relative error allowed in a row sum.  "
+    f"[default: the column's own, or {FOREIGN_RTOL} for another tool's]",
+)
+@options.threads
+@options.verbosity
+def command(
+    addresses: list[Address],
+    resolutions: list[int] | None,
+    name: str,
+    rtol: float | None,
+    nproc: int | None,
+    **arguments: Any,
+) -> None:
+    """Check that stored weights balance their matrices, whoever wrote them.
+
+    Exits with 1 if a column is missing, empty, unconverged or stale.
+    """
+    rtol = None if rtol is None else Options(rtol=rtol).rtol
+    rows = [("matrix", "bins kept", "row error", "result", "detail")]
+    failed = False
+    with options.open_console(arguments) as console, Team(Resources(nproc=nproc).nproc) as team:
+        for address in addresses:
+            try:
+                verdicts = dict(check_file(address, resolutions, name, rtol, team, console))
+            except HicBalanceError as error:
+                console.error(error)
+                failed = True
+                continue
+            failed |= not file_passes(list(verdicts.values()))
+            any_passed = any(verdict.state == "ok" for verdict in verdicts.values())
+            for matrix, (state, detail, kept, worst, _, excused) in verdicts.items():
+                rows.append((str(matrix), f"{kept:,}", show_error(worst), state, detail))
+                if excused and any_passed:
+                    console.warn(f"{matrix}: {state}: {detail}")
+                elif state != "ok":
+                    console.error(HicBalanceError(f"{matrix}: {state}: {detail}"))
+        console.table(rows, "<>><<")
+    raise click.exceptions.Exit(int(failed))

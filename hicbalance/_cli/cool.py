@@ -1,0 +1,72 @@
+"""`hicbalance cool`."""
+
+import math
+import sys
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from hicbalance._api.files import FileJob, Outcome, Storing
+from hicbalance._api.runner import Runner, take
+from hicbalance._cli import options
+from hicbalance._cli.console import printable
+from hicbalance._cli.summary import run_jobs
+from hicbalance._formats.container import Address, find_matrices, find_one
+from hicbalance._formats.cool import open_matrix
+from hicbalance._formats.weights import read_attrs
+
+
+@click.command("cool", short_help="Balance .cool, .mcool and .scool files.")
+@options.paths
+@options.resolutions
+@click.option(
+    "-o", "--output", type=options.FILE, help="Balance a copy, and leave the input alone."
+)
+@options.balancing
+@click.option("--dry-run", is_flag=True, help="Show the cutoffs and the outcome; store nothing.")
+@click.option("--stdout", is_flag=True, help="Print one matrix's weights; store nothing.")
+@click.option("--check", is_flag=True, help="Only tell whether the column exists.")
+@options.verbosity
+def command(
+    addresses: list[Address],
+    resolutions: list[int] | None,
+    stdout: bool,
+    check: bool,
+    **arguments: Any,
+) -> None:
+    """Balance every matrix in each file, and store the weights in it."""
+    storing: Storing = take(Storing, arguments)
+    cutoffs = storing.dry_run
+    if stdout and storing.output:
+        raise click.UsageError("--stdout and --output exclude each other")
+    if (stdout or storing.output) and len(addresses) > 1:
+        raise click.UsageError("--stdout takes one matrix" if stdout else "--output takes one file")
+    if check:
+        present = [_has_column(address, resolutions, storing.name) for address in addresses]
+        raise click.exceptions.Exit(0 if all(present) else 1)
+    if stdout:
+        addresses, storing = [find_one(addresses[0], resolutions)], replace(storing, dry_run=True)
+    with options.open_console(arguments) as console, Runner(arguments, console) as runner:
+        jobs = [FileJob(runner, address, resolutions, storing) for address in addresses]
+        observe = _print_weights if stdout else None
+        succeeded = run_jobs(jobs, console, observe, cutoffs=cutoffs, err=stdout)
+    raise click.exceptions.Exit(0 if succeeded else 1)
+
+
+def _has_column(address: Address, resolutions: list[int] | None, name: str) -> bool:
+    missing = 0
+    for entry in find_matrices(address, resolutions):
+        if not entry.flaw:
+            with open_matrix(matrix := Address(address.path, entry.group)) as group:
+                absent = read_attrs(group, name) is None
+            verdict = f": No '{name}' column found." if absent else " is balanced."
+            click.echo(printable(f"{matrix}{verdict}"))
+            missing += absent
+    return not missing
+
+
+def _print_weights(outcome: Outcome) -> None:
+    if outcome.result and outcome.action == "dry run":
+        weights = map(float, outcome.result.weights)
+        sys.stdout.writelines("\n" if math.isnan(weight) else f"{weight!r}\n" for weight in weights)

@@ -1,0 +1,77 @@
+"""Running file jobs for a command, and the table that it ends with."""
+
+import math
+from collections.abc import Callable, Iterable
+
+from hicbalance._api.files import FileJob, NoWeights, Outcome
+from hicbalance._cli.console import Console
+from hicbalance._errors import HicBalanceError
+from hicbalance._hic.filters import Cutoff
+from hicbalance._hic.options import flag
+
+_HEADER = ("matrix", "bins kept", "steps", "row error", "seconds", "result", "masked")
+_CUTOFF_HEADER = ("matrix", "filter", "cutoff", "non-empty bins below it")
+
+
+def run_jobs(
+    jobs: Iterable[FileJob],
+    console: Console,
+    observe: Callable[[Outcome], None] | None = None,
+    *,
+    cutoffs: bool = False,
+    err: bool = False,
+) -> bool:
+    """Run every job, print the summary, and return whether all went well.
+
+    Outcomes go to `observe` and are not kept, since thousands of cells have a lot of weights.
+    """
+    rows: list[tuple[str, ...]] = [_HEADER]
+    filters: list[tuple[str, ...]] = [_CUTOFF_HEADER]
+    errors: set[str] = set()
+    for job in jobs:
+        before = len(errors)
+        try:
+            for outcome in job.run():
+                for message in outcome.warnings:
+                    console.warn(f"{outcome.address}: {message}")
+                if outcome.error and str(outcome.error) not in errors:
+                    errors.add(str(outcome.error))
+                    console.error(outcome.error)
+                if outcome.result or len(job.entries) > 1:
+                    rows.append(_row(outcome))
+                if cutoffs and outcome.result:
+                    filters += [(str(outcome.address), *_cutoff(c)) for c in outcome.result.cutoffs]
+                if observe:
+                    observe(outcome)
+        except HicBalanceError as error:
+            if not (isinstance(error, NoWeights) and len(errors) > before):
+                errors.add(str(error))
+                console.error(error)
+    console.table(filters, "<<<>", err=err)
+    console.table(rows, "<>>>><<", err=err)
+    return not errors
+
+
+def show_error(error: float) -> str:
+    return "-" if math.isnan(error) else f"{error:.1e}"
+
+
+def _row(outcome: Outcome) -> tuple[str, ...]:
+    result, seconds = outcome.result, f"{outcome.seconds:.2f}"
+    if result is None:
+        return str(outcome.address), "-", "-", "-", seconds, outcome.action, ""
+    kept = f"{result.kept:,} of {len(result.weights):,}"
+    verdict = outcome.action if result.converged else f"{result.status}, {outcome.action}"
+    masked = ", ".join(f"{label} {count:,}" for label, count in result.masked.items())
+    error = show_error(result.error)
+    return str(outcome.address), kept, str(result.steps), error, seconds, verdict, masked
+
+
+def _cutoff(cutoff: Cutoff) -> tuple[str, str, str]:
+    least, most = (
+        f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
+        for value in (cutoff.least, cutoff.most)
+    )
+    amount = least if least == most else f"{least} to {most}"
+    unit = "partners" if cutoff.option == "min_nnz" else "contacts"
+    return flag(cutoff.option), f"{amount} {unit}", f"{cutoff.removes:,}"

@@ -1,0 +1,203 @@
+"""A contact matrix held by Dask workers.
+
+Each worker reads one range of the pixel table and keeps it. Only vectors travel. If a worker
+is lost, Dask runs its task elsewhere, where the range is read again.
+"""
+
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic, sleep
+from typing import Any
+
+import numpy as np
+
+from hicbalance._arrays import Ids, Indices, Mask, Vector
+from hicbalance._contacts.base import Coverage
+from hicbalance._contacts.budget import allot
+from hicbalance._contacts.layout import Geometry, Selection
+from hicbalance._contacts.load import Receipt, load
+from hicbalance._contacts.pixels import PixelSource
+from hicbalance._contacts.tiles import Tiles
+from hicbalance._engine.forest import Forest
+from hicbalance._errors import HicBalanceError, InputError, StorageError
+from hicbalance._progress import SILENT
+from hicbalance._threads import Team
+
+PATIENCE = 120.0  # Seconds to wait while the cluster has no worker.
+WORKER_SHARE = 0.6  # Of a worker's memory limit; Dask starts evicting just above it.
+
+Opener = Callable[[], AbstractContextManager[PixelSource]]
+
+
+@contextmanager
+def connect(address: str) -> Iterator[Any]:
+    """Open a client on a running scheduler."""
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError("--scheduler needs Dask: install hicbalance's `dask` extra.") from error
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {address} ({error})") from error
+    with client:
+        yield client
+
+
+@dataclass(frozen=True)
+class Order:
+    """What one worker is to read."""
+
+    opener: Opener
+    spans: Sequence[tuple[int, int]]
+    selection: Selection
+    geometry: Geometry
+    memory: int | None
+    tmpdir: Path | None
+
+
+class Holding:
+    """An order's tiles, on a worker. Dask frees them when the client lets go, or dies."""
+
+    def __init__(self, order: Order) -> None:
+        self._order = order
+        self._loaded: tuple[Tiles, list[Receipt]] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Holding, (self._order,)  # Pixels never travel: a copy reads them again.
+
+    def open(self, worker: Any) -> tuple[Tiles, list[Receipt]]:
+        if self._loaded is None:
+            order, team = self._order, Team(worker.state.nthreads)
+            limit = order.memory or int(WORKER_SHARE * (worker.memory_manager.memory_limit or 0))
+            pixels, bins = order.spans[-1][1] - order.spans[0][0], order.selection.bins
+            tmpdir = order.tmpdir or Path(worker.local_directory)
+            allowance = allot(limit or None, bins, pixels, order.geometry, team.size, tmpdir)
+            with order.opener() as source:
+                self._loaded = load(
+                    source, order.spans, order.selection, order.geometry, allowance, team, SILENT
+                )
+            weakref.finalize(self, self._loaded[0].close)
+        return self._loaded
+
+
+class Cluster:
+    """The client's side. It implements `Contacts`."""
+
+    def __init__(self, client: Any, whole: Order) -> None:
+        self._client, self._bins = client, whole.selection.bins
+        self._homes = self._workers()[: len(whole.spans)]
+        shares = np.array_split(np.arange(len(whole.spans)), len(self._homes))
+        orders = [Order(**vars(whole) | {"spans": [whole.spans[k] for k in s]}) for s in shares]
+        self._holdings = [self._submit(k, Holding, order) for k, order in enumerate(orders)]
+        self._digests: dict[int, int] = {}
+        self.receipts: list[Receipt] = [seen for part in self._ask(None) for seen in part]
+
+    def close(self) -> None:
+        self._holdings.clear()
+
+    def multiply(self, pairs: Vector) -> None:
+        for product in self._ask(_multiply, np.ascontiguousarray(pairs[:, 0])):
+            pairs[:, 1] += product
+
+    def tally(self, kept: Mask, *, aside: bool = False) -> Coverage:
+        sums, partners = np.zeros(self._bins), np.zeros(self._bins)
+        for part in self._ask(_tally, kept, aside):
+            sums += part.sums
+            partners += part.partners
+        return Coverage(sums, partners)
+
+    def connect(self, x: Vector, threshold: float) -> Forest:
+        forest = Forest(self._bins)
+        for part in self._ask(Tiles.connect, x, threshold):
+            forest.absorb(np.require(part.parent, requirements="W"))
+        return forest
+
+    def count_links(self, labels: Ids) -> Indices:
+        return sum(self._ask(Tiles.count_links, labels), np.zeros(self._bins, dtype=np.int64))
+
+    def sample_links(self, labels: Ids, rates: Vector, seed: int) -> list[Ids]:
+        parts = self._ask(Tiles.sample_links, labels, rates, seed)
+        return [np.require(pairs, requirements="W") for part in parts for pairs in part]
+
+    def _ask(self, question: Callable[..., Any] | None, *arguments: Any) -> Iterator[Any]:
+        """Yield each holding's answer in turn; its receipts if there is no question."""
+        import dask
+
+        # As a task, unlike scattered data, the vectors survive the loss of any worker.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+            shared = self._client.submit(Parcel.unchanged, Parcel(arguments), pure=False)
+        futures = [
+            self._submit(k, _answer, holding, question, shared)
+            for k, holding in enumerate(self._holdings)
+        ]
+        for k, future in enumerate(futures):
+            self._homes[k], digest, answer = self._wait(future)
+            if self._digests.setdefault(k, digest) != digest:
+                raise StorageError("the pixels changed while they were being balanced. Run again.")
+            yield answer
+
+    def _submit(self, k: int, *task: Any) -> Any:
+        home = [self._homes[k]]
+        return self._client.submit(*task, workers=home, allow_other_workers=True, pure=False)
+
+    def _wait(self, future: Any) -> Any:
+        from concurrent.futures import CancelledError
+
+        from distributed import KilledWorker
+
+        while True:
+            try:
+                return future.result(timeout=5)
+            except TimeoutError:
+                self._workers()
+            except KilledWorker as error:
+                raise HicBalanceError(
+                    "Dask workers keep dying on this map. Give them more memory, or set --memory."
+                ) from error
+            except CancelledError as error:
+                raise HicBalanceError(f"the Dask scheduler was lost ({error})") from error
+
+    def _workers(self) -> list[str]:
+        deadline = monotonic() + PATIENCE
+        while not (workers := sorted(self._client.nthreads())):
+            if monotonic() > deadline:
+                raise HicBalanceError(f"the Dask cluster has had no worker for {PATIENCE:g} s")
+            sleep(0.2)
+        return workers
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """Arguments, wrapped so that Dask does not search them for tasks."""
+
+    arguments: tuple[Any, ...]
+
+    def unchanged(self) -> "Parcel":
+        return self
+
+
+def _answer(
+    holding: Holding, question: Callable[..., Any] | None, parcel: Parcel
+) -> tuple[str, int, Any]:
+    from distributed import get_worker
+
+    worker = get_worker()
+    tiles, receipts = holding.open(worker)
+    # Arrays can arrive read-only, for which Numba would compile each kernel again.
+    arguments = [a.copy() if isinstance(a, np.ndarray) else a for a in parcel.arguments]
+    answer = question(tiles, *arguments) if question else receipts
+    return worker.address, hash(tuple(seen.checksum for seen in receipts)), answer
+
+
+def _multiply(tiles: Tiles, x: Vector) -> Vector:
+    pairs = np.column_stack([x, np.zeros(len(x))])
+    tiles.multiply(pairs)
+    return pairs[:, 1].copy()
+
+
+def _tally(tiles: Tiles, kept: Mask, aside: bool) -> Coverage:
+    return tiles.tally(kept, aside=aside)

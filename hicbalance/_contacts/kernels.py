@@ -1,0 +1,173 @@
+"""Loops over segments. Each takes a table of segments and the three views of their buffer.
+
+Indices are unsigned, which spares Numba's test for negative ones.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy import uint64
+from numpy.typing import NDArray
+
+from hicbalance._arrays import Bytes, Ids, Indices, Mask, Vector
+from hicbalance._contacts.layout import COLUMN, KIND, ROW, SIZE, START, WIDE
+from hicbalance._engine.forest import link
+from hicbalance._jit import inline, kernel
+
+Places = NDArray[np.uint32]
+# Neighbours in a segment add to the same row, and each would wait for the last. Walking four
+# quarters of the segment at once keeps the processor busy.
+STREAMS = 4
+
+
+@inline
+def _open(table: Indices, segment: int) -> Any:
+    """Return a segment's first place, size, first row and column, and its values' first byte."""
+    start, size = table[segment, START], table[segment, SIZE]
+    corner = uint64(table[segment, ROW]), uint64(table[segment, COLUMN])
+    return uint64(start >> 2), uint64(size), corner, uint64(start + ((4 * size + 7) & ~7))
+
+
+@inline
+def _ends(place: Any, corner: Any) -> Any:
+    return corner[0] + uint64(place >> 16), corner[1] + uint64(place & 0xFFFF)
+
+
+@inline
+def _value(narrow: Bytes, wide: Vector, is_wide: Any, first_byte: Any, k: Any) -> Any:
+    return wide[(first_byte >> uint64(3)) + k] if is_wide else np.float64(narrow[first_byte + k])
+
+
+@inline
+def _exchange(pairs: Vector, place: Any, corner: Any, value: Any) -> None:
+    i, j = _ends(place, corner)
+    i, j = i + i, j + j
+    to_i, to_j = value * pairs[j], value * pairs[i]
+    pairs[i + uint64(1)] += to_i
+    pairs[j + uint64(1)] += to_j
+
+
+@kernel
+def multiply(table: Indices, places: Places, narrow: Bytes, wide: Vector, pairs: Vector) -> None:
+    """Add A·x to y, where `pairs` is x₀, y₀, x₁, y₁…, so that one cache line holds both."""
+    for segment in range(len(table)):
+        at, size, corner, values = _open(table, segment)
+        is_wide = table[segment, KIND] & WIDE
+        quarter = size // uint64(STREAMS)
+        for step in range(quarter):
+            for stream in range(STREAMS):
+                k = step + uint64(stream) * quarter
+                _exchange(pairs, places[at + k], corner, _value(narrow, wide, is_wide, values, k))
+        for k in range(quarter * uint64(STREAMS), size):
+            _exchange(pairs, places[at + k], corner, _value(narrow, wide, is_wide, values, k))
+
+
+@kernel
+def tally(
+    table: Indices, places: Places, narrow: Bytes, wide: Vector, kept: Mask, pairs: Vector
+) -> None:
+    """Add each bin's contacts with kept bins, and their number, to its pair."""
+    for segment in range(len(table)):
+        at, size, corner, values = _open(table, segment)
+        is_wide = table[segment, KIND] & WIDE
+        quarter = (size + uint64(STREAMS - 1)) // uint64(STREAMS)
+        for step in range(quarter):
+            for stream in range(STREAMS):
+                k = step + uint64(stream) * quarter
+                if k >= size:
+                    break
+                i, j = _ends(places[at + k], corner)
+                if kept[i] & kept[j]:
+                    value = _value(narrow, wide, is_wide, values, k)
+                    share = 0.5 if i == j else 1.0
+                    pairs[i + i] += value
+                    pairs[i + i + uint64(1)] += share
+                    pairs[j + j] += value
+                    pairs[j + j + uint64(1)] += share
+
+
+@kernel
+def connect(
+    table: Indices, places: Places, narrow: Bytes, wide: Vector,
+    x: Vector, threshold: float, parent: Ids, settled: Mask,
+) -> None:  # fmt: skip
+    """Add to a forest the pixels whose balanced value exceeds the threshold."""
+    for segment in range(len(table)):
+        at, size, corner, values = _open(table, segment)
+        is_wide = table[segment, KIND] & WIDE
+        for k in range(size):
+            i, j = _ends(places[at + k], corner)
+            if settled[i] & settled[j]:
+                continue
+            heavy = x[i] * x[j] * _value(narrow, wide, is_wide, values, k) > threshold
+            if heavy and link(parent, np.int64(i), np.int64(j)):  # type: ignore[arg-type]
+                settled[i] = settled[j] = True
+
+
+@inline
+def _is_link(labels: Ids, i: Any, j: Any) -> Any:
+    return (labels[i, 0] >= 0) & (labels[j, 1] >= 0) & (labels[i, 0] != labels[j, 1])
+
+
+@kernel
+def count_links(
+    table: Indices, places: Places, narrow: Bytes, wide: Vector, labels: Ids, links: Indices
+) -> None:
+    for segment in range(len(table)):
+        at, size, corner, _ = _open(table, segment)
+        for k in range(size):
+            i, j = _ends(places[at + k], corner)
+            if _is_link(labels, i, j):
+                links[i] += 1
+            if _is_link(labels, j, i) and i != j:
+                links[j] += 1
+
+
+@inline
+def _lot(i: Any, j: Any, seed: int) -> Any:
+    """Hash an entry to a number from 0 up to 1."""
+    bits = (i << uint64(32) | j) + uint64(seed) * uint64(0x9E3779B97F4A7C15)
+    for _ in range(2):
+        bits = (bits ^ (bits >> uint64(32))) * uint64(0xD6E8FEB86659FD93)
+    return np.int64(bits >> uint64(11)) * 2.0**-53
+
+
+@kernel
+def sample_links(
+    table: Indices, places: Places, narrow: Bytes, wide: Vector,
+    labels: Ids, rates: Vector, seed: int, out: Ids,
+) -> int:  # fmt: skip
+    """Write drawn links to `out`, as many as fit, and return how many were drawn."""
+    drawn = 0
+    for segment in range(len(table)):
+        at, size, corner, _ = _open(table, segment)
+        for k in range(size):
+            i, j = _ends(places[at + k], corner)
+            for _ in range(1 if i == j else 2):
+                if _is_link(labels, i, j) and _lot(i, j, seed) < rates[i]:
+                    if drawn < len(out):
+                        out[drawn, 0], out[drawn, 1] = i, j
+                    drawn += 1
+                i, j = j, i
+    return drawn
+
+
+@kernel
+def find_repeats(
+    table: Indices, places: Places, narrow: Bytes, wide: Vector,
+    width: int, marks: Bytes, mark: bool, repeats: Indices,
+) -> int:  # fmt: skip
+    """Mark one tile's pixels in a bitmap and count those met before, or clear the marks."""
+    found = 0
+    for segment in range(len(table)):
+        at, size, corner, _ = _open(table, segment)
+        for k in range(size):
+            place = places[at + k]
+            bit = np.int64(place >> 16) * width + np.int64(place & 0xFFFF)
+            if mark and marks[bit >> 3] >> (bit & 7) & 1:
+                i, j = _ends(place, corner)
+                repeats[i] += 1
+                repeats[j] += i != j
+                found += 1
+            marks[bit >> 3] = marks[bit >> 3] | 1 << (bit & 7) if mark else 0
+    return found

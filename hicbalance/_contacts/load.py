@@ -1,0 +1,87 @@
+"""Reading a pixel table, once, into tiles."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from hicbalance._arrays import Indices
+from hicbalance._contacts.budget import Allowance
+from hicbalance._contacts.layout import START, Geometry, Selection, Sorter, fill, segment_bytes
+from hicbalance._contacts.pixels import Pixels, PixelSource, read_checked
+from hicbalance._contacts.shelf import Shelf
+from hicbalance._contacts.tiles import Tiles
+from hicbalance._errors import InputError
+from hicbalance._progress import Progress
+from hicbalance._threads import Team
+
+
+class Receipt(NamedTuple):
+    """What was seen of one shard."""
+
+    span: tuple[int, int]
+    checksum: int
+    ordered: bool
+    first: tuple[int, int]
+    last: tuple[int, int]
+    skew: float  # See `_skew`.
+    total: float
+
+
+def load(
+    source: PixelSource,
+    spans: Sequence[tuple[int, int]],
+    selection: Selection,
+    geometry: Geometry,
+    allowance: Allowance,
+    team: Team,
+    progress: Progress,
+) -> tuple[Tiles, list[Receipt]]:
+    """Read the shards in `spans`."""
+    sorter = Sorter(selection, geometry, source.square)
+    shelf = Shelf(allowance.resident, allowance.tmpdir)
+
+    def shelve(span: tuple[int, int]) -> tuple[Indices, Receipt]:
+        pixels, ordered = read_checked(source, *span, selection.bins)
+        segments, table = sorter.plan(pixels)
+        size = int(segment_bytes(table).sum())
+        table[:, START] += shelf.put(size, partial(fill, pixels, segments, table))
+        progress.advance(span[1] - span[0])
+        first, last = ((int(pixels.rows[k]), int(pixels.columns[k])) for k in (0, -1))
+        skew = _skew(pixels) if source.square else (0.0, 0.0)
+        return table, Receipt(span, pixels.checksum, ordered, first, last, *skew)
+
+    try:
+        shards = team.map(shelve, spans, allowance.readers)
+    except BaseException:
+        shelf.close()
+        raise
+    table = np.concatenate([np.zeros((0, 5), dtype=np.int64), *(table for table, _ in shards)])
+    return Tiles(selection.bins, geometry, table, shelf, team), [seen for _, seen in shards]
+
+
+def in_order(receipts: Sequence[Receipt]) -> bool:
+    """Tell whether the whole table is sorted, which rules out repeated pixels."""
+    return all(receipt.ordered for receipt in receipts) and all(
+        before.last < after.first for before, after in pairwise(receipts)
+    )
+
+
+def require_symmetry(receipts: Sequence[Receipt]) -> None:
+    if abs(sum(seen.skew for seen in receipts)) > 1e-13 * sum(seen.total for seen in receipts):
+        raise InputError(
+            "the matrix is stored square and is not symmetric, so one weight a bin cannot "
+            "balance it. hicbalance.balance_matrix scales rows and columns separately."
+        )
+
+
+def _skew(pixels: Pixels) -> tuple[float, float]:
+    """Sum the counts with random factors that cancel between a pixel and its mirror image."""
+    rows, columns = pixels.rows.astype(np.int64), pixels.columns.astype(np.int64)
+    keys = (np.minimum(rows, columns) << 32 | np.maximum(rows, columns)).view(np.uint64)
+    for _ in range(2):
+        keys = (keys ^ keys >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
+    factors = np.sign(columns - rows) * (1 + keys / 2.0**64)
+    return float((factors * pixels.counts).sum()), float(pixels.counts.sum())

@@ -1,0 +1,114 @@
+"""A contact matrix held by this process."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hicbalance._arrays import Ids, Indices, Mask, Vector
+from hicbalance._contacts import kernels
+from hicbalance._contacts.base import Coverage
+from hicbalance._contacts.layout import ASIDE, COLUMN, KIND, ROW, SIZE, Geometry
+from hicbalance._contacts.schedule import rounds
+from hicbalance._contacts.shelf import Batch, Shelf
+from hicbalance._engine.forest import Forest
+from hicbalance._threads import Team
+
+Plan = list[list[list[Batch]]]  # Rounds of tasks of batches.
+
+
+class Tiles:
+    """The segments in `table`, kept on `shelf`. It implements `Contacts`."""
+
+    def __init__(
+        self, bins: int, geometry: Geometry, table: Indices, shelf: Shelf, team: Team
+    ) -> None:
+        self._bins, self._geometry, self._shelf, self._team = bins, geometry, shelf, team
+        aside = table[:, KIND] & ASIDE > 0
+        self._everything = table
+        self._table = table[~aside] if aside.any() else table
+        self._plan = self._arrange(self._table)
+        self._repeats: Indices | None = None
+
+    def close(self) -> None:
+        self._shelf.close()
+
+    def multiply(self, pairs: Vector) -> None:
+        self._run(self._plan, kernels.multiply, pairs.reshape(-1))
+
+    def tally(self, kept: Mask, *, aside: bool = False) -> Coverage:
+        wider = aside and self._table is not self._everything
+        plan = self._arrange(self._everything) if wider else self._plan
+        pairs = np.zeros(2 * self._bins)
+        self._run(plan, kernels.tally, kept, pairs)
+        if aside and self._repeats is not None:
+            pairs[1::2] -= self._repeats
+        return Coverage(pairs[::2], pairs[1::2])
+
+    def connect(self, x: Vector, threshold: float) -> Forest:
+        forest, settled = Forest(self._bins), x == 0
+        diagonal = self._table[:, ROW] == self._table[:, COLUMN]
+        # The tiles on the diagonal settle nearly every bin, and the rest can then be skipped.
+        self._walk(self._table[diagonal], kernels.connect, x, threshold, forest.parent, settled)
+        settled |= forest.parts().odd
+        rest = self._touching(self._table[~diagonal], ~settled)
+        self._walk(rest, kernels.connect, x, threshold, forest.parent, settled)
+        return forest
+
+    def count_links(self, labels: Ids) -> Indices:
+        links = np.zeros(self._bins, dtype=np.int64)
+        plan = self._arrange(self._touching(self._table, labels[:, 0] >= 0))
+        self._run(plan, kernels.count_links, labels, links)
+        return links
+
+    def sample_links(self, labels: Ids, rates: Vector, seed: int) -> list[Ids]:
+        def draw(batch: Batch) -> Ids:
+            views = self._shelf.fetch(batch)
+            room = min(2 * int(batch.table[:, SIZE].sum()), 1 << 19)
+            while True:
+                out = np.empty((room, 2), dtype=np.int32)
+                room = kernels.sample_links(batch.table, *views, labels, rates, seed, out)
+                if room <= len(out):
+                    return out[:room].copy()
+
+        table = self._touching(self._table, labels[:, 0] >= 0)
+        cuts = np.flatnonzero(np.diff(np.cumsum(table[:, SIZE]) >> 19)) + 1
+        batches = [batch for part in np.split(table, cuts) for batch in self._shelf.batches(part)]
+        return self._team.map(draw, batches)
+
+    def find_repeats(self) -> int:
+        """Count the pixels listed more than once, and have the filters see each only once."""
+        width, table = self._geometry.width, self._everything
+        table = table[np.lexsort((table[:, COLUMN], table[:, ROW]))]
+        cuts = np.flatnonzero(np.diff(table[:, [ROW, COLUMN]], axis=0).any(axis=1)) + 1
+        marks = np.zeros(width * width // 8 + 1, dtype=np.uint8)
+        self._repeats = np.zeros(self._bins, dtype=np.int64)
+        return sum(
+            sum(self._walk(tile, kernels.find_repeats, width, marks, mark, self._repeats))
+            for tile in np.split(table, cuts)
+            for mark in (True, False)
+        )
+
+    def _touching(self, table: Indices, bins: Mask) -> Indices:
+        """Select the segments that may hold a pixel of one of the bins."""
+        width = self._geometry.width
+        bands = np.logical_or.reduceat(bins, np.arange(0, self._bins, width))
+        selected: Indices = table[bands[table[:, ROW] // width] | bands[table[:, COLUMN] // width]]
+        return selected
+
+    def _arrange(self, table: Indices) -> Plan:
+        plan = rounds(table, self._geometry, self._team.size)
+        return [[self._shelf.batches(task) for task in tasks] for tasks in plan]
+
+    def _run(self, plan: Plan, loop: Callable[..., None], *arguments: object) -> None:
+        def work(task: list[Batch]) -> None:
+            for batch in task:
+                loop(batch.table, *self._shelf.fetch(batch), *arguments)
+
+        for tasks in plan:
+            self._team.map(work, tasks)
+
+    def _walk(self, table: Indices, loop: Callable[..., Any], *arguments: object) -> list[Any]:
+        """Run a loop over segments on this thread alone."""
+        batches = self._shelf.batches(table)
+        return [loop(batch.table, *self._shelf.fetch(batch), *arguments) for batch in batches]

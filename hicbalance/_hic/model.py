@@ -1,0 +1,77 @@
+"""A contact matrix as a problem for the Newton solver.
+
+θ is the log weight and η the row sum. With x = exp θ, η = x∘(A·x) and the Jacobian product
+is η∘v + x∘A(x∘v). A masked bin has x = 0 and is given its target as η, so it never moves.
+"""
+
+import numpy as np
+
+from hicbalance._arrays import Mask, Vector
+from hicbalance._contacts.base import Contacts
+from hicbalance._engine.blocks import Blocks
+from hicbalance._jit import kernel
+
+
+class HicModel:
+    def __init__(self, contacts: Contacts, blocks: Blocks, kept: Mask, targets: Vector) -> None:
+        self.blocks, self.targets, self.kept = blocks, targets, kept
+        self.contacts = contacts
+        self.pairs = np.empty((blocks.size, 2))
+
+    def weights(self, theta: Vector) -> Vector:
+        """Return x, which is 0 where masked."""
+        return self.blocks.compute(_weights, theta, self.kept)
+
+    def at(self, theta: Vector) -> "HicPoint":
+        x, eta = self.weights(theta), np.empty(self.blocks.size)
+        self.blocks.each(_load, self.pairs, x)
+        self.contacts.multiply(self.pairs)
+        self.blocks.each(_row_sums, eta, self.pairs, self.kept, self.targets)
+        return HicPoint(self, x, eta)
+
+    def reach(self, direction: Vector) -> Vector:
+        return 2 * self.blocks.peak(direction)
+
+
+class HicPoint:
+    def __init__(self, model: HicModel, x: Vector, eta: Vector) -> None:
+        self._model, self._x = model, x
+        self.eta = eta
+        self.mass = model.blocks.sum(eta) / 2
+
+    def jacobian(self, vector: Vector, out: Vector) -> None:
+        model = self._model
+        model.blocks.each(_load_scaled, model.pairs, self._x, vector)
+        model.contacts.multiply(model.pairs)
+        model.blocks.each(_finish, out, model.pairs, self._x, self.eta, vector)
+
+    def precondition(self, vector: Vector, out: Vector) -> None:
+        self._model.blocks.each(np.divide, vector, self.eta, out)
+
+
+def _weights(theta: Vector, kept: Mask) -> Vector:
+    return np.exp(np.minimum(theta, 350.0)) * kept  # Run-away weights stay finite when squared.
+
+
+@kernel
+def _load(pairs: Vector, x: Vector) -> None:
+    for i in range(len(x)):
+        pairs[i, 0], pairs[i, 1] = x[i], 0.0
+
+
+@kernel
+def _load_scaled(pairs: Vector, x: Vector, vector: Vector) -> None:
+    for i in range(len(x)):
+        pairs[i, 0], pairs[i, 1] = x[i] * vector[i], 0.0
+
+
+@kernel
+def _row_sums(eta: Vector, pairs: Vector, kept: Mask, targets: Vector) -> None:
+    for i in range(len(eta)):
+        eta[i] = pairs[i, 0] * pairs[i, 1] if kept[i] else targets[i]
+
+
+@kernel
+def _finish(out: Vector, pairs: Vector, x: Vector, eta: Vector, vector: Vector) -> None:
+    for i in range(len(out)):
+        out[i] = eta[i] * vector[i] + x[i] * pairs[i, 1]

@@ -1,0 +1,96 @@
+"""The balancing options, declared once for the API, the command line and the stored column."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hicbalance._contacts.layout import Mode
+from hicbalance._errors import OptionError
+
+PerBin = str | os.PathLike[str] | ArrayLike
+
+
+class Spec(NamedTuple):
+    """What an option takes. `kind` is bool, int, float, or the name of a kind of text."""
+
+    kind: type | str
+    help: str
+    least: float = 0
+    most: float = 1e18
+
+
+def option(default: Any, spec: Spec) -> Any:
+    return field(default=default, metadata={"spec": spec})
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def normalise(declared: Any) -> None:
+    """Check each number and switch of a frozen dataclass, and give it its declared type."""
+    for item in fields(declared):
+        spec, value = item.metadata["spec"], getattr(declared, item.name)
+        if isinstance(spec.kind, str) or (value is None and item.default is None):
+            continue
+        if spec.kind is bool:
+            wanted, valid = "True or False", isinstance(value, Real | np.bool_) and value in (0, 1)
+        else:
+            noun = "a whole number" if spec.kind is int else "a number"
+            limit = f"to {spec.most:g}" if spec.most < 1e18 else "up"
+            wanted = f"{noun} from {spec.least:g} {limit}"
+            valid = isinstance(value, Real | np.bool_) and spec.least <= value <= spec.most
+            valid = valid and (spec.kind is float or value == math.floor(value))
+        if not valid:
+            raise OptionError(f"{flag(item.name)} must be {wanted}, not {value!r}")
+        object.__setattr__(declared, item.name, spec.kind(value))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Options:
+    """Everything that decides the weights."""
+
+    cis_only: bool = option(False, Spec(bool, "Balance each chromosome on its own contacts."))
+    trans_only: bool = option(False, Spec(bool, "Balance the contacts between chromosomes."))
+    ignore_diags: int = option(2, Spec(int, "Diagonals to ignore; 1 is the main one alone."))
+    ignore_dist: int | None = option(
+        None, Spec(int, "Also ignore the diagonals within this many bp.")
+    )
+    min_nnz: int = option(10, Spec(int, "Mask bins with fewer partners than this."))
+    min_count: float = option(0, Spec(float, "Mask bins with fewer contacts than this."))
+    min_percentile: float = option(
+        0, Spec(float, "Mask this percentage of non-empty bins, lowest first.", most=99)
+    )
+    mad_max: float = option(
+        5, Spec(float, "Mask bins this many MADs below the median log coverage; 0 for none.")
+    )
+    blacklist: PerBin | None = option(None, Spec("BED", "Mask the bins that these regions touch."))
+    include: PerBin | None = option(
+        None, Spec("BED", "Balance only the bins that these regions touch.")
+    )
+    chroms: str | Sequence[str] | None = option(
+        None, Spec("NAMES", "Balance only these chromosomes, separated by commas.")
+    )
+    targets: PerBin | None = option(
+        None, Spec("BEDGRAPH", "Make row sums proportional to this profile, such as copy number.")
+    )
+    rtol: float = option(
+        1e-8, Spec(float, "The largest relative error allowed in a row sum.", 1e-14, 0.5)
+    )
+    tol: float = option(1e-5, Spec(float, "The largest variance allowed in row sums, in counts²."))
+    max_iters: int = option(200, Spec(int, "The most Newton steps to take."))
+
+    def __post_init__(self) -> None:
+        normalise(self)
+        if self.cis_only and self.trans_only:
+            raise OptionError("--cis-only and --trans-only exclude each other")
+
+    @property
+    def mode(self) -> Mode:
+        return "cis" if self.cis_only else "trans" if self.trans_only else "genome"

@@ -1,0 +1,72 @@
+"""Options as they apply to one bin table."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hicbalance._arrays import Indices, Mask, Vector
+from hicbalance._contacts.layout import Selection
+from hicbalance._errors import InputError
+from hicbalance._hic.genome import Genome
+from hicbalance._hic.options import Options
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What to balance. The vectors have one entry a bin; `start` is a guess at the weights."""
+
+    genome: Genome
+    options: Options
+    blacklist: Mask | None = None
+    included: Mask | None = None
+    targets: Vector | None = None
+    start: Vector | None = None
+
+    def __post_init__(self) -> None:
+        if self.options.ignore_dist and not self.genome.binsize:
+            raise InputError("--ignore-dist needs bins of one size. Use --ignore-diags.")
+
+    @property
+    def ignore_diags(self) -> int:
+        within = -(-(self.options.ignore_dist or 0) // (self.genome.binsize or 1))
+        return max(self.options.ignore_diags, within)
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.genome.offsets, self.ignore_diags, self.options.mode, self.included)
+
+    @property
+    def block_offsets(self) -> Indices:
+        """The bounds of the parts that are balanced on their own."""
+        return self.genome.offsets if self.options.cis_only else self.genome.offsets[[0, -1]]
+
+    def settings(self) -> dict[str, Any]:
+        """Return all that decides the weights, as attributes for the stored column."""
+        options = self.options
+        plain = ("cis_only", "trans_only", "min_nnz", "min_count", "min_percentile", "mad_max")
+        settings = {name: getattr(options, name) for name in (*plain, "rtol", "tol", "max_iters")}
+        for name in ("min_count", "mad_max"):  # cooler stores these as integers.
+            if settings[name].is_integer():
+                settings[name] = int(settings[name])
+        return settings | {
+            "ignore_diags": self.ignore_diags,
+            "blacklist_digest": _digest(self.blacklist),
+            "include_digest": _digest(self.included),
+            "targets_digest": _digest(self.targets),
+        }
+
+
+def trans_factors(genome: Genome) -> Vector:
+    """Return what cooler multiplies trans-only weights by: the share of bins elsewhere."""
+    sizes = np.diff(genome.offsets)
+    return np.repeat(1 - sizes / max(1, genome.bins), sizes)
+
+
+def _digest(values: NDArray[Any] | None) -> str:
+    if values is None:
+        return ""
+    portable = np.ascontiguousarray(values, dtype=values.dtype.newbyteorder("<"))
+    return hashlib.sha256(portable.data).hexdigest()

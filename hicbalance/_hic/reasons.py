@@ -1,0 +1,32 @@
+"""Why a bin is masked."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from hicbalance._arrays import Bytes
+
+
+class Reason(IntEnum):
+    """Why a bin has no weight. The numbers are stored in files, and never change."""
+
+    KEPT = 0
+    EMPTY = 1
+    FEW_PARTNERS = 2
+    LOW_COUNT = 3
+    MAD = 4
+    BLACKLISTED = 5
+    OUTSIDE = 6
+    UNBALANCEABLE = 7
+    NO_TARGET = 8
+
+    @property
+    def label(self) -> str:
+        """The name used in tables and summaries, such as ``few_partners``."""
+        return self.name.lower()
+
+
+def count_masked(reasons: Bytes) -> dict[str, int]:
+    """Count the masked bins by label, leaving out the reasons that took none."""
+    counts = {reason.label: int(np.count_nonzero(reasons == reason.value)) for reason in Reason}
+    return {label: count for label, count in counts.items() if count and label != "kept"}

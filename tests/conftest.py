@@ -1,0 +1,58 @@
+import os
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from hicbalance._cli.main import run
+
+SAMPLE = Path(__file__).parents[1] / "test_data" / "sample.mcool"
+
+# The first example may wait for Numba, so there is no deadline.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+class Ran(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def errors(self):
+        return [line for line in self.err.splitlines() if line.startswith("error: ")]
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder of real files. Copy one before writing to it."""
+    folder = os.environ.get("HICBALANCE_CORPUS")
+    if not folder:
+        pytest.skip("HICBALANCE_CORPUS is not set")
+    return Path(folder)
+
+
+@pytest.fixture
+def sample(tmp_path):
+    """A copy of the sample file, with no weights."""
+    return Path(shutil.copyfile(SAMPLE, tmp_path / "sample.mcool"))
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command line in this process."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        code = run([str(argument) for argument in arguments])
+        return Ran(code, *capsys.readouterr())
+
+    return call
