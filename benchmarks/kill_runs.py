@@ -1,0 +1,135 @@
+"""Kill real runs of `hicbalance cool` around the store, and look for a damaged file.
+
+    python benchmarks/kill_runs.py [--runs 200] [FILE]
+
+Each run works on a fresh copy of FILE, which must have no weights. Every other run replaces
+earlier weights. The signal follows the first change to the file, after a random delay.
+The judge uses only cooler and h5py. Exits 1 if a file was damaged.
+"""
+
+import argparse
+import itertools
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import cooler
+import h5py
+import numpy as np
+
+SAMPLE = Path(__file__).parents[1] / "test_data" / "sample.mcool"
+SIGNALS = (signal.SIGKILL, signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGINT)
+
+Contents = dict[str, object]
+
+
+def start(path: Path, *flags: str) -> subprocess.Popen[bytes]:
+    """Start a run, and return once it has changed the file."""
+    before = footprint(path)
+    command = [sys.executable, "-m", "hicbalance", "cool", str(path), "--force", *flags]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while process.poll() is None and footprint(path) == before:
+        time.sleep(5e-5)
+    return process
+
+
+def finish(path: Path, *flags: str) -> float:
+    """Run to the end, and return the seconds from the first change of the file to the last."""
+    process = start(path, *flags)
+    first = time.time()
+    if process.wait() != 0:
+        sys.exit(f"An undisturbed run failed: {process.args!r}")
+    return max(path.stat().st_mtime - first, 1e-3)
+
+
+def footprint(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def contents(path: Path) -> Contents:
+    """Every value and attribute in the file, by path."""
+    found: Contents = {}
+
+    def visit(where: str, member: h5py.HLObject) -> None:
+        for key, value in member.attrs.items():
+            found[f"{where}/@{key}"] = np.asarray(value).tobytes()
+        if isinstance(member, h5py.Dataset):
+            found[where] = np.asarray(member[()]).tobytes()
+        else:
+            for name in member:
+                visit(f"{where}/{name}", member[name])
+
+    with h5py.File(path) as file:
+        visit("", file["/"])
+    return found
+
+
+def judge(path: Path, old: Contents, new: Contents) -> str:
+    """Say which weights the file has. Raises if it is damaged."""
+    now, expected, ages = contents(path), dict(old), set()
+    for group in (key.removesuffix("/pixels/count") for key in old if key.endswith("pixels/count")):
+        weight = f"{group}/bins/weight"
+        if now.get(weight) == old.get(weight):
+            ages.add("old")
+        else:
+            ages.add("new")
+            ours = (weight, f"{group}/hicbalance/")
+            expected = {key: value for key, value in expected.items() if not key.startswith(ours)}
+            expected |= {key: value for key, value in new.items() if key.startswith(ours)}
+        matrix = cooler.Cooler(f"{path}::{group or '/'}").matrix(balance=weight in now)
+        matrix[:1, :1]
+    if wrong := [key for key in {*now, *expected} if now.get(key) != expected.get(key)]:
+        raise ValueError(f"{len(wrong)} items differ, among them {min(wrong)}")
+    return " and ".join(sorted(ages)) + " weights"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("file", nargs="?", type=Path, default=SAMPLE)
+    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    rng, outcomes, damaged = np.random.default_rng(args.seed), Counter[tuple[str, str]](), 0
+
+    with tempfile.TemporaryDirectory() as directory:
+        path, weighted = Path(directory, args.file.name), Path(directory, "weighted")
+        finish(shutil.copyfile(args.file, weighted), "--ignore-diags", "1")
+        cases = []
+        for original in (args.file, weighted):
+            window = finish(shutil.copyfile(original, path))
+            cases.append(
+                (original, window, path.stat().st_size, contents(original), contents(path))
+            )
+
+        rounds = zip(range(args.runs), itertools.cycle(cases), itertools.cycle(SIGNALS))
+        for run, (original, window, size, old, new), number in rounds:
+            process = start(shutil.copyfile(original, path))
+            # On a log scale, because one store is a small part of a run over several matrices.
+            time.sleep(np.exp(rng.uniform(np.log(2e-5), np.log(window))))
+            process.send_signal(number)
+            ended_first = process.wait() == 0
+            try:
+                outcome = judge(path, old, new)
+            except Exception as error:
+                print(f"run {run}, {number.name}: {error!r}", file=sys.stderr)
+                outcome, damaged = "DAMAGED", damaged + 1
+            if ended_first:
+                outcome += ", ended before the signal"
+            elif original == weighted and path.stat().st_size > size:
+                outcome += ", stopped inside a replacement"
+            outcomes[number.name, outcome] += 1
+
+    for (name, outcome), count in sorted(outcomes.items()):
+        print(f"{count:5}  {name:8} {outcome}")
+    print(f"{damaged} of {args.runs} files damaged")
+    return int(damaged > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
