@@ -93,6 +93,7 @@ def newton(
     state = _evaluate(model, start)
     stalled = ~np.isfinite(state.errors)
     passes = 1
+    total = model.blocks.sum(model.targets)
     history: list[Step] = []
     while True:
         history.append(Step(len(history), float(state.errors.max(initial=0.0)), passes))
@@ -103,7 +104,7 @@ def newton(
             break
         allowed = min(stopping.max_products, stopping.max_passes - passes)
         direction, products = _direction(model, state, _forcing(state, active, stopping), allowed)
-        state, moved, trials = _line_search(model, state, direction, active)
+        state, moved, trials = _line_search(model, state, direction, active, total)
         del direction  # A vector less during the next inner solve.
         stalled |= active & ~moved
         passes += products + trials
@@ -149,13 +150,14 @@ def _logarithmic_pull(eta: Vector, targets: Vector) -> Vector:
 
 
 def _line_search(
-    model: Model, state: _State, direction: Vector, active: Mask
+    model: Model, state: _State, direction: Vector, active: Mask, total: Vector
 ) -> tuple[_State, Mask, int]:
     """Backtrack in every active block at once. Also return which moved, and the passes used."""
     blocks = model.blocks
     slope = blocks.dot(state.gradient, direction)
     gain = blocks.dot(model.targets, direction)
-    noise = ROUNDING * np.abs(state.point.mass)
+    # A mass that is a sum of logs can be near zero without rounding any less.
+    noise = ROUNDING * np.maximum(np.abs(state.point.mass), 0.5 * total)
     lengths = LONGEST_REACH / np.maximum(model.reach(direction), LONGEST_REACH)
     lengths[~(active & (slope < 0))] = 0.0
     trials = 0
