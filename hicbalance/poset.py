@@ -1,0 +1,323 @@
+"""Distributions on a partially ordered set: their coordinates, metric and projections.
+
+This is the geometry of Sugiyama, Nakahara and Tsuda, "Tensor Balancing on Statistical Manifold"
+(ICML 2017). Elements are the integers from 0, the bottom ⊥ is 0, and every vector is flat, with
+one value an element.
+"""
+
+from collections.abc import Callable
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse.linalg import LinearOperator
+from scipy.special import entr, logsumexp, rel_entr, softmax
+
+from hicbalance._arrays import Indices, Vector
+from hicbalance._engine.entries import real_array, require_nonnegative
+from hicbalance._engine.orders import GraphOrder, GridOrder, Order
+from hicbalance._engine.projection import project
+from hicbalance._engine.solve import require_tolerance
+from hicbalance._errors import InputError
+
+__all__ = ["Poset", "boolean_lattice", "from_dag", "grid", "kl_divergence"]
+
+_SLACK = 1e-9  # How far from 1 a distribution's sum may be.
+
+
+class Poset:
+    """A partially ordered set with a bottom. Make one with `grid`, `boolean_lattice` or `from_dag`.
+
+    A distribution p has the natural coordinates θ, with log p = ζᵀθ, and the expectation
+    coordinates η = ζp. The others determine θ(⊥), so wherever θ is an argument θ(⊥) is ignored.
+
+    Attributes
+    ----------
+    size : int
+        The number of elements.
+    zeta : scipy.sparse.linalg.LinearOperator
+        ζ(x, s) = 1 if x ≤ s. ``zeta @ v`` sums over all above, and ``zeta.T @ v`` over all below.
+    mobius : scipy.sparse.linalg.LinearOperator
+        The Möbius function μ, the inverse of ζ.
+    """
+
+    def __init__(self, order: Order) -> None:
+        self._order = order
+        self.size = order.size
+        self.zeta = self._transform(inverse=False)
+        self.mobius = self._transform(inverse=True)
+
+    def __repr__(self) -> str:
+        return f"<Poset of {self.size:,} elements>"
+
+    def theta(self, p: ArrayLike) -> Vector:
+        """Return the natural coordinates θ of a positive distribution."""
+        return self._apply(np.log(self._positive(p)), inverse=True, transpose=True)
+
+    def eta(self, p: ArrayLike) -> Vector:
+        """Return the expectation coordinates η of a distribution."""
+        return self._apply(self._distribution(p))
+
+    def from_theta(self, theta: ArrayLike) -> Vector:
+        """Return the distribution with these natural coordinates."""
+        return np.asarray(softmax(self._log_weights(theta)))
+
+    def from_eta(self, eta: ArrayLike) -> Vector:
+        """Return the distribution with these expectation coordinates; η(⊥) must be 1."""
+        values = _finite(eta, "eta", self.size)
+        if abs(values[0] - 1) > _SLACK:
+            raise InputError(f"eta[0] is {values[0]:.12g}, but η of the bottom is always 1.")
+        p = self._apply(values, inverse=True)
+        if p.min() < -_SLACK:
+            raise InputError(
+                f"eta belongs to no distribution: it makes p[{p.argmin()}] = {p.min():g}."
+            )
+        return np.maximum(p, 0.0)
+
+    def psi(self, theta: ArrayLike) -> float:
+        """Return the log partition function ψ(θ), whose gradient is η."""
+        return float(logsumexp(self._log_weights(theta)))
+
+    def phi(self, eta: ArrayLike) -> float:
+        """Return the negative entropy φ(η) = Σ p log p, whose gradient is θ."""
+        return -float(entr(self.from_eta(eta)).sum())
+
+    def fisher(self, p: ArrayLike) -> LinearOperator:
+        """Return the Fisher metric ∂η/∂θ at p, on the elements other than the bottom."""
+        weights = self._distribution(p)
+
+        def multiply(vector: Vector) -> Vector:
+            rates = self._apply(np.append(0.0, vector), transpose=True)
+            return self._apply(weights * (rates - weights @ rates))[1:]
+
+        return _operator(self.size - 1, multiply, multiply)
+
+    def inverse_fisher(self, p: ArrayLike) -> LinearOperator:
+        """Return ∂θ/∂η at a positive p, on the elements other than the bottom."""
+        weights = self._positive(p)
+
+        def multiply(vector: Vector) -> Vector:
+            rates = self._apply(np.append(0.0, vector), inverse=True)
+            return self._apply(rates / weights, inverse=True, transpose=True)[1:]
+
+        return _operator(self.size - 1, multiply, multiply)
+
+    def e_project(
+        self, p: ArrayLike, subset: ArrayLike, eta: ArrayLike, *, rtol: float = 1e-10
+    ) -> Vector:
+        """Set η on a subset, and keep θ outside it.
+
+        Parameters
+        ----------
+        p : array_like
+            The distribution to project. Its zeros stay zero.
+        subset : array_like of int, or of bool for every element
+            Distinct elements, not the bottom.
+        eta : float or array_like
+            The target for each of them.
+        rtol : float
+            The largest relative error allowed in any target.
+
+        Returns
+        -------
+        numpy.ndarray
+            The q with these η that minimises KL(q, p). If the targets force some of q to zero,
+            a distribution close to that limit.
+
+        Raises
+        ------
+        ConvergenceError
+            If no distribution on the support of p has these η.
+        """
+        require_tolerance(rtol)
+        weights, elements = self._distribution(p), self._subset(subset)
+        targets = _per_element(eta, "eta", len(elements))
+        require_nonnegative(targets, "eta")
+        forbidden = np.zeros(self.size)
+        forbidden[elements[targets == 0]] = 1
+        weights = np.where(self._apply(forbidden, transpose=True) > 0, 0.0, weights)
+        elements, targets = elements[targets > 0], targets[targets > 0]
+        needed = np.append(0, elements)
+        empty = needed[self._apply(weights)[needed] == 0]
+        if len(empty):
+            raise InputError(
+                f"η at element {empty[0]} cannot be positive: p or a target of zero leaves "
+                "nothing at or above it."
+            )
+        with np.errstate(divide="ignore"):
+            base = np.log(weights)
+        return project(self._order, [base], elements, targets, rtol)
+
+    def m_project(
+        self, p: ArrayLike, subset: ArrayLike, theta: ArrayLike = 0.0, *, rtol: float = 1e-10
+    ) -> Vector:
+        """Set θ on a subset, and keep η outside it.
+
+        Parameters
+        ----------
+        p : array_like
+            The distribution to project. It may have zeros, as an empirical one does.
+        subset : array_like of int, or of bool for every element
+            Distinct elements, not the bottom.
+        theta : float or array_like
+            The value for each of them. Zero removes an element from the model.
+        rtol : float
+            The largest relative error allowed in any η that is kept.
+
+        Returns
+        -------
+        numpy.ndarray
+            The q with these θ that minimises KL(p, q): the maximum likelihood fit to p.
+        """
+        require_tolerance(rtol)
+        weights, elements = self._distribution(p), self._subset(subset)
+        # It is the e-projection, onto the η that p has elsewhere, of any q with these θ.
+        guesses = [np.zeros(self.size)] + ([self.theta(weights)] if weights.all() else [])
+        for guess in guesses:
+            guess[elements] = _per_element(theta, "theta", len(elements))
+        eta = self._apply(weights / weights.sum())
+        kept = np.ones(self.size, bool)
+        kept[elements] = kept[0] = False
+        forbidden = self._apply((kept & (eta == 0)) * 1.0, transpose=True) > 0
+        bases = [np.where(forbidden, -np.inf, self._log_weights(guess)) for guess in guesses]
+        others = np.flatnonzero(kept & (eta > 0))
+        return project(self._order, bases, others, eta[others], rtol)
+
+    def _apply(self, vector: Vector, inverse: bool = False, transpose: bool = False) -> Vector:
+        return self._order.transform(vector, inverse=inverse, transpose=transpose)
+
+    def _transform(self, inverse: bool) -> LinearOperator:
+        return _operator(
+            self.size,
+            lambda vector: self._apply(vector, inverse),
+            lambda vector: self._apply(vector, inverse, transpose=True),
+        )
+
+    def _log_weights(self, theta: ArrayLike) -> Vector:
+        return self._apply(np.append(0.0, _finite(theta, "theta", self.size)[1:]), transpose=True)
+
+    def _distribution(self, p: ArrayLike) -> Vector:
+        return _normalised(_finite(p, "p", self.size), "p")
+
+    def _positive(self, p: ArrayLike) -> Vector:
+        values = self._distribution(p)
+        if not values.all():
+            raise InputError(f"p[{values.argmin()}] is 0, where θ is not finite. Smooth p first.")
+        return values
+
+    def _subset(self, subset: ArrayLike) -> Indices:
+        given = np.asarray(subset)
+        if given.dtype == bool and given.shape == (self.size,):
+            given = np.flatnonzero(given)
+        if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
+            raise InputError(f"subset must be a list of elements, or {self.size} booleans.")
+        elements = given.astype(np.int64)
+        outside = elements[(elements < 1) | (elements >= self.size)]
+        if len(outside):
+            raise InputError(
+                f"subset has {outside[0]}, but the elements above the bottom are 1 to "
+                f"{self.size - 1}."
+            )
+        counts = np.bincount(elements, minlength=1)
+        if counts.max() > 1:
+            raise InputError(f"subset has {counts.argmax()} more than once.")
+        return elements
+
+
+def grid(*shape: int) -> Poset:
+    """Make the poset of an array's indices, ordered coordinate by coordinate.
+
+    Parameters
+    ----------
+    *shape : int
+        The array's sides. Elements are its flat indices in C order, as in ``A.ravel()``.
+
+    Returns
+    -------
+    Poset
+        Its transforms take one sweep an axis, and ζ is never built.
+    """
+    if not all(isinstance(side, Integral) and side >= 1 for side in shape):
+        raise InputError(f"A grid's sides must be positive integers, as in grid(3, 4): {shape}.")
+    return Poset(GridOrder(tuple(map(int, shape))))
+
+
+def boolean_lattice(n: int) -> Poset:
+    """Make the poset of the subsets of n things, ordered by inclusion.
+
+    Parameters
+    ----------
+    n : int
+        How many things. Bit i of an element says whether it holds thing i.
+
+    Returns
+    -------
+    Poset
+        Its transforms take n·2ⁿ⁻¹ additions, and ζ is never built.
+    """
+    if not (isinstance(n, Integral) and n >= 0):
+        raise InputError(f"n is {n!r}, but must be a nonnegative integer.")
+    return grid(*[2] * n)
+
+
+def from_dag(edges: ArrayLike) -> Poset:
+    """Make the poset that a directed acyclic graph generates.
+
+    Parameters
+    ----------
+    edges : array_like of int, shape (m, 2)
+        Pairs (x, y) with x below y; implied pairs may be left out. Everything must be above 0.
+
+    Returns
+    -------
+    Poset
+        Its memory, and the time of a transform, grow with the number of comparable pairs.
+    """
+    pairs = real_array(edges, "edges")
+    if pairs.ndim != 2 or pairs.shape[1] != 2:
+        raise InputError(f"edges has shape {pairs.shape}, but must list pairs (lower, upper).")
+    require_nonnegative(pairs, "edges")
+    if (pairs % 1).any():
+        raise InputError(f"edges[{np.argmax((pairs % 1).any(axis=1))}] is not a pair of integers.")
+    return Poset(GraphOrder(pairs.astype(np.int64)))
+
+
+def kl_divergence(p: ArrayLike, q: ArrayLike) -> float:
+    """Return the Kullback–Leibler divergence Σ p log(p/q) of two distributions, in nats."""
+    first, second = real_array(p, "p"), real_array(q, "q")
+    if first.shape != second.shape:
+        raise InputError(f"p has shape {first.shape} and q has {second.shape}; they must match.")
+    return float(rel_entr(_normalised(first, "p"), _normalised(second, "q")).sum())
+
+
+def _operator(
+    size: int, forward: Callable[[Vector], Vector], backward: Callable[[Vector], Vector]
+) -> LinearOperator:
+    return LinearOperator(
+        (size, size),
+        matvec=lambda vector: forward(real_array(vector, "The vector").ravel()),
+        rmatvec=lambda vector: backward(real_array(vector, "The vector").ravel()),
+        dtype=np.float64,
+    )
+
+
+def _finite(data: ArrayLike, name: str, size: int) -> Vector:
+    values = real_array(data, name)
+    if values.shape != (size,):
+        raise InputError(f"{name} has shape {values.shape}, but must be flat, with {size} values.")
+    if not np.isfinite(values).all():
+        first = np.argmin(np.isfinite(values))
+        raise InputError(f"{name}[{first}] is {values[first]}, but must be finite.")
+    return values
+
+
+def _per_element(data: ArrayLike, name: str, size: int) -> Vector:
+    values = real_array(data, name)
+    return _finite(values if values.ndim else np.full(size, values), name, size)
+
+
+def _normalised(values: Vector, name: str) -> Vector:
+    require_nonnegative(values, name)
+    if abs(values.sum() - 1) > _SLACK:
+        raise InputError(f"{name} sums to {values.sum():.12g}, not 1. Divide it by its sum.")
+    return values
