@@ -1,0 +1,71 @@
+"""The JSON summary of a run. docs/outputs.md describes the format."""
+
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hicbalance._api.files import Outcome
+from hicbalance._hic.reasons import Reason
+from hicbalance._hic.result import Result
+from hicbalance._version import __version__
+
+FORMAT = "hicbalance-summary"
+FORMAT_VERSION = 1  # Raised when a key goes or changes its meaning, not when one is added.
+_NOT_SETTINGS = ("scale", "var", "converged", "divisive_weights")
+
+
+def describe(outcome: Outcome) -> dict[str, Any]:
+    """Return one matrix's entry, whose size does not grow with the bins or chromosomes."""
+    return {
+        "path": str(outcome.address.path),
+        "group": outcome.address.group or "/",
+        "resolution": outcome.binsize,
+        "action": outcome.action,
+        "error": None if outcome.error is None else str(outcome.error),
+        "warnings": list(outcome.warnings),
+        "seconds": round(outcome.seconds, 3),
+        "result": None if outcome.result is None else _describe_result(outcome.result),
+    }
+
+
+def write_summary(
+    matrices: Sequence[dict[str, Any]], target: Path, errors: Sequence[str] = ()
+) -> None:
+    """Write the document. `errors` may add failures that belong to no single matrix."""
+    failures = [matrix["error"] for matrix in matrices if matrix["error"]]
+    document = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "hicbalance_version": __version__,
+        "errors": list(dict.fromkeys([*failures, *errors])),
+        "matrices": list(matrices),
+    }
+    target.write_text(json.dumps(document, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def _describe_result(result: Result) -> dict[str, Any]:
+    weights, masked = result.weights[np.isfinite(result.weights)], result.masked
+    spread = np.quantile(weights, [0, 0.5, 1]) if len(weights) else [math.nan] * 3
+    return {
+        "status": result.status,
+        "bins": len(result.weights),
+        "kept": result.kept,
+        "masked": {r.label: masked.get(r.label, 0) for r in Reason if r is not Reason.KEPT},
+        "weights": dict(zip(("min", "median", "max"), map(_number, spread), strict=True)),
+        "row_error": _number(result.error),
+        "steps": result.steps,
+        "history": [
+            {"step": int(step), "row_error": _number(error), "passes": int(passes)}
+            for step, error, passes in result.history
+        ],
+        "settings": {k: v for k, v in sorted(result.stats.items()) if k not in _NOT_SETTINGS},
+    }
+
+
+def _number(value: float) -> float | None:
+    """JSON has no NaN or infinity."""
+    return float(value) if math.isfinite(value) else None
