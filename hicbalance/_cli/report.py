@@ -1,0 +1,50 @@
+"""`hicbalance report`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+import h5py
+
+from hicbalance._api.resources import Resources
+from hicbalance._cli import options
+from hicbalance._errors import StorageError
+from hicbalance._formats.container import Address
+from hicbalance._formats.safe import staged
+from hicbalance._threads import Team
+
+
+@click.command("report", short_help="Draw stored weights and their maps on one HTML page.")
+@options.paths
+@click.option(
+    "-o", "--output", type=options.FILE, required=True, help="The page to write, or to replace."
+)
+@options.resolutions
+@options.column_name
+@options.threads
+@options.verbosity
+def command(
+    addresses: list[Address],
+    output: Path,
+    resolutions: list[int] | None,
+    name: str,
+    nproc: int | None,
+    **arguments: Any,
+) -> None:
+    """Write a self-contained page on how well each matrix is balanced, whoever balanced it.
+
+    Exits with 0 once the page is written, whatever it shows. Use `check` to stop a pipeline.
+    """
+    from hicbalance._report.page import write_report  # Here, so that --help needs no Matplotlib.
+
+    with (
+        options.open_console(arguments) as console,
+        Team(Resources(nproc=nproc).nproc) as team,
+        staged(output, force=True, inputs=[address.path for address in addresses]) as page,
+    ):
+        # `report -o *.mcool` makes the first map the output, and it is then no input.
+        if output.exists() and h5py.is_hdf5(output):
+            raise StorageError(f"{output}: is an HDF5 file, not a report. Choose another output.")
+        write_report(
+            addresses, page, name=name, team=team, progress=console, resolutions=resolutions
+        )

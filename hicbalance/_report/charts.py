@@ -1,0 +1,74 @@
+"""Plots that do not follow the genome: the filters' histograms, and convergence."""
+
+from typing import Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, StrMethodFormatter
+
+from hicbalance._formats.weights import Stored
+from hicbalance._report.axes import FONT, dress, log_limits, log_ticks, say
+from hicbalance._report.subject import Subject
+from hicbalance._report.tracks import DASHES, KEPT_COLOUR, LOOKS, name_cutoff
+
+Measure = Literal["contacts", "partners"]
+BARS = 60
+
+
+def draw_cutoffs(ax: Axes, subject: Subject, of: Measure) -> None:
+    partners = of == "partners"
+    values = subject.survey.coverage.partners if partners else subject.survey.coverage.sums
+    dress(ax, f"{of.capitalize()} per bin", "bins")
+    ax.set_xlabel("other bins that a bin has contacts with" if partners else "contacts")
+    if not (occupied := values > 0).any():
+        ax.set_xticks([])
+        say(ax, "No bin has contacts.")
+        return
+    cutoffs = [c for c in subject.filtered.cutoffs if (c.option == "min_nnz") == partners]
+    values, codes = values[occupied], subject.reasons[occupied]
+    lo, hi = log_limits(np.append(values, [(c.least, c.most) for c in cutoffs]))
+    edges = np.geomspace(lo, hi, BARS + 1)
+    if (values == values.round()).all():  # Bars between whole numbers would be empty.
+        edges = np.unique(np.append(np.ceil(edges), np.ceil(hi) + 1)) - 0.5
+        lo = min(lo, edges[0])
+    top = np.zeros(len(edges) - 1)
+    for code in np.unique(codes)[::-1]:
+        bottom, top = top, top + np.histogram(values[codes == code], edges)[0]
+        ax.stairs(top, edges, baseline=bottom, fill=True, color=LOOKS[code][1])
+    for cutoff in cutoffs:
+        label = name_cutoff(cutoff, subject)
+        if cutoff.least == cutoff.most:
+            ax.axvline(cutoff.least, color="k", lw=0.9, ls=DASHES[cutoff.option], label=label)
+        else:
+            label += ", by chromosome"
+            ax.axvspan(cutoff.least, cutoff.most, fc="#00000018", ec="k", ls="--", label=label)
+    ax.set_xscale("log")
+    ax.set_xlim(lo, hi)
+    log_ticks(ax.xaxis, lo, hi)
+    ax.set_ylim(0, max(1, top.max()) * (1.15 + 0.12 * len(cutoffs)))
+    ax.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    if cutoffs:
+        ax.legend(loc="upper right", fontsize=FONT, framealpha=0.9, edgecolor="none")
+
+
+def draw_convergence(ax: Axes, stored: Stored) -> None:
+    if not (history := stored.history):
+        dress(ax, "Convergence")
+        ax.set_xticks([])
+        why = "there was nothing to solve" if stored.ours else "another tool wrote these weights"
+        say(ax, f"No steps on record:\n{why}.")
+        return
+    # An error of exactly zero has no place on a log scale.
+    errors = np.array([step.error for step in history]).clip(min=np.finfo(float).eps)
+    rtol = stored.attrs["rtol"]
+    ax.plot(errors, "o-", color=KEPT_COLOUR, ms=4)
+    ax.axhline(rtol, color="k", lw=0.9, ls="--", label=f"goal: --rtol {rtol:g}")
+    lo, hi = log_limits(np.append(errors[np.isfinite(errors)], rtol))
+    ax.set_yscale("log")
+    ax.set_ylim(lo, hi)
+    log_ticks(ax.yaxis, lo, hi)
+    ax.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+    ax.set_xlabel("Newton step")
+    ax.legend(fontsize=FONT, frameon=False)
+    dress(ax, "Convergence", "worst row error")

@@ -1,0 +1,159 @@
+"""What the page says about each matrix, and about all of them, in plain words."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import h5py
+import numpy as np
+
+from hicbalance._api.check import Verdict, check_file
+from hicbalance._errors import HicBalanceError
+from hicbalance._formats.container import Address, binsize_of
+from hicbalance._formats.cool import Genomes, PixelTable, count_bins, open_matrix
+from hicbalance._formats.weights import read_stored
+from hicbalance._hic.advice import spread_warnings
+from hicbalance._hic.audit import has_weight
+from hicbalance._hic.options import Options
+from hicbalance._hic.problem import Problem
+from hicbalance._hic.reasons import Reason
+from hicbalance._progress import Progress
+from hicbalance._threads import Team
+
+Tone = Literal["good", "doubt", "bad"]
+
+MOSTLY_MASKED, WIDE_WEIGHTS = "most bins masked", "extreme weights"
+LABELS = {
+    "ok": "balanced",
+    "missing": "no weights",
+    "empty": "no bin kept",
+    "unconverged": "not converged",
+    "stale": "weights do not fit",
+}
+ADVICE = {
+    "no weights": "The column is not there. Run hicbalance cool, or give its name with --name.",
+    "no bin kept": "Every bin is masked, usually for lack of contacts. "
+    "Use a coarser resolution, or lower --min-nnz.",
+    "not converged": "The solver stopped early. Balance again with hicbalance cool --force.",
+    "weights do not fit": "The rows do not have the sums they should: the map has changed, or "
+    "the weights never balanced it. Balance again with hicbalance cool --force.",
+    "half written": "Part of the matrix is missing from the file. Rebuild it.",
+    "unreadable": "The matrix or its weights cannot be read.",
+    MOSTLY_MASKED: "The weights fit, but under half of the bins have one. "
+    "A coarser resolution usually keeps more.",
+    WIDE_WEIGHTS: "The weights fit, but differ so much that a few contacts dominate some rows. "
+    "Use a coarser resolution, or raise --min-nnz.",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A row of the table. `bins` is 0 if the matrix cannot be read."""
+
+    address: Address
+    verdict: Verdict
+    binsize: int | None = None
+    bins: int = 0
+    pixels: int = 0
+    steps: int | None = None
+    writer: str = ""
+    cautions: tuple[str, ...] = ()
+
+    @property
+    def label(self) -> str:
+        return LABELS.get(self.verdict.state, self.verdict.state)
+
+    @property
+    def troubles(self) -> tuple[str, ...]:
+        """The keys of the `ADVICE` that applies."""
+        return self.cautions if self.verdict.state == "ok" else (self.label,)
+
+    @property
+    def tone(self) -> Tone:
+        return "bad" if self.verdict.state != "ok" else "doubt" if self.cautions else "good"
+
+
+class Headline(NamedTuple):
+    tone: Tone
+    text: str
+    troubles: list[tuple[str, int]]
+
+
+def examine(
+    address: Address, resolutions: Sequence[int] | None, name: str, team: Team, progress: Progress
+) -> Iterator[Finding]:
+    genomes = Genomes()
+    for matrix, verdict in check_file(address, resolutions, name, None, team, progress):
+        finding = Finding(matrix, verdict)
+        if verdict.state not in ("half written", "unreadable"):
+            try:
+                with open_matrix(matrix) as group:
+                    finding = _describe(finding, group, name, genomes)
+            except HicBalanceError as error:
+                finding = unreadable(matrix, error)
+        yield finding
+
+
+def unreadable(matrix: Address, error: HicBalanceError) -> Finding:
+    return Finding(matrix, Verdict("unreadable", str(error).removeprefix(f"{matrix}: ")))
+
+
+def headline(findings: Sequence[Finding], passes: bool) -> Headline:
+    """Sum up. `passes` is what `hicbalance check` would say of the files."""
+    tones = Counter(finding.tone for finding in findings)
+    total, balanced, doubts = len(findings), len(findings) - tones["bad"], tones["doubt"]
+    if total == 1:
+        text = "The matrix is balanced" if balanced else "The matrix is not balanced"
+        text += ", but needs a look" * doubts
+    else:
+        text = f"{balanced:,} of {total:,} matrices {'is' if balanced == 1 else 'are'} balanced"
+        if balanced == total:
+            text = f"{'Both' if total == 2 else f'All {total:,}'} matrices are balanced"
+        elif not balanced:
+            text = f"None of the {total:,} matrices is balanced"
+        if doubts:
+            text += f"; {doubts:,} of them {'needs' if doubts == 1 else 'need'} a look"
+    troubles = Counter(trouble for finding in findings for trouble in finding.troubles)
+    tone: Tone = "bad" if not passes else "doubt" if troubles else "good"
+    return Headline(tone, f"{text}.", troubles.most_common())
+
+
+def choose(findings: Sequence[Finding], most: int) -> list[int]:
+    """Pick positions from every kind of outcome in turn, and within one across all depths."""
+    kinds: dict[tuple[str, ...], list[int]] = {}
+    for k in sorted(range(len(findings)), key=lambda k: -findings[k].pixels):
+        kinds.setdefault(findings[k].troubles, []).append(k)
+    chosen: list[int] = []
+    for done, members in enumerate(sorted(kinds.values(), key=len)):
+        share = min(len(members), (most - len(chosen)) // (len(kinds) - done))
+        chosen += [members[k] for k in np.linspace(0, len(members) - 1, share, dtype=int)]
+    return sorted(chosen)
+
+
+def _describe(finding: Finding, group: h5py.Group, name: str, genomes: Genomes) -> Finding:
+    bins, pixels = count_bins(group), PixelTable(group).size
+    finding = replace(finding, binsize=binsize_of(group), bins=bins, pixels=pixels)
+    if (stored := read_stored(group, name)) is None:
+        return finding
+    cautions = []
+    if convention := finding.verdict.convention:
+        # Bins that the user left out on purpose are no cause for alarm.
+        left_out = (Reason.OUTSIDE, Reason.BLACKLISTED, Reason.NO_TARGET)
+        wanted = (
+            bins if stored.reasons is None else np.isin(stored.reasons, left_out, invert=True).sum()
+        )
+        if 2 * finding.verdict.kept < wanted:
+            cautions.append(MOSTLY_MASKED)
+        problem = Problem(genomes.read(group), Options(cis_only=convention.mode == "cis"))
+        with np.errstate(over="ignore"):
+            if spread_warnings(
+                np.where(has_weight(stored.weights), stored.weights, np.nan), problem
+            ):
+                cautions.append(WIDE_WEIGHTS)
+    return replace(
+        finding,
+        steps=len(stored.history) - 1 if stored.history else None,
+        writer="hicbalance" if stored.ours else "another tool",
+        cautions=tuple(cautions),
+    )

@@ -1,0 +1,150 @@
+"""The report: one HTML page that needs nothing else."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+
+from hicbalance._api.check import Verdict, file_passes
+from hicbalance._contacts.budget import require_room
+from hicbalance._errors import HicBalanceError, InputError
+from hicbalance._formats.container import Address, find_matrices
+from hicbalance._formats.cool import open_matrix, read_genome
+from hicbalance._formats.weights import read_stored
+from hicbalance._hic.advice import filter_warnings
+from hicbalance._progress import Progress
+from hicbalance._report.axes import shorten, show_length, show_number
+from hicbalance._report.findings import ADVICE, Finding, choose, examine, headline, unreadable
+from hicbalance._report.maps import close_up
+from hicbalance._report.sheet import matrix_sheet, overview_sheet, render
+from hicbalance._report.subject import Subject
+from hicbalance._threads import Team
+from hicbalance._version import __version__
+
+# Together these keep a page under 10 MB.
+MOST_DRAWN = 24
+MOST_ROWS = 5000
+PICTURE_BYTES = 7_000_000
+LONG_TABLE = 15  # From here on the table scrolls, and an overview plot comes with it.
+
+
+class Section(NamedTuple):
+    """The plots of one matrix, and what to know when reading them."""
+
+    image: str
+    notes: list[str]
+
+
+def write_report(
+    addresses: Sequence[Address],
+    target: Path,
+    *,
+    name: str,
+    team: Team,
+    progress: Progress,
+    resolutions: Sequence[int] | None = None,
+) -> None:
+    """Write the page for the column `name` to exactly `target`.
+
+    A matrix in a bad state is shown as such. An address that leads to no matrix is an error.
+    """
+    wrecks = {address: _half_written(address, resolutions) for address in addresses}
+    by_file = [
+        [wreck] if wreck else list(examine(address, resolutions, name, team, progress))
+        for address, wreck in wrecks.items()
+    ]
+    findings = list({each.address: each for found in by_file for each in found}.values())
+    readable = [k for k, finding in enumerate(findings) if finding.bins]
+    drawn = [readable[k] for k in choose([findings[k] for k in readable], MOST_DRAWN)]
+    share = PICTURE_BYTES // (len(drawn) + 1)
+    passes = all(file_passes([finding.verdict for finding in found]) for found in by_file)
+    sections = {}
+    for k in drawn:
+        try:
+            sections[k] = _section(findings[k], name, share, team, progress)
+        except HicBalanceError as error:  # Without weights, no pixel has been read until now.
+            findings[k] = unreadable(findings[k].address, error)
+    overview = None
+    if len(readable) > LONG_TABLE:
+        overview = render(partial(overview_sheet, [each for each in findings if each.bins]), share)
+    listed = sorted({*drawn, *choose(findings, MOST_ROWS - len(drawn))})
+    page = _template().render(
+        headline=headline(findings, passes),
+        paths=list(dict.fromkeys(str(address.path) for address in addresses)),
+        rows=[(k, findings[k]) for k in listed],
+        total=len(findings),
+        undrawn=len(readable) - len(drawn),
+        scrolls=len(listed) > LONG_TABLE,
+        sections=sections,
+        overview=overview,
+        name=name,
+    )
+    # A file name need not be valid Unicode.
+    target.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _half_written(address: Address, resolutions: Sequence[int] | None) -> Finding | None:
+    """Raise for a wrong address before any work. Return a finding if nothing there is whole."""
+    try:
+        find_matrices(address, resolutions)
+    except InputError as error:
+        _, found, flaw = str(error).removeprefix(str(address.path)).partition(" is half written: ")
+        if not found:
+            raise
+        return Finding(address, Verdict("half written", flaw))
+    return None
+
+
+def _section(finding: Finding, name: str, share: int, team: Team, progress: Progress) -> Section:
+    progress.matrix(str(finding.address))
+    with open_matrix(finding.address) as group:
+        require_room(None, finding.bins)
+        genome, stored = read_genome(group), read_stored(group, name)
+        subject = Subject(genome, stored, group, (), finding.verdict, team, progress)
+        subject.windows = list(dict.fromkeys([range(genome.bins), close_up(genome, subject.kept)]))
+        # Ours that pass the check have even rows, and a pass to draw a flat line would be wasted.
+        with_sums = finding.verdict.state != "ok" or not (stored and stored.ours)
+        image = render(partial(matrix_sheet, subject, with_sums=with_sums), share)
+        return Section(image, _notes(subject))
+
+
+def _notes(subject: Subject) -> list[str]:
+    if (stored := subject.stored) is None:
+        return []
+    notes = filter_warnings(subject.filtered, subject.reasons) if subject.kept.any() else []
+    if stored.reasons is None and not subject.kept.all():
+        notes.append(
+            "The file does not say why each bin is masked. The reasons below are worked out "
+            "from the filter settings stored with the weights."
+            if subject.filtered.cutoffs
+            else "The file says neither why bins are masked nor which cutoffs were used."
+        )
+    if stored.attrs.get("targets_digest"):
+        notes.append(
+            "Rows were balanced to --targets, so their sums differ on purpose. "
+            "The --mad-max cutoff depends on the targets, and is not drawn."
+        )
+    if subject.convention.mode == "cis" and len(subject.genome.names) > 1:
+        notes.append("Each chromosome is balanced on its own: contacts between them are not.")
+    return [note[0].upper() + note[1:] for note in notes]
+
+
+def _show_error(error: float) -> str:
+    if math.isnan(error):
+        return "–"
+    return f"{100 * error:.3g}%" if 1e-4 <= error < 10 else show_number(error) if error else "0"
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters.update(
+        shorten=shorten, length_of=show_length, commas="{:,}".format, error=_show_error
+    )
+    source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    return environment.from_string(source, {"advice": ADVICE, "version": __version__})

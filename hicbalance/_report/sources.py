@@ -1,0 +1,81 @@
+"""From the arguments of `hicbalance.plot` to something to draw."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from hicbalance._api.public import is_cooler, locate
+from hicbalance._contacts.budget import require_room
+from hicbalance._errors import InputError
+from hicbalance._formats.container import Address, find_one
+from hicbalance._formats.cool import count_bins, open_matrix, read_genome
+from hicbalance._formats.weights import FORMAT, Stored, read_stored
+from hicbalance._hic.genome import Genome
+from hicbalance._hic.result import Result
+from hicbalance._report.subject import Subject
+from hicbalance._threads import Team
+
+
+@contextmanager
+def open_subject(
+    source: Any,
+    result: Result | None,
+    name: str | None,
+    *,
+    weighted: bool = True,
+    pixels: bool = True,
+) -> Iterator[Subject]:
+    """Open a source for a plot that needs weights if `weighted`, and a file if `pixels`."""
+    if isinstance(source, Result):
+        if pixels:
+            raise InputError("a Result holds no pixels: pass the cooler first, and then the Result")
+        yield Subject(source._genome, _as_stored(source))
+        return
+    if isinstance(source, str | os.PathLike):
+        address, held = find_one(Address.parse(source)), None
+    elif is_cooler(source):
+        address, held = locate(source)
+    else:
+        raise InputError(f"cannot plot a {type(source).__name__}: give a path or a Cooler")
+    with open_matrix(address) if held is None else nullcontext(held) as group, Team() as team:
+        require_room(None, count_bins(group))
+        genome, stored = read_genome(group), None
+        if result is not None:
+            if not isinstance(result, Result) or len(result.weights) != genome.bins:
+                raise InputError(f"result must be a Result for these {genome.bins:,} bins")
+            stored = _as_stored(result)
+        elif name is not None:
+            stored = read_stored(group, name)
+        if weighted and stored is None:
+            raise InputError(f"there is no column '{name}'. Balance the matrix, or give its name.")
+        yield Subject(genome, stored, group, team=team)
+
+
+def find_region(genome: Genome, region: str | None) -> range:
+    """Return the bins that a region touches."""
+    if region is None:
+        return range(genome.bins)
+    name, start, end = region, None, None
+    if region not in genome.names:  # A name can itself hold a colon.
+        from cooler.util import parse_region_string
+
+        try:
+            name, start, end = parse_region_string(region)
+        except ValueError as error:
+            raise InputError(f"{region!r} is not a region like chr2:10M-15M ({error})") from error
+    if name not in genome.names:
+        raise InputError(f"there is no chromosome {name!r}")
+    lo, hi = genome.offsets[genome.names.index(name) :][:2].tolist()
+    first = np.searchsorted(genome.ends[lo:hi], start or 0, "right")
+    last = hi - lo if end is None else np.searchsorted(genome.starts[lo:hi], end)
+    if first >= last:
+        raise InputError(f"no bin lies in {region}")
+    return range(lo + first, lo + last)
+
+
+def _as_stored(result: Result) -> Stored:
+    record = {"hicbalance_format": FORMAT, "history": [step[1:] for step in result.history]}
+    return Stored("", result.weights, result.stats | record, result.reasons, result._targets)

@@ -1,0 +1,153 @@
+"""Plots along the genome: coverage, masked bins, weights and balanced row sums."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from hicbalance._arrays import Indices, Vector
+from hicbalance._hic.filters import Cutoff
+from hicbalance._hic.options import flag
+from hicbalance._hic.reasons import Reason
+from hicbalance._report.axes import FONT, dress, genome_axis, log_limits, log_ticks, say
+from hicbalance._report.subject import UNRECORDED, Subject
+
+COLUMNS, LEVELS = 1400, 120  # About the dots that a track has on the page.
+STRETCHES = 700
+LOWEST_BAR = 0.08  # So that one masked bin among thousands still shows.
+KEPT_COLOUR = "#4a86b8"
+# After Okabe and Ito's palette, which colour-blind readers can tell apart.
+LOOKS: dict[int, tuple[str, str]] = {
+    Reason.KEPT: ("kept", KEPT_COLOUR),
+    Reason.EMPTY: ("no contacts", "#8c8c8c"),
+    Reason.FEW_PARTNERS: ("few partners", "#e69f00"),
+    Reason.LOW_COUNT: ("low count", "#009e73"),
+    Reason.MAD: ("low coverage", "#d5400a"),
+    Reason.BLACKLISTED: ("blacklisted", "#000000"),
+    Reason.OUTSIDE: ("not included", "#c4bfa0"),
+    Reason.UNBALANCEABLE: ("unbalanceable", "#cc79a7"),
+    Reason.NO_TARGET: ("no target", "#7a5230"),
+    UNRECORDED: ("not recorded", "#6a3d9a"),
+}
+DASHES = {"min_nnz": "--", "min_count": "-.", "min_percentile": ":", "mad_max": "--"}
+
+
+def name_cutoff(cutoff: Cutoff, subject: Subject) -> str:
+    setting = f"{flag(cutoff.option)} {getattr(subject.problem.options, cutoff.option):g}"
+    return f"{'cutoff' if subject.stored else 'default'}: {setting}"
+
+
+def draw_coverage(ax: Axes, subject: Subject) -> None:
+    sums = subject.survey.coverage.sums
+    cutoffs = [cutoff for cutoff in subject.filtered.cutoffs if cutoff.option != "min_nnz"]
+    marks = [value for cutoff in cutoffs for value in (cutoff.least, cutoff.most)]
+    _dots(ax, subject, sums, marks, subject.reasons)
+    for cutoff in cutoffs:
+        style = {"color": "k", "lw": 0.9, "ls": DASHES[cutoff.option], "zorder": 3}
+        if cutoff.option == "mad_max":
+            limits = subject.mad_cutoffs()
+            starts = np.unique(subject.genome.offsets[:-1].clip(max=len(sums) - 1))
+            starts = starts[np.unique(starts * STRETCHES // len(sums), return_index=True)[1]]
+            ends = np.append(starts[1:], len(sums))
+            # Where contigs share a dot, the one in its middle speaks for them.
+            ax.hlines(limits[(starts + ends) // 2], starts, ends, **style).set_label(  # type: ignore[arg-type]
+                name_cutoff(cutoff, subject)
+            )
+        else:
+            ax.axhline(cutoff.least, label=name_cutoff(cutoff, subject), **style)  # type: ignore[arg-type]
+    if not sums.any():
+        say(ax, "No bin has contacts outside the ignored diagonals.")
+    _finish(ax, subject, "Coverage before balancing", "contacts per bin")
+
+
+def draw_weights(ax: Axes, subject: Subject) -> None:
+    assert subject.stored is not None
+    _dots(ax, subject, np.where(subject.kept, subject.stored.weights, 0))
+    if not subject.kept.any():
+        say(ax, "No bin has a weight.")
+    _finish(ax, subject, "Weights", "divisive weight" if subject.convention.divisive else "weight")
+
+
+def draw_balanced_sums(ax: Axes, subject: Subject) -> None:
+    _dots(ax, subject, subject.balanced_sums())
+    _finish(ax, subject, "Coverage after balancing", "balanced row sum")
+
+
+def draw_masked(ax: Axes, subject: Subject) -> None:
+    """Draw a lane for each reason, filled by the share of each stretch that it masks."""
+    reasons = subject.reasons
+    edges = np.unique(np.linspace(0, len(reasons), STRETCHES + 1).astype(np.int64))
+    counts = np.bincount(reasons)
+    codes = np.flatnonzero(counts[1:]) + 1
+    for lane, code in enumerate(codes[::-1]):
+        share = np.add.reduceat(reasons == code, edges[:-1], dtype=np.int64) / np.diff(edges)
+        height = 0.85 * np.where(share > 0, np.maximum(share, LOWEST_BAR), 0)
+        label, colour = LOOKS[code]
+        ax.axhspan(lane, lane + 0.85, color="0.95", lw=0, zorder=0)
+        ax.stairs(lane + height, edges, baseline=lane, fill=True, color=colour, gid=label)
+    labels = [f"{LOOKS[code][0]} ({counts[code]:,})" for code in codes[::-1]]
+    ax.set_yticks(np.arange(len(codes)) + 0.42, labels)
+    ax.set_ylim(0, max(1, len(codes)))
+    ax.tick_params(axis="y", length=0)
+    if not len(codes):
+        say(ax, "No bin is masked.")
+    masked = int(counts[1:].sum())
+    _finish(ax, subject, f"Masked bins by reason: {masked:,} of {len(reasons):,}")
+
+
+def _dots(
+    ax: Axes,
+    subject: Subject,
+    values: Vector,
+    marks: list[float] | None = None,
+    codes: np.ndarray | None = None,
+) -> None:
+    """Plot the positive values on a log scale that also holds `marks`, coloured by `codes`."""
+    shown = np.flatnonzero(values > 0)
+    lo, hi = log_limits(np.append(values[shown], marks or []))
+    size = 3.5 if len(values) < 400 else 2.2 if len(values) < 10_000 else 1.3
+    for code in [0] if codes is None else np.unique(codes[shown]):
+        bins = shown if codes is None else shown[codes[shown] == code]
+        bins = _thin(bins, values, lo, hi)
+        label, colour = LOOKS[code]
+        (line,) = ax.plot(bins + 0.5, values[bins].clip(lo, hi), "o", color=colour, ms=size, mew=0)
+        if codes is not None and subject.stored:
+            line.set_label(label)
+    if len(values) > 20 * COLUMNS and len(shown):
+        _trend(ax, values)
+    ax.set_yscale("log")
+    ax.set_ylim(lo, hi)
+    log_ticks(ax.yaxis, lo, hi)
+
+
+def _thin(bins: Indices, values: Vector, lo: float, hi: float) -> Indices:
+    """Drop the dots that others would hide. Unlike a sample, this loses no outlier."""
+    if len(values) <= 10 * COLUMNS:
+        return bins
+    levels = np.log(values[bins].clip(lo, hi) / lo) / np.log(hi / lo) * LEVELS
+    grid = np.full((COLUMNS, LEVELS + 1), -1)
+    grid[bins * COLUMNS // len(values), levels.astype(np.int64)] = bins
+    return grid[grid >= 0]
+
+
+def _trend(ax: Axes, values: Vector) -> None:
+    """Draw a running median, since a crowd of dots hides where most of them lie."""
+    edges = np.linspace(0, len(values), STRETCHES + 1).astype(np.int64)
+    parts = (part[part > 0] for part in np.split(values, edges[1:-1]))
+    medians = [np.median(part) if len(part) else np.nan for part in parts]
+    ax.plot((edges[:-1] + edges[1:]) / 2, medians, color="#0b2a4a", lw=0.8, label="median")
+
+
+def _finish(ax: Axes, subject: Subject, title: str, ylabel: str = "") -> None:
+    genome_axis(ax, subject.genome, range(subject.genome.bins))
+    dress(ax, title, ylabel)
+    if entries := len(ax.get_legend_handles_labels()[1]):
+        ax.legend(
+            loc="lower right",
+            bbox_to_anchor=(1, 1),
+            ncols=min(entries, 6),
+            fontsize=FONT,
+            frameon=False,
+            borderaxespad=0,
+            markerscale=2.5,
+            columnspacing=1,
+            handletextpad=0.3,
+        )
