@@ -102,7 +102,7 @@ def tensors() -> Iterator[tuple[str, Any]]:
     rng = np.random.default_rng(0)
     noise = rng.random((200, 200, 200))
     yield "200³, uniform random", noise
-    i, j, k = np.indices(noise.shape, sparse=True)
+    i, j, k = np.ogrid[:200, :200, :200]
     yield "200³, decaying from the diagonal", noise * np.exp(-(abs(i - j) + abs(j - k)) / 2)
     side, count = 500, 10_000_000
     cells = np.unravel_index(np.sort(rng.choice(side**3, count, replace=False)), (side,) * 3)
@@ -143,7 +143,8 @@ def plot(path: str) -> None:
     figure = Figure(figsize=(6.4, 3.6), layout="constrained")
     axes = figure.subplots()
     for n, colour in ((20, "C0"), (200, "C1")):
-        for method, style in (("newton", "o-"), ("sinkhorn", "--")):
+        for method in ("newton", "sinkhorn"):
+            style = "o-" if method == "newton" else "--"
             history = hicbalance.balance_matrix(hessenberg(n), method=method).history
             _, errors, passes = zip(*history, strict=True)
             label = f"{method.title()}, n = {n}"
