@@ -127,7 +127,9 @@ def _levels(
         targets = 1.0 if stored.targets is None else stored.targets
         yield targets if stored.attrs["rescaled"] or scaled is None else targets * scaled
     elif scaled is not None and not convention.divisive:
-        yield from (1.0, scaled, *[0.5] * square)  # cooler counts square storage twice.
+        yield from (1.0, scaled)
+        if square:  # cooler counts each of its pixels twice.
+            yield 0.5
     else:
         parts = (sums[lo:hi] for lo, hi in pairwise(offsets))
         yield np.repeat([np.median(p[p > 0]) if (p > 0).any() else 1 for p in parts], sizes)

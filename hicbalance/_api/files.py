@@ -75,6 +75,7 @@ class FileJob:
     ) -> None:
         self._runner, self._storing = runner, storing
         self.path = address.path
+        self.published = False  # Whether the file, or its copy, came through.
         self.entries = find_matrices(address, resolutions)
         self._whole = [entry for entry in self.entries if not entry.flaw]
         self._reruns: set[str] = set()
@@ -88,12 +89,13 @@ class FileJob:
                 runner.problem(group)
 
     def run(self) -> Iterator[Outcome]:
-        """Yield each matrix's outcome once it is final, then raise if the file as a whole failed."""
+        """Yield each outcome once it is final, then raise if the file as a whole failed."""
         storing, destination = self._storing, self.path
         weights = failures = 0
         with ExitStack() as stack:
             if storing.output and not storing.dry_run:
-                stage = staged(storing.output, force=storing.force, inputs=[self.path])
+                inputs = [self.path, *self._runner.regions.paths]
+                stage = staged(storing.output, force=storing.force, inputs=inputs)
                 destination = stack.enter_context(stage)
                 self._runner.progress.matrix(str(storing.output))
                 self._runner.progress.stage("copying")
@@ -104,6 +106,7 @@ class FileJob:
                 yield outcome
             if not weights and (failures or storing.convergence_policy == "auto"):
                 raise NoWeights(f"{self.path}: no matrix got weights.")
+        self.published = True
 
     def _outcomes(self, destination: Path) -> Iterator[Outcome]:
         pending: list[tuple[Outcome, Column | None]] = []
@@ -149,11 +152,10 @@ class FileJob:
                 result, stamp, verify = self._runner.balance_stored(address)
                 outcome = self._decide(Outcome(address, entry.binsize, "stored", result), result)
                 if outcome.result and outcome.action in ("stored", "stored NaN"):
-                    if self._storing.dry_run:
-                        outcome = replace(outcome, action="dry run")
-                    else:
-                        name = self._storing.name
-                        column = to_column(outcome.result, entry.group, name, stamp, verify)
+                    name = self._storing.name
+                    column = to_column(outcome.result, entry.group, name, stamp, verify)
+                if column and self._storing.dry_run:
+                    outcome, column = replace(outcome, action="dry run"), None
         except HicBalanceError as error:
             outcome = Outcome(address, entry.binsize, "failed", error=error)
         return replace(outcome, seconds=time.perf_counter() - started), column

@@ -31,6 +31,7 @@ class Regions:
                 from hicbalance._formats.bed import read_bed, read_bedgraph
 
                 self._files[name] = (read_bedgraph if name == "targets" else read_bed)(Path(path))
+        self.paths = [intervals.path for intervals in self._files.values()]
         self.given = bool(self._files) or options.chroms is not None
         self._last: Problem | None = None
 

@@ -83,7 +83,7 @@ class Runner:
         opened: h5py.Group | None = None,
         adjust: Callable[[Problem], Problem] | None = None,
     ) -> Balanced:
-        """Balance a matrix in a file, which is closed during the solve unless `opened` by others."""
+        """Balance a matrix in a file. Unless `opened` by the caller, it is closed for the solve."""
         with open_matrix(address) if opened is None else _named(address, opened) as group:
             problem = self.problem(group)
             problem = adjust(problem) if adjust else problem

@@ -10,6 +10,7 @@ import click
 from hicbalance._api.files import FileJob, Outcome, Storing
 from hicbalance._api.runner import Runner, take
 from hicbalance._cli import options
+from hicbalance._cli.companions import Companions
 from hicbalance._cli.console import printable
 from hicbalance._cli.summary import run_jobs
 from hicbalance._formats.container import Address, find_matrices, find_one
@@ -27,6 +28,7 @@ from hicbalance._formats.weights import read_attrs
 @click.option("--dry-run", is_flag=True, help="Show the cutoffs and the outcome; store nothing.")
 @click.option("--stdout", is_flag=True, help="Print one matrix's weights; store nothing.")
 @click.option("--check", is_flag=True, help="Only tell whether the column exists.")
+@options.companions
 @options.verbosity
 def command(
     addresses: list[Address],
@@ -36,22 +38,35 @@ def command(
     **arguments: Any,
 ) -> None:
     """Balance every matrix in each file, and store the weights in it."""
+    companions = Companions(arguments, [address.path for address in addresses])
     storing: Storing = take(Storing, arguments)
     cutoffs = storing.dry_run
     if stdout and storing.output:
         raise click.UsageError("--stdout and --output exclude each other")
     if (stdout or storing.output) and len(addresses) > 1:
         raise click.UsageError("--stdout takes one matrix" if stdout else "--output takes one file")
+    if companions.report and (stdout or storing.dry_run):
+        raise click.UsageError("--report draws stored weights, and this run stores none")
     if check:
         present = [_has_column(address, resolutions, storing.name) for address in addresses]
         raise click.exceptions.Exit(0 if all(present) else 1)
     if stdout:
         addresses, storing = [find_one(addresses[0], resolutions)], replace(storing, dry_run=True)
-    with options.open_console(arguments) as console, Runner(arguments, console) as runner:
+
+    def observe(outcome: Outcome) -> None:
+        companions.observe(outcome)
+        if stdout:
+            _print_weights(outcome)
+
+    console = options.open_console(arguments)
+    with companions, console, Runner(arguments, console) as runner:
         jobs = [FileJob(runner, address, resolutions, storing) for address in addresses]
-        observe = _print_weights if stdout else None
-        succeeded = run_jobs(jobs, console, observe, cutoffs=cutoffs, err=stdout)
-    raise click.exceptions.Exit(0 if succeeded else 1)
+        companions.errors = run_jobs(jobs, console, observe, cutoffs=cutoffs, err=stdout)
+        if storing.output:
+            addresses = [addresses[0]._replace(path=storing.output)]
+        if not storing.output or jobs[0].published:
+            companions.draw(addresses, resolutions, storing.name, runner)
+    raise click.exceptions.Exit(1 if companions.errors else 0)
 
 
 def _has_column(address: Address, resolutions: list[int] | None, name: str) -> bool:

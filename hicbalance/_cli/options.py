@@ -91,6 +91,10 @@ balancing = combine(
     ),
     declared(Resources),
 )
+companions = combine(
+    click.option("--json", type=FILE, help="Also write a summary of the run, as JSON."),
+    click.option("--report", type=FILE, help="Also write an HTML report."),
+)
 verbosity = combine(
     click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors."),
     click.option("-v", "--verbose", is_flag=True, help="Print each stage and step."),

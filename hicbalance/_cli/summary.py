@@ -20,14 +20,14 @@ def run_jobs(
     *,
     cutoffs: bool = False,
     err: bool = False,
-) -> bool:
-    """Run every job, print the summary, and return whether all went well.
+) -> list[str]:
+    """Run every job, print the summary, and return the errors that were shown.
 
     Outcomes go to `observe` and are not kept, since thousands of cells have a lot of weights.
     """
     rows: list[tuple[str, ...]] = [_HEADER]
     filters: list[tuple[str, ...]] = [_CUTOFF_HEADER]
-    errors: set[str] = set()
+    errors: dict[str, None] = {}
     for job in jobs:
         before = len(errors)
         try:
@@ -35,7 +35,7 @@ def run_jobs(
                 for message in outcome.warnings:
                     console.warn(f"{outcome.address}: {message}")
                 if outcome.error and str(outcome.error) not in errors:
-                    errors.add(str(outcome.error))
+                    errors[str(outcome.error)] = None
                     console.error(outcome.error)
                 if outcome.result or len(job.entries) > 1:
                     rows.append(_row(outcome))
@@ -45,11 +45,11 @@ def run_jobs(
                     observe(outcome)
         except HicBalanceError as error:
             if not (isinstance(error, NoWeights) and len(errors) > before):
-                errors.add(str(error))
+                errors[str(error)] = None
                 console.error(error)
     console.table(filters, "<<<>", err=err)
     console.table(rows, "<>>>><<", err=err)
-    return not errors
+    return list(errors)
 
 
 def show_error(error: float) -> str:

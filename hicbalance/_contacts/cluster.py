@@ -7,7 +7,7 @@ is lost, Dask runs its task elsewhere, where the range is read again.
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
@@ -91,7 +91,7 @@ class Cluster:
         self._client, self._bins = client, whole.selection.bins
         self._homes = self._workers()[: len(whole.spans)]
         shares = np.array_split(np.arange(len(whole.spans)), len(self._homes))
-        orders = [Order(**vars(whole) | {"spans": [whole.spans[k] for k in s]}) for s in shares]
+        orders = [replace(whole, spans=[whole.spans[k] for k in share]) for share in shares]
         self._holdings = [self._submit(k, Holding, order) for k, order in enumerate(orders)]
         self._digests: dict[int, int] = {}
         self.receipts: list[Receipt] = [seen for part in self._ask(None) for seen in part]

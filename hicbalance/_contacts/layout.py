@@ -132,8 +132,9 @@ def _number(keys: Ids) -> tuple[Indices, Indices]:
     lowest = int(keys.view(np.uint32).min())
     if highest - lowest > max(len(keys), 1 << 16):  # Scattered over a very large map.
         used = keys >= 0
-        names, keys[used], sizes = np.unique(keys[used], return_inverse=True, return_counts=True)
-        return names.astype(np.int64), sizes
+        found = np.unique_all(keys[used])
+        keys[used] = found.inverse_indices
+        return found.values.astype(np.int64), found.counts
     sizes = np.zeros(highest - lowest + 2, dtype=np.int64)
     _rank(keys, lowest - 1, sizes, np.empty(len(sizes), dtype=np.int32))
     names = np.flatnonzero(sizes[1:])

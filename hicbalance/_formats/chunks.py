@@ -40,7 +40,7 @@ class ChunkReader:
         elif dataset.id.get_storage_size() < dataset.nbytes and not dataset.is_virtual:
             raise self._damage("declares more values than it stores")
 
-    def read(self, lo: int, hi: int, dtype: type[np.number[Any]]) -> tuple[NDArray[Any], int]:
+    def read(self, lo: int, hi: int, dtype: type) -> tuple[NDArray[Any], int]:
         """Return the values, clipped if `dtype` is too narrow, and a checksum of their storage."""
         out = np.empty(hi - lo, dtype=dtype)
         if self._chunks is None:

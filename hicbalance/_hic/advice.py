@@ -52,8 +52,8 @@ def why_empty(filtered: Filtered, reasons: Bytes, problem: Problem) -> str:
 def why_trans_is_impossible(kept: Mask, problem: Problem) -> str | None:
     """Explain if one chromosome needs as many trans contacts as all the others can give."""
     genome = problem.genome
-    needs = kept if problem.targets is None else kept * problem.targets
-    needs = np.bincount(genome.chromosome_ids(), needs, len(genome.names))
+    by_bin = kept if problem.targets is None else kept * problem.targets
+    needs = np.bincount(genome.chromosome_ids(), by_bin, len(genome.names))
     largest, total = int(needs.argmax()), needs.sum()
     excess = 2 * needs[largest] / total - 1
     if excess < -1e-12 or (abs(excess) <= 1e-12 and np.count_nonzero(needs) == 2):

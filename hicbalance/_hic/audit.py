@@ -76,7 +76,7 @@ def row_sums(
     owners = genome.chromosome_ids().astype(np.int32)
     state = source.square, owners, np.array(starts), x, trans_factors(genome), sums
     progress.stage("checking", source.size)
-    stream(source, genome.bins, lambda pixels: _add(*pixels[:3], *state), team, progress)
+    stream(source, genome.bins, lambda p: _add(p.rows, p.columns, p.counts, *state), team, progress)
     for convention in conventions:
         bands = sums[:, starts.index(convention.ignore_diags) :, senses.index(convention.divisive)]
         with np.errstate(over="ignore"):

@@ -111,10 +111,7 @@ def _start(problem: Problem, kept: Kept, blocks: Blocks, targets: Vector, scale:
 def _guess(sums: Vector, targets: Vector, scale: Vector) -> Vector:
     """Guess θ from how much heavier a row is than it should be."""
     excess = np.where(sums > 0, sums / (targets * scale), 1.0)
-    return -POWER * np.log(excess) - 0.5 * np.log(scale)
-
-
-POWER = 0.75
+    return -np.log(excess) - 0.5 * np.log(scale)
 
 
 def _is_proof(contacts: Contacts, solved: Solved, blocks: Blocks) -> bool:

@@ -1,0 +1,83 @@
+"""The JSON summary and the report that a balancing command can write beside its weights."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+import click
+import h5py
+
+from hicbalance._api.files import Outcome
+from hicbalance._api.runner import Runner
+from hicbalance._errors import HicBalanceError, StorageError
+from hicbalance._formats.container import Address
+from hicbalance._formats.safe import staged
+
+
+@contextmanager
+def staged_text(target: Path, inputs: Sequence[Path]) -> Iterator[Path]:
+    """Stage a page or table, which may replace an earlier one but never a map."""
+    with staged(target, force=True, inputs=inputs) as temporary:
+        # `-o *.mcool` makes the first map the output, and it is then no input.
+        if target.exists() and h5py.is_hdf5(target):
+            raise StorageError(f"{target}: is an HDF5 file. Choose another output.")
+        yield temporary
+
+
+class Companions:
+    """Takes --json and --report from the arguments, and refuses bad targets on entry.
+
+    The summary is written on exit, also after an error that ends the run.
+    """
+
+    def __init__(self, arguments: dict[str, Any], maps: Sequence[Path]) -> None:
+        self._json: Path | None = arguments.pop("json")
+        self.report: Path | None = arguments.pop("report")
+        regions = (arguments[name] for name in ("blacklist", "include", "targets"))
+        self.inputs = [*maps, *map(Path, filter(None, regions))]
+        self._targets = list(filter(None, (self._json, self.report)))
+        outputs = [path.resolve() for path in (*self._targets, arguments["output"]) if path]
+        if len(set(outputs)) < len(outputs):
+            raise click.UsageError("--output, --json and --report need different files")
+        self._matrices: list[dict[str, Any]] = []
+        self.errors: list[str] = []
+
+    def __enter__(self) -> Self:
+        for target in self._targets:
+            with suppress(_Rehearsal), staged_text(target, self.inputs):
+                raise _Rehearsal
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if self._json and (error is None or isinstance(error, HicBalanceError)):
+            from hicbalance._report.summary import write_summary
+
+            with staged_text(self._json, self.inputs) as temporary:
+                write_summary(self._matrices, temporary, self.errors + [str(error)] * bool(error))
+
+    def observe(self, outcome: Outcome) -> None:
+        if self._json:
+            from hicbalance._report.summary import describe
+
+            self._matrices.append(describe(outcome))
+
+    def draw(
+        self, addresses: list[Address], resolutions: list[int] | None, name: str, runner: Runner
+    ) -> None:
+        if self.report:
+            from hicbalance._report.page import write_report
+
+            with staged_text(self.report, self.inputs) as page:
+                write_report(
+                    addresses,
+                    page,
+                    name=name,
+                    team=runner.team,
+                    progress=runner.progress,
+                    resolutions=resolutions,
+                )
+
+
+class _Rehearsal(Exception):
+    """Leaves a staging without publishing anything."""
