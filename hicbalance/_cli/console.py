@@ -35,6 +35,7 @@ class Console(Progress):
 
     def __exit__(self, *_: object) -> None:
         self._clear()
+        self._detail("finished")
         if not self._verbose and self._warnings > MOST_WARNINGS:
             self._say(f"warning: and {self._warnings - MOST_WARNINGS:,} more; -v shows them all.")
 

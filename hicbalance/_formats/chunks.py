@@ -42,7 +42,7 @@ class ChunkReader:
 
     def read(self, lo: int, hi: int, dtype: type) -> tuple[NDArray[Any], int]:
         """Return the values, clipped if `dtype` is too narrow, and a checksum of their storage."""
-        out = np.empty(hi - lo, dtype=dtype)
+        out: NDArray[Any] = np.empty(hi - lo, dtype=dtype)
         if self._chunks is None:
             values = self._through_h5py(lo, hi)
             _convert(values, out)

@@ -54,6 +54,7 @@ def solve(
     """Return None if no bin can be balanced."""
     if kept.fewest_partners > FEW_PARTNERS:
         solved = _newton(contacts, problem, kept, blocks, progress, leashed=True)
+        progress.stage("proving that no bin is unbalanceable")
         if solved.solution.converged and _is_proof(contacts, solved, blocks):
             return solved
         del solved

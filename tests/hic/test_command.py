@@ -294,7 +294,7 @@ def test_bars_on_a_terminal_and_plain_lines_in_a_log(sample):
     assert len(log.splitlines()) == 3
     assert b"\r" not in log
     ours, theirs = pty.openpty()
-    with open(ours, "rb", 0) as screen, open(theirs, "wb") as terminal:
+    with os.fdopen(ours, "rb", 0) as screen, os.fdopen(theirs, "wb") as terminal:
         size = {"TQDM_NCOLS": "100", "TQDM_NROWS": "20"}
         subprocess.run(words, stdout=terminal, stderr=terminal, check=True, env=os.environ | size)
         assert b"reading:   0%|" in screen.read(4000)
