@@ -1,6 +1,11 @@
-"""Write a new, unbalanced cooler from a stream of sorted pixels."""
+"""Write a new, unbalanced cooler from a stream of sorted pixels.
 
-from collections.abc import Callable, Iterable, Iterator
+cooler's own writer imports pandas and Dask, which would take 100 MB of the run's `--memory`,
+and must be told the type of the counts before it has seen them.
+"""
+
+from collections.abc import Iterable
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,8 +16,12 @@ from numpy.typing import NDArray
 from hicbalance._arrays import Indices, Vector
 from hicbalance._errors import InputError
 from hicbalance._hic.genome import Genome
+from hicbalance._version import __version__
 
 _LARGEST = np.iinfo(np.int32).max
+_ENUM_BYTES = 60_000  # HDF5 keeps an enum's names in a header of 64 KiB.
+_CHUNK = 1 << 14
+_FILTERS = {"compression": "gzip", "shuffle": True}
 
 
 class Triplets(NamedTuple):
@@ -21,10 +30,6 @@ class Triplets(NamedTuple):
     rows: Indices
     columns: Indices
     counts: Vector
-
-
-class _NotIntegers(Exception):
-    """A count turned up that a 32-bit integer cannot hold."""
 
 
 def require_storable(source: Path, lengths: dict[str, int]) -> None:
@@ -40,50 +45,74 @@ def require_storable(source: Path, lengths: dict[str, int]) -> None:
 
 
 def create_cooler(
-    path: Path,
-    group: str,
-    genome: Genome,
-    pixels: Callable[[], Iterable[Triplets]],
-    assembly: str | None = None,
+    group: h5py.Group, genome: Genome, pixels: Iterable[Triplets], assembly: str | None = None
 ) -> None:
-    """Add a matrix to an HDF5 file, with integer counts if they are all whole.
+    """Fill an empty group from the upper triangle, given in order and without duplicates."""
+    names, chrom = np.array(genome.names, "S"), genome.chromosome_ids()
+    lengths = np.zeros(len(names), np.int64)
+    np.maximum.at(lengths, chrom, genome.ends)
+    _store(group, "chroms/name", names, names.dtype)
+    _store(group, "chroms/length", lengths, np.int32)
+    if names.nbytes + 12 * len(names) < _ENUM_BYTES:
+        labels = {name: k for k, name in enumerate(genome.names)}
+        _store(group, "bins/chrom", chrom, h5py.enum_dtype(labels, np.int32))
+    else:
+        _store(group, "bins/chrom", chrom, np.int32).attrs["enum_path"] = "/chroms/name"
+    _store(group, "bins/start", genome.starts, np.int32)
+    _store(group, "bins/end", genome.ends, np.int32)
+    row_sizes, total = _write_pixels(group.create_group("pixels"), genome.bins, pixels)
+    _store(group, "indexes/chrom_offset", genome.offsets, np.int64)
+    _store(group, "indexes/bin1_offset", np.r_[0, np.cumsum(row_sizes)], np.int64)
+    group.attrs.update(
+        {
+            "format": "HDF5::Cooler",
+            "format-version": 3,
+            "format-url": "https://github.com/open2c/cooler",
+            "generated-by": f"hicbalance-{__version__}",
+            "creation-date": datetime.now().isoformat(),
+            "genome-assembly": assembly or "unknown",
+            "metadata": "{}",
+            "storage-mode": "symmetric-upper",
+            "bin-type": "fixed" if genome.binsize else "variable",
+            "bin-size": genome.binsize or "null",
+            "nchroms": len(names),
+            "nbins": genome.bins,
+            "nnz": row_sizes.sum(),
+            "sum": total,
+        }
+    )
 
-    `pixels()` gives the upper triangle in order, without duplicates. It may be called twice.
-    """
-    import cooler
-    import pandas as pd
 
-    chrom = pd.Categorical.from_codes(genome.chromosome_ids(), genome.names)
-    bins = pd.DataFrame({"chrom": chrom, "start": genome.starts, "end": genome.ends})
-
-    def write(dtype: type) -> None:
-        cooler.create.create(
-            f"{path}::{group}",
-            bins,
-            _columns(pixels(), dtype),
-            dtypes={"count": dtype},
-            assembly=assembly,
-            mode="a",
-            boundscheck=False,
-            triucheck=False,
-            dupcheck=False,
-        )
-
-    # Fractions show early if at all, so starting again is cheaper than a pass to look for them.
-    try:
-        write(np.int32)
-    except _NotIntegers:
-        write(np.float64)
-    # cooler infers the bin size, and cannot where no chromosome has a second bin.
-    with h5py.File(path, "r+") as file:
-        file[group].attrs["bin-type"] = "fixed" if genome.binsize else "variable"
-        file[group].attrs["bin-size"] = genome.binsize or "null"
+def _write_pixels(
+    table: h5py.Group, bins: int, pixels: Iterable[Triplets]
+) -> tuple[Indices, int | float]:
+    """Store integer counts if all are whole. Return the pixels of each row, and their total."""
+    columns = [_growing(table, name, np.int64) for name in ("bin1_id", "bin2_id")]
+    counts = _growing(table, "count", np.int32)
+    row_sizes, total = np.zeros(bins, np.int64), 0.0
+    for batch in pixels:
+        fits = (batch.counts == np.rint(batch.counts)) & (np.abs(batch.counts) <= _LARGEST)
+        if counts.dtype == np.int32 and not fits.all():
+            del table["count"]  # It stays readable while it is open.
+            whole, counts = counts, _growing(table, "count", np.float64)
+            for start in range(0, len(whole), _CHUNK):
+                _append(counts, whole[start : start + _CHUNK])
+        for column, values in zip((*columns, counts), batch, strict=True):
+            _append(column, values)
+        np.add.at(row_sizes, batch.rows, 1)
+        total += batch.counts.sum()
+    return row_sizes, int(total) if counts.dtype == np.int32 else total
 
 
-def _columns(batches: Iterable[Triplets], dtype: type) -> Iterator[dict[str, NDArray[Any]]]:
-    # Without a batch, cooler would leave its preallocated zeros in the table.
-    yield dict.fromkeys(("bin1_id", "bin2_id", "count"), np.empty(0, dtype))
-    for rows, columns, counts in batches:
-        if dtype is np.int32 and not np.all((counts == np.rint(counts)) & (counts <= _LARGEST)):
-            raise _NotIntegers
-        yield {"bin1_id": rows, "bin2_id": columns, "count": counts.astype(dtype)}
+def _store(group: h5py.Group, name: str, values: NDArray[Any], dtype: Any) -> h5py.Dataset:
+    return group.create_dataset(name, data=values.astype(dtype), **_FILTERS)
+
+
+def _growing(group: h5py.Group, name: str, dtype: type) -> h5py.Dataset:
+    return group.create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(_CHUNK,), **_FILTERS)
+
+
+def _append(dataset: h5py.Dataset, values: NDArray[Any]) -> None:
+    start = len(dataset)
+    dataset.resize((start + len(values),))
+    dataset[start:] = values.astype(dataset.dtype)

@@ -1,5 +1,6 @@
 """Convert HiC-Pro's text matrices, and write its normalised ones."""
 
+import gzip
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -85,8 +86,8 @@ def convert_hicpro(source: Path, bins: BinTable, target: Path, warn: Callable[[s
         if not len(sorter):
             raise InputError(f"{source}: holds no contacts. Check the step that wrote it.")
         triangle = _UpperTriangle(source, bins.ids, sorter)
-        h5py.File(target, "w").close()
-        create_cooler(target, "/", bins.genome, triangle.pixels)
+        with h5py.File(target, "w") as file:
+            create_cooler(file, bins.genome, triangle.pixels())
     if triangle.repeats:
         warn(f"{source}: {triangle.repeats:,} rows repeat a pixel; their counts were summed.")
 
@@ -99,7 +100,6 @@ class _UpperTriangle:
         self.repeats = 0
 
     def pixels(self) -> Iterator[Triplets]:
-        self.repeats = 0
         any_mirrored, lone = False, np.empty(0, np.int64)
         for keys, counts in self.sorter.slabs():
             distinct = np.flatnonzero(np.diff(keys, prepend=-1))
@@ -131,7 +131,8 @@ def write_iced(cooler: h5py.Group, name: str, ids: Indices, matrix: Path, biases
 
     The biases are scaled so that the triplets keep the total count of the kept bins.
     """
-    weights: Vector = cooler["bins"][name][:]
+    stored = cooler["bins"].get(name)  # Absent if the convergence policy discarded it.
+    weights: Vector = np.full(len(ids), np.nan) if stored is None else stored[:]
     raw = balanced = 0.0
     for rows, columns, counts in _kept(cooler, weights):
         raw += counts.sum()
@@ -139,11 +140,11 @@ def write_iced(cooler: h5py.Group, name: str, ids: Indices, matrix: Path, biases
     if balanced:
         weights *= np.sqrt(raw / balanced)
     np.savetxt(biases, 1 / weights)
-    with matrix.open("w", encoding="ascii", newline="\n") as file:
+    with gzip.open(matrix, "wb", 6) if matrix.suffix == ".gz" else matrix.open("wb") as file:
         for rows, columns, counts in _kept(cooler, weights):
             values = counts * weights[rows] * weights[columns]
             fields = ids[rows].tolist(), ids[columns].tolist(), values.tolist()
-            file.write("".join(map("{}\t{}\t{:f}\n".format, *fields)))
+            file.write("".join(map("{}\t{}\t{:f}\n".format, *fields)).encode())
 
 
 def _kept(cooler: h5py.Group, weights: Vector) -> Iterator[Triplets]:

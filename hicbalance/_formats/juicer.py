@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import dataclass
 from itertools import islice
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
@@ -14,13 +13,51 @@ import numpy as np
 from hicbalance._errors import HicBalanceError, InputError
 from hicbalance._formats.create import Triplets, create_cooler, require_storable
 from hicbalance._hic.genome import Genome
+from hicbalance._progress import Progress
 
-_BATCH_PIXELS = 1 << 20
-_PIXEL = np.dtype([("bin1_id", np.int64), ("bin2_id", np.int64), ("count", np.float64)])
+_BATCH_PIXELS = 1 << 18
 
 
-def convert_hic(source: Path, target: Path, resolutions: Sequence[int] = ()) -> None:
-    """Write the raw counts at the given resolutions, or at all, to a new .mcool."""
+@dataclass(frozen=True)
+class HicFile:
+    """The header of a .hic file, and the resolutions to take from it."""
+
+    path: Path
+    lengths: dict[str, int]
+    resolutions: list[int]
+    assembly: str | None
+
+    def genome(self, resolution: int) -> Genome:
+        sizes = np.array(list(self.lengths.values()), np.int64)
+        bins = -(-sizes // resolution)
+        offsets = np.r_[0, np.cumsum(bins)]
+        starts = (np.arange(offsets[-1]) - np.repeat(offsets[:-1], bins)) * resolution
+        ends = np.minimum(starts + resolution, np.repeat(sizes, bins))
+        return Genome(tuple(self.lengths), offsets, starts, ends, resolution)
+
+    def convert(self, target: Path, progress: Progress) -> None:
+        """Write the raw counts to a new .mcool."""
+        with h5py.File(target, "w") as file:
+            file.attrs.update({"format": "HDF5::MCOOL", "format-version": 2})
+            for resolution in self.resolutions:
+                progress.stage(f"converting {resolution:,} bp")
+                group = file.create_group(f"resolutions/{resolution}")
+                pixels = self._pixels(resolution)
+                create_cooler(group, self.genome(resolution), pixels, self.assembly)
+
+    def _pixels(self, resolution: int) -> Iterator[Triplets]:
+        """Stream a level in order. hictkpy's faster methods would hold all of it in memory."""
+        import hictkpy
+
+        fields = attrgetter("bin1_id", "bin2_id", "count")
+        with _decoding(self.path), hictkpy.File(self.path, resolution) as level:
+            stream = map(fields, level.fetch(count_type="float64"))
+            while len(batch := np.fromiter(islice(stream, _BATCH_PIXELS), "i8, i8, f8")):
+                yield Triplets(batch["f0"], batch["f1"], batch["f2"])
+
+
+def read_header(source: Path, resolutions: Sequence[int] | None) -> HicFile:
+    """Check that the file is Juicer's and has the resolutions. None stands for all."""
     _require_hic(source)
     try:
         import hictkpy
@@ -35,18 +72,11 @@ def convert_hic(source: Path, target: Path, resolutions: Sequence[int] = ()) -> 
     require_storable(source, lengths)
     if not present:
         raise InputError(f"{source}: has no resolution in base pairs, and fragments are not read.")
-    if absent := sorted(set(resolutions) - set(present)):
+    if absent := sorted(set(resolutions or ()) - set(present)):
         raise InputError(
             f"{source}: has no resolution {absent[0]}. Choose from {', '.join(map(str, present))}."
         )
-    with h5py.File(target, "w") as file:
-        file.attrs.update({"format": "HDF5::MCOOL", "format-version": 2})
-    for resolution in sorted(set(resolutions)) or present:
-        with _decoding(source):
-            level = hictkpy.File(source, resolution)
-        with level:
-            genome, pixels = _bins(lengths, resolution), partial(_pixels, source, level)
-            create_cooler(target, f"/resolutions/{resolution}", genome, pixels, assembly)
+    return HicFile(source, lengths, sorted(set(resolutions or present)), assembly)
 
 
 def _require_hic(source: Path) -> None:
@@ -78,21 +108,3 @@ def _decoding(source: Path) -> Iterator[None]:
         raise InputError(
             f"{source}: cannot be decoded ({cause}). It may be damaged or cut short; copy it again."
         ) from error
-
-
-def _bins(lengths: dict[str, int], resolution: int) -> Genome:
-    sizes = np.array(list(lengths.values()), np.int64)
-    bins = -(-sizes // resolution)
-    offsets = np.r_[0, np.cumsum(bins)]
-    starts = (np.arange(offsets[-1]) - np.repeat(offsets[:-1], bins)) * resolution
-    ends = np.minimum(starts + resolution, np.repeat(sizes, bins))
-    return Genome(tuple(lengths), offsets, starts, ends, resolution)
-
-
-def _pixels(source: Path, level: Any) -> Iterator[Triplets]:
-    """Stream a level in order. hictkpy's faster methods would hold all of it in memory."""
-    fields = attrgetter("bin1_id", "bin2_id", "count")
-    with _decoding(source):
-        stream = map(fields, level.fetch(count_type="float64"))
-        while len(batch := np.fromiter(islice(stream, _BATCH_PIXELS), _PIXEL)):
-            yield Triplets(batch["bin1_id"], batch["bin2_id"], batch["count"])

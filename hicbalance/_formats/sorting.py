@@ -7,7 +7,7 @@ import numpy as np
 
 from hicbalance._arrays import Indices, Vector
 
-_SLAB_PIXELS = 1 << 20
+_SLAB_PIXELS = 1 << 18
 _RECORD = np.dtype([("key", np.int64), ("count", np.float64)])
 
 

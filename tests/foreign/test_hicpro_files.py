@@ -1,6 +1,7 @@
 import gzip
 
 import cooler
+import hictkpy
 import numpy as np
 import pytest
 
@@ -70,6 +71,15 @@ def test_gzip_and_other_separators(change, convert):
     assert result.binsize == 10
 
 
+@pytest.mark.parametrize("contigs", [3, 2_000, 20_000])
+def test_cooler_reads_any_number_of_contigs(contigs, convert):
+    bins = "".join(f"scaffold_{k // 2}\t{k % 2}0\t{k % 2 + 1}0\t{k}\n" for k in range(2 * contigs))
+    result = convert(f"1 {2 * contigs - 1} 4\n", bins)
+    last = f"scaffold_{contigs - 1}"
+    assert result.bins()[-1:]["chrom"].tolist() == [last]
+    assert result.matrix(balance=False).fetch("scaffold_0", last).tolist() == [[0, 0], [0, 4]]
+
+
 def test_a_header_may_reorder_the_triplets(convert):
     rows = "".join(" ".join(line.split()[::-1]) + " x\n" for line in TRIPLETS.splitlines())
     result = convert("Count Bin2 Bin1 note\n" + rows)
@@ -100,6 +110,7 @@ def test_repeated_pixels_are_summed_with_one_warning(convert):
 )
 def test_a_bin_size_is_recorded_only_if_all_bins_keep_to_it(bins, binsize, convert):
     result = convert(bins=bins)
+    assert hictkpy.File(result.uri).fetch().to_numpy().tolist() == DENSE
     assert result.binsize == binsize
     assert result.bins()[:]["start"].tolist()[::3] == [0, 0]
 

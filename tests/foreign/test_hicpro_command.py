@@ -1,0 +1,110 @@
+import cooler
+import iced
+import numpy as np
+import pytest
+from scipy import sparse
+
+UNFILTERED = ["--preset", "hicpro", "--min-percentile", 0]
+
+
+@pytest.fixture
+def upper():
+    rng = np.random.default_rng(0)
+    bias = rng.uniform(0.4, 2, 120)
+    bias[[5, 17, 40]] = 0, 0.02, 0.05
+    return np.triu(rng.poisson(20 * np.outer(bias, bias)))
+
+
+@pytest.fixture
+def hicpro(upper, cli, tmp_path, monkeypatch):
+    """Run the command on a small matrix in the current folder, with ids from `base`."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*flags, base=1):
+        iced.io.write_counts("in.matrix", upper, base)
+        rows = (f"c{k // 60}\t{k % 60 * 10}\t{k % 60 * 10 + 10}\t{k + base}\n" for k in range(120))
+        (tmp_path / "abs.bed").write_text("".join(rows))
+        return cli("hicpro", "in.matrix", "--bins", "abs.bed", "-o", "out.cool", *flags)
+
+    return run
+
+
+def weights(path):
+    return cooler.Cooler(str(path)).bins()["weight"][:].to_numpy()
+
+
+def test_the_defaults_are_cools(hicpro):
+    assert hicpro().code == 0
+    expected, _ = cooler.balance_cooler(cooler.Cooler("out.cool"), tol=1e-12)
+    np.testing.assert_allclose(weights("out.cool"), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("base", "name"), [(0, "iced.matrix"), (1, "iced.matrix.gz")])
+def test_the_preset_writes_what_hicpros_step_does(base, name, upper, hicpro):
+    assert hicpro("--preset", "hicpro", "--iced", name, base=base).code == 0
+    filtered = iced.filter.filter_low_counts(
+        upper.astype(float), percentage=0.02, sparsity=False, remove_all_zeros_loci=True
+    )
+    matrix, bias = iced.normalization.ICE_normalization(filtered, eps=1e-11, output_bias=True)
+    iced.io.write_counts("theirs.matrix", matrix, base)
+    np.testing.assert_allclose(np.loadtxt(name), np.loadtxt("theirs.matrix"), 1e-7, 2e-6)
+    np.testing.assert_allclose(np.loadtxt(f"{name}.biases"), bias.ravel(), rtol=1e-7)
+    assert np.flatnonzero(np.isnan(bias)).tolist() == [5, 17, 40]
+
+
+def test_a_flag_overrides_the_preset_even_with_its_usual_default(hicpro):
+    assert hicpro("--ignore-diags", 2, "--preset", "hicpro").code == 0
+    with cooler.Cooler("out.cool").open() as file:
+        stored = file["bins/weight"].attrs
+        assert (stored["ignore_diags"], stored["mad_max"], stored["min_percentile"]) == (2, 0, 2)
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "cause"),
+    [
+        (["--iced", "iced", "--min-nnz", 500], 1, "error: out.cool: no bin passes"),
+        (["--iced", "in.matrix", "--force"], 1, "in.matrix: is also an input"),
+        (["--iced", "old"], 1, "old.biases: already exists"),
+        (["--iced", "./out.cool"], 2, "different files"),
+        (["--iced", "iced", "--bins", "old.biases"], 1, "line 1: the start is missing"),
+    ],
+)
+def test_a_failure_writes_nothing(flags, code, cause, hicpro, tmp_path):
+    (tmp_path / "old.biases").write_text("1.0\n")
+    ran = hicpro(*flags)
+    assert (ran.code, len(ran.errors)) == (code, 1)
+    assert cause in ran.errors[0]
+    assert {path.name for path in tmp_path.iterdir()} == {"in.matrix", "abs.bed", "old.biases"}
+
+
+@pytest.mark.parametrize("policy", ["store_nan", "discard"])
+def test_a_lenient_policy_keeps_the_conversion(policy, upper, hicpro, tmp_path):
+    assert hicpro("--min-nnz", 500, "--convergence-policy", policy, "--iced", "iced").code == 0
+    assert cooler.Cooler("out.cool").info["sum"] == upper.sum()
+    assert (tmp_path / "iced.biases").read_text() == "nan\n" * 120
+    assert not (tmp_path / "iced").read_text()
+
+
+def test_e_coli_biases_match_the_published_ones(corpus, cli, tmp_path):
+    published = np.loadtxt(corpus / "ecoli_hicpro_iced.biases")[1:]  # Made as if ids began at 0.
+    bins, blacklist = corpus / "ecoli_hicpro_abs.bed", tmp_path / "masked.bed"
+    blacklist.write_text("\n".join(np.array(bins.read_text().splitlines())[np.isnan(published)]))
+    files = ["--bins", bins, "-o", tmp_path / "out.cool", "--iced", tmp_path / "iced"]
+    ran = cli(
+        "hicpro", corpus / "ecoli_hicpro.matrix", *files, *UNFILTERED, "--blacklist", blacklist
+    )
+    assert ran.code == 0
+    biases = np.loadtxt(tmp_path / "iced.biases")
+    np.testing.assert_allclose(biases * np.nanmedian(published / biases), published, rtol=1e-3)
+
+
+def test_yeast_with_ids_from_0_and_starts_from_1(corpus, cli, tmp_path):
+    matrix, target = corpus / "yeast_duan2009.matrix", tmp_path / "out.cool"
+    assert cli("hicpro", matrix, "--bins", corpus / "yeast_duan2009.bed", "-o", target).code == 0
+    result = cooler.Cooler(str(target))
+    lengths = iced.io.load_lengths(corpus / "yeast_duan2009.bed")
+    expected = iced.io.load_counts(matrix, lengths, base=0)
+    found = sparse.triu(result.matrix(balance=False, sparse=True)[:])
+    np.testing.assert_array_equal(found.toarray(), expected.toarray())
+    assert result.binsize == 10_000
+    assert result.chromsizes.tolist() == (lengths * 10_000).tolist()
