@@ -9,6 +9,7 @@ The judge uses only cooler and h5py. Exits 1 if a file was damaged.
 
 import argparse
 import itertools
+import os
 import shutil
 import signal
 import subprocess
@@ -30,6 +31,8 @@ Contents = dict[str, object]
 
 def start(path: Path, *flags: str) -> subprocess.Popen[bytes]:
     """Start a run, and return once it has changed the file."""
+    with path.open("rb") as file:
+        os.fsync(file)  # Or the run's first sync would spend the whole window on our copy.
     before = footprint(path)
     command = [sys.executable, "-m", "hicbalance", "cool", str(path), "--force", *flags]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -41,10 +44,15 @@ def start(path: Path, *flags: str) -> subprocess.Popen[bytes]:
 def finish(path: Path, *flags: str) -> float:
     """Run to the end, and return the seconds from the first change of the file to the last."""
     process = start(path, *flags)
-    first = time.time()
-    if process.wait() != 0:
+    first = last = time.perf_counter()
+    seen = footprint(path)
+    while process.poll() is None:
+        if (now := footprint(path)) != seen:
+            seen, last = now, time.perf_counter()
+        time.sleep(5e-5)
+    if process.returncode != 0:
         sys.exit(f"An undisturbed run failed: {process.args!r}")
-    return max(path.stat().st_mtime - first, 1e-3)
+    return max(last - first, 1e-3)
 
 
 def footprint(path: Path) -> tuple[int, int]:
@@ -95,6 +103,8 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
+    # A shell's background job ignores SIGINT, and our runs would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     rng, outcomes, damaged = np.random.default_rng(args.seed), Counter[tuple[str, str]](), 0
 
     with tempfile.TemporaryDirectory() as directory:
@@ -110,8 +120,7 @@ def main() -> int:
         rounds = zip(range(args.runs), itertools.cycle(cases), itertools.cycle(SIGNALS))
         for run, (original, window, size, old, new), number in rounds:
             process = start(shutil.copyfile(original, path))
-            # On a log scale, because one store is a small part of a run over several matrices.
-            time.sleep(np.exp(rng.uniform(np.log(2e-5), np.log(window))))
+            time.sleep(rng.uniform(0, 1.2 * window))
             process.send_signal(number)
             ended_first = process.wait() == 0
             try:

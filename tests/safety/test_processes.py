@@ -1,7 +1,6 @@
 """Real processes: side by side, capped and killed."""
 
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -14,6 +13,13 @@ from safety.specimens import contents
 
 ROOT = Path(__file__).parents[2]
 COOL = [sys.executable, "-m", "hicbalance", "cool"]
+
+# Not preexec_fn, which would run the fork handlers of every library that the tests have loaded.
+CAPPED = """if True:
+    import os, resource, sys
+    resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[1]),) * 2)
+    os.execv(sys.argv[2], sys.argv[2:])
+"""
 
 # Reads, then stores, many times over; says when it is ready and waits for the word.
 WORKER = """if True:
@@ -82,14 +88,8 @@ def test_forced_reruns_do_not_grow_the_file(sample):
 @pytest.mark.parametrize("flags", [[], ["-o", "out.mcool"]])
 def test_a_size_cap_gets_a_plain_error_and_changes_nothing(sample, flags):
     image = sample.read_bytes()
-    cap = len(image) + 1000
-    run = subprocess.run(
-        [*COOL, sample.name, "-q", *flags],
-        cwd=sample.parent,
-        capture_output=True,
-        text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (cap, cap)),
-    )
+    command = [sys.executable, "-c", CAPPED, str(len(image) + 1000), *COOL, sample.name, "-q"]
+    run = subprocess.run([*command, *flags], cwd=sample.parent, capture_output=True, text=True)
     assert run.returncode == 1
     assert "file too large" in run.stderr
     assert "Traceback" not in run.stderr
