@@ -52,7 +52,10 @@ def log_limits(values: Vector, least_span: float = 4.0) -> tuple[float, float]:
 def log_ticks(axis: Axis, lo: float, hi: float) -> None:
     """Label a logarithmic axis with plain numbers."""
     subs = (1, 2, 5) if hi < 40 * lo else (1, 3) if hi < 250 * lo else (1,)
-    axis.set_major_locator(LogLocator(subs=subs, numticks=6))
+    narrow = hi < 8 * lo
+    axis.set_major_locator(
+        MaxNLocator(4, steps=[1, 2, 5, 10]) if narrow else LogLocator(subs=subs, numticks=6)
+    )
     axis.set_major_formatter(FuncFormatter(show_number))
     axis.set_minor_locator(NullLocator())
 
@@ -106,7 +109,7 @@ def _positions(
     genome: Genome, window: range, name: str, points: float
 ) -> tuple[list[float], list[str], str]:
     bounds = np.append(genome.starts[window.start : window.stop], genome.ends[window.stop - 1])
-    size, unit = unit_for(bounds[-1] - bounds[0]) if name else (1, "")
+    size, unit = unit_for(bounds[-1]) if name else (1, "")
     locator = MaxNLocator(max(2, int(points / 45)), steps=[1, 2, 5, 10], integer=True)
     places = np.array(locator.tick_values(bounds[0], bounds[-1]))
     places = places[(places >= bounds[0]) & (places <= bounds[-1])]

@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
+from hicbalance._arrays import Vector
 from hicbalance._formats.weights import Stored
-from hicbalance._report.axes import FONT, dress, log_limits, log_ticks, say
+from hicbalance._report.axes import FONT, dress, log_limits, log_ticks, say, show_number
 from hicbalance._report.subject import Subject
 from hicbalance._report.tracks import DASHES, KEPT_COLOUR, LOOKS, name_cutoff
 
@@ -26,30 +27,38 @@ def draw_cutoffs(ax: Axes, subject: Subject, of: Measure) -> None:
         return
     cutoffs = [c for c in subject.filtered.cutoffs if (c.option == "min_nnz") == partners]
     values, codes = values[occupied], subject.reasons[occupied]
-    lo, hi = log_limits(np.append(values, [(c.least, c.most) for c in cutoffs]))
+    whole = bool((values == values.round()).all())
+    # The range of the chromosomes' cutoffs would mislead: one tiny contig can stretch it.
+    places = [
+        float(np.median(subject.mad_cutoffs()[occupied])) if c.least < c.most else c.least
+        for c in cutoffs
+    ]
+    lo, hi = log_limits(np.array([values.min(), values.max() + whole, *places]))
     edges = np.geomspace(lo, hi, BARS + 1)
-    if (values == values.round()).all():  # Bars between whole numbers would be empty.
-        edges = np.unique(np.append(np.ceil(edges), np.ceil(hi) + 1)) - 0.5
-        lo = min(lo, edges[0])
-    top = np.zeros(len(edges) - 1)
+    top, room = np.zeros(BARS), 1 - 0.13 * len(cutoffs)  # The legend has the rest.
     for code in np.unique(codes)[::-1]:
-        bottom, top = top, top + np.histogram(values[codes == code], edges)[0]
+        bottom, top = top, top + _histogram(values[codes == code], edges, whole)
         ax.stairs(top, edges, baseline=bottom, fill=True, color=LOOKS[code][1])
-    for cutoff in cutoffs:
-        label = name_cutoff(cutoff, subject)
-        if cutoff.least == cutoff.most:
-            ax.axvline(cutoff.least, color="k", lw=0.9, ls=DASHES[cutoff.option], label=label)
-        else:
-            label += ", by chromosome"
-            ax.axvspan(cutoff.least, cutoff.most, fc="#00000018", ec="k", ls="--", label=label)
+    for cutoff, place in zip(cutoffs, places, strict=True):
+        label = name_cutoff(cutoff, subject) + " (median)" * (cutoff.least < cutoff.most)
+        ax.axvline(place, 0, room, color="k", lw=0.9, ls=DASHES[cutoff.option], label=label)
     ax.set_xscale("log")
     ax.set_xlim(lo, hi)
     log_ticks(ax.xaxis, lo, hi)
-    ax.set_ylim(0, max(1, top.max()) * (1.15 + 0.12 * len(cutoffs)))
+    ax.set_ylim(0, 1.05 * max(1, top.max()) / room)
     ax.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     if cutoffs:
-        ax.legend(loc="upper right", fontsize=FONT, framealpha=0.9, edgecolor="none")
+        ax.legend(loc="upper left", fontsize=FONT, frameon=False, borderaxespad=0)
+
+
+def _histogram(values: Vector, edges: Vector, whole: bool) -> Vector:
+    """Spread a whole number n from n to n + 1, or bars that span two of them would be spikes."""
+    if not whole:
+        return np.histogram(values, edges)[0].astype(np.float64)
+    ordered, floors = np.sort(values), np.floor(edges)
+    below, through = (np.searchsorted(ordered, floors + extra) for extra in (0, 1))
+    return np.diff(below + (through - below) * (edges - floors))
 
 
 def draw_convergence(ax: Axes, stored: Stored) -> None:
@@ -63,7 +72,7 @@ def draw_convergence(ax: Axes, stored: Stored) -> None:
     errors = np.array([step.error for step in history]).clip(min=np.finfo(float).eps)
     rtol = stored.attrs["rtol"]
     ax.plot(errors, "o-", color=KEPT_COLOUR, ms=4)
-    ax.axhline(rtol, color="k", lw=0.9, ls="--", label=f"goal: --rtol {rtol:g}")
+    ax.axhline(rtol, color="k", lw=0.9, ls="--", label=f"goal: --rtol {show_number(rtol)}")
     lo, hi = log_limits(np.append(errors[np.isfinite(errors)], rtol))
     ax.set_yscale("log")
     ax.set_ylim(lo, hi)

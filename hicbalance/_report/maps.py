@@ -1,5 +1,7 @@
 """The contact map, before and after balancing."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
@@ -48,7 +50,7 @@ def draw_map(ax: Axes, subject: Subject, picture: Picture, *, balanced: bool) ->
     ax.apply_aspect()
     genome_axis(ax, subject.genome, window, both=True)
     whole = len(window) == subject.genome.bins
-    dress(ax, f"{'Whole map' if whole else 'Close-up'}, {'after' if balanced else 'before'}")
+    dress(ax, f"{'Map' if whole else 'Close-up'} {'after' if balanced else 'before'} balancing")
     ax.spines[:].set_visible(True)
     bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.025, 0, 0.035, 1)))
     log_ticks(bar.ax.yaxis, lo, hi)
@@ -74,6 +76,8 @@ def _colour_limits(picture: Picture) -> tuple[float, float]:
 class _Scale(LogNorm):
     """A log scale that tells zero from NaN, where Matplotlib's takes both for missing."""
 
-    def __call__(self, value, clip=None):  # type: ignore[no-untyped-def]
-        scaled = super().__call__(np.ma.clip(value, self.vmin, self.vmax))
-        return np.ma.where(np.ma.asarray(value) == 0, -1.0, scaled)[()]
+    def __call__(self, value: Any, clip: bool | None = None) -> Any:
+        values: Any = np.ma.atleast_1d(value)
+        scaled = super().__call__(values.clip(self.vmin, self.vmax))
+        scaled[values.filled(1) == 0] = -1  # Under the scale, and so white.
+        return scaled if np.ndim(value) else scaled[0]

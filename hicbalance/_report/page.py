@@ -15,7 +15,7 @@ from hicbalance._errors import HicBalanceError, InputError
 from hicbalance._formats.container import Address, find_matrices
 from hicbalance._formats.cool import open_matrix, read_genome
 from hicbalance._formats.weights import read_stored
-from hicbalance._hic.advice import filter_warnings
+from hicbalance._hic.advice import filter_warnings, why_empty
 from hicbalance._progress import Progress
 from hicbalance._report.axes import shorten, show_length, show_number
 from hicbalance._report.findings import ADVICE, Finding, choose, examine, headline, unreadable
@@ -29,7 +29,7 @@ from hicbalance._version import __version__
 MOST_DRAWN = 24
 MOST_ROWS = 5000
 PICTURE_BYTES = 7_000_000
-LONG_TABLE = 15  # From here on the table scrolls, and an overview plot comes with it.
+MANY = 15  # More matrices than this also get one plot of them all.
 
 
 class Section(NamedTuple):
@@ -69,7 +69,7 @@ def write_report(
         except HicBalanceError as error:  # Without weights, no pixel has been read until now.
             findings[k] = unreadable(findings[k].address, error)
     overview = None
-    if len(readable) > LONG_TABLE:
+    if len(readable) > MANY:
         overview = render(partial(overview_sheet, [each for each in findings if each.bins]), share)
     listed = sorted({*drawn, *choose(findings, MOST_ROWS - len(drawn))})
     page = _template().render(
@@ -78,7 +78,7 @@ def write_report(
         rows=[(k, findings[k]) for k in listed],
         total=len(findings),
         undrawn=len(readable) - len(drawn),
-        scrolls=len(listed) > LONG_TABLE,
+        scrolls=len(listed) > MOST_DRAWN,
         sections=sections,
         overview=overview,
         name=name,
@@ -116,6 +116,8 @@ def _notes(subject: Subject) -> list[str]:
     if (stored := subject.stored) is None:
         return []
     notes = filter_warnings(subject.filtered, subject.reasons) if subject.kept.any() else []
+    if stored.reasons is not None and stored.attrs["status"] == "empty":
+        notes.append(why_empty(subject.filtered, subject.reasons, subject.problem))
     if stored.reasons is None and not subject.kept.all():
         notes.append(
             "The file does not say why each bin is masked. The reasons below are worked out "

@@ -16,7 +16,7 @@ from hicbalance._report.findings import Finding
 from hicbalance._report.subject import Subject
 
 # In inches. The layout is fixed, since Matplotlib's own takes longer than the drawing.
-WIDTH, LEFT, RIGHT = 12.4, 1.65, 0.15
+WIDTH, LEFT, RIGHT = 12.6, 1.65, 0.15
 MAP, MAP_PITCH = 2.15, 3.08
 TRACK, LANE, CHART, ABOVE, BELOW = 1.15, 0.24, 1.5, 0.42, 0.42
 DPI = 168
@@ -52,7 +52,7 @@ def matrix_sheet(subject: Subject, *, with_sums: bool) -> Figure:
         rows.append((tracks.draw_masked, LANE * max(2, int(lanes))))
     if weighted:
         rows.append((tracks.draw_weights, TRACK))
-    heights = [MAP + 0.2, *(height for _, height in rows), CHART]
+    heights = [MAP + 0.35, *(height for _, height in rows), CHART]
     total = sum(heights) + len(heights) * (ABOVE + BELOW) + 0.05
     figure = Figure(figsize=(WIDTH, total))
     tops = total - ABOVE - np.cumsum([0, *np.add(heights, ABOVE + BELOW)])
@@ -68,7 +68,7 @@ def matrix_sheet(subject: Subject, *, with_sums: bool) -> Figure:
             ax = place(0, left + balanced * MAP_PITCH, MAP, MAP)
             maps.draw_map(ax, subject, picture, balanced=balanced)
         note = maps.describe_squares(picture, subject.genome)
-        figure.text(left / WIDTH, (tops[0] - MAP - 0.62) / total, note, size=FONT, color="0.35")
+        figure.text(left / WIDTH, (tops[0] - MAP - 0.58) / total, note, size=FONT, color="0.35")
     for row, (draw, height) in enumerate(rows, 1):
         draw(place(row, LEFT, WIDTH - LEFT - RIGHT, height), subject)
     width = (WIDTH - LEFT - RIGHT - 1.8) / 3

@@ -1,9 +1,11 @@
 """Plots along the genome: coverage, masked bins, weights and balanced row sums."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
-from hicbalance._arrays import Indices, Vector
+from hicbalance._arrays import Bytes, Indices, Vector
 from hicbalance._hic.filters import Cutoff
 from hicbalance._hic.options import flag
 from hicbalance._hic.reasons import Reason
@@ -13,6 +15,7 @@ from hicbalance._report.subject import UNRECORDED, Subject
 COLUMNS, LEVELS = 1400, 120  # About the dots that a track has on the page.
 STRETCHES = 700
 LOWEST_BAR = 0.08  # So that one masked bin among thousands still shows.
+FEW = 20  # So few low bars would be overlooked, and get a pointer each.
 KEPT_COLOUR = "#4a86b8"
 # After Okabe and Ito's palette, which colour-blind readers can tell apart.
 LOOKS: dict[int, tuple[str, str]] = {
@@ -25,7 +28,7 @@ LOOKS: dict[int, tuple[str, str]] = {
     Reason.OUTSIDE: ("not included", "#c4bfa0"),
     Reason.UNBALANCEABLE: ("unbalanceable", "#cc79a7"),
     Reason.NO_TARGET: ("no target", "#7a5230"),
-    UNRECORDED: ("not recorded", "#6a3d9a"),
+    UNRECORDED: ("unknown reason", "#6a3d9a"),
 }
 DASHES = {"min_nnz": "--", "min_count": "-.", "min_percentile": ":", "mad_max": "--"}
 
@@ -41,18 +44,17 @@ def draw_coverage(ax: Axes, subject: Subject) -> None:
     marks = [value for cutoff in cutoffs for value in (cutoff.least, cutoff.most)]
     _dots(ax, subject, sums, marks, subject.reasons)
     for cutoff in cutoffs:
-        style = {"color": "k", "lw": 0.9, "ls": DASHES[cutoff.option], "zorder": 3}
+        label = name_cutoff(cutoff, subject)
+        style: dict[str, Any] = {"color": "k", "lw": 0.9, "ls": DASHES[cutoff.option], "zorder": 3}
         if cutoff.option == "mad_max":
             limits = subject.mad_cutoffs()
             starts = np.unique(subject.genome.offsets[:-1].clip(max=len(sums) - 1))
             starts = starts[np.unique(starts * STRETCHES // len(sums), return_index=True)[1]]
             ends = np.append(starts[1:], len(sums))
             # Where contigs share a dot, the one in its middle speaks for them.
-            ax.hlines(limits[(starts + ends) // 2], starts, ends, **style).set_label(  # type: ignore[arg-type]
-                name_cutoff(cutoff, subject)
-            )
+            ax.hlines(limits[(starts + ends) // 2], starts, ends, label=label, **style)
         else:
-            ax.axhline(cutoff.least, label=name_cutoff(cutoff, subject), **style)  # type: ignore[arg-type]
+            ax.axhline(cutoff.least, label=label, **style)
     if not sums.any():
         say(ax, "No bin has contacts outside the ignored diagonals.")
     _finish(ax, subject, "Coverage before balancing", "contacts per bin")
@@ -67,14 +69,14 @@ def draw_weights(ax: Axes, subject: Subject) -> None:
 
 
 def draw_balanced_sums(ax: Axes, subject: Subject) -> None:
-    _dots(ax, subject, subject.balanced_sums())
+    _dots(ax, subject, subject.balanced_sums(), least_span=1.1)  # An error of 1% must show.
     _finish(ax, subject, "Coverage after balancing", "balanced row sum")
 
 
 def draw_masked(ax: Axes, subject: Subject) -> None:
     """Draw a lane for each reason, filled by the share of each stretch that it masks."""
     reasons = subject.reasons
-    edges = np.unique(np.linspace(0, len(reasons), STRETCHES + 1).astype(np.int64))
+    edges = np.append(np.arange(0, len(reasons), -(-len(reasons) // STRETCHES)), len(reasons))
     counts = np.bincount(reasons)
     codes = np.flatnonzero(counts[1:]) + 1
     for lane, code in enumerate(codes[::-1]):
@@ -83,6 +85,9 @@ def draw_masked(ax: Axes, subject: Subject) -> None:
         label, colour = LOOKS[code]
         ax.axhspan(lane, lane + 0.85, color="0.95", lw=0, zorder=0)
         ax.stairs(lane + height, edges, baseline=lane, fill=True, color=colour, gid=label)
+        if len(hits := np.flatnonzero(share)) <= FEW and share.max() < 0.3:
+            middles = (edges[hits] + edges[hits + 1]) / 2
+            ax.plot(middles, np.full(len(hits), lane + 0.5), "v", color=colour, ms=4)
     labels = [f"{LOOKS[code][0]} ({counts[code]:,})" for code in codes[::-1]]
     ax.set_yticks(np.arange(len(codes)) + 0.42, labels)
     ax.set_ylim(0, max(1, len(codes)))
@@ -98,11 +103,12 @@ def _dots(
     subject: Subject,
     values: Vector,
     marks: list[float] | None = None,
-    codes: np.ndarray | None = None,
+    codes: Bytes | None = None,
+    least_span: float = 4.0,
 ) -> None:
     """Plot the positive values on a log scale that also holds `marks`, coloured by `codes`."""
     shown = np.flatnonzero(values > 0)
-    lo, hi = log_limits(np.append(values[shown], marks or []))
+    lo, hi = log_limits(np.append(values[shown], marks or []), least_span)
     size = 3.5 if len(values) < 400 else 2.2 if len(values) < 10_000 else 1.3
     for code in [0] if codes is None else np.unique(codes[shown]):
         bins = shown if codes is None else shown[codes[shown] == code]
