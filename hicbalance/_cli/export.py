@@ -1,0 +1,59 @@
+"""`hicbalance export`."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hicbalance._api.export import export, save
+from hicbalance._api.resources import Resources
+from hicbalance._cli import options
+from hicbalance._formats.container import Address
+from hicbalance._formats.exports import WRITERS
+from hicbalance._threads import Team
+
+
+@click.command("export", short_help="Write stored weights as text for other programs.")
+@click.argument("uri", metavar="PATH[::GROUP]")
+@options.resolutions
+@options.column_name
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(list(WRITERS), case_sensitive=False),
+    default="tsv",
+    show_default=True,
+    help="tsv: every bin, with its weight and why it is masked. bedgraph: the weights. "
+    "bed: the masked regions. fithic: Fit-Hi-C's biases. juicer: vectors for addNorm.",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=options.FILE,
+    help="The file to write, gzipped if it ends in .gz.  [default: standard output]",
+)
+@click.option("-f", "--force", is_flag=True, help="Replace an existing output file.")
+@options.threads
+@options.verbosity
+def command(
+    uri: str,
+    resolutions: list[int] | None,
+    name: str,
+    form: str,
+    output: Path | None,
+    force: bool,
+    nproc: int | None,
+    **arguments: Any,
+) -> None:
+    """Write one matrix's stored weights as text, whoever made them.
+
+    The juicer format takes several resolutions at once.
+    """
+    address = Address.parse(uri)
+    with options.open_console(arguments) as console, Team(Resources(nproc=nproc).nproc) as team:
+        pieces = export(address, resolutions, name, form, team, console)
+        if output:
+            save(pieces, output, force=force, source=address.path)
+        else:
+            sys.stdout.writelines(pieces)

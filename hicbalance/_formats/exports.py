@@ -1,0 +1,132 @@
+"""Weights as the text that other programs read. docs/outputs.md states each convention."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hicbalance._arrays import Bytes, Indices, Vector
+from hicbalance._errors import InputError
+from hicbalance._hic.genome import Genome
+from hicbalance._hic.reasons import Reason
+
+_BATCH = 1 << 16  # Rows turned into text at a time.
+_LABELS = np.array([*(reason.label for reason in Reason), "unrecorded"], dtype=object)
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """A column of multiplicative weights, NaN where masked. Only ours have reasons."""
+
+    name: str
+    genome: Genome
+    weights: Vector
+    reasons: Bytes | None
+
+    def codes(self) -> Bytes:
+        """Return each bin's place in `_LABELS`, which says `kept` exactly if it has a weight."""
+        unrecorded, masked = np.uint8(len(Reason)), np.isnan(self.weights)
+        if self.reasons is None:
+            return masked * unrecorded
+        return masked * np.where(self.reasons, self.reasons, unrecorded)
+
+
+# Each writer refuses a track when it is called, so before any text is written.
+
+
+def tsv(track: Track) -> Iterator[str]:
+    genome = track.genome
+    chroms = _per_bin(genome, [_cell(name) for name in _names(genome, spaces=True)])
+    columns = chroms, genome.starts, genome.ends, track.weights, _LABELS[track.codes()]
+    return _rows(*columns, header="chrom\tstart\tend\tweight\treason\n")
+
+
+def bedgraph(track: Track) -> Iterator[str]:
+    genome, kept = track.genome, ~np.isnan(track.weights)
+    chroms = _per_bin(genome, _names(genome, spaces=True))
+    return _rows(chroms[kept], genome.starts[kept], genome.ends[kept], track.weights[kept])
+
+
+def bed(track: Track) -> Iterator[str]:
+    """List the masked regions, joining bins that touch and share a reason."""
+    genome, codes = track.genome, track.codes()
+    joined = (np.diff(genome.chromosome_ids()) == 0) & (codes[1:] == codes[:-1])
+    joined &= genome.starts[1:] == genome.ends[:-1]
+    first, last = (codes > 0) & np.r_[True, ~joined], (codes > 0) & np.r_[~joined, True]
+    chroms = _per_bin(genome, _names(genome, spaces=True))
+    return _rows(chroms[first], genome.starts[first], genome.ends[last], _LABELS[codes[first]])
+
+
+def fithic(track: Track) -> Iterator[str]:
+    genome, kept = track.genome, ~np.isnan(track.weights)
+    biases = np.full(genome.bins, -1.0)
+    if kept.any():
+        biases[kept] = 1 / track.weights[kept]
+        biases[kept] /= biases[kept].mean()
+    # Fit-Hi-C looks a bin up by its midpoint, and its scripts give a short last bin a full size.
+    starts: Indices = genome.starts.astype(np.int64)
+    middles = starts + (genome.binsize or genome.ends - starts) // 2
+    return _rows(_per_bin(genome, _names(genome, spaces=False)), middles, biases)
+
+
+def juicer(track: Track) -> Iterator[str]:
+    """Write one vector a chromosome. Juicer expects weights that keep the total count."""
+    genome = track.genome
+    if not genome.binsize:
+        raise InputError("Juicer's vectors need bins of one size. Use --format tsv.")
+    _require_field(track.name, "column", spaces=False)
+    spans = zip(_names(genome, spaces=False), pairwise(genome.offsets), strict=True)
+    return (
+        text
+        for chrom, (lo, hi) in spans
+        if hi > lo
+        for text in _rows(
+            1 / track.weights[lo:hi], header=f"vector {track.name} {chrom} {genome.binsize} BP\n"
+        )
+    )
+
+
+WRITERS = {writer.__name__: writer for writer in (tsv, bedgraph, bed, fithic, juicer)}
+
+
+def _rows(*columns: NDArray[Any], header: str = "") -> Iterator[str]:
+    """Yield tab-separated lines, whose floats read back to the same bits."""
+    yield header
+    for lo in range(0, len(columns[0]), _BATCH):
+        fields = [_texts(column[lo : lo + _BATCH]) for column in columns]
+        yield "\n".join(map("\t".join, zip(*fields, strict=True))) + "\n"
+
+
+def _texts(values: NDArray[Any]) -> list[str]:
+    texts = list(map(str, values.tolist()))
+    if values.dtype.kind == "f":
+        for place in np.flatnonzero(np.isnan(values)).tolist():
+            texts[place] = "NaN"  # The spelling that Java, R and pandas all read.
+    return texts
+
+
+def _per_bin(genome: Genome, names: list[str]) -> NDArray[np.object_]:
+    return np.repeat(np.array(names, dtype=object), np.diff(genome.offsets))
+
+
+def _names(genome: Genome, *, spaces: bool) -> list[str]:
+    for name in genome.names:
+        _require_field(name, "chromosome", spaces=spaces)
+    return list(genome.names)
+
+
+def _require_field(name: str, kind: str, *, spaces: bool) -> None:
+    if not name or not name.isprintable() or (" " in name and not spaces):
+        raise InputError(
+            f"the {kind} name {name!r} would not be read as one field in this format. Rename it."
+        )
+
+
+def _cell(name: str) -> str:
+    """Keep a spreadsheet from taking a name for a formula, or its quotes for syntax."""
+    name = re.sub(r"^(?= *[=+@-])", "'", name)
+    return '"' + name.replace('"', '""') + '"' if '"' in name else name
