@@ -105,7 +105,7 @@ def test_a_histogram_holds_every_occupied_bin(balanced, ax, of):
     matrix = off_diagonal(balanced)
     values = (matrix if of == "contacts" else matrix > 0).sum(axis=0)
     values = values[values > 0]
-    top, edges, _ = plot.cutoffs(balanced, of=of, ax=ax).patches[-1 - (of == "contacts")].get_data()
+    top, edges, _ = plot.cutoffs(balanced, of=of, ax=ax).patches[-1].get_data()
     below = np.cumsum(top)
     assert below[-1] == pytest.approx(len(values))
     assert (below >= (values + 1 <= edges[1:, None]).sum(axis=1) - 1e-6).all()
