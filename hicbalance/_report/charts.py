@@ -56,9 +56,10 @@ def _histogram(values: Vector, edges: Vector, whole: bool) -> Vector:
     """Spread a whole number n from n to n + 1, or bars that span two of them would be spikes."""
     if not whole:
         return np.histogram(values, edges)[0].astype(np.float64)
+    edges = edges.clip(min=1)
     ordered, floors = np.sort(values), np.floor(edges)
     below, through = (np.searchsorted(ordered, floors + extra) for extra in (0, 1))
-    return np.diff(below + (through - below) * (edges - floors))
+    return np.diff(below + (through - below) * np.log(edges / floors) / np.log1p(1 / floors))
 
 
 def draw_convergence(ax: Axes, stored: Stored) -> None:

@@ -83,7 +83,7 @@ def matrix_sheet(subject: Subject, *, with_sums: bool) -> Figure:
 def overview_sheet(findings: Sequence[Finding]) -> Figure:
     """Plot the share of bins kept against depth, a dot for each matrix."""
     figure = Figure(figsize=(WIDTH, 3))
-    ax = figure.add_axes((0.06, 0.16, 0.8, 0.73))
+    ax = figure.add_axes((0.06, 0.16, 0.76, 0.73))
     depths = np.array([max(finding.pixels, 1) / finding.bins for finding in findings])
     shares = np.array([100 * finding.verdict.kept / finding.bins for finding in findings])
     tones = np.array([finding.tone for finding in findings])
