@@ -59,7 +59,9 @@ def _histogram(values: Vector, edges: Vector, whole: bool) -> Vector:
     edges = edges.clip(min=1)
     ordered, floors = np.sort(values), np.floor(edges)
     below, through = (np.searchsorted(ordered, floors + extra) for extra in (0, 1))
-    return np.diff(below + (through - below) * np.log(edges / floors) / np.log1p(1 / floors))
+    passed = np.log(edges / floors) / np.log1p(1 / floors)
+    bars: Vector = np.diff(below + (through - below) * passed)
+    return bars
 
 
 def draw_convergence(ax: Axes, stored: Stored) -> None:
