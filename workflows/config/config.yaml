@@ -1,0 +1,8 @@
+# Paths are relative to the folder that Snakemake runs in.
+samples: workflows/config/samples.tsv
+
+# These hold for every sample whose cell in the sheet is empty.
+resolutions: [100000, 500000]
+mad_max: 5
+threads: 2
+mem_mb: 2000

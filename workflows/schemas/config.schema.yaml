@@ -1,0 +1,30 @@
+$schema: https://json-schema.org/draft/2020-12/schema
+description: The config. Every key but samples may also be a column of the sample sheet.
+type: object
+required: [samples]
+additionalProperties: false
+properties:
+  samples: {type: string, description: The sample sheet.}
+  resolutions:
+    type: array
+    items: {type: integer, minimum: 1}
+    description: The bin sizes of the result, in bp. By default, those of the input.
+  threads: {type: integer, minimum: 1, default: 4}
+  mem_mb: {type: integer, minimum: 500, default: 4000}
+
+  # The options of `hicbalance cool`, which has their defaults.
+  cis_only: {type: boolean}
+  trans_only: {type: boolean}
+  ignore_diags: {type: integer, minimum: 0}
+  ignore_dist: {type: integer, minimum: 0}
+  min_nnz: {type: integer, minimum: 0}
+  min_count: {type: number, minimum: 0}
+  min_percentile: {type: number, minimum: 0, maximum: 99}
+  mad_max: {type: number, minimum: 0}
+  blacklist: {type: string}
+  include: {type: string}
+  chroms: {type: array, items: {type: string}}
+  targets: {type: string}
+  rtol: {type: number, minimum: 1.0e-14, maximum: 0.5}
+  tol: {type: number, minimum: 0}
+  max_iters: {type: integer, minimum: 0}

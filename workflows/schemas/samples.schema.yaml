@@ -1,0 +1,14 @@
+$schema: https://json-schema.org/draft/2020-12/schema
+description: One row of the sample sheet. Its other columns are those of config.schema.yaml.
+type: object
+required: [sample, path]
+properties:
+  # Snakemake takes {x} in a path for a wildcard, and <x> for a variable.
+  sample:
+    type: string
+    pattern: '^(?!\.)(?!.*::)[^/\\{}<>\x00-\x1f]{1,200}$'
+    description: 'a file name with no leading dot, and none of / \ { } < > ::'
+  path:
+    type: string
+    pattern: '^[^{}<>\x00-\x1f]+$'
+    description: a .cool or .mcool file, or file::group, with none of { } < > in its path
