@@ -68,14 +68,22 @@ class Outcome:
 
 
 class FileJob:
-    """One file's work. Making it refuses what can be refused before any pixel is read."""
+    """One file's work. Making it refuses what can be refused before any pixel is read.
+
+    A temporary file is reported under the name that it will be `known_as`.
+    """
 
     def __init__(
-        self, runner: Runner, address: Address, resolutions: Sequence[int] | None, storing: Storing
+        self,
+        runner: Runner,
+        address: Address,
+        resolutions: Sequence[int] | None,
+        storing: Storing,
+        known_as: Path | None = None,
     ) -> None:
         self._runner, self._storing = runner, storing
-        self.path = address.path
-        self.published = False  # Whether the file, or its copy, came through.
+        self.path, self._known_as = address.path, known_as or address.path
+        self.succeeded = False  # Whether the file, or its copy, came through.
         self.entries = find_matrices(address, resolutions)
         self._whole = [entry for entry in self.entries if not entry.flaw]
         self._reruns: set[str] = set()
@@ -103,10 +111,15 @@ class FileJob:
             for outcome in self._outcomes(destination):
                 weights += outcome.has_weights
                 failures += outcome.error is not None
-                yield outcome
+                yield self._renamed(outcome)
             if not weights and (failures or storing.convergence_policy == "auto"):
-                raise NoWeights(f"{self.path}: no matrix got weights.")
-        self.published = True
+                raise NoWeights(f"{self._known_as}: no matrix got weights.")
+        self.succeeded = True
+
+    def _renamed(self, outcome: Outcome) -> Outcome:
+        if outcome.error:
+            outcome.error.args = (str(outcome.error).replace(str(self.path), str(self._known_as)),)
+        return replace(outcome, address=outcome.address._replace(path=self._known_as))
 
     def _outcomes(self, destination: Path) -> Iterator[Outcome]:
         pending: list[tuple[Outcome, Column | None]] = []
@@ -143,7 +156,7 @@ class FileJob:
         if entry.flaw:
             warning = f"skipped, because it is half written: {entry.flaw}."
             return Outcome(address, entry.binsize, "skipped", warnings=(warning,)), None
-        self._runner.progress.matrix(str(address))
+        self._runner.progress.matrix(str(address._replace(path=self._known_as)))
         started, column = time.perf_counter(), None
         try:
             if entry.group in self._reruns:

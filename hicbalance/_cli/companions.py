@@ -31,15 +31,19 @@ class Companions:
     The summary is written on exit, also after an error that ends the run.
     """
 
-    def __init__(self, arguments: dict[str, Any], maps: Sequence[Path]) -> None:
+    def __init__(
+        self, arguments: dict[str, Any], maps: Sequence[Path], written: Sequence[Path] = ()
+    ) -> None:
         self._json: Path | None = arguments.pop("json")
         self.report: Path | None = arguments.pop("report")
         regions = (arguments[name] for name in ("blacklist", "include", "targets"))
         self.inputs = [*maps, *map(Path, filter(None, regions))]
         self._targets = list(filter(None, (self._json, self.report)))
-        outputs = [path.resolve() for path in (*self._targets, arguments["output"]) if path]
+        outputs = [
+            path.resolve() for path in (*self._targets, *written, arguments["output"]) if path
+        ]
         if len(set(outputs)) < len(outputs):
-            raise click.UsageError("--output, --json and --report need different files")
+            raise click.UsageError("the outputs need different files")
         self._matrices: list[dict[str, Any]] = []
         self.errors: list[str] = []
 
@@ -50,11 +54,12 @@ class Companions:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if self._json and (error is None or isinstance(error, HicBalanceError)):
+        fatal = [str(error)] if isinstance(error, HicBalanceError) else []
+        if self._json and (fatal or error is None or isinstance(error, click.exceptions.Exit)):
             from hicbalance._report.summary import write_summary
 
             with staged_text(self._json, self.inputs) as temporary:
-                write_summary(self._matrices, temporary, self.errors + [str(error)] * bool(error))
+                write_summary(self._matrices, temporary, self.errors + fatal)
 
     def observe(self, outcome: Outcome) -> None:
         if self._json:

@@ -64,7 +64,7 @@ def command(
         companions.errors = run_jobs(jobs, console, observe, cutoffs=cutoffs, err=stdout)
         if storing.output:
             addresses = [addresses[0]._replace(path=storing.output)]
-        if not storing.output or jobs[0].published:
+        if not storing.output or jobs[0].succeeded:
             companions.draw(addresses, resolutions, storing.name, runner)
     raise click.exceptions.Exit(1 if companions.errors else 0)
 

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from hicbalance._cli import options
+from hicbalance._cli.companions import Companions
 from hicbalance._cli.convert import Source, convert_and_balance
 from hicbalance._formats.juicer import read_header
 
@@ -15,8 +16,10 @@ from hicbalance._formats.juicer import read_header
 @click.option("-o", "--output", type=options.FILE, required=True, help="The .mcool to write.")
 @options.resolutions
 @options.balancing
+@options.companions
 @options.verbosity
 def command(path: Path, resolutions: list[int] | None, **arguments: Any) -> None:
     """Write the raw counts of a .hic file to a balanced .mcool. The .hic file is only read."""
     file = read_header(path, resolutions)
-    convert_and_balance(Source([path], file.genome(file.resolutions[0]), file.convert), arguments)
+    source = Source(path, file.genome(file.resolutions[0]), file.convert)
+    convert_and_balance(source, arguments, Companions(arguments, [path]))

@@ -8,6 +8,7 @@ import click
 from click.core import ParameterSource
 
 from hicbalance._cli import options
+from hicbalance._cli.companions import Companions
 from hicbalance._cli.convert import Source, convert_and_balance
 from hicbalance._formats.hicpro import convert_hicpro, read_bins, write_iced
 from hicbalance._formats.safe import reading, staged
@@ -29,6 +30,7 @@ PRESETS = {"hicpro": {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "min_percen
     help="Start from HiC-Pro's settings: keep all diagonals, and mask only the lowest 2% of bins.",
 )
 @options.balancing
+@options.companions
 @options.verbosity
 def command(
     path: Path, bins: Path, iced: Path | None, preset: str | None, **arguments: Any
@@ -38,21 +40,20 @@ def command(
         if click.get_current_context().get_parameter_source(name) is ParameterSource.DEFAULT:
             arguments[name] = value
     texts = [iced, Path(f"{iced}.biases")] if iced else []
-    if arguments["output"].resolve() in map(Path.resolve, texts):
-        raise click.UsageError("--output and --iced need different files")
+    companions = Companions(arguments, [path, bins], texts)
     table = read_bins(bins)
 
     def convert(target: Path, progress: Progress) -> None:
         progress.stage("converting")
         convert_hicpro(path, table, target, progress.warn)
 
-    source = Source([path, bins], table.genome, convert)
+    source = Source(path, table.genome, convert)
     with ExitStack() as stack:
-        force, inputs = arguments["force"], source.inputs(arguments)
+        name, force, inputs = arguments["name"], arguments["force"], companions.inputs
         drafts = [stack.enter_context(staged(text, force=force, inputs=inputs)) for text in texts]
 
         def export(cooler: Path) -> None:
             with reading(cooler) as file:
-                write_iced(file, arguments["name"], table.ids, *drafts)
+                write_iced(file, name, table.ids, *drafts)
 
-        convert_and_balance(source, arguments, export if iced else None)
+        convert_and_balance(source, arguments, companions, export if iced else None)

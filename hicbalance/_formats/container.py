@@ -44,6 +44,12 @@ class Entry(NamedTuple):
     flaw: str | None = None
 
 
+class HalfWritten(InputError):
+    """No matrix at an address is whole."""
+
+    flaw = ""
+
+
 @contextmanager
 def naming(thing: object) -> Iterator[None]:
     """Put a name before our errors, and make HDF5's complaints about a damaged file ours."""
@@ -72,8 +78,11 @@ def find_matrices(address: Address, resolutions: Sequence[int] | None = None) ->
             raise InputError(f"no matrix at {address.group}. It has {list_groups(others)}.")
         if resolutions:
             entries = _at_resolutions(entries, resolutions)
-        if all(entry.flaw for entry in entries):
-            raise InputError(f"the matrix at {entries[0].group} is half written: {entries[0].flaw}")
+        flaws = [entry.flaw for entry in entries if entry.flaw]
+        if len(flaws) == len(entries):
+            error = HalfWritten(f"the matrix at {entries[0].group} is half written: {flaws[0]}")
+            error.flaw = flaws[0]
+            raise error
     return sorted(entries, key=lambda entry: _natural(entry.group))
 
 

@@ -63,7 +63,7 @@ def read_header(source: Path, resolutions: Sequence[int] | None) -> HicFile:
         import hictkpy
     except ImportError:
         raise HicBalanceError(
-            f"{source}: reading .hic files needs hictkpy. Run: pip install 'hicbalance[hic]'"
+            f"{source}: reading .hic files needs hictkpy. Install hicbalance's `hic` extra."
         ) from None
     with _decoding(source), hictkpy.MultiResFile(source) as container:
         present = sorted(map(int, container.resolutions()))

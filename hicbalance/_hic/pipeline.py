@@ -78,7 +78,7 @@ def _with_weights(filtered: Filtered, solved: Solved, problem: Problem, blocks: 
         warnings=tuple(warnings),
         stats=_stats(problem, solved.scale, variance, converged),
         _genome=problem.genome,
-        _targets=None if problem.targets is None else solved.targets * solved.kept,
+        _targets=problem.unit_targets(solved.kept),
     )
 
 

@@ -43,6 +43,10 @@ class Problem:
         """The bounds of the parts that are balanced on their own."""
         return self.genome.offsets if self.options.cis_only else self.genome.offsets[[0, -1]]
 
+    def unit_targets(self, kept: Mask) -> Vector | None:
+        """Return the targets, scaled to mean 1 over the kept bins."""
+        return None if self.targets is None else self.targets / self.targets[kept].mean()
+
     def settings(self) -> dict[str, Any]:
         """Return all that decides the weights, as attributes for the stored column."""
         options = self.options

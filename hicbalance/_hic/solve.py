@@ -82,9 +82,8 @@ def _newton(
     leashed: bool,
 ) -> Solved:
     progress.stage("solving")
-    options, targets = problem.options, np.ones(blocks.size)
-    if problem.targets is not None:
-        targets[kept.bins] = problem.targets[kept.bins] / problem.targets[kept.bins].mean()
+    options, profile = problem.options, problem.unit_targets(kept.bins)
+    targets = np.ones(blocks.size) if profile is None else np.where(kept.bins, profile, 1.0)
     with np.errstate(invalid="ignore"):  # An empty block has no scale.
         scale = blocks.sum(kept.sums) / blocks.sum(targets * kept.bins)
     # The variance of scale × row sums is below tol once every relative error is below this.

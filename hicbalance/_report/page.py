@@ -11,8 +11,8 @@ import jinja2
 
 from hicbalance._api.check import Verdict, file_passes
 from hicbalance._contacts.budget import require_room
-from hicbalance._errors import HicBalanceError, InputError
-from hicbalance._formats.container import Address, find_matrices
+from hicbalance._errors import HicBalanceError
+from hicbalance._formats.container import Address, HalfWritten, find_matrices
 from hicbalance._formats.cool import open_matrix, read_genome
 from hicbalance._formats.weights import read_stored
 from hicbalance._hic.advice import filter_warnings, why_empty
@@ -91,11 +91,8 @@ def _half_written(address: Address, resolutions: Sequence[int] | None) -> Findin
     """Raise for a wrong address before any work. Return a finding if nothing there is whole."""
     try:
         find_matrices(address, resolutions)
-    except InputError as error:
-        _, found, flaw = str(error).removeprefix(str(address.path)).partition(" is half written: ")
-        if not found:
-            raise
-        return Finding(address, Verdict("half written", flaw))
+    except HalfWritten as error:
+        return Finding(address, Verdict("half written", error.flaw))
     return None
 
 
@@ -126,10 +123,7 @@ def _notes(subject: Subject) -> list[str]:
             else "The file says neither why bins are masked nor which cutoffs were used."
         )
     if stored.attrs.get("targets_digest"):
-        notes.append(
-            "Rows were balanced to --targets, so their sums differ on purpose. "
-            "The --mad-max cutoff depends on the targets, and is not drawn."
-        )
+        notes.append("Rows were balanced to --targets, so their sums differ on purpose.")
     if subject.convention.mode == "cis" and len(subject.genome.names) > 1:
         notes.append("Each chromosome is balanced on its own: contacts between them are not.")
     return [note[0].upper() + note[1:] for note in notes]

@@ -86,12 +86,12 @@ class Subject:
             with suppress(OptionError):  # Another tool may mean something else by the name.
                 options = replace(options, **{name: stored.attrs[name]})
         included = None if stored.reasons is None else stored.reasons != Reason.OUTSIDE.value
-        # These cutoffs depend on what the file does not keep: masked bins' targets, lost regions.
+        # These cutoffs depend on our record, which a tool that copies the column leaves behind.
         if stored.attrs.get("include_digest") and included is None:
             options = replace(options, mad_max=0, min_percentile=0)
-        if stored.attrs.get("targets_digest"):
+        if stored.attrs.get("targets_digest") and stored.targets is None:
             options = replace(options, mad_max=0)
-        return Problem(self.genome, options, included=included)
+        return Problem(self.genome, options, included=included, targets=stored.targets)
 
     @cached_property
     def survey(self) -> Survey:
@@ -113,7 +113,8 @@ class Subject:
     def mad_cutoffs(self) -> Vector:
         """Return each bin's cutoff in contacts, NaN on an empty chromosome."""
         sums = np.ascontiguousarray(self.survey.coverage.sums)
-        return mad_filter(sums, self.genome.offsets, self.problem.options.mad_max)[1]
+        problem = self.problem
+        return mad_filter(sums, self.genome.offsets, problem.options.mad_max, problem.targets)[1]
 
     def balanced_sums(self) -> Vector:
         assert self.stored is not None

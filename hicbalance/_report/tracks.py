@@ -49,6 +49,8 @@ def draw_coverage(ax: Axes, subject: Subject) -> None:
         if cutoff.option == "mad_max":
             limits = subject.mad_cutoffs()
             starts = np.unique(subject.genome.offsets[:-1].clip(max=len(sums) - 1))
+            if subject.problem.targets is not None:
+                starts = np.arange(len(sums))
             starts = starts[np.unique(starts * STRETCHES // len(sums), return_index=True)[1]]
             ends = np.append(starts[1:], len(sums))
             # Where contigs share a dot, the one in its middle speaks for them.

@@ -158,4 +158,4 @@ def test_the_output_cannot_be_the_input_or_a_group(hic, cli, tmp_path):
 
 def test_a_missing_extra_is_named(hic, cli, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "hictkpy", None)
-    assert "hicbalance[hic]" in cli("hic", hic, "-o", tmp_path / "out.mcool").errors[0]
+    assert "`hic` extra" in cli("hic", hic, "-o", tmp_path / "out.mcool").errors[0]

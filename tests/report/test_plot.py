@@ -200,3 +200,11 @@ def test_bad_arguments_are_named_and_leave_no_figure(balanced, call, message):
     with pytest.raises(InputError, match=message):
         call(balanced)
     assert not plt.get_fignums()
+
+
+def test_the_mad_cutoff_follows_the_targets(make_cool, ax):
+    uri = make_cool({"a": 90})
+    hicbalance.balance_file(uri, targets=np.repeat([1.0, 1.5], 45))
+    plot.coverage(uri, ax=ax)
+    heights = [segment[0, 1] for segment in ax.collections[0].get_segments()]
+    assert heights[-1] / heights[0] == pytest.approx(1.5)
