@@ -56,4 +56,5 @@ def convert_and_balance(
             if finish:
                 finish(temporary)
         companions.draw([Address(output)], None, storing.name, runner)
-    raise click.exceptions.Exit(1 if companions.errors else 0)
+    if companions.errors:
+        raise click.exceptions.Exit(1)
