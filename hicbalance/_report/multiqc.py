@@ -31,8 +31,8 @@ _MATRIX_COLUMNS = {
     },
     "warnings": {"title": "Warnings", "description": "The sample's log has their text", **_WHOLE},
 }
-# MultiQC puts names into its page as they are, and shows entities literally in its plots.
-_LOOKALIKES = str.maketrans("<>&\"'", "‹›＆”’")
+# MultiQC would show a tag in a name as markup.
+_LOOKALIKES = str.maketrans("<>", "‹›")
 
 
 def write_multiqc(summaries: Mapping[str, Path], folder: Path) -> None:

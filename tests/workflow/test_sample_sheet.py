@@ -17,11 +17,14 @@ CLEAN = "sample,path,cis_only,mad_max\n007,a.cool,true,4.5\nNA,b.cool,false,5\n"
 
 
 @pytest.fixture
-def load(tmp_path):
-    names = {}
-    for part in ("sheet", "samples"):
-        names = runpy.run_path(str(WORKFLOWS / "lib" / f"{part}.py"), names)
+def names():
+    """What the Snakefile's includes define."""
+    sheet = runpy.run_path(str(WORKFLOWS / "lib" / "sheet.py"))
+    return runpy.run_path(str(WORKFLOWS / "lib" / "samples.py"), sheet)
 
+
+@pytest.fixture
+def load(names, tmp_path):
     def read(text, **config):
         sheet = tmp_path / "sheet"
         sheet.write_bytes(text if isinstance(text, bytes) else text.encode())
@@ -112,6 +115,18 @@ def test_a_faulty_sheet_is_refused_with_the_cause(load, text, cause):
 def test_a_faulty_config_is_refused_with_the_cause(load, config, cause):
     with pytest.raises(WorkflowError, match=re.escape(cause)):
         load(CLEAN, **config)
+
+
+@pytest.mark.parametrize(
+    "row", ["5' end;a.cool", "a, b;a.cool", "a;Bo's.cool", "a;a.cool;Bo's.bed"]
+)
+def test_what_a_job_script_would_misquote_runs_only_locally(names, load, row):
+    samples = load(f"sample;path;blacklist\n{row}\n$(a) b;c d.cool")
+    odd, safe = samples
+    assert names["submittable"](samples, odd, on_cluster=False) is samples[odd]
+    assert names["submittable"](samples, safe, on_cluster=True) is samples[safe]
+    with pytest.raises(WorkflowError, match="cannot submit"):
+        names["submittable"](samples, odd, on_cluster=True)
 
 
 def test_the_schema_has_the_commands_options_with_their_limits():

@@ -132,7 +132,7 @@ def test_as_a_module_with_odd_names_and_region_files(tmp_path):
     assert_balanced(root / RESULTS / "ready.mcool", [50_000, 100_000, 500_000])
     assert not (root / "planted").exists()
     assert not (root / "logs/hicbalance/zoomify/ready.log").exists()
-    assert set(multiqc_table(root, "general_stats")) == {"a b’$(touch planted)”＆;_raw", "ready"}
+    assert set(multiqc_table(root, "general_stats")) == {ODD, "ready"}
 
     blacklist.write_text("chr2\t0\t1000000\n")
     assert planned(root, snakefile="Snakefile") == {ODD}

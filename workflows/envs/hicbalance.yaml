@@ -1,7 +1,6 @@
 # hicbalance is on no package index. hicbalance.post-deploy.sh installs it from its source.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.12
   - pip

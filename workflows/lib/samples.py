@@ -66,6 +66,18 @@ def load_samples(given: Mapping[str, Any], config_schema: str, sheet_schema: str
     return samples
 
 
+def submittable(samples: Mapping[str, Sample], name: str, on_cluster: bool) -> Sample:
+    """Return a sample, unless Snakemake would misquote it in a job script, as shell code."""
+    sample = samples[name]
+    paths = "".join([sample.file, *sample.regions.values()])
+    if on_cluster and (set(name) & set("'\",") or "'" in paths):
+        raise WorkflowError(
+            f"Snakemake cannot submit the sample {name!r}. "
+            "Take quotes and commas out of its name, and apostrophes out of its paths."
+        )
+    return sample
+
+
 def any_of(names: Iterable[str]) -> str:
     return "|".join(map(re.escape, names))
 
