@@ -73,12 +73,13 @@ def multiqc_table(folder, name):
 def test_the_example_runs_once_and_then_only_for_what_changed(tmp_path):
     root = checkout(tmp_path / "root")
     before = contents(root)
+    assert planned(root) == {"genome_wide", "per_chromosome"}
     output = snakemake(root, "--printshellcmds")
     assert_balanced(root / RESULTS / "genome_wide.mcool", [100_000, 500_000])
     assert_balanced(
         root / RESULTS / "per_chromosome.mcool", [50_000, 250_000], cis_only=True, mad_max=4.5
     )
-    assert "hicbalance cool -p 2 --memory 1908M" in output  # 2,000 MB in units of 2²⁰ bytes.
+    assert "hicbalance cool -p 2 --memory 2000000000 " in output
     assert "<html" in (root / RESULTS / "genome_wide.html").read_text()
     assert len(list(root.glob("logs/**/*.tsv"))) == len(list(root.glob("logs/**/*.log"))) == 10
     row = multiqc_table(root, "hicbalance_table")["per_chromosome 250 kb"]
