@@ -1,5 +1,6 @@
 """The entry point, and the one place where errors become a line and an exit code."""
 
+import gc
 import os
 import signal
 import sys
@@ -64,10 +65,20 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
-    # No kernel calls BLAS, whose idle threads would cost start-up time and memory.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _start_quickly(sys.argv[1:2])
     signal.signal(signal.SIGTERM, _terminate)
-    sys.exit(run(sys.argv[1:]))
+    code = run(sys.argv[1:])
+    gc.freeze()  # Spares the interpreter a search through Numba's objects as it exits.
+    sys.exit(code)
+
+
+def _start_quickly(command: list[str]) -> None:
+    """Drop start-up work that this process has no use for: on a small map it is most of a run."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # No kernel calls BLAS.
+    if command in (["cool"], ["check"]):
+        # Numba would import all of scipy.linalg, only to learn whether np.dot may use it.
+        sys.modules.setdefault("scipy.linalg.cython_blas", None)  # type: ignore[arg-type]
+    gc.set_threshold(200_000)  # Imports make many objects and no garbage.
 
 
 def _explain(error: BaseException) -> tuple[str, int]:

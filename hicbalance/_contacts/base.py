@@ -1,10 +1,17 @@
 """What the layers above may ask of a contact matrix, wherever its pixels are."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
 
 from hicbalance._arrays import Mask, Vector
 from hicbalance._engine.forest import Forest
 from hicbalance._engine.support import Pattern
+
+Pairs = NDArray[np.floating[Any]]
+# With more bins a pass waits for memory, and is twice as fast in single precision.
+CACHED_BINS = 1 << 19
 
 
 class Coverage(NamedTuple):
@@ -20,7 +27,7 @@ class Contacts(Pattern, Protocol):
     def tally(self, kept: Mask, *, aside: bool = False) -> Coverage:
         """Measure the matrix of the kept bins; with `aside`, as the filters see it."""
 
-    def multiply(self, pairs: Vector) -> None:
+    def multiply(self, pairs: Pairs) -> None:
         """Add A·x to y, where `pairs` has the columns x and y."""
 
     def connect(self, x: Vector, threshold: float) -> Forest:

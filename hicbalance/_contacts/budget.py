@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from hicbalance._contacts.layout import Geometry
+from hicbalance._contacts.layout import KINDS, Geometry
 from hicbalance._errors import InputError, OptionError
 
 MB = 1 << 20
@@ -53,7 +53,7 @@ def allot(
     """Share out a bound on the process's resident memory; by default, what is available."""
     used = resident_bytes()
     shards = math.ceil(pixels / geometry.shard)
-    segments = min(pixels, 2 * (shards + geometry.bands) * geometry.bands)
+    segments = min(pixels, 3 * (shards + geometry.bands) * geometry.bands)
     reader = PER_SHARD_PIXEL * min(geometry.shard, pixels) + MB
     needed = used + COMPILER + PER_BIN * bins + PER_SEGMENT * segments + reader
     limit = memory or used + int(DEFAULT_SHARE * available_bytes())
@@ -65,7 +65,7 @@ def allot(
             f"--memory {enough}M would do, or a coarser resolution."
         )
     readers = min(threads, 1 + (limit - needed) // (2 * reader))
-    everything = WIDEST_PIXEL * pixels + 16 * min(pixels, 4 * shards * geometry.bands**2)
+    everything = WIDEST_PIXEL * pixels + 16 * min(pixels, KINDS * shards * geometry.bands**2)
     return Allowance(min(everything, limit - needed - (readers - 1) * reader), readers, tmpdir)
 
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Mask, Vector
-from hicbalance._contacts.base import Coverage
+from hicbalance._contacts.base import Coverage, Pairs
 from hicbalance._contacts.budget import allot
 from hicbalance._contacts.layout import Geometry, Selection
 from hicbalance._contacts.load import Receipt, load
@@ -99,7 +99,7 @@ class Cluster:
     def close(self) -> None:
         self._holdings.clear()
 
-    def multiply(self, pairs: Vector) -> None:
+    def multiply(self, pairs: Pairs) -> None:
         for product in self._ask(_multiply, np.ascontiguousarray(pairs[:, 0])):
             pairs[:, 1] += product
 
@@ -193,8 +193,8 @@ def _answer(
     return worker.address, hash(tuple(seen.checksum for seen in receipts)), answer
 
 
-def _multiply(tiles: Tiles, x: Vector) -> Vector:
-    pairs = np.column_stack([x, np.zeros(len(x))])
+def _multiply(tiles: Tiles, x: Pairs) -> Pairs:
+    pairs = np.column_stack([x, np.zeros_like(x)])
     tiles.multiply(pairs)
     return pairs[:, 1].copy()
 

@@ -10,11 +10,22 @@ from numpy import uint64
 from numpy.typing import NDArray
 
 from hicbalance._arrays import Bytes, Ids, Indices, Mask, Vector
-from hicbalance._contacts.layout import COLUMN, KIND, ROW, SIZE, START, WIDE
+from hicbalance._contacts.layout import (
+    COLUMN,
+    DIAGONAL,
+    FORM,
+    KIND,
+    NARROW,
+    ONES,
+    ROW,
+    SIZE,
+    START,
+    WIDE,
+)
 from hicbalance._engine.forest import link
 from hicbalance._jit import inline, kernel
 
-Places = NDArray[np.uint32]
+Places = NDArray[np.uint16]
 # Neighbours in a segment add to the same row, and each would wait for the last. Walking four
 # quarters of the segment at once keeps the processor busy.
 STREAMS = 4
@@ -29,61 +40,57 @@ def _open(table: Indices, segment: int) -> Any:
 
 
 @inline
-def _ends(place: Any, corner: Any) -> Any:
-    return corner[0] + uint64(place >> 16), corner[1] + uint64(place & 0xFFFF)
+def _ends(places: Places, at: Any, corner: Any) -> Any:
+    row, column = places[at + at], places[at + at + uint64(1)]
+    return corner[0] + uint64(row >> 1), corner[1] + uint64(column >> 1)
 
 
 @inline
-def _value(narrow: Bytes, wide: Vector, is_wide: Any, first_byte: Any, k: Any) -> Any:
-    return wide[(first_byte >> uint64(3)) + k] if is_wide else np.float64(narrow[first_byte + k])
-
-
-@inline
-def _exchange(pairs: Vector, place: Any, corner: Any, value: Any) -> None:
-    i, j = _ends(place, corner)
-    i, j = i + i, j + j
-    to_i, to_j = value * pairs[j], value * pairs[i]
-    pairs[i + uint64(1)] += to_i
-    pairs[j + uint64(1)] += to_j
+def _exchange(rows: Vector, columns: Vector, places: Places, k: Any, value: Any) -> None:
+    i, j = uint64(places[k + k]), uint64(places[k + k + uint64(1)])
+    to_i, to_j = value * columns[j], value * rows[i]
+    rows[i + uint64(1)] += to_i
+    columns[j + uint64(1)] += to_j
 
 
 @kernel
-def multiply(table: Indices, places: Places, narrow: Bytes, wide: Vector, pairs: Vector) -> None:
-    """Add A·x to y, where `pairs` is x₀, y₀, x₁, y₁…, so that one cache line holds both."""
-    for segment in range(len(table)):
-        at, size, corner, values = _open(table, segment)
-        is_wide = table[segment, KIND] & WIDE
-        quarter = size // uint64(STREAMS)
-        for step in range(quarter):
-            for stream in range(STREAMS):
-                k = step + uint64(stream) * quarter
-                _exchange(pairs, places[at + k], corner, _value(narrow, wide, is_wide, values, k))
-        for k in range(quarter * uint64(STREAMS), size):
-            _exchange(pairs, places[at + k], corner, _value(narrow, wide, is_wide, values, k))
-
-
-@kernel
-def tally(
-    table: Indices, places: Places, narrow: Bytes, wide: Vector, kept: Mask, pairs: Vector
+def multiply(
+    table: Indices, places: Places, narrow: Bytes, wide: Vector, pairs: Vector, binary: bool
 ) -> None:
-    """Add each bin's contacts with kept bins, and their number, to its pair."""
+    """Add A·x to y, where `pairs` is x₀, y₀, x₁, y₁…, so that one cache line holds both.
+
+    `pairs` may be single or double precision. If `binary`, every pixel counts as one.
+    """
+    real = pairs.dtype.type
     for segment in range(len(table)):
         at, size, corner, values = _open(table, segment)
-        is_wide = table[segment, KIND] & WIDE
-        quarter = (size + uint64(STREAMS - 1)) // uint64(STREAMS)
-        for step in range(quarter):
-            for stream in range(STREAMS):
-                k = step + uint64(stream) * quarter
-                if k >= size:
-                    break
-                i, j = _ends(places[at + k], corner)
-                if kept[i] & kept[j]:
-                    value = _value(narrow, wide, is_wide, values, k)
-                    share = 0.5 if i == j else 1.0
-                    pairs[i + i] += value
-                    pairs[i + i + uint64(1)] += share
-                    pairs[j + j] += value
-                    pairs[j + j + uint64(1)] += share
+        form = table[segment, KIND] & FORM
+        rows, columns = pairs[corner[0] + corner[0] :], pairs[corner[1] + corner[1] :]
+        own, small, large = places[at + at :], narrow[values:], wide[values >> uint64(3) :]
+        quarter = uint64(0 if form == DIAGONAL else size // uint64(STREAMS))
+        if binary or form == ONES:
+            for step in range(quarter):
+                for stream in range(STREAMS):
+                    _exchange(rows, columns, own, step + uint64(stream) * quarter, real(1))
+        else:
+            for step in range(quarter):
+                for stream in range(STREAMS):
+                    k = step + uint64(stream) * quarter
+                    value = real(small[k]) if form == NARROW else real(large[k])
+                    _exchange(rows, columns, own, k, value)
+        for k in range(quarter * uint64(STREAMS), size):
+            if binary:
+                value = real(0.5 if form == DIAGONAL else 1)
+            else:
+                value = real(_value(narrow, wide, form, values, k))
+            _exchange(rows, columns, own, k, value)
+
+
+@inline
+def _value(narrow: Bytes, wide: Vector, form: Any, first_byte: Any, k: Any) -> Any:
+    if form >= WIDE:
+        return wide[(first_byte >> uint64(3)) + k]
+    return 1.0 if form == ONES else np.float64(narrow[first_byte + k])
 
 
 @kernel
@@ -94,12 +101,12 @@ def connect(
     """Add to a forest the pixels whose balanced value exceeds the threshold."""
     for segment in range(len(table)):
         at, size, corner, values = _open(table, segment)
-        is_wide = table[segment, KIND] & WIDE
+        form = table[segment, KIND] & FORM
         for k in range(size):
-            i, j = _ends(places[at + k], corner)
+            i, j = _ends(places, at + k, corner)
             if settled[i] & settled[j]:
                 continue
-            heavy = x[i] * x[j] * _value(narrow, wide, is_wide, values, k) > threshold
+            heavy = x[i] * x[j] * _value(narrow, wide, form, values, k) > threshold
             if heavy and link(parent, np.int64(i), np.int64(j)):  # type: ignore[arg-type]
                 settled[i] = settled[j] = True
 
@@ -116,7 +123,7 @@ def count_links(
     for segment in range(len(table)):
         at, size, corner, _ = _open(table, segment)
         for k in range(size):
-            i, j = _ends(places[at + k], corner)
+            i, j = _ends(places, at + k, corner)
             if _is_link(labels, i, j):
                 links[i] += 1
             if _is_link(labels, j, i) and i != j:
@@ -142,7 +149,7 @@ def sample_links(
     for segment in range(len(table)):
         at, size, corner, _ = _open(table, segment)
         for k in range(size):
-            i, j = _ends(places[at + k], corner)
+            i, j = _ends(places, at + k, corner)
             for _ in range(1 if i == j else 2):
                 if _is_link(labels, i, j) and _lot(i, j, seed) < rates[i]:
                     if drawn < len(out):
@@ -162,10 +169,9 @@ def find_repeats(
     for segment in range(len(table)):
         at, size, corner, _ = _open(table, segment)
         for k in range(size):
-            place = places[at + k]
-            bit = np.int64(place >> 16) * width + np.int64(place & 0xFFFF)
+            i, j = _ends(places, at + k, corner)
+            bit = np.int64(i - corner[0]) * width + np.int64(j - corner[1])
             if mark and marks[bit >> 3] >> (bit & 7) & 1:
-                i, j = _ends(place, corner)
                 repeats[i] += 1
                 repeats[j] += i != j
                 found += 1

@@ -2,8 +2,9 @@
 
 The bins are cut into a power of two of equal bands, and so the upper triangle into tiles.
 The pixel table is cut into shards. A segment holds one shard's pixels of one tile and one
-kind: first their places in the tile, 16 bits for the row and 16 for the column, then their
-values. A whole count below 256 takes one byte, and any other value eight. A pixel on the
+kind: first their places in the tile, then their values. A place is a row and a column of 16
+bits each, doubled because they index pairs of numbers. A count of one, the commonest, takes no
+more room, a whole count below 256 takes a byte, and any other value eight. A pixel on the
 main diagonal is stored halved, so that the product can add every pixel to both its ends.
 """
 
@@ -21,9 +22,10 @@ Mode = Literal["genome", "cis", "trans"]
 
 # Columns of a table of segments: first byte, pixels, first row and column of the tile, kind.
 START, SIZE, ROW, COLUMN, KIND = range(5)
-# Bits of a kind. Pixels set aside count for the filters, but are not balanced.
-WIDE, ASIDE = 1, 2
-KINDS = 4
+# A kind is a form, plus ASIDE for pixels that count for the filters but are not balanced.
+ONES, NARROW, WIDE, DIAGONAL = range(4)
+FORM, ASIDE, KINDS = 3, 4, 8
+VALUE_BYTES = np.array([0, 1, 8, 8])  # By form.
 
 WIDEST_BAND = 1 << 15  # Both ends of a tile then fit a core's cache.
 PIXELS_PER_BAND = 1 << 17
@@ -67,18 +69,18 @@ class Geometry(NamedTuple):
 class Views(NamedTuple):
     """One buffer of segments, seen as each of the types it holds."""
 
-    places: NDArray[np.uint32]
+    places: NDArray[np.uint16]
     narrow: Bytes
     wide: Vector
 
     @classmethod
     def of(cls, buffer: Bytes) -> Self:
-        return cls(buffer.view(np.uint32), buffer, buffer.view(np.float64))
+        return cls(buffer.view(np.uint16), buffer, buffer.view(np.float64))
 
 
 def segment_bytes(table: Indices) -> Indices:
     sizes = table[:, SIZE]
-    lengths: Indices = _padded(4 * sizes) + _padded(np.where(table[:, KIND] & WIDE, 8, 1) * sizes)
+    lengths: Indices = _padded(4 * sizes) + _padded(VALUE_BYTES[table[:, KIND] & FORM] * sizes + 1)
     return lengths
 
 
@@ -113,10 +115,8 @@ class Sorter:
 def fill(pixels: Pixels, segments: Ids, table: Indices, buffer: Bytes) -> None:
     """Write a shard into `buffer`, as `Sorter.plan` laid it out."""
     values = table[:, START] + _padded(4 * table[:, SIZE])
-    wide = table[:, KIND] & WIDE
-    places = table[:, START] // 4
-    origins = (table[:, ROW] << 16) + table[:, COLUMN]
-    cursors = np.column_stack([places, np.where(wide, values // 8, values) - places, origins, wide])
+    places, step = table[:, START] // 2, VALUE_BYTES[table[:, KIND] & FORM]
+    cursors = np.column_stack([places, values, step, table[:, ROW], table[:, COLUMN]])
     _scatter(*pixels[:3], segments, cursors, *Views.of(buffer))
 
 
@@ -150,9 +150,10 @@ def _classify(
     for k in range(len(keys)):
         i, j, count = min(rows[k], columns[k]), max(rows[k], columns[k]), counts[k]
         tile = np.int32((i + 0.5) * per_bin) * bands + np.int32((j + 0.5) * per_bin)
-        wide = (count > 255) | (count != np.floor(count)) | (i == j)
+        wide = (count > 255) | (count != np.floor(count))
+        form = DIAGONAL if i == j else WIDE if wide else ONES if count == 1 else NARROW
         dropped = (count == 0) | (j - i < diagonals) | (square & (rows[k] > columns[k]))
-        keys[k] = -1 if dropped else tile * KINDS + wide
+        keys[k] = -1 if dropped else tile * KINDS + form
 
 
 @kernel
@@ -177,17 +178,18 @@ def _rank(keys: Ids, base: int, sizes: Indices, ranks: Ids) -> None:
 @kernel
 def _scatter(
     rows: Ids, columns: Ids, counts: Vector, segments: Ids, cursors: Indices,
-    places: NDArray[np.uint32], narrow: Bytes, wide: Vector,
+    places: NDArray[np.uint16], narrow: Bytes, wide: Vector,
 ) -> None:  # fmt: skip
     for k in range(len(segments)):
         segment = segments[k]
         if segment < 0:
             continue
         i, j = min(rows[k], columns[k]), max(rows[k], columns[k])
-        at = cursors[segment, 0]
-        cursors[segment, 0] = at + 1
-        places[np.uint64(at)] = (i << 16) + j - cursors[segment, 2]
-        if cursors[segment, 3]:
-            wide[np.uint64(at + cursors[segment, 1])] = counts[k] / 2 if i == j else counts[k]
-        else:
-            narrow[np.uint64(at + cursors[segment, 1])] = np.int32(counts[k])
+        place, value, step = cursors[segment, 0], cursors[segment, 1], cursors[segment, 2]
+        cursors[segment, 0], cursors[segment, 1] = place + 2, value + step
+        places[np.uint64(place)] = 2 * (i - cursors[segment, 3])
+        places[np.uint64(place + 1)] = 2 * (j - cursors[segment, 4])
+        if step == 8:
+            wide[np.uint64(value >> 3)] = counts[k] / 2 if i == j else counts[k]
+        else:  # Ones all go to their segment's spare byte, which saves a hard branch.
+            narrow[np.uint64(value)] = np.int32(counts[k])

@@ -7,8 +7,8 @@ import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Mask, Vector
 from hicbalance._contacts import kernels
-from hicbalance._contacts.base import Coverage
-from hicbalance._contacts.layout import ASIDE, COLUMN, KIND, ROW, SIZE, Geometry
+from hicbalance._contacts.base import CACHED_BINS, Coverage, Pairs
+from hicbalance._contacts.layout import ASIDE, COLUMN, FORM, KIND, ONES, ROW, SIZE, Geometry
 from hicbalance._contacts.schedule import rounds
 from hicbalance._contacts.shelf import Batch, Shelf
 from hicbalance._engine.forest import Forest
@@ -33,17 +33,24 @@ class Tiles:
     def close(self) -> None:
         self._shelf.close()
 
-    def multiply(self, pairs: Vector) -> None:
-        self._run(self._plan, kernels.multiply, pairs.reshape(-1))
+    def multiply(self, pairs: Pairs) -> None:
+        self._run(self._plan, kernels.multiply, pairs.reshape(-1), False)
 
     def tally(self, kept: Mask, *, aside: bool = False) -> Coverage:
-        wider = aside and self._table is not self._everything
-        plan = self._arrange(self._everything) if wider else self._plan
-        pairs = np.zeros(2 * self._bins)
-        self._run(plan, kernels.tally, kept, pairs)
+        table = self._everything if aside else self._table
+        ones = table[:, KIND] & FORM == ONES
+        # Most pixels are ones, which add the same to both measures and are visited once.
+        exact_in_single = CACHED_BINS < self._bins <= 1 << 24
+        counts = np.zeros((self._bins, 2), dtype=np.float32 if exact_in_single else np.float64)
+        counts[:, 0] = kept
+        self._run(self._arrange(table[ones]), kernels.multiply, counts.reshape(-1), True)
+        sums, others = counts.astype(np.float64), self._arrange(table[~ones])
+        self._run(others, kernels.multiply, counts.reshape(-1), True)
+        self._run(others, kernels.multiply, sums.reshape(-1), False)
+        partners = np.multiply(counts[:, 1], kept, dtype=np.float64)
         if aside and self._repeats is not None:
-            pairs[1::2] -= self._repeats
-        return Coverage(pairs[::2], pairs[1::2])
+            partners -= self._repeats
+        return Coverage(sums[:, 1] * kept, partners)
 
     def connect(self, x: Vector, threshold: float) -> Forest:
         forest, settled = Forest(self._bins), x == 0

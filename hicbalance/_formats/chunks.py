@@ -5,7 +5,8 @@ the chunks are instead listed once, read from the file and inflated by libdeflat
 """
 
 import os
-from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise
 from typing import Any
 
 import deflate
@@ -19,6 +20,8 @@ from hicbalance._jit import kernel
 
 GZIP, SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
 MAX_CHUNK = 1 << 28  # Values.
+BATCH = 1 << 18  # Bytes to unshuffle in one call: enough to spare the GIL, and still in cache.
+WIDEST_GAP = 1 << 14  # Between chunks that are read together.
 
 
 class ChunkReader:
@@ -47,32 +50,35 @@ class ChunkReader:
             values = self._through_h5py(lo, hi)
             _convert(values, out)
             return out, deflate.crc32(values.data)
-        checksum, size = 0, self.grain * self._dtype.itemsize
+        stored, size = self._stored(lo, hi), self.grain * self._dtype.itemsize
         quick = self._shuffled and self._dtype.str in ("<i4", "<u4", "<i8", "<u8")
-        for first, stored in self._stored(lo, hi):
-            checksum = deflate.crc32(stored, checksum)
-            try:
-                raw = np.frombuffer(deflate.zlib_decompress(stored, size), np.uint8)
-            except deflate.DeflateError:
-                raw = np.zeros(0, np.uint8)
-            if len(raw) != size:
-                raise self._damage(f"has a corrupt chunk at value {first:,}")
+        together, origin = max(1, BATCH // size), lo - lo % self.grain
+        for k in range(0, len(stored), together):
+            first = origin + k * self.grain
+            raw = self._inflate(stored[k : k + together], first)
             skip = max(0, lo - first)
-            part = out[first + skip - lo : first + self.grain - lo]
+            part = out[first + skip - lo : first + together * self.grain - lo]
             if not (quick and _unshuffle(raw, self.grain, skip, part)):
                 if self._shuffled:
-                    raw = raw.reshape(-1, self.grain).T.ravel()
-                _convert(raw.view(self._dtype)[skip : skip + len(part)], part)
-        return out, checksum
+                    raw = raw.reshape(len(raw), -1, self.grain).transpose(0, 2, 1)
+                _convert(raw.ravel().view(self._dtype)[skip : skip + len(part)], part)
+        return out, deflate.crc32(b"".join(stored))
 
     def checksum(self, lo: int, hi: int) -> int:
         """Return the checksum that `read` would, without inflating if that can be avoided."""
         if self._chunks is None:
             return deflate.crc32(self._through_h5py(lo, hi).data)
-        checksum = 0
-        for _, stored in self._stored(lo, hi):
-            checksum = deflate.crc32(stored, checksum)
-        return checksum
+        return deflate.crc32(b"".join(self._stored(lo, hi)))
+
+    def _inflate(self, stored: list[memoryview], first: int) -> Bytes:
+        """Return the bytes of neighbouring chunks, one row each."""
+        size, chunks = self.grain * self._dtype.itemsize, []
+        for k, chunk in enumerate(stored):
+            with suppress(deflate.DeflateError):
+                chunks.append(deflate.zlib_decompress(chunk, size))
+            if len(chunks) == k or len(chunks[k]) != size:
+                raise self._damage(f"has a corrupt chunk at value {first + k * self.grain:,}")
+        return np.frombuffer(bytearray().join(chunks), np.uint8).reshape(-1, size)
 
     def _list_chunks(self, filters: list[int]) -> None:
         dataset, listed = self.dataset, list[int]()
@@ -100,20 +106,19 @@ class ChunkReader:
                 raise self._damage("has a corrupt list of chunks")
             self._chunks = np.column_stack([places, lengths]).astype(np.int64)
 
-    def _stored(self, lo: int, hi: int) -> Iterator[tuple[int, memoryview]]:
-        """Yield each chunk's first index and stored bytes, reading neighbours in one call."""
+    def _stored(self, lo: int, hi: int) -> list[memoryview]:
+        """Return each chunk's stored bytes, reading neighbours in one call."""
         assert self._chunks is not None
-        start = lo // self.grain
-        chunks = self._chunks[start : -(-hi // self.grain)]
-        ends = chunks.sum(axis=1)
-        gaps = chunks[1:, 0] - ends[:-1]
-        first = start * self.grain
-        for run in np.split(chunks, np.flatnonzero((gaps < 0) | (gaps > 8192)) + 1):
-            origin = int(run[0, 0])
-            data = memoryview(os.pread(self._descriptor, int(run[-1].sum()) - origin, origin))
-            for place, length in run.tolist():
-                yield first, data[place - origin : place - origin + length]
-                first += self.grain
+        chunks = self._chunks[lo // self.grain : -(-hi // self.grain)]
+        starts, ends = chunks[:, 0].tolist(), chunks.sum(axis=1).tolist()
+        gaps = chunks[1:, 0] - chunks[:-1].sum(axis=1)
+        cuts = (np.flatnonzero((gaps < 0) | (gaps > WIDEST_GAP)) + 1).tolist()
+        stored: list[memoryview] = []
+        for first, last in pairwise([0, *cuts, len(chunks)]):
+            origin = starts[first]
+            data = memoryview(os.pread(self._descriptor, ends[last - 1] - origin, origin))
+            stored += (data[starts[k] - origin : ends[k] - origin] for k in range(first, last))
+        return stored
 
     def _through_h5py(self, lo: int, hi: int) -> NDArray[Any]:
         try:
@@ -141,12 +146,16 @@ def _convert(values: NDArray[Any], out: NDArray[Any]) -> None:
 def _unshuffle(raw: Bytes, plane: int, skip: int, out: NDArray[Any]) -> bool:
     """Join shuffled little-endian integers. Return False unless all are from 0 to 2³¹ − 1."""
     one, two, three = np.uint64(plane), np.uint64(2 * plane), np.uint64(3 * plane)
-    excess = np.uint8(0)
-    for k in range(len(out)):
-        at = np.uint64(skip + k)
-        low = np.int32(raw[at]) | np.int32(raw[at + one]) << 8
-        out[k] = np.int32(low | np.int32(raw[at + two]) << 16 | np.int32(raw[at + three]) << 24)
-        excess = np.uint8(excess | raw[at + three] & 128)
-    for at in range(np.uint64(4 * plane), np.uint64(len(raw))):  # type: ignore[assignment]
-        excess = np.uint8(excess | raw[at])
+    excess, done = np.uint8(0), 0
+    for row in range(len(raw)):
+        chunk, part = raw[row], out[done : done + plane - skip]
+        for k in range(len(part)):
+            at = np.uint64(skip + k)
+            low = np.int32(chunk[at]) | np.int32(chunk[at + one]) << 8
+            high = np.int32(chunk[at + two]) << 16 | np.int32(chunk[at + three]) << 24
+            part[k] = np.int32(low | high)
+            excess = np.uint8(excess | chunk[at + three] & 128)
+        for rest in range(np.uint64(4 * plane), np.uint64(len(chunk))):
+            excess = np.uint8(excess | chunk[rest])
+        done, skip = done + len(part), 0
     return bool(excess == 0)

@@ -33,7 +33,7 @@ class Filtered(NamedTuple):
 
 def apply_filters(coverage: Coverage, problem: Problem) -> Filtered:
     """Give each bin the first reason that applies: the user's own, then the filters in order."""
-    options, sums = problem.options, np.ascontiguousarray(coverage.sums)
+    options, sums = problem.options, coverage.sums
     occupied = sums > 0
     reasons = np.zeros(len(sums), dtype=np.uint8)
     cutoffs = []

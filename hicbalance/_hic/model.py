@@ -2,14 +2,19 @@
 
 θ is the log weight and η the row sum. With x = exp θ, η = x∘(A·x) and the Jacobian product
 is η∘v + x∘A(x∘v). A masked bin has x = 0 and is given its target as η, so it never moves.
+
+On large maps A(x∘v) is taken in single precision. That only steers the step: η, which
+decides convergence, is always exact.
 """
 
 import numpy as np
 
 from hicbalance._arrays import Mask, Vector
-from hicbalance._contacts.base import Contacts
+from hicbalance._contacts.base import CACHED_BINS, Contacts, Pairs
 from hicbalance._engine.blocks import Blocks
 from hicbalance._jit import kernel
+
+SINGLE_RANGE = 20.0  # With |θ| below this, counts and products fit single precision.
 
 
 class HicModel:
@@ -27,23 +32,27 @@ class HicModel:
         self.blocks.each(_load, self.pairs, x)
         self.contacts.multiply(self.pairs)
         self.blocks.each(_row_sums, eta, self.pairs, self.kept, self.targets)
-        return HicPoint(self, x, eta)
+        single = len(x) > CACHED_BINS and self.blocks.peak(theta).max() < SINGLE_RANGE
+        return HicPoint(self, x, eta, single)
 
     def reach(self, direction: Vector) -> Vector:
         return 2 * self.blocks.peak(direction)
 
 
 class HicPoint:
-    def __init__(self, model: HicModel, x: Vector, eta: Vector) -> None:
+    def __init__(self, model: HicModel, x: Vector, eta: Vector, single: bool) -> None:
         self._model, self._x = model, x
         self.eta = eta
         self.mass = model.blocks.sum(eta) / 2
+        self._pairs: Pairs = model.pairs
+        if single:
+            self._pairs = model.pairs.reshape(-1)[: len(x)].view(np.float32).reshape(-1, 2)
 
     def jacobian(self, vector: Vector, out: Vector) -> None:
         model = self._model
-        model.blocks.each(_load_scaled, model.pairs, self._x, vector)
-        model.contacts.multiply(model.pairs)
-        model.blocks.each(_finish, out, model.pairs, self._x, self.eta, vector)
+        model.blocks.each(_load_scaled, self._pairs, self._x, vector)
+        model.contacts.multiply(self._pairs)
+        model.blocks.each(_finish, out, self._pairs, self._x, self.eta, vector)
 
     def precondition(self, vector: Vector, out: Vector) -> None:
         self._model.blocks.each(np.divide, vector, self.eta, out)
@@ -60,7 +69,7 @@ def _load(pairs: Vector, x: Vector) -> None:
 
 
 @kernel
-def _load_scaled(pairs: Vector, x: Vector, vector: Vector) -> None:
+def _load_scaled(pairs: Pairs, x: Vector, vector: Vector) -> None:
     for i in range(len(x)):
         pairs[i, 0], pairs[i, 1] = x[i] * vector[i], 0.0
 
@@ -72,6 +81,6 @@ def _row_sums(eta: Vector, pairs: Vector, kept: Mask, targets: Vector) -> None:
 
 
 @kernel
-def _finish(out: Vector, pairs: Vector, x: Vector, eta: Vector, vector: Vector) -> None:
+def _finish(out: Vector, pairs: Pairs, x: Vector, eta: Vector, vector: Vector) -> None:
     for i in range(len(out)):
         out[i] = eta[i] * vector[i] + x[i] * pairs[i, 1]

@@ -45,7 +45,7 @@ def with_partners(contacts: Contacts, bins: Mask) -> Kept:
     coverage = contacts.tally(bins)
     linked = coverage.partners > 0
     fewest = float(coverage.partners.min(where=linked, initial=np.inf))
-    return Kept(linked, np.ascontiguousarray(coverage.sums), fewest)
+    return Kept(linked, coverage.sums, fewest)
 
 
 def solve(
