@@ -10,8 +10,8 @@ from hicbalance._engine.forest import Forest
 from hicbalance._engine.support import Pattern
 
 Pairs = NDArray[np.floating[Any]]
-# With more bins a pass waits for memory, and is twice as fast in single precision.
-CACHED_BINS = 1 << 19
+# With more bins a pass waits for memory, and is up to twice as fast in single precision.
+CACHED_BINS = 1 << 17
 
 
 class Coverage(NamedTuple):

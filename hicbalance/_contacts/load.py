@@ -40,6 +40,9 @@ def load(
     progress: Progress,
 ) -> tuple[Tiles, list[Receipt]]:
     """Read the shards in `spans`."""
+    # Freeing one large block makes glibc keep smaller ones, such as each shard's buffers,
+    # instead of handing them back to the system and faulting them in again.
+    np.empty(30 << 20, dtype=np.uint8)
     sorter = Sorter(selection, geometry, source.square)
     shelf = Shelf(allowance.resident, allowance.tmpdir)
 

@@ -49,7 +49,7 @@ class Stopping:
     max_steps: int = 200
     max_passes: int = 1_000_000
     max_products: int = 2_000  # In one inner solve.
-    forcing_power: float = 0.5
+    forcing_power: float = 0.75
 
 
 class Step(NamedTuple):
@@ -124,9 +124,10 @@ def _evaluate(model: Model, theta: Vector) -> _State:
 
 def _forcing(state: _State, active: Mask, stopping: Stopping) -> Vector:
     errors = np.where(active, state.errors, 1.0)
-    enough = 0.5 * stopping.rtol / errors
+    enough = 0.8 * stopping.rtol / errors
     wanted = np.minimum(LOOSEST_FORCING, errors**stopping.forcing_power)
-    return np.where(active, np.maximum(wanted, enough), 1.0)
+    # Going a little further now is cheaper than another step.
+    return np.where(active, np.where(wanted < 30 * enough, enough, wanted), 1.0)
 
 
 def _direction(model: Model, state: _State, forcing: Vector, allowed: int) -> tuple[Vector, int]:

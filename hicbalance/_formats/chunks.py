@@ -21,6 +21,9 @@ from hicbalance._jit import kernel
 GZIP, SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
 MAX_CHUNK = 1 << 28  # Values.
 BATCH = 1 << 18  # Bytes to unshuffle in one call: enough to spare the GIL, and still in cache.
+# libdeflate copies byte by byte once it nears the end of its input, and the last few bytes of a
+# shuffled chunk stand for most of its zeros. Spare bytes behind the stream keep it fast.
+SLACK = bytes(64)
 WIDEST_GAP = 1 << 14  # Between chunks that are read together.
 
 
@@ -75,7 +78,7 @@ class ChunkReader:
         size, chunks = self.grain * self._dtype.itemsize, []
         for k, chunk in enumerate(stored):
             with suppress(deflate.DeflateError):
-                chunks.append(deflate.zlib_decompress(chunk, size))
+                chunks.append(deflate.zlib_decompress(b"".join((chunk, SLACK)), size))
             if len(chunks) == k or len(chunks[k]) != size:
                 raise self._damage(f"has a corrupt chunk at value {first + k * self.grain:,}")
         return np.frombuffer(bytearray().join(chunks), np.uint8).reshape(-1, size)
