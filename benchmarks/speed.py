@@ -124,7 +124,9 @@ def phases(folder: Path) -> None:
 def large(folder: Path) -> None:
     rows = [("Run", "Pixels", "Time", "Time a pixel", "Peak memory")]
     for name, *flags in map(str.split, ["sparse.cool", "large.cool", "large.cool --memory 1G"]):
-        rows.append(size_row(" ".join([name, *flags]), ours(folder, name, *flags, repeats=3)))
+        rows.append(size_row(" ".join([name, *flags]), ours(folder, name, *flags, repeats=1)))
+    unfiltered = "sparse.cool --min-nnz 0 --mad-max 0 --memory 1G"  # Has unbalanceable bins.
+    rows.append(size_row(unfiltered, ours(folder, *unfiltered.split(), repeats=1)))
     table(*rows)
 
 

@@ -12,9 +12,9 @@ from hicbalance._contacts.layout import KINDS, Geometry
 from hicbalance._errors import InputError, OptionError
 
 MB = 1 << 20
-# Measured peaks, rounded up. benchmarks/memory.py checks them.
-COMPILER = 170 * MB  # What compiling or loading the kernels may still add to the process.
-PER_BIN = 200  # The solver's vectors, or the balanceability test's graph.
+# Measured peaks, rounded up. The `large` section of benchmarks/speed.py checks them.
+COMPILER = 130 * MB  # What compiling or loading the kernels may still add to the process.
+PER_BIN = 190  # The solver's vectors, or the balanceability test's graph.
 PER_SEGMENT = 160
 PER_SHARD_PIXEL = 48  # One thread's buffers while it reads.
 WIDEST_PIXEL = 12
@@ -53,7 +53,7 @@ def allot(
     """Share out a bound on the process's resident memory; by default, what is available."""
     used = resident_bytes()
     shards = math.ceil(pixels / geometry.shard)
-    segments = min(pixels, 3 * (shards + geometry.bands) * geometry.bands)
+    segments = min(pixels, (shards + geometry.bands) * geometry.bands)
     reader = PER_SHARD_PIXEL * min(geometry.shard, pixels) + MB
     needed = used + COMPILER + PER_BIN * bins + PER_SEGMENT * segments + reader
     limit = memory or used + int(DEFAULT_SHARE * available_bytes())

@@ -78,12 +78,12 @@ def multiply(
                     k = step + uint64(stream) * quarter
                     value = real(small[k]) if form == NARROW else real(large[k])
                     _exchange(rows, columns, own, k, value)
-        for k in range(quarter * uint64(STREAMS), size):
+        for rest in range(quarter * uint64(STREAMS), size):
             if binary:
                 value = real(0.5 if form == DIAGONAL else 1)
             else:
-                value = real(_value(narrow, wide, form, values, k))
-            _exchange(rows, columns, own, k, value)
+                value = real(_value(narrow, wide, form, values, rest))
+            _exchange(rows, columns, own, rest, value)
 
 
 @inline

@@ -16,7 +16,10 @@ class Sample:
         self.columns: Ids = np.zeros(0, dtype=np.int32)
 
     def add(self, batches: Sequence[Ids]) -> None:
-        """Add entries, given as arrays of (row, column) pairs."""
+        """Add entries, given as arrays of (row, column) pairs, and their mirror images.
+
+        Without those, a column with few partners would seldom be in the sample.
+        """
         ends = np.diff(self.starts, prepend=0)
         for batch in batches:
             _count(batch, ends[1:])
@@ -96,13 +99,15 @@ def mark_exits(starts: Indices, columns: Ids, of_row: Ids, of_column: Ids, exits
 def _count(pairs: Ids, counts: Indices) -> None:
     for k in range(len(pairs)):
         counts[pairs[k, 0]] += 1
+        counts[pairs[k, 1]] += 1
 
 
 @kernel
 def _place(pairs: Ids, cursors: Indices, columns: Ids) -> None:
     for k in range(len(pairs)):
-        columns[cursors[pairs[k, 0]]] = pairs[k, 1]
-        cursors[pairs[k, 0]] += 1
+        for end in range(2):
+            columns[cursors[pairs[k, end]]] = pairs[k, 1 - end]
+            cursors[pairs[k, end]] += 1
 
 
 @kernel

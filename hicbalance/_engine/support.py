@@ -20,7 +20,7 @@ from hicbalance._arrays import Ids, Indices, Mask, Vector
 from hicbalance._engine.graph import Sample, mark_exits, strong_components
 from hicbalance._engine.transport import Transport
 
-ENTRIES_PER_ROW = 6
+ENTRIES_PER_ROW = 5
 SMALL_SAMPLE = 1 << 20  # So many entries cost less to take whole than to come back for.
 # Unequal targets are counted in units of 2⁻³⁰ of the largest, and sets whose totals agree to
 # a few units are taken as tied.
@@ -79,8 +79,9 @@ class _Search:
 
     def dead_ends(self) -> Mask:
         """Find the components that use up columns which other rows need as well."""
+        of_row, of_column = self._flow.clusters()
         while True:
-            of_row, of_column = self._components()
+            of_row, of_column = self._components(of_row, of_column)
             exits = np.zeros(len(of_row), dtype=bool)
             mark_exits(self._sample.starts, self._sample.columns, of_row, of_column, exits)
             closed = self.kept & ~exits[of_row]
@@ -97,8 +98,8 @@ class _Search:
         self._sample.keep(self.kept)
         self._flow.keep(self.kept)
 
-    def _components(self) -> tuple[Ids, Ids]:
-        of_row, of_column = self._flow.clusters()
+    def _components(self, of_row: Ids, of_column: Ids) -> tuple[Ids, Ids]:
+        """Label the strong components, given labels of sets that each lie within one."""
         graph = self._sample
         if (of_row != np.arange(len(of_row))).any():
             graph = graph.merged(of_row)

@@ -14,7 +14,8 @@ from hicbalance._jit import kernel
 # Columns of the table of shipments. Those into one column form a linked list.
 ROW, LOAD, NEXT = 0, 1, 2
 NONE = -1
-STARVED = -1
+# Columns of the search's queue: a row, its tree's first entry, and how it was reached.
+NODE, TREE, PARENT, VIA, SHIPMENT = range(5)
 
 
 class Transport:
@@ -33,15 +34,18 @@ class Transport:
 
         Return the rows and the columns that alternating paths reach from unsatisfied rows.
         """
+        size = len(self._first)
+        queue = np.empty((size, 5), dtype=np.int32)
         while True:
-            seen = np.zeros((2, len(self._first)), dtype=np.int32)
-            needed = _augment(
+            rows, columns = self._supply > self._crumb, np.zeros(size, dtype=bool)
+            paths, lacking = _augment(
                 sample.starts, sample.columns, self._supply, self._demand,
-                self._first, self._shipments, self._spare, seen, self._crumb,
+                self._first, self._shipments, self._spare, queue, rows, columns, self._crumb,
             )  # fmt: skip
-            if not needed:
-                return seen[0] == STARVED, seen[1] == STARVED
-            self._reserve(needed + len(self._first) // 2)
+            if lacking:
+                self._reserve(lacking + size // 2)
+            elif not paths:
+                return rows, columns
 
     def keep(self, kept: Mask) -> None:
         """Withdraw the rows and columns that are not kept."""
@@ -65,64 +69,65 @@ class Transport:
 
 @kernel
 def _augment(
-    starts: Indices, columns: Ids, supply: Ids, demand: Ids,
-    first: Ids, shipments: Ids, spare: Indices, seen: Ids, crumb: int,
-) -> int:  # fmt: skip
-    """Search breadth first from each row with supply left. Return any shipments it lacks."""
-    size = len(supply)
-    queue = np.empty((size, 4), np.int32)  # Row, and the entry, column and shipment it came by.
-    search = 0
-    for origin in range(size):
-        while supply[origin] > crumb and seen[0, origin] != STARVED:
-            search += 1
-            queue[0, 0], seen[0, origin] = origin, search
-            at, length, goal = 0, 1, NONE
-            while at < length and goal == NONE:
-                row = queue[at, 0]
-                for edge in range(starts[row], starts[row + 1]):
-                    if demand[columns[edge]] > 0:
-                        goal = columns[edge]
-                        break
-                if goal != NONE:
-                    break
-                for edge in range(starts[row], starts[row + 1]):
-                    column = columns[edge]
-                    if seen[1, column] == search or seen[1, column] == STARVED:
-                        continue
-                    seen[1, column] = search
-                    shipment = first[column]
-                    while shipment != NONE:
-                        rival = shipments[shipment, ROW]
-                        fresh = seen[0, rival] != search and seen[0, rival] != STARVED
-                        if fresh and shipments[shipment, LOAD] > crumb:
-                            seen[0, rival] = search
-                            queue[length, 0], queue[length, 1] = rival, at
-                            queue[length, 2], queue[length, 3] = column, shipment
-                            length += 1
-                        shipment = shipments[shipment, NEXT]
-                at += 1
-            if goal == NONE:
-                # No later path can leave this set either, so no search need enter it again.
-                for entry in range(length):
-                    row = queue[entry, 0]
-                    seen[0, row] = STARVED
-                    for edge in range(starts[row], starts[row + 1]):
-                        seen[1, columns[edge]] = STARVED
+    starts: Indices, columns: Ids, supply: Ids, demand: Ids, first: Ids, shipments: Ids,
+    spare: Indices, queue: Ids, seen_rows: Mask, seen_columns: Mask, crumb: int,
+) -> tuple[int, int]:  # fmt: skip
+    """Grow a breadth-first tree from each of `seen_rows` at once, and ship along one path of each.
+
+    The trees share no row, so one sweep of the graph serves them all. Return the number of
+    paths, and how many unused shipments were needed if there were too few.
+    """
+    length = paths = 0
+    for row in range(len(supply)):
+        if seen_rows[row]:
+            queue[length, NODE], queue[length, TREE] = row, length
+            length += 1
+    spent, at = np.zeros(length, np.bool_), -1
+    while at + 1 < length:
+        at += 1
+        row, tree = queue[at, NODE], queue[at, TREE]
+        if spent[tree]:
+            continue
+        for edge in range(starts[row], starts[row + 1]):
+            column = columns[edge]
+            if seen_columns[column] or demand[column] == 0:
                 continue
-            load, hops, entry = min(supply[origin], demand[goal]), 1, at
-            while entry:
-                load = min(load, shipments[queue[entry, 3], LOAD])
-                hops, entry = hops + 1, queue[entry, 1]
+            origin = queue[tree, NODE]
+            load, hops, entry = min(supply[origin], demand[column]), 1, at
+            while entry != tree:
+                load = min(load, shipments[queue[entry, SHIPMENT], LOAD])
+                hops, entry = hops + 1, queue[entry, PARENT]
             if hops > spare[1]:
-                return hops
+                return paths, hops
             supply[origin] -= load
-            demand[goal] -= load
-            _ship(first, shipments, spare, queue[at, 0], goal, load)
-            while at:
-                _ship(first, shipments, spare, queue[at, 0], queue[at, 2], -load)
-                _ship(first, shipments, spare, queue[queue[at, 1], 0], queue[at, 2], load)
-                at = queue[at, 1]
-    return 0
+            demand[column] -= load
+            _ship(first, shipments, spare, row, column, load)
+            entry = at
+            while entry != tree:
+                parent, via = queue[entry, PARENT], queue[entry, VIA]
+                _ship(first, shipments, spare, queue[entry, NODE], via, -load)
+                _ship(first, shipments, spare, queue[parent, NODE], via, load)
+                entry = parent
+            paths += 1
+            if at != tree or supply[origin] <= crumb:
+                spent[tree] = True
+                break
+        if spent[tree]:
+            continue
+        for edge in range(starts[row], starts[row + 1]):
+            column = columns[edge]
+            shipment = NONE if seen_columns[column] else first[column]
+            seen_columns[column] = True
+            while shipment != NONE:
+                rival = shipments[shipment, ROW]
+                if not seen_rows[rival] and shipments[shipment, LOAD] > crumb:
+                    seen_rows[rival] = True
+                    queue[length, NODE], queue[length, TREE] = rival, tree
+                    queue[length, PARENT], queue[length, VIA] = at, column
+                    queue[length, SHIPMENT] = shipment
+                    length += 1
+                shipment = shipments[shipment, NEXT]
+    return paths, 0
 
 
 @kernel
