@@ -110,7 +110,9 @@ def judge(
         )
     if error <= rtol:
         return Verdict("ok", detail, size, error, convention)
-    cause = "the pixels or weights have changed" if stored.ours else "stale, or never converged"
+    cause = (
+        "the pixels or weights have changed" if stored.ours else "the rows do not have equal sums"
+    )
     nearest = "" if stored.ours else "nearest convention: "
     return Verdict("stale", f"{cause} ({nearest}{detail})", size, error, convention)
 

@@ -105,7 +105,7 @@ class FileJob:
                 inputs = [self.path, *self._runner.regions.paths]
                 stage = staged(storing.output, force=storing.force, inputs=inputs)
                 destination = stack.enter_context(stage)
-                self._runner.progress.matrix(str(storing.output))
+                self._runner.progress.matrix(f"{storing.output}, a copy of {self.path}")
                 self._runner.progress.stage("copying")
                 copy_file(self.path, destination)
             for outcome in self._outcomes(destination):
@@ -117,9 +117,18 @@ class FileJob:
         self.succeeded = True
 
     def _renamed(self, outcome: Outcome) -> Outcome:
+        """Name an outcome after the file that is to hold its weights."""
         if outcome.error:
             outcome.error.args = (str(outcome.error).replace(str(self.path), str(self._known_as)),)
-        return replace(outcome, address=outcome.address._replace(path=self._known_as))
+        output = None if self._storing.dry_run else self._storing.output
+        if output and outcome.action in ("discarded", "failed") and self._has_column(outcome):
+            warning = f"the input's own column '{self._storing.name}' is left in any copy."
+            outcome = replace(outcome, warnings=(*outcome.warnings, warning))
+        return replace(outcome, address=outcome.address._replace(path=output or self._known_as))
+
+    def _has_column(self, outcome: Outcome) -> bool:
+        with open_matrix(outcome.address) as group:
+            return self._storing.name in group["bins"]
 
     def _outcomes(self, destination: Path) -> Iterator[Outcome]:
         pending: list[tuple[Outcome, Column | None]] = []

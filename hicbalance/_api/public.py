@@ -4,15 +4,15 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 
 from hicbalance._api.files import FileJob, NoWeights, Outcome, Policy, Storing
 from hicbalance._api.runner import Runner
-from hicbalance._errors import HicBalanceWarning
+from hicbalance._errors import HicBalanceWarning, OptionError
 from hicbalance._formats.arrays import ArrayTable
 from hicbalance._formats.container import Address, find_one
 from hicbalance._hic.genome import Genome
@@ -112,12 +112,10 @@ def balance_file(
         dry_run=dry_run,
         output=None if output is None else Path(output),
     )
-    chosen: Any = [resolutions] if isinstance(resolutions, Integral) else resolutions
+    chosen = None if resolutions is None else _bin_sizes(resolutions)
     outcomes: list[Outcome] = []
     with Runner(options, Warner()) as runner:
-        job = FileJob(
-            runner, Address.parse(path), None if chosen is None else list(chosen), storing
-        )
+        job = FileJob(runner, Address.parse(path), chosen, storing)
         try:
             outcomes.extend(job.run())
         except NoWeights:
@@ -132,6 +130,17 @@ def balance_file(
         if outcome.error:
             raise outcome.error
     return {str(outcome.address.group): outcome.result for outcome in outcomes if outcome.result}
+
+
+def _bin_sizes(resolutions: int | Sequence[int]) -> list[int]:
+    sizes = np.ravel(resolutions)
+    if (
+        not sizes.size
+        or sizes.dtype.kind not in "iuf"
+        or not all(s.is_integer() for s in sizes.astype(float))
+    ):
+        raise OptionError(f"resolutions must be one or more whole numbers, not {resolutions!r}")
+    return [int(size) for size in sizes]
 
 
 def is_cooler(source: object) -> bool:

@@ -99,7 +99,9 @@ def bin_mask(value: Any, bins: int, name: str) -> Mask:
     mask = np.zeros(bins, dtype=bool)
     if given.size:
         if given.dtype.kind not in "iu" or given.min() < -bins or given.max() >= bins:
-            raise InputError(f"{name} must be bin ids below {bins:,}, or one boolean a bin")
+            raise InputError(
+                f"{name} must be bin ids below {bins:,}, one boolean a bin, or a BED path"
+            )
         mask[given] = True
     return mask
 

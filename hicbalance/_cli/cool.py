@@ -66,6 +66,8 @@ def command(
             addresses = [addresses[0]._replace(path=storing.output)]
         if not storing.output or jobs[0].succeeded:
             companions.draw(addresses, resolutions, storing.name, runner)
+        elif companions.report:
+            console.warn(f"{companions.report}: not written, since there is no output to draw.")
     raise click.exceptions.Exit(1 if companions.errors else 0)
 
 

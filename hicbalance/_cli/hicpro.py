@@ -39,6 +39,10 @@ def command(
     for name, value in PRESETS[preset].items() if preset else ():
         if click.get_current_context().get_parameter_source(name) is ParameterSource.DEFAULT:
             arguments[name] = value
+    if iced and (policy := arguments["convergence_policy"]) in ("discard", "store_nan"):
+        raise click.UsageError(
+            f"--iced needs weights, and --convergence-policy {policy} may keep none"
+        )
     texts = [iced, Path(f"{iced}.biases")] if iced else []
     companions = Companions(arguments, [path, bins], texts)
     table = read_bins(bins)

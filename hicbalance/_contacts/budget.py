@@ -58,7 +58,7 @@ def allot(
     needed = used + COMPILER + PER_BIN * bins + PER_SEGMENT * segments + reader
     limit = memory or used + int(DEFAULT_SHARE * available_bytes())
     if limit < needed:
-        given = f"--memory is {limit / MB:,.0f}M" if memory else f"{limit / MB:,.0f}M is free"
+        given = f"--memory is {limit:,} bytes" if memory else f"{limit / MB:,.0f}M is free"
         enough = math.ceil((1.05 * needed + 64 * MB) / (50 * MB)) * 50
         raise InputError(
             f"too little memory for {bins:,} bins ({given}). "

@@ -91,7 +91,7 @@ def find_one(address: Address, resolutions: Sequence[int] | None = None) -> Addr
     entries = [entry for entry in find_matrices(address, resolutions) if not entry.flaw]
     if len(entries) > 1:
         raise InputError(
-            f"{address}: has {len(entries):,} matrices where one is needed. "
+            f"{address}: names {len(entries):,} matrices where one is needed. "
             f"Choose one, as in {Address(address.path, entries[0].group)}"
         )
     return Address(address.path, entries[0].group)

@@ -18,7 +18,7 @@ _REMEDIES = {
     "mad_max": "raise --mad-max",
 }
 _CHOICES = {
-    "outside": "--include and --chroms",
+    "outside": "--include or --chroms",
     "blacklisted": "--blacklist",
     "no_target": "--targets",
 }
@@ -35,7 +35,7 @@ def why_empty(filtered: Filtered, reasons: Bytes, problem: Problem) -> str:
             return f"the matrix has no {kind}."
         return (
             f"the matrix has no {kind} outside the {problem.ignore_diags} ignored diagonals. "
-            "Use a finer resolution, or lower --ignore-diags."
+            "If it has any within them, use a finer resolution or lower --ignore-diags."
         )
     harshest = max(filtered.cutoffs, key=lambda cutoff: cutoff.removes, default=None)
     remedy = "Use a coarser resolution."

@@ -79,10 +79,10 @@ def test_a_failure_writes_nothing(flags, code, cause, hicpro, tmp_path):
 
 @pytest.mark.parametrize("policy", ["store_nan", "discard"])
 def test_a_lenient_policy_keeps_the_conversion(policy, upper, hicpro, tmp_path):
-    assert hicpro("--min-nnz", 500, "--convergence-policy", policy, "--iced", "iced").code == 0
+    lenient = "--min-nnz", 500, "--convergence-policy", policy
+    assert "--iced needs weights" in hicpro(*lenient, "--iced", "iced").errors[0]
+    assert hicpro(*lenient).code == 0
     assert cooler.Cooler("out.cool").info["sum"] == upper.sum()
-    assert (tmp_path / "iced.biases").read_text() == "nan\n" * 120
-    assert not (tmp_path / "iced").read_text()
 
 
 def test_e_coli_biases_match_the_published_ones(corpus, cli, tmp_path):

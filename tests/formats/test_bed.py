@@ -149,7 +149,7 @@ def test_a_damaged_row_is_named_wherever_it_is(row, cause, before, write, monkey
     ("content", "cause"),
     [
         (CLEAN.encode("utf-16"), "not UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         ("Some words of prose\n", "no row of chromosome, start, end"),
         ('"chrom" "start" "end"\n"1" 1 500 1500\n', "row names"),
     ],

@@ -311,5 +311,19 @@ def test_json_and_report_are_written_beside_the_weights(lone, tmp_path, cli):
     assert balanced(lone) == []
 
 
+@pytest.mark.parametrize("resolutions", [[], "50000", ["50000"], 0.5])
+def test_resolutions_must_be_numbers(sample, resolutions):
+    with pytest.raises(hicbalance.InputError, match="whole numbers"):
+        hicbalance.balance_file(sample, resolutions=resolutions)
+    assert list(hicbalance.balance_file(sample, resolutions=1e5)) == [LEVELS[1]]
+
+
+def test_a_copy_that_keeps_old_weights_says_so(lone, tmp_path, cli):
+    cli("cool", lone)
+    copy = tmp_path / "copy.cool"
+    ran = cli("cool", lone, "-o", copy, "--max-iters", 1, "--convergence-policy", "discard")
+    assert f"{copy}: the input's own column 'weight' is left" in ran.err
+
+
 def test_version(cli):
     assert cli("--version")[:2] == (0, f"hicbalance {hicbalance.__version__}\n")

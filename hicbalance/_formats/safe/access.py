@@ -88,7 +88,8 @@ def _diagnosis(path: Path, error: Exception) -> str:
     if size == 0:
         return "is empty (0 bytes), not an HDF5 file."
     if "file signature not found" in text:
-        return "is not an HDF5 file, so not a cooler."
+        commands = {".hic": " Use `hicbalance hic`.", ".matrix": " Use `hicbalance hicpro`."}
+        return "is not an HDF5 file, so not a cooler." + commands.get(path.suffix.lower(), "")
     if sizes := re.search(r"truncated file.*stored_eo[fa] = (\d+)", text):
         return f"is truncated ({size:,} of {int(sizes[1]):,} bytes). Copy or download it again."
     if "already open for write" in text:
