@@ -23,7 +23,7 @@ def contact_map(
     result: Result | None = None,
     *,
     balanced: bool = True,
-    region: str | None = None,
+    region: str | tuple[str, int, int] | None = None,
     name: str = "weight",
     ax: Axes | None = None,
 ) -> Axes:
@@ -38,7 +38,8 @@ def contact_map(
     balanced
         Apply the weights. Otherwise draw the raw counts, which needs no column.
     region
-        A chromosome, or a part such as ``chr2:10M-15M``. By default, the whole genome.
+        A chromosome, or a part as ``chr2:10M-15M`` or ``(chrom, start, end)``. By default, the
+        whole genome.
     name
         The column of weights.
     ax

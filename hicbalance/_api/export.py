@@ -71,7 +71,7 @@ def _require_column(group: h5py.Group, name: str) -> Stored:
     columns = sorted(set(group["bins"]) - _COORDINATES)
     if name in columns and (stored := read_stored(group, name)):
         return stored
-    advice = f"Use --name with one of {', '.join(columns)}" if columns else "Run hicbalance cool"
+    advice = f"Use --name with {' or '.join(columns)}" if columns else "Run hicbalance cool"
     raise InputError(f"there is no column of weights named '{name}'. {advice}.")
 
 

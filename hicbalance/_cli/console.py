@@ -40,8 +40,8 @@ class Console(Progress):
             self._say(f"warning: and {self._warnings - MOST_WARNINGS:,} more; -v shows them all.")
 
     def matrix(self, label: str) -> None:
-        self._label = printable(label)
-        if not (self._bars or self.quiet):
+        previous, self._label = self._label, printable(label)
+        if not (self._bars or self.quiet or previous == self._label):
             self._say(f"working on {label}")
 
     def stage(self, name: str, total: int | None = None) -> None:

@@ -54,12 +54,12 @@ def open_subject(
         yield Subject(genome, stored, group, team=team)
 
 
-def find_region(genome: Genome, region: str | None) -> range:
+def find_region(genome: Genome, region: str | tuple[str, int, int] | None) -> range:
     """Return the bins that a region touches."""
     if region is None:
         return range(genome.bins)
-    name, start, end = region, None, None
-    if region not in genome.names:  # A name can itself hold a colon.
+    name, start, end = (region, None, None) if isinstance(region, str) else region
+    if isinstance(region, str) and region not in genome.names:  # A name can itself hold a colon.
         from cooler.util import parse_region_string
 
         try:

@@ -191,8 +191,8 @@ def test_refusals_name_the_cause_and_leave_files_alone(cli, balanced, sample, tm
     old.write_text("mine")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     for arguments, cause in [
-        ([sample], "has 3 matrices"),
-        ([balanced, "--name", "KR", "-f", "-o", old], "--name with one of weight"),
+        ([sample], "names 3 matrices"),
+        ([balanced, "--name", "KR", "-f", "-o", old], "--name with weight"),
         ([balanced, "--name", "start"], "no column of weights"),
         ([balanced, "-o", old], "--force"),
         ([balanced, "-f", "-o", sample], "is also an input"),

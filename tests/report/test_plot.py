@@ -37,7 +37,7 @@ def off_diagonal(clr, balance=False):
 
 
 @pytest.mark.parametrize("balance", [False, True])
-@pytest.mark.parametrize("region", ["chr2", "chr1:4,020,000-9M"])
+@pytest.mark.parametrize("region", ["chr2", "chr1:4,020,000-9M", ("chr2", 0, 3_050_000)])
 def test_a_region_is_coolers_matrix(balanced, ax, region, balance):
     plot.contact_map(balanced, balanced=balance, region=region, ax=ax)
     assert_allclose(image(ax), balanced.matrix(balance=balance).fetch(region))
@@ -192,7 +192,7 @@ def test_without_axes_a_figure_is_made_from_an_open_file(balanced):
         (lambda clr: plot.contact_map(clr, hicbalance.balance(np.ones((30, 30)))), "801 bins"),
         (lambda clr: plot.coverage(hicbalance.balance(clr)), "holds no pixels"),
         (lambda clr: plot.cutoffs(clr, of="reads"), "'contacts' or 'partners'"),
-        (lambda clr: plot.weights(clr.filename), "has 3 matrices"),
+        (lambda clr: plot.weights(clr.filename), "names 3 matrices"),
         (lambda clr: plot.weights(np.ones(3)), "cannot plot a ndarray"),
     ],
 )
