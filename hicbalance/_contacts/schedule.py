@@ -13,7 +13,6 @@ import numpy as np
 from hicbalance._arrays import Indices
 from hicbalance._contacts.layout import COLUMN, ROW, SIZE, Geometry
 
-GROUPS_PER_THREAD = 4
 PIXELS_PER_TASK = 1 << 16  # Less work than this is not worth waking a thread for.
 
 
@@ -22,7 +21,10 @@ def rounds(table: Indices, geometry: Geometry, threads: int) -> list[list[Indice
     if not len(table):
         return []
     affordable = int((table[:, SIZE].sum() / PIXELS_PER_TASK) ** 0.5)
-    wanted = 1 if threads == 1 else max(1, min(GROUPS_PER_THREAD * threads, affordable))
+    # Each round moves the vectors between the cores' caches, so there are as few as will keep
+    # all threads busy: one task each if that comes out even, and otherwise two or more.
+    groups = (2 if threads.bit_count() == 1 else 4) * threads
+    wanted = 1 if threads == 1 else max(1, min(groups, affordable))
     shift = max(0, (geometry.bands - 1).bit_length() - (wanted - 1).bit_length())
     row = table[:, ROW] // geometry.width
     xor = row ^ (table[:, COLUMN] // geometry.width)

@@ -14,6 +14,7 @@ from hicbalance._threads import ALONE, Team
 # Sums are taken over pieces of this length and then added in order. Threads only share out
 # the pieces, so their number cannot change a result.
 PIECE = 1 << 15
+LEAST_SHARE = 1 << 18  # A shorter loop is over before another thread has woken.
 
 
 class Blocks:
@@ -29,7 +30,7 @@ class Blocks:
         self._team = team
         self._cuts = np.union1d(self.offsets, np.arange(0, self.size, PIECE))
         self._owner = np.searchsorted(self.offsets, self._cuts[:-1], side="right") - 1
-        shares = max(1, min(team.size, self.size // (2 * PIECE)))
+        shares = max(1, min(team.size, self.size // LEAST_SHARE))
         edges = np.searchsorted(self._cuts, np.linspace(0, self.size, shares + 1))
         self._shares = list(pairwise(edges.tolist()))
 

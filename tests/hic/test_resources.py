@@ -48,7 +48,8 @@ def spilling(monkeypatch):
 
 
 @pytest.mark.parametrize("nproc", [2, 5])
-def test_any_number_of_threads_gives_the_same_bits(path, expected, nproc):
+def test_any_number_of_threads_gives_the_same_bits(path, expected, nproc, monkeypatch):
+    monkeypatch.setattr("hicbalance._engine.blocks.LEAST_SHARE", 1 << 14)
     result = hicbalance.balance(path, nproc=nproc, chunksize=50_000, **THIN)
     assert result.weights.tobytes() == expected.weights.tobytes()
 
