@@ -152,7 +152,7 @@ def size_row(label: str, run: Run) -> tuple:
 
 def threads(folder: Path) -> None:
     rows = [("Map", "Solving, one thread", "Two threads", "Ratio")]
-    for name in ("medium", "sparse"):
+    for name in ("medium", "sparse", "large"):
         runs = [
             [ours(folder, f"{name}.cool", "-p", n, repeats=1).phases["solving"] for n in "12"]
             for _ in range(REPEATS)
