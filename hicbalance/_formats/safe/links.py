@@ -28,7 +28,7 @@ def relinked(
 ) -> Header:
     """Return the header with the group's links inside it, and `changes` as hard links.
 
-    The result no longer depends on the B-trees and heaps that held the links.
+    The result is independent of the B-trees and heaps in which a group keeps its links.
     """
     links = {} if group is None else {name: _read(group, name, superblock) for name in group.id}
     order = max((link.order for link in links.values()), default=-1) + 1
