@@ -52,6 +52,28 @@ def write_cool(uri, matrix, sizes=None, *, square=False, bins=None):
     return str(uri)
 
 
+def write_contigs(path, matrix, size):
+    """Write a map of equal contigs with h5py, because cooler takes a minute over 50,000."""
+    bins, upper = np.arange(matrix.shape[0]), sparse.triu(matrix, format="csr")
+    contigs = len(bins) // size
+    columns = {
+        "chroms/name": np.array([f"c{k}" for k in range(contigs)], dtype="S"),
+        "chroms/length": np.full(contigs, size * BINSIZE),
+        "bins/chrom": bins // size,
+        "bins/start": bins % size * BINSIZE,
+        "bins/end": (bins % size + 1) * BINSIZE,
+        "indexes/chrom_offset": np.arange(contigs + 1) * size,
+        "indexes/bin1_offset": upper.indptr,
+    } | {f"pixels/{name}": column.to_numpy() for name, column in pixel_table(upper).items()}
+    with h5py.File(path, "w") as file:
+        for name, values in columns.items():
+            file.create_dataset(name, data=values, compression="gzip", shuffle=True)
+        file.attrs.update({"format": "HDF5::Cooler", "format-version": 3, "nnz": upper.nnz})
+        file.attrs.update({"bin-type": "fixed", "bin-size": BINSIZE, "nbins": len(bins)})
+        file.attrs.update({"storage-mode": "symmetric-upper", "nchroms": contigs})
+    return str(path)
+
+
 def rewrite_pixels(path, change=None, **storage):
     """Replace the pixel table by `change` of it, leaving the index as it was."""
     with h5py.File(path, "r+") as file:

@@ -137,7 +137,7 @@ def test_juicer_vectors_keep_the_total_at_every_resolution(cli, sample, mode):
 )
 def test_other_tools_columns_come_out_multiplicative(table, sample, name, power, attrs):
     uri = f"{sample}::{LEVEL}"
-    weights, _ = cooler.balance_cooler(cooler.Cooler(uri))
+    weights, _ = cooler.balance_cooler(cooler.Cooler(uri), tol=np.inf)  # Any weights will do.
     add_column(uri, name, np.nan_to_num(weights**power), **attrs)  # Some tools mask with 0.
     ours = table(uri, "--name", name)
     np.testing.assert_allclose(ours.weight, weights, rtol=1e-15)

@@ -3,7 +3,6 @@
 from itertools import permutations
 
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,6 +14,7 @@ from maps import (
     random_map,
     row_sums,
     stored,
+    write_contigs,
     write_cool,
 )
 from scipy import sparse
@@ -146,10 +146,7 @@ def test_very_many_contigs(tmp_path, cli, contigs, mode):
     block = np.array([[0, 2, 3], [2, 0, 4], [3, 4, 0]])
     depths = 1 + np.arange(contigs) % 7
     matrix = sparse.kron(sparse.diags_array(depths, dtype=np.int64), block, format="csr")
-    starts = np.tile([0, 10, 20], contigs)
-    names = np.repeat([f"c{k}" for k in range(contigs)], 3)
-    bins = pd.DataFrame({"chrom": names, "start": starts, "end": starts + 10})
-    path = write_cool(tmp_path / "many.cool", matrix, bins=bins)
+    path = write_contigs(tmp_path / "many.cool", matrix, 3)
     assert cli("cool", path, *mode, "--ignore-diags=1", "--min-nnz=0", "--mad-max=0").code == 0
     weights, attrs = stored(path)
     np.testing.assert_allclose(weights * (matrix @ weights), 1, rtol=1e-8)
