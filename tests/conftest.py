@@ -21,6 +21,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    # Once imported, hictkpy 1.4 spins a thread for good, which halves the speed of later tests.
+    items.sort(key=lambda item: item.get_closest_marker("hictkpy") is not None)
+
+
 class Ran(NamedTuple):
     code: int
     out: str

@@ -2,17 +2,19 @@ import sys
 
 import cooler
 import h5py
-import hictkpy
 import numpy as np
 import pandas as pd
 import pytest
 
 from hicbalance._formats import juicer
 
+pytestmark = pytest.mark.hictkpy
 LENGTHS = {"one": 3050, "two": 2000, "tiny": 7}
 
 
 def write_hic(path, scale=1):
+    import hictkpy
+
     rng = np.random.default_rng(0)
     i, j = np.triu_indices(52)
     pixels = pd.DataFrame(
@@ -33,6 +35,8 @@ def hic(tmp_path_factory):
 
 def assert_converted(source, target, resolution):
     """Check the tables against hictkpy's, and return the matrix."""
+    import hictkpy
+
     theirs = hictkpy.File(source, resolution)
     ours = cooler.Cooler(f"{target}::/resolutions/{resolution}")
     np.testing.assert_array_equal(ours.pixels()[:], theirs.fetch(count_type="float").to_df())
@@ -43,6 +47,8 @@ def assert_converted(source, target, resolution):
 
 
 def assert_balanced(target, resolution):
+    import hictkpy
+
     matrix = hictkpy.File(target, resolution).fetch(normalization="weight").to_numpy()
     sums = np.nansum(np.triu(matrix, 2) + np.tril(matrix, -2), axis=0)
     kept = np.isfinite(hictkpy.File(target, resolution).weights("weight"))
@@ -77,6 +83,8 @@ def test_fractional_counts_and_cools_options(cli, tmp_path):
 
 @pytest.mark.parametrize("name", ["fly_4dn_v9.hic", "human_straw_v8.hic"])
 def test_real_files(name, corpus, cli, tmp_path):
+    import hictkpy
+
     target = tmp_path / "out.mcool"
     assert cli("hic", corpus / name, "-o", target).code == 0
     (resolution,) = hictkpy.MultiResFile(corpus / name).resolutions()
@@ -85,6 +93,8 @@ def test_real_files(name, corpus, cli, tmp_path):
 
 
 def test_cis_weights_match_juicers_kr(corpus, cli, tmp_path):
+    import hictkpy
+
     source, target = corpus / "human_straw_v8.hic", tmp_path / "out.mcool"
     file = hictkpy.File(source, 2_500_000)
     bins = file.bins().to_df().assign(kr=file.weights("KR"))

@@ -1,7 +1,6 @@
 import gzip
 
 import cooler
-import hictkpy
 import numpy as np
 import pytest
 
@@ -108,7 +107,10 @@ def test_repeated_pixels_are_summed_with_one_warning(convert):
         ("a 1 10 1\na 11 20 2\na 21 25 3\nb 1 10 4\n", 10),
     ],
 )
+@pytest.mark.hictkpy
 def test_a_bin_size_is_recorded_only_if_all_bins_keep_to_it(bins, binsize, convert):
+    import hictkpy
+
     result = convert(bins=bins)
     assert hictkpy.File(result.uri).fetch().to_numpy().tolist() == DENSE
     assert result.binsize == binsize

@@ -129,6 +129,7 @@ def test_bad_matrices_are_refused(matrix, message):
 
 
 @pytest.mark.parametrize("mode", [[], ["--cis-only"]])
+@pytest.mark.hictkpy
 def test_other_tools_read_the_weights(sample, cli, mode):
     assert cli("cool", sample, *mode).code == 0
     uri = f"{sample}::/resolutions/100000"

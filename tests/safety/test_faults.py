@@ -194,6 +194,7 @@ def test_an_interrupted_file_can_be_written_again(specimen, form, history):
         assert assert_whole(path, before, again) == 1
 
 
+@pytest.mark.hictkpy
 def test_hictk_reads_a_stand_in(specimen):
     hictkpy = pytest.importorskip("hictkpy")
     path = specimen()
