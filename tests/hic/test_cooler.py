@@ -128,6 +128,16 @@ def test_bad_matrices_are_refused(matrix, message):
         hicbalance.balance(matrix)
 
 
+def test_attributes_stay_in_the_header_where_old_hdf5_can_copy_them(sample, cli):
+    """Otherwise `cooler cp` crashes on h5py 3.11 and earlier."""
+    for flags in ([], ["--cis-only"], ["--trans-only"]):
+        assert cli("cool", sample, "-r", 100_000, "--force", *flags).code == 0
+        with h5py.File(sample) as file:
+            column = file["resolutions/100000/bins/weight"]
+            assert len(column.attrs) > 8
+            assert h5py.h5o.get_info(column.id).meta_size.attr.heap_size == 0
+
+
 @pytest.mark.parametrize("mode", [[], ["--cis-only"]])
 @pytest.mark.hictkpy
 def test_other_tools_read_the_weights(sample, cli, mode):

@@ -69,7 +69,7 @@ def columns(path, groups, seed, *, name="weight", targets=False, verify=None, **
         extras = {"reasons": rng.integers(0, 8, size, dtype=np.uint8)}
         if targets:
             extras["targets"] = rng.random(size)
-        # More than eight, so that HDF5 moves them out of the header.
+        # More than eight, which HDF5 by default would move out of the header.
         numbers = {f"number{i}": rng.random() for i in range(6)}
         usual = {"divisive_weights": False, "cis_only": False, "scale": rng.random(2)}
         every = {**numbers, **usual, "mode": "genome-wide", "seed": str(seed), **attrs}

@@ -145,6 +145,14 @@ def test_power_cut(specimen, form, history):
     assert_whole_after_power_cuts(path, prepare(path, ["/"], history)[2], tries=3)
 
 
+@pytest.mark.parametrize("form", ["cooler", "newest"])
+@pytest.mark.parametrize("sizes", [(2, 9000), (9000, 9000), (9000, 2)])
+def test_power_cut_with_an_attribute_too_large_for_the_header(specimen, form, sizes):
+    path = specimen("cool", form)
+    store(path, columns(path, ["/"], 1, scale=np.zeros(sizes[0])))
+    assert_whole_after_power_cuts(path, columns(path, ["/"], 2, scale=np.ones(sizes[1])), tries=2)
+
+
 @pytest.mark.parametrize("form", ["cooler", "ordered"])
 @pytest.mark.parametrize("members", [8, 40])
 def test_power_cut_while_groups_change_shape(specimen, form, members):

@@ -10,6 +10,8 @@ from hicbalance._arrays import Vector
 from hicbalance._formats.safe.access import Stamp
 from hicbalance._formats.safe.places import EXTRAS, has_link, sole
 
+_HEADER_ATTRIBUTES = 1024
+
 
 @dataclass(frozen=True)
 class Column:
@@ -70,8 +72,11 @@ def _write_array(group: h5py.Group, name: str, values: np.ndarray) -> h5py.Datas
     del old  # An open dataset keeps its space.
     if has_link(group, name):
         del group[name]
-    # Tracking the order of attributes lifts their limit of 64 KiB.
-    return group.create_dataset(name, data=values, track_order=True)
+    # Tracking the order of attributes lets one over 64 KiB move them all out of the header.
+    # Their number alone must not: HDF5 1.14.2 crashes when it copies such a dataset.
+    properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    properties.set_attr_phase_change(_HEADER_ATTRIBUTES, 0)
+    return group.create_dataset(name, data=values, track_order=True, dcpl=properties)
 
 
 def _fits(dataset: h5py.Dataset, values: np.ndarray) -> bool:
@@ -82,6 +87,7 @@ def _fits(dataset: h5py.Dataset, values: np.ndarray) -> bool:
         and properties.get_layout() == h5py.h5d.CONTIGUOUS
         and properties.get_external_count() == 0
         and properties.get_attr_creation_order() != 0
+        and properties.get_attr_phase_change()[0] == _HEADER_ATTRIBUTES
     )
 
 
