@@ -1,0 +1,73 @@
+"""Files that a release wrote open whole in this one."""
+
+import io
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from maps import stored
+
+import hicbalance
+
+FOLDER = Path(__file__).parent / "0.1.0"
+# Each file, the flags that made it, and the matrix to look at.
+FILES = {
+    "genome_wide.cool": ([], ""),
+    "cis_only.cool": (["--cis-only"], ""),
+    "targets.cool": (["--targets", FOLDER / "targets.bedgraph"], ""),
+    "empty.cool": (["--convergence-policy", "store_nan"], ""),
+    "not_rescaled.cool": ([], ""),
+    "cells.scool": ([], "::/cells/deep"),
+}
+
+
+@pytest.fixture(params=FILES)
+def path(request, tmp_path):
+    return Path(shutil.copy(FOLDER / request.param, tmp_path))
+
+
+def test_check(path, cli):
+    ran = cli("check", path)
+    states = {"empty.cool": ["empty"], "cells.scool": ["ok", "empty"]}.get(path.name, ["ok"])
+    assert [row.split()[3] for row in ran.out.splitlines()[1:]] == states
+    assert ran.code == (path.name == "empty.cool")
+
+
+def test_export(path, cli):
+    uri = f"{path}{FILES[path.name][1]}"
+    table = pd.read_table(io.StringIO(cli("export", uri).out), converters={"weight": float})
+    np.testing.assert_array_equal(table["weight"], stored(uri)[0])
+    assert table["reason"][5] == "empty"
+    assert "unrecorded" not in set(table["reason"])
+
+
+def test_report(path, cli):
+    assert cli("report", path, "-o", page := path.with_suffix(".html")).code == 0
+    verdicts = {"empty.cool": "is not balanced.", "cells.scool": "1 of 2 matrices is balanced."}
+    assert verdicts.get(path.name, "The matrix is balanced.") in page.read_text()
+    assert "<td>hicbalance" in page.read_text()
+
+
+def test_a_rerun_changes_no_byte(path, cli):
+    ran = cli("cool", path, *FILES[path.name][0])
+    assert path.read_bytes() == (FOLDER / path.name).read_bytes()
+    if path.name == "not_rescaled.cool":  # The command's weights would differ from these.
+        assert "is not rescaled. Use --force" in ran.errors[0]
+    else:
+        assert ran.code == 0
+        assert ran.out.count("up to date") == len(ran.out.splitlines()) - 1 > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("genome_wide.cool", {}),
+        ("cis_only.cool", {"cis_only": True}),
+        ("targets.cool", {"targets": FOLDER / "targets.bedgraph"}),
+    ],
+)
+def test_the_same_call_gives_the_released_weights(name, options):
+    weights = hicbalance.balance(FOLDER / name, **options).weights
+    np.testing.assert_allclose(weights, stored(FOLDER / name)[0], rtol=1e-7)
