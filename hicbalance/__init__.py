@@ -20,8 +20,8 @@ if _TYPE_CHECKING:
     from hicbalance._api.public import balance, balance_file
     from hicbalance._compat.cooler import balance_cooler
     from hicbalance._compat.iced import ICE_normalization
-    from hicbalance._engine.matrix import balance_matrix
-    from hicbalance._engine.tensor import balance_tensor
+    from hicbalance._engine.scaling.matrix import balance_matrix
+    from hicbalance._engine.scaling.tensor import balance_tensor
     from hicbalance._hic.reasons import Reason
     from hicbalance._hic.result import Result
 
@@ -50,8 +50,8 @@ _HOMES = {
     "balance": "_api.public",
     "balance_cooler": "_compat.cooler",
     "balance_file": "_api.public",
-    "balance_matrix": "_engine.matrix",
-    "balance_tensor": "_engine.tensor",
+    "balance_matrix": "_engine.scaling.matrix",
+    "balance_tensor": "_engine.scaling.tensor",
 }
 
 

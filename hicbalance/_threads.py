@@ -17,18 +17,18 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-class Team:
+class ThreadPool:
     """Threads that share out lists of jobs. The calling thread is one of them."""
 
     def __init__(self, size: int | None = None) -> None:
         self.size = size or usable_cores()
-        self._pool = ThreadPoolExecutor(max(1, self.size - 1), "hicbalance")
+        self._executor = ThreadPoolExecutor(max(1, self.size - 1), "hicbalance")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._pool.shutdown()
+        self._executor.shutdown()
 
     def map(
         self, job: Callable[[Item], Value], items: Sequence[Item], width: int | None = None
@@ -55,7 +55,7 @@ class Team:
                 except Exception as error:
                     errors[index] = error
 
-        others = [self._pool.submit(work) for _ in range(width - 1)]
+        others = [self._executor.submit(work) for _ in range(width - 1)]
         try:
             work()
         finally:
@@ -66,4 +66,4 @@ class Team:
         return values
 
 
-ALONE = Team(1)
+ONE_THREAD = ThreadPool(1)

@@ -14,10 +14,10 @@ from scipy.sparse.linalg import LinearOperator
 from scipy.special import entr, logsumexp, rel_entr, softmax
 
 from hicbalance._arrays import Indices, Vector
-from hicbalance._engine.entries import real_array, require_nonnegative
-from hicbalance._engine.orders import GraphOrder, GridOrder, Order
-from hicbalance._engine.projection import project
-from hicbalance._engine.solve import require_tolerance
+from hicbalance._engine.posets.orders import GraphOrder, GridOrder, Order
+from hicbalance._engine.posets.projection import project
+from hicbalance._engine.scaling.entries import real_array, require_nonnegative
+from hicbalance._engine.scaling.factors import require_tolerance
 from hicbalance._errors import InputError
 
 __all__ = ["Poset", "boolean_lattice", "from_dag", "grid", "kl_divergence"]

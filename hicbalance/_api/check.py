@@ -10,13 +10,13 @@ import numpy as np
 from hicbalance._arrays import Indices, Vector
 from hicbalance._contacts.budget import require_room
 from hicbalance._errors import HicBalanceError
-from hicbalance._formats.container import Address, find_matrices
-from hicbalance._formats.cool import Genomes, PixelTable, count_bins, open_matrix
+from hicbalance._formats.cooler.container import Address, find_matrices
+from hicbalance._formats.cooler.tables import Genomes, PixelTable, count_bins, open_matrix
 from hicbalance._formats.weights import Stored, read_stored
 from hicbalance._hic.audit import Convention, has_weight, possible_conventions, row_sums
 from hicbalance._hic.genome import Genome
 from hicbalance._progress import Progress
-from hicbalance._threads import Team
+from hicbalance._threads import ThreadPool
 
 # cooler's default tolerance leaves the rows of a sound sparse map up to about 1% off.
 FOREIGN_RTOL = 1e-2
@@ -39,7 +39,7 @@ def check_file(
     resolutions: Sequence[int] | None,
     name: str,
     rtol: float | None,
-    team: Team,
+    pool: ThreadPool,
     progress: Progress,
 ) -> Iterator[tuple[Address, Verdict]]:
     genomes = Genomes()
@@ -53,7 +53,7 @@ def check_file(
             with open_matrix(matrix) as group:
                 require_room(None, count_bins(group))
                 if stored := read_stored(group, name):
-                    verdict = judge(group, genomes.read(group), stored, rtol, team, progress)
+                    verdict = judge(group, genomes.read(group), stored, rtol, pool, progress)
                 else:
                     verdict = Verdict("missing", f"there is no column '{name}'")
         except HicBalanceError as error:
@@ -71,7 +71,7 @@ def judge(
     genome: Genome,
     stored: Stored,
     rtol: float | None,
-    team: Team,
+    pool: ThreadPool,
     progress: Progress,
 ) -> Verdict:
     """Recompute the row sums. By default ours must meet their own `rtol`, and others 1%."""
@@ -88,7 +88,7 @@ def judge(
     table = PixelTable(group)
     conventions = possible_conventions(stored.attrs, stored.ours)
     fits = []
-    for convention, sums in row_sums(table, genome, stored.weights, conventions, team, progress):
+    for convention, sums in row_sums(table, genome, stored.weights, conventions, pool, progress):
         # cooler leaves a weight on a bin whose partners are all masked. It multiplies nothing.
         judged = kept if stored.ours else kept & (sums != 0)
         offsets = genome.offsets if convention.mode == "cis" else genome.offsets[[0, -1]]

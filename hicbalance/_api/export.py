@@ -10,14 +10,14 @@ import numpy as np
 from hicbalance._arrays import Vector
 from hicbalance._contacts.layout import Mode
 from hicbalance._errors import InputError
-from hicbalance._formats.container import Address, find_matrices, find_one
-from hicbalance._formats.cool import PixelTable, open_matrix, read_genome
-from hicbalance._formats.exports import WRITERS, Track
+from hicbalance._formats.cooler.container import Address, find_matrices, find_one
+from hicbalance._formats.cooler.tables import PixelTable, open_matrix, read_genome
 from hicbalance._formats.safe import staged
+from hicbalance._formats.text.exports import WRITERS, Track
 from hicbalance._formats.weights import DIVISIVE_NAMES, Stored, read_stored
 from hicbalance._hic.audit import Convention, has_weight, row_sums
 from hicbalance._progress import Progress
-from hicbalance._threads import Team
+from hicbalance._threads import ThreadPool
 
 _COORDINATES = {"chrom", "start", "end"}
 
@@ -27,7 +27,7 @@ def export(
     resolutions: Sequence[int] | None,
     name: str,
     form: str,
-    team: Team,
+    pool: ThreadPool,
     progress: Progress,
 ) -> Iterator[str]:
     """Yield the text in pieces. Whatever can be refused is refused before the first."""
@@ -35,7 +35,7 @@ def export(
     for matrix in _matrices(address, resolutions, several=form == "juicer"):
         with open_matrix(matrix) as group:
             stored = _require_column(group, name)
-            column = _Column(group, stored, team, progress)
+            column = _Column(group, stored, pool, progress)
             if not column.kept.any():
                 progress.warn(f"{matrix}: no bin has a weight in '{name}'.")
             elif not np.all(stored.attrs.get("converged", True)):
@@ -78,8 +78,10 @@ def _require_column(group: h5py.Group, name: str) -> Stored:
 class _Column:
     """A stored column beside its pixels, which are read only for what it does not record."""
 
-    def __init__(self, group: h5py.Group, stored: Stored, team: Team, progress: Progress) -> None:
-        self._group, self._stored, self._team, self._progress = group, stored, team, progress
+    def __init__(
+        self, group: h5py.Group, stored: Stored, pool: ThreadPool, progress: Progress
+    ) -> None:
+        self._group, self._stored, self._pool, self._progress = group, stored, pool, progress
         self._genome = read_genome(group)
         self.kept = has_weight(stored.weights)
 
@@ -121,5 +123,5 @@ class _Column:
 
     def _row_sums(self, weights: Vector, mode: Mode) -> Vector:
         table, conventions = PixelTable(self._group), [Convention(mode, ignore_diags=0)]
-        found = row_sums(table, self._genome, weights, conventions, self._team, self._progress)
+        found = row_sums(table, self._genome, weights, conventions, self._pool, self._progress)
         return next(found)[1]

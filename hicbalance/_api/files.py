@@ -12,8 +12,8 @@ import numpy as np
 from hicbalance._api.check import judge
 from hicbalance._api.runner import Runner
 from hicbalance._errors import ConvergenceError, HicBalanceError, InputError, OptionError
-from hicbalance._formats.container import Address, Entry, find_matrices, naming
-from hicbalance._formats.cool import open_matrix
+from hicbalance._formats.cooler.container import Address, Entry, find_matrices, naming
+from hicbalance._formats.cooler.tables import open_matrix
 from hicbalance._formats.safe import Column, copy_file, reading, require_writable, staged, store
 from hicbalance._formats.weights import (
     is_ours,
@@ -224,7 +224,7 @@ class FileJob:
         with open_matrix(address) as group:
             genome, stored = runner.problem(group).genome, read_stored(group, self._storing.name)
             if stored and stored.reasons is not None and stored.attrs["status"] == "converged":
-                if judge(group, genome, stored, None, runner.team, runner.progress).state == "ok":
+                if judge(group, genome, stored, None, runner.pool, runner.progress).state == "ok":
                     return to_result(stored, genome)
                 raise self._refusal(", and does not balance the present pixels")
         if stored and stored.attrs["status"] == "empty" and np.isnan(stored.weights).all():

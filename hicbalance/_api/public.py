@@ -14,7 +14,7 @@ from hicbalance._api.files import FileJob, NoWeights, Outcome, Policy, Storing
 from hicbalance._api.runner import Runner
 from hicbalance._errors import HicBalanceWarning, OptionError
 from hicbalance._formats.arrays import ArrayTable
-from hicbalance._formats.container import Address, find_one
+from hicbalance._formats.cooler.container import Address, find_one
 from hicbalance._hic.genome import Genome
 from hicbalance._hic.result import Result
 from hicbalance._progress import Progress

@@ -14,7 +14,7 @@ from hicbalance._hic.options import Options, flag
 from hicbalance._hic.problem import Problem
 
 if TYPE_CHECKING:
-    from hicbalance._formats.bed import Intervals
+    from hicbalance._formats.text.bed import Intervals
 
 TARGET_RANGE = 1e6  # Beyond this the balanceability test cannot tell a target from zero.
 
@@ -28,7 +28,7 @@ class Regions:
         self._files: dict[str, Intervals] = {}
         for name in ("blacklist", "include", "targets"):
             if isinstance(path := getattr(options, name), str | os.PathLike):
-                from hicbalance._formats.bed import read_bed, read_bedgraph
+                from hicbalance._formats.text.bed import read_bed, read_bedgraph
 
                 self._files[name] = (read_bedgraph if name == "targets" else read_bed)(Path(path))
         self.paths = [intervals.path for intervals in self._files.values()]

@@ -13,18 +13,24 @@ from hicbalance._api.resources import Resources
 from hicbalance._contacts.base import Contacts
 from hicbalance._contacts.budget import allot, require_room
 from hicbalance._contacts.layout import Geometry
-from hicbalance._contacts.load import Receipt, in_order, load, require_symmetry
+from hicbalance._contacts.load import ShardSummary, in_order, load, require_symmetry
 from hicbalance._contacts.pixels import PixelSource
 from hicbalance._errors import StorageError
-from hicbalance._formats.container import Address, naming
-from hicbalance._formats.cool import Genomes, PixelTable, count_bins, open_matrix, open_pixels
+from hicbalance._formats.cooler.container import Address, naming
+from hicbalance._formats.cooler.tables import (
+    Genomes,
+    PixelTable,
+    count_bins,
+    open_matrix,
+    open_pixels,
+)
 from hicbalance._formats.safe import Stamp, stamp
 from hicbalance._hic import pipeline
 from hicbalance._hic.options import Options
 from hicbalance._hic.problem import Problem
 from hicbalance._hic.result import Result
 from hicbalance._progress import Progress
-from hicbalance._threads import Team
+from hicbalance._threads import ThreadPool
 
 
 class Balanced(NamedTuple):
@@ -37,7 +43,7 @@ class Balanced(NamedTuple):
 
 class _Loaded(NamedTuple):
     contacts: Contacts
-    receipts: list[Receipt]
+    summaries: list[ShardSummary]
     repeats: int = 0
 
 
@@ -61,7 +67,7 @@ class Runner:
         self._genomes = Genomes()
         self._stack = ExitStack()
         self._client = self.resources.client
-        self.team = self._stack.enter_context(Team(self.resources.nproc))
+        self.pool = self._stack.enter_context(ThreadPool(self.resources.nproc))
 
     def __enter__(self) -> Self:
         if self.resources.scheduler:
@@ -89,7 +95,7 @@ class Runner:
             problem = adjust(problem) if adjust else problem
             mark = stamp(address.path) if opened is None else Stamp(0, 0, 0, 0)
             loaded = self._load(PixelTable(group), problem, address if opened is None else None)
-        checksums = [(receipt.span, receipt.checksum) for receipt in loaded.receipts]
+        checksums = [(summary.span, summary.checksum) for summary in loaded.summaries]
         with naming(address):
             result = self._solve(loaded, problem)
         return Balanced(result, mark, partial(_verify, address, problem.genome.bins, checksums))
@@ -110,26 +116,26 @@ class Runner:
                 opener = partial(open_pixels, address._replace(path=address.path.resolve()))
                 order = Order(opener, spans, selection, geometry, memory, tmpdir)
                 cluster = Cluster(self._client, order)
-                if in_order(cluster.receipts):
-                    require_symmetry(cluster.receipts)
-                    return _Loaded(cluster, cluster.receipts)
+                if in_order(cluster.summaries):
+                    require_symmetry(cluster.summaries)
+                    return _Loaded(cluster, cluster.summaries)
                 cluster.close()
             why = "the pixels are not sorted" if address else "workers can only read closed files"
             self.progress.warn(f"balancing {address or 'the matrix'} without Dask: {why}.")
-        allowance = allot(memory, selection.bins, source.size, geometry, self.team.size, tmpdir)
-        tiles, receipts = load(
-            source, spans, selection, geometry, allowance, self.team, self.progress
+        allowance = allot(memory, selection.bins, source.size, geometry, self.pool.size, tmpdir)
+        tiles, summaries = load(
+            source, spans, selection, geometry, allowance, self.pool, self.progress
         )
         with ExitStack() as on_error:
             on_error.callback(tiles.close)
-            require_symmetry(receipts)
-            repeats = 0 if in_order(receipts) else tiles.find_repeats()
+            require_symmetry(summaries)
+            repeats = 0 if in_order(summaries) else tiles.find_repeats()
             on_error.pop_all()
-        return _Loaded(tiles, receipts, repeats)
+        return _Loaded(tiles, summaries, repeats)
 
     def _solve(self, loaded: _Loaded, problem: Problem) -> Result:
         with closing(loaded.contacts):
-            result = pipeline.balance(loaded.contacts, problem, self.team, self.progress)
+            result = pipeline.balance(loaded.contacts, problem, self.pool, self.progress)
         if not loaded.repeats:
             return result
         warning = f"{loaded.repeats:,} duplicate pixels were summed with the first of their kind."

@@ -9,9 +9,9 @@ from hicbalance._api.resources import Resources
 from hicbalance._cli import options
 from hicbalance._cli.summary import show_error
 from hicbalance._errors import HicBalanceError
-from hicbalance._formats.container import Address
+from hicbalance._formats.cooler.container import Address
 from hicbalance._hic.options import Options
-from hicbalance._threads import Team
+from hicbalance._threads import ThreadPool
 
 
 @click.command("check", short_help="Recompute the row sums of stored weights.")
@@ -41,10 +41,13 @@ def command(
     rtol = None if rtol is None else Options(rtol=rtol).rtol
     rows = [("matrix", "bins kept", "row error", "result", "detail")]
     failed = False
-    with options.open_console(arguments) as console, Team(Resources(nproc=nproc).nproc) as team:
+    with (
+        options.open_console(arguments) as console,
+        ThreadPool(Resources(nproc=nproc).nproc) as pool,
+    ):
         for address in addresses:
             try:
-                verdicts = dict(check_file(address, resolutions, name, rtol, team, console))
+                verdicts = dict(check_file(address, resolutions, name, rtol, pool, console))
             except HicBalanceError as error:
                 console.error(error)
                 failed = True

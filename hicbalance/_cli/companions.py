@@ -11,7 +11,7 @@ import h5py
 from hicbalance._api.files import Outcome
 from hicbalance._api.runner import Runner
 from hicbalance._errors import HicBalanceError, StorageError
-from hicbalance._formats.container import Address
+from hicbalance._formats.cooler.container import Address
 from hicbalance._formats.safe import staged
 
 
@@ -78,7 +78,7 @@ class Companions:
                     addresses,
                     page,
                     name=name,
-                    team=runner.team,
+                    pool=runner.pool,
                     progress=runner.progress,
                     resolutions=resolutions,
                 )

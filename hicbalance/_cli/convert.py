@@ -12,7 +12,7 @@ from hicbalance._cli.companions import Companions
 from hicbalance._cli.options import open_console
 from hicbalance._cli.summary import run_jobs
 from hicbalance._contacts.budget import require_room
-from hicbalance._formats.container import Address
+from hicbalance._formats.cooler.container import Address
 from hicbalance._formats.safe import staged
 from hicbalance._hic.genome import Genome
 from hicbalance._progress import Progress

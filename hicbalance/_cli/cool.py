@@ -13,8 +13,8 @@ from hicbalance._cli import options
 from hicbalance._cli.companions import Companions
 from hicbalance._cli.console import printable
 from hicbalance._cli.summary import run_jobs
-from hicbalance._formats.container import Address, find_matrices, find_one
-from hicbalance._formats.cool import open_matrix
+from hicbalance._formats.cooler.container import Address, find_matrices, find_one
+from hicbalance._formats.cooler.tables import open_matrix
 from hicbalance._formats.weights import read_attrs
 
 

@@ -9,9 +9,9 @@ import click
 from hicbalance._api.export import export, save
 from hicbalance._api.resources import Resources
 from hicbalance._cli import options
-from hicbalance._formats.container import Address
-from hicbalance._formats.exports import WRITERS
-from hicbalance._threads import Team
+from hicbalance._formats.cooler.container import Address
+from hicbalance._formats.text.exports import WRITERS
+from hicbalance._threads import ThreadPool
 
 
 @click.command("export", short_help="Write stored weights as text for other programs.")
@@ -51,8 +51,11 @@ def command(
     The juicer format takes several resolutions at once.
     """
     address = Address.parse(uri)
-    with options.open_console(arguments) as console, Team(Resources(nproc=nproc).nproc) as team:
-        pieces = export(address, resolutions, name, form, team, console)
+    with (
+        options.open_console(arguments) as console,
+        ThreadPool(Resources(nproc=nproc).nproc) as pool,
+    ):
+        pieces = export(address, resolutions, name, form, pool, console)
         if output:
             save(pieces, output, force=force, source=address.path)
         else:

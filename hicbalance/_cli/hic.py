@@ -8,7 +8,7 @@ import click
 from hicbalance._cli import options
 from hicbalance._cli.companions import Companions
 from hicbalance._cli.convert import Source, convert_and_balance
-from hicbalance._formats.juicer import read_header
+from hicbalance._formats.juicer.read import read_header
 
 
 @click.command("hic", short_help="Convert and balance a Juicer .hic file.")

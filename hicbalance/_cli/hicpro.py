@@ -10,8 +10,8 @@ from click.core import ParameterSource
 from hicbalance._cli import options
 from hicbalance._cli.companions import Companions
 from hicbalance._cli.convert import Source, convert_and_balance
-from hicbalance._formats.hicpro import convert_hicpro, read_bins, write_iced
 from hicbalance._formats.safe import reading, staged
+from hicbalance._formats.text.hicpro import convert_hicpro, read_bins, write_iced
 from hicbalance._progress import Progress
 
 PRESETS = {"hicpro": {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "min_percentile": 2}}

@@ -9,9 +9,9 @@ import h5py
 from hicbalance._api.resources import Resources
 from hicbalance._cli import options
 from hicbalance._errors import StorageError
-from hicbalance._formats.container import Address
+from hicbalance._formats.cooler.container import Address
 from hicbalance._formats.safe import staged
-from hicbalance._threads import Team
+from hicbalance._threads import ThreadPool
 
 
 @click.command("report", short_help="Draw stored weights and their maps on one HTML page.")
@@ -39,12 +39,12 @@ def command(
 
     with (
         options.open_console(arguments) as console,
-        Team(Resources(nproc=nproc).nproc) as team,
+        ThreadPool(Resources(nproc=nproc).nproc) as pool,
         staged(output, force=True, inputs=[address.path for address in addresses]) as page,
     ):
         # `report -o *.mcool` makes the first map the output, and it is then no input.
         if output.exists() and h5py.is_hdf5(output):
             raise StorageError(f"{output}: is an HDF5 file, not a report. Choose another output.")
         write_report(
-            addresses, page, name=name, team=team, progress=console, resolutions=resolutions
+            addresses, page, name=name, pool=pool, progress=console, resolutions=resolutions
         )

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hicbalance._arrays import Mask, Vector
-from hicbalance._engine.forest import Forest
-from hicbalance._engine.support import Pattern
+from hicbalance._engine.support.forest import Forest
+from hicbalance._engine.support.symmetric import Pattern
 
 Pairs = NDArray[np.floating[Any]]
 # With more bins a pass waits for memory, and is up to twice as fast in single precision.

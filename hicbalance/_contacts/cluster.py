@@ -18,13 +18,13 @@ from hicbalance._arrays import Ids, Indices, Mask, Vector
 from hicbalance._contacts.base import Coverage, Pairs
 from hicbalance._contacts.budget import allot
 from hicbalance._contacts.layout import Geometry, Selection
-from hicbalance._contacts.load import Receipt, load
+from hicbalance._contacts.load import ShardSummary, load
 from hicbalance._contacts.pixels import PixelSource
 from hicbalance._contacts.tiles import Tiles
-from hicbalance._engine.forest import Forest
+from hicbalance._engine.support.forest import Forest
 from hicbalance._errors import HicBalanceError, InputError, StorageError
 from hicbalance._progress import SILENT
-from hicbalance._threads import Team
+from hicbalance._threads import ThreadPool
 
 PATIENCE = 120.0  # Seconds to wait while the cluster has no worker.
 WORKER_SHARE = 0.6  # Of a worker's memory limit; Dask starts evicting just above it.
@@ -64,21 +64,21 @@ class Holding:
 
     def __init__(self, order: Order) -> None:
         self._order = order
-        self._loaded: tuple[Tiles, list[Receipt]] | None = None
+        self._loaded: tuple[Tiles, list[ShardSummary]] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Holding, (self._order,)  # Pixels never travel: a copy reads them again.
 
-    def open(self, worker: Any) -> tuple[Tiles, list[Receipt]]:
+    def open(self, worker: Any) -> tuple[Tiles, list[ShardSummary]]:
         if self._loaded is None:
-            order, team = self._order, Team(worker.state.nthreads)
+            order, pool = self._order, ThreadPool(worker.state.nthreads)
             limit = order.memory or int(WORKER_SHARE * (worker.memory_manager.memory_limit or 0))
             pixels, bins = order.spans[-1][1] - order.spans[0][0], order.selection.bins
             tmpdir = order.tmpdir or Path(worker.local_directory)
-            allowance = allot(limit or None, bins, pixels, order.geometry, team.size, tmpdir)
+            allowance = allot(limit or None, bins, pixels, order.geometry, pool.size, tmpdir)
             with order.opener() as source:
                 self._loaded = load(
-                    source, order.spans, order.selection, order.geometry, allowance, team, SILENT
+                    source, order.spans, order.selection, order.geometry, allowance, pool, SILENT
                 )
             weakref.finalize(self, self._loaded[0].close)
         return self._loaded
@@ -94,7 +94,7 @@ class Cluster:
         orders = [replace(whole, spans=[whole.spans[k] for k in share]) for share in shares]
         self._holdings = [self._submit(k, Holding, order) for k, order in enumerate(orders)]
         self._digests: dict[int, int] = {}
-        self.receipts: list[Receipt] = [seen for part in self._ask(None) for seen in part]
+        self.summaries: list[ShardSummary] = [seen for part in self._ask(None) for seen in part]
 
     def close(self) -> None:
         self._holdings.clear()
@@ -124,7 +124,7 @@ class Cluster:
         return [np.require(pairs, requirements="W") for part in parts for pairs in part]
 
     def _ask(self, question: Callable[..., Any] | None, *arguments: Any) -> Iterator[Any]:
-        """Yield each holding's answer in turn; its receipts if there is no question."""
+        """Yield each holding's answer in turn; its summaries if there is no question."""
         import dask
 
         # As a task, unlike scattered data, the vectors survive the loss of any worker.
@@ -186,11 +186,11 @@ def _answer(
     from distributed import get_worker
 
     worker = get_worker()
-    tiles, receipts = holding.open(worker)
+    tiles, summaries = holding.open(worker)
     # Arrays can arrive read-only, for which Numba would compile each kernel again.
     arguments = [a.copy() if isinstance(a, np.ndarray) else a for a in parcel.arguments]
-    answer = question(tiles, *arguments) if question else receipts
-    return worker.address, hash(tuple(seen.checksum for seen in receipts)), answer
+    answer = question(tiles, *arguments) if question else summaries
+    return worker.address, hash(tuple(seen.checksum for seen in summaries)), answer
 
 
 def _multiply(tiles: Tiles, x: Pairs) -> Pairs:

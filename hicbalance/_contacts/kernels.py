@@ -22,7 +22,7 @@ from hicbalance._contacts.layout import (
     START,
     WIDE,
 )
-from hicbalance._engine.forest import link
+from hicbalance._engine.support.forest import link
 from hicbalance._jit import inline, kernel
 
 Places = NDArray[np.uint16]

@@ -11,14 +11,14 @@ from hicbalance._arrays import Indices
 from hicbalance._contacts.budget import Allowance
 from hicbalance._contacts.layout import START, Geometry, Selection, Sorter, fill, segment_bytes
 from hicbalance._contacts.pixels import Pixels, PixelSource, read_checked
-from hicbalance._contacts.shelf import Shelf
+from hicbalance._contacts.storage import SegmentStore
 from hicbalance._contacts.tiles import Tiles
 from hicbalance._errors import InputError
 from hicbalance._progress import Progress
-from hicbalance._threads import Team
+from hicbalance._threads import ThreadPool
 
 
-class Receipt(NamedTuple):
+class ShardSummary(NamedTuple):
     """What was seen of one shard."""
 
     span: tuple[int, int]
@@ -36,44 +36,44 @@ def load(
     selection: Selection,
     geometry: Geometry,
     allowance: Allowance,
-    team: Team,
+    pool: ThreadPool,
     progress: Progress,
-) -> tuple[Tiles, list[Receipt]]:
+) -> tuple[Tiles, list[ShardSummary]]:
     """Read the shards in `spans`."""
     # Freeing one large block makes glibc keep smaller ones, such as each shard's buffers,
     # instead of handing them back to the system and faulting them in again.
     np.empty(30 << 20, dtype=np.uint8)
     sorter = Sorter(selection, geometry, source.square)
-    shelf = Shelf(allowance.resident, allowance.tmpdir)
+    store = SegmentStore(allowance.resident, allowance.tmpdir)
 
-    def shelve(span: tuple[int, int]) -> tuple[Indices, Receipt]:
+    def read_shard(span: tuple[int, int]) -> tuple[Indices, ShardSummary]:
         pixels, ordered = read_checked(source, *span, selection.bins)
         segments, table = sorter.plan(pixels)
         size = int(segment_bytes(table).sum())
-        table[:, START] += shelf.put(size, partial(fill, pixels, segments, table))
+        table[:, START] += store.put(size, partial(fill, pixels, segments, table))
         progress.advance(span[1] - span[0])
         first, last = ((int(pixels.rows[k]), int(pixels.columns[k])) for k in (0, -1))
         skew = _skew(pixels) if source.square else (0.0, 0.0)
-        return table, Receipt(span, pixels.checksum, ordered, first, last, *skew)
+        return table, ShardSummary(span, pixels.checksum, ordered, first, last, *skew)
 
     try:
-        shards = team.map(shelve, spans, allowance.readers)
+        shards = pool.map(read_shard, spans, allowance.readers)
     except BaseException:
-        shelf.close()
+        store.close()
         raise
     table = np.concatenate([np.zeros((0, 5), dtype=np.int64), *(table for table, _ in shards)])
-    return Tiles(selection.bins, geometry, table, shelf, team), [seen for _, seen in shards]
+    return Tiles(selection.bins, geometry, table, store, pool), [seen for _, seen in shards]
 
 
-def in_order(receipts: Sequence[Receipt]) -> bool:
+def in_order(summaries: Sequence[ShardSummary]) -> bool:
     """Tell whether the whole table is sorted, which rules out repeated pixels."""
-    return all(receipt.ordered for receipt in receipts) and all(
-        before.last < after.first for before, after in pairwise(receipts)
+    return all(summary.ordered for summary in summaries) and all(
+        before.last < after.first for before, after in pairwise(summaries)
     )
 
 
-def require_symmetry(receipts: Sequence[Receipt]) -> None:
-    if abs(sum(seen.skew for seen in receipts)) > 1e-13 * sum(seen.total for seen in receipts):
+def require_symmetry(summaries: Sequence[ShardSummary]) -> None:
+    if abs(sum(seen.skew for seen in summaries)) > 1e-13 * sum(seen.total for seen in summaries):
         raise InputError(
             "the matrix is stored square and is not symmetric, so one weight a bin cannot "
             "balance it. hicbalance.balance_matrix scales rows and columns separately."

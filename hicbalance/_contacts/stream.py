@@ -6,13 +6,17 @@ from collections.abc import Callable
 from hicbalance._contacts.layout import SHARD
 from hicbalance._contacts.pixels import Pixels, PixelSource, read_checked
 from hicbalance._progress import Progress
-from hicbalance._threads import Team
+from hicbalance._threads import ThreadPool
 
 READERS = 4  # More would only wait for their turn.
 
 
 def stream(
-    source: PixelSource, bins: int, visit: Callable[[Pixels], None], team: Team, progress: Progress
+    source: PixelSource,
+    bins: int,
+    visit: Callable[[Pixels], None],
+    pool: ThreadPool,
+    progress: Progress,
 ) -> None:
     """Give every run of checked pixels to `visit`, one at a time and in any order.
 
@@ -26,4 +30,4 @@ def stream(
             visit(pixels)
         progress.advance(len(pixels.rows))
 
-    team.map(work, range(0, source.size, size), READERS)
+    pool.map(work, range(0, source.size, size), READERS)

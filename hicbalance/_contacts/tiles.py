@@ -10,20 +10,20 @@ from hicbalance._contacts import kernels
 from hicbalance._contacts.base import CACHED_BINS, Coverage, Pairs
 from hicbalance._contacts.layout import ASIDE, COLUMN, FORM, KIND, ONES, ROW, SIZE, Geometry
 from hicbalance._contacts.schedule import rounds
-from hicbalance._contacts.shelf import Batch, Shelf
-from hicbalance._engine.forest import Forest
-from hicbalance._threads import Team
+from hicbalance._contacts.storage import Batch, SegmentStore
+from hicbalance._engine.support.forest import Forest
+from hicbalance._threads import ThreadPool
 
 Plan = list[list[list[Batch]]]  # Rounds of tasks of batches.
 
 
 class Tiles:
-    """The segments in `table`, kept on `shelf`. It implements `Contacts`."""
+    """The segments in `table`, kept in `store`. It implements `Contacts`."""
 
     def __init__(
-        self, bins: int, geometry: Geometry, table: Indices, shelf: Shelf, team: Team
+        self, bins: int, geometry: Geometry, table: Indices, store: SegmentStore, pool: ThreadPool
     ) -> None:
-        self._bins, self._geometry, self._shelf, self._team = bins, geometry, shelf, team
+        self._bins, self._geometry, self._store, self._pool = bins, geometry, store, pool
         aside = table[:, KIND] & ASIDE > 0
         self._everything = table
         self._table = table[~aside] if aside.any() else table
@@ -31,7 +31,7 @@ class Tiles:
         self._repeats: Indices | None = None
 
     def close(self) -> None:
-        self._shelf.close()
+        self._store.close()
 
     def multiply(self, pairs: Pairs) -> None:
         self._run(self._plan, kernels.multiply, pairs.reshape(-1), False)
@@ -70,7 +70,7 @@ class Tiles:
 
     def sample_links(self, labels: Ids, rates: Vector, seed: int) -> list[Ids]:
         def draw(batch: Batch) -> Ids:
-            views = self._shelf.fetch(batch)
+            views = self._store.fetch(batch)
             room = min(2 * int(batch.table[:, SIZE].sum()), 1 << 19)
             while True:
                 out = np.empty((room, 2), dtype=np.int32)
@@ -80,8 +80,8 @@ class Tiles:
 
         table = self._touching(self._table, labels[:, 0] >= 0)
         cuts = np.flatnonzero(np.diff(np.cumsum(table[:, SIZE]) >> 19)) + 1
-        batches = [batch for part in np.split(table, cuts) for batch in self._shelf.batches(part)]
-        return self._team.map(draw, batches)
+        batches = [batch for part in np.split(table, cuts) for batch in self._store.batches(part)]
+        return self._pool.map(draw, batches)
 
     def find_repeats(self) -> int:
         """Count the pixels listed more than once, and have the filters see each only once."""
@@ -104,18 +104,18 @@ class Tiles:
         return selected
 
     def _arrange(self, table: Indices) -> Plan:
-        plan = rounds(table, self._geometry, self._team.size)
-        return [[self._shelf.batches(task) for task in tasks] for tasks in plan]
+        plan = rounds(table, self._geometry, self._pool.size)
+        return [[self._store.batches(task) for task in tasks] for tasks in plan]
 
     def _run(self, plan: Plan, loop: Callable[..., None], *arguments: object) -> None:
         def work(task: list[Batch]) -> None:
             for batch in task:
-                loop(batch.table, *self._shelf.fetch(batch), *arguments)
+                loop(batch.table, *self._store.fetch(batch), *arguments)
 
         for tasks in plan:
-            self._team.map(work, tasks)
+            self._pool.map(work, tasks)
 
     def _walk(self, table: Indices, loop: Callable[..., Any], *arguments: object) -> list[Any]:
         """Run a loop over segments on this thread alone."""
-        batches = self._shelf.batches(table)
-        return [loop(batch.table, *self._shelf.fetch(batch), *arguments) for batch in batches]
+        batches = self._store.batches(table)
+        return [loop(batch.table, *self._store.fetch(batch), *arguments) for batch in batches]

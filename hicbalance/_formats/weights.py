@@ -9,9 +9,9 @@ import numpy as np
 
 from hicbalance._arrays import Bytes, Vector
 from hicbalance._contacts.pixels import MAX_BINS
-from hicbalance._engine.newton import Step
+from hicbalance._engine.solver.newton import Step
 from hicbalance._errors import InputError, OptionError
-from hicbalance._formats.cool import column, count_bins, text
+from hicbalance._formats.cooler.tables import column, count_bins, text
 from hicbalance._formats.safe import Column, Stamp
 from hicbalance._hic.genome import Genome
 from hicbalance._hic.reasons import Reason

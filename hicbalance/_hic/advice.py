@@ -3,7 +3,7 @@
 import numpy as np
 
 from hicbalance._arrays import Bytes, Mask, Vector
-from hicbalance._engine.newton import Outcome, Solution
+from hicbalance._engine.solver.newton import Outcome, Solution
 from hicbalance._hic.filters import Filtered
 from hicbalance._hic.options import flag
 from hicbalance._hic.problem import Problem

@@ -14,7 +14,7 @@ from hicbalance._hic.genome import Genome
 from hicbalance._hic.problem import trans_factors
 from hicbalance._jit import kernel
 from hicbalance._progress import Progress
-from hicbalance._threads import Team
+from hicbalance._threads import ThreadPool
 
 MODE_NAMES = {"genome": "genome-wide", "cis": "cis-only", "trans": "trans-only"}
 # A pixel adds to its rows' cis sums or trans sums. A trans pixel also adds to a third sum,
@@ -61,7 +61,7 @@ def row_sums(
     genome: Genome,
     weights: Vector,
     conventions: list[Convention],
-    team: Team,
+    pool: ThreadPool,
     progress: Progress,
 ) -> Iterator[tuple[Convention, Vector]]:
     """Yield the balanced row sums under each convention, from one pass over the pixels."""
@@ -76,7 +76,7 @@ def row_sums(
     owners = genome.chromosome_ids().astype(np.int32)
     state = source.square, owners, np.array(starts), x, trans_factors(genome), sums
     progress.stage("checking", source.size)
-    stream(source, genome.bins, lambda p: _add(p.rows, p.columns, p.counts, *state), team, progress)
+    stream(source, genome.bins, lambda p: _add(p.rows, p.columns, p.counts, *state), pool, progress)
     for convention in conventions:
         bands = sums[:, starts.index(convention.ignore_diags) :, senses.index(convention.divisive)]
         with np.errstate(over="ignore"):

@@ -11,7 +11,7 @@ import numpy as np
 
 from hicbalance._arrays import Mask, Vector
 from hicbalance._contacts.base import CACHED_BINS, Contacts, Pairs
-from hicbalance._engine.blocks import Blocks
+from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._jit import kernel
 
 SINGLE_RANGE = 20.0  # With |θ| below this, counts and products fit single precision.

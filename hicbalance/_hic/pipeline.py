@@ -6,18 +6,18 @@ import numpy as np
 
 from hicbalance._arrays import Mask, Vector
 from hicbalance._contacts.base import Contacts
-from hicbalance._engine.blocks import Blocks
+from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._hic import advice
 from hicbalance._hic.filters import Filtered, apply_filters
+from hicbalance._hic.methods.exact import RESOLUTION, Solved, solve, with_partners
 from hicbalance._hic.problem import Problem, trans_factors
 from hicbalance._hic.reasons import Reason
 from hicbalance._hic.result import Result, Status
-from hicbalance._hic.solve import RESOLUTION, Solved, solve, with_partners
 from hicbalance._progress import Progress
-from hicbalance._threads import Team
+from hicbalance._threads import ThreadPool
 
 
-def balance(contacts: Contacts, problem: Problem, team: Team, progress: Progress) -> Result:
+def balance(contacts: Contacts, problem: Problem, pool: ThreadPool, progress: Progress) -> Result:
     progress.stage("filtering")
     everything = np.ones(problem.genome.bins, dtype=bool)
     filtered = apply_filters(contacts.tally(everything, aside=True), problem)
@@ -29,7 +29,7 @@ def balance(contacts: Contacts, problem: Problem, team: Team, progress: Progress
         cause = advice.why_trans_is_impossible(kept.bins if kept.bins.any() else passed, problem)
         if cause:
             return _without_weights(filtered, problem, cause)
-    blocks = Blocks(problem.block_offsets, team)
+    blocks = Blocks(problem.block_offsets, pool)
     solved = solve(contacts, problem, kept, blocks, progress) if kept.bins.any() else None
     if solved is None:
         return _without_weights(filtered, problem)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from hicbalance._arrays import Bytes, Vector
-from hicbalance._engine.newton import Step
+from hicbalance._engine.solver.newton import Step
 from hicbalance._hic.filters import Cutoff
 from hicbalance._hic.genome import Genome
 from hicbalance._hic.reasons import Reason, count_masked

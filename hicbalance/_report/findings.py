@@ -10,8 +10,8 @@ import numpy as np
 
 from hicbalance._api.check import Verdict, check_file
 from hicbalance._errors import HicBalanceError
-from hicbalance._formats.container import Address, binsize_of
-from hicbalance._formats.cool import Genomes, PixelTable, count_bins, open_matrix
+from hicbalance._formats.cooler.container import Address, binsize_of
+from hicbalance._formats.cooler.tables import Genomes, PixelTable, count_bins, open_matrix
 from hicbalance._formats.weights import read_stored
 from hicbalance._hic.advice import spread_warnings
 from hicbalance._hic.audit import has_weight
@@ -19,7 +19,7 @@ from hicbalance._hic.options import Options
 from hicbalance._hic.problem import Problem
 from hicbalance._hic.reasons import Reason
 from hicbalance._progress import Progress
-from hicbalance._threads import Team
+from hicbalance._threads import ThreadPool
 
 Tone = Literal["good", "doubt", "bad"]
 
@@ -81,10 +81,14 @@ class Headline(NamedTuple):
 
 
 def examine(
-    address: Address, resolutions: Sequence[int] | None, name: str, team: Team, progress: Progress
+    address: Address,
+    resolutions: Sequence[int] | None,
+    name: str,
+    pool: ThreadPool,
+    progress: Progress,
 ) -> Iterator[Finding]:
     genomes = Genomes()
-    for matrix, verdict in check_file(address, resolutions, name, None, team, progress):
+    for matrix, verdict in check_file(address, resolutions, name, None, pool, progress):
         finding = Finding(matrix, verdict)
         if verdict.state not in ("half written", "unreadable"):
             try:

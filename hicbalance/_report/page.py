@@ -12,8 +12,8 @@ import jinja2
 from hicbalance._api.check import Verdict, file_passes
 from hicbalance._contacts.budget import require_room
 from hicbalance._errors import HicBalanceError
-from hicbalance._formats.container import Address, HalfWritten, find_matrices
-from hicbalance._formats.cool import open_matrix, read_genome
+from hicbalance._formats.cooler.container import Address, HalfWritten, find_matrices
+from hicbalance._formats.cooler.tables import open_matrix, read_genome
 from hicbalance._formats.weights import read_stored
 from hicbalance._hic.advice import filter_warnings, why_empty
 from hicbalance._progress import Progress
@@ -22,7 +22,7 @@ from hicbalance._report.findings import ADVICE, Finding, choose, examine, headli
 from hicbalance._report.maps import close_up
 from hicbalance._report.sheet import matrix_sheet, overview_sheet, render
 from hicbalance._report.subject import Subject
-from hicbalance._threads import Team
+from hicbalance._threads import ThreadPool
 from hicbalance._version import __version__
 
 # Together these keep a page under 10 MB.
@@ -44,7 +44,7 @@ def write_report(
     target: Path,
     *,
     name: str,
-    team: Team,
+    pool: ThreadPool,
     progress: Progress,
     resolutions: Sequence[int] | None = None,
 ) -> None:
@@ -54,7 +54,7 @@ def write_report(
     """
     wrecks = {address: _half_written(address, resolutions) for address in addresses}
     by_file = [
-        [wreck] if wreck else list(examine(address, resolutions, name, team, progress))
+        [wreck] if wreck else list(examine(address, resolutions, name, pool, progress))
         for address, wreck in wrecks.items()
     ]
     findings = list({each.address: each for found in by_file for each in found}.values())
@@ -65,7 +65,7 @@ def write_report(
     sections = {}
     for k in drawn:
         try:
-            sections[k] = _section(findings[k], name, share, team, progress)
+            sections[k] = _section(findings[k], name, share, pool, progress)
         except HicBalanceError as error:  # Without weights, no pixel has been read until now.
             findings[k] = unreadable(findings[k].address, error)
     overview = None
@@ -96,12 +96,14 @@ def _half_written(address: Address, resolutions: Sequence[int] | None) -> Findin
     return None
 
 
-def _section(finding: Finding, name: str, share: int, team: Team, progress: Progress) -> Section:
+def _section(
+    finding: Finding, name: str, share: int, pool: ThreadPool, progress: Progress
+) -> Section:
     progress.matrix(str(finding.address))
     with open_matrix(finding.address) as group:
         require_room(None, finding.bins)
         genome, stored = read_genome(group), read_stored(group, name)
-        subject = Subject(genome, stored, group, (), finding.verdict, team, progress)
+        subject = Subject(genome, stored, group, (), finding.verdict, pool, progress)
         subject.windows = list(dict.fromkeys([range(genome.bins), close_up(genome, subject.kept)]))
         # Ours that pass the check have even rows, and a pass to draw a flat line would be wasted.
         with_sums = finding.verdict.state != "ok" or not (stored and stored.ours)

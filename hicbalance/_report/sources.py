@@ -10,13 +10,13 @@ import numpy as np
 from hicbalance._api.public import is_cooler, locate
 from hicbalance._contacts.budget import require_room
 from hicbalance._errors import InputError
-from hicbalance._formats.container import Address, find_one
-from hicbalance._formats.cool import count_bins, open_matrix, read_genome
+from hicbalance._formats.cooler.container import Address, find_one
+from hicbalance._formats.cooler.tables import count_bins, open_matrix, read_genome
 from hicbalance._formats.weights import FORMAT, Stored, read_stored
 from hicbalance._hic.genome import Genome
 from hicbalance._hic.result import Result
 from hicbalance._report.subject import Subject
-from hicbalance._threads import Team
+from hicbalance._threads import ThreadPool
 
 
 @contextmanager
@@ -40,7 +40,7 @@ def open_subject(
         address, held = locate(source)
     else:
         raise InputError(f"cannot plot a {type(source).__name__}: give a path or a Cooler")
-    with open_matrix(address) if held is None else nullcontext(held) as group, Team() as team:
+    with open_matrix(address) if held is None else nullcontext(held) as group, ThreadPool() as pool:
         require_room(None, count_bins(group))
         genome, stored = read_genome(group), None
         if result is not None:
@@ -51,7 +51,7 @@ def open_subject(
             stored = read_stored(group, name)
         if weighted and stored is None:
             raise InputError(f"there is no column '{name}'. Balance the matrix, or give its name.")
-        yield Subject(genome, stored, group, team=team)
+        yield Subject(genome, stored, group, pool=pool)
 
 
 def find_region(genome: Genome, region: str | tuple[str, int, int] | None) -> range:

@@ -11,7 +11,7 @@ import numpy as np
 from hicbalance._api.check import Verdict, judge
 from hicbalance._arrays import Bytes, Mask, Vector
 from hicbalance._errors import OptionError
-from hicbalance._formats.cool import PixelTable
+from hicbalance._formats.cooler.tables import PixelTable
 from hicbalance._formats.weights import DIVISIVE_NAMES, Stored
 from hicbalance._hic.audit import Convention, has_weight, possible_conventions, row_sums
 from hicbalance._hic.filters import Filtered, apply_filters, mad_filter
@@ -21,7 +21,7 @@ from hicbalance._hic.problem import Problem
 from hicbalance._hic.reasons import Reason
 from hicbalance._progress import SILENT, Progress
 from hicbalance._report.survey import Survey, survey
-from hicbalance._threads import ALONE, Team
+from hicbalance._threads import ONE_THREAD, ThreadPool
 
 UNRECORDED = max(Reason) + 1  # The code of a masked bin that no known filter explains.
 _FILTERS = ("min_nnz", "min_count", "min_percentile", "mad_max")
@@ -39,7 +39,7 @@ class Subject:
     group: h5py.Group | None = None
     windows: Sequence[range] = ()
     verdict: Verdict | None = None
-    team: Team = ALONE
+    pool: ThreadPool = ONE_THREAD
     progress: Progress = SILENT
 
     @cached_property
@@ -59,7 +59,7 @@ class Subject:
         if stored.name in DIVISIVE_NAMES:
             claimed = claimed._replace(divisive=True)
         verdict = self.verdict or judge(
-            self.group, self.genome, stored, None, self.team, self.progress
+            self.group, self.genome, stored, None, self.pool, self.progress
         )
         nearest = verdict.convention or claimed
         # Among misfits the nearest is luck, and must not turn the weights upside down.
@@ -96,7 +96,7 @@ class Subject:
     @cached_property
     def survey(self) -> Survey:
         table, selection = PixelTable(self.group), self.problem.selection
-        return survey(table, selection, self.factors, self.windows, self.team, self.progress)
+        return survey(table, selection, self.factors, self.windows, self.pool, self.progress)
 
     @cached_property
     def filtered(self) -> Filtered:
@@ -119,5 +119,5 @@ class Subject:
     def balanced_sums(self) -> Vector:
         assert self.stored is not None
         table, weights = PixelTable(self.group), self.stored.weights
-        found = row_sums(table, self.genome, weights, [self.convention], self.team, self.progress)
+        found = row_sums(table, self.genome, weights, [self.convention], self.pool, self.progress)
         return next(found)[1]

@@ -12,7 +12,7 @@ from hicbalance._contacts.pixels import Pixels, PixelSource
 from hicbalance._contacts.stream import stream
 from hicbalance._jit import kernel
 from hicbalance._progress import Progress
-from hicbalance._threads import Team
+from hicbalance._threads import ThreadPool
 
 SIDE = 360  # The most squares along a map, about the dots that it gets on the page.
 
@@ -39,7 +39,7 @@ def survey(
     selection: Selection,
     factors: Vector,
     windows: Sequence[range],
-    team: Team,
+    pool: ThreadPool,
     progress: Progress,
 ) -> Survey:
     """Measure coverage as the filters do. `factors` are multiplicative weights, 0 if masked."""
@@ -62,7 +62,7 @@ def survey(
             _paint(rows, columns, counts, factors, window.start, window.stop, step, totals)
 
     progress.stage("drawing", source.size)
-    stream(source, bins, visit, team, progress)
+    stream(source, bins, visit, pool, progress)
     pictures = [_average(*canvas, factors > 0) for canvas in canvases]
     return Survey(Coverage(tallies[:, 0], tallies[:, 1]), pictures)
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 import h5py
 
 from hicbalance import HicBalanceError, InputError
-from hicbalance._formats.container import Address, find_matrices
-from hicbalance._formats.cool import open_matrix
+from hicbalance._formats.cooler.container import Address, find_matrices
+from hicbalance._formats.cooler.tables import open_matrix
 
 if TYPE_CHECKING:
     snakemake: Any = None

@@ -1,0 +1,1 @@
+"""Partial orders, and projections on them."""

@@ -1,0 +1,1 @@
+"""Scaling general matrices and tensors, and explaining when that is impossible."""

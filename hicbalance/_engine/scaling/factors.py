@@ -1,0 +1,101 @@
+"""Find the log factors of a scaling problem, by either method and at any range of values."""
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Literal
+
+import numpy as np
+
+from hicbalance._arrays import Vector
+from hicbalance._engine.scaling.formulation import Layout
+from hicbalance._engine.scaling.margins import Margin
+from hicbalance._engine.scaling.scaled import ScaledArray
+from hicbalance._engine.scaling.sinkhorn import sinkhorn
+from hicbalance._engine.solver.newton import Outcome, Solution, Step, Stopping, newton
+from hicbalance._errors import HicBalanceWarning, OptionError
+
+Method = Literal["newton", "sinkhorn"]
+
+# Values that span more than this, in logs, make J singular to rounding far from the solution.
+# So a root of them is balanced first, roughly, and then squared until they are whole again.
+WIDE = 30.0
+ROUGH = 1e-2
+SAFE = 100.0  # Values with larger logs cannot be multiplied as they stand.
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options that matrices and tensors share."""
+
+    method: Method = "newton"
+    rtol: float = 1e-8
+    max_passes: int = 100_000
+
+    def __post_init__(self) -> None:
+        if self.method not in ("newton", "sinkhorn"):
+            raise OptionError(f"method is {self.method!r}; choose 'newton' or 'sinkhorn'.")
+        require_tolerance(self.rtol)
+        if not (isinstance(self.max_passes, Integral) and self.max_passes >= 1):
+            raise OptionError(f"max_passes is {self.max_passes!r}, but must be a positive integer.")
+
+
+def require_tolerance(rtol: object) -> None:
+    """Check a relative tolerance."""
+    if not (isinstance(rtol, Real) and 0 < float(rtol) < 1):
+        raise OptionError(f"rtol is {rtol!r}, but must be a number between 0 and 1.")
+
+
+def solve(layout: Layout, settings: Settings) -> tuple[dict[Margin, Vector], Solution]:
+    """Return each margin's log factors, and how the solver ended. Warn if it fell short."""
+    model, solution = _anneal(layout, settings)
+    if not solution.converged:
+        stalled = solution.outcomes[0] == Outcome.STALLED
+        advice = "It stalled: raise rtol or try 'sinkhorn'" if stalled else "Raise max_passes"
+        warnings.warn(
+            f"Not converged: after {solution.history[-1].passes:,} passes a sum is off its target "
+            f"by a relative {solution.errors[0]:.2g} (rtol is {settings.rtol:g}). {advice}.",
+            HicBalanceWarning,
+            stacklevel=3,
+        )
+    factors = {}
+    for margin, live, part in zip(layout.free, layout.live, layout.parts, strict=True):
+        logs = np.where(margin.targets > 0, np.nan, -np.inf)
+        logs[live] = solution.theta[part]
+        factors[margin] = logs
+    if layout.exact is None:
+        # The solver's sums count a cell once for each axis; the user's are their mean.
+        order = len(layout.cells.owners)
+        logs += (math.log(order) + math.log(layout.unit)) / order
+    else:
+        live = layout.exact.targets > 0
+        logs = np.full(live.shape, -np.inf)
+        logs[live] = np.log(layout.exact.targets[live]) - model.log_sums(solution.theta)
+        factors[layout.exact] = logs
+    return factors, solution
+
+
+def _anneal(layout: Layout, settings: Settings) -> tuple[ScaledArray, Solution]:
+    values = layout.values
+    top, bottom = math.log(values.max()), math.log(values.min(where=values > 0, initial=np.inf))
+    roots = math.ceil(math.log2(max(1.0, (top - bottom) / WIDE)))
+    raw = not roots and max(top, -bottom) < SAFE
+    theta = np.zeros(sum(part.stop - part.start for part in layout.parts))
+    if layout.exact is None and not raw:
+        theta -= top / 2**roots / len(layout.cells.owners)
+    history: list[Step] = []
+    for root in range(roots, -1, -1):
+        model = layout.model(values, None if raw else 0.5**root)
+        spent = history[-1].passes if history else 0
+        allowed = max(1, settings.max_passes - spent)
+        stopping = Stopping(max(ROUGH, settings.rtol) if root else settings.rtol, allowed, allowed)
+        if settings.method == "sinkhorn":
+            solution = sinkhorn(model, layout.parts, theta, stopping)
+        else:
+            spent += len(layout.parts)
+            solution = newton(model, model.start(theta, layout.parts), stopping)
+        first = len(history)
+        history += [Step(first + s.step, s.error, spent + s.passes) for s in solution.history]
+        theta = 2 * solution.theta
+    return model, replace(solution, history=tuple(history))

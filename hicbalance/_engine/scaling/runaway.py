@@ -1,0 +1,92 @@
+"""Whether a tensor has an exact scaling, judged by where Newton's method is heading.
+
+That depends only on which cells are positive, so the test scales a tensor of ones. A small
+residual settles nothing: it also falls while factors run away and cells vanish. But if d is
+Newton's step at p, then p·(1 + Zd) meets the targets. If that is positive in every cell, a
+scaling exists. If none exists, each step asks some cell to lose all it has.
+"""
+
+from itertools import combinations
+
+import numpy as np
+
+from hicbalance._arrays import Vector
+from hicbalance._engine.scaling.cells import steepest_fall
+from hicbalance._engine.scaling.entries import place
+from hicbalance._engine.scaling.formulation import Layout
+from hicbalance._engine.scaling.scaled import ScaledArray, ScaledPoint
+from hicbalance._engine.solver.cg import conjugate_gradients
+from hicbalance._engine.solver.newton import ROUNDING, Outcome, Stopping, newton
+from hicbalance._errors import ConvergenceError
+
+# Cells well above the residual pass at a loose tolerance, which spares most tensors the rest.
+TOLERANCES = (1e-3, 1e-6, 1e-9)
+FORCING = 1e-3
+CLEARANCE = 100.0
+FATAL_FALL = 0.5
+ROUNDS = 20
+STEPS_A_ROUND = 3
+
+
+def require_bounded_factors(layout: Layout) -> None:
+    """Raise if the factors of this problem run away."""
+    if _plainly_scalable(layout):
+        return
+    model = layout.model(np.sign(layout.values))
+    theta = model.start(np.zeros(model.blocks.size), layout.parts)
+    for rtol in TOLERANCES:
+        theta, point = _approach(layout, model, theta, rtol)
+        residual = model.targets - point.eta
+        error = model.blocks.peak(residual, model.targets)
+        forcing = np.maximum(FORCING, ROUNDING / np.maximum(error, ROUNDING))
+        step = conjugate_gradients(model, point, residual, forcing, Stopping.max_products)
+        fall, cell = steepest_fall(model.cells, point.p, model.totals, step.direction)
+        smallest = point.p.min(where=layout.values > 0, initial=np.inf)
+        if fall < FATAL_FALL and smallest > CLEARANCE * np.abs(residual).max():
+            return
+    if fall >= FATAL_FALL:
+        name = layout.free[0].entries.name
+        raise ConvergenceError(
+            f"{name} has no exact scaling: its factors run away, because the sums can be met "
+            f"only with zero at {name}{place(layout.locate(cell))}, and perhaps elsewhere. "
+            + _advice(layout)
+        )
+
+
+def _approach(
+    layout: Layout, model: ScaledArray, theta: Vector, rtol: float
+) -> tuple[Vector, ScaledPoint]:
+    """Meet the targets to `rtol`, or raise."""
+    for _ in range(ROUNDS):
+        solution = newton(model, theta, Stopping(rtol, max_steps=STEPS_A_ROUND))
+        theta, point = solution.theta, model.at(solution.theta)
+        if solution.converged:
+            return theta, point
+        # By duality the objective is at least the entropy of any tensor that meets the targets.
+        impossible = point.mass[0] - model.blocks.dot(model.targets, theta)[0] < -1.0
+        if impossible or solution.outcomes[0] == Outcome.STALLED:
+            break
+    worst = int(np.argmax(np.abs(point.eta / model.targets - 1)))
+    verdict = "has" if impossible else "seems to have"
+    raise ConvergenceError(
+        f"{layout.free[0].entries.name} {verdict} no scaling: its factors run away while the sum "
+        f"of {layout.describe(worst)} misses its target by a relative {solution.errors[0]:.2g}. "
+        + _advice(layout)
+    )
+
+
+def _advice(layout: Layout) -> str:
+    other = "keep fewer margins" if layout.exact else "give the sparsest indices a target of zero"
+    return f"Too many cells are zero for these targets: use coarser bins, or {other}."
+
+
+def _plainly_scalable(layout: Layout) -> bool:
+    """Tell whether a constant tensor, or the product of the targets, is a witness."""
+    if not layout.free:
+        return True
+    entries = layout.free[0].entries
+    if entries.coords is not None or not entries.values.all():
+        return False
+    margins = [*layout.free, *([layout.exact] if layout.exact else [])]
+    disjoint = not any(set(a.axes) & set(b.axes) for a, b in combinations(margins, 2))
+    return disjoint or all(np.ptp(margin.targets) == 0 for margin in margins)

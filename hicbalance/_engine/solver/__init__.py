@@ -1,0 +1,1 @@
+"""The one Newton solver, and the protocol that its problems follow."""

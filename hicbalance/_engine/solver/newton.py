@@ -1,0 +1,179 @@
+"""The Newton solver.
+
+It departs from the textbook in four ways:
+
+- Far from the solution the right-hand side is −η·log(η/target), Newton's step for log η,
+  which corrects a row that is 1,000 times too heavy in one step instead of seven.
+- Inner solves are only as tight as the current error, and the final tolerance, can use.
+- Near the solution the objective's change drowns in rounding, so there a step is accepted
+  if it lowers the error.
+- Each block has its own step length and status.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hicbalance._arrays import Mask, Vector
+from hicbalance._engine.solver.cg import conjugate_gradients
+from hicbalance._engine.solver.protocol import Model, Point
+
+LONGEST_REACH = 10.0  # The most that one step may move a log p.
+SUFFICIENT_DECREASE = 1e-4
+MOST_HALVINGS = 20
+ROUNDING = 1e-13  # Of the objective, relative to the mass.
+LOOSEST_FORCING = 0.1
+# The logarithmic right-hand side need not lie in the range of a singular Jacobian, so it is
+# used only above this error, and given up after this many products.
+FAR = 0.05
+FAR_PRODUCTS = 30
+
+
+class Outcome(IntEnum):
+    """How a block ended."""
+
+    CONVERGED = 0
+    OUT_OF_STEPS = 1  # More steps may help.
+    STALLED = 2  # No step helps: the tolerance is below rounding, or there is no solution.
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """When to stop. Inner solves tighten as error**forcing_power; 1 is quadratic."""
+
+    rtol: float | Vector = 1e-8
+    max_steps: int = 200
+    max_passes: int = 1_000_000
+    max_products: int = 2_000  # In one inner solve.
+    forcing_power: float = 0.75
+
+
+class Step(NamedTuple):
+    """The state after one Newton step; step 0 is the starting point.
+
+    `error` is the worst relative error of any sum, and `passes` counts the passes over the
+    data so far.
+    """
+
+    step: int
+    error: float
+    passes: int
+
+
+@dataclass(frozen=True)
+class Solution:
+    """Where the solver ended. `errors` and `outcomes` have one entry a block."""
+
+    theta: Vector
+    eta: Vector
+    errors: Vector
+    outcomes: NDArray[np.int64]
+    history: tuple[Step, ...]
+
+    @property
+    def converged(self) -> bool:
+        return bool((self.outcomes == Outcome.CONVERGED).all())
+
+
+class _State(NamedTuple):
+    theta: Vector
+    point: Point
+    gradient: Vector
+    errors: Vector
+
+
+def newton(
+    model: Model, start: Vector, stopping: Stopping, watch: Callable[[Step], None] | None = None
+) -> Solution:
+    """Find the θ at which the model's η meets its targets."""
+    state = _evaluate(model, start)
+    stalled = ~np.isfinite(state.errors)
+    passes = 1
+    total = model.blocks.sum(model.targets)
+    history: list[Step] = []
+    while True:
+        history.append(Step(len(history), float(state.errors.max(initial=0.0)), passes))
+        if watch:
+            watch(history[-1])
+        active = (state.errors > stopping.rtol) & ~stalled
+        if not active.any() or len(history) > stopping.max_steps or passes >= stopping.max_passes:
+            break
+        allowed = min(stopping.max_products, stopping.max_passes - passes)
+        direction, products = _direction(model, state, _forcing(state, active, stopping), allowed)
+        state, moved, trials = _line_search(model, state, direction, active, total)
+        del direction  # A vector less during the next inner solve.
+        stalled |= active & ~moved
+        passes += products + trials
+    outcomes = np.select(
+        [state.errors <= stopping.rtol, stalled],
+        [Outcome.CONVERGED, Outcome.STALLED],
+        Outcome.OUT_OF_STEPS,
+    )
+    return Solution(state.theta, state.point.eta, state.errors, outcomes, tuple(history))
+
+
+def _evaluate(model: Model, theta: Vector) -> _State:
+    point = model.at(theta)
+    gradient = model.blocks.compute(np.subtract, point.eta, model.targets)
+    return _State(theta, point, gradient, model.blocks.peak(gradient, model.targets))
+
+
+def _forcing(state: _State, active: Mask, stopping: Stopping) -> Vector:
+    errors = np.where(active, state.errors, 1.0)
+    enough = 0.8 * stopping.rtol / errors
+    wanted = np.minimum(LOOSEST_FORCING, errors**stopping.forcing_power)
+    # Going a little further now is cheaper than another step.
+    return np.where(active, np.where(wanted < 30 * enough, enough, wanted), 1.0)
+
+
+def _direction(model: Model, state: _State, forcing: Vector, allowed: int) -> tuple[Vector, int]:
+    blocks, point = model.blocks, state.point
+    spent = 0
+    if (state.errors[forcing < 1] > FAR).any():
+        pull = blocks.compute(_logarithmic_pull, point.eta, model.targets)
+        bold = conjugate_gradients(model, point, pull, forcing, min(allowed, FAR_PRODUCTS))
+        usable = bold.solved & (blocks.dot(state.gradient, bold.direction) < 0)
+        if (usable | (forcing >= 1)).all():
+            return bold.direction, bold.products
+        spent = bold.products
+        del pull, bold
+    pull = blocks.compute(np.negative, state.gradient)
+    plain = conjugate_gradients(model, point, pull, forcing, allowed)
+    return plain.direction, spent + plain.products
+
+
+def _logarithmic_pull(eta: Vector, targets: Vector) -> Vector:
+    return eta * np.log(targets / np.maximum(eta, 1e-300 * targets))
+
+
+def _line_search(
+    model: Model, state: _State, direction: Vector, active: Mask, total: Vector
+) -> tuple[_State, Mask, int]:
+    """Backtrack in every active block at once. Also return which moved, and the passes used."""
+    blocks = model.blocks
+    slope = blocks.dot(state.gradient, direction)
+    gain = blocks.dot(model.targets, direction)
+    # A mass that is a sum of logs can be near zero without rounding any less.
+    noise = ROUNDING * np.maximum(np.abs(state.point.mass), 0.5 * total)
+    lengths = LONGEST_REACH / np.maximum(model.reach(direction), LONGEST_REACH)
+    lengths[~(active & (slope < 0))] = 0.0
+    trials = 0
+    while True:
+        theta = blocks.compute(np.positive, state.theta)
+        blocks.update(theta, 1.0, lengths, direction)
+        trial = _evaluate(model, theta)
+        trials += 1
+        change = trial.point.mass - state.point.mass - lengths * gain
+        accepted = np.where(
+            -lengths * slope > noise,
+            change <= SUFFICIENT_DECREASE * lengths * slope,
+            (trial.errors < state.errors) & (change <= noise),
+        )
+        rejected = (lengths > 0) & ~accepted
+        if not rejected.any():
+            return trial, lengths > 0, trials
+        lengths[rejected] *= 0.5 if trials < MOST_HALVINGS else 0.0

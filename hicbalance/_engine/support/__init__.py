@@ -1,0 +1,1 @@
+"""Whether a symmetric matrix can be balanced: flows and connected parts."""

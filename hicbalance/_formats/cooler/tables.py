@@ -1,0 +1,132 @@
+"""The bin table and the pixel table of one matrix in a cooler file."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import h5py
+import numpy as np
+
+from hicbalance._contacts.pixels import MAX_BINS, MAX_PIXELS, Pixels
+from hicbalance._errors import InputError
+from hicbalance._formats.cooler.chunks import ChunkReader
+from hicbalance._formats.cooler.container import PIXEL_COLUMNS, Address, binsize_of, naming
+from hicbalance._formats.safe import reading
+from hicbalance._hic.genome import Genome
+
+MAX_CONTIGS = 1 << 24
+MAX_NAME = 1 << 10
+
+
+class PixelTable:
+    """A `PixelSource` on a matrix's group, valid while its file is open."""
+
+    def __init__(self, group: h5py.Group) -> None:
+        rows, columns, counts = (
+            column(group, f"pixels/{name}", "iufb" if name == "count" else "iu", MAX_PIXELS)
+            for name in PIXEL_COLUMNS
+        )
+        if not len(rows) == len(columns) == len(counts):
+            raise InputError("the columns of the pixel table differ in length")
+        # cooler leaves the columns of an empty matrix at their first size, never written.
+        unwritten = str(group.attrs.get("nnz")) == "0" and not counts.id.get_storage_size()
+        self.size = 0 if unwritten else len(counts)
+        self.square = text(group.attrs.get("storage-mode")) == "square"
+        self._readers = [ChunkReader(data) for data in (rows, columns, counts) if self.size]
+        self.grain = max((reader.grain for reader in self._readers), default=1)
+
+    def read(self, lo: int, hi: int) -> Pixels:
+        (rows, a), (columns, b), (counts, c) = (
+            reader.read(lo, hi, dtype)
+            for reader, dtype in zip(self._readers, (np.int32, np.int32, np.float64), strict=True)
+        )
+        return Pixels(rows, columns, counts, a << 64 | b << 32 | c)
+
+    def describe(self, index: int) -> str:
+        row, col, count = (reader.dataset[index] for reader in self._readers)
+        return f"pixel {index:,} (bin1_id {row}, bin2_id {col}, count {count})"
+
+    def matches(self, checksums: Iterable[tuple[tuple[int, int], int]]) -> bool:
+        """Tell whether the table is the one whose spans gave these checksums."""
+        end = 0
+        for (lo, end), expected in checksums:
+            if end > self.size:
+                return False
+            a, b, c = (reader.checksum(lo, end) for reader in self._readers)
+            if a << 64 | b << 32 | c != expected:
+                return False
+        return end == self.size
+
+
+@contextmanager
+def open_matrix(address: Address) -> Iterator[h5py.Group]:
+    """Open a matrix to read. Errors raised meanwhile are given its name."""
+    with naming(address), reading(address.path) as file:
+        yield file[address.group or "/"]
+
+
+@contextmanager
+def open_pixels(address: Address) -> Iterator[PixelTable]:
+    with open_matrix(address) as group:
+        yield PixelTable(group)
+
+
+def count_bins(group: h5py.Group) -> int:
+    return len(column(group, "bins/chrom", "iu", MAX_BINS))
+
+
+class Genomes:
+    """Reads bin tables, and remembers the last, which the cells of a .scool share."""
+
+    def __init__(self) -> None:
+        self._last: tuple[object, Genome] | None = None
+
+    def read(self, group: h5py.Group) -> Genome:
+        parts = ("chroms/name", "bins/chrom", "bins/start", "bins/end")
+        places = [h5py.h5o.get_info(group.id, part.encode()).addr for part in parts]
+        key = group.file.filename, places, binsize_of(group)
+        if self._last is None or self._last[0] != key:
+            self._last = None
+            self._last = key, read_genome(group)
+        return self._last[1]
+
+
+def read_genome(group: h5py.Group) -> Genome:
+    """Read the bin table. Chromosome bounds come from the table: an index can be stale."""
+    stored = column(group, "chroms/name", "SO", MAX_CONTIGS)
+    if stored.dtype.itemsize > MAX_NAME:
+        raise InputError(f"chromosome names are longer than {MAX_NAME:,} bytes, the limit")
+    names = tuple(map(text, stored[:]))
+    bins = count_bins(group)
+    if not bins:
+        raise InputError("the matrix has no bins")
+    parts = [column(group, f"bins/{name}", "iu", MAX_BINS) for name in ("chrom", "start", "end")]
+    if any(len(part) != bins for part in parts):
+        raise InputError("the columns of the bin table differ in length")
+    owners, starts, ends = (_coordinates(part) for part in parts)
+    if owners[0] < 0 or owners[-1] >= len(names) or (owners[1:] < owners[:-1]).any():
+        raise InputError("the bins are not in the order of the chromosome table")
+    offsets = np.searchsorted(owners, np.arange(len(names) + 1))
+    return Genome(names, offsets, starts, ends, binsize_of(group))
+
+
+def column(group: h5py.Group, name: str, kinds: str, limit: int) -> h5py.Dataset:
+    """Return a dataset after checking its shape, type and declared size."""
+    data = group.get(name)
+    if not isinstance(data, h5py.Dataset) or data.ndim != 1 or data.dtype.kind not in kinds:
+        what = "names" if "S" in kinds else "numbers" if "f" in kinds else "integers"
+        raise InputError(f"{name} is not a column of {what}")
+    if data.shape[0] > limit:
+        raise InputError(f"{name} declares {data.shape[0]:,} values; the limit is {limit:,}")
+    return data
+
+
+def text(value: object) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _coordinates(data: h5py.Dataset) -> np.ndarray:
+    reader = ChunkReader(data)
+    values, _ = reader.read(0, len(data), np.int32)
+    if values.max() == np.iinfo(np.int32).max:  # Clipped: a chromosome of over 2 Gb.
+        values, _ = reader.read(0, len(data), np.int64)
+    return values

@@ -1,0 +1,1 @@
+"""Juicer's .hic files."""

@@ -1,0 +1,110 @@
+"""Convert Juicer's .hic files, through hictkpy."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
+from operator import attrgetter
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from hicbalance._errors import HicBalanceError, InputError
+from hicbalance._formats.cooler.create import Triplets, create_cooler, require_storable
+from hicbalance._hic.genome import Genome
+from hicbalance._progress import Progress
+
+_BATCH_PIXELS = 1 << 18
+
+
+@dataclass(frozen=True)
+class HicFile:
+    """The header of a .hic file, and the resolutions to take from it."""
+
+    path: Path
+    lengths: dict[str, int]
+    resolutions: list[int]
+    assembly: str | None
+
+    def genome(self, resolution: int) -> Genome:
+        sizes = np.array(list(self.lengths.values()), np.int64)
+        bins = -(-sizes // resolution)
+        offsets = np.r_[0, np.cumsum(bins)]
+        starts = (np.arange(offsets[-1]) - np.repeat(offsets[:-1], bins)) * resolution
+        ends = np.minimum(starts + resolution, np.repeat(sizes, bins))
+        return Genome(tuple(self.lengths), offsets, starts, ends, resolution)
+
+    def convert(self, target: Path, progress: Progress) -> None:
+        """Write the raw counts to a new .mcool."""
+        with h5py.File(target, "w") as file:
+            file.attrs.update({"format": "HDF5::MCOOL", "format-version": 2})
+            for resolution in self.resolutions:
+                progress.stage(f"converting {resolution:,} bp")
+                group = file.create_group(f"resolutions/{resolution}")
+                pixels = self._pixels(resolution)
+                create_cooler(group, self.genome(resolution), pixels, self.assembly)
+
+    def _pixels(self, resolution: int) -> Iterator[Triplets]:
+        """Stream a level in order. hictkpy's faster methods would hold all of it in memory."""
+        import hictkpy
+
+        fields = attrgetter("bin1_id", "bin2_id", "count")
+        with _decoding(self.path), hictkpy.File(self.path, resolution) as level:
+            stream = map(fields, level.fetch(count_type="float64"))
+            while len(batch := np.fromiter(islice(stream, _BATCH_PIXELS), "i8, i8, f8")):
+                yield Triplets(batch["f0"], batch["f1"], batch["f2"])
+
+
+def read_header(source: Path, resolutions: Sequence[int] | None) -> HicFile:
+    """Check that the file is Juicer's and has the resolutions. None stands for all."""
+    _require_hic(source)
+    try:
+        import hictkpy
+    except ImportError:
+        raise HicBalanceError(
+            f"{source}: reading .hic files needs hictkpy. Install hicbalance's `hic` extra."
+        ) from None
+    with _decoding(source), hictkpy.MultiResFile(source) as container:
+        present = sorted(map(int, container.resolutions()))
+        lengths = container.chromosomes()
+        assembly = container.attributes().get("assembly")
+    require_storable(source, lengths)
+    if not present:
+        raise InputError(f"{source}: has no resolution in base pairs, and fragments are not read.")
+    if absent := sorted(set(resolutions or ()) - set(present)):
+        raise InputError(
+            f"{source}: has no resolution {absent[0]}. Choose from {', '.join(map(str, present))}."
+        )
+    return HicFile(source, lengths, sorted(set(resolutions or present)), assembly)
+
+
+def _require_hic(source: Path) -> None:
+    try:
+        with source.open("rb") as file:
+            start = file.read(8)
+    except OSError as error:
+        raise InputError(f"{source}: cannot be read ({error.strerror}).") from None
+    if start.startswith(b"HIC\0"):
+        return
+    if start.startswith(b"\x89HDF"):
+        raise InputError(
+            f"{source}: is HDF5, not Juicer's format. Give a cooler to `hicbalance cool`; "
+            "convert a FAN-C file with `fanc to-cooler` first."
+        )
+    if start.startswith(b"\x1f\x8b"):
+        raise InputError(f"{source}: is gzipped. Unpack it first.")
+    cause = "does not begin with 'HIC'" if start else "is empty"
+    raise InputError(f"{source}: {cause}, so it is not a Juicer file. Check the path.")
+
+
+@contextmanager
+def _decoding(source: Path) -> Iterator[None]:
+    """Turn whatever hictk's C++ throws into one line."""
+    try:
+        yield
+    except (RuntimeError, ValueError, IndexError, OverflowError, MemoryError) as error:
+        cause = " ".join(str(error).split())
+        raise InputError(
+            f"{source}: cannot be decoded ({cause}). It may be damaged or cut short; copy it again."
+        ) from error

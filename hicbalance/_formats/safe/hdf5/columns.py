@@ -1,0 +1,104 @@
+"""A weight column, and how h5py puts it into a cooler."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import h5py
+import numpy as np
+
+from hicbalance._arrays import Vector
+from hicbalance._formats.safe.access import Stamp
+from hicbalance._formats.safe.hdf5.places import EXTRAS, has_link, sole
+
+_HEADER_ATTRIBUTES = 1024
+
+
+@dataclass(frozen=True)
+class Column:
+    """Weights for `{group}/bins/{name}`, and extras for `{group}/hicbalance/{name}/{key}`.
+
+    `stamp` is the file's when its pixels were read. `verify` raises if they have changed.
+    """
+
+    group: str
+    name: str
+    weights: Vector
+    attrs: Mapping[str, object]
+    extras: Mapping[str, np.ndarray]
+    stamp: Stamp
+    verify: Callable[[h5py.File], None]
+
+
+def write_column(matrix: h5py.Group, column: Column) -> None:
+    """Add or replace the column.
+
+    What is already there is reused where it can be, because HDF5 forgets freed space when it
+    closes a file: deleting and creating would make the file grow with every run.
+    """
+    write_weights(matrix["bins"], column.name, column)
+    extras = matrix.require_group(EXTRAS)
+    if has_link(extras, column.name) and not isinstance(sole(extras, column.name), h5py.Group):
+        del extras[column.name]
+    write_extras(extras.require_group(column.name), column)
+
+
+def write_weights(group: h5py.Group, name: str, column: Column) -> h5py.Dataset:
+    dataset = _write_array(group, name, column.weights)
+    attrs = dataset.attrs
+    old = set(attrs)
+    for key in old - set(column.attrs):
+        del attrs[key]
+    for key, value in column.attrs.items():
+        if key in old:
+            if _overwrite(attrs, key, value):
+                continue
+            del attrs[key]
+        attrs[key] = value
+    return dataset
+
+
+def write_extras(group: h5py.Group, column: Column) -> None:
+    for key in set(group) - set(column.extras):
+        del group[key]
+    for key, values in column.extras.items():
+        _write_array(group, key, values)
+
+
+def _write_array(group: h5py.Group, name: str, values: np.ndarray) -> h5py.Dataset:
+    old = sole(group, name)
+    if isinstance(old, h5py.Dataset) and _fits(old, values):
+        old[...] = values
+        return old
+    del old  # An open dataset keeps its space.
+    if has_link(group, name):
+        del group[name]
+    # Tracking the order of attributes lets one over 64 KiB move them all out of the header.
+    # Their number alone must not: HDF5 1.14.2 crashes when it copies such a dataset.
+    properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    properties.set_attr_phase_change(_HEADER_ATTRIBUTES, 0)
+    return group.create_dataset(name, data=values, track_order=True, dcpl=properties)
+
+
+def _fits(dataset: h5py.Dataset, values: np.ndarray) -> bool:
+    """Is the dataset just what we would create for these values?"""
+    properties = dataset.id.get_create_plist()
+    return (
+        (dataset.shape, dataset.dtype) == (values.shape, values.dtype)
+        and properties.get_layout() == h5py.h5d.CONTIGUOUS
+        and properties.get_external_count() == 0
+        and properties.get_attr_creation_order() != 0
+        and properties.get_attr_phase_change()[0] == _HEADER_ATTRIBUTES
+    )
+
+
+def _overwrite(attrs: h5py.AttributeManager, key: str, value: object) -> bool:
+    """Give an attribute a new value without allocating, if that is possible."""
+    old = attrs.get_id(key)
+    if isinstance(value, str):
+        # Never in place: that would shift other objects' strings in the heap they share.
+        return old.shape == () and old.dtype == object and str(attrs[key]) == value
+    array = np.asarray(value, order="C")
+    if array.dtype.kind not in "biuf" or (old.shape, old.dtype) != (array.shape, array.dtype):
+        return False
+    old.write(array)
+    return True

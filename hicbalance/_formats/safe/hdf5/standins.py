@@ -1,0 +1,135 @@
+"""Stand-ins: what readers see of a matrix while its own groups are being changed.
+
+A stand-in is a copy of a group's header, placed past the end of the file, with the links written
+into it. It leads to the same pixels, but through none of the blocks that the store rewrites.
+One small write over the start of the real header, a stub, diverts readers to it.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import h5py
+
+from hicbalance._formats.safe.causes import UnsafeError
+from hicbalance._formats.safe.hdf5.columns import Column
+from hicbalance._formats.safe.hdf5.headers import Header, Kind
+from hicbalance._formats.safe.hdf5.links import relinked
+from hicbalance._formats.safe.hdf5.overlay import Source, Write
+from hicbalance._formats.safe.hdf5.places import EXTRAS, address, hard, has_link, link_count
+from hicbalance._formats.safe.hdf5.spares import make_spares
+from hicbalance._formats.safe.hdf5.superblock import Superblock
+
+Matrices = Sequence[tuple[h5py.Group, Sequence[Column]]]
+
+
+class StandIns:
+    """The stand-ins for some matrices of the unchanged file, laid out from offset `start`.
+
+    Attributes
+    ----------
+    appended
+        Their bytes, which stop at `end`.
+    extension
+        The superblock extension to use while they are part of the file.
+    matrix_stubs
+        The writes that divert each matrix.
+    alias_stubs
+        The same for old columns that outlive the store under another name. Their link counts
+        drop, and that can make HDF5 rearrange their headers.
+    """
+
+    def __init__(
+        self, source: Source, superblock: Superblock, matrices: Matrices, start: int
+    ) -> None:
+        self._source, self._superblock = source, superblock
+        self._headers = bytearray()
+
+        # An old column may be overwritten where it lies, so its stand-in shows the new one.
+        replacing = [
+            (index, column)
+            for index, (group, columns) in enumerate(matrices)
+            for column in columns
+            if any(has_link(parent, column.name) for parent in _parents(group))
+        ]
+        spares, writes, self._start = make_spares([c for _, c in replacing], superblock, start)
+        weights: list[dict[str, int]] = [{} for _ in matrices]
+        extras: list[dict[str, int]] = [{} for _ in matrices]
+        for (index, column), spare in zip(replacing, spares, strict=True):
+            weights[index][column.name], extras[index][column.name] = spare
+
+        self.matrix_stubs = [
+            self._matrix(group, weights[index], extras[index])
+            for index, (group, _) in enumerate(matrices)
+        ]
+        aliases = {
+            alias
+            for index, column in replacing
+            for parent in _parents(matrices[index][0])
+            for alias in _aliases(parent, column.name)
+        } - {address(group) for group, _ in matrices}
+        self.alias_stubs = [self._divert(alias, self._read(alias)) for alias in sorted(aliases)]
+        self.extension = self._extension()
+        self.appended = [*writes, Write(self._start, bytes(self._headers))]
+        self.end = self.appended[-1].end
+
+    def _matrix(
+        self, group: h5py.Group, weights: Mapping[str, int], extras: Mapping[str, int]
+    ) -> Write:
+        changes = {"bins": self._add(self._relinked(group["bins"], weights))}
+        if extras or has_link(group, EXTRAS):
+            changes[EXTRAS] = self._add(self._relinked(hard(group, EXTRAS), extras))
+        return self._divert(address(group), self._relinked(group, changes))
+
+    def _extension(self) -> int | None:
+        if self._superblock.extension is None:
+            return None
+        header = self._read(self._superblock.extension)
+        if any(m.kind in (Kind.SHARED_TABLE, Kind.CACHE_IMAGE) for m in header.messages):
+            raise UnsafeError(
+                "it has an HDF5 shared-message table or cache image, which cannot be changed "
+                "safely. Copy the matrix to a new file with `cooler cp`"
+            )
+        # A stored list of free space is wrong while we work, and HDF5 can do without one.
+        kept = tuple(m for m in header.messages if m.kind != Kind.FILE_SPACE)
+        return self._add(replace(header, messages=kept)) if kept else None
+
+    def _read(self, where: int) -> Header:
+        return Header.read(self._source, self._superblock, where)
+
+    def _relinked(self, group: h5py.Group | None, changes: Mapping[str, int]) -> Header:
+        header = Header() if group is None else self._read(address(group))
+        return relinked(header, group, changes, self._superblock)
+
+    def _add(self, header: Header) -> int:
+        """Append a new object, and return its address."""
+        return self._append(self._stub(header))
+
+    def _divert(self, where: int, header: Header) -> Write:
+        """Return the write that gives the object at an address this header."""
+        stub = self._stub(header)
+        if len(stub) > header.room:
+            raise UnsafeError("one of its HDF5 object headers is too small to change safely")
+        return Write(self._superblock.base + where, stub)
+
+    def _stub(self, header: Header) -> bytes:
+        body = header.body()
+        return header.stub(self._superblock, self._append(body), len(body))
+
+    def _append(self, data: bytes) -> int:
+        self._headers += data
+        return self._start + len(self._headers) - len(data) - self._superblock.base
+
+
+def _parents(matrix: h5py.Group) -> list[h5py.Group]:
+    """The groups in which a column's name stands for something that a store replaces."""
+    return [matrix[name] for name in ("bins", EXTRAS) if has_link(matrix, name)]
+
+
+def _aliases(parent: h5py.Group, name: str) -> Iterator[int]:
+    """The addresses of the objects under a link that have other hard links too."""
+    member = hard(parent, name)
+    if member is not None and link_count(member) > 1:
+        yield address(member)
+    elif isinstance(member, h5py.Group):
+        for key in member:
+            yield from _aliases(member, key)

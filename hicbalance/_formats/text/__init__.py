@@ -1,0 +1,1 @@
+"""Text: tables, BED and HiC-Pro files to read, and exports to write."""

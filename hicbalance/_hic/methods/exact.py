@@ -1,0 +1,125 @@
+"""From the bins that pass the filters to weights: drop the unbalanceable ones, and solve.
+
+Most maps have no unbalanceable bin, and for them the solution is its own proof of that
+(`proves_solvable`). So unless some bin hangs by a thread, the solver is tried first, on a
+short leash, and the exact test runs only if that proof fails. The mask is the same either way.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from hicbalance._arrays import Mask, Vector
+from hicbalance._contacts.base import Contacts
+from hicbalance._engine.solver.blocks import Blocks
+from hicbalance._engine.solver.newton import Solution, Stopping, newton
+from hicbalance._engine.support.forest import level_sides, proves_solvable
+from hicbalance._hic.model import HicModel
+from hicbalance._hic.problem import Problem, trans_factors
+from hicbalance._progress import Progress
+
+FEW_PARTNERS = 2
+LEASH_STEPS, LEASH_PASSES = 12, 80
+RESOLUTION = 1e-13  # The smallest relative error that rounding lets a long sum show.
+HEAVY = 1e-3  # Balanced pixels above this always take part in the proof.
+
+
+class Kept(NamedTuple):
+    """A set of bins, their row sums among themselves, and their least number of partners."""
+
+    bins: Mask
+    sums: Vector
+    fewest_partners: float
+
+
+class Solved(NamedTuple):
+    kept: Mask
+    solution: Solution
+    targets: Vector  # Of mean 1 over the kept bins, and 1 elsewhere.
+    scale: Vector  # For each block: raw counts per balanced count.
+
+
+def with_partners(contacts: Contacts, bins: Mask) -> Kept:
+    """Measure the matrix of `bins`, leaving out those that have no contact in it."""
+    coverage = contacts.tally(bins)
+    linked = coverage.partners > 0
+    fewest = float(coverage.partners.min(where=linked, initial=np.inf))
+    return Kept(linked, coverage.sums, fewest)
+
+
+def solve(
+    contacts: Contacts, problem: Problem, kept: Kept, blocks: Blocks, progress: Progress
+) -> Solved | None:
+    """Return None if no bin can be balanced."""
+    if kept.fewest_partners > FEW_PARTNERS:
+        solved = _newton(contacts, problem, kept, blocks, progress, leashed=True)
+        progress.stage("proving that no bin is unbalanceable")
+        if solved.solution.converged and _is_proof(contacts, solved, blocks):
+            return solved
+        del solved
+    from hicbalance._engine.support.symmetric import balanceable
+
+    progress.stage("finding unbalanceable bins")
+    bins = balanceable(contacts, kept.bins, problem.targets)
+    if not bins.any():
+        return None
+    if (bins != kept.bins).any():
+        kept = with_partners(contacts, bins)
+    solved = _newton(contacts, problem, kept, blocks, progress, leashed=False)
+    parts = contacts.connect(bins.astype(np.float64), 0.0).parts()
+    level_sides(solved.solution.theta, parts, bins)
+    return solved
+
+
+def _newton(
+    contacts: Contacts,
+    problem: Problem,
+    kept: Kept,
+    blocks: Blocks,
+    progress: Progress,
+    *,
+    leashed: bool,
+) -> Solved:
+    progress.stage("solving")
+    options, profile = problem.options, problem.unit_targets(kept.bins)
+    targets = np.ones(blocks.size) if profile is None else np.where(kept.bins, profile, 1.0)
+    with np.errstate(invalid="ignore"):  # An empty block has no scale.
+        scale = blocks.sum(kept.sums) / blocks.sum(targets * kept.bins)
+    # The variance of scale × row sums is below tol once every relative error is below this.
+    for_tol = np.fmax(0.99 * np.sqrt(options.tol) / scale, RESOLUTION)
+    stopping = Stopping(np.minimum(options.rtol, for_tol), options.max_iters)
+    if leashed:
+        steps = min(options.max_iters, LEASH_STEPS)
+        stopping = replace(stopping, max_steps=steps, max_passes=LEASH_PASSES)
+    solution = newton(
+        HicModel(contacts, blocks, kept.bins, targets),
+        _start(problem, kept, blocks, targets, scale),
+        stopping,
+        lambda step: progress.step(step.step, step.error),
+    )
+    return Solved(kept.bins, solution, targets, scale)
+
+
+def _start(problem: Problem, kept: Kept, blocks: Blocks, targets: Vector, scale: Vector) -> Vector:
+    if problem.start is not None:
+        start = problem.start / (trans_factors(problem.genome) if problem.options.trans_only else 1)
+        return np.log(start, out=np.zeros(blocks.size), where=kept.bins)
+    return blocks.compute(_guess, kept.sums, targets, blocks.spread(np.nan_to_num(scale, nan=1.0)))
+
+
+def _guess(sums: Vector, targets: Vector, scale: Vector) -> Vector:
+    """Guess θ from how much heavier a row is than it should be."""
+    excess = np.where(sums > 0, sums / (targets * scale), 1.0)
+    return -np.log(excess) - 0.5 * np.log(scale)
+
+
+def _is_proof(contacts: Contacts, solved: Solved, blocks: Blocks) -> bool:
+    misfit = blocks.compute(_misfit, solved.solution.eta, solved.targets)
+    threshold = min(2.01 * float(misfit.sum()), HEAVY)
+    x = blocks.compute(lambda theta, kept: np.exp(theta) * kept, solved.solution.theta, solved.kept)
+    return proves_solvable(contacts.connect(x, threshold).parts(), solved.kept, misfit, threshold)
+
+
+def _misfit(eta: Vector, targets: Vector) -> Vector:
+    return np.abs(eta - targets) + RESOLUTION * targets

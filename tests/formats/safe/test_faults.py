@@ -1,0 +1,264 @@
+"""A store that is stopped anywhere leaves a whole file."""
+
+import errno
+import itertools
+import os
+import resource
+import signal
+
+import h5py
+import numpy as np
+import pytest
+from formats.safe.specimens import GROUPS, add_plain_weights, assert_whole, columns, contents
+
+from hicbalance._errors import StorageError
+from hicbalance._formats.safe import store
+
+HISTORIES = ["first", "over cooler's", "over ours"]
+CASES = list(itertools.product(GROUPS, ["cooler", "newest"], HISTORIES))
+SECTOR = 512
+
+
+def prepare(path, groups, history):
+    if history == "over cooler's":
+        add_plain_weights(path, groups)
+    elif history == "over ours":
+        store(path, columns(path, groups, 1, targets=True))
+    return path.read_bytes(), contents(path), columns(path, groups, 2)
+
+
+def intercept(patch, before):
+    """Call `before(name, descriptor, ...)` ahead of each call that changes the disk."""
+
+    def wrap(name, real):
+        def call(*args):
+            before(name, *args)
+            return real(*args)
+
+        patch.setattr(os, name, call)
+
+    wrap("pwrite", os.pwrite)
+    wrap("ftruncate", os.ftruncate)
+    wrap("fsync", lambda descriptor: None)  # Only time would be lost to a real one.
+
+
+def record(path, new):
+    """Store, and return the writes between one sync and the next."""
+    stages = [[]]
+
+    def note(name, descriptor, *args):
+        if name == "fsync":
+            stages.append([])
+        elif name == "pwrite":
+            stages[-1].append((args[1], bytes(args[0])))
+
+    with pytest.MonkeyPatch.context() as patch:
+        intercept(patch, note)
+        store(path, new)
+    return stages[:-1]
+
+
+def store_failing_from(path, new, index):
+    """Fail one call and all after it, so that no cleaning up works either, as after SIGKILL."""
+    count = itertools.count()
+
+    def fail(*_):
+        if next(count) >= index:
+            raise OSError(errno.EDQUOT, "quota")
+
+    with pytest.MonkeyPatch.context() as patch:
+        intercept(patch, fail)
+        with pytest.raises(StorageError, match="quota exceeded") as caught:
+            store(path, new)
+    assert "\n" not in str(caught.value)
+
+
+def replay(path, image, writes):
+    with path.open("wb") as file:
+        file.write(image)
+        for offset, data in writes:
+            file.seek(offset)
+            file.write(data)
+
+
+def assert_whole_after_power_cuts(path, new, tries):
+    """Of the writes since the last sync, any sectors may have reached the disk."""
+    image, before, rng = path.read_bytes(), contents(path), np.random.default_rng(0)
+    synced = []
+    for stage in record(path, new):
+        pieces = []
+        for offset, data in stage:
+            # A stub or a superblock is taken to land whole; see the limits in docs/safety.md.
+            cuts = range(-offset % SECTOR, len(data), SECTOR) if len(data) > 100 else []
+            edges = itertools.pairwise([0, *cuts, len(data)])
+            pieces += [(offset + a, data[a:b]) for a, b in edges]
+        for _ in range(tries if len(pieces) > 1 else 0):
+            replay(path, image, synced + [piece for piece in pieces if rng.random() < 0.5])
+            assert_whole(path, before, new)
+        synced += stage
+        replay(path, image, synced)
+        landed = assert_whole(path, before, new)
+    assert landed == len(new)
+
+
+@pytest.mark.parametrize(("kind", "form", "history"), CASES)
+def test_failure_at_every_call(specimen, kind, form, history):
+    path = specimen(kind, form)
+    image, before, new = prepare(path, GROUPS[kind], history)
+    calls = sum(len(stage) + 1 for stage in record(path, new)) + 1
+    outcomes = {}
+    for index in range(calls):
+        path.write_bytes(image)
+        store_failing_from(path, new, index)
+        if (state := path.read_bytes()) not in outcomes:
+            outcomes[state] = assert_whole(path, before, new)
+    assert set(outcomes.values()) == set(range(len(new) + 1))
+
+
+@pytest.mark.parametrize(("kind", "form", "history"), CASES)
+def test_size_caps(specimen, kind, form, history):
+    path = specimen(kind, form)
+    image, before, new = prepare(path, GROUPS[kind], history)
+    peak = max(offset + len(data) for offset, data in record(path, new)[0])
+    path.write_bytes(image)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def capped(cap):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (int(cap), limits[1]))
+        try:
+            store(path, new)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    for cap in [len(image) // 2, *np.linspace(len(image), peak - 1, 6)]:
+        with pytest.raises(StorageError, match=r"file too large.*as it was.*-o"):
+            capped(cap)
+        assert path.read_bytes() == image
+    capped(peak)
+    assert assert_whole(path, before, new) == len(new)
+
+
+@pytest.mark.parametrize("form", ["cooler", "newest", "ordered", "userblock", "paged", "free-list"])
+@pytest.mark.parametrize("history", HISTORIES)
+def test_power_cut(specimen, form, history):
+    path = specimen("cool", form)
+    assert_whole_after_power_cuts(path, prepare(path, ["/"], history)[2], tries=3)
+
+
+@pytest.mark.parametrize("form", ["cooler", "newest"])
+@pytest.mark.parametrize("sizes", [(2, 9000), (9000, 9000), (9000, 2)])
+def test_power_cut_with_an_attribute_too_large_for_the_header(specimen, form, sizes):
+    path = specimen("cool", form)
+    store(path, columns(path, ["/"], 1, scale=np.zeros(sizes[0])))
+    assert_whole_after_power_cuts(path, columns(path, ["/"], 2, scale=np.ones(sizes[1])), tries=2)
+
+
+@pytest.mark.parametrize("form", ["cooler", "ordered"])
+@pytest.mark.parametrize("members", [8, 40])
+def test_power_cut_while_groups_change_shape(specimen, form, members):
+    """A ninth link splits an old group's node, and turns a new group's links into a tree."""
+    path = specimen("cool", form)
+    with h5py.File(path, "r+") as file:
+        for group in (file, file["bins"]):
+            for index in range(members - len(group)):
+                group[f"another column {index}"] = np.arange(120)
+    assert_whole_after_power_cuts(path, columns(path, ["/"], 1), tries=3)
+
+
+@pytest.mark.parametrize("form", ["cooler", "newest"])
+@pytest.mark.parametrize("replaced", [1, 2])
+def test_power_cut_with_links_of_every_kind(specimen, form, replaced):
+    path, groups = specimen("scool", form), GROUPS["scool"]
+    store(path, columns(path, groups[:1], 1))
+    with h5py.File(path, "r+") as file:
+        cell = file["cells/a"]
+        file["cells/b/bins/weight"] = cell["bins/weight"]
+        file["kept reasons"] = cell["hicbalance/weight/reasons"]
+        cell["soft"] = h5py.SoftLink("bins/start")
+        cell["dangling ü"] = h5py.SoftLink("/nowhere")
+        cell["external"] = h5py.ExternalLink("other.h5", "/x")
+    assert_whole_after_power_cuts(path, columns(path, groups[:replaced], 2), tries=2)
+
+
+@pytest.mark.parametrize("form", ["cooler", "ordered", "paged"])
+@pytest.mark.parametrize("history", ["first", "over ours"])
+def test_an_interrupted_file_can_be_written_again(specimen, form, history):
+    """By HDF5 itself, which then edits the stand-ins, and by us."""
+    path = specimen("cool", form)
+    image, _, new = prepare(path, ["/"], history)
+    stages = record(path, new)
+    for done in range(1, len(stages)):
+        replay(path, image, itertools.chain(*stages[:done]))
+        before = contents(path)
+        with h5py.File(path, "r+") as file:
+            for group in (file, file["bins"]):
+                for index in range(10):
+                    group[f"x{index}"] = np.arange(120)
+                    group.attrs[f"x{index}"] = index
+                for index in range(10):
+                    del group[f"x{index}"], group.attrs[f"x{index}"]
+        again = columns(path, ["/"], 3)
+        store(path, again)
+        assert assert_whole(path, before, again) == 1
+
+
+@pytest.mark.hictkpy
+def test_hictk_reads_a_stand_in(specimen):
+    hictkpy = pytest.importorskip("hictkpy")
+    path = specimen()
+    image, _, new = prepare(path, ["/"], "over cooler's")
+    replay(path, image, itertools.chain(*record(path, new)[:3]))
+    with hictkpy.File(path) as file:
+        np.testing.assert_array_equal(file.weights("weight", divisive=False), new[0].weights)
+
+
+def test_short_writes_are_continued(specimen, monkeypatch):
+    path, real = specimen(), os.pwrite
+    _, before, new = prepare(path, ["/"], "first")
+    monkeypatch.setattr(os, "pwrite", lambda fd, data, offset: real(fd, data[:100], offset))
+    store(path, new)
+    assert assert_whole(path, before, new) == 1
+
+
+def test_ctrl_c_gives_the_old_file_or_the_finished_one(specimen):
+    path = specimen()
+    image, _, new = prepare(path, ["/"], "over ours")
+    calls = sum(len(stage) + 1 for stage in record(path, new))
+    finished, outcomes = path.read_bytes(), set()
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        for index in range(calls):
+            path.write_bytes(image)
+            left = itertools.count(index, -1)
+            with pytest.MonkeyPatch.context() as patch:
+                intercept(patch, lambda *_, n=left: next(n) or signal.raise_signal(signal.SIGINT))
+                with pytest.raises(KeyboardInterrupt):
+                    store(path, new)
+            outcomes.add(path.read_bytes())
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert outcomes == {image, finished}
+
+
+def test_a_read_error_stores_nothing(specimen):
+    path, real = specimen(), os.pread
+    image, _, new = prepare(path, ["/"], "over ours")
+    for index in itertools.count():
+        left = itertools.count(index, -1)
+
+        def read(*args, left=left):
+            if next(left) == 0:
+                raise OSError(errno.EIO, "failed")
+            return real(*args)
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(os, "pread", read)
+            try:
+                store(path, new)
+            except StorageError:
+                assert path.read_bytes() == image
+            else:
+                break
+    assert index > 20
+    assert next(left) >= 0, "the store went on after a failed read"

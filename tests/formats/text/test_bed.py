@@ -1,0 +1,199 @@
+import gzip
+import re
+import subprocess
+import sys
+
+import bioframe
+import cooler.util
+import numpy as np
+import pandas as pd
+import pytest
+
+from hicbalance._errors import InputError
+from hicbalance._formats.text import table
+from hicbalance._formats.text.bed import read_bed, read_bedgraph
+from hicbalance._hic.genome import Genome
+
+GENOME = Genome(
+    ("chr1", "chr2"),
+    np.array([0, 3, 5]),
+    np.array([0, 1000, 2000, 0, 1000]),
+    np.array([1000, 2000, 2500, 1000, 2000]),
+    1000,
+)
+CLEAN = "chr1\t500\t1500\t2\nchr1\t1500\t1750\t0.5\nchr2\t1000\t2000\t3\n"
+MEANS = [2, 1.5, 0, 0, 3]
+FORMS = {
+    "clean": CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no final newline": CLEAN.rstrip(),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "spaces": CLEAN.replace("\t", " "),
+    "aligned": CLEAN.replace("\t", "   ").replace("chr", " chr"),
+    "mixed": "chr1 500 1500 2\nchr1\t1500 1750 0.5 7\nchr2\t1000\t2000\t3\n",
+    "commas": CLEAN.replace("\t", ", "),
+    "semicolons": CLEAN.replace("\t", ";") + ";;;\n",
+    "quotes": re.sub(r"(\S+)", r'"\1"', CLEAN),
+    "track lines": 'browser hide all\ntrack name="a b" 1 2 3\n' + CLEAN + "track name=b\n",
+    "comments": CLEAN + "#chr2\t0\t1000\t9\n",
+    "empty rows": CLEAN.replace("\n", "\n\n \t\n"),
+    "header": "Chrom\tchromStart\tchromEnd\tCN\n" + CLEAN,
+    "header of R": "V1 V2 V3 V4\n" + CLEAN,
+    "title": "Sample 2\n\nchrom\tstart\tend\tvalue\n" + CLEAN,
+    "reordered": "value,end,start,chrom\n2,1500,500,chr1\n.5,1750,1500,chr1\n3,2000,1000,chr2\n",
+    "index": ",chrom,start,end,cn\n0,chr1,500,1500,2\n1,chr1,1500,1750,.5\n2,chr2,1000,2000,3\n",
+    "more columns": CLEAN.replace("\n", "\tan odd; name\t255,0,0\n"),
+    "letter case": CLEAN.replace("chr", "Chr"),
+    "floats": CLEAN.replace("1000", "1e+03").replace("1500", "1500.0"),
+    "past the end": CLEAN.replace("2000", "9" * 25) + "chr1\t3000\t4000\t7\n",
+}
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content):
+        path = tmp_path / "regions.bed"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return write
+
+
+def random_case(seed, write):
+    """Variable bins, and intervals that overlap, nest, are empty and meet bin edges."""
+    rng = np.random.default_rng(seed)
+    edges = {f"c{k}": np.r_[0, rng.integers(1, 6, rng.integers(1, 40)).cumsum()] for k in range(4)}
+    bins = pd.concat(
+        [pd.DataFrame({"chrom": c, "start": e[:-1], "end": e[1:]}) for c, e in edges.items()],
+        ignore_index=True,
+    )
+    offsets = np.cumsum([0] + [len(e) - 1 for e in edges.values()])
+    genome = Genome(tuple(edges), offsets, bins.start.to_numpy(), bins.end.to_numpy(), None)
+    rows = []
+    for chrom in rng.choice(list(edges), 8):
+        start, end = np.sort(rng.integers(0, edges[chrom][-1] + 1, 2))
+        end = start if rng.random() < 0.2 else end
+        rows.append((str(chrom), start, end, rng.choice([0, 1e-9, 0.1, 1e9])))
+    frame = pd.DataFrame(rows, columns=["chrom", "start", "end", "value"])
+    return bins, genome, frame, write(frame.to_csv(sep="\t", header=False, index=False))
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_covered_bins_are_those_that_cooler_blacklists(seed, write):
+    bins, genome, frame, path = random_case(seed, write)
+    grouped = bins.groupby("chrom")
+    expected = np.zeros(len(bins), bool)
+    for region in zip(frame.chrom, frame.start, frame.end, strict=True):
+        expected[cooler.util.bedslice(grouped, grouped.end.max(), region).index] = True
+    np.testing.assert_array_equal(read_bed(path).covered(genome), expected)
+
+
+@pytest.mark.filterwarnings("ignore:The inplace keyword")  # bioframe on recent pandas
+@pytest.mark.parametrize("seed", range(15))
+def test_means_agree_with_bioframe_and_zeros_are_exact(seed, write):
+    bins, genome, frame, path = random_case(seed, write)
+    pairs = bioframe.overlap(bins.assign(bin=bins.index), frame, how="inner")
+    bases = np.minimum(pairs.end, pairs.end_) - np.maximum(pairs.start, pairs.start_)
+    total = np.bincount(pairs.bin, bases * pairs.value_, len(bins))
+    expected = total / np.maximum(np.bincount(pairs.bin, bases, len(bins)), 1)
+    np.testing.assert_allclose(read_bedgraph(path).averaged(genome), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("form", FORMS)
+def test_every_usual_form_gives_the_clean_result(form, pack, write):
+    path = write(pack(FORMS[form].encode()))
+    assert read_bedgraph(path).averaged(GENOME).tolist() == MEANS
+    assert read_bed(path).covered(GENOME).tolist() == [mean > 0 for mean in MEANS]
+    assert read_bed(path).unknown(GENOME) is None
+
+
+@pytest.mark.parametrize("content", ["", "\n", "track name=x\n", "chrom\tstart\tend\n"])
+def test_an_empty_file_covers_nothing(content, write):
+    intervals = read_bed(write(content))
+    assert not intervals.covered(GENOME).any()
+    assert not intervals.averaged(GENOME).any()
+    assert intervals.unknown(GENOME) is None
+
+
+@pytest.mark.parametrize("before", [0, 1, 30])
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("chr1\t0\t10\t-1", "value '-1' is negative"),
+        ("chr1\t0\t10\tinf", "value 'inf' is not a finite"),
+        ("chr1\t0\t10\tNaN", "value 'NaN' is not a finite"),
+        ("chr1\t0\t10\t1,5", "decimal point"),
+        ("chr1\t0\t10", "value is missing"),
+        ("chr1\t\t10\t20\t1", "start is missing"),
+        ("\t0\t10\t1", "chromosome is missing"),
+        ("chr1\tNA\tNA\tNA", "start 'NA' is not a number"),
+        ("chr1\t-5\t10\t1", "start '-5' is negative"),
+        ("chr1\t0.5\t10\t1", "not a plain whole number"),
+        ("chr1\t1.000\t2.000\t1", "not a plain whole number"),
+        ("chr1\t0\t12\u00a0000\t1", "is not a number"),
+        ("chr1\t20\t10\t1", "end, 10, is before the start, 20"),
+        ("#N/A\tx\t10\t1", "start 'x' is not a number"),
+        ("chr1:0-10", "start is missing"),
+    ],
+)
+def test_a_damaged_row_is_named_wherever_it_is(row, cause, before, write, monkeypatch):
+    monkeypatch.setattr(table, "_BATCH_CHARACTERS", 100)
+    path = write("# note\n" + "chr1\t0\t10\t1\n" * before + row + "\n" + CLEAN)
+    with pytest.raises(InputError, match=f"regions.bed, line {before + 2}: .*{cause}"):
+        read_bedgraph(path)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
+        ("Some words of prose\n", "no row of chromosome, start, end"),
+        ('"chrom" "start" "end"\n"1" 1 500 1500\n', "row names"),
+    ],
+)
+def test_other_files_are_refused(content, cause, write):
+    with pytest.raises(InputError, match=cause):
+        read_bed(write(content))
+
+
+def test_a_missing_file_is_an_input_error(tmp_path):
+    with pytest.raises(InputError, match=r"absent\.bed: cannot be read"):
+        read_bed(tmp_path / "absent.bed")
+
+
+def test_unknown_contigs_give_one_warning(write):
+    intervals = read_bedgraph(write(CLEAN + "".join(f"un{k}\t0\t9\t1\n" for k in range(5))))
+    assert re.search(r"5 of 8 .* 'un0', 'un1', 'un2' and 2 more", intervals.unknown(GENOME))
+    assert intervals.averaged(GENOME).tolist() == MEANS
+
+
+@pytest.mark.parametrize("method", ["covered", "averaged"])
+def test_no_matching_contig_shows_both_spellings(method, write):
+    intervals = read_bedgraph(write(CLEAN.replace("chr", "")))
+    with pytest.raises(InputError, match="It has '1', '2'; the map has 'chr1', 'chr2'"):
+        getattr(intervals, method)(GENOME)
+
+
+def test_contigs_that_differ_only_in_case_stay_apart(write):
+    genome = Genome(("ab", "none", "AB"), np.array([0, 1, 1, 2]), np.zeros(2, int), np.r_[9, 9], 9)
+    intervals = read_bed(write("AB 0 5\nAb 0 5\nnone 0 5\n"))
+    assert intervals.covered(genome).tolist() == [False, True]
+    assert "'Ab'" in intervals.unknown(genome)
+
+
+def test_many_contigs_with_offsets_beyond_32_bits(write):
+    count, size = 50_000, np.int32(10**6)
+    starts = np.tile(np.arange(4, dtype=np.int32) * size, count)
+    names = tuple(f"s{k}" for k in range(count))
+    genome = Genome(names, np.arange(count + 1) * 4, starts, starts + size, int(size))
+    path = write("".join(f"s{k}\t{size}\t{3 * size}\t{k}\n" for k in reversed(range(count))))
+    expected = np.outer(np.arange(count), [0, 1, 1, 0]).ravel()
+    np.testing.assert_array_equal(read_bedgraph(path).averaged(genome), expected)
+
+
+def test_importing_the_reader_leaves_pandas_out():
+    code = "import sys, hicbalance._formats.text.bed; sys.exit('pandas' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
