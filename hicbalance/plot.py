@@ -161,8 +161,8 @@ def convergence(source: Any, *, name: str = "weight", ax: Axes | None = None) ->
     matplotlib.axes.Axes
     """
     with open_subject(source, None, name, pixels=False) as subject:
-        assert subject.stored is not None
-        charts.draw_convergence(ax := ax or _new(_CHART), subject.stored)
+        assert subject.record is not None
+        charts.draw_convergence(ax := ax or _new(_CHART), subject.record)
     return ax
 
 

@@ -7,14 +7,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
-from hicbalance._api.files import FileJob, NoWeights, Outcome, Policy, Storing
+from hicbalance._api.job import FileJob
+from hicbalance._api.outcome import Job, NoWeights, Outcome
+from hicbalance._api.policy import Policy, Storing
 from hicbalance._api.runner import Runner
 from hicbalance._errors import HicBalanceWarning, OptionError
+from hicbalance._formats.address import Address
 from hicbalance._formats.arrays import ArrayTable
-from hicbalance._formats.cooler.container import Address, find_one
+from hicbalance._formats.cooler.matrix import is_cooler, locate
+from hicbalance._formats.files import (
+    find_one,
+)
 from hicbalance._hic.genome import Genome
 from hicbalance._hic.result import Result
 from hicbalance._progress import Progress
@@ -113,19 +118,23 @@ def balance_file(
         output=None if output is None else Path(output),
     )
     chosen = None if resolutions is None else _bin_sizes(resolutions)
-    outcomes: list[Outcome] = []
     with Runner(options, Warner()) as runner:
-        job = FileJob(runner, Address.parse(path), chosen, storing)
-        try:
-            outcomes.extend(job.run())
-        except NoWeights:
-            if not any(outcome.error for outcome in outcomes):
-                raise
-        finally:
-            # Only now, so that a filter that turns warnings into errors cannot stop the job.
-            for outcome in outcomes:
-                for message in outcome.warnings:
-                    runner.progress.warn(f"{outcome.address}: {message}")
+        return collect(FileJob(runner, Address.parse(path), chosen, storing), runner.progress)
+
+
+def collect(job: Job, progress: Progress) -> dict[str, Result]:
+    """Run a job to its end, and return each result by its group or raise the first error."""
+    outcomes: list[Outcome] = []
+    try:
+        outcomes.extend(job.run())
+    except NoWeights:
+        if not any(outcome.error for outcome in outcomes):
+            raise
+    finally:
+        # Only now, so that a filter that turns warnings into errors cannot stop the job.
+        for outcome in outcomes:
+            for message in outcome.warnings:
+                progress.warn(f"{outcome.address}: {message}")
     for outcome in outcomes:
         if outcome.error:
             raise outcome.error
@@ -141,14 +150,3 @@ def _bin_sizes(resolutions: int | Sequence[int]) -> list[int]:
     ):
         raise OptionError(f"resolutions must be one or more whole numbers, not {resolutions!r}")
     return [int(size) for size in sizes]
-
-
-def is_cooler(source: object) -> bool:
-    cooler = sys.modules.get("cooler")  # Whoever holds a Cooler has imported the package.
-    return cooler is not None and isinstance(source, cooler.Cooler)
-
-
-def locate(clr: Any) -> tuple[Address, h5py.Group | None]:
-    """Return a Cooler's address, and its group if it wraps a file that is already open."""
-    address = Address(Path(clr.filename), "/" + clr.root.strip("/"))
-    return address, clr.store[clr.root] if isinstance(clr.store, h5py.Group) else None

@@ -1,26 +1,21 @@
 """Reading and balancing matrices one after another, with one set of options and threads."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
-import h5py
-
 from hicbalance._api.regions import Regions
 from hicbalance._api.resources import Resources
 from hicbalance._contacts.base import Contacts
-from hicbalance._contacts.budget import allot, require_room
+from hicbalance._contacts.budget import allot
 from hicbalance._contacts.layout import Geometry
 from hicbalance._contacts.load import ShardSummary, in_order, load, require_symmetry
 from hicbalance._contacts.pixels import PixelSource
-from hicbalance._errors import StorageError
-from hicbalance._formats.cooler.container import Address, naming
-from hicbalance._formats.cooler.tables import (
-    Genomes,
-    PixelTable,
-    count_bins,
+from hicbalance._formats.address import Address, naming
+from hicbalance._formats.base import Genomes, Matrix, Origin
+from hicbalance._formats.files import (
     open_matrix,
     open_pixels,
 )
@@ -37,8 +32,7 @@ class Balanced(NamedTuple):
     """A result, and what is needed to store it only beside the pixels that it came from."""
 
     result: Result
-    stamp: Stamp
-    verify: Callable[[h5py.File], None]
+    origin: Origin
 
 
 class _Loaded(NamedTuple):
@@ -64,7 +58,7 @@ class Runner:
             raise TypeError(f"there is no option {min(arguments)!r}")
         self.progress = progress
         self.regions = Regions(self.options, progress.warn)
-        self._genomes = Genomes()
+        self._genomes = Genomes(self.resources.memory_bytes)
         self._stack = ExitStack()
         self._client = self.resources.client
         self.pool = self._stack.enter_context(ThreadPool(self.resources.nproc))
@@ -79,26 +73,25 @@ class Runner:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def problem(self, group: h5py.Group) -> Problem:
-        require_room(self.resources.memory_bytes, count_bins(group))
-        return self.regions.problem(self._genomes.read(group))
+    def problem(self, matrix: Matrix) -> Problem:
+        return self.regions.problem(self._genomes.of(matrix))
 
     def balance_stored(
         self,
         address: Address,
-        opened: h5py.Group | None = None,
+        opened: Matrix | None = None,
         adjust: Callable[[Problem], Problem] | None = None,
     ) -> Balanced:
         """Balance a matrix in a file. Unless `opened` by the caller, it is closed for the solve."""
-        with open_matrix(address) if opened is None else _named(address, opened) as group:
-            problem = self.problem(group)
+        with naming(address), nullcontext(opened) if opened else open_matrix(address) as matrix:
+            problem = self.problem(matrix)
             problem = adjust(problem) if adjust else problem
             mark = stamp(address.path) if opened is None else Stamp(0, 0, 0, 0)
-            loaded = self._load(PixelTable(group), problem, address if opened is None else None)
+            loaded = self._load(matrix.pixels(), problem, address if opened is None else None)
         checksums = [(summary.span, summary.checksum) for summary in loaded.summaries]
         with naming(address):
             result = self._solve(loaded, problem)
-        return Balanced(result, mark, partial(_verify, address, problem.genome.bins, checksums))
+        return Balanced(result, Origin(mark, checksums))
 
     def balance_table(self, source: PixelSource, problem: Problem) -> Result:
         return self._solve(self._load(source, problem, None), problem)
@@ -140,21 +133,3 @@ class Runner:
             return result
         warning = f"{loaded.repeats:,} duplicate pixels were summed with the first of their kind."
         return replace(result, warnings=(warning, *result.warnings))
-
-
-@contextmanager
-def _named(address: Address, group: h5py.Group) -> Iterator[h5py.Group]:
-    with naming(address):
-        yield group
-
-
-def _verify(
-    address: Address, bins: int, checksums: list[tuple[tuple[int, int], int]], file: h5py.File
-) -> None:
-    with naming(address):
-        group = file.get(address.group or "/")
-        if group is None or count_bins(group) != bins or not PixelTable(group).matches(checksums):
-            raise StorageError(
-                "the pixels changed while they were being balanced, so nothing was stored. "
-                "Run again."
-            )

@@ -9,7 +9,7 @@ from hicbalance._api.resources import Resources
 from hicbalance._cli import options
 from hicbalance._cli.summary import show_error
 from hicbalance._errors import HicBalanceError
-from hicbalance._formats.cooler.container import Address
+from hicbalance._formats.address import Address
 from hicbalance._hic.options import Options
 from hicbalance._threads import ThreadPool
 

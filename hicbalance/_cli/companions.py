@@ -8,10 +8,10 @@ from typing import Any, Self
 import click
 import h5py
 
-from hicbalance._api.files import Outcome
+from hicbalance._api.outcome import Outcome
 from hicbalance._api.runner import Runner
 from hicbalance._errors import HicBalanceError, StorageError
-from hicbalance._formats.cooler.container import Address
+from hicbalance._formats.address import Address
 from hicbalance._formats.safe import staged
 
 

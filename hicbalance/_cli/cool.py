@@ -7,15 +7,19 @@ from typing import Any
 
 import click
 
-from hicbalance._api.files import FileJob, Outcome, Storing
+from hicbalance._api.job import FileJob, has_column
+from hicbalance._api.outcome import Outcome
+from hicbalance._api.policy import Storing
 from hicbalance._api.runner import Runner, take
 from hicbalance._cli import options
 from hicbalance._cli.companions import Companions
 from hicbalance._cli.console import printable
 from hicbalance._cli.summary import run_jobs
-from hicbalance._formats.cooler.container import Address, find_matrices, find_one
-from hicbalance._formats.cooler.tables import open_matrix
-from hicbalance._formats.weights import read_attrs
+from hicbalance._formats.address import Address
+from hicbalance._formats.files import (
+    find_matrices,
+    find_one,
+)
 
 
 @click.command("cool", short_help="Balance .cool, .mcool and .scool files.")
@@ -75,8 +79,7 @@ def _has_column(address: Address, resolutions: list[int] | None, name: str) -> b
     missing = 0
     for entry in find_matrices(address, resolutions):
         if not entry.flaw:
-            with open_matrix(matrix := Address(address.path, entry.group)) as group:
-                absent = read_attrs(group, name) is None
+            absent = not has_column(matrix := Address(address.path, entry.group), name)
             verdict = f": No '{name}' column found." if absent else " is balanced."
             click.echo(printable(f"{matrix}{verdict}"))
             missing += absent

@@ -9,7 +9,7 @@ import click
 from hicbalance._api.export import export, save
 from hicbalance._api.resources import Resources
 from hicbalance._cli import options
-from hicbalance._formats.cooler.container import Address
+from hicbalance._formats.address import Address
 from hicbalance._formats.text.exports import WRITERS
 from hicbalance._threads import ThreadPool
 

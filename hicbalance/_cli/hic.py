@@ -1,14 +1,15 @@
 """`hicbalance hic`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
+from hicbalance._api.convert import convert_hic
 from hicbalance._cli import options
 from hicbalance._cli.companions import Companions
-from hicbalance._cli.convert import Source, convert_and_balance
-from hicbalance._formats.juicer.read import read_header
+from hicbalance._cli.convert import run_conversion
 
 
 @click.command("hic", short_help="Convert and balance a Juicer .hic file.")
@@ -20,6 +21,5 @@ from hicbalance._formats.juicer.read import read_header
 @options.verbosity
 def command(path: Path, resolutions: list[int] | None, **arguments: Any) -> None:
     """Write the raw counts of a .hic file to a balanced .mcool. The .hic file is only read."""
-    file = read_header(path, resolutions)
-    source = Source(path, file.genome(file.resolutions[0]), file.convert)
-    convert_and_balance(source, arguments, Companions(arguments, [path]))
+    plan = partial(convert_hic, path=path, resolutions=resolutions)
+    run_conversion(plan, arguments, Companions(arguments, [path]))

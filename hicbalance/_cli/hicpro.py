@@ -1,18 +1,16 @@
 """`hicbalance hicpro`."""
 
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 from click.core import ParameterSource
 
+from hicbalance._api.convert import convert_hicpro, iced_files
 from hicbalance._cli import options
 from hicbalance._cli.companions import Companions
-from hicbalance._cli.convert import Source, convert_and_balance
-from hicbalance._formats.safe import reading, staged
-from hicbalance._formats.text.hicpro import convert_hicpro, read_bins, write_iced
-from hicbalance._progress import Progress
+from hicbalance._cli.convert import run_conversion
 
 PRESETS = {"hicpro": {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "min_percentile": 2}}
 
@@ -39,25 +37,5 @@ def command(
     for name, value in PRESETS[preset].items() if preset else ():
         if click.get_current_context().get_parameter_source(name) is ParameterSource.DEFAULT:
             arguments[name] = value
-    if iced and (policy := arguments["convergence_policy"]) in ("discard", "store_nan"):
-        raise click.UsageError(
-            f"--iced needs weights, and --convergence-policy {policy} may keep none"
-        )
-    texts = [iced, Path(f"{iced}.biases")] if iced else []
-    companions = Companions(arguments, [path, bins], texts)
-    table = read_bins(bins)
-
-    def convert(target: Path, progress: Progress) -> None:
-        progress.stage("converting")
-        convert_hicpro(path, table, target, progress.warn)
-
-    source = Source(path, table.genome, convert)
-    with ExitStack() as stack:
-        name, force, inputs = arguments["name"], arguments["force"], companions.inputs
-        drafts = [stack.enter_context(staged(text, force=force, inputs=inputs)) for text in texts]
-
-        def export(cooler: Path) -> None:
-            with reading(cooler) as file:
-                write_iced(file, name, table.ids, *drafts)
-
-        convert_and_balance(source, arguments, companions, export if iced else None)
+    plan = partial(convert_hicpro, path=path, bins=bins, iced=iced)
+    run_conversion(plan, arguments, Companions(arguments, [path, bins], iced_files(iced)))

@@ -7,10 +7,10 @@ from typing import Any, TypeVar, get_args
 
 import click
 
-from hicbalance._api.files import Policy, Storing
+from hicbalance._api.policy import Policy, Storing
 from hicbalance._api.resources import Resources
 from hicbalance._cli.console import Console
-from hicbalance._formats.cooler.container import Address
+from hicbalance._formats.address import Address
 from hicbalance._hic.options import Options, flag
 
 Command = TypeVar("Command", bound=Callable[..., Any])

@@ -4,13 +4,11 @@ from pathlib import Path
 from typing import Any
 
 import click
-import h5py
 
 from hicbalance._api.resources import Resources
 from hicbalance._cli import options
-from hicbalance._errors import StorageError
-from hicbalance._formats.cooler.container import Address
-from hicbalance._formats.safe import staged
+from hicbalance._cli.companions import staged_text
+from hicbalance._formats.address import Address
 from hicbalance._threads import ThreadPool
 
 
@@ -40,11 +38,8 @@ def command(
     with (
         options.open_console(arguments) as console,
         ThreadPool(Resources(nproc=nproc).nproc) as pool,
-        staged(output, force=True, inputs=[address.path for address in addresses]) as page,
+        staged_text(output, [address.path for address in addresses]) as page,
     ):
-        # `report -o *.mcool` makes the first map the output, and it is then no input.
-        if output.exists() and h5py.is_hdf5(output):
-            raise StorageError(f"{output}: is an HDF5 file, not a report. Choose another output.")
         write_report(
             addresses, page, name=name, pool=pool, progress=console, resolutions=resolutions
         )

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Iterable
 
-from hicbalance._api.files import FileJob, NoWeights, Outcome
+from hicbalance._api.outcome import Job, NoWeights, Outcome
 from hicbalance._cli.console import Console
 from hicbalance._errors import HicBalanceError
-from hicbalance._hic.filters import Cutoff
+from hicbalance._hic.filters import FILTERS
+from hicbalance._hic.filters.base import Cutoff
 from hicbalance._hic.options import flag
 
 _HEADER = ("matrix", "bins kept", "steps", "row error", "seconds", "result", "masked")
@@ -14,7 +15,7 @@ _CUTOFF_HEADER = ("matrix", "filter", "cutoff", "non-empty bins below it")
 
 
 def run_jobs(
-    jobs: Iterable[FileJob],
+    jobs: Iterable[Job],
     console: Console,
     observe: Callable[[Outcome], None] | None = None,
     *,
@@ -37,7 +38,7 @@ def run_jobs(
                 if outcome.error and str(outcome.error) not in errors:
                     errors[str(outcome.error)] = None
                     console.error(outcome.error)
-                if outcome.result or len(job.entries) > 1:
+                if outcome.result or job.several:
                     rows.append(_row(outcome))
                 if cutoffs and outcome.result:
                     filters += [(str(outcome.address), *_cutoff(c)) for c in outcome.result.cutoffs]
@@ -73,5 +74,4 @@ def _cutoff(cutoff: Cutoff) -> tuple[str, str, str]:
         for value in (cutoff.least, cutoff.most)
     )
     amount = least if least == most else f"{least} to {most}"
-    unit = "partners" if cutoff.option == "min_nnz" else "contacts"
-    return flag(cutoff.option), f"{amount} {unit}", f"{cutoff.removes:,}"
+    return flag(cutoff.option), f"{amount} {FILTERS[cutoff.option].unit}", f"{cutoff.removes:,}"

@@ -8,13 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hicbalance._api.public import Warner, is_cooler, locate
+from hicbalance._api.public import Warner
 from hicbalance._api.regions import bin_values
 from hicbalance._api.runner import Runner
 from hicbalance._arrays import Vector
 from hicbalance._errors import InputError
 from hicbalance._formats import safe
-from hicbalance._formats.weights import require_valid_name, to_column
+from hicbalance._formats.base import Pending
+from hicbalance._formats.cooler.matrix import is_cooler, locate
+from hicbalance._formats.files import (
+    store_columns,
+)
+from hicbalance._formats.record import Record, require_valid_name
 from hicbalance._hic.options import Options
 from hicbalance._hic.problem import Problem
 
@@ -76,9 +81,9 @@ def balance_cooler(
         require_valid_name(store_name)
         safe.require_writable(address.path)
     with Runner(options, Warner()) as runner:
-        result, stamp, verify = runner.balance_stored(address, opened, lambda p: _start_at(x0, p))
+        result, origin = runner.balance_stored(address, opened, lambda p: _start_at(x0, p))
     if not rescale_marginals:
-        scale = result.stats["scale"]
+        scale = Record.of(result, store_name).scale
         scale = np.repeat(scale, np.diff(result._genome.offsets)) if cis_only else scale
         result = replace(result, weights=result.weights * np.sqrt(scale))
     for message in result.warnings:
@@ -88,10 +93,8 @@ def balance_cooler(
 
         warnings.warn(f"{address}: {result.message}", ConvergenceWarning, stacklevel=2)
     if store:
-        column = to_column(
-            result, str(address.group), store_name, stamp, verify, rescaled=bool(rescale_marginals)
-        )
-        safe.store(address.path, [column])
+        record = Record.of(result, store_name, rescaled=bool(rescale_marginals))
+        store_columns(address.path, [Pending(str(address.group), record, origin)])
     return result.weights.copy(), {name: result.stats[name] for name in _STATS}
 
 

@@ -37,9 +37,9 @@ def parse_size(size: int | str) -> int:
     return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
 
 
-def require_room(memory: int | None, bins: int) -> None:
-    """Refuse a budget that cannot hold the vectors, before any of them is made."""
-    allot(memory, bins, 0, Geometry.of(bins, 0, 0), 1, None)
+def require_room(memory: int | None, bins: int, other: int = 0) -> None:
+    """Refuse a budget that cannot hold the vectors and `other` bytes, before any is made."""
+    allot(memory, bins, 0, Geometry.of(bins, 0, 0), 1, None, other)
 
 
 def allot(
@@ -49,13 +49,14 @@ def allot(
     geometry: Geometry,
     threads: int,
     tmpdir: Path | None,
+    other: int = 0,
 ) -> Allowance:
     """Share out a bound on the process's resident memory; by default, what is available."""
     used = resident_bytes()
     shards = math.ceil(pixels / geometry.shard)
     segments = min(pixels, (shards + geometry.bands) * geometry.bands)
     reader = PER_SHARD_PIXEL * min(geometry.shard, pixels) + MB
-    needed = used + COMPILER + PER_BIN * bins + PER_SEGMENT * segments + reader
+    needed = used + other + COMPILER + PER_BIN * bins + PER_SEGMENT * segments + reader
     limit = memory or used + int(DEFAULT_SHARE * available_bytes())
     if limit < needed:
         given = f"--memory is {limit:,} bytes" if memory else f"{limit / MB:,.0f}M is free"

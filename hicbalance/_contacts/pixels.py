@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from hicbalance._arrays import Ids, Vector
+from hicbalance._arrays import Ids, Indices, Vector
 from hicbalance._errors import InputError
 from hicbalance._jit import kernel
 
@@ -21,6 +21,14 @@ class Pixels(NamedTuple):
     columns: Ids
     counts: Vector
     checksum: int = 0  # Of the stored bytes, where there are any.
+
+
+class Triplets(NamedTuple):
+    """A batch of pixels on its way to a new file."""
+
+    rows: Indices
+    columns: Indices
+    counts: Vector
 
 
 class PixelSource(Protocol):

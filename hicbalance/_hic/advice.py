@@ -4,19 +4,15 @@ import numpy as np
 
 from hicbalance._arrays import Bytes, Mask, Vector
 from hicbalance._engine.solver.newton import Outcome, Solution
-from hicbalance._hic.filters import Filtered
+from hicbalance._hic.filters import FILTERS
+from hicbalance._hic.filters.base import Filtered
 from hicbalance._hic.options import flag
 from hicbalance._hic.problem import Problem
 from hicbalance._hic.reasons import Reason, count_masked
 
 LARGE_SHARE = 0.25
 EXTREME_SPREAD = 1e4
-_REMEDIES = {
-    "min_nnz": "lower --min-nnz",
-    "min_count": "lower --min-count",
-    "min_percentile": "lower --min-percentile",
-    "mad_max": "raise --mad-max",
-}
+_REMEDIES = {option: f"{rule.relax} {flag(option)}" for option, rule in FILTERS.items()}
 _CHOICES = {
     "outside": "--include or --chroms",
     "blacklisted": "--blacklist",

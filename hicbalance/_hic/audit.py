@@ -1,8 +1,7 @@
 """Recomputing the row sums of stored weights, under each convention that they may follow."""
 
-from collections.abc import Iterator, Mapping
-from itertools import product
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,24 +37,6 @@ def has_weight(weights: Vector) -> Mask:
     return np.isfinite(weights) & (weights > 0)
 
 
-def possible_conventions(attrs: Mapping[str, Any], ours: bool) -> list[Convention]:
-    """List what a column's attributes leave open, likeliest first."""
-    cis, diagonals = attrs.get("cis_only"), attrs.get("ignore_diags")
-    recorded = isinstance(diagonals, int | float) and 0 <= diagonals < 1e18
-    bands = [int(attrs["ignore_diags"])] if recorded else [2, 0, 1, 3]
-    modes: list[Mode] = ["genome", "cis", "trans"]
-    if isinstance(cis, int):
-        modes = ["cis"] if cis else ["genome", "trans"]
-    if ours:
-        return [Convention("trans" if attrs.get("trans_only") else modes[0], bands[0])]
-    senses = (True, False) if attrs.get("divisive_weights") is True else (False, True)
-    return [
-        Convention(mode, band, divisive, doubled)
-        for divisive, mode, band, doubled in product(senses, modes, bands, (False, True))
-        if not (doubled and (band or mode == "trans"))
-    ]
-
-
 def row_sums(
     source: PixelSource,
     genome: Genome,
@@ -83,6 +64,18 @@ def row_sums(
             total = sum(bands[..., kind].sum(axis=1) for kind in _CLASSES[convention.mode])
             total = total + bands[:, 0, CIS] if convention.doubled else total
         yield convention, np.asarray(total)
+
+
+def whole_row_sums(
+    source: PixelSource,
+    genome: Genome,
+    pool: ThreadPool,
+    progress: Progress,
+    weights: Vector,
+    mode: Mode = "genome",
+) -> Vector:
+    """Return the row sums under multiplicative weights, with every diagonal."""
+    return next(row_sums(source, genome, weights, [Convention(mode, 0)], pool, progress))[1]
 
 
 @kernel

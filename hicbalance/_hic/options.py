@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -31,6 +31,10 @@ def option(default: Any, spec: Spec) -> Any:
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def is_number(item: Field[Any]) -> bool:
+    return not isinstance(item.metadata["spec"].kind, str)
 
 
 def normalise(declared: Any) -> None:

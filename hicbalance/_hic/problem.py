@@ -1,7 +1,7 @@
 """Options as they apply to one bin table."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from hicbalance._arrays import Indices, Mask, Vector
 from hicbalance._contacts.layout import Selection
 from hicbalance._errors import InputError
 from hicbalance._hic.genome import Genome
-from hicbalance._hic.options import Options
+from hicbalance._hic.options import Options, is_number
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +49,8 @@ class Problem:
 
     def settings(self) -> dict[str, Any]:
         """Return all that decides the weights, as attributes for the stored column."""
-        options = self.options
-        plain = ("cis_only", "trans_only", "min_nnz", "min_count", "min_percentile", "mad_max")
-        settings = {name: getattr(options, name) for name in (*plain, "rtol", "tol", "max_iters")}
+        numbers = (item.name for item in fields(Options) if is_number(item))
+        settings = {name: getattr(self.options, name) for name in numbers if name != "ignore_dist"}
         for name in ("min_count", "mad_max"):  # cooler stores these as integers.
             if settings[name].is_integer():
                 settings[name] = int(settings[name])

@@ -7,7 +7,7 @@ import numpy as np
 
 from hicbalance._arrays import Bytes, Vector
 from hicbalance._engine.solver.newton import Step
-from hicbalance._hic.filters import Cutoff
+from hicbalance._hic.filters.base import Cutoff
 from hicbalance._hic.genome import Genome
 from hicbalance._hic.reasons import Reason, count_masked
 

@@ -7,10 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from hicbalance._arrays import Vector
-from hicbalance._formats.weights import Stored
+from hicbalance._formats.record import Record
+from hicbalance._hic.filters import FILTERS
+from hicbalance._hic.options import Options
 from hicbalance._report.axes import FONT, dress, log_limits, log_ticks, say, show_number
 from hicbalance._report.subject import Subject
-from hicbalance._report.tracks import DASHES, KEPT_COLOUR, LOOKS, name_cutoff
+from hicbalance._report.tracks import KEPT_COLOUR, LOOKS, dashes, name_cutoff
 
 Measure = Literal["contacts", "partners"]
 BARS = 60
@@ -25,7 +27,7 @@ def draw_cutoffs(ax: Axes, subject: Subject, of: Measure) -> None:
         ax.set_xticks([])
         say(ax, "No bin has contacts.")
         return
-    cutoffs = [c for c in subject.filtered.cutoffs if (c.option == "min_nnz") == partners]
+    cutoffs = [c for c in subject.filtered.cutoffs if FILTERS[c.option].unit == of]
     values, codes = values[occupied], subject.reasons[occupied]
     whole = bool((values == values.round()).all())
     # The range of the chromosomes' cutoffs would mislead: one tiny contig can stretch it.
@@ -41,7 +43,7 @@ def draw_cutoffs(ax: Axes, subject: Subject, of: Measure) -> None:
         ax.stairs(top, edges, baseline=bottom, fill=True, color=LOOKS[code][1])
     for cutoff, place in zip(cutoffs, places, strict=True):
         label = name_cutoff(cutoff, subject) + " (median)" * (cutoff.least < cutoff.most)
-        ax.axvline(place, 0, room, color="k", lw=0.9, ls=DASHES[cutoff.option], label=label)
+        ax.axvline(place, 0, room, color="k", lw=0.9, ls=dashes(cutoff), label=label)
     ax.set_xscale("log")
     ax.set_xlim(lo, hi)
     log_ticks(ax.xaxis, lo, hi)
@@ -64,16 +66,16 @@ def _histogram(values: Vector, edges: Vector, whole: bool) -> Vector:
     return bars
 
 
-def draw_convergence(ax: Axes, stored: Stored) -> None:
-    if not (history := stored.history):
+def draw_convergence(ax: Axes, record: Record) -> None:
+    if not (history := record.history):
         dress(ax, "Convergence")
         ax.set_xticks([])
-        why = "there was nothing to solve" if stored.ours else "another tool wrote these weights"
+        why = "there was nothing to solve" if record.ours else "another tool wrote these weights"
         say(ax, f"No steps on record:\n{why}.")
         return
     # An error of exactly zero has no place on a log scale.
     errors = np.array([step.error for step in history]).clip(min=np.finfo(float).eps)
-    rtol = stored.attrs["rtol"]
+    rtol = record.rtol or Options.rtol
     ax.plot(errors, "o-", color=KEPT_COLOUR, ms=4)
     ax.axhline(rtol, color="k", lw=0.9, ls="--", label=f"goal: --rtol {show_number(rtol)}")
     lo, hi = log_limits(np.append(errors[np.isfinite(errors)], rtol))

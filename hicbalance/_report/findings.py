@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-import h5py
 import numpy as np
 
 from hicbalance._api.check import Verdict, check_file
 from hicbalance._errors import HicBalanceError
-from hicbalance._formats.cooler.container import Address, binsize_of
-from hicbalance._formats.cooler.tables import Genomes, PixelTable, count_bins, open_matrix
-from hicbalance._formats.weights import read_stored
+from hicbalance._formats.address import Address
+from hicbalance._formats.base import Genomes, Matrix
+from hicbalance._formats.files import (
+    open_matrix,
+)
 from hicbalance._hic.advice import spread_warnings
-from hicbalance._hic.audit import has_weight
 from hicbalance._hic.options import Options
 from hicbalance._hic.problem import Problem
 from hicbalance._hic.reasons import Reason
@@ -88,14 +88,14 @@ def examine(
     progress: Progress,
 ) -> Iterator[Finding]:
     genomes = Genomes()
-    for matrix, verdict in check_file(address, resolutions, name, None, pool, progress):
-        finding = Finding(matrix, verdict)
+    for at, verdict in check_file(address, resolutions, name, None, pool, progress):
+        finding = Finding(at, verdict)
         if verdict.state not in ("half written", "unreadable"):
             try:
-                with open_matrix(matrix) as group:
-                    finding = _describe(finding, group, name, genomes)
+                with open_matrix(at) as matrix:
+                    finding = _describe(finding, matrix, name, genomes)
             except HicBalanceError as error:
-                finding = unreadable(matrix, error)
+                finding = unreadable(at, error)
         yield finding
 
 
@@ -135,29 +135,27 @@ def choose(findings: Sequence[Finding], most: int) -> list[int]:
     return sorted(chosen)
 
 
-def _describe(finding: Finding, group: h5py.Group, name: str, genomes: Genomes) -> Finding:
-    bins, pixels = count_bins(group), PixelTable(group).size
-    finding = replace(finding, binsize=binsize_of(group), bins=bins, pixels=pixels)
-    if (stored := read_stored(group, name)) is None:
+def _describe(finding: Finding, matrix: Matrix, name: str, genomes: Genomes) -> Finding:
+    genome, bins, pixels = genomes.of(matrix), matrix.bins, matrix.pixels().size
+    finding = replace(finding, binsize=genome.binsize, bins=bins, pixels=pixels)
+    if (record := matrix.record(name)) is None:
         return finding
     cautions = []
     if convention := finding.verdict.convention:
         # Bins that the user left out on purpose are no cause for alarm.
         left_out = (Reason.OUTSIDE, Reason.BLACKLISTED, Reason.NO_TARGET)
         wanted = (
-            bins if stored.reasons is None else np.isin(stored.reasons, left_out, invert=True).sum()
+            bins if record.reasons is None else np.isin(record.reasons, left_out, invert=True).sum()
         )
         if 2 * finding.verdict.kept < wanted:
             cautions.append(MOSTLY_MASKED)
-        problem = Problem(genomes.read(group), Options(cis_only=convention.mode == "cis"))
+        problem = Problem(genome, Options(cis_only=convention.mode == "cis"))
         with np.errstate(over="ignore"):
-            if spread_warnings(
-                np.where(has_weight(stored.weights), stored.weights, np.nan), problem
-            ):
+            if spread_warnings(np.where(record.kept, record.weights, np.nan), problem):
                 cautions.append(WIDE_WEIGHTS)
     return replace(
         finding,
-        steps=len(stored.history) - 1 if stored.history else None,
-        writer="hicbalance" if stored.ours else "another tool",
+        steps=len(record.history) - 1 if record.history else None,
+        writer="hicbalance" if record.ours else "another tool",
         cautions=tuple(cautions),
     )

@@ -10,11 +10,13 @@ from typing import NamedTuple
 import jinja2
 
 from hicbalance._api.check import Verdict, file_passes
-from hicbalance._contacts.budget import require_room
 from hicbalance._errors import HicBalanceError
-from hicbalance._formats.cooler.container import Address, HalfWritten, find_matrices
-from hicbalance._formats.cooler.tables import open_matrix, read_genome
-from hicbalance._formats.weights import read_stored
+from hicbalance._formats.address import Address, HalfWritten
+from hicbalance._formats.base import Genomes
+from hicbalance._formats.files import (
+    find_matrices,
+    open_matrix,
+)
 from hicbalance._hic.advice import filter_warnings, why_empty
 from hicbalance._progress import Progress
 from hicbalance._report.axes import shorten, show_length, show_number
@@ -100,31 +102,30 @@ def _section(
     finding: Finding, name: str, share: int, pool: ThreadPool, progress: Progress
 ) -> Section:
     progress.matrix(str(finding.address))
-    with open_matrix(finding.address) as group:
-        require_room(None, finding.bins)
-        genome, stored = read_genome(group), read_stored(group, name)
-        subject = Subject(genome, stored, group, (), finding.verdict, pool, progress)
+    with open_matrix(finding.address) as matrix:
+        genome, record = Genomes().of(matrix), matrix.record(name)
+        subject = Subject(genome, record, matrix, (), finding.verdict, pool, progress)
         subject.windows = list(dict.fromkeys([range(genome.bins), close_up(genome, subject.kept)]))
         # Ours that pass the check have even rows, and a pass to draw a flat line would be wasted.
-        with_sums = finding.verdict.state != "ok" or not (stored and stored.ours)
+        with_sums = finding.verdict.state != "ok" or not (record and record.ours)
         image = render(partial(matrix_sheet, subject, with_sums=with_sums), share)
         return Section(image, _notes(subject))
 
 
 def _notes(subject: Subject) -> list[str]:
-    if (stored := subject.stored) is None:
+    if (record := subject.record) is None:
         return []
     notes = filter_warnings(subject.filtered, subject.reasons) if subject.kept.any() else []
-    if stored.reasons is not None and stored.attrs["status"] == "empty":
+    if record.reasons is not None and record.status == "empty":
         notes.append(why_empty(subject.filtered, subject.reasons, subject.problem))
-    if stored.reasons is None and not subject.kept.all():
+    if record.reasons is None and not subject.kept.all():
         notes.append(
             "The file does not say why each bin is masked. The reasons below are worked out "
             "from the filter settings stored with the weights."
             if subject.filtered.cutoffs
             else "The file says neither why bins are masked nor which cutoffs were used."
         )
-    if stored.attrs.get("targets_digest"):
+    if record.has_targets:
         notes.append("Rows were balanced to --targets, so their sums differ on purpose.")
     if subject.convention.mode == "cis" and len(subject.genome.names) > 1:
         notes.append("Each chromosome is balanced on its own: contacts between them are not.")

@@ -47,7 +47,7 @@ def matrix_sheet(subject: Subject, *, with_sums: bool) -> Figure:
     rows = [(tracks.draw_coverage, TRACK)]
     if weighted and with_sums:
         rows.append((tracks.draw_balanced_sums, TRACK))
-    if subject.stored:
+    if subject.record:
         lanes = np.count_nonzero(np.bincount(subject.reasons)[1:])
         rows.append((tracks.draw_masked, LANE * max(2, int(lanes))))
     if weighted:
@@ -75,8 +75,8 @@ def matrix_sheet(subject: Subject, *, with_sums: bool) -> Figure:
     lefts = LEFT + np.arange(3) * (width + 0.9)
     charts.draw_cutoffs(place(len(rows) + 1, lefts[0], width, CHART), subject, "contacts")
     charts.draw_cutoffs(place(len(rows) + 1, lefts[1], width, CHART), subject, "partners")
-    if subject.stored and weighted:
-        charts.draw_convergence(place(len(rows) + 1, lefts[2], width, CHART), subject.stored)
+    if subject.record and weighted:
+        charts.draw_convergence(place(len(rows) + 1, lefts[2], width, CHART), subject.record)
     return figure
 
 

@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from hicbalance._api.public import is_cooler, locate
-from hicbalance._contacts.budget import require_room
 from hicbalance._errors import InputError
-from hicbalance._formats.cooler.container import Address, find_one
-from hicbalance._formats.cooler.tables import count_bins, open_matrix, read_genome
-from hicbalance._formats.weights import FORMAT, Stored, read_stored
+from hicbalance._formats.address import Address
+from hicbalance._formats.base import Genomes
+from hicbalance._formats.cooler.matrix import is_cooler, locate
+from hicbalance._formats.files import (
+    find_one,
+    open_matrix,
+)
+from hicbalance._formats.record import Record
 from hicbalance._hic.genome import Genome
 from hicbalance._hic.result import Result
 from hicbalance._report.subject import Subject
@@ -32,7 +35,7 @@ def open_subject(
     if isinstance(source, Result):
         if pixels:
             raise InputError("a Result holds no pixels: pass the cooler first, and then the Result")
-        yield Subject(source._genome, _as_stored(source))
+        yield Subject(source._genome, Record.of(source, ""))
         return
     if isinstance(source, str | os.PathLike):
         address, held = find_one(Address.parse(source)), None
@@ -40,18 +43,20 @@ def open_subject(
         address, held = locate(source)
     else:
         raise InputError(f"cannot plot a {type(source).__name__}: give a path or a Cooler")
-    with open_matrix(address) if held is None else nullcontext(held) as group, ThreadPool() as pool:
-        require_room(None, count_bins(group))
-        genome, stored = read_genome(group), None
+    with (
+        open_matrix(address) if held is None else nullcontext(held) as matrix,
+        ThreadPool() as pool,
+    ):
+        genome, record = Genomes().of(matrix), None
         if result is not None:
             if not isinstance(result, Result) or len(result.weights) != genome.bins:
                 raise InputError(f"result must be a Result for these {genome.bins:,} bins")
-            stored = _as_stored(result)
+            record = Record.of(result, "")
         elif name is not None:
-            stored = read_stored(group, name)
-        if weighted and stored is None:
+            record = matrix.record(name)
+        if weighted and record is None:
             raise InputError(f"there is no column '{name}'. Balance the matrix, or give its name.")
-        yield Subject(genome, stored, group, pool=pool)
+        yield Subject(genome, record, matrix, pool=pool)
 
 
 def find_region(genome: Genome, region: str | tuple[str, int, int] | None) -> range:
@@ -74,8 +79,3 @@ def find_region(genome: Genome, region: str | tuple[str, int, int] | None) -> ra
     if first >= last:
         raise InputError(f"no bin lies in {region}")
     return range(lo + first, lo + last)
-
-
-def _as_stored(result: Result) -> Stored:
-    record = {"hicbalance_format": FORMAT, "history": [step[1:] for step in result.history]}
-    return Stored("", result.weights, result.stats | record, result.reasons, result._targets)

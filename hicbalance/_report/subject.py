@@ -1,20 +1,20 @@
 """A matrix and its weights, as the plots see them. Pixels are read only when a plot asks."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, partial
 
-import h5py
 import numpy as np
 
 from hicbalance._api.check import Verdict, judge
 from hicbalance._arrays import Bytes, Mask, Vector
-from hicbalance._errors import OptionError
-from hicbalance._formats.cooler.tables import PixelTable
-from hicbalance._formats.weights import DIVISIVE_NAMES, Stored
-from hicbalance._hic.audit import Convention, has_weight, possible_conventions, row_sums
-from hicbalance._hic.filters import Filtered, apply_filters, mad_filter
+from hicbalance._contacts.pixels import PixelSource
+from hicbalance._formats.base import Matrix
+from hicbalance._formats.record import Record
+from hicbalance._hic.audit import Convention, row_sums, whole_row_sums
+from hicbalance._hic.filters import apply_filters
+from hicbalance._hic.filters.base import Filtered
+from hicbalance._hic.filters.mad import mad_filter
 from hicbalance._hic.genome import Genome
 from hicbalance._hic.options import Options
 from hicbalance._hic.problem import Problem
@@ -24,19 +24,18 @@ from hicbalance._report.survey import Survey, survey
 from hicbalance._threads import ONE_THREAD, ThreadPool
 
 UNRECORDED = max(Reason) + 1  # The code of a masked bin that no known filter explains.
-_FILTERS = ("min_nnz", "min_count", "min_percentile", "mad_max")
 
 
 @dataclass(eq=False)
 class Subject:
-    """Valid while `group` is open. Only weights with our own record can do without one.
+    """Valid while `matrix` is open. Only our own weights, with their reasons, can do without one.
 
     `windows` are the runs of bins to make maps of. A `verdict` saves judging the column again.
     """
 
     genome: Genome
-    stored: Stored | None
-    group: h5py.Group | None = None
+    record: Record | None
+    matrix: Matrix | None = None
     windows: Sequence[range] = ()
     verdict: Verdict | None = None
     pool: ThreadPool = ONE_THREAD
@@ -44,23 +43,22 @@ class Subject:
 
     @cached_property
     def kept(self) -> Mask:
-        if self.stored is None:
+        if self.record is None:
             return np.zeros(self.genome.bins, dtype=bool)
-        return has_weight(self.stored.weights)
+        return self.record.kept
 
     @cached_property
     def convention(self) -> Convention:
         """The convention under which the column balances, or else the one that it claims."""
-        if (stored := self.stored) is None:
+        if (record := self.record) is None:
             return Convention("genome", Options.ignore_diags)
-        claimed = possible_conventions(stored.attrs, stored.ours)[0]
-        if stored.ours:
-            return claimed
-        if stored.name in DIVISIVE_NAMES:
-            claimed = claimed._replace(divisive=True)
-        verdict = self.verdict or judge(
-            self.group, self.genome, stored, None, self.pool, self.progress
-        )
+        if record.ours:
+            return record.conventions[0]
+        assert self.matrix
+        pool, progress = self.pool, self.progress
+        sums = partial(whole_row_sums, self._pixels(), self.genome, pool, progress)
+        claimed = record.conventions[0]._replace(divisive=record.divides(self.genome, sums))
+        verdict = self.verdict or judge(self.matrix, self.genome, record, None, pool, progress)
         nearest = verdict.convention or claimed
         # Among misfits the nearest is luck, and must not turn the weights upside down.
         return nearest if verdict.state == "ok" or nearest.divisive == claimed.divisive else claimed
@@ -69,8 +67,8 @@ class Subject:
     def factors(self) -> Vector:
         """The weights as multipliers, 0 where masked."""
         factors = np.zeros(self.genome.bins)
-        if self.stored is not None:
-            weights = self.stored.weights[self.kept]
+        if self.record is not None:
+            weights = self.record.weights[self.kept]
             with np.errstate(over="ignore"):
                 factors[self.kept] = 1 / weights if self.convention.divisive else weights
         return factors
@@ -78,24 +76,13 @@ class Subject:
     @cached_property
     def problem(self) -> Problem:
         """The settings on record, with every other filter off; the defaults without a column."""
-        if (stored := self.stored) is None:
+        if (record := self.record) is None:
             return Problem(self.genome, Options())
-        mode, diagonals = self.convention[:2]
-        options = Options(cis_only=mode == "cis", ignore_diags=diagonals, min_nnz=0, mad_max=0)
-        for name in stored.attrs.keys() & _FILTERS:
-            with suppress(OptionError):  # Another tool may mean something else by the name.
-                options = replace(options, **{name: stored.attrs[name]})
-        included = None if stored.reasons is None else stored.reasons != Reason.OUTSIDE.value
-        # These cutoffs depend on our record, which a tool that copies the column leaves behind.
-        if stored.attrs.get("include_digest") and included is None:
-            options = replace(options, mad_max=0, min_percentile=0)
-        if stored.attrs.get("targets_digest") and stored.targets is None:
-            options = replace(options, mad_max=0)
-        return Problem(self.genome, options, included=included, targets=stored.targets)
+        return record.problem(self.genome, self.convention)
 
     @cached_property
     def survey(self) -> Survey:
-        table, selection = PixelTable(self.group), self.problem.selection
+        table, selection = self._pixels(), self.problem.selection
         return survey(table, selection, self.factors, self.windows, self.pool, self.progress)
 
     @cached_property
@@ -105,9 +92,9 @@ class Subject:
     @cached_property
     def reasons(self) -> Bytes:
         """The reasons on record, or those that the recorded filters give for the masked bins."""
-        if self.stored is None:
+        if self.record is None:
             return np.zeros(self.genome.bins, dtype=np.uint8)
-        known = self.filtered.reasons if self.stored.reasons is None else self.stored.reasons
+        known = self.filtered.reasons if self.record.reasons is None else self.record.reasons
         return np.where(self.kept, 0, np.where(known, known, UNRECORDED)).astype(np.uint8)
 
     def mad_cutoffs(self) -> Vector:
@@ -117,7 +104,11 @@ class Subject:
         return mad_filter(sums, self.genome.offsets, problem.options.mad_max, problem.targets)[1]
 
     def balanced_sums(self) -> Vector:
-        assert self.stored is not None
-        table, weights = PixelTable(self.group), self.stored.weights
+        assert self.record is not None
+        table, weights = self._pixels(), self.record.weights
         found = row_sums(table, self.genome, weights, [self.convention], self.pool, self.progress)
         return next(found)[1]
+
+    def _pixels(self) -> PixelSource:
+        assert self.matrix
+        return self.matrix.pixels()

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hicbalance._api.files import Outcome
+from hicbalance._api.outcome import Outcome
 from hicbalance._hic.reasons import Reason
 from hicbalance._hic.result import Result
 from hicbalance._version import __version__

@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from hicbalance._arrays import Bytes, Indices, Vector
-from hicbalance._hic.filters import Cutoff
+from hicbalance._hic.filters import FILTERS
+from hicbalance._hic.filters.base import Cutoff
 from hicbalance._hic.options import flag
 from hicbalance._hic.reasons import Reason
 from hicbalance._report.axes import FONT, dress, genome_axis, log_limits, log_ticks, say
@@ -30,22 +31,25 @@ LOOKS: dict[int, tuple[str, str]] = {
     Reason.NO_TARGET: ("no target", "#7a5230"),
     UNRECORDED: ("unknown reason", "#6a3d9a"),
 }
-DASHES = {"min_nnz": "--", "min_count": "-.", "min_percentile": ":", "mad_max": "--"}
+
+
+def dashes(cutoff: Cutoff) -> str:
+    return {"min_count": "-.", "min_percentile": ":"}.get(cutoff.option, "--")
 
 
 def name_cutoff(cutoff: Cutoff, subject: Subject) -> str:
     setting = f"{flag(cutoff.option)} {getattr(subject.problem.options, cutoff.option):g}"
-    return f"{'cutoff' if subject.stored else 'default'}: {setting}"
+    return f"{'cutoff' if subject.record else 'default'}: {setting}"
 
 
 def draw_coverage(ax: Axes, subject: Subject) -> None:
     sums = subject.survey.coverage.sums
-    cutoffs = [cutoff for cutoff in subject.filtered.cutoffs if cutoff.option != "min_nnz"]
+    cutoffs = [c for c in subject.filtered.cutoffs if FILTERS[c.option].unit == "contacts"]
     marks = [value for cutoff in cutoffs for value in (cutoff.least, cutoff.most)]
     _dots(ax, subject, sums, marks, subject.reasons)
     for cutoff in cutoffs:
         label = name_cutoff(cutoff, subject)
-        style: dict[str, Any] = {"color": "k", "lw": 0.9, "ls": DASHES[cutoff.option], "zorder": 3}
+        style: dict[str, Any] = {"color": "k", "lw": 0.9, "ls": dashes(cutoff), "zorder": 3}
         if cutoff.option == "mad_max":
             limits = subject.mad_cutoffs()
             starts = np.unique(subject.genome.offsets[:-1].clip(max=len(sums) - 1))
@@ -63,8 +67,8 @@ def draw_coverage(ax: Axes, subject: Subject) -> None:
 
 
 def draw_weights(ax: Axes, subject: Subject) -> None:
-    assert subject.stored is not None
-    _dots(ax, subject, np.where(subject.kept, subject.stored.weights, 0))
+    assert subject.record is not None
+    _dots(ax, subject, np.where(subject.kept, subject.record.weights, 0))
     if not subject.kept.any():
         say(ax, "No bin has a weight.")
     _finish(ax, subject, "Weights", "divisive weight" if subject.convention.divisive else "weight")
@@ -117,7 +121,7 @@ def _dots(
         bins = _thin(bins, values, lo, hi)
         label, colour = LOOKS[code]
         (line,) = ax.plot(bins + 0.5, values[bins].clip(lo, hi), "o", color=colour, ms=size, mew=0)
-        if codes is not None and subject.stored:
+        if codes is not None and subject.record:
             line.set_label(label)
     if len(values) > 20 * COLUMNS and len(shown):
         _trend(ax, values)

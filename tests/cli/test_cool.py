@@ -288,6 +288,7 @@ def test_warnings_name_the_flag_that_helps(lone, cli):
         assert hicbalance.balance(matrix, mad_max=0).converged
 
 
+@pytest.mark.slow
 def test_bars_on_a_terminal_and_plain_lines_in_a_log(sample):
     words = [sys.executable, "-m", "hicbalance", "cool", sample, "--dry-run"]
     log = subprocess.run(words, capture_output=True, check=True).stderr
@@ -300,6 +301,7 @@ def test_bars_on_a_terminal_and_plain_lines_in_a_log(sample):
         assert b"reading:   0%|" in screen.read(4000)
 
 
+@pytest.mark.slow
 def test_json_and_report_are_written_beside_the_weights(lone, tmp_path, cli):
     summary, page, copy = (tmp_path / name for name in ("s.json", "r.html", "copy.cool"))
     assert cli("cool", lone, "-o", copy, "--json", summary, "--report", page).code == 0

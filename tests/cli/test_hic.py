@@ -81,6 +81,7 @@ def test_fractional_counts_and_cools_options(cli, tmp_path):
     assert cooler.fileops.list_coolers(str(target)) == ["/resolutions/100"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["fly_4dn_v9.hic", "human_straw_v8.hic"])
 def test_real_files(name, corpus, cli, tmp_path):
     import hictkpy

@@ -26,6 +26,7 @@ def clr(tmp_path_factory):
     return cooler.Cooler(write_cool(path, random_map(sum(SIZES)), SIZES))
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(
     st.sampled_from([{}, {"cis_only": True}, {"trans_only": True}]),
@@ -138,6 +139,7 @@ def test_attributes_stay_in_the_header_where_old_hdf5_can_copy_them(sample, cli)
             assert h5py.h5o.get_info(column.id).meta_size.attr.heap_size == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", [[], ["--cis-only"]])
 @pytest.mark.hictkpy
 def test_other_tools_read_the_weights(sample, cli, mode):

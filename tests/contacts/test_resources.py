@@ -47,6 +47,7 @@ def spilling(monkeypatch):
     monkeypatch.setattr(runner, "allot", lambda *a: allot(*a)._replace(resident=1 << 20))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nproc", [2, 5])
 def test_any_number_of_threads_gives_the_same_bits(path, expected, nproc, monkeypatch):
     monkeypatch.setattr("hicbalance._engine.solver.blocks.LEAST_SHARE", 1 << 14)
@@ -54,6 +55,7 @@ def test_any_number_of_threads_gives_the_same_bits(path, expected, nproc, monkey
     assert result.weights.tobytes() == expected.weights.tobytes()
 
 
+@pytest.mark.slow
 def test_a_spilled_run_gives_the_same_bits_and_leaves_no_file(path, expected, spilling, tmp_path):
     result = hicbalance.balance(path, chunksize=50_000, tmpdir=tmp_path, **THIN)
     assert result.weights.tobytes() == expected.weights.tobytes()
@@ -70,6 +72,7 @@ def test_a_full_temporary_disk_is_one_clear_error(path, spilling, tmp_path, cli,
     assert f"cannot spill pixels to {tmp_path}: No space left" in ran.err
 
 
+@pytest.mark.slow
 def test_a_refused_budget_names_one_that_does(path):
     words = [
         sys.executable,
@@ -134,6 +137,7 @@ def client():
         yield client
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", [{}, {"cis_only": True}, {"trans_only": True, "min_nnz": 8}])
 def test_dask_gives_the_same_mask_and_weights(path, client, mode):
     local = hicbalance.balance(path, **THIN | mode)
@@ -143,6 +147,7 @@ def test_dask_gives_the_same_mask_and_weights(path, client, mode):
     np.testing.assert_allclose(remote.weights, local.weights, rtol=1e-7)
 
 
+@pytest.mark.slow
 def test_the_command_takes_a_scheduler(sample, client, cli):
     assert cli("cool", sample, "--scheduler", client.scheduler.address, "-c", 20_000).code == 0
     uri = f"{sample}::/resolutions/50000"
@@ -160,8 +165,9 @@ def test_a_workers_refusal_and_unsorted_pixels_reach_the_user(tmp_path, client, 
     assert "pixel 0 " in cli(*words).errors[0]
 
 
+@pytest.mark.slow
 def test_losing_a_worker_in_mid_solve_costs_no_result(path, expected, client):
-    from hicbalance._formats.cooler.container import Address
+    from hicbalance._formats.address import Address
 
     killed = []
 

@@ -19,6 +19,7 @@ def paper():
     return runpy.run_path(ROOT / "benchmarks" / "paper.py")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("density", [1, 0.4])
 @pytest.mark.parametrize("n", [8, 40])
 def test_grid_poset_matrix_and_hic_agree(n, density):
@@ -49,6 +50,7 @@ def test_benchmark_counts_sinkhorn_as_pot_does(paper):
     assert 0 <= iterations - paper["sinkhorn_iterations"](30, 1e-6) <= 10  # POT looks every tenth.
 
 
+@pytest.mark.slow
 def test_newton_needs_a_hundredth_of_sinkhorns_passes(paper):
     n = 1000
     result = hicbalance.balance_matrix(paper["hessenberg"](n), rtol=1e-6 / np.sqrt(n))

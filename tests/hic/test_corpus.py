@@ -13,6 +13,7 @@ import hicbalance
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["genome", "cis"])
 def test_every_real_matrix_balances_or_is_known_to_be_empty(corpus, tmp_path, cli, mode):
     expected = pd.read_csv(corpus / "expected.tsv", sep="\t")
@@ -30,6 +31,7 @@ def test_every_real_matrix_balances_or_is_known_to_be_empty(corpus, tmp_path, cl
         assert cli("check", copy).code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # cooler's medians of empty chromosomes.
 @pytest.mark.parametrize(
     ("uri", "options"),

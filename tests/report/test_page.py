@@ -44,6 +44,7 @@ def report(cli, tmp_path):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "writer"), [("weight", "hicbalance"), ("ice", "another tool")])
 def test_the_table_agrees_with_cooler(balanced, report, name, writer):
     before = Path(balanced.filename).read_bytes()
@@ -59,6 +60,7 @@ def test_the_table_agrees_with_cooler(balanced, report, name, writer):
     assert Path(balanced.filename).read_bytes() == before
 
 
+@pytest.mark.slow
 def test_every_bad_state_is_shown_and_none_stops_the_page(make_cool, report, tmp_path):
     for group in ("stale", "half", "broken", "masked", "early"):
         make_cool({"a": 30, "b": 1}, f"all.h5::/{group}", mode="a")
@@ -103,6 +105,7 @@ def test_wild_weights_and_attributes_are_drawn(make_cool, report):
     assert len(shown.images) == 1
 
 
+@pytest.mark.slow
 def test_of_many_cells_the_odd_one_is_listed_and_drawn(make_cool, report, monkeypatch):
     monkeypatch.setattr(page, "MOST_DRAWN", 2)
     monkeypatch.setattr(page, "MOST_ROWS", 10)

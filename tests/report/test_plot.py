@@ -163,6 +163,7 @@ def test_thinning_a_crowd_keeps_a_lone_outlier(make_cool, ax):
     assert np.count_nonzero(drawn) < 3000
 
 
+@pytest.mark.slow
 def test_names_are_no_formulas_and_do_not_overlap(make_cool, ax):
     names = [r"$\nonsense{$", *(f"scaffold_{k}" for k in range(2000))]
     uri = make_cool(dict(zip(names, [900] + [40] * 30 + [1] * 1970, strict=True)), contacts=5)

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, TextIO
 import h5py
 
 from hicbalance import HicBalanceError, InputError
-from hicbalance._formats.cooler.container import Address, find_matrices
-from hicbalance._formats.cooler.tables import open_matrix
+from hicbalance._formats.address import Address
+from hicbalance._formats.cooler.matrix import open_cooler
+from hicbalance._formats.files import find_matrices
 
 if TYPE_CHECKING:
     snakemake: Any = None
@@ -68,9 +69,9 @@ def gather(source: Address, wanted: list[int], target: Path, log: TextIO) -> Non
             zoomify(levels[base], sizes, built, log)
             levels |= {size: Address(built, f"/resolutions/{size}") for size in sizes}
         for size in wanted:
-            with open_matrix(levels[size]) as group:
+            with open_cooler(levels[size]) as matrix:
                 # A soft link, such as hictk's `weight`, would lead nowhere from its new place.
-                file.copy(group, f"resolutions/{size}", expand_soft=True)
+                file.copy(matrix.group, f"resolutions/{size}", expand_soft=True)
         file.attrs.update({"format": "HDF5::MCOOL", "format-version": 2})
 
 

@@ -1,15 +1,12 @@
 """Finding the matrices in a .cool, .mcool or .scool file, by their structure."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import NamedTuple, Self
 
 import h5py
 
-from hicbalance._errors import HicBalanceError, InputError
+from hicbalance._errors import InputError
+from hicbalance._formats.address import Address, Entry, HalfWritten, naming
 from hicbalance._formats.safe import reading
 
 PIXEL_COLUMNS = ("bin1_id", "bin2_id", "count")
@@ -21,53 +18,7 @@ _PARTS = {
 }
 
 
-class Address(NamedTuple):
-    """A file, and perhaps a group in it."""
-
-    path: Path
-    group: str | None = None
-
-    @classmethod
-    def parse(cls, uri: str | os.PathLike[str]) -> Self:
-        path, separator, group = os.fspath(uri).partition("::")
-        return cls(Path(path).expanduser(), "/" + group.strip("/") if separator else None)
-
-    def __str__(self) -> str:
-        return str(self.path) if self.group in (None, "/") else f"{self.path}::{self.group}"
-
-
-class Entry(NamedTuple):
-    """A matrix in a file. `flaw` says why it is only half written, if it is."""
-
-    group: str
-    binsize: int | None
-    flaw: str | None = None
-
-
-class HalfWritten(InputError):
-    """No matrix at an address is whole."""
-
-    flaw = ""
-
-
-@contextmanager
-def naming(thing: object) -> Iterator[None]:
-    """Put a name before our errors, and make HDF5's complaints about a damaged file ours."""
-    try:
-        yield
-    except HicBalanceError as error:
-        if not str(error).startswith(str(thing).partition("::")[0]):
-            error.args = (f"{thing}: {error}",)
-        raise
-    except (OSError, RuntimeError, KeyError, ValueError, TypeError, OverflowError) as error:
-        if not _raised_by_h5py(error):
-            raise
-        raise InputError(
-            f"{thing}: the file is damaged ({error}). Restore or rebuild it."
-        ) from error
-
-
-def find_matrices(address: Address, resolutions: Sequence[int] | None = None) -> list[Entry]:
+def find_coolers(address: Address, resolutions: Sequence[int] | None = None) -> list[Entry]:
     """List the matrices at or below an address, in natural order; at least one is whole."""
     with naming(address.path), reading(address.path) as file:
         top = file.get(address.group or "/")
@@ -84,17 +35,6 @@ def find_matrices(address: Address, resolutions: Sequence[int] | None = None) ->
             error.flaw = flaws[0]
             raise error
     return sorted(entries, key=lambda entry: _natural(entry.group))
-
-
-def find_one(address: Address, resolutions: Sequence[int] | None = None) -> Address:
-    """Return the address of the only whole matrix there."""
-    entries = [entry for entry in find_matrices(address, resolutions) if not entry.flaw]
-    if len(entries) > 1:
-        raise InputError(
-            f"{address}: names {len(entries):,} matrices where one is needed. "
-            f"Choose one, as in {Address(address.path, entries[0].group)}"
-        )
-    return Address(address.path, entries[0].group)
 
 
 def list_groups(entries: Sequence[Entry]) -> str:
@@ -153,10 +93,3 @@ def _at_resolutions(entries: list[Entry], resolutions: Sequence[int]) -> list[En
 
 def _natural(name: str) -> list[str | int]:
     return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"([0-9]+)", name))]
-
-
-def _raised_by_h5py(error: BaseException) -> bool:
-    frame = error.__traceback__
-    while frame and frame.tb_next:
-        frame = frame.tb_next
-    return bool(frame and frame.tb_frame.f_globals.get("__name__", "").startswith("h5py"))

@@ -7,13 +7,14 @@ and must be told the type of the counts before it has seen them.
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from hicbalance._arrays import Indices, Vector
+from hicbalance._arrays import Indices
+from hicbalance._contacts.pixels import Triplets
 from hicbalance._errors import InputError
 from hicbalance._hic.genome import Genome
 from hicbalance._version import __version__
@@ -22,14 +23,6 @@ _LARGEST = np.iinfo(np.int32).max
 _ENUM_BYTES = 60_000  # HDF5 keeps an enum's names in a header of 64 KiB.
 _CHUNK = 1 << 14
 _FILTERS = {"compression": "gzip", "shuffle": True}
-
-
-class Triplets(NamedTuple):
-    """A batch of pixels."""
-
-    rows: Indices
-    columns: Indices
-    counts: Vector
 
 
 def require_storable(source: Path, lengths: dict[str, int]) -> None:

@@ -1,7 +1,6 @@
 """The bin table and the pixel table of one matrix in a cooler file."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 import h5py
 import numpy as np
@@ -9,8 +8,7 @@ import numpy as np
 from hicbalance._contacts.pixels import MAX_BINS, MAX_PIXELS, Pixels
 from hicbalance._errors import InputError
 from hicbalance._formats.cooler.chunks import ChunkReader
-from hicbalance._formats.cooler.container import PIXEL_COLUMNS, Address, binsize_of, naming
-from hicbalance._formats.safe import reading
+from hicbalance._formats.cooler.container import PIXEL_COLUMNS, binsize_of
 from hicbalance._hic.genome import Genome
 
 MAX_CONTIGS = 1 << 24
@@ -57,37 +55,8 @@ class PixelTable:
         return end == self.size
 
 
-@contextmanager
-def open_matrix(address: Address) -> Iterator[h5py.Group]:
-    """Open a matrix to read. Errors raised meanwhile are given its name."""
-    with naming(address), reading(address.path) as file:
-        yield file[address.group or "/"]
-
-
-@contextmanager
-def open_pixels(address: Address) -> Iterator[PixelTable]:
-    with open_matrix(address) as group:
-        yield PixelTable(group)
-
-
 def count_bins(group: h5py.Group) -> int:
     return len(column(group, "bins/chrom", "iu", MAX_BINS))
-
-
-class Genomes:
-    """Reads bin tables, and remembers the last, which the cells of a .scool share."""
-
-    def __init__(self) -> None:
-        self._last: tuple[object, Genome] | None = None
-
-    def read(self, group: h5py.Group) -> Genome:
-        parts = ("chroms/name", "bins/chrom", "bins/start", "bins/end")
-        places = [h5py.h5o.get_info(group.id, part.encode()).addr for part in parts]
-        key = group.file.filename, places, binsize_of(group)
-        if self._last is None or self._last[0] != key:
-            self._last = None
-            self._last = key, read_genome(group)
-        return self._last[1]
 
 
 def read_genome(group: h5py.Group) -> Genome:

@@ -1,4 +1,4 @@
-"""Convert Juicer's .hic files, through hictkpy."""
+"""Read Juicer's .hic files, through hictkpy."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,20 +7,19 @@ from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 
-import h5py
 import numpy as np
 
+from hicbalance._contacts.pixels import Triplets
 from hicbalance._errors import HicBalanceError, InputError
-from hicbalance._formats.cooler.create import Triplets, create_cooler, require_storable
+from hicbalance._formats.cooler.create import require_storable
 from hicbalance._hic.genome import Genome
-from hicbalance._progress import Progress
 
 _BATCH_PIXELS = 1 << 18
 
 
 @dataclass(frozen=True)
 class HicFile:
-    """The header of a .hic file, and the resolutions to take from it."""
+    """The header of a .hic file."""
 
     path: Path
     lengths: dict[str, int]
@@ -35,17 +34,14 @@ class HicFile:
         ends = np.minimum(starts + resolution, np.repeat(sizes, bins))
         return Genome(tuple(self.lengths), offsets, starts, ends, resolution)
 
-    def convert(self, target: Path, progress: Progress) -> None:
-        """Write the raw counts to a new .mcool."""
-        with h5py.File(target, "w") as file:
-            file.attrs.update({"format": "HDF5::MCOOL", "format-version": 2})
-            for resolution in self.resolutions:
-                progress.stage(f"converting {resolution:,} bp")
-                group = file.create_group(f"resolutions/{resolution}")
-                pixels = self._pixels(resolution)
-                create_cooler(group, self.genome(resolution), pixels, self.assembly)
+    def choose(self, wanted: Sequence[int] | None) -> list[int]:
+        """Return the wanted resolutions, finest first. None stands for all."""
+        if absent := sorted(set(wanted or ()) - set(self.resolutions)):
+            present = ", ".join(map(str, self.resolutions))
+            raise InputError(f"{self.path}: has no resolution {absent[0]}. Choose from {present}.")
+        return sorted(set(wanted or self.resolutions))
 
-    def _pixels(self, resolution: int) -> Iterator[Triplets]:
+    def pixels(self, resolution: int) -> Iterator[Triplets]:
         """Stream a level in order. hictkpy's faster methods would hold all of it in memory."""
         import hictkpy
 
@@ -56,8 +52,8 @@ class HicFile:
                 yield Triplets(batch["f0"], batch["f1"], batch["f2"])
 
 
-def read_header(source: Path, resolutions: Sequence[int] | None) -> HicFile:
-    """Check that the file is Juicer's and has the resolutions. None stands for all."""
+def read_header(source: Path) -> HicFile:
+    """Check that the file is Juicer's, and read what it holds."""
     _require_hic(source)
     try:
         import hictkpy
@@ -72,11 +68,7 @@ def read_header(source: Path, resolutions: Sequence[int] | None) -> HicFile:
     require_storable(source, lengths)
     if not present:
         raise InputError(f"{source}: has no resolution in base pairs, and fragments are not read.")
-    if absent := sorted(set(resolutions or ()) - set(present)):
-        raise InputError(
-            f"{source}: has no resolution {absent[0]}. Choose from {', '.join(map(str, present))}."
-        )
-    return HicFile(source, lengths, sorted(set(resolutions or present)), assembly)
+    return HicFile(source, lengths, present, assembly)
 
 
 def _require_hic(source: Path) -> None:

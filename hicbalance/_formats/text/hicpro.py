@@ -10,8 +10,9 @@ import h5py
 import numpy as np
 
 from hicbalance._arrays import Indices, Vector
+from hicbalance._contacts.pixels import Triplets
 from hicbalance._errors import InputError
-from hicbalance._formats.cooler.create import Triplets, create_cooler, require_storable
+from hicbalance._formats.cooler.create import create_cooler, require_storable
 from hicbalance._formats.sorting import PixelSorter
 from hicbalance._formats.text.bed import BED_COLUMNS, to_intervals
 from hicbalance._formats.text.table import Column, Rows, read_batches, read_table

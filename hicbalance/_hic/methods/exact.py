@@ -1,4 +1,4 @@
-"""From the bins that pass the filters to weights: drop the unbalanceable ones, and solve.
+"""Exact balancing: drop the unbalanceable bins, and make every other row meet its target.
 
 Most maps have no unbalanceable bin, and for them the solution is its own proof of that
 (`proves_solvable`). So unless some bin hangs by a thread, the solver is tried first, on a
@@ -15,8 +15,13 @@ from hicbalance._contacts.base import Contacts
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.newton import Solution, Stopping, newton
 from hicbalance._engine.support.forest import level_sides, proves_solvable
+from hicbalance._hic import advice
+from hicbalance._hic.filters import apply_filters
+from hicbalance._hic.filters.base import Filtered
+from hicbalance._hic.methods.base import Method, Unsolvable, Weights
 from hicbalance._hic.model import HicModel
 from hicbalance._hic.problem import Problem, trans_factors
+from hicbalance._hic.reasons import Reason
 from hicbalance._progress import Progress
 
 FEW_PARTNERS = 2
@@ -38,6 +43,24 @@ class Solved(NamedTuple):
     solution: Solution
     targets: Vector  # Of mean 1 over the kept bins, and 1 elsewhere.
     scale: Vector  # For each block: raw counts per balanced count.
+
+
+def weigh(
+    contacts: Contacts, mask: Filtered, problem: Problem, blocks: Blocks, progress: Progress
+) -> Weights | Unsolvable:
+    passed = mask.reasons == Reason.KEPT.value
+    if not passed.any():
+        return Unsolvable()
+    kept = with_partners(contacts, passed)
+    if problem.options.trans_only:
+        cause = advice.why_trans_is_impossible(kept.bins if kept.bins.any() else passed, problem)
+        if cause:
+            return Unsolvable(cause)
+    solved = solve(contacts, problem, kept, blocks, progress) if kept.bins.any() else None
+    return Unsolvable() if solved is None else _weights(solved, problem, blocks)
+
+
+EXACT = Method(apply_filters, weigh)
 
 
 def with_partners(contacts: Contacts, bins: Mask) -> Kept:
@@ -123,3 +146,26 @@ def _is_proof(contacts: Contacts, solved: Solved, blocks: Blocks) -> bool:
 
 def _misfit(eta: Vector, targets: Vector) -> Vector:
     return np.abs(eta - targets) + RESOLUTION * targets
+
+
+def _weights(solved: Solved, problem: Problem, blocks: Blocks) -> Weights:
+    solution, options = solved.solution, problem.options
+    values = blocks.compute(
+        lambda theta, kept: np.where(kept, np.exp(theta), np.nan), solution.theta, solved.kept
+    )
+    if options.trans_only:
+        values *= trans_factors(problem.genome)
+    variance = _variance(solved, blocks)
+    # Rounding sets a floor under the variance, which a very deep map can lift above `tol`.
+    even = (variance < options.tol) | (solution.errors <= 10 * RESOLUTION)
+    done = (solution.errors <= options.rtol) & even
+    message = "" if done.all() else advice.why_unconverged(solution, ~done, problem)
+    return Weights(values, solved.kept, solved.scale, variance, done, solution.history, message)
+
+
+def _variance(solved: Solved, blocks: Blocks) -> Vector:
+    """Return cooler's measure: the variance of the kept row sums, in squared counts."""
+    errors = blocks.compute(lambda eta, t: eta / t - 1, solved.solution.eta, solved.targets)
+    sizes = np.maximum(1, blocks.sum(solved.kept.astype(np.float64)))
+    relative = blocks.dot(errors, errors) / sizes - (blocks.sum(errors) / sizes) ** 2
+    return np.maximum(relative, 0) * np.nan_to_num(solved.scale) ** 2

@@ -138,6 +138,7 @@ def best_floor(pattern, symmetric, cell=None):
     return -answer.fun if answer.success else -1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("symmetric", "side", "density"), [(False, 4, 0.68), (True, 6, 0.04)])
 def test_run_away_is_detected_as_linear_programming_says(symmetric, side, density):
     verdicts = set()

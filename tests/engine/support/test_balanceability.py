@@ -57,6 +57,7 @@ def route(request, monkeypatch):
     monkeypatch.setattr(exact, "FEW_PARTNERS", 0 if request.param == "solver first" else 10**9)
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(sparse_maps(most=6))
 def test_nothing_is_masked_exactly_when_there_is_total_support(matrix):
@@ -65,6 +66,7 @@ def test_nothing_is_masked_exactly_when_there_is_total_support(matrix):
     assert not mask.any() or has_total_support(matrix[mask][:, mask])
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(sparse_maps())
 def test_the_mask_follows_the_rule(route, matrix):
@@ -73,6 +75,7 @@ def test_the_mask_follows_the_rule(route, matrix):
     np.testing.assert_allclose(row_sums(matrix, result.weights, 0), 1, rtol=1e-8)
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(sparse_maps(), st.data())
 def test_the_mask_follows_the_rule_with_targets(route, matrix, data):
@@ -141,6 +144,7 @@ def test_separate_chromosomes_at_any_depth(tmp_path, factor):
     np.testing.assert_allclose(scaled.weights * factor**0.5, plain.weights, rtol=1e-7)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("contigs", "mode"), [(10_000, ["--cis-only"]), (50_000, [])])
 def test_very_many_contigs(tmp_path, cli, contigs, mode):
     block = np.array([[0, 2, 3], [2, 0, 4], [3, 4, 0]])

@@ -101,6 +101,7 @@ def assert_whole_after_power_cuts(path, new, tries):
     assert landed == len(new)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "form", "history"), CASES)
 def test_failure_at_every_call(specimen, kind, form, history):
     path = specimen(kind, form)
@@ -115,6 +116,7 @@ def test_failure_at_every_call(specimen, kind, form, history):
     assert set(outcomes.values()) == set(range(len(new) + 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "form", "history"), CASES)
 def test_size_caps(specimen, kind, form, history):
     path = specimen(kind, form)
@@ -138,6 +140,7 @@ def test_size_caps(specimen, kind, form, history):
     assert assert_whole(path, before, new) == len(new)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["cooler", "newest", "ordered", "userblock", "paged", "free-list"])
 @pytest.mark.parametrize("history", HISTORIES)
 def test_power_cut(specimen, form, history):
@@ -145,6 +148,7 @@ def test_power_cut(specimen, form, history):
     assert_whole_after_power_cuts(path, prepare(path, ["/"], history)[2], tries=3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["cooler", "newest"])
 @pytest.mark.parametrize("sizes", [(2, 9000), (9000, 9000), (9000, 2)])
 def test_power_cut_with_an_attribute_too_large_for_the_header(specimen, form, sizes):
@@ -153,6 +157,7 @@ def test_power_cut_with_an_attribute_too_large_for_the_header(specimen, form, si
     assert_whole_after_power_cuts(path, columns(path, ["/"], 2, scale=np.ones(sizes[1])), tries=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["cooler", "ordered"])
 @pytest.mark.parametrize("members", [8, 40])
 def test_power_cut_while_groups_change_shape(specimen, form, members):
@@ -165,6 +170,7 @@ def test_power_cut_while_groups_change_shape(specimen, form, members):
     assert_whole_after_power_cuts(path, columns(path, ["/"], 1), tries=3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["cooler", "newest"])
 @pytest.mark.parametrize("replaced", [1, 2])
 def test_power_cut_with_links_of_every_kind(specimen, form, replaced):
@@ -180,6 +186,7 @@ def test_power_cut_with_links_of_every_kind(specimen, form, replaced):
     assert_whole_after_power_cuts(path, columns(path, groups[:replaced], 2), tries=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["cooler", "ordered", "paged"])
 @pytest.mark.parametrize("history", ["first", "over ours"])
 def test_an_interrupted_file_can_be_written_again(specimen, form, history):

@@ -129,6 +129,7 @@ def test_pixels_are_verified_only_once_the_file_has_changed(specimen):
     assert_refused(path, new, "the pixels changed", InputError)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["cooler", "newest"])
 def test_repeated_stores_do_not_grow_the_file(specimen, form):
     path, groups, sizes = specimen("mcool", form), GROUPS["mcool"], set()
@@ -183,6 +184,7 @@ def test_storing_from_another_thread(specimen):
         pool.submit(assert_stores, path, columns(path, ["/"], 1)).result()
 
 
+@pytest.mark.slow
 def test_real_files(corpus, tmp_path):
     sources = sorted(corpus.glob("*cool"))
     assert sources

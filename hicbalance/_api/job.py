@@ -1,0 +1,113 @@
+"""Balancing the matrices of a file, in place or in a copy."""
+
+import time
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from hicbalance._api.batches import Solved, store_in_batches
+from hicbalance._api.outcome import NoWeights, Outcome
+from hicbalance._api.policy import Storing, decide
+from hicbalance._api.reruns import confirm, is_rerun
+from hicbalance._api.runner import Runner
+from hicbalance._errors import HicBalanceError
+from hicbalance._formats.address import Address, Entry
+from hicbalance._formats.base import Pending
+from hicbalance._formats.files import find_matrices, open_matrix
+from hicbalance._formats.record import Record
+from hicbalance._formats.safe import copy_file, require_writable, staged
+
+
+class FileJob:
+    """A `Job`. Making it refuses what can be refused before any pixel is read.
+
+    A temporary file is reported under the name that it will be `known_as`.
+    """
+
+    def __init__(
+        self,
+        runner: Runner,
+        address: Address,
+        resolutions: Sequence[int] | None,
+        storing: Storing,
+        known_as: Path | None = None,
+    ) -> None:
+        self._runner, self._storing = runner, storing
+        self._path, self._known_as = address.path, known_as or address.path
+        self._entries = find_matrices(address, resolutions)
+        self._whole = [Address(self._path, e.group) for e in self._entries if not e.flaw]
+        self.several, self.succeeded = len(self._entries) > 1, False
+        self._reruns: set[Address] = set()
+        if not storing.dry_run and not storing.output:
+            if not storing.force:
+                self._reruns = {at for at in self._whole if is_rerun(runner, at, storing.name)}
+            if len(self._reruns) < len(self._whole):
+                require_writable(self._path)
+        if runner.regions.given:  # A BED file that fits no matrix is one error, not one each.
+            with open_matrix(self._whole[0]) as matrix:
+                runner.problem(matrix)
+
+    def run(self) -> Generator[Outcome]:
+        if self._storing.output and not self._storing.dry_run:
+            yield from self._into_copy(self._storing.output)
+        else:
+            yield from (outcome.in_file(self._known_as) for outcome in self._into(self._path))
+        self.succeeded = True
+
+    def _into_copy(self, output: Path) -> Iterator[Outcome]:
+        runner, name = self._runner, self._storing.name
+        inputs = [self._path, *runner.regions.paths]
+        with staged(output, force=self._storing.force, inputs=inputs) as copy:
+            runner.progress.matrix(f"{output}, a copy of {self._path}")
+            runner.progress.stage("copying")
+            copy_file(self._path, copy)
+            for outcome in self._into(copy):
+                if outcome.action in ("discarded", "failed") and has_column(outcome.address, name):
+                    outcome = outcome.warned(
+                        f"the input's own column '{name}' is left in any copy."
+                    )
+                yield outcome.in_file(output)
+
+    def _into(self, destination: Path) -> Iterator[Outcome]:
+        solved, is_copy = map(self._balance, self._entries), destination != self._path
+        progress, weights, failures = self._runner.progress, 0, 0
+        for outcome in store_in_batches(solved, destination, progress, all_or_nothing=is_copy):
+            weights += outcome.has_weights
+            if error := outcome.error:
+                failures += 1
+                error.args = (str(error).replace(str(self._path), str(self._known_as)),)
+            yield outcome
+        if not weights and (failures or self._storing.convergence_policy == "auto"):
+            raise NoWeights(f"{self._known_as}: no matrix got weights.")
+
+    def _balance(self, entry: Entry) -> Solved:
+        address = Address(self._path, entry.group)
+        if entry.flaw:
+            warning = f"skipped, because it is half written: {entry.flaw}."
+            return Outcome(address, entry.binsize, "skipped", warnings=(warning,)), None
+        self._runner.progress.matrix(str(address._replace(path=self._known_as)))
+        started = time.perf_counter()
+        try:
+            outcome, column = self._solve(address, entry)
+        except HicBalanceError as error:
+            outcome, column = Outcome(address, entry.binsize, "failed", error=error), None
+        return replace(outcome, seconds=time.perf_counter() - started), column
+
+    def _solve(self, address: Address, entry: Entry) -> Solved:
+        storing = self._storing
+        if address in self._reruns:
+            result = confirm(self._runner, address, storing.name)
+            return Outcome(address, entry.binsize, "up to date", result), None
+        result, origin = self._runner.balance_stored(address)
+        alone = len(self._whole) == 1
+        outcome = decide(address, entry.binsize, result, storing.convergence_policy, alone=alone)
+        if not outcome.result or outcome.action not in ("stored", "stored NaN"):
+            return outcome, None
+        if storing.dry_run:
+            return replace(outcome, action="dry run"), None
+        return outcome, Pending(entry.group, Record.of(outcome.result, storing.name), origin)
+
+
+def has_column(address: Address, name: str) -> bool:
+    with open_matrix(address) as matrix:
+        return name in matrix.columns()

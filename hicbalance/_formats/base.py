@@ -1,0 +1,82 @@
+"""What a job may ask of a file format. `files.py` lists the formats."""
+
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from hicbalance._contacts.budget import require_room
+from hicbalance._contacts.pixels import PixelSource
+from hicbalance._formats.address import Address, Entry
+from hicbalance._formats.record import Record
+from hicbalance._formats.safe import Stamp
+from hicbalance._hic.genome import Genome
+
+Checksums = Sequence[tuple[tuple[int, int], int]]  # One for each span of a pixel table.
+
+
+class Matrix(Protocol):
+    """One matrix, valid while its file is open."""
+
+    @property
+    def bins(self) -> int: ...
+
+    @property
+    def footprint(self) -> int:
+        """The bytes that reading it takes, beyond those for its bins and pixels."""
+
+    @property
+    def genome_key(self) -> Hashable:
+        """Equal for matrices that share one bin table."""
+
+    def genome(self) -> Genome: ...
+
+    def pixels(self) -> PixelSource: ...
+
+    def columns(self) -> list[str]:
+        """List the names under which it may hold weights."""
+
+    def record(self, name: str) -> Record | None: ...
+
+
+class Origin(NamedTuple):
+    """What was read to make some weights, which are stored only beside the same pixels."""
+
+    stamp: Stamp
+    checksums: Checksums
+
+
+class Pending(NamedTuple):
+    """A column on its way to the matrix at `group`."""
+
+    group: str
+    record: Record
+    origin: Origin
+
+
+class Format(NamedTuple):
+    """A kind of file that holds matrices and their weights."""
+
+    claims: Callable[[Path], bool]
+    # The matrices at or below an address, at these resolutions if any. At least one is whole.
+    find: Callable[[Address, Sequence[int] | None], list[Entry]]
+    # Errors raised while the matrix is open are given its name.
+    open: Callable[[Address], AbstractContextManager[Matrix]]
+    # Adds or replaces the columns, or raises and leaves the file whole.
+    store: Callable[[Path, Sequence[Pending]], None]
+
+
+class Genomes:
+    """Reads bin tables that fit in `memory`, and remembers the last: cells of a file share it."""
+
+    def __init__(self, memory: int | None = None) -> None:
+        self._memory = memory
+        self._last: tuple[Hashable, Genome] | None = None
+
+    def of(self, matrix: Matrix) -> Genome:
+        require_room(self._memory, matrix.bins, matrix.footprint)
+        key = matrix.genome_key
+        if self._last is None or self._last[0] != key:
+            self._last = None
+            self._last = key, matrix.genome()
+        return self._last[1]

@@ -1,0 +1,117 @@
+"""Cooler files as a `Format`: a matrix with its columns, and where a record's parts are kept."""
+
+import sys
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from hicbalance._contacts.pixels import MAX_BINS
+from hicbalance._errors import InputError, StorageError
+from hicbalance._formats import safe
+from hicbalance._formats.address import Address, naming
+from hicbalance._formats.base import Format, Pending
+from hicbalance._formats.cooler.container import binsize_of, find_coolers
+from hicbalance._formats.cooler.tables import PixelTable, column, count_bins, read_genome, text
+from hicbalance._formats.record import COORDINATES, EXTRAS, Record, is_ours
+from hicbalance._hic.genome import Genome
+
+
+class CoolerMatrix:
+    """A matrix's group. It implements `Matrix`."""
+
+    footprint = 0
+
+    def __init__(self, group: h5py.Group) -> None:
+        self.group = group
+
+    @property
+    def bins(self) -> int:
+        return count_bins(self.group)
+
+    @property
+    def genome_key(self) -> Hashable:
+        parts = ("chroms/name", "bins/chrom", "bins/start", "bins/end")
+        places = tuple(h5py.h5o.get_info(self.group.id, part.encode()).addr for part in parts)
+        return self.group.file.filename, places, binsize_of(self.group)
+
+    def genome(self) -> Genome:
+        return read_genome(self.group)
+
+    def pixels(self) -> PixelTable:
+        return PixelTable(self.group)
+
+    def columns(self) -> list[str]:
+        return sorted(set(self.group["bins"]) - set(COORDINATES))
+
+    def record(self, name: str) -> Record | None:
+        if name not in self.columns():
+            return None
+        stored = getattr(self.group["bins"].get(name), "attrs", {})  # A link can lead nowhere.
+        attributes = {key: _plain(value) for key, value in stored.items()}
+        # Tools that copy a bin table keep the column and its attributes, and leave the extras.
+        present = set(self.group.get(f"hicbalance/{name}", ())) if is_ours(attributes) else set()
+        extras = {
+            key: self._per_bin(f"hicbalance/{name}/{key}", dtype)
+            for key, dtype in EXTRAS.items()
+            if key in present
+        }
+        return Record.parse(name, self._per_bin(f"bins/{name}", np.float64), attributes, extras)
+
+    def _per_bin(self, path: str, dtype: type) -> Any:
+        data = column(self.group, path, "iuf", MAX_BINS)
+        if len(data) != self.bins:
+            raise InputError(f"{path} has {len(data):,} values for {self.bins:,} bins")
+        return data[:].astype(dtype, copy=False)
+
+
+@contextmanager
+def open_cooler(address: Address) -> Iterator[CoolerMatrix]:
+    with naming(address), safe.reading(address.path) as file:
+        yield CoolerMatrix(file[address.group or "/"])
+
+
+def is_cooler(source: object) -> bool:
+    cooler = sys.modules.get("cooler")  # Whoever holds a Cooler has imported the package.
+    return cooler is not None and isinstance(source, cooler.Cooler)
+
+
+def locate(clr: Any) -> tuple[Address, CoolerMatrix | None]:
+    """Return a Cooler's address, and its matrix if it wraps a file that is already open."""
+    address = Address(Path(clr.filename), "/" + clr.root.strip("/"))
+    return address, CoolerMatrix(clr.store[clr.root]) if isinstance(clr.store, h5py.Group) else None
+
+
+def _store(path: Path, columns: Sequence[Pending]) -> None:
+    def to_column(pending: Pending) -> safe.Column:
+        group, record, origin = pending
+        parts = record.name, record.weights, record.attributes, record.extras
+        return safe.Column(group, *parts, origin.stamp, partial(_verify, path, pending))
+
+    safe.store(path, [to_column(pending) for pending in columns])
+
+
+def _verify(path: Path, pending: Pending, file: h5py.File) -> None:
+    with naming(Address(path, pending.group)):
+        if (
+            (group := file.get(pending.group)) is None
+            or count_bins(group) != len(pending.record.weights)
+            or not PixelTable(group).matches(pending.origin.checksums)
+        ):
+            raise StorageError(
+                "the pixels changed while they were being balanced, so nothing was stored. "
+                "Run again."
+            )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return text(value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+COOLER = Format(claims=lambda _: True, find=find_coolers, open=open_cooler, store=_store)

@@ -1,0 +1,47 @@
+"""Finding, opening and storing, in whichever format a file has."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from hicbalance._contacts.pixels import PixelSource
+from hicbalance._errors import InputError
+from hicbalance._formats.address import Address, Entry
+from hicbalance._formats.base import Format, Matrix, Pending
+from hicbalance._formats.cooler.matrix import COOLER
+
+# The last takes any file, and says what is wrong with one that is no map.
+FORMATS = (COOLER,)
+
+
+def format_of(path: Path) -> Format:
+    return next(kind for kind in FORMATS if kind.claims(path))
+
+
+def find_matrices(address: Address, resolutions: Sequence[int] | None = None) -> list[Entry]:
+    return format_of(address.path).find(address, resolutions)
+
+
+def find_one(address: Address, resolutions: Sequence[int] | None = None) -> Address:
+    """Return the address of the only whole matrix there."""
+    entries = [entry for entry in find_matrices(address, resolutions) if not entry.flaw]
+    if len(entries) > 1:
+        raise InputError(
+            f"{address}: names {len(entries):,} matrices where one is needed. "
+            f"Choose one, as in {Address(address.path, entries[0].group)}"
+        )
+    return Address(address.path, entries[0].group)
+
+
+def open_matrix(address: Address) -> AbstractContextManager[Matrix]:
+    return format_of(address.path).open(address)
+
+
+@contextmanager
+def open_pixels(address: Address) -> Iterator[PixelSource]:
+    with open_matrix(address) as matrix:
+        yield matrix.pixels()
+
+
+def store_columns(path: Path, columns: Sequence[Pending]) -> None:
+    format_of(path).store(path, columns)

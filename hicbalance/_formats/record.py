@@ -1,0 +1,233 @@
+"""A column of weights, parsed once: who wrote it, its settings, its sense and its equation.
+
+No other module knows the names of a column's attributes. docs/safety.md lists them.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise, product
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hicbalance._arrays import Bytes, Indices, Mask, Vector
+from hicbalance._contacts.layout import Mode
+from hicbalance._engine.solver.newton import Step
+from hicbalance._errors import InputError, OptionError
+from hicbalance._hic.audit import Convention, has_weight
+from hicbalance._hic.filters import FILTERS
+from hicbalance._hic.genome import Genome
+from hicbalance._hic.options import Options
+from hicbalance._hic.problem import Problem
+from hicbalance._hic.reasons import Reason
+from hicbalance._hic.result import Result
+from hicbalance._version import __version__
+
+FORMATS = (1,)  # Every one that a release has stored.
+EXTRAS = {"reasons": np.uint8, "targets": np.float64}  # Arrays kept beside the weights.
+COORDINATES = ("chrom", "start", "end")
+DIVISIVE_NAMES = ("KR", "VC", "VC_SQRT")  # cooler divides by columns with these names.
+_NOT_STATS = ("hicbalance_version", "hicbalance_format", "status", "error", "history", "rescaled")
+
+
+class NewerFormat(InputError):
+    """A later release wrote the column."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Record:
+    """A column, whoever wrote it. None stands for what it does not say."""
+
+    name: str
+    weights: Vector  # As stored: see `divides`.
+    ours: bool
+    divisive: bool | None
+    conventions: list[Convention]  # Those that it leaves open, likeliest first.
+    cis_only: bool | None
+    scale: Vector  # Raw counts for each balanced count, for each block.
+    converged: bool
+    # Only ours have the rest.
+    status: str | None = None
+    rtol: float | None = None
+    error: float = np.nan
+    history: tuple[Step, ...] = ()
+    rescaled: bool = True
+    has_targets: bool = False
+    reasons: Bytes | None = None
+    targets: Vector | None = None
+    # For a format to write.
+    attributes: Mapping[str, Any] = field(repr=False)
+    extras: Mapping[str, NDArray[Any]] = field(repr=False)
+
+    @classmethod
+    def parse(
+        cls, name: str, weights: Vector, attrs: Mapping[str, Any], extras: Mapping[str, Any]
+    ) -> Self:
+        ours, scale = is_ours(attrs), np.ravel(attrs.get("scale", ()))
+        cis_only, divisive = (
+            bool(value) if isinstance(value := attrs.get(key), int) else None
+            for key in ("cis_only", "divisive_weights")
+        )
+        record = cls(
+            name=name,
+            weights=weights,
+            ours=ours,
+            divisive=False if divisive is None and name == "weight" else divisive,
+            conventions=_conventions(attrs, ours, cis_only, divisive),
+            cis_only=cis_only,
+            scale=scale if scale.dtype.kind == "f" else np.zeros(0),
+            converged=bool(np.all(attrs.get("converged", True))),
+            attributes=attrs,
+            extras=extras,
+        )
+        if not ours:
+            return record
+        if "reasons" in extras and extras["reasons"].max() > max(Reason):
+            raise InputError(f"hicbalance/{name}/reasons holds unknown codes")
+        steps = enumerate(np.reshape(attrs.get("history", ()), (-1, 2)))
+        return replace(
+            record,
+            status=attrs.get("status"),
+            rtol=attrs.get("rtol", Options.rtol),
+            error=attrs.get("error", np.nan),
+            history=tuple(Step(k, float(error), int(passes)) for k, (error, passes) in steps),
+            rescaled=bool(attrs.get("rescaled")),
+            has_targets=bool(attrs.get("targets_digest")),
+            reasons=extras.get("reasons"),
+            targets=extras.get("targets"),
+        )
+
+    @classmethod
+    def of(cls, result: Result, name: str, *, rescaled: bool = True) -> Self:
+        attributes = result.stats | {
+            "hicbalance_version": __version__,
+            "hicbalance_format": FORMATS[-1],
+            "status": result.status,
+            "error": result.error,
+            "history": np.reshape([step[1:] for step in result.history], (-1, 2)).astype(float),
+            "rescaled": rescaled,
+        }
+        extras = {"reasons": result.reasons, "targets": result._targets}
+        present = {key: values for key, values in extras.items() if values is not None}
+        return cls.parse(name, result.weights, attributes, present)
+
+    def to_result(self, genome: Genome) -> Result:
+        """Rebuild the result from a converged column of ours."""
+        assert self.reasons is not None
+        return Result(
+            weights=self.weights,
+            reasons=self.reasons,
+            status="converged",
+            error=self.error,
+            history=self.history,
+            stats={key: value for key, value in self.attributes.items() if key not in _NOT_STATS},
+            _genome=genome,
+            _targets=self.targets,
+        )
+
+    @cached_property
+    def kept(self) -> Mask:
+        return has_weight(self.weights)
+
+    def other_setting(self, problem: Problem) -> str | None:
+        """Name the first option that had another value than it has in `problem`."""
+        differing = (
+            k for k, value in problem.settings().items() if self.attributes.get(k) != value
+        )
+        return next((key.removesuffix("_digest") for key in differing), None)
+
+    def problem(self, genome: Genome, convention: Convention) -> Problem:
+        """Return the settings on record, with every other filter off."""
+        attrs, (mode, diagonals, *_) = self.attributes, convention
+        options = Options(cis_only=mode == "cis", ignore_diags=diagonals, min_nnz=0, mad_max=0)
+        for name in attrs.keys() & FILTERS.keys():
+            with suppress(OptionError):  # Another tool may mean something else by the name.
+                options = replace(options, **{name: attrs[name]})
+        included = None if self.reasons is None else self.reasons != Reason.OUTSIDE.value
+        # These cutoffs depend on the extras, which a tool that copies the column leaves behind.
+        if attrs.get("include_digest") and included is None:
+            options = replace(options, mad_max=0, min_percentile=0)
+        if self.has_targets and self.targets is None:
+            options = replace(options, mad_max=0)
+        return Problem(genome, options, included=included, targets=self.targets)
+
+    def divides(self, genome: Genome, row_sums: Callable[[Vector], Vector]) -> bool:
+        """Tell the sense. Only if none is recorded are the map's `row_sums` asked for."""
+        if self.divisive is not None:
+            return self.divisive
+        # Names settle nothing: converters have stored KR both ways up. Divisors rise with
+        # coverage, within a chromosome, and multipliers fall.
+        coverage = row_sums(self.kept.astype(np.float64))
+        seen = self.kept & (coverage > 0)
+        owners, logs = genome.chromosome_ids()[seen], np.log(coverage[seen])
+        logs -= (np.bincount(owners, logs) / np.maximum(1, np.bincount(owners)))[owners]
+        trend = float(logs @ np.log(self.weights[seen]))
+        return trend > 0 if abs(trend) > 1e-9 else self.name in DIVISIVE_NAMES
+
+    def by_chromosome(self, *, divisive: bool) -> bool:
+        """Juicer's vectors record nothing, and are per chromosome unless their names say so."""
+        if self.cis_only is None:
+            return divisive and not self.name.startswith(("GW_", "INTER_"))
+        return self.cis_only
+
+    def levels(
+        self, convention: Convention, sums: Vector, offsets: Indices, square: bool
+    ) -> Iterator[Vector | float]:
+        """Yield the row sums that the column may have aimed at, given those that it has."""
+        sizes = np.diff(offsets)
+        scaled = np.repeat(self.scale, sizes) if len(self.scale) == len(sizes) else None
+        if self.ours:
+            targets = 1.0 if self.targets is None else self.targets
+            yield targets if self.rescaled or scaled is None else targets * scaled
+        elif scaled is not None and not convention.divisive:
+            yield from (1.0, scaled)
+            if square:  # cooler counts each of its pixels twice.
+                yield 0.5
+        else:
+            parts = (sums[lo:hi] for lo, hi in pairwise(offsets))
+            yield np.repeat([np.median(p[p > 0]) if (p > 0).any() else 1 for p in parts], sizes)
+
+
+def is_ours(attrs: Mapping[str, Any]) -> bool:
+    """Tell whether any release wrote a column. Raise if a later one did."""
+    number = str(attrs.get("hicbalance_format"))
+    if number.isdecimal() and int(number) > FORMATS[-1]:
+        raise NewerFormat(
+            f"a later hicbalance ({attrs.get('hicbalance_version')}) wrote the column, in format "
+            f"{number}, and this is {__version__}. Upgrade hicbalance."
+        )
+    return number in map(str, FORMATS)
+
+
+def require_valid_name(name: str) -> None:
+    if name in DIVISIVE_NAMES:
+        raise OptionError(
+            f"--name {name} is refused: cooler divides by a column of that name, "
+            "and these weights multiply. Choose another name."
+        )
+    if name in COORDINATES:
+        raise OptionError(f"--name {name} would replace the bins' coordinates. Choose another.")
+    if not (isinstance(name, str) and name.isprintable()) or name in ("", ".", "..") or "/" in name:
+        raise OptionError(f"--name must be a plain column name with no slash, not {name!r}")
+
+
+def _conventions(
+    attrs: Mapping[str, Any], ours: bool, cis_only: bool | None, divisive: bool | None
+) -> list[Convention]:
+    diagonals = attrs.get("ignore_diags")
+    recorded = isinstance(diagonals, int | float) and 0 <= diagonals < 1e18
+    bands = [int(attrs["ignore_diags"])] if recorded else [2, 0, 1, 3]
+    modes: list[Mode] = ["genome", "cis", "trans"]
+    if cis_only is not None:
+        modes = ["cis"] if cis_only else ["genome", "trans"]
+    if ours:
+        return [Convention("trans" if attrs.get("trans_only") else modes[0], bands[0])]
+    senses = (True, False) if divisive else (False, True)
+    return [
+        Convention(mode, band, sense, doubled)
+        for sense, mode, band, doubled in product(senses, modes, bands, (False, True))
+        if not (doubled and (band or mode == "trans"))
+    ]

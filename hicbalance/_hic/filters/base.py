@@ -1,0 +1,42 @@
+"""What a filter is, and what filtering gives."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from hicbalance._arrays import Bytes, Mask
+from hicbalance._contacts.base import Coverage
+from hicbalance._hic.problem import Problem
+from hicbalance._hic.reasons import Reason
+
+Cut = tuple[Mask, float, float]  # The bins that fall short, and the range of the cutoffs.
+
+
+class Filter(NamedTuple):
+    """It runs unless its option is 0. `cut` gets that option's value, and may find no cutoff."""
+
+    cut: Callable[[Coverage, Problem, float], Cut | None]
+    reason: Reason
+    relax: str  # What to do to the option to keep more bins.
+    unit: str = "contacts"
+
+
+class Cutoff(NamedTuple):
+    """What one filter asks of a bin, and how many non-empty bins fall short of it.
+
+    `least` and `most` are in partners for ``min_nnz`` and in contacts for the others. They
+    differ for ``mad_max``, whose cutoff depends on the chromosome.
+    """
+
+    option: str
+    least: float
+    most: float
+    removes: int
+
+
+class Filtered(NamedTuple):
+    """A mask: the reason for each bin, 0 where it may get a weight."""
+
+    reasons: Bytes
+    cutoffs: tuple[Cutoff, ...]
+    occupied: int  # Non-empty bins.
+    median_partners: float  # Among them.

@@ -1,0 +1,41 @@
+"""cooler's MAD-max filter."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from hicbalance._arrays import Indices, Mask, Vector
+from hicbalance._contacts.base import Coverage
+from hicbalance._hic.filters.base import Cut
+from hicbalance._hic.problem import Problem
+
+
+def far_below(coverage: Coverage, problem: Problem, mads: float) -> Cut | None:
+    low, limits = mad_filter(coverage.sums, problem.genome.offsets, mads, problem.targets)
+    limits = limits[limits > 0]
+    return (low, float(limits.min()), float(limits.max())) if len(limits) else None
+
+
+def mad_filter(
+    sums: Vector, chrom_offsets: Indices, mad_max: float, targets: Vector | None = None
+) -> tuple[Mask, Vector]:
+    """Return the bins that the MAD filter masks, and each bin's cutoff in contacts."""
+    if targets is not None:
+        sums = np.divide(sums, targets, out=np.zeros(len(sums)), where=targets > 0)
+    parts = (sums[lo:hi] for lo, hi in pairwise(chrom_offsets.tolist()))
+    medians = np.repeat([median(part[part > 0]) for part in parts], np.diff(chrom_offsets))
+    relative = sums / medians
+    logs = np.log(relative[relative > 0])
+    centre = median(logs)
+    cutoff = np.exp(centre - mad_max * median(np.abs(logs - centre)))
+    return relative < cutoff, medians * (cutoff if targets is None else cutoff * targets)
+
+
+def median(values: Vector) -> float:
+    """Return what np.median does, or NaN, several times faster. Reorders `values`."""
+    if not len(values):
+        return np.nan
+    middle = len(values) // 2
+    values.partition(middle)
+    upper = values[middle]
+    return float(upper if len(values) % 2 else (values[:middle].max() + upper) / 2)

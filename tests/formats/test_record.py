@@ -1,0 +1,58 @@
+"""The record of a column: every command takes its writer and its sense from it."""
+
+import io
+import re
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from maps import random_map, write_cool
+from matplotlib.figure import Figure
+
+import hicbalance
+from hicbalance import plot
+
+MATRIX = random_map(60, depth=200)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return write_cool(tmp_path / "map.cool", MATRIX, [35, 25])
+
+
+@pytest.mark.parametrize(
+    ("name", "power", "divisive"), [("GW_VC", 1, True), ("INTER_VC", 1, True), ("KR", -1, False)]
+)
+def test_exports_and_plots_agree_on_the_sense(path, cli, name, power, divisive):
+    coverage = MATRIX.sum(axis=1) / 1000
+    with h5py.File(path, "r+") as file:
+        file["bins"][name] = coverage**power
+    table = pd.read_table(io.StringIO(cli("export", path, "--name", name).out))
+    np.testing.assert_allclose(table["weight"], 1 / coverage)
+    ax = plot.weights(path, name=name, ax=Figure().add_subplot())
+    assert ax.get_ylabel() == ("divisive weight" if divisive else "weight")
+    ax = plot.contact_map(path, name=name, ax=Figure().add_subplot())
+    np.testing.assert_allclose(ax.images[0].get_array(), MATRIX / np.outer(coverage, coverage))
+
+
+@pytest.mark.parametrize("command", ["cool", "check", "export"])
+def test_a_newer_format_asks_for_an_upgrade(path, cli, command):
+    hicbalance.balance_file(path)
+    with h5py.File(path, "r+") as file:
+        file["bins/weight"].attrs.update(hicbalance_format=99, hicbalance_version="9.0")
+    ran = cli(command, path)
+    assert ran.code == 1
+    assert re.search(r"\(9\.0\) .* format 99.* Upgrade hicbalance", ran.errors[0])
+    assert cli("cool", path, "--force").code == cli(command, path).code == 0
+
+
+def test_only_the_record_reads_attributes():
+    package = Path(hicbalance.__file__).parent
+    readers = [
+        file.name
+        for file in package.rglob("*.py")
+        if re.search(r"\.attributes(\[|\.get)|record\.attrs|stats\[[\"']", file.read_text())
+    ]
+    assert readers == ["record.py"]
