@@ -8,10 +8,7 @@ import numpy as np
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes, Matrix
-from hicbalance._formats.files import (
-    find_matrices,
-    open_matrix,
-)
+from hicbalance._formats.files import find_matrices, open_matrix
 from hicbalance._formats.record import Record
 from hicbalance._hic.audit import Convention, row_sums
 from hicbalance._hic.genome import Genome
@@ -103,14 +100,11 @@ def judge(
     detail = str(convention)
     if stranded:
         detail += f"; {stranded:,} bins have a weight but no kept partner"
+    verdict = Verdict("ok", detail, size, error, convention)
     if not record.converged:
-        return Verdict(
-            "unconverged", f"recorded as not converged ({detail})", size, error, convention
-        )
+        return verdict._replace(state="unconverged", detail=f"recorded as not converged ({detail})")
     if error <= rtol:
-        return Verdict("ok", detail, size, error, convention)
-    cause = (
-        "the pixels or weights have changed" if record.ours else "the rows do not have equal sums"
-    )
-    nearest = "" if record.ours else "nearest convention: "
-    return Verdict("stale", f"{cause} ({nearest}{detail})", size, error, convention)
+        return verdict
+    cause = "the rows do not have equal sums (nearest convention: "
+    cause = "the pixels or weights have changed (" if record.ours else cause
+    return verdict._replace(state="stale", detail=f"{cause}{detail})")

@@ -11,11 +11,7 @@ from hicbalance._contacts.layout import Mode
 from hicbalance._errors import InputError
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes, Matrix
-from hicbalance._formats.files import (
-    find_matrices,
-    find_one,
-    open_matrix,
-)
+from hicbalance._formats.files import find_matrices, find_one, open_matrix
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe import staged
 from hicbalance._formats.text.exports import WRITERS, Track

@@ -43,13 +43,8 @@ class Outcome:
 class Job(Protocol):
     """One file's work."""
 
-    @property
-    def several(self) -> bool:
-        """Whether it has more than one matrix. Known once the first outcome is."""
-
-    @property
-    def succeeded(self) -> bool:
-        """Whether the file came through. Known at the end."""
+    several: bool  # Whether it has more than one matrix. Known once the first outcome is.
+    succeeded: bool  # Whether the file came through. Known at the end.
 
     def run(self) -> Generator[Outcome]:
         """Yield each outcome once it is final, then raise if the file as a whole failed."""

@@ -17,9 +17,7 @@ from hicbalance._errors import HicBalanceWarning, OptionError
 from hicbalance._formats.address import Address
 from hicbalance._formats.arrays import ArrayTable
 from hicbalance._formats.cooler.matrix import is_cooler, locate
-from hicbalance._formats.files import (
-    find_one,
-)
+from hicbalance._formats.files import find_one
 from hicbalance._hic.genome import Genome
 from hicbalance._hic.result import Result
 from hicbalance._progress import Progress

@@ -15,10 +15,7 @@ from hicbalance._contacts.load import ShardSummary, in_order, load, require_symm
 from hicbalance._contacts.pixels import PixelSource
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.base import Genomes, Matrix, Origin
-from hicbalance._formats.files import (
-    open_matrix,
-    open_pixels,
-)
+from hicbalance._formats.files import open_matrix, open_pixels
 from hicbalance._formats.safe import Stamp, stamp
 from hicbalance._hic import pipeline
 from hicbalance._hic.options import Options

@@ -5,13 +5,11 @@ from typing import Any
 import click
 
 from hicbalance._api.check import FOREIGN_RTOL, check_file, file_passes
-from hicbalance._api.resources import Resources
 from hicbalance._cli import options
 from hicbalance._cli.summary import show_error
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address
 from hicbalance._hic.options import Options
-from hicbalance._threads import ThreadPool
 
 
 @click.command("check", short_help="Recompute the row sums of stored weights.")
@@ -31,7 +29,6 @@ def command(
     resolutions: list[int] | None,
     name: str,
     rtol: float | None,
-    nproc: int | None,
     **arguments: Any,
 ) -> None:
     """Check that stored weights balance their matrices, whoever wrote them.
@@ -41,10 +38,7 @@ def command(
     rtol = None if rtol is None else Options(rtol=rtol).rtol
     rows = [("matrix", "bins kept", "row error", "result", "detail")]
     failed = False
-    with (
-        options.open_console(arguments) as console,
-        ThreadPool(Resources(nproc=nproc).nproc) as pool,
-    ):
+    with options.open_reader(arguments) as (pool, console):
         for address in addresses:
             try:
                 verdicts = dict(check_file(address, resolutions, name, rtol, pool, console))

@@ -16,10 +16,7 @@ from hicbalance._cli.companions import Companions
 from hicbalance._cli.console import printable
 from hicbalance._cli.summary import run_jobs
 from hicbalance._formats.address import Address
-from hicbalance._formats.files import (
-    find_matrices,
-    find_one,
-)
+from hicbalance._formats.files import find_matrices, find_one
 
 
 @click.command("cool", short_help="Balance .cool, .mcool and .scool files.")

@@ -7,11 +7,9 @@ from typing import Any
 import click
 
 from hicbalance._api.export import export, save
-from hicbalance._api.resources import Resources
 from hicbalance._cli import options
 from hicbalance._formats.address import Address
 from hicbalance._formats.text.exports import WRITERS
-from hicbalance._threads import ThreadPool
 
 
 @click.command("export", short_help="Write stored weights as text for other programs.")
@@ -43,7 +41,6 @@ def command(
     form: str,
     output: Path | None,
     force: bool,
-    nproc: int | None,
     **arguments: Any,
 ) -> None:
     """Write one matrix's stored weights as text, whoever made them.
@@ -51,10 +48,7 @@ def command(
     The juicer format takes several resolutions at once.
     """
     address = Address.parse(uri)
-    with (
-        options.open_console(arguments) as console,
-        ThreadPool(Resources(nproc=nproc).nproc) as pool,
-    ):
+    with options.open_reader(arguments) as (pool, console):
         pieces = export(address, resolutions, name, form, pool, console)
         if output:
             save(pieces, output, force=force, source=address.path)

@@ -1,6 +1,7 @@
 """Flags that several commands share. Balancing flags come from their declarations."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -12,6 +13,7 @@ from hicbalance._api.resources import Resources
 from hicbalance._cli.console import Console
 from hicbalance._formats.address import Address
 from hicbalance._hic.options import Options, flag
+from hicbalance._threads import ThreadPool
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Decorator = Callable[[Command], Command]
@@ -47,6 +49,13 @@ def declared(declaration: type[Any], *names: str) -> Decorator[Any]:
 def open_console(arguments: dict[str, Any]) -> Console:
     """Make the console from the `verbosity` flags, and remove those from the arguments."""
     return Console(**{name: arguments.pop(name) for name in ("quiet", "verbose", "debug")})
+
+
+@contextmanager
+def open_reader(arguments: dict[str, Any]) -> Iterator[tuple[ThreadPool, Console]]:
+    """Set up a command that only reads, from the `threads` and `verbosity` flags."""
+    with open_console(arguments) as console, ThreadPool(Resources(**arguments).nproc) as pool:
+        yield pool, console
 
 
 def _addresses(_: object, __: object, uris: tuple[str, ...]) -> list[Address]:

@@ -5,11 +5,9 @@ from typing import Any
 
 import click
 
-from hicbalance._api.resources import Resources
 from hicbalance._cli import options
 from hicbalance._cli.companions import staged_text
 from hicbalance._formats.address import Address
-from hicbalance._threads import ThreadPool
 
 
 @click.command("report", short_help="Draw stored weights and their maps on one HTML page.")
@@ -26,7 +24,6 @@ def command(
     output: Path,
     resolutions: list[int] | None,
     name: str,
-    nproc: int | None,
     **arguments: Any,
 ) -> None:
     """Write a self-contained page on how well each matrix is balanced, whoever balanced it.
@@ -36,8 +33,7 @@ def command(
     from hicbalance._report.page import write_report  # Here, so that --help needs no Matplotlib.
 
     with (
-        options.open_console(arguments) as console,
-        ThreadPool(Resources(nproc=nproc).nproc) as pool,
+        options.open_reader(arguments) as (pool, console),
         staged_text(output, [address.path for address in addresses]) as page,
     ):
         write_report(

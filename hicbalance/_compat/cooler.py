@@ -16,9 +16,7 @@ from hicbalance._errors import InputError
 from hicbalance._formats import safe
 from hicbalance._formats.base import Pending
 from hicbalance._formats.cooler.matrix import is_cooler, locate
-from hicbalance._formats.files import (
-    store_columns,
-)
+from hicbalance._formats.files import store_columns
 from hicbalance._formats.record import Record, require_valid_name
 from hicbalance._hic.options import Options
 from hicbalance._hic.problem import Problem

@@ -5,7 +5,7 @@ No other module knows the names of a column's attributes. docs/safety.md lists t
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, product
 from typing import Any, Self
@@ -58,9 +58,8 @@ class Record:
     has_targets: bool = False
     reasons: Bytes | None = None
     targets: Vector | None = None
-    # For a format to write.
-    attributes: Mapping[str, Any] = field(repr=False)
-    extras: Mapping[str, NDArray[Any]] = field(repr=False)
+    attributes: Mapping[str, Any]  # These two are for a format to write.
+    extras: Mapping[str, NDArray[Any]]
 
     @classmethod
     def parse(

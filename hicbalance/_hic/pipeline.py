@@ -32,9 +32,19 @@ def measure(contacts: Contacts, problem: Problem) -> Coverage:
 
 
 def conclude(mask: Filtered, weights: Weights | Unsolvable, problem: Problem) -> Result:
-    if isinstance(weights, Unsolvable):
-        return _without_weights(mask, problem, weights.cause)
     reasons = mask.reasons.copy()
+    if isinstance(weights, Unsolvable):
+        reasons[reasons == Reason.KEPT.value] = Reason.UNBALANCEABLE
+        unknown = np.full(len(problem.block_offsets) - 1, np.nan)
+        return Result(
+            weights=np.full(len(reasons), np.nan),
+            reasons=reasons,
+            status="impossible" if weights.cause else "empty",
+            message=weights.cause or advice.why_empty(mask, reasons, problem),
+            cutoffs=mask.cutoffs,
+            stats=_stats(problem, unknown, unknown.copy(), np.zeros(len(unknown), dtype=bool)),
+            _genome=problem.genome,
+        )
     reasons[(reasons == Reason.KEPT.value) & ~weights.kept] = Reason.UNBALANCEABLE
     warnings = advice.filter_warnings(mask, reasons)
     if converged := weights.converged.all():
@@ -51,21 +61,6 @@ def conclude(mask: Filtered, weights: Weights | Unsolvable, problem: Problem) ->
         stats=_stats(problem, weights.scale, weights.variance, weights.converged),
         _genome=problem.genome,
         _targets=problem.unit_targets(weights.kept),
-    )
-
-
-def _without_weights(mask: Filtered, problem: Problem, cause: str | None) -> Result:
-    reasons = mask.reasons.copy()
-    reasons[reasons == Reason.KEPT.value] = Reason.UNBALANCEABLE
-    unknown = np.full(len(problem.block_offsets) - 1, np.nan)
-    return Result(
-        weights=np.full(len(reasons), np.nan),
-        reasons=reasons,
-        status="impossible" if cause else "empty",
-        message=cause or advice.why_empty(mask, reasons, problem),
-        cutoffs=mask.cutoffs,
-        stats=_stats(problem, unknown, unknown.copy(), np.zeros(len(unknown), dtype=bool)),
-        _genome=problem.genome,
     )
 
 

@@ -11,9 +11,7 @@ from hicbalance._api.check import Verdict, check_file
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes, Matrix
-from hicbalance._formats.files import (
-    open_matrix,
-)
+from hicbalance._formats.files import open_matrix
 from hicbalance._hic.advice import spread_warnings
 from hicbalance._hic.options import Options
 from hicbalance._hic.problem import Problem

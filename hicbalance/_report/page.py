@@ -13,10 +13,7 @@ from hicbalance._api.check import Verdict, file_passes
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address, HalfWritten
 from hicbalance._formats.base import Genomes
-from hicbalance._formats.files import (
-    find_matrices,
-    open_matrix,
-)
+from hicbalance._formats.files import find_matrices, open_matrix
 from hicbalance._hic.advice import filter_warnings, why_empty
 from hicbalance._progress import Progress
 from hicbalance._report.axes import shorten, show_length, show_number

@@ -11,10 +11,7 @@ from hicbalance._errors import InputError
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes
 from hicbalance._formats.cooler.matrix import is_cooler, locate
-from hicbalance._formats.files import (
-    find_one,
-    open_matrix,
-)
+from hicbalance._formats.files import find_one, open_matrix
 from hicbalance._formats.record import Record
 from hicbalance._hic.genome import Genome
 from hicbalance._hic.result import Result
