@@ -4,15 +4,19 @@ h5py inflates under one lock. For the usual storage, gzip with or without the sh
 the chunks are instead listed once, read from the file and inflated by libdeflate.
 """
 
+import math
 import os
+from array import array
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import deflate
 import h5py
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from hicbalance._arrays import Bytes, Indices
 from hicbalance._errors import InputError
@@ -25,10 +29,11 @@ BATCH = 1 << 18  # Bytes to unshuffle in one call: enough to spare the GIL, and 
 # shuffled chunk stand for most of its zeros. Spare bytes behind the stream keep it fast.
 SLACK = bytes(64)
 WIDEST_GAP = 1 << 14  # Between chunks that are read together.
+MOST_CHUNKS = 1 << 10  # To read at once: each takes memory of its own, kilobytes in HDF5.
 
 
 class ChunkReader:
-    """One dataset of an open file."""
+    """One dataset of an open file. `unwritten` counts the values that its fill value supplies."""
 
     def __init__(self, dataset: h5py.Dataset) -> None:
         self.dataset, self.name = dataset, dataset.name
@@ -37,25 +42,63 @@ class ChunkReader:
         self.grain: int = chunks[0] if chunks else 1
         if self.grain > MAX_CHUNK:
             raise InputError(f"{self.name} has chunks of over {MAX_CHUNK:,} values, the limit")
+        self._stride = self.grain * MOST_CHUNKS if chunks else BATCH
         self._chunks: Indices | None = None  # Each chunk's place and length in the file.
         plist = dataset.id.get_create_plist()
         filters = [plist.get_filter(k)[0] for k in range(plist.get_nfilters())]
         self._shuffled = SHUFFLE in filters
+        self.unwritten = 0
         if chunks:
             self._list_chunks(filters)
-        elif dataset.id.get_storage_size() < dataset.nbytes and not dataset.is_virtual:
-            raise self._damage("declares more values than it stores")
+        elif dataset.is_virtual:
+            self._require_sources()
+        elif dataset.id.get_storage_size() < len(dataset) * dataset.id.get_type().get_size():
+            self.unwritten = len(dataset)
+        # HDF5 hands out zeros for what a writer never got to, unless that writer chose a value.
+        chosen = plist.fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED
+        if self.unwritten and not (chosen and plist.get_fill_time() != h5py.h5d.FILL_TIME_NEVER):
+            raise self.damage("declares more values than it stores")
 
-    def read(self, lo: int, hi: int, dtype: type) -> tuple[NDArray[Any], int]:
+    @property
+    def plain(self) -> bool:
+        """Whether every chunk is stored and gzipped, perhaps shuffled, and holds NumPy's bytes."""
+        return self._chunks is not None
+
+    def read(self, lo: int, hi: int, dtype: DTypeLike) -> tuple[NDArray[Any], int]:
         """Return the values, clipped if `dtype` is too narrow, and a checksum of their storage."""
         out: NDArray[Any] = np.empty(hi - lo, dtype=dtype)
-        if self._chunks is None:
-            values = self._through_h5py(lo, hi)
-            _convert(values, out)
-            return out, deflate.crc32(values.data)
-        stored, size = self._stored(lo, hi), self.grain * self._dtype.itemsize
+        checksum = 0
+        for first, last in self._strides(lo, hi):
+            part = out[first - lo : last - lo]
+            if self.plain:
+                stored = self._stored(first, last)
+                self._decode(stored, first, part)
+                checksum = deflate.crc32(b"".join(stored), checksum)
+            else:
+                values = self._through_h5py(first, last)
+                _convert(values, part)
+                checksum = deflate.crc32(values.data, checksum)
+        return out, checksum
+
+    def checksum(self, lo: int, hi: int) -> int:
+        """Return the checksum that `read` would, without inflating if that can be avoided."""
+        checksum = 0
+        for span in self._strides(lo, hi):
+            data = b"".join(self._stored(*span)) if self.plain else self._through_h5py(*span).data
+            checksum = deflate.crc32(data, checksum)
+        return checksum
+
+    def damage(self, what: str) -> InputError:
+        return InputError(f"{self.name} {what}. The file is damaged: restore or rebuild it.")
+
+    def _strides(self, lo: int, hi: int) -> Iterable[tuple[int, int]]:
+        cuts = range(lo - lo % self.grain + self._stride, hi, self._stride)
+        return pairwise([lo, *cuts, hi] if lo < hi else [])
+
+    def _decode(self, stored: list[memoryview], lo: int, out: NDArray[Any]) -> None:
         quick = self._shuffled and self._dtype.str in ("<i4", "<u4", "<i8", "<u8")
-        together, origin = max(1, BATCH // size), lo - lo % self.grain
+        together = max(1, BATCH // (self.grain * self._dtype.itemsize))
+        origin = lo - lo % self.grain
         for k in range(0, len(stored), together):
             first = origin + k * self.grain
             raw = self._inflate(stored[k : k + together], first)
@@ -65,13 +108,6 @@ class ChunkReader:
                 if self._shuffled:
                     raw = raw.reshape(len(raw), -1, self.grain).transpose(0, 2, 1)
                 _convert(raw.ravel().view(self._dtype)[skip : skip + len(part)], part)
-        return out, deflate.crc32(b"".join(stored))
-
-    def checksum(self, lo: int, hi: int) -> int:
-        """Return the checksum that `read` would, without inflating if that can be avoided."""
-        if self._chunks is None:
-            return deflate.crc32(self._through_h5py(lo, hi).data)
-        return deflate.crc32(b"".join(self._stored(lo, hi)))
 
     def _inflate(self, stored: list[memoryview], first: int) -> Bytes:
         """Return the bytes of neighbouring chunks, one row each."""
@@ -80,34 +116,42 @@ class ChunkReader:
             with suppress(deflate.DeflateError):
                 chunks.append(deflate.zlib_decompress(b"".join((chunk, SLACK)), size))
             if len(chunks) == k or len(chunks[k]) != size:
-                raise self._damage(f"has a corrupt chunk at value {first + k * self.grain:,}")
+                raise self.damage(f"has a corrupt chunk at value {first + k * self.grain:,}")
         return np.frombuffer(bytearray().join(chunks), np.uint8).reshape(-1, size)
 
     def _list_chunks(self, filters: list[int]) -> None:
-        dataset, listed = self.dataset, list[int]()
+        dataset, listed, grain = self.dataset, array("Q"), np.uint64(self.grain)
         dataset.id.chunk_iter(lambda chunk: listed.extend((*chunk[0], *chunk[1:])))
-        table = np.array(listed, dtype=np.uint64).reshape(-1, 4)
-        table = table[np.argsort(table[:, 0])]
-        firsts, skipped, places, lengths = table[table[:, 0] < len(dataset)].T
-        # HDF5 would hand out zeros for a missing chunk.
-        if (
-            len(firsts) != -(-len(dataset) // self.grain)
-            or (firsts != self.grain * np.arange(len(firsts), dtype=np.uint64)).any()
-        ):
-            raise self._damage("declares more values than it stores")
-        file, size = dataset.file, self.grain * self._dtype.itemsize
-        if filters not in ([GZIP], [SHUFFLE, GZIP]):
+        table = np.frombuffer(listed, np.uint64).reshape(-1, 4)
+        # A search of HDF5's index can miss a chunk that is listed out of order.
+        if (table[1:, 0] <= table[:-1, 0]).any() or (table[:, 0] % grain).any():
+            raise self.damage("has a corrupt list of chunks")
+        firsts, skipped, places, lengths = table[: (table[:, 0] < len(dataset)).sum()].T
+        spare = max(0, int(firsts[-1]) + self.grain - len(dataset)) if len(firsts) else 0
+        self.unwritten = len(dataset) - (len(firsts) * self.grain - spare)
+        if filters not in ([GZIP], [SHUFFLE, GZIP]) or self._dtype.hasobject:
             return
+        file, size = dataset.file, self.grain * dataset.id.get_type().get_size()
         # HDF5 trusts the length of a chunk that is marked as not compressed.
-        plain = skipped >> np.uint64(filters.index(GZIP)) & np.uint64(1) > 0
-        if (lengths[plain] != size).any() or (lengths > 2 * size + 1024).any():
-            raise self._damage("has a corrupt list of chunks")
+        bare = skipped >> np.uint64(filters.index(GZIP)) & np.uint64(1) > 0
+        if (lengths[bare] != size).any() or (lengths > 2 * size + 1024).any():
+            raise self.damage("has a corrupt list of chunks")
+        # A writer may leave a partial last chunk unfiltered, and only its length shows that.
+        irregular = self.unwritten or skipped.any() or (spare and lengths[-1] == size)
         ordinary = file.driver == "sec2" and file.mode == "r" and not file.userblock_size
-        if ordinary and not skipped.any():
+        if ordinary and not irregular and _stored_as_read(dataset):
             self._descriptor = file.id.get_vfd_handle()
             if (places >= os.fstat(self._descriptor).st_size).any():
-                raise self._damage("has a corrupt list of chunks")
-            self._chunks = np.column_stack([places, lengths]).astype(np.int64)
+                raise self.damage("has a corrupt list of chunks")
+            self._chunks = np.column_stack([places, lengths]).view(np.int64)
+
+    def _require_sources(self) -> None:
+        """Refuse a virtual dataset that has lost a file, which HDF5 would read as zeros."""
+        folders = Path(self.dataset.file.filename).parent, Path()
+        for name in {source.file_name for source in self.dataset.virtual_sources()} - {"."}:
+            places = [folder / path for folder in folders for path in (name, Path(name).name)]
+            if not any(map(Path.exists, places)):
+                raise InputError(f"{self.name} is kept in {name}, which is missing. Restore it.")
 
     def _stored(self, lo: int, hi: int) -> list[memoryview]:
         """Return each chunk's stored bytes, reading neighbours in one call."""
@@ -133,8 +177,24 @@ class ChunkReader:
             ) from error
         return values
 
-    def _damage(self, what: str) -> InputError:
-        return InputError(f"{self.name} {what}. The file is damaged: restore or rebuild it.")
+
+def reading_bytes(dataset: h5py.Dataset) -> tuple[int, int]:
+    """Bound the memory that a reader keeps, and what more it takes at times, without reading."""
+    if not (chunks := dataset.chunks):
+        return 0, 0
+    # No file holds more chunks than bytes.
+    count = min(-(-dataset.size // math.prod(chunks)), dataset.file.id.get_filesize())
+    # Stored and inflated, each once more when joined, and unshuffled.
+    inflating = 5 * math.prod(chunks) * dataset.dtype.itemsize
+    return 16 * count, max(48 * count, inflating)
+
+
+def _stored_as_read(dataset: h5py.Dataset) -> bool:
+    """Tell whether `dtype` describes the stored bytes. It is only what h5py converts them to."""
+    stored, dtype = dataset.id.get_type(), dataset.dtype
+    if isinstance(stored, h5py.h5t.TypeEnumID) and dtype.kind != "b":
+        stored = stored.get_super()
+    return bool(stored == h5py.h5t.py_create(dtype))
 
 
 def _convert(values: NDArray[Any], out: NDArray[Any]) -> None:

@@ -1,5 +1,6 @@
 """However the pixels are stored, the weights are the same, or the file is refused."""
 
+import ctypes
 import subprocess
 import sys
 import textwrap
@@ -14,6 +15,7 @@ from maps import bin_table, random_map, rewrite_pixels, row_sums, write_cool
 
 import hicbalance
 from hicbalance import HicBalanceWarning, InputError
+from hicbalance._formats.cooler.chunks import ChunkReader
 
 SIZES = [60, 40]
 MATRIX = random_map(100, depth=8)
@@ -75,6 +77,96 @@ def test_a_chunk_that_skipped_a_filter(path, expected):
         counts = file["pixels/count"]
         counts.id.write_direct_chunk((100,), counts[100:200].tobytes(), filter_mask=0b11)
     np.testing.assert_array_equal(hicbalance.balance(path).weights, expected)
+
+
+def replace_counts(path, kind, plist=None):
+    """Store the counts again through HDF5's own interface, shuffled and gzipped."""
+    if plist is None:
+        plist = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        plist.set_chunk((128,))
+    plist.set_shuffle()
+    plist.set_deflate(4)
+    with h5py.File(path, "r+", libver="latest") as file:
+        counts = file["pixels"].pop("count")[:]
+        space = h5py.h5s.create_simple(counts.shape)
+        h5py.Dataset(h5py.h5d.create(file["pixels"].id, b"count", kind, space, plist))[:] = counts
+
+
+def is_plain(path, name="pixels/count"):
+    with h5py.File(path) as file:
+        return ChunkReader(file[name]).plain
+
+
+def test_what_cooler_writes_is_plain(path):
+    names = ["bins/chrom", "bins/end", "chroms/name", "pixels/bin1_id", "pixels/count"]
+    assert all(is_plain(path, name) for name in names)
+
+
+@pytest.mark.parametrize("oddity", ["offset", "padding", "exponent bias"])
+def test_a_type_that_h5py_converts(path, expected, oddity):
+    kind = (h5py.h5t.IEEE_F64LE if oddity == "exponent bias" else h5py.h5t.STD_I32LE).copy()
+    if oddity == "exponent bias":
+        kind.set_ebias(1020)
+    else:
+        kind.set_precision(16)
+        kind.set_offset(8 * (oddity == "offset"))
+        kind.set_pad(h5py.h5t.PAD_ZERO, int(oddity == "padding"))
+    replace_counts(path, kind)
+    assert not is_plain(path)
+    np.testing.assert_array_equal(hicbalance.balance(path).weights, expected)
+
+
+def test_an_unfiltered_edge_chunk(path, expected):
+    plist = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    plist.set_chunk((128,))
+    # h5py does not wrap this call. Its module leads to the HDF5 library that it loaded.
+    assert ctypes.CDLL(h5py.h5p.__file__).H5Pset_chunk_opts(ctypes.c_int64(plist.id), 2) == 0
+    replace_counts(path, h5py.h5t.STD_I32LE, plist)
+    assert not is_plain(path)
+    np.testing.assert_array_equal(hicbalance.balance(path).weights, expected)
+
+
+@pytest.mark.parametrize("storage", [GZIP, {"chunks": (100,)}, {}])
+@pytest.mark.parametrize("fill", [1, None])
+def test_unwritten_values_need_a_declared_fill_value(tmp_path, storage, fill):
+    ones = (MATRIX > 0).astype(int)
+    path = write_cool(tmp_path / "ones.cool", ones)
+    with h5py.File(path, "r+") as file:
+        shape = file["pixels"].pop("count").shape
+        counts = file.create_dataset("pixels/count", shape, "i4", fillvalue=fill, **storage)
+        if storage:
+            counts[200:300] = 1
+    if fill:
+        np.testing.assert_allclose(row_sums(ones, hicbalance.balance(path).weights), 1, rtol=1e-8)
+    else:
+        with pytest.raises(InputError, match="count declares more values than it stores"):
+            hicbalance.balance(path)
+
+
+def test_a_virtual_column_needs_its_source(path, expected, tmp_path):
+    with h5py.File(path, "r+") as file, h5py.File(tmp_path / "counts.h5", "w") as other:
+        other["count"] = counts = file["pixels"].pop("count")[:]
+        layout = h5py.VirtualLayout(counts.shape, counts.dtype)
+        layout[:] = h5py.VirtualSource("counts.h5", "count", counts.shape)
+        file.create_virtual_dataset("pixels/count", layout)
+    np.testing.assert_array_equal(hicbalance.balance(path).weights, expected)
+    (tmp_path / "counts.h5").unlink()
+    with pytest.raises(InputError, match=r"kept in counts\.h5, which is missing"):
+        hicbalance.balance(path)
+
+
+@pytest.mark.parametrize("compression", ["gzip", "lzf"])
+def test_any_span_of_many_small_chunks(tmp_path, compression):
+    rng = np.random.default_rng(0)
+    values = rng.integers(0, 2**20, 7000)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_dataset("x", data=values, chunks=(3,), compression=compression, shuffle=True)
+    with h5py.File(tmp_path / "a.h5") as file:
+        reader = ChunkReader(file["x"])
+        for lo, hi in [(0, 7000), (5, 5), *np.sort(rng.integers(0, 7001, (6, 2))).tolist()]:
+            found, checksum = reader.read(lo, hi, np.int32)
+            np.testing.assert_array_equal(found, values[lo:hi])
+            assert checksum == reader.checksum(lo, hi)
 
 
 def test_a_file_with_a_user_block(path, expected, tmp_path):
