@@ -10,13 +10,17 @@ import numpy as np
 
 from hicbalance._arrays import Indices, Mask, Vector
 from hicbalance._errors import InputError
-from hicbalance._formats.text.table import Column, Rows, read_table
+from hicbalance._formats.text.columns import Column
+from hicbalance._formats.text.profiles import SAMPLE, require_one_sample, value_column
+from hicbalance._formats.text.table import Rows, read_table
 from hicbalance._hic.genome import Genome
 
+_PLACE = "(chr|chrom|loc|seg|segment|bin|window|region|geno)?{}(pos|position|bp)?"
+_NO_PLACE = r".*(id|length|len|width|size|count|ratio|depth|score|value|copynumber)|cn|log.*"
 BED_COLUMNS = (
-    Column("chromosome", str, ("chrom", "chr", "contig", "seqname", "seqnames", "seqid")),
-    Column("start", int, ("chromstart", "begin")),
-    Column("end", int, ("chromend", "stop")),
+    Column("chromosome", str, ("chrom", "chr", "contig", "seqnames?", "seqid", "scaffold")),
+    Column("start", int, ("chromstart", "begin", _PLACE.format("start")), unlike=_NO_PLACE),
+    Column("end", int, ("chromend", "stop", _PLACE.format("(end|stop)")), unlike=_NO_PLACE),
 )
 
 
@@ -78,6 +82,11 @@ class Intervals:
         np.maximum.at(lengths, owners, genome.ends.astype(np.int64, copy=False))
         origins = np.cumsum(lengths) - lengths
         bin_starts, bin_ends = origins[owners] + genome.starts, origins[owners] + genome.ends
+        if (bin_starts[1:] < bin_starts[:-1]).any() or (bin_ends[1:] < bin_ends[:-1]).any():
+            raise InputError(
+                f"{self.path}: cannot be applied, because the map's bins are not in the order "
+                "of their coordinates. Rebuild the map from sorted bins."
+            )
 
         known = matches[self.contigs] >= 0
         on = matches[self.contigs[known]]
@@ -119,10 +128,15 @@ def read_bed(path: Path) -> Intervals:
     return to_intervals(rows, np.ones(len(rows.lines)))
 
 
-def read_bedgraph(path: Path) -> Intervals:
-    """Read intervals with a value each, which is finite and not negative."""
-    rows = read_table(path, (*BED_COLUMNS, Column("value", float, ("datavalue",))))
-    return to_intervals(rows, rows["value"].copy())
+def read_bedgraph(path: Path, column: str | int | None = None) -> Intervals:
+    """Read intervals with a value each, which is finite and not negative.
+
+    `column` is the values' title, or their place counted from 1.
+    """
+    rows = read_table(path, (*BED_COLUMNS, value_column(column)), optional=SAMPLE)
+    intervals = to_intervals(rows, rows["value"].copy())
+    require_one_sample(rows, intervals.contigs)
+    return intervals
 
 
 def to_intervals(rows: Rows, values: Vector) -> Intervals:

@@ -1,4 +1,6 @@
+import dataclasses
 import gzip
+import io
 import re
 import subprocess
 import sys
@@ -109,6 +111,135 @@ def test_every_usual_form_gives_the_clean_result(form, pack, write):
     assert read_bed(path).unknown(GENOME) is None
 
 
+def tabled(header, row, separator="\t"):
+    """The clean rows in another table: `row` has their fields as c, s, e and v, and k from 1."""
+    fields = [dict(zip("csev", line.split(), strict=True)) for line in CLEAN.splitlines()]
+    rows = [row.format(k=k, **values) for k, values in enumerate(fields, 1)]
+    return "\n".join([header, *rows, ""]).replace(" ", separator)
+
+
+# Contigs that are numbers make a shifted row look sound.
+NUMBERED = dataclasses.replace(GENOME, names=("1", "2"))
+HEADED = [
+    ("id chrom start end cn", "{k} {c} {s} {e} {v}"),
+    ("chrom start end id coverage", "{c} {s} {e} {k} {v}"),
+    ("cn chrom from to", "{v} {c} {s} {e}"),
+    ("#bin chrom chromStart chromEnd name score", "585 {c} {s} {e} {k} {v}"),
+    ("#chrom start end id cn", "{c} {s} {e} {k} {v}"),
+    ("seqnames start end width strand score", "{c} {s} {e} 1000 * {v}"),  # GRanges
+    ('"chrom" "start" "end" "cn"', '"{k}7" {c} {s} {e} {v}'),  # write.table
+    ('"" "V1" "V2" "V3" "V4"', '"{k}" {c} {s} {e} {v}'),  # write.csv
+    ("V1 V2 V3 V4 V5", "{c} {s} {e} {v} 9"),
+    ("X chr start end depth", "{k} {c} {s} {e} {v}"),
+    ("index chrom start end value cn", "{k} {c} {s} {e} {v} 9"),
+    ("chromosome start end gene log2 cn depth probes", '{c} {s} {e} "A,5,7" -0.3 {v} 31.5 8'),
+    ("ID chrom loc.start loc.end num.mark copy.number", "tumour {c} {s} {e} 12 {v}"),
+    ("Sample Chromosome End_Position Start_Position Total_CN", "7 {c} {e} {s} {v}"),
+    ("chrom start end call level", "{c} {s} {e} gain {v}"),
+]
+
+
+@pytest.mark.parametrize("separator", ["\t", ",", " "])
+@pytest.mark.parametrize("genome", [GENOME, NUMBERED])
+@pytest.mark.parametrize(("header", "row"), HEADED)
+def test_a_header_places_the_columns(header, row, genome, separator, write):
+    text = tabled(header, row, separator)
+    path = write(re.sub(r"chr(?=\d)", "", text) if genome is NUMBERED else text)
+    assert read_bedgraph(path).averaged(genome).tolist() == MEANS
+    assert read_bed(path).covered(genome).tolist() == [mean > 0 for mean in MEANS]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_frame_saved_by_pandas_in_any_order(seed, write):
+    rng = np.random.default_rng(seed)
+    frame = pd.read_table(io.StringIO(CLEAN.replace("chr", "")), header=None)
+    if seed % 4:
+        frame = frame.set_axis(["chrom", "start", "end", "cn"], axis=1).assign(id=7, gc=0.4, baf=1)
+        frame = frame[rng.permutation(frame.columns)]
+    text = frame.to_csv(sep=",\t;"[seed % 3], index=bool(seed % 2) or not seed % 4)
+    assert read_bedgraph(write(text)).averaged(NUMBERED).tolist() == MEANS
+
+
+@pytest.mark.parametrize(
+    "above",
+    [
+        "Regions to start with\n",
+        "# columns: chrom start end\n",
+        "# Format chrom start end\n",
+        "# start and end positions\n",
+        "# the end and the start of each region\n",
+        "chrom\tstart\tend\n",
+        "chrom\tstart\tend\tcn\nname\tbp\tbp\tcopies\n",
+    ],
+)
+def test_prose_and_units_move_no_column(above, write):
+    assert read_bedgraph(write(above + CLEAN)).averaged(GENOME).tolist() == MEANS
+
+
+def test_joined_tables_repeat_their_header(write):
+    text = tabled("id chrom start end cn", "{k} {c} {s} {e} {v}")
+    assert read_bedgraph(write(2 * text)).averaged(GENOME).tolist() == MEANS
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "columns"),
+    [
+        ("chrom start end depth ratio", "{c} {s} {e} 30 {v}", ["ratio", "Ratio", 5, "5"]),
+        ("chrom start end log2", "{c} {s} {e} {v}", ["log2", 4]),
+        ("id chrom start end", "{v} {c} {s} {e}", ["id", 1]),
+        ("chrom start end cn cn", "{c} {s} {e} 1 {v}", [5]),
+        ("chromosome start end gene depth log2 ratio", "{c} {s} {e} - 9 0.1 {v}", ["ratio"]),
+        (  # ichorCNA
+            "ID chrom start end num.mark seg.median.logR copy.number call Corrected_Copy_Number",
+            "a {c} {s} {e} 9 -0.1 2 NEUT {v}",
+            ["Corrected_Copy_Number", "corrected copy number"],
+        ),
+        ("", "{c} {s} {e} label {v}", [5]),
+    ],
+)
+def test_an_unclear_profile_must_be_chosen(header, row, columns, write):
+    path = write(tabled(header, row))
+    with pytest.raises(InputError, match="--targets-column") as refusal:
+        read_bedgraph(path)
+    assert all(repr(title) in str(refusal.value) for title in header.split())
+    for column in columns:
+        assert read_bedgraph(path, column).averaged(GENOME).tolist() == MEANS
+
+
+@pytest.mark.parametrize(
+    ("text", "column", "cause"),
+    [
+        (CLEAN, "cn", "'cn' fits no column. It has no header and 4 columns"),
+        (CLEAN, 5, "'5' fits no column"),
+        (CLEAN, 0, "'0' fits no column"),
+        (CLEAN, 3, "is a column of coordinates"),
+        ("chrom start end cn\n" + CLEAN, "depth", "fits no column.* 4 'cn'"),
+        ("chrom start end cn CN\n1 0 9 2 3\n", "Cn", "fits 2 columns"),
+        ("chrom start end gene cn n\n1 0 9 a 2 7\n1 9 20 2 7\n", None, "line 3: it has 5 columns"),
+        ("chrom,start,end,cn\n1,0,9,2\n1,9,20,2,5\n", None, "line 3: it has 5 columns under 4"),
+        (
+            "ID chrom start end cn\na 1 0 9 2\na 2 0 9 2\nb 1 5 9 3\n",
+            None,
+            "line 4: the sample 'b'",
+        ),
+        (  # Control-FREEC gives no ends.
+            "Chromosome Start Ratio MedianRatio CopyNumber\n1 1 1 1 2\n",
+            "CopyNumber",
+            "no column is named 'end'.* 3 'Ratio'",
+        ),
+    ],
+)
+def test_a_column_is_never_guessed(text, column, cause, write):
+    with pytest.raises(InputError, match=cause):
+        read_bedgraph(write(text), column)
+
+
+def test_bins_out_of_order_are_refused(write):
+    backwards = dataclasses.replace(GENOME, starts=GENOME.starts[::-1], ends=GENOME.ends[::-1])
+    with pytest.raises(InputError, match="not in the order of their coordinates"):
+        read_bed(write(CLEAN)).covered(backwards)
+
+
 @pytest.mark.parametrize("content", ["", "\n", "track name=x\n", "chrom\tstart\tend\n"])
 def test_an_empty_file_covers_nothing(content, write):
     intervals = read_bed(write(content))
@@ -151,7 +282,8 @@ def test_a_damaged_row_is_named_wherever_it_is(row, cause, before, write, monkey
         (CLEAN.encode("utf-16"), "not UTF-8"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         ("Some words of prose\n", "no row of chromosome, start, end"),
-        ('"chrom" "start" "end"\n"1" 1 500 1500\n', "row names"),
+        ("chrom start end\n7 1 500 1500\n", "row names"),
+        ("chrom start length\nchr1 500 1000\n", "no column is named 'end'.* 3 'length'"),
     ],
 )
 def test_other_files_are_refused(content, cause, write):
