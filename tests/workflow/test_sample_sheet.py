@@ -42,6 +42,7 @@ def load(names, tmp_path):
         CLEAN.replace(",", ";").replace("4.5", "4,5").replace("true", "TRUE"),
         CLEAN.replace(",", " \xa0 "),
         CLEAN.replace(",", " , "),
+        CLEAN.replace("\n", "\n,---,-,-\n", 1),
         re.sub(r"([^,\n]+)", r'"\1"', CLEAN),
         "Each sample and its path,,\n\n" + CLEAN.replace("\n", "\n,,,\n# a remark\n"),
         'Path,Mad max,Notes,Sample,CIS-ONLY\na.cool,4.50,"x,\ny",007,Yes\nb.cool,5.0,,NA,NA',

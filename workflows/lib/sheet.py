@@ -29,7 +29,8 @@ def read_sheet(path: Path, known: Collection[str]) -> Iterator[tuple[str, dict[s
     place, titles = next(rows)
     header = _column_names(place, titles, known)
     for place, cells in rows:
-        if not cells or cells[0].startswith(("#", "```")) or cells == titles:
+        blank = not "".join(cells).strip("-")
+        if blank or cells[0].startswith(("#", "```")) or cells == titles:
             continue
         # Between spaces, an empty cell leaves no trace, and the others would shift.
         if len(cells) > len(header) or (separator == " " and 2 != len(cells) < len(header)):

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 THOUSANDS_POINT = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:([,\xa0\u202f])\d{3})(?:\1\d{3})*")
+_DECIMAL_COMMA = re.compile(r"(?![1-9]\d{0,2},\d{3}$)-?\d+,\d+([eE][+-]?\d+)?")
 _WORD = re.compile(r"(?!(na|n/a|nan|null|none|inf)$)[^\W\d]", re.IGNORECASE)
 # How R, pandas and spreadsheets title a column of row labels.
 _ROW_LABELS = re.compile(r"|x|index|unnamed0|rn|rownames?")
@@ -58,6 +60,11 @@ class Column:
         if self.kind is str:
             return field
         said = f"the {self.name} {field[:40]!r}"
+        # 1,500 can only be fifteen hundred where fractions make no sense.
+        if (grouped := _THOUSANDS.fullmatch(field)) and (self.kind is int or grouped[1] != ","):
+            field = field.replace(grouped[1], "")
+        elif self.kind is float and _DECIMAL_COMMA.fullmatch(field):
+            field = field.replace(",", ".")
         try:
             number = float(field)
         except ValueError:

@@ -5,7 +5,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hicbalance._errors import InputError
-from hicbalance._formats.text.columns import Column, Header, is_header, locate, named
+from hicbalance._formats.text.columns import (
+    Column,
+    Header,
+    is_header,
+    is_word,
+    locate,
+    named,
+    plain,
+)
 from hicbalance._formats.text.lines import is_remark, separator_of, split
 
 _MOST_STRAYS = 100  # Lines that are neither row nor header, before a file is given up.
@@ -18,7 +26,7 @@ class Layout:
     path: Path
     columns: Sequence[Column]
     exact: bool
-    optional: Column | None  # Joins the columns if a header names it.
+    optional: Column | None  # A column of text that joins the others if a header names it.
     places: list[int] = field(default_factory=list)
     titles: list[str] = field(default_factory=list)
     width: int = 0  # Fields in a row, where the header accounts for them all.
@@ -29,7 +37,7 @@ class Layout:
 
     @property
     def needs(self) -> str:
-        return ", ".join(column.name for column in self.columns)
+        return ", ".join(column.name for column in self.columns if column is not self.optional)
 
     def fields(self, line: str) -> list[str]:
         return split(line, separator_of(line, len(self.columns)))
@@ -44,9 +52,10 @@ class Layout:
         fields = self.fields(line)
         try:
             self._require_width(len(fields), separator_of(line, len(self.columns)))
+            cells = (fields[place] if place < len(fields) else "" for place in self.places)
             return tuple(
-                column.parse(fields[place] if place < len(fields) else "")
-                for column, place in zip(self.columns, self.places, strict=True)
+                cell if column is self.optional else column.parse(cell)
+                for column, cell in zip(self.columns, cells, strict=True)
             )
         except ValueError as error:
             raise InputError(
@@ -67,9 +76,12 @@ class Layout:
 def read_heading(blank: Layout, text: Iterable[str]) -> tuple[Layout, int, str] | None:
     """Read up to the first row, if there is one. Return the layout, and that line by number."""
     columns, header, comment = blank.columns, "", ""
-    strays: list[InputError] = []  # Only a header further down shows them to be titles.
+    strays: list[InputError] = []  # Damaged rows, unless a header or a gap shows them as titles.
+    prose = False
     for number, line in enumerate(text, 1):
         if is_remark(line):
+            if prose and not plain(line):
+                strays.clear()
             bare = line.lstrip().lstrip("#").lstrip(" ")
             if "#" in line[:2] and len(named(columns, blank.fields(bare))) > 2:
                 comment = bare
@@ -78,6 +90,8 @@ def read_heading(blank: Layout, text: Iterable[str]) -> tuple[Layout, int, str] 
             layout = _fit(blank, _titles(blank, header, comment, line), line, number)
         except InputError as error:
             fields = blank.fields(line)
+            words = " ".join(fields).split()
+            prose = not strays and len(words) > 1 and all(map(is_word, words))
             if is_header(columns, fields):
                 # A row of units may follow the names.
                 if len(named(columns, fields)) >= len(named(columns, blank.fields(header))):
@@ -93,7 +107,7 @@ def read_heading(blank: Layout, text: Iterable[str]) -> tuple[Layout, int, str] 
         return layout, number, line
     if strays:
         raise strays[0]
-    if header and not named(columns, blank.fields(header)):
+    if (header or prose) and not named(columns, blank.fields(header)):
         raise InputError(f"{blank.path}: it holds text, but no row of {blank.needs}.")
     return None
 

@@ -15,7 +15,7 @@ from hicbalance._errors import InputError
 _FIRST_SEPARATOR = re.compile(r" *([;,])|[ \t]")
 # A row that begins with a spreadsheet's error value is damaged data, not a comment.
 _COMMENT = r"#(?!N/A|NAME\?|(DIV/0|NULL|NUM|REF|VALUE)!)"
-_REMARK = re.compile(rf'[\s,;"]*$|\s*"?({_COMMENT}|```|(track|browser)(\s|$))', re.IGNORECASE)
+_REMARK = re.compile(rf'[\s,;"-]*$|\s*"?({_COMMENT}|```|(track|browser)(\s|$))', re.IGNORECASE)
 
 
 @contextmanager
@@ -38,7 +38,7 @@ def open_text(path: Path) -> Iterator[TextIO]:
 
 
 def is_remark(line: str) -> bool:
-    """Tell an empty row, a comment, a code fence or a track or browser line."""
+    """Tell an empty row, a rule, a comment, a code fence or a track or browser line."""
     return _REMARK.match(line) is not None
 
 

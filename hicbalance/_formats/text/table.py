@@ -56,14 +56,16 @@ def read_batches(
 ) -> Iterator[Rows]:
     """Read a table in bounded memory. With `exact`, refuse columns that no header names.
 
-    Remarks are skipped anywhere, a header and what is above it at the top. Any other line is
-    data, or an error.
+    Remarks are skipped anywhere, and titles and a header at the top. Any other line is data, or
+    an error.
     """
     with open_text(path) as text:
         if not (start := read_heading(Layout(path, columns, exact, optional), text)):
             return
         layout, number, first = start
-        watches = [_PointWatch(layout, k) for k, column in enumerate(columns) if column.counts]
+        watches = [
+            _PointWatch(layout, k) for k, column in enumerate(columns) if column.kind is float
+        ]
         for lines in chain([[first]], iter(lambda: text.readlines(_BATCH_CHARACTERS), [])):
             yield _parse(layout, lines, number)
             for watch in watches:
@@ -120,16 +122,20 @@ def _parse_plain(layout: Layout, lines: list[str]) -> NDArray[Any] | None:
 
 
 class _PointWatch:
-    """Catches a column like 357, 1.820, 19.884, where every point may part thousands."""
+    """Catches a column where every point may part thousands: 357 and 1.820, or 0,5 and 1.820."""
 
     def __init__(self, layout: Layout, column: int) -> None:
         self.layout, self.place = layout, layout.places[column]
+        self.counts = layout.columns[column].counts
         self.decimal = self.whole = False
         self.suspect: tuple[int, str] | None = None
 
     def look(self, lines: list[str], first: int) -> None:
-        if not self.suspect and "." not in "".join(lines):
-            self.whole |= not all(map(is_remark, lines))
+        text = "".join(lines)
+        if not self.suspect and "." not in text and (self.counts or "," not in text):
+            self.whole |= self.counts and not all(map(is_remark, lines))
+            return
+        if not self.counts and "," not in text and (self.suspect or self.decimal):
             return
         for number, line in enumerate(lines, first):
             if self.decimal:
@@ -139,8 +145,10 @@ class _PointWatch:
             field = self.layout.fields(line)[self.place]
             if THOUSANDS_POINT.fullmatch(field):
                 self.suspect = self.suspect or (number, field)
-            elif field.isdigit() and len(field) <= 3:
+            elif "," in field:
                 self.whole = True
+            elif field.isdigit() and len(field) <= 3:
+                self.whole |= self.counts
             else:
                 self.decimal = True
 
