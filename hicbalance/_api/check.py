@@ -5,13 +5,20 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from hicbalance._contacts.base import Coverage
+from hicbalance._contacts.pixels import Pixels
+from hicbalance._contacts.stream import stream
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes, Matrix
 from hicbalance._formats.files import find_matrices, open_matrix
 from hicbalance._formats.record import Record
-from hicbalance._hic.audit import Convention, row_sums
+from hicbalance._hic.audit import Convention, RowSums
+from hicbalance._hic.coverage import Tally
+from hicbalance._hic.filters import FILTERS, apply_filters
 from hicbalance._hic.genome import Genome
+from hicbalance._hic.problem import Problem
+from hicbalance._hic.reasons import Reason
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
 
@@ -21,7 +28,10 @@ ROUNDING = 1e-11  # Our sums here are added in another order than the solver's.
 
 
 class Verdict(NamedTuple):
-    """`excused` marks what is only a warning if another matrix of the file passes."""
+    """`excused` marks what is only a warning if another matrix of the file passes.
+
+    `mask_holds` means that the filters give exactly the recorded reasons.
+    """
 
     state: Literal["ok", "missing", "empty", "unconverged", "stale", "unreadable", "half written"]
     detail: str
@@ -29,6 +39,7 @@ class Verdict(NamedTuple):
     error: float = np.nan
     convention: Convention | None = None
     excused: bool = False
+    mask_holds: bool = False
 
 
 def check_file(
@@ -71,10 +82,11 @@ def judge(
     pool: ThreadPool,
     progress: Progress,
 ) -> Verdict:
-    """Recompute the row sums. By default ours must meet their own `rtol`, and others 1%."""
-    kept = record.kept
-    size = int(kept.sum())
+    """Recompute the row sums and the mask. By default ours must meet their own `rtol`."""
+    size = int(record.kept.sum())
     if not size:
+        if record.status == "impossible":
+            return Verdict("empty", "the map has no trans-only weights")
         if record.status == "empty":
             return Verdict("empty", "no bin could be balanced at this resolution", excused=True)
         return Verdict("empty", "every weight is NaN")
@@ -82,9 +94,29 @@ def judge(
         rtol = FOREIGN_RTOL if record.rtol is None else record.rtol + ROUNDING
     if record.has_targets and record.targets is None:
         return Verdict("stale", "the targets that it was balanced to are not in the file", size)
-    table, conventions = matrix.pixels(), record.conventions
-    fits = []
-    for convention, sums in row_sums(table, genome, record.weights, conventions, pool, progress):
+    table, problem = matrix.pixels(), record.problem(genome, record.conventions[0])
+    balanced = RowSums(genome, table.square, record.weights, record.conventions)
+    tally = None if record.reasons is None else Tally(problem.selection, table.square)
+
+    def visit(pixels: Pixels) -> None:
+        balanced.add(pixels)
+        if tally:
+            tally.add(pixels)
+
+    progress.stage("checking", table.size)
+    ordered = stream(table, genome.bins, visit, pool, progress)
+    verdict = _judge_rows(record, balanced, genome, table.square, rtol)
+    if verdict.state != "ok" or tally is None:
+        return verdict
+    return _judge_mask(verdict, record, tally.coverage, problem, ordered)
+
+
+def _judge_rows(
+    record: Record, balanced: RowSums, genome: Genome, square: bool, rtol: float
+) -> Verdict:
+    kept, size, fits = record.kept, int(record.kept.sum()), []
+    for convention in record.conventions:
+        sums = balanced.under(convention)
         # cooler leaves a weight on a bin whose partners are all masked. It multiplies nothing.
         judged = kept if record.ours else kept & (sums != 0)
         offsets = genome.offsets if convention.mode == "cis" else genome.offsets[[0, -1]]
@@ -93,7 +125,7 @@ def judge(
                 np.nan_to_num(np.abs(sums / level - 1)[judged], nan=np.inf, posinf=np.inf).max()
                 if 2 * judged.sum() > size
                 else np.inf
-                for level in record.levels(convention, sums * judged, offsets, table.square)
+                for level in record.levels(convention, sums * judged, offsets, square)
             )
         fits.append((float(error), convention, size - int(judged.sum())))
     error, convention, stranded = min(fits, key=lambda fit: fit[0])
@@ -108,3 +140,22 @@ def judge(
     cause = "the rows do not have equal sums (nearest convention: "
     cause = "the pixels or weights have changed (" if record.ours else cause
     return verdict._replace(state="stale", detail=f"{cause}{detail})")
+
+
+def _judge_mask(
+    verdict: Verdict, record: Record, coverage: Coverage, problem: Problem, ordered: bool
+) -> Verdict:
+    """Even rows say nothing of masked bins, which may have gained contacts since."""
+    assert record.reasons is not None
+    if np.array_equal(apply_filters(coverage, problem).reasons, record.reasons):
+        return verdict._replace(mask_holds=True)
+    # Neither rounding at a cutoff nor repeated pixels, which add partners here, may condemn it.
+    doubted = coverage._replace(sums=coverage.sums * np.where(record.kept, 1, 1 - 1e-9))
+    filters = {rule.reason for rule in FILTERS.values() if ordered or rule.unit == "contacts"}
+    passing = apply_filters(doubted, problem).reasons == Reason.KEPT.value
+    revived = passing & np.isin(record.reasons, list(filters))
+    revived |= (record.reasons == Reason.EMPTY.value) & (coverage.sums > 0)
+    if not revived.any():
+        return verdict
+    detail = f"the pixels have changed: {revived.sum():,} masked bins have gained contacts"
+    return verdict._replace(state="stale", detail=detail)

@@ -15,7 +15,7 @@ from hicbalance._formats.files import find_matrices, find_one, open_matrix
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe import staged
 from hicbalance._formats.text.exports import WRITERS, Track
-from hicbalance._hic.audit import whole_row_sums
+from hicbalance._hic.audit import Convention, row_sums
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
 
@@ -78,11 +78,11 @@ def _track(
     """Make the weights multiply. Pixels are read only for what the column does not record."""
     genome = Genomes().of(matrix)
 
-    def row_sums(weights: Vector, mode: Mode = "genome") -> Vector:
-        return whole_row_sums(matrix.pixels(), genome, pool, progress, weights, mode)
+    def sums(weights: Vector, mode: Mode = "genome") -> Vector:
+        return row_sums(matrix.pixels(), genome, pool, progress, weights, Convention(mode, 0))
 
     divisive, values = (
-        record.divides(genome, row_sums),
+        record.divides(genome, sums),
         np.where(record.kept, record.weights, np.nan),
     )
     weights = 1 / values if divisive else values
@@ -90,7 +90,7 @@ def _track(
         cis = record.by_chromosome(divisive=divisive)
         blocks = genome.chromosome_ids() * cis
         raw, balanced = (
-            np.bincount(blocks, row_sums(factors, "cis" if cis else "genome"))
+            np.bincount(blocks, sums(factors, "cis" if cis else "genome"))
             for factors in (record.kept.astype(np.float64), weights)
         )
         ratios = np.divide(raw, balanced, out=np.ones(len(raw)), where=balanced > 0)

@@ -8,7 +8,7 @@ from pathlib import Path
 from hicbalance._api.batches import Solved, store_in_batches
 from hicbalance._api.outcome import NoWeights, Outcome
 from hicbalance._api.policy import Storing, decide
-from hicbalance._api.reruns import confirm, is_rerun
+from hicbalance._api.reruns import Rerun, is_rerun
 from hicbalance._api.runner import Runner
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address, Entry
@@ -95,17 +95,21 @@ class FileJob:
 
     def _solve(self, address: Address, entry: Entry) -> Solved:
         storing = self._storing
-        if address in self._reruns:
-            result = confirm(self._runner, address, storing.name)
-            return Outcome(address, entry.binsize, "up to date", result), None
+        rerun = Rerun(self._runner, address, storing.name) if address in self._reruns else None
+        if rerun and (current := rerun.current()):
+            return Outcome(address, entry.binsize, "up to date", current), None
         result, origin = self._runner.balance_stored(address)
+        if rerun and (current := rerun.current(result)):
+            return Outcome(address, entry.binsize, "up to date", current), None
         alone = len(self._whole) == 1
         outcome = decide(address, entry.binsize, result, storing.convergence_policy, alone=alone)
-        if not outcome.result or outcome.action not in ("stored", "stored NaN"):
+        if not (final := outcome.result) or outcome.action not in ("stored", "stored NaN"):
             return outcome, None
         if storing.dry_run:
             return replace(outcome, action="dry run"), None
-        return outcome, Pending(entry.group, Record.of(outcome.result, storing.name), origin)
+        if rerun and rerun.was_stale:
+            outcome = outcome.warned(f"'{storing.name}' did not fit the pixels, and is made again.")
+        return outcome, Pending(entry.group, Record.of(final, storing.name), origin)
 
 
 def has_column(address: Address, name: str) -> bool:

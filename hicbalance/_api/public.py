@@ -44,7 +44,8 @@ def balance(source: Any, **options: Any) -> Result:
     **options
         The flags of ``hicbalance cool``, with underscores and the same defaults: `cis_only`,
         `trans_only`, `ignore_diags`, `ignore_dist`, `min_nnz`, `min_count`, `min_percentile`,
-        `mad_max`, `blacklist`, `include`, `chroms`, `targets`, `rtol`, `tol`, `max_iters`,
+        `mad_max`, `blacklist`, `include`, `chroms`, `targets`,
+        `targets_column`, `rtol`, `tol`, `max_iters`,
         `nproc`, `chunksize`, `memory`, `tmpdir` and `scheduler`, or a Dask `client`.
         `blacklist` and `include` also take bin ids or a mask, and `targets` one number a bin.
 
@@ -60,6 +61,10 @@ def balance(source: Any, **options: Any) -> Result:
             result = runner.balance_stored(*locate(source)).result
         else:
             table = ArrayTable(source)
+            if runner.options.cis_only:
+                runner.progress.warn(
+                    "cis_only changes nothing: a bare matrix is taken as one chromosome."
+                )
             result = runner.balance_table(table, runner.regions.problem(Genome.unnamed(table.bins)))
     for message in filter(None, (*result.warnings, result.message)):
         runner.progress.warn(message)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,7 +31,8 @@ class Regions:
             if isinstance(path := getattr(options, name), str | os.PathLike):
                 from hicbalance._formats.text.bed import read_bed, read_bedgraph
 
-                self._files[name] = (read_bedgraph if name == "targets" else read_bed)(Path(path))
+                read = partial(read_bedgraph, column=options.targets_column)
+                self._files[name] = (read if name == "targets" else read_bed)(Path(path))
         self.paths = [intervals.path for intervals in self._files.values()]
         self.given = bool(self._files) or options.chroms is not None
         self._last: Problem | None = None

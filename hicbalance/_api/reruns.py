@@ -1,9 +1,11 @@
-"""Whether a column that exists may stay, must be made again, or needs --force."""
+"""Whether a column that exists may stay, is made again, or needs --force."""
+
+import numpy as np
 
 from hicbalance._api.check import judge
 from hicbalance._api.runner import Runner
 from hicbalance._errors import InputError
-from hicbalance._formats.address import Address, naming
+from hicbalance._formats.address import Address
 from hicbalance._formats.files import open_matrix
 from hicbalance._formats.record import NewerFormat
 from hicbalance._hic.options import flag
@@ -27,27 +29,39 @@ def is_rerun(runner: Runner, address: Address, name: str) -> bool:
         if setting := record.other_setting(problem):
             also = " or --chroms" * (setting == "include")
             raise _refusal(name, f", made with another {flag(setting)}{also}")
-        if record.status not in ("converged", "empty"):
-            raise _refusal(name, ", and did not converge")
         if not record.rescaled:
             raise _refusal(name, ", and is not rescaled")
     return True
 
 
-def confirm(runner: Runner, address: Address, name: str) -> Result:
-    """Return the stored result if it still holds."""
-    with open_matrix(address) as matrix:
-        genome, record = runner.problem(matrix).genome, matrix.record(name)
-        if record and record.reasons is not None and record.status == "converged":
-            if judge(matrix, genome, record, None, runner.pool, runner.progress).state == "ok":
-                return record.to_result(genome)
-            raise _refusal(name, ", and does not balance the present pixels")
-    if record and record.status == "empty" and not record.kept.any():
-        result = runner.balance_stored(address).result
-        if result.status == "empty":
-            return result
-    with naming(address):
-        raise _refusal(name, ", and does not match the present file")
+class Rerun:
+    """A column that we wrote with the present settings, judged by one pass over its pixels."""
+
+    def __init__(self, runner: Runner, address: Address, name: str) -> None:
+        with open_matrix(address) as matrix:
+            self._genome, self._record = runner.problem(matrix).genome, matrix.record(name)
+            self._verdict = self._record and judge(
+                matrix, self._genome, self._record, None, runner.pool, runner.progress
+            )
+
+    def current(self, fresh: Result | None = None) -> Result | None:
+        """Return the stored result if it holds. If the pass left doubt, a `fresh` one decides."""
+        record, verdict = self._record, self._verdict
+        if not (record and verdict) or record.reasons is None:
+            return None
+        if fresh is None:
+            same_mask = verdict.mask_holds
+        else:
+            same_mask = np.array_equal(fresh.reasons, record.reasons)
+        if same_mask and verdict.state == "ok":
+            return record.to_result(self._genome)
+        return fresh if same_mask and fresh and not fresh.kept and not verdict.kept else None
+
+    @property
+    def was_stale(self) -> bool:
+        """Whether it was out of date, and not just parted from what we keep beside it."""
+        record, verdict = self._record, self._verdict
+        return bool(record and verdict and record.reasons is not None and verdict.state == "stale")
 
 
 def _refusal(name: str, why: str) -> InputError:

@@ -48,7 +48,7 @@ def command(
                 continue
             failed |= not file_passes(list(verdicts.values()))
             any_passed = any(verdict.state == "ok" for verdict in verdicts.values())
-            for matrix, (state, detail, kept, worst, _, excused) in verdicts.items():
+            for matrix, (state, detail, kept, worst, _, excused, *_) in verdicts.items():
                 rows.append((str(matrix), f"{kept:,}", show_error(worst), state, detail))
                 if excused and any_passed:
                     console.warn(f"{matrix}: {state}: {detail}")

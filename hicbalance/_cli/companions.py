@@ -67,6 +67,12 @@ class Companions:
 
             self._matrices.append(describe(outcome))
 
+    def retract(self) -> None:
+        """Note that the file which was to hold the columns was not written."""
+        for matrix in self._matrices:
+            if matrix["action"] in ("stored", "stored NaN"):
+                matrix["action"] = "discarded"
+
     def draw(
         self, addresses: list[Address], resolutions: list[int] | None, name: str, runner: Runner
     ) -> None:

@@ -22,7 +22,7 @@ def run_conversion(
     console = open_console(arguments)
     with companions, console, Runner(arguments, console) as runner:
         job = plan(runner, storing)
-        companions.errors = run_jobs([job], console, companions.observe)
+        companions.errors = run_jobs([job], console, companions.observe, retract=companions.retract)
         if job.succeeded and storing.output:
             companions.draw([Address(storing.output)], None, storing.name, runner)
     raise click.exceptions.Exit(1 if companions.errors else 0)

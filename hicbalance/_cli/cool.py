@@ -2,10 +2,12 @@
 
 import math
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from hicbalance._api.job import FileJob, has_column
 from hicbalance._api.outcome import Outcome
@@ -13,10 +15,12 @@ from hicbalance._api.policy import Storing
 from hicbalance._api.runner import Runner, take
 from hicbalance._cli import options
 from hicbalance._cli.companions import Companions
-from hicbalance._cli.console import printable
+from hicbalance._cli.console import Console, printable
 from hicbalance._cli.summary import run_jobs
 from hicbalance._formats.address import Address
 from hicbalance._formats.files import find_matrices, find_one
+
+_CHECK_OPTIONS = ("addresses", "resolutions", "name", "check", "quiet", "verbose", "debug")
 
 
 @click.command("cool", short_help="Balance .cool, .mcool and .scool files.")
@@ -48,7 +52,9 @@ def command(
         raise click.UsageError("--stdout takes one matrix" if stdout else "--output takes one file")
     if companions.report and (stdout or storing.dry_run):
         raise click.UsageError("--report draws stored weights, and this run stores none")
+    console = options.open_console(arguments)
     if check:
+        _mention_ignored(console, "--check", lambda option: option not in _CHECK_OPTIONS)
         present = [_has_column(address, resolutions, storing.name) for address in addresses]
         raise click.exceptions.Exit(0 if all(present) else 1)
     if stdout:
@@ -59,10 +65,14 @@ def command(
         if stdout:
             _print_weights(outcome)
 
-    console = options.open_console(arguments)
+    if storing.dry_run:
+        _mention_ignored(console, "--stdout" if stdout else "--dry-run", "output".__eq__)
     with companions, console, Runner(arguments, console) as runner:
         jobs = [FileJob(runner, address, resolutions, storing) for address in addresses]
-        companions.errors = run_jobs(jobs, console, observe, cutoffs=cutoffs, err=stdout)
+        retract = companions.retract if storing.output else None
+        companions.errors = run_jobs(
+            jobs, console, observe, cutoffs=cutoffs, err=stdout, retract=retract
+        )
         if storing.output:
             addresses = [addresses[0]._replace(path=storing.output)]
         if not storing.output or jobs[0].succeeded:
@@ -70,6 +80,19 @@ def command(
         elif companions.report:
             console.warn(f"{companions.report}: not written, since there is no output to draw.")
     raise click.exceptions.Exit(1 if companions.errors else 0)
+
+
+def _mention_ignored(console: Console, mode: str, is_ignored: Callable[[str], bool]) -> None:
+    """Scripts written for cooler pass such flags, so they are no error."""
+    context = click.get_current_context()
+    flags = [
+        max(option.opts, key=len)
+        for option in context.command.params
+        if is_ignored(name := str(option.name))
+        and context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+    ]
+    if flags:
+        console.warn(f"with {mode}, these have no effect: {', '.join(flags)}.")
 
 
 def _has_column(address: Address, resolutions: list[int] | None, name: str) -> bool:

@@ -1,6 +1,7 @@
 """Running file jobs for a command, and the table that it ends with."""
 
 import math
+import re
 from collections.abc import Callable, Iterable
 
 from hicbalance._api.outcome import Job, NoWeights, Outcome
@@ -21,10 +22,12 @@ def run_jobs(
     *,
     cutoffs: bool = False,
     err: bool = False,
+    retract: Callable[[], None] | None = None,
 ) -> list[str]:
     """Run every job, print the summary, and return the errors that were shown.
 
     Outcomes go to `observe` and are not kept, since thousands of cells have a lot of weights.
+    Give `retract` for a job that writes a new file. It is called if no file comes of it.
     """
     rows: list[tuple[str, ...]] = [_HEADER]
     filters: list[tuple[str, ...]] = [_CUTOFF_HEADER]
@@ -48,6 +51,11 @@ def run_jobs(
             if not (isinstance(error, NoWeights) and len(errors) > before):
                 errors[str(error)] = None
                 console.error(error)
+        if retract and not job.succeeded:
+            rows = [
+                (*row[:5], re.sub("stored( NaN)?", "discarded", row[5]), row[6]) for row in rows
+            ]
+            retract()
     console.table(filters, "<<<>", err=err)
     console.table(rows, "<>>>><<", err=err)
     return list(errors)
@@ -65,7 +73,8 @@ def _row(outcome: Outcome) -> tuple[str, ...]:
     verdict = outcome.action if result.converged else f"{result.status}, {outcome.action}"
     masked = ", ".join(f"{label} {count:,}" for label, count in result.masked.items())
     error = show_error(result.error)
-    return str(outcome.address), kept, str(result.steps), error, seconds, verdict, masked
+    steps = "-" if outcome.action == "up to date" else str(result.steps)
+    return str(outcome.address), kept, steps, error, seconds, verdict, masked
 
 
 def _cutoff(cutoff: Cutoff) -> tuple[str, str, str]:

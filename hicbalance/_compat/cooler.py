@@ -62,9 +62,11 @@ def balance_cooler(
     """
     if not is_cooler(clr):
         raise InputError("balance_cooler takes a cooler.Cooler. For a path, use balance.")
+    if cis_only and trans_only:
+        Warner().warn("trans_only is ignored, as in cooler, since cis_only is set too.")
     options = {
         "cis_only": cis_only,
-        "trans_only": trans_only and not cis_only,  # As in cooler.
+        "trans_only": trans_only and not cis_only,
         "ignore_diags": ignore_diags or 0,
         "mad_max": mad_max,
         "min_nnz": min_nnz,

@@ -151,7 +151,8 @@ class Record:
             options = replace(options, mad_max=0, min_percentile=0)
         if self.has_targets and self.targets is None:
             options = replace(options, mad_max=0)
-        return Problem(genome, options, included=included, targets=self.targets)
+        blacklist = None if self.reasons is None else self.reasons == Reason.BLACKLISTED.value
+        return Problem(genome, options, blacklist, included, self.targets)
 
     def divides(self, genome: Genome, row_sums: Callable[[Vector], Vector]) -> bool:
         """Tell the sense. Only if none is recorded are the map's `row_sums` asked for."""

@@ -1,13 +1,12 @@
 """Recomputing the row sums of stored weights, under each convention that they may follow."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Mask, Vector
 from hicbalance._contacts.layout import Mode
-from hicbalance._contacts.pixels import PixelSource
+from hicbalance._contacts.pixels import Pixels, PixelSource
 from hicbalance._contacts.stream import stream
 from hicbalance._hic.genome import Genome
 from hicbalance._hic.problem import trans_factors
@@ -33,49 +32,53 @@ class Convention(NamedTuple):
         return ", ".join(words + ["doubled diagonal"] * self.doubled + ["divisive"] * self.divisive)
 
 
+EVERY_PIXEL = Convention("genome", ignore_diags=0)
+
+
 def has_weight(weights: Vector) -> Mask:
     return np.isfinite(weights) & (weights > 0)
+
+
+class RowSums:
+    """The balanced row sums under several conventions. Give `add` every run of pixels once."""
+
+    def __init__(
+        self, genome: Genome, square: bool, weights: Vector, conventions: list[Convention]
+    ) -> None:
+        kept = has_weight(weights)
+        self._senses = sorted({convention.divisive for convention in conventions})
+        self._starts = sorted({c.ignore_diags + k for c in conventions for k in (0, c.doubled)})
+        x = np.zeros((genome.bins, len(self._senses)))
+        with np.errstate(over="ignore"):
+            for k, divisive in enumerate(self._senses):
+                x[kept, k] = 1 / weights[kept] if divisive else weights[kept]
+        self._sums = np.zeros((genome.bins, len(self._starts), len(self._senses), 3))
+        owners = genome.chromosome_ids().astype(np.int32)
+        self._state = square, owners, np.array(self._starts), x, trans_factors(genome), self._sums
+
+    def add(self, pixels: Pixels) -> None:
+        _add(pixels.rows, pixels.columns, pixels.counts, *self._state)
+
+    def under(self, convention: Convention) -> Vector:
+        first = self._starts.index(convention.ignore_diags)
+        bands = self._sums[:, first:, self._senses.index(convention.divisive)]
+        with np.errstate(over="ignore"):
+            total = sum(bands[..., kind].sum(axis=1) for kind in _CLASSES[convention.mode])
+            return np.asarray(total + bands[:, 0, CIS] if convention.doubled else total)
 
 
 def row_sums(
     source: PixelSource,
     genome: Genome,
-    weights: Vector,
-    conventions: list[Convention],
-    pool: ThreadPool,
-    progress: Progress,
-) -> Iterator[tuple[Convention, Vector]]:
-    """Yield the balanced row sums under each convention, from one pass over the pixels."""
-    kept = has_weight(weights)
-    senses = sorted({convention.divisive for convention in conventions})
-    x = np.zeros((genome.bins, len(senses)))
-    with np.errstate(over="ignore"):
-        for k, divisive in enumerate(senses):
-            x[kept, k] = 1 / weights[kept] if divisive else weights[kept]
-    starts = sorted({c.ignore_diags + extra for c in conventions for extra in (0, c.doubled)})
-    sums = np.zeros((genome.bins, len(starts), len(senses), 3))
-    owners = genome.chromosome_ids().astype(np.int32)
-    state = source.square, owners, np.array(starts), x, trans_factors(genome), sums
-    progress.stage("checking", source.size)
-    stream(source, genome.bins, lambda p: _add(p.rows, p.columns, p.counts, *state), pool, progress)
-    for convention in conventions:
-        bands = sums[:, starts.index(convention.ignore_diags) :, senses.index(convention.divisive)]
-        with np.errstate(over="ignore"):
-            total = sum(bands[..., kind].sum(axis=1) for kind in _CLASSES[convention.mode])
-            total = total + bands[:, 0, CIS] if convention.doubled else total
-        yield convention, np.asarray(total)
-
-
-def whole_row_sums(
-    source: PixelSource,
-    genome: Genome,
     pool: ThreadPool,
     progress: Progress,
     weights: Vector,
-    mode: Mode = "genome",
+    convention: Convention = EVERY_PIXEL,
 ) -> Vector:
-    """Return the row sums under multiplicative weights, with every diagonal."""
-    return next(row_sums(source, genome, weights, [Convention(mode, 0)], pool, progress))[1]
+    sums = RowSums(genome, source.square, weights, [convention])
+    progress.stage("checking", source.size)
+    stream(source, genome.bins, sums.add, pool, progress)
+    return sums.under(convention)
 
 
 @kernel

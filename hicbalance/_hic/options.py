@@ -84,6 +84,9 @@ class Options:
     targets: PerBin | None = option(
         None, Spec("BEDGRAPH", "Make row sums proportional to this profile, such as copy number.")
     )
+    targets_column: str | int | None = option(
+        None, Spec("COLUMN", "The column of --targets that holds the profile: a name, or from 1.")
+    )
     rtol: float = option(
         1e-8, Spec(float, "The largest relative error allowed in a row sum.", 1e-14, 0.5)
     )
@@ -94,6 +97,8 @@ class Options:
         normalise(self)
         if self.cis_only and self.trans_only:
             raise OptionError("--cis-only and --trans-only exclude each other")
+        if self.targets_column is not None and not isinstance(self.targets, str | os.PathLike):
+            raise OptionError("--targets-column needs a file for --targets")
 
     @property
     def mode(self) -> Mode:

@@ -7,7 +7,7 @@ import numpy as np
 from hicbalance._arrays import Mask, Vector
 from hicbalance._contacts.base import Contacts, Coverage
 from hicbalance._engine.solver.blocks import Blocks
-from hicbalance._hic import advice
+from hicbalance._hic import advice, losses
 from hicbalance._hic.filters.base import Filtered
 from hicbalance._hic.methods import METHODS
 from hicbalance._hic.methods.base import Unsolvable, Weights
@@ -34,19 +34,20 @@ def measure(contacts: Contacts, problem: Problem) -> Coverage:
 def conclude(mask: Filtered, weights: Weights | Unsolvable, problem: Problem) -> Result:
     reasons = mask.reasons.copy()
     if isinstance(weights, Unsolvable):
-        reasons[reasons == Reason.KEPT.value] = Reason.UNBALANCEABLE
+        left = Reason.NO_SOLUTION if weights.cause else Reason.UNBALANCEABLE
+        reasons[reasons == Reason.KEPT.value] = left
         unknown = np.full(len(problem.block_offsets) - 1, np.nan)
         return Result(
             weights=np.full(len(reasons), np.nan),
             reasons=reasons,
             status="impossible" if weights.cause else "empty",
-            message=weights.cause or advice.why_empty(mask, reasons, problem),
+            message=weights.cause or losses.why_empty(mask, reasons, problem),
             cutoffs=mask.cutoffs,
             stats=_stats(problem, unknown, unknown.copy(), np.zeros(len(unknown), dtype=bool)),
             _genome=problem.genome,
         )
     reasons[(reasons == Reason.KEPT.value) & ~weights.kept] = Reason.UNBALANCEABLE
-    warnings = advice.filter_warnings(mask, reasons)
+    warnings = losses.loss_warnings(mask, reasons, problem)
     if converged := weights.converged.all():
         warnings += advice.spread_warnings(weights.values, problem)
     return Result(

@@ -19,6 +19,7 @@ class Reason(IntEnum):
     OUTSIDE = 6
     UNBALANCEABLE = 7
     NO_TARGET = 8
+    NO_SOLUTION = 9
 
     @property
     def label(self) -> str:

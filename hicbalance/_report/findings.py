@@ -31,15 +31,15 @@ LABELS = {
 }
 ADVICE = {
     "no weights": "The column is not there. Run hicbalance cool, or give its name with --name.",
-    "no bin kept": "Every bin is masked, usually for lack of contacts. "
-    "Use a coarser resolution, or lower --min-nnz.",
-    "not converged": "The solver stopped early. Balance again with hicbalance cool --force.",
+    "no bin kept": "Every bin is masked. The notes and plots of each matrix say why.",
+    "not converged": "The solver stopped early. Balance again with hicbalance cool --force, and "
+    "raise --max-iters if you had lowered it.",
     "weights do not fit": "The rows do not have the sums they should: the map has changed, or "
     "the weights never balanced it. Balance again with hicbalance cool --force.",
     "half written": "Part of the matrix is missing from the file. Rebuild it.",
     "unreadable": "The matrix or its weights cannot be read.",
     MOSTLY_MASKED: "The weights fit, but under half of the bins have one. "
-    "A coarser resolution usually keeps more.",
+    "The plots of masked bins say why.",
     WIDE_WEIGHTS: "The weights fit, but differ so much that a few contacts dominate some rows. "
     "Use a coarser resolution, or raise --min-nnz.",
 }

@@ -14,7 +14,7 @@ from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address, HalfWritten
 from hicbalance._formats.base import Genomes
 from hicbalance._formats.files import find_matrices, open_matrix
-from hicbalance._hic.advice import filter_warnings, why_empty
+from hicbalance._hic.losses import loss_warnings, why_empty
 from hicbalance._progress import Progress
 from hicbalance._report.axes import shorten, show_length, show_number
 from hicbalance._report.findings import ADVICE, Finding, choose, examine, headline, unreadable
@@ -112,9 +112,10 @@ def _section(
 def _notes(subject: Subject) -> list[str]:
     if (record := subject.record) is None:
         return []
-    notes = filter_warnings(subject.filtered, subject.reasons) if subject.kept.any() else []
+    masking = subject.filtered, subject.reasons, subject.problem
+    notes = loss_warnings(*masking) if subject.kept.any() else []
     if record.reasons is not None and record.status == "empty":
-        notes.append(why_empty(subject.filtered, subject.reasons, subject.problem))
+        notes.append(why_empty(*masking))
     if record.reasons is None and not subject.kept.all():
         notes.append(
             "The file does not say why each bin is masked. The reasons below are worked out "

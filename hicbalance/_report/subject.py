@@ -11,7 +11,7 @@ from hicbalance._arrays import Bytes, Mask, Vector
 from hicbalance._contacts.pixels import PixelSource
 from hicbalance._formats.base import Matrix
 from hicbalance._formats.record import Record
-from hicbalance._hic.audit import Convention, row_sums, whole_row_sums
+from hicbalance._hic.audit import Convention, row_sums
 from hicbalance._hic.filters import apply_filters
 from hicbalance._hic.filters.base import Filtered
 from hicbalance._hic.filters.mad import mad_filter
@@ -56,7 +56,7 @@ class Subject:
             return record.conventions[0]
         assert self.matrix
         pool, progress = self.pool, self.progress
-        sums = partial(whole_row_sums, self._pixels(), self.genome, pool, progress)
+        sums = partial(row_sums, self._pixels(), self.genome, pool, progress)
         claimed = record.conventions[0]._replace(divisive=record.divides(self.genome, sums))
         verdict = self.verdict or judge(self.matrix, self.genome, record, None, pool, progress)
         nearest = verdict.convention or claimed
@@ -98,16 +98,15 @@ class Subject:
         return np.where(self.kept, 0, np.where(known, known, UNRECORDED)).astype(np.uint8)
 
     def mad_cutoffs(self) -> Vector:
-        """Return each bin's cutoff in contacts, NaN on an empty chromosome."""
-        sums = np.ascontiguousarray(self.survey.coverage.sums)
-        problem = self.problem
-        return mad_filter(sums, self.genome.offsets, problem.options.mad_max, problem.targets)[1]
+        """Return each bin's cutoff in contacts, NaN where there is none."""
+        sums, problem = self.survey.coverage.sums, self.problem
+        _, limits = mad_filter(sums, self.genome.offsets, problem.options.mad_max, problem.targets)
+        return np.where(limits > 0, limits, np.nan)
 
     def balanced_sums(self) -> Vector:
         assert self.record is not None
         table, weights = self._pixels(), self.record.weights
-        found = row_sums(table, self.genome, weights, [self.convention], self.pool, self.progress)
-        return next(found)[1]
+        return row_sums(table, self.genome, self.pool, self.progress, weights, self.convention)
 
     def _pixels(self) -> PixelSource:
         assert self.matrix

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hicbalance._arrays import Ids, Indices, Mask, Vector
+from hicbalance._arrays import Ids, Mask, Vector
 from hicbalance._contacts.base import Coverage
 from hicbalance._contacts.layout import Selection
 from hicbalance._contacts.pixels import Pixels, PixelSource
 from hicbalance._contacts.stream import stream
+from hicbalance._hic.coverage import Tally
 from hicbalance._jit import kernel
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
@@ -43,28 +44,24 @@ def survey(
     progress: Progress,
 ) -> Survey:
     """Measure coverage as the filters do. `factors` are multiplicative weights, 0 if masked."""
-    bins, offsets = selection.bins, selection.chrom_offsets
-    ends = np.repeat(offsets[1:], np.diff(offsets))
-    reach = ends if selection.mode == "cis" else np.full(bins, bins)
-    included = np.ones(bins, dtype=bool) if selection.included is None else selection.included
-    tallies = np.zeros((bins, 2))
+    tally = Tally(selection, source.square)
     steps = [-(-len(window) // SIDE) for window in windows]
     sides = [len(window[::step]) for window, step in zip(windows, steps, strict=True)]
     canvases = list(zip(windows, steps, (np.zeros((n, n, 2)) for n in sides), strict=True))
 
     def visit(pixels: Pixels) -> None:
+        tally.add(pixels)
         rows, columns, counts, _ = pixels
         if source.square:
             upper = rows <= columns
             rows, columns, counts = rows[upper], columns[upper], counts[upper]
-        _tally(rows, columns, counts, selection.ignore_diags, reach, included, tallies)
         for window, step, totals in canvases:
             _paint(rows, columns, counts, factors, window.start, window.stop, step, totals)
 
     progress.stage("drawing", source.size)
-    stream(source, bins, visit, pool, progress)
+    stream(source, selection.bins, visit, pool, progress)
     pictures = [_average(*canvas, factors > 0) for canvas in canvases]
-    return Survey(Coverage(tallies[:, 0], tallies[:, 1]), pictures)
+    return Survey(tally.coverage, pictures)
 
 
 def _average(window: range, step: int, totals: Vector, kept: Mask) -> Picture:
@@ -75,21 +72,6 @@ def _average(window: range, step: int, totals: Vector, kept: Mask) -> Picture:
         whole = totals + totals.transpose(1, 0, 2)
         raw = whole[..., 0] / np.outer(sizes, sizes)
         return Picture(window, step, raw, whole[..., 1] / np.outer(usable, usable))
-
-
-@kernel
-def _tally(
-    rows: Ids, columns: Ids, counts: Vector,
-    diagonals: int, reach: Indices, included: Mask, tallies: Vector,
-) -> None:  # fmt: skip
-    for k in range(len(rows)):
-        i, j = min(rows[k], columns[k]), max(rows[k], columns[k])
-        if counts[k] > 0 and j - i >= diagonals and j < reach[i] and included[i] and included[j]:
-            tallies[i, 0] += counts[k]
-            tallies[i, 1] += 1
-            if i != j:
-                tallies[j, 0] += counts[k]
-                tallies[j, 1] += 1
 
 
 @kernel

@@ -29,6 +29,7 @@ LOOKS: dict[int, tuple[str, str]] = {
     Reason.OUTSIDE: ("not included", "#c4bfa0"),
     Reason.UNBALANCEABLE: ("unbalanceable", "#cc79a7"),
     Reason.NO_TARGET: ("no target", "#7a5230"),
+    Reason.NO_SOLUTION: ("no solution", "#56b4e9"),
     UNRECORDED: ("unknown reason", "#6a3d9a"),
 }
 

@@ -242,12 +242,6 @@ def test_a_rerun_skips_what_is_done_and_resumes_the_rest(sample, cli):
     assert sample.read_bytes() == before
 
 
-def test_a_rerun_on_changed_pixels_needs_force(lone, cli):
-    cli("cool", lone)
-    rewrite_pixels(lone, lambda table: table.assign(count=table["count"] + 1))
-    assert "does not balance the present pixels. Use --force" in cli("cool", lone).errors[0]
-
-
 def test_weights_are_not_stored_beside_changed_pixels(lone, cli, monkeypatch):
     solve = pipeline.balance
 

@@ -25,6 +25,7 @@ properties:
   include: {type: string}
   chroms: {type: array, items: {type: string}}
   targets: {type: string}
+  targets_column: {type: string}
   rtol: {type: number, minimum: 1.0e-14, maximum: 0.5}
   tol: {type: number, minimum: 0}
   max_iters: {type: integer, minimum: 0}

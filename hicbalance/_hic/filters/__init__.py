@@ -35,11 +35,11 @@ def apply_filters(coverage: Coverage, problem: Problem) -> Filtered:
         mask(problem.targets == 0, Reason.NO_TARGET)
     mask(~occupied, Reason.EMPTY)
     if not occupied.any():
-        return Filtered(reasons, (), 0, 0.0)
+        return Filtered(reasons, (), occupied, 0.0)
     for option, rule in FILTERS.items():
         value = float(getattr(problem.options, option))
         if value and (cut := rule.cut(coverage, problem, value)):
             mask(cut[0], rule.reason)
             cutoffs.append(Cutoff(option, *cut[1:], int(np.count_nonzero(cut[0] & occupied))))
     partners = mad.median(coverage.partners[occupied])
-    return Filtered(reasons, tuple(cutoffs), int(np.count_nonzero(occupied)), partners)
+    return Filtered(reasons, tuple(cutoffs), occupied, partners)

@@ -38,5 +38,5 @@ class Filtered(NamedTuple):
 
     reasons: Bytes
     cutoffs: tuple[Cutoff, ...]
-    occupied: int  # Non-empty bins.
+    occupied: Mask  # The non-empty bins.
     median_partners: float  # Among them.

@@ -12,6 +12,8 @@ from hicbalance._hic.problem import Problem
 
 def far_below(coverage: Coverage, problem: Problem, mads: float) -> Cut | None:
     low, limits = mad_filter(coverage.sums, problem.genome.offsets, mads, problem.targets)
+    if problem.targets is not None:
+        low &= problem.targets > 0  # A bin with no target has no cutoff.
     limits = limits[limits > 0]
     return (low, float(limits.min()), float(limits.max())) if len(limits) else None
 
