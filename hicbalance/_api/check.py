@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from hicbalance._arrays import Mask, Vector
 from hicbalance._contacts.base import Coverage
 from hicbalance._contacts.pixels import Pixels
 from hicbalance._contacts.stream import stream
@@ -13,11 +14,11 @@ from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes, Matrix
 from hicbalance._formats.files import find_matrices, open_matrix
 from hicbalance._formats.record import Record
-from hicbalance._hic.audit import Convention, RowSums
+from hicbalance._hic.audit import Convention, RowSums, row_sums
 from hicbalance._hic.coverage import Tally
 from hicbalance._hic.filters import FILTERS, apply_filters
 from hicbalance._hic.genome import Genome
-from hicbalance._hic.problem import Problem
+from hicbalance._hic.problem import Problem, trans_factors
 from hicbalance._hic.reasons import Reason
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
@@ -92,8 +93,9 @@ def judge(
         return Verdict("empty", "every weight is NaN")
     if rtol is None:
         rtol = FOREIGN_RTOL if record.rtol is None else record.rtol + ROUNDING
-    if record.has_targets and record.targets is None:
-        return Verdict("stale", "the targets that it was balanced to are not in the file", size)
+    if not record.is_whole:
+        what = "targets" if record.method == "exact" else "terms"
+        return Verdict("stale", f"the {what} that it was balanced to are not in the file", size)
     table, problem = matrix.pixels(), record.problem(genome, record.conventions[0])
     balanced = RowSums(genome, table.square, record.weights, record.conventions)
     tally = None if record.reasons is None else Tally(problem.selection, table.square)
@@ -105,41 +107,52 @@ def judge(
 
     progress.stage("checking", table.size)
     ordered = stream(table, genome.bins, visit, pool, progress)
-    verdict = _judge_rows(record, balanced, genome, table.square, rtol)
-    if verdict.state != "ok" or tally is None:
-        return verdict
-    return _judge_mask(verdict, record, tally.coverage, problem, ordered)
+    if record.ours:
+        (convention,) = record.conventions
+
+        def coverage(bins: Mask) -> Vector:
+            ones = np.where(bins, trans_factors(genome) if convention.mode == "trans" else 1.0, 0.0)
+            return row_sums(table, genome, pool, progress, ones, convention)
+
+        with np.errstate(all="ignore"):
+            error = _worst(
+                record.errors(problem, balanced.under(convention), coverage)[record.kept]
+            )
+        detail = str(convention) + f", --method {record.method}" * (record.method != "exact")
+        verdict = Verdict("ok", detail, size, error, convention)
+    else:
+        verdict = _best_fit(record, balanced, genome, table.square)
+    if not record.converged:
+        detail = f"recorded as not converged ({verdict.detail})"
+        return verdict._replace(state="unconverged", detail=detail)
+    if not verdict.error <= rtol:
+        cause = "the rows do not have equal sums (nearest convention: "
+        cause = "the pixels or weights have changed (" if record.ours else cause
+        return verdict._replace(state="stale", detail=f"{cause}{verdict.detail})")
+    return _judge_mask(verdict, record, tally.coverage, problem, ordered) if tally else verdict
 
 
-def _judge_rows(
-    record: Record, balanced: RowSums, genome: Genome, square: bool, rtol: float
-) -> Verdict:
-    kept, size, fits = record.kept, int(record.kept.sum()), []
+def _worst(errors: Vector) -> float:
+    return float(np.nan_to_num(np.abs(errors), nan=np.inf, posinf=np.inf).max())
+
+
+def _best_fit(record: Record, balanced: RowSums, genome: Genome, square: bool) -> Verdict:
+    """Find the convention under which another tool's rows are most even."""
+    size, fits = int(record.kept.sum()), []
     for convention in record.conventions:
         sums = balanced.under(convention)
         # cooler leaves a weight on a bin whose partners are all masked. It multiplies nothing.
-        judged = kept if record.ours else kept & (sums != 0)
+        judged = record.kept & (sums != 0)
         offsets = genome.offsets if convention.mode == "cis" else genome.offsets[[0, -1]]
         with np.errstate(all="ignore"):
             error = min(
-                np.nan_to_num(np.abs(sums / level - 1)[judged], nan=np.inf, posinf=np.inf).max()
-                if 2 * judged.sum() > size
-                else np.inf
+                _worst((sums / level - 1)[judged]) if 2 * judged.sum() > size else np.inf
                 for level in record.levels(convention, sums * judged, offsets, square)
             )
-        fits.append((float(error), convention, size - int(judged.sum())))
+        fits.append((error, convention, size - int(judged.sum())))
     error, convention, stranded = min(fits, key=lambda fit: fit[0])
-    detail = str(convention)
-    if stranded:
-        detail += f"; {stranded:,} bins have a weight but no kept partner"
-    verdict = Verdict("ok", detail, size, error, convention)
-    if not record.converged:
-        return verdict._replace(state="unconverged", detail=f"recorded as not converged ({detail})")
-    if error <= rtol:
-        return verdict
-    cause = "the rows do not have equal sums (nearest convention: "
-    cause = "the pixels or weights have changed (" if record.ours else cause
-    return verdict._replace(state="stale", detail=f"{cause}{detail})")
+    detail = f"; {stranded:,} bins have a weight but no kept partner" * (stranded > 0)
+    return Verdict("ok", f"{convention}{detail}", size, error, convention)
 
 
 def _judge_mask(

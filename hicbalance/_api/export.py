@@ -2,13 +2,14 @@
 
 import gzip
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from hicbalance._arrays import Vector
 from hicbalance._contacts.layout import Mode
-from hicbalance._errors import InputError
+from hicbalance._errors import InputError, OptionError
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes, Matrix
 from hicbalance._formats.files import find_matrices, find_one, open_matrix
@@ -27,8 +28,12 @@ def export(
     form: str,
     pool: ThreadPool,
     progress: Progress,
+    *,
+    stderr: bool = False,
 ) -> Iterator[str]:
     """Yield the text in pieces. Whatever can be refused is refused before the first."""
+    if stderr and form != "tsv":
+        raise OptionError(f"--stderr needs --format tsv: {form} has no place for it")
     texts = []
     for at in _matrices(address, resolutions, several=form == "juicer"):
         with open_matrix(at) as matrix:
@@ -38,6 +43,7 @@ def export(
             elif not record.converged:
                 progress.warn(f"{at}: '{name}' is recorded as not converged.")
             track = _track(matrix, record, pool, progress, keep_total=form == "juicer")
+            track = replace(track, stderr=_require_stderr(record)) if stderr else track
             texts.append(WRITERS[form](track))
     for pieces in texts:
         yield from pieces
@@ -70,6 +76,15 @@ def _require_column(matrix: Matrix, name: str) -> Record:
     columns = matrix.columns()
     advice = f"Use --name with {' or '.join(columns)}" if columns else "Run hicbalance cool"
     raise InputError(f"there is no column of weights named '{name}'. {advice}.")
+
+
+def _require_stderr(record: Record) -> Vector:
+    if record.stderr is None:
+        raise InputError(
+            f"'{record.name}' has no standard errors. hicbalance cool --force stores them in a "
+            "cooler with whole counts, for --method exact and shrink."
+        )
+    return record.stderr
 
 
 def _track(

@@ -48,5 +48,5 @@ def decide(
         return replace(outcome, action="discarded")
     if policy == "store_final" and result.kept:
         return outcome
-    blank = replace(result, weights=np.full(len(result.weights), np.nan))
+    blank = replace(result, weights=np.full(len(result.weights), np.nan), _stderr=None)
     return replace(outcome, action="stored NaN", result=blank)

@@ -42,7 +42,8 @@ def balance(source: Any, **options: Any) -> Result:
         A path or ``path::group`` with one matrix, a `cooler.Cooler`, or a symmetric NumPy or
         SciPy matrix, which is taken as one chromosome.
     **options
-        The flags of ``hicbalance cool``, with underscores and the same defaults: `cis_only`,
+        The flags of ``hicbalance cool``, with underscores and the same defaults: `method`,
+        `shrink_strength`, `scale`, `cis_only`,
         `trans_only`, `ignore_diags`, `ignore_dist`, `min_nnz`, `min_count`, `min_percentile`,
         `mad_max`, `blacklist`, `include`, `chroms`, `targets`,
         `targets_column`, `rtol`, `tol`, `max_iters`,

@@ -28,9 +28,8 @@ def is_rerun(runner: Runner, address: Address, name: str) -> bool:
             raise _refusal(name, "")
         if setting := record.other_setting(problem):
             also = " or --chroms" * (setting == "include")
+            also += ", and is not rescaled" * (not record.rescaled and setting == "scale")
             raise _refusal(name, f", made with another {flag(setting)}{also}")
-        if not record.rescaled:
-            raise _refusal(name, ", and is not rescaled")
     return True
 
 

@@ -18,6 +18,7 @@ from hicbalance._formats.base import Genomes, Matrix, Origin
 from hicbalance._formats.files import open_matrix, open_pixels
 from hicbalance._formats.safe import Stamp, stamp
 from hicbalance._hic import pipeline
+from hicbalance._hic.methods import make_options
 from hicbalance._hic.options import Options
 from hicbalance._hic.problem import Problem
 from hicbalance._hic.result import Result
@@ -40,8 +41,11 @@ class _Loaded(NamedTuple):
 
 def take(declared: type[Any], arguments: dict[str, Any]) -> Any:
     """Build a dataclass from the arguments that it declares, and remove those."""
-    names = [item.name for item in fields(declared) if item.name in arguments]
-    return declared(**{name: arguments.pop(name) for name in names})
+    return declared(**_named(declared, arguments))
+
+
+def _named(declared: type[Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    return {f.name: arguments.pop(f.name) for f in fields(declared) if f.name in arguments}
 
 
 class Runner:
@@ -49,7 +53,7 @@ class Runner:
 
     def __init__(self, arguments: dict[str, Any], progress: Progress) -> None:
         arguments = dict(arguments)
-        self.options: Options = take(Options, arguments)
+        self.options = make_options(_named(Options, arguments))
         self.resources: Resources = take(Resources, arguments)
         if arguments:
             raise TypeError(f"there is no option {min(arguments)!r}")
@@ -124,6 +128,7 @@ class Runner:
         return _Loaded(tiles, summaries, repeats)
 
     def _solve(self, loaded: _Loaded, problem: Problem) -> Result:
+        problem = replace(problem, whole_counts=all(shard.whole for shard in loaded.summaries))
         with closing(loaded.contacts):
             result = pipeline.balance(loaded.contacts, problem, self.pool, self.progress)
         if not loaded.repeats:

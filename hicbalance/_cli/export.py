@@ -25,6 +25,7 @@ from hicbalance._formats.text.exports import WRITERS
     help="tsv: every bin, with its weight and why it is masked. bedgraph: the weights. "
     "bed: the masked regions. fithic: Fit-Hi-C's biases. juicer: vectors for addNorm.",
 )
+@click.option("--stderr", is_flag=True, help="Add the standard error of each log weight to a tsv.")
 @click.option(
     "-o",
     "--output",
@@ -39,6 +40,7 @@ def command(
     resolutions: list[int] | None,
     name: str,
     form: str,
+    stderr: bool,
     output: Path | None,
     force: bool,
     **arguments: Any,
@@ -49,7 +51,7 @@ def command(
     """
     address = Address.parse(uri)
     with options.open_reader(arguments) as (pool, console):
-        pieces = export(address, resolutions, name, form, pool, console)
+        pieces = export(address, resolutions, name, form, pool, console, stderr=stderr)
         if output:
             save(pieces, output, force=force, source=address.path)
         else:

@@ -12,6 +12,7 @@ from hicbalance._api.policy import Policy, Storing
 from hicbalance._api.resources import Resources
 from hicbalance._cli.console import Console
 from hicbalance._formats.address import Address
+from hicbalance._hic.methods import METHODS
 from hicbalance._hic.options import Options, flag
 from hicbalance._threads import ThreadPool
 
@@ -29,16 +30,25 @@ def combine(*decorators: Decorator[Any]) -> Decorator[Any]:
     return decorate
 
 
+def _adopt_defaults(context: click.Context, _: object, method: str) -> str:
+    context.default_map = {**METHODS[method].defaults, **(context.default_map or {})}
+    return method
+
+
 def declared(declaration: type[Any], *names: str) -> Decorator[Any]:
     """Make a flag of each field of a dataclass, or of those named."""
     decorators = []
     for item in fields(declaration):
-        kind, text = item.metadata["spec"][:2]
+        kind, text, _, _, choices = item.metadata["spec"]
         if not kind or (names and item.name not in names):
             continue
         settings: dict[str, Any] = {"type": kind, "default": item.default, "show_default": True}
         if kind is bool:
             settings = {"is_flag": True}
+        elif choices:
+            settings["type"] = click.Choice(choices, case_sensitive=False)
+            if item.name == "method":  # It is read first, since it decides other flags' defaults.
+                settings |= {"is_eager": True, "callback": _adopt_defaults}
         elif isinstance(kind, str):
             settings = {"metavar": kind}
         spellings = [*_SHORT.get(item.name, []), flag(item.name)]

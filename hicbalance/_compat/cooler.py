@@ -85,7 +85,11 @@ def balance_cooler(
     if not rescale_marginals:
         scale = Record.of(result, store_name).scale
         scale = np.repeat(scale, np.diff(result._genome.offsets)) if cis_only else scale
-        result = replace(result, weights=result.weights * np.sqrt(scale))
+        result = replace(
+            result,
+            weights=result.weights * np.sqrt(scale),
+            stats=result.stats | {"rescaled": False},
+        )
     for message in result.warnings:
         runner.progress.warn(f"{address}: {message}")
     if not result.converged:
@@ -93,7 +97,7 @@ def balance_cooler(
 
         warnings.warn(f"{address}: {result.message}", ConvergenceWarning, stacklevel=2)
     if store:
-        record = Record.of(result, store_name, rescaled=bool(rescale_marginals))
+        record = Record.of(result, store_name)
         store_columns(address.path, [Pending(str(address.group), record, origin)])
     return result.weights.copy(), {name: result.stats[name] for name in _STATS}
 

@@ -10,7 +10,7 @@ import numpy as np
 from hicbalance._arrays import Indices
 from hicbalance._contacts.budget import Allowance
 from hicbalance._contacts.layout import START, Geometry, Selection, Sorter, fill, segment_bytes
-from hicbalance._contacts.pixels import Pixels, PixelSource, read_checked
+from hicbalance._contacts.pixels import Pixels, PixelSource, are_whole, read_checked
 from hicbalance._contacts.storage import SegmentStore
 from hicbalance._contacts.tiles import Tiles
 from hicbalance._errors import InputError
@@ -28,6 +28,7 @@ class ShardSummary(NamedTuple):
     last: tuple[int, int]
     skew: float  # See `_skew`.
     total: float
+    whole: bool  # Whether every count is a whole number.
 
 
 def load(
@@ -53,8 +54,9 @@ def load(
         table[:, START] += store.put(size, partial(fill, pixels, segments, table))
         progress.advance(span[1] - span[0])
         first, last = ((int(pixels.rows[k]), int(pixels.columns[k])) for k in (0, -1))
+        whole = are_whole(pixels.counts)
         skew = _skew(pixels) if source.square else (0.0, 0.0)
-        return table, ShardSummary(span, pixels.checksum, ordered, first, last, *skew)
+        return table, ShardSummary(span, pixels.checksum, ordered, first, last, *skew, whole)
 
     try:
         shards = pool.map(read_shard, spans, allowance.readers)

@@ -79,3 +79,11 @@ def _inspect(rows: Ids, columns: Ids, counts: Vector, bins: int, square: bool) -
         behind = (rows[k + 1] == rows[k]) & (columns[k + 1] <= columns[k])
         disorder |= (rows[k + 1] < rows[k]) | behind
     return bad, disorder
+
+
+@kernel
+def are_whole(counts: Vector) -> bool:
+    fractions = 0
+    for k in range(len(counts)):
+        fractions += counts[k] != np.floor(counts[k])
+    return fractions == 0

@@ -20,17 +20,23 @@ from hicbalance._errors import InputError, OptionError
 from hicbalance._hic.audit import Convention, has_weight
 from hicbalance._hic.filters import FILTERS
 from hicbalance._hic.genome import Genome
+from hicbalance._hic.methods import METHODS
+from hicbalance._hic.methods.base import Claim
 from hicbalance._hic.options import Options
-from hicbalance._hic.problem import Problem
+from hicbalance._hic.problem import Problem, trans_factors
 from hicbalance._hic.reasons import Reason
 from hicbalance._hic.result import Result
 from hicbalance._version import __version__
 
-FORMATS = (1,)  # Every one that a release has stored.
-EXTRAS = {"reasons": np.uint8, "targets": np.float64}  # Arrays kept beside the weights.
+FORMATS = (1, 2)  # Every one that a release has stored.
+_TERMS = {term for method in METHODS.values() for term in method.terms}
+# The arrays that may be kept beside the weights.
+EXTRAS = {"reasons": np.uint8} | dict.fromkeys(("targets", "stderr", *_TERMS), np.float64)
 COORDINATES = ("chrom", "start", "end")
 DIVISIVE_NAMES = ("KR", "VC", "VC_SQRT")  # cooler divides by columns with these names.
-_NOT_STATS = ("hicbalance_version", "hicbalance_format", "status", "error", "history", "rescaled")
+_NOT_STATS = ("hicbalance_version", "hicbalance_format", "status", "error", "history")
+# The option behind an attribute, where their names differ.
+_OPTIONS = {"rescaled": "scale", "shrink_strength_fitted": "shrink_strength"}
 
 
 class NewerFormat(InputError):
@@ -50,6 +56,7 @@ class Record:
     scale: Vector  # Raw counts for each balanced count, for each block.
     converged: bool
     # Only ours have the rest.
+    method: str = "exact"
     status: str | None = None
     rtol: float | None = None
     error: float = np.nan
@@ -58,6 +65,7 @@ class Record:
     has_targets: bool = False
     reasons: Bytes | None = None
     targets: Vector | None = None
+    stderr: Vector | None = None
     attributes: Mapping[str, Any]  # These two are for a format to write.
     extras: Mapping[str, NDArray[Any]]
 
@@ -86,9 +94,12 @@ class Record:
             return record
         if "reasons" in extras and extras["reasons"].max() > max(Reason):
             raise InputError(f"hicbalance/{name}/reasons holds unknown codes")
+        if attrs.get("method", "exact") not in METHODS:
+            raise InputError(f"bins/{name} names an unknown method")
         steps = enumerate(np.reshape(attrs.get("history", ()), (-1, 2)))
         return replace(
             record,
+            method=attrs.get("method", "exact"),
             status=attrs.get("status"),
             rtol=attrs.get("rtol", Options.rtol),
             error=attrs.get("error", np.nan),
@@ -97,21 +108,23 @@ class Record:
             has_targets=bool(attrs.get("targets_digest")),
             reasons=extras.get("reasons"),
             targets=extras.get("targets"),
+            stderr=extras.get("stderr"),
         )
 
     @classmethod
-    def of(cls, result: Result, name: str, *, rescaled: bool = True) -> Self:
+    def of(cls, result: Result, name: str) -> Self:
+        # Format 1 is kept wherever it says enough, so that release 0.1.0 knows the column too.
+        plain = result.stats["method"] == "exact" and "gain" not in result.stats
         attributes = result.stats | {
             "hicbalance_version": __version__,
-            "hicbalance_format": FORMATS[-1],
+            "hicbalance_format": 1 if plain and result.reasons.max() <= Reason.NO_TARGET else 2,
             "status": result.status,
             "error": result.error,
             "history": np.reshape([step[1:] for step in result.history], (-1, 2)).astype(float),
-            "rescaled": rescaled,
         }
-        extras = {"reasons": result.reasons, "targets": result._targets}
+        extras = {"reasons": result.reasons, "targets": result._targets, "stderr": result._stderr}
         present = {key: values for key, values in extras.items() if values is not None}
-        return cls.parse(name, result.weights, attributes, present)
+        return cls.parse(name, result.weights, attributes, present | dict(result._terms))
 
     def to_result(self, genome: Genome) -> Result:
         """Rebuild the result from a converged column of ours."""
@@ -122,26 +135,64 @@ class Record:
             status="converged",
             error=self.error,
             history=self.history,
-            stats={key: value for key, value in self.attributes.items() if key not in _NOT_STATS},
+            stats=self._stats,
             _genome=genome,
             _targets=self.targets,
+            _stderr=self.stderr,
+            _terms=self._terms,
         )
 
     @cached_property
     def kept(self) -> Mask:
         return has_weight(self.weights)
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether all is there that its equation needs. Tools that copy a column leave that."""
+        terms = len(self._terms) == len(METHODS[self.method].terms)
+        return terms and self.has_targets == (self.targets is not None)
+
+    @property
+    def _terms(self) -> dict[str, Vector]:
+        return {key: self.extras[key] for key in METHODS[self.method].terms if key in self.extras}
+
+    @property
+    def _stats(self) -> dict[str, Any]:
+        stats = {key: value for key, value in self.attributes.items() if key not in _NOT_STATS}
+        return stats | {"method": self.method}
+
     def other_setting(self, problem: Problem) -> str | None:
         """Name the first option that had another value than it has in `problem`."""
-        differing = (
-            k for k, value in problem.settings().items() if self.attributes.get(k) != value
-        )
-        return next((key.removesuffix("_digest") for key in differing), None)
+        stats, settings = self._stats, problem.settings()
+        for key in ("method", *settings):
+            if stats.get(key) != settings[key]:
+                return _OPTIONS.get(key, key.removesuffix("_digest"))
+        # cooler's unscaled trans-only weights do not keep the total.
+        unscaled = problem.options.trans_only and not self.rescaled and "gain" not in stats
+        return "scale" if unscaled and self.kept.any() else None
+
+    def errors(self, problem: Problem, sums: Vector, coverage: Callable[[Mask], Vector]) -> Vector:
+        """Return how far each bin of ours is from its equation, given its balanced row `sums`."""
+        sizes, squares = np.diff(problem.block_offsets), np.ones(1)
+        if not self.rescaled and len(self.scale) == len(sizes):
+            squares = np.ravel(self.attributes.get("gain", np.sqrt(self.scale))) ** 2
+            squares = np.repeat(np.where(squares > 0, squares, 1.0), sizes)
+        weights = np.where(self.kept, self.weights, 0.0) / np.sqrt(squares)
+        if problem.options.trans_only:
+            weights /= trans_factors(problem.genome)
+        claim = Claim(weights, sums / squares, problem, self.reasons, self._terms, coverage)
+        return METHODS[self.method].errors(claim)
 
     def problem(self, genome: Genome, convention: Convention) -> Problem:
         """Return the settings on record, with every other filter off."""
         attrs, (mode, diagonals, *_) = self.attributes, convention
-        options = Options(cis_only=mode == "cis", ignore_diags=diagonals, min_nnz=0, mad_max=0)
+        options = Options(
+            cis_only=mode == "cis",
+            trans_only=mode == "trans",
+            ignore_diags=diagonals,
+            min_nnz=0,
+            mad_max=0,
+        )
         for name in attrs.keys() & FILTERS.keys():
             with suppress(OptionError):  # Another tool may mean something else by the name.
                 options = replace(options, **{name: attrs[name]})
@@ -176,13 +227,10 @@ class Record:
     def levels(
         self, convention: Convention, sums: Vector, offsets: Indices, square: bool
     ) -> Iterator[Vector | float]:
-        """Yield the row sums that the column may have aimed at, given those that it has."""
+        """Yield the row sums that another tool may have aimed at, given those that it has."""
         sizes = np.diff(offsets)
         scaled = np.repeat(self.scale, sizes) if len(self.scale) == len(sizes) else None
-        if self.ours:
-            targets = 1.0 if self.targets is None else self.targets
-            yield targets if self.rescaled or scaled is None else targets * scaled
-        elif scaled is not None and not convention.divisive:
+        if scaled is not None and not convention.divisive:
             yield from (1.0, scaled)
             if square:  # cooler counts each of its pixels twice.
                 yield 0.5

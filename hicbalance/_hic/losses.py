@@ -80,6 +80,7 @@ def _losses(mask: Filtered, reasons: Bytes) -> list[Loss]:
     )
     causes: dict[Reason, tuple[str, list[str]]]
     causes = _CHOICES | {Reason.UNBALANCEABLE: ("the balanceability test", [])}
+    causes[Reason.IMPROBABLE] = "the test for improbably few contacts", []
     for reason in Reason:
         if options := _options(reason, mask):
             causes[reason] = " or ".join(map(flag, options)), list(map(_relax, options))

@@ -2,6 +2,7 @@
 
 θ is the log weight and η the row sum. With x = exp θ, η = x∘(A·x) and the Jacobian product
 is η∘v + x∘A(x∘v). A masked bin has x = 0 and is given its target as η, so it never moves.
+With `pseudo` contacts to a bin of fixed weight, η = x∘(A·x + pseudo), and the rest is the same.
 
 On large maps A(x∘v) is taken in single precision. That only steers the step: η, which
 decides convergence, is always exact.
@@ -18,9 +19,16 @@ SINGLE_RANGE = 20.0  # With |θ| below this, counts and products fit single prec
 
 
 class HicModel:
-    def __init__(self, contacts: Contacts, blocks: Blocks, kept: Mask, targets: Vector) -> None:
+    def __init__(
+        self,
+        contacts: Contacts,
+        blocks: Blocks,
+        kept: Mask,
+        targets: Vector,
+        pseudo: Vector | None = None,
+    ) -> None:
         self.blocks, self.targets, self.kept = blocks, targets, kept
-        self.contacts = contacts
+        self.contacts, self.pseudo = contacts, pseudo
         self.pairs = np.empty((blocks.size, 2))
 
     def weights(self, theta: Vector) -> Vector:
@@ -30,6 +38,8 @@ class HicModel:
     def at(self, theta: Vector) -> "HicPoint":
         x, eta = self.weights(theta), np.empty(self.blocks.size)
         self.blocks.each(_load, self.pairs, x)
+        if self.pseudo is not None:
+            self.pairs[:, 1] = self.pseudo
         self.contacts.multiply(self.pairs)
         self.blocks.each(_row_sums, eta, self.pairs, self.kept, self.targets)
         single = len(x) > CACHED_BINS and self.blocks.peak(theta).max() < SINGLE_RANGE
@@ -44,6 +54,8 @@ class HicPoint:
         self._model, self._x = model, x
         self.eta = eta
         self.mass = model.blocks.sum(eta) / 2
+        if model.pseudo is not None:
+            self.mass += model.blocks.dot(model.pseudo, x) / 2
         self._pairs: Pairs = model.pairs
         if single:
             self._pairs = model.pairs.reshape(-1)[: len(x)].view(np.float32).reshape(-1, 2)
@@ -56,6 +68,14 @@ class HicPoint:
 
     def precondition(self, vector: Vector, out: Vector) -> None:
         self._model.blocks.each(np.divide, vector, self.eta, out)
+
+
+def product(contacts: Contacts, x: Vector) -> Vector:
+    """Return A·x."""
+    pairs = np.empty((len(x), 2))
+    _load(pairs, x)
+    contacts.multiply(pairs)
+    return pairs[:, 1].copy()
 
 
 def _weights(theta: Vector, kept: Mask) -> Vector:

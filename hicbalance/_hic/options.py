@@ -23,6 +23,7 @@ class Spec(NamedTuple):
     help: str
     least: float = 0
     most: float = 1e18
+    choices: tuple[str, ...] = ()
 
 
 def option(default: Any, spec: Spec) -> Any:
@@ -38,9 +39,13 @@ def is_number(item: Field[Any]) -> bool:
 
 
 def normalise(declared: Any) -> None:
-    """Check each number and switch of a frozen dataclass, and give it its declared type."""
+    """Check each number, choice and switch of a frozen dataclass, and give it its declared type."""
     for item in fields(declared):
         spec, value = item.metadata["spec"], getattr(declared, item.name)
+        if spec.choices and not (isinstance(value, str) and value in spec.choices):
+            raise OptionError(
+                f"{flag(item.name)} must be one of {', '.join(spec.choices)}, not {value!r}"
+            )
         if isinstance(spec.kind, str) or (value is None and item.default is None):
             continue
         if spec.kind is bool:
@@ -60,6 +65,26 @@ def normalise(declared: Any) -> None:
 class Options:
     """Everything that decides the weights."""
 
+    method: str = option(
+        "exact",
+        Spec(
+            "METHOD",
+            "exact: equal row sums. shrink: for shallow maps; --min-nnz and --mad-max are then 0 "
+            "by default. vc, vc-sqrt: one over the coverage, or over its root.",
+            choices=("exact", "shrink", "vc", "vc-sqrt"),
+        ),
+    )
+    shrink_strength: float | None = option(
+        None, Spec(float, "Imaginary contacts a bin.  [default: fitted to the map]", 1e-3, 1e9)
+    )
+    scale: str = option(
+        "unit",
+        Spec(
+            "SCALE",
+            "unit: rows sum to 1 on average. counts: the balanced map keeps its total.",
+            choices=("unit", "counts"),
+        ),
+    )
     cis_only: bool = option(False, Spec(bool, "Balance each chromosome on its own contacts."))
     trans_only: bool = option(False, Spec(bool, "Balance the contacts between chromosomes."))
     ignore_diags: int = option(2, Spec(int, "Diagonals to ignore; 1 is the main one alone."))

@@ -7,11 +7,12 @@ import numpy as np
 from hicbalance._arrays import Mask, Vector
 from hicbalance._contacts.base import Contacts, Coverage
 from hicbalance._engine.solver.blocks import Blocks
-from hicbalance._hic import advice, losses
+from hicbalance._hic import losses
 from hicbalance._hic.filters.base import Filtered
 from hicbalance._hic.methods import METHODS
 from hicbalance._hic.methods.base import Unsolvable, Weights
-from hicbalance._hic.problem import Problem
+from hicbalance._hic.model import product
+from hicbalance._hic.problem import Problem, trans_factors
 from hicbalance._hic.reasons import Reason
 from hicbalance._hic.result import Result
 from hicbalance._progress import Progress
@@ -19,16 +20,35 @@ from hicbalance._threads import ThreadPool
 
 
 def balance(contacts: Contacts, problem: Problem, pool: ThreadPool, progress: Progress) -> Result:
-    method = METHODS["exact"]
+    method = METHODS[problem.options.method]
     progress.stage("filtering")
     mask = method.mask(measure(contacts, problem), problem)
-    weights = method.weigh(contacts, mask, problem, Blocks(problem.block_offsets, pool), progress)
+    blocks = Blocks(problem.block_offsets, pool)
+    weights = method.weigh(contacts, mask, problem, blocks, progress)
+    if isinstance(weights, Weights):
+        weights = rescale(weights, contacts, problem, blocks)
     return conclude(mask, weights, problem)
 
 
 def measure(contacts: Contacts, problem: Problem) -> Coverage:
     """Return every bin's coverage, as the filters see it."""
     return contacts.tally(np.ones(problem.genome.bins, dtype=bool), aside=True)
+
+
+def rescale(weights: Weights, contacts: Contacts, problem: Problem, blocks: Blocks) -> Weights:
+    """Apply cooler's trans-only factors, and --scale."""
+    options, values, gains = problem.options, weights.values, np.sqrt(weights.scale)
+    if options.trans_only:
+        values = values * trans_factors(problem.genome)
+    if options.scale == "unit":
+        return weights._replace(values=values)
+    if options.trans_only:  # The factors have changed the total.
+        x = np.nan_to_num(values)
+        gains *= np.sqrt(
+            problem.row_totals(weights.kept, blocks) / (x * product(contacts, x)).sum()
+        )
+        weights = weights._replace(fitted={**weights.fitted, "gain": float(gains[0])})
+    return weights._replace(values=values * blocks.spread(np.where(gains > 0, gains, 1.0)))
 
 
 def conclude(mask: Filtered, weights: Weights | Unsolvable, problem: Problem) -> Result:
@@ -46,22 +66,23 @@ def conclude(mask: Filtered, weights: Weights | Unsolvable, problem: Problem) ->
             stats=_stats(problem, unknown, unknown.copy(), np.zeros(len(unknown), dtype=bool)),
             _genome=problem.genome,
         )
-    reasons[(reasons == Reason.KEPT.value) & ~weights.kept] = Reason.UNBALANCEABLE
-    warnings = losses.loss_warnings(mask, reasons, problem)
-    if converged := weights.converged.all():
-        warnings += advice.spread_warnings(weights.values, problem)
+    reasons[reasons == Reason.KEPT.value] = weights.dropped
+    reasons[weights.kept] = Reason.KEPT
+    stats = _stats(problem, weights.scale, weights.variance, weights.converged)
     return Result(
         weights=weights.values,
         reasons=reasons,
-        status="converged" if converged else "unconverged",
+        status="converged" if weights.converged.all() else "unconverged",
         message=weights.message,
-        error=weights.history[-1].error,
+        error=weights.history[-1].error if weights.history else 0.0,
         history=weights.history,
         cutoffs=mask.cutoffs,
-        warnings=tuple(warnings),
-        stats=_stats(problem, weights.scale, weights.variance, weights.converged),
+        warnings=(*losses.loss_warnings(mask, reasons, problem), *weights.warnings),
+        stats=stats | dict(weights.fitted),
         _genome=problem.genome,
         _targets=problem.unit_targets(weights.kept),
+        _stderr=weights.stderr,
+        _terms=weights.terms,
     )
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from hicbalance._arrays import Indices, Mask, Vector
 from hicbalance._contacts.layout import Selection
+from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._errors import InputError
 from hicbalance._hic.genome import Genome
 from hicbalance._hic.options import Options, is_number
@@ -24,6 +25,7 @@ class Problem:
     included: Mask | None = None
     targets: Vector | None = None
     start: Vector | None = None
+    whole_counts: bool = True  # Known once the pixels are read.
 
     def __post_init__(self) -> None:
         if self.options.ignore_dist and not self.genome.binsize:
@@ -47,6 +49,11 @@ class Problem:
         """Return the targets, scaled to mean 1 over the kept bins."""
         return None if self.targets is None else self.targets / self.targets[kept].mean()
 
+    def row_totals(self, kept: Mask, blocks: Blocks) -> Vector:
+        """Return what the kept rows of each block are to sum to, all together."""
+        targets = self.unit_targets(kept)
+        return blocks.sum(np.where(kept, 1.0 if targets is None else targets, 0.0))
+
     def settings(self) -> dict[str, Any]:
         """Return all that decides the weights, as attributes for the stored column."""
         numbers = (item.name for item in fields(Options) if is_number(item))
@@ -54,7 +61,13 @@ class Problem:
         for name in ("min_count", "mad_max"):  # cooler stores these as integers.
             if settings[name].is_integer():
                 settings[name] = int(settings[name])
+        if (strength := settings.pop("shrink_strength")) is not None:
+            settings["shrink_strength"] = strength
+        if self.options.method == "shrink":
+            settings["shrink_strength_fitted"] = strength is None
         return settings | {
+            "method": self.options.method,
+            "rescaled": self.options.scale == "unit",
             "ignore_diags": self.ignore_diags,
             "blacklist_digest": _digest(self.blacklist),
             "include_digest": _digest(self.included),

@@ -20,11 +20,15 @@ class Reason(IntEnum):
     UNBALANCEABLE = 7
     NO_TARGET = 8
     NO_SOLUTION = 9
+    IMPROBABLE = 10
 
     @property
     def label(self) -> str:
         """The name used in tables and summaries, such as ``few_partners``."""
         return self.name.lower()
+
+
+CHOSEN = (Reason.OUTSIDE, Reason.BLACKLISTED, Reason.NO_TARGET)  # The user left these bins out.
 
 
 def count_masked(reasons: Bytes) -> dict[str, int]:

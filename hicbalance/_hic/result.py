@@ -1,5 +1,6 @@
 """What balancing one matrix gives."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -33,7 +34,7 @@ class Result:
     message
         Why it did not converge and what to try, or an empty string.
     error
-        The worst relative error of a kept row sum.
+        The worst relative error of a kept row in the method's equation.
     history
         ``(step, error, passes)`` at the start and after each Newton step.
     cutoffs
@@ -55,10 +56,20 @@ class Result:
     stats: dict[str, Any] = field(repr=False)
     _genome: Genome = field(repr=False)
     _targets: Vector | None = field(default=None, repr=False)
+    _stderr: Vector | None = field(default=None, repr=False)
+    _terms: Mapping[str, Vector] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
         self.weights.setflags(write=False)
         self.reasons.setflags(write=False)
+
+    @property
+    def stderr(self) -> Vector:
+        """The standard error of each log weight, from the sampling of contacts. Read-only.
+
+        NaN where masked, and throughout for ``vc``, ``vc-sqrt`` and counts that are not whole.
+        """
+        return np.broadcast_to(np.nan if self._stderr is None else self._stderr, self.weights.shape)
 
     @property
     def converged(self) -> bool:
@@ -81,7 +92,7 @@ class Result:
         return count_masked(self.reasons)
 
     def to_frame(self) -> "pd.DataFrame":
-        """Return one row a bin: ``chrom``, ``start``, ``end``, ``weight`` and ``reason``."""
+        """Return a row a bin: ``chrom``, ``start``, ``end``, ``weight``, ``reason``, ``stderr``."""
         import pandas as pd
 
         genome = self._genome
@@ -92,5 +103,6 @@ class Result:
                 "end": genome.ends,
                 "weight": self.weights,
                 "reason": pd.Categorical.from_codes(self.reasons, [r.label for r in Reason]),
+                "stderr": self.stderr,
             }
         )

@@ -12,16 +12,18 @@ from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes, Matrix
 from hicbalance._formats.files import open_matrix
+from hicbalance._formats.record import Record
 from hicbalance._hic.advice import spread_warnings
+from hicbalance._hic.noise import noise_warnings
 from hicbalance._hic.options import Options
 from hicbalance._hic.problem import Problem
-from hicbalance._hic.reasons import Reason
+from hicbalance._hic.reasons import CHOSEN
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
 
 Tone = Literal["good", "doubt", "bad"]
 
-MOSTLY_MASKED, WIDE_WEIGHTS = "most bins masked", "extreme weights"
+MOSTLY_MASKED, WIDE_WEIGHTS, NOISY = "most bins masked", "extreme weights", "noisy weights"
 LABELS = {
     "ok": "balanced",
     "missing": "no weights",
@@ -42,6 +44,8 @@ ADVICE = {
     "The plots of masked bins say why.",
     WIDE_WEIGHTS: "The weights fit, but differ so much that a few contacts dominate some rows. "
     "Use a coarser resolution, or raise --min-nnz.",
+    NOISY: "The weights fit, but the map is so shallow that they mostly follow chance. "
+    "Use --method shrink, or a coarser resolution.",
 }
 
 
@@ -133,6 +137,12 @@ def choose(findings: Sequence[Finding], most: int) -> list[int]:
     return sorted(chosen)
 
 
+def weight_warnings(record: Record, problem: Problem) -> list[str]:
+    if record.method != "exact" or record.stderr is None:
+        return []
+    return noise_warnings(record.weights, record.stderr, record.scale, problem)
+
+
 def _describe(finding: Finding, matrix: Matrix, name: str, genomes: Genomes) -> Finding:
     genome, bins, pixels = genomes.of(matrix), matrix.bins, matrix.pixels().size
     finding = replace(finding, binsize=genome.binsize, bins=bins, pixels=pixels)
@@ -141,9 +151,8 @@ def _describe(finding: Finding, matrix: Matrix, name: str, genomes: Genomes) -> 
     cautions = []
     if convention := finding.verdict.convention:
         # Bins that the user left out on purpose are no cause for alarm.
-        left_out = (Reason.OUTSIDE, Reason.BLACKLISTED, Reason.NO_TARGET)
         wanted = (
-            bins if record.reasons is None else np.isin(record.reasons, left_out, invert=True).sum()
+            bins if record.reasons is None else np.isin(record.reasons, CHOSEN, invert=True).sum()
         )
         if 2 * finding.verdict.kept < wanted:
             cautions.append(MOSTLY_MASKED)
@@ -151,9 +160,12 @@ def _describe(finding: Finding, matrix: Matrix, name: str, genomes: Genomes) -> 
         with np.errstate(over="ignore"):
             if spread_warnings(np.where(record.kept, record.weights, np.nan), problem):
                 cautions.append(WIDE_WEIGHTS)
+        if weight_warnings(record, problem):
+            cautions.append(NOISY)
+    writer = "hicbalance" + f" ({record.method})" * (record.method != "exact")
     return replace(
         finding,
         steps=len(record.history) - 1 if record.history else None,
-        writer="hicbalance" if record.ours else "another tool",
+        writer=writer if record.ours else "another tool",
         cautions=tuple(cautions),
     )

@@ -20,14 +20,21 @@ _SAMPLE_COLUMNS = {
 }
 _MATRIX_COLUMNS = {
     "status": {"title": "Status", "scale": False},
+    "method": {"title": "Method", "scale": False},
     "bins": {"title": "Bins", **_WHOLE},
     "kept": {"title": "Bins kept", "description": "Bins that have a weight", **_KEPT},
     "steps": {"title": "Steps", "description": "Newton steps", **_WHOLE},
     "row_error": {
         "title": "Row error",
-        "description": "The worst relative error of a kept row sum",
+        "description": "The worst relative error of a kept row, in the equation of its method",
         "format": "{:.1e}",
         "scale": False,
+    },
+    "stderr": {
+        "title": "Weight error",
+        "description": "The median standard error of a log weight",
+        "format": "{:.2f}",
+        "min": 0,
     },
     "warnings": {"title": "Warnings", "description": "The sample's log has their text", **_WHOLE},
 }
@@ -94,6 +101,8 @@ def _matrix_row(entry: dict[str, Any]) -> dict[str, Any]:
     row = {"status": entry["action"], "warnings": len(entry["warnings"])}
     if result := entry["result"]:
         row |= {key: result[key] for key in ("bins", "steps", "row_error")}
+        # Summaries from release 0.1.0 have neither.
+        row |= {"method": result["settings"].get("method", "exact"), "stderr": result.get("stderr")}
         row["kept"] = 100 * result["kept"] / result["bins"]
         # A matrix can converge and then fail to be stored.
         if not (entry["error"] and result["status"] == "converged"):

@@ -17,7 +17,15 @@ from hicbalance._formats.files import find_matrices, open_matrix
 from hicbalance._hic.losses import loss_warnings, why_empty
 from hicbalance._progress import Progress
 from hicbalance._report.axes import shorten, show_length, show_number
-from hicbalance._report.findings import ADVICE, Finding, choose, examine, headline, unreadable
+from hicbalance._report.findings import (
+    ADVICE,
+    Finding,
+    choose,
+    examine,
+    headline,
+    unreadable,
+    weight_warnings,
+)
 from hicbalance._report.maps import close_up
 from hicbalance._report.sheet import matrix_sheet, overview_sheet, render
 from hicbalance._report.subject import Subject
@@ -103,8 +111,9 @@ def _section(
         genome, record = Genomes().of(matrix), matrix.record(name)
         subject = Subject(genome, record, matrix, (), finding.verdict, pool, progress)
         subject.windows = list(dict.fromkeys([range(genome.bins), close_up(genome, subject.kept)]))
-        # Ours that pass the check have even rows, and a pass to draw a flat line would be wasted.
-        with_sums = finding.verdict.state != "ok" or not (record and record.ours)
+        # Our exact weights that pass have even rows, and a pass to draw a flat line is wasted.
+        exact = record and record.ours and record.method == "exact"
+        with_sums = finding.verdict.state != "ok" or not exact
         image = render(partial(matrix_sheet, subject, with_sums=with_sums), share)
         return Section(image, _notes(subject))
 
@@ -123,6 +132,9 @@ def _notes(subject: Subject) -> list[str]:
             if subject.filtered.cutoffs
             else "The file says neither why bins are masked nor which cutoffs were used."
         )
+    notes += weight_warnings(record, subject.problem)
+    if record.method != "exact":
+        notes.append(f"With --method {record.method}, rows are not meant to have equal sums.")
     if record.has_targets:
         notes.append("Rows were balanced to --targets, so their sums differ on purpose.")
     if subject.convention.mode == "cis" and len(subject.genome.names) > 1:

@@ -49,6 +49,7 @@ def write_summary(
 
 def _describe_result(result: Result) -> dict[str, Any]:
     weights, masked = result.weights[np.isfinite(result.weights)], result.masked
+    errors = result.stderr[np.isfinite(result.stderr)]
     spread = np.quantile(weights, [0, 0.5, 1]) if len(weights) else [math.nan] * 3
     return {
         "status": result.status,
@@ -56,6 +57,7 @@ def _describe_result(result: Result) -> dict[str, Any]:
         "kept": result.kept,
         "masked": {r.label: masked.get(r.label, 0) for r in Reason if r is not Reason.KEPT},
         "weights": dict(zip(("min", "median", "max"), map(_number, spread), strict=True)),
+        "stderr": _number(np.median(errors) if len(errors) else math.nan),
         "row_error": _number(result.error),
         "steps": result.steps,
         "history": [

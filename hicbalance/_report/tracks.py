@@ -17,6 +17,7 @@ COLUMNS, LEVELS = 1400, 120  # About the dots that a track has on the page.
 STRETCHES = 700
 LOWEST_BAR = 0.08  # So that one masked bin among thousands still shows.
 FEW = 20  # So few low bars would be overlooked, and get a pointer each.
+NORMAL_90 = 1.645  # Standard errors on each side.
 KEPT_COLOUR = "#4a86b8"
 # After Okabe and Ito's palette, which colour-blind readers can tell apart.
 LOOKS: dict[int, tuple[str, str]] = {
@@ -30,6 +31,7 @@ LOOKS: dict[int, tuple[str, str]] = {
     Reason.UNBALANCEABLE: ("unbalanceable", "#cc79a7"),
     Reason.NO_TARGET: ("no target", "#7a5230"),
     Reason.NO_SOLUTION: ("no solution", "#56b4e9"),
+    Reason.IMPROBABLE: ("improbably few", "#b8860b"),
     UNRECORDED: ("unknown reason", "#6a3d9a"),
 }
 
@@ -69,10 +71,29 @@ def draw_coverage(ax: Axes, subject: Subject) -> None:
 
 def draw_weights(ax: Axes, subject: Subject) -> None:
     assert subject.record is not None
-    _dots(ax, subject, np.where(subject.kept, subject.record.weights, 0))
+    weights = np.where(subject.kept, subject.record.weights, 0)
+    band = None if subject.record.stderr is None else _band(ax, weights, subject.record.stderr)
+    _dots(ax, subject, weights, band)
     if not subject.kept.any():
         say(ax, "No bin has a weight.")
     _finish(ax, subject, "Weights", "divisive weight" if subject.convention.divisive else "weight")
+
+
+def _band(ax: Axes, weights: Vector, stderr: Vector) -> list[float]:
+    """Shade each weight's 90% interval, or the typical one of a stretch. Return their range."""
+    if not (known := (weights > 0) & np.isfinite(stderr)).any():
+        return []
+    edges = np.append(np.arange(0, len(weights), -(-len(weights) // STRETCHES)), len(weights))
+    logs = np.log(weights, np.zeros(len(weights)), where=known)
+    sizes, centre, error = (
+        np.add.reduceat(np.where(known, values, 0.0), edges[:-1]) for values in (1, logs, stderr)
+    )
+    with np.errstate(invalid="ignore", over="ignore"):
+        low, high = (np.exp((centre + side * NORMAL_90 * error) / sizes) for side in (-1, 1))
+    label = "90% interval" if len(sizes) == len(weights) else "90% interval of a typical bin"
+    corners = edges.repeat(2)[1:-1], low.repeat(2), high.repeat(2)
+    ax.fill_between(*corners, color="#e69f00", alpha=0.45, lw=0, zorder=3, label=label)
+    return [float(np.nanmin(low)), float(np.nanmax(high))]
 
 
 def draw_balanced_sums(ax: Axes, subject: Subject) -> None:

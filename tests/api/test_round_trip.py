@@ -15,7 +15,8 @@ CHOICES = [
     [[], ["--min-nnz", 0, "--mad-max", 0], ["--min-percentile", 30], ["--min-count", 1e9]],
     [[], ["--blacklist", "regions.bed"], ["--include", "regions.bed"], ["--chroms", "chr2,chr4"]],
     [[], ["--targets", "part.bedgraph"], ["--targets", "chr1.bedgraph"]],
-    [[], [], ["--max-iters", 1]],
+    [[], ["--max-iters", 1], *(["--method", name] for name in ("shrink", "vc", "vc-sqrt"))],
+    [[], ["--scale", "counts"]],
     [["--convergence-policy", policy] for policy in ("store_final", "store_nan")],
 ]
 
@@ -36,7 +37,7 @@ def read_back(path, cli, page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(60))
 def test_any_settings(tmp_path, cli, monkeypatch, seed):
     monkeypatch.chdir(tmp_path)
     rng = np.random.default_rng(seed)

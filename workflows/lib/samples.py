@@ -128,4 +128,4 @@ def _typed(value: Any, spec: dict[str, Any]) -> Any:
     if numeric and _NUMBER.fullmatch(text):
         number = float(text.replace(",", "."))
         return int(number) if number.is_integer() else number
-    return text
+    return text.lower() if "enum" in spec else text

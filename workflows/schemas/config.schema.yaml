@@ -13,6 +13,9 @@ properties:
   mem_mb: {type: integer, minimum: 500, default: 4000}
 
   # The options of `hicbalance cool`, which has their defaults.
+  method: {type: string, enum: [exact, shrink, vc, vc-sqrt]}
+  shrink_strength: {type: number, minimum: 0.001}
+  scale: {type: string, enum: [unit, counts]}
   cis_only: {type: boolean}
   trans_only: {type: boolean}
   ignore_diags: {type: integer, minimum: 0}

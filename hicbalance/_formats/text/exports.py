@@ -26,6 +26,7 @@ class Track:
     genome: Genome
     weights: Vector
     reasons: Bytes | None
+    stderr: Vector | None = None  # A further column of the TSV.
 
     def codes(self) -> Bytes:
         """Return each bin's place in `_LABELS`, which says `kept` exactly if it has a weight."""
@@ -42,7 +43,9 @@ def tsv(track: Track) -> Iterator[str]:
     genome = track.genome
     chroms = _per_bin(genome, [_cell(name) for name in _names(genome, spaces=True)])
     columns = chroms, genome.starts, genome.ends, track.weights, _LABELS[track.codes()]
-    return _rows(*columns, header="chrom\tstart\tend\tweight\treason\n")
+    more = [] if track.stderr is None else [track.stderr]
+    header = "chrom\tstart\tend\tweight\treason" + "\tstderr" * len(more)
+    return _rows(*columns, *more, header=f"{header}\n")
 
 
 def bedgraph(track: Track) -> Iterator[str]:

@@ -13,20 +13,20 @@ import numpy as np
 from hicbalance._arrays import Mask, Vector
 from hicbalance._contacts.base import Contacts
 from hicbalance._engine.solver.blocks import Blocks
-from hicbalance._engine.solver.newton import Solution, Stopping, newton
+from hicbalance._engine.solver.newton import Solution, newton
 from hicbalance._engine.support.forest import level_sides, proves_solvable
 from hicbalance._hic import advice
-from hicbalance._hic.filters import apply_filters
 from hicbalance._hic.filters.base import Filtered
-from hicbalance._hic.methods.base import Method, Unsolvable, Weights
+from hicbalance._hic.methods.base import Claim, Method, Unsolvable, Weights
+from hicbalance._hic.methods.solving import RESOLUTION, SOLVER_OPTIONS, stopping, to_weights
 from hicbalance._hic.model import HicModel
+from hicbalance._hic.noise import noise_warnings, standard_errors
 from hicbalance._hic.problem import Problem, trans_factors
 from hicbalance._hic.reasons import Reason
 from hicbalance._progress import Progress
 
 FEW_PARTNERS = 2
 LEASH_STEPS, LEASH_PASSES = 12, 80
-RESOLUTION = 1e-13  # The smallest relative error that rounding lets a long sum show.
 HEAVY = 1e-3  # Balanced pixels above this always take part in the proof.
 
 
@@ -57,10 +57,33 @@ def weigh(
         if cause:
             return Unsolvable(cause)
     solved = solve(contacts, problem, kept, blocks, progress) if kept.bins.any() else None
-    return Unsolvable() if solved is None else _weights(solved, problem, blocks)
+    if solved is None:
+        return Unsolvable()
+    weights = to_weights(
+        solved.solution, solved.kept, solved.targets, solved.scale, problem, blocks
+    )
+    if not weights.converged.all():
+        return weights
+    warnings = advice.spread_warnings(weights.values, problem)
+    if problem.whole_counts:
+        stderr = standard_errors(contacts, weights.values, solved.targets)
+        warnings += noise_warnings(weights.values, stderr, weights.scale, problem)
+        weights = weights._replace(stderr=stderr)
+    return weights._replace(warnings=tuple(warnings))
 
 
-EXACT = Method(apply_filters, weigh)
+def errors(claim: Claim) -> Vector:
+    targets = claim.problem.targets
+    return claim.sums / (1.0 if targets is None else targets) - 1
+
+
+EXACT = Method(weigh, errors, SOLVER_OPTIONS)
+
+
+def no_contacts(passed: Mask, problem: Problem) -> Unsolvable:
+    """Explain that the bins which passed the filters have no contact with each other."""
+    in_trans = problem.options.trans_only and passed.any()
+    return Unsolvable(advice.why_trans_is_impossible(passed, problem) if in_trans else None)
 
 
 def with_partners(contacts: Contacts, bins: Mask) -> Kept:
@@ -109,16 +132,13 @@ def _newton(
     targets = np.ones(blocks.size) if profile is None else np.where(kept.bins, profile, 1.0)
     with np.errstate(invalid="ignore"):  # An empty block has no scale.
         scale = blocks.sum(kept.sums) / blocks.sum(targets * kept.bins)
-    # The variance of scale × row sums is below tol once every relative error is below this.
-    for_tol = np.fmax(0.99 * np.sqrt(options.tol) / scale, RESOLUTION)
-    stopping = Stopping(np.minimum(options.rtol, for_tol), options.max_iters)
+    stop = stopping(options, scale)
     if leashed:
-        steps = min(options.max_iters, LEASH_STEPS)
-        stopping = replace(stopping, max_steps=steps, max_passes=LEASH_PASSES)
+        stop = replace(stop, max_steps=min(options.max_iters, LEASH_STEPS), max_passes=LEASH_PASSES)
     solution = newton(
         HicModel(contacts, blocks, kept.bins, targets),
         _start(problem, kept, blocks, targets, scale),
-        stopping,
+        stop,
         lambda step: progress.step(step.step, step.error),
     )
     return Solved(kept.bins, solution, targets, scale)
@@ -146,26 +166,3 @@ def _is_proof(contacts: Contacts, solved: Solved, blocks: Blocks) -> bool:
 
 def _misfit(eta: Vector, targets: Vector) -> Vector:
     return np.abs(eta - targets) + RESOLUTION * targets
-
-
-def _weights(solved: Solved, problem: Problem, blocks: Blocks) -> Weights:
-    solution, options = solved.solution, problem.options
-    values = blocks.compute(
-        lambda theta, kept: np.where(kept, np.exp(theta), np.nan), solution.theta, solved.kept
-    )
-    if options.trans_only:
-        values *= trans_factors(problem.genome)
-    variance = _variance(solved, blocks)
-    # Rounding sets a floor under the variance, which a very deep map can lift above `tol`.
-    even = (variance < options.tol) | (solution.errors <= 10 * RESOLUTION)
-    done = (solution.errors <= options.rtol) & even
-    message = "" if done.all() else advice.why_unconverged(solution, ~done, problem)
-    return Weights(values, solved.kept, solved.scale, variance, done, solution.history, message)
-
-
-def _variance(solved: Solved, blocks: Blocks) -> Vector:
-    """Return cooler's measure: the variance of the kept row sums, in squared counts."""
-    errors = blocks.compute(lambda eta, t: eta / t - 1, solved.solution.eta, solved.targets)
-    sizes = np.maximum(1, blocks.sum(solved.kept.astype(np.float64)))
-    relative = blocks.dot(errors, errors) / sizes - (blocks.sum(errors) / sizes) ** 2
-    return np.maximum(relative, 0) * np.nan_to_num(solved.scale) ** 2

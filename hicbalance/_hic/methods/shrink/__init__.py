@@ -1,0 +1,1 @@
+"""Weights for shallow maps. Start at `method`."""
