@@ -1,10 +1,12 @@
 """Naming a matrix: to find it, and in messages."""
 
 import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from hicbalance._errors import HicBalanceError, InputError
 
@@ -17,19 +19,31 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, uri: str | os.PathLike[str]) -> Self:
-        path, separator, group = os.fspath(uri).partition("::")
-        return cls(Path(path).expanduser(), "/" + group.strip("/") if separator else None)
+        """Read `path::group`. A path may hold `::` or begin with `~` too, so what exists wins."""
+        text = os.fspath(uri)
+        readings = []
+        for cut in [*(found.start() for found in re.finditer("(?=::)", text)), len(text)]:
+            group = "/" + text[cut + 2 :].strip("/") if cut < len(text) else None
+            # Unlike Path's, this function sees a leading ./ and lets an unknown user pass.
+            paths = os.path.expanduser(text[:cut]), text[:cut]  # noqa: PTH111
+            readings += [cls(Path(path), group) for path in paths]
+        files = (at for at in readings if at.path.is_file())
+        folders = (at for at in readings if "::" in str(at.path.parent) and at.path.parent.is_dir())
+        with suppress(OSError):  # Opening the file will tell what is wrong.
+            return next(chain(files, folders), readings[0])
+        return readings[0]
 
     def __str__(self) -> str:
         return str(self.path) if self.group in (None, "/") else f"{self.path}::{self.group}"
 
 
 class Entry(NamedTuple):
-    """A matrix in a file. `flaw` says why it is only half written, if it is."""
+    """A matrix in a file. If it cannot be used, `flaw` says why and `state` sums that up."""
 
     group: str
     binsize: int | None
     flaw: str | None = None
+    state: Literal["half written", "unreadable"] = "half written"
 
 
 class HalfWritten(InputError):
@@ -44,7 +58,8 @@ def naming(thing: object) -> Iterator[None]:
     try:
         yield
     except HicBalanceError as error:
-        if not str(error).startswith(str(thing).partition("::")[0]):
+        name = thing.path if isinstance(thing, Address) else thing
+        if not str(error).startswith((f"{name}:", f"{name},")):
             error.args = (f"{thing}: {error}",)
         raise
     except (OSError, RuntimeError, KeyError, ValueError, TypeError, OverflowError) as error:

@@ -4,7 +4,6 @@ h5py inflates under one lock. For the usual storage, gzip with or without the sh
 the chunks are instead listed once, read from the file and inflated by libdeflate.
 """
 
-import math
 import os
 from array import array
 from collections.abc import Iterable
@@ -176,17 +175,6 @@ class ChunkReader:
                 f"({error})"
             ) from error
         return values
-
-
-def reading_bytes(dataset: h5py.Dataset) -> tuple[int, int]:
-    """Bound the memory that a reader keeps, and what more it takes at times, without reading."""
-    if not (chunks := dataset.chunks):
-        return 0, 0
-    # No file holds more chunks than bytes.
-    count = min(-(-dataset.size // math.prod(chunks)), dataset.file.id.get_filesize())
-    # Stored and inflated, each once more when joined, and unshuffled.
-    inflating = 5 * math.prod(chunks) * dataset.dtype.itemsize
-    return 16 * count, max(48 * count, inflating)
 
 
 def _stored_as_read(dataset: h5py.Dataset) -> bool:

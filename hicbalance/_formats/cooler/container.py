@@ -8,6 +8,7 @@ import h5py
 from hicbalance._errors import InputError
 from hicbalance._formats.address import Address, Entry, HalfWritten, naming
 from hicbalance._formats.safe import reading
+from hicbalance._formats.safe.foreign import describe_hdf5
 
 PIXEL_COLUMNS = ("bin1_id", "bin2_id", "count")
 _PARTS = {
@@ -25,12 +26,14 @@ def find_coolers(address: Address, resolutions: Sequence[int] | None = None) -> 
         entries = list(_walk(top, address.group, set())) if isinstance(top, h5py.Group) else []
         if not entries:
             if not (others := list(_walk(file, None, set()))):
-                raise InputError("not a cooler file: no group has bins, pixels and indexes")
+                raise InputError(describe_hdf5(file))
             raise InputError(f"no matrix at {address.group}. It has {list_groups(others)}.")
         if resolutions:
             entries = _at_resolutions(entries, resolutions)
         flaws = [entry.flaw for entry in entries if entry.flaw]
         if len(flaws) == len(entries):
+            if entries[0].state == "unreadable":
+                raise InputError(f"the matrix at {entries[0].group} cannot be read: {flaws[0]}")
             error = HalfWritten(f"the matrix at {entries[0].group} is half written: {flaws[0]}")
             error.flaw = flaws[0]
             raise error
@@ -43,7 +46,9 @@ def list_groups(entries: Sequence[Entry]) -> str:
 
 
 def binsize_of(group: h5py.Group) -> int | None:
-    size = str(group.attrs.get("bin-size"))
+    stored = group.attrs.get("bin-size")  # R writes a double, and some writers text.
+    size = (stored.decode("latin-1") if isinstance(stored, bytes) else str(stored)).strip("[]")
+    size = size.removesuffix(".0").removesuffix(".")
     return int(size) or None if size.isdecimal() else None
 
 
@@ -55,7 +60,10 @@ def _walk(group: h5py.Group, chosen: str | None, seen: set[object]) -> Iterator[
     names = set(group)
     # The root of a .scool has bins of its own, and is no matrix.
     if "pixels" in names or ("bins" in names and "cells" not in names):
-        yield Entry(group.name, binsize_of(group), _flaw(group))
+        if uncounted := _uncounted(group):
+            yield Entry(group.name, binsize_of(group), uncounted, "unreadable")
+        else:
+            yield Entry(group.name, binsize_of(group), _flaw(group))
         if chosen == group.name:
             return
         names.discard("hicbalance")
@@ -65,6 +73,20 @@ def _walk(group: h5py.Group, chosen: str | None, seen: set[object]) -> Iterator[
             continue
         if isinstance(child := group.get(name), h5py.Group):
             yield from _walk(child, None, seen)
+
+
+def _uncounted(group: h5py.Group) -> str | None:
+    """Explain a pixel table whose values have another name, as cooler allows."""
+    pixels = group.get("pixels")
+    names = set(pixels) if isinstance(pixels, h5py.Group) else set()
+    others = sorted(names - set(PIXEL_COLUMNS))
+    if not others or set(PIXEL_COLUMNS) - names != {"count"}:
+        return None
+    target, source = (f"{pixels.name}/{name}" for name in ("count", others[0]))
+    return (
+        f"its pixels have no column 'count', only {', '.join(map(repr, others[:5]))}. "
+        f"Link the one to balance to that name, in h5py: `file[{target!r}] = file[{source!r}]`"
+    )
 
 
 def _flaw(group: h5py.Group) -> str | None:
@@ -84,11 +106,23 @@ def _flaw(group: h5py.Group) -> str | None:
 
 
 def _at_resolutions(entries: list[Entry], resolutions: Sequence[int]) -> list[Entry]:
-    present = {entry.binsize for entry in entries if entry.binsize}
-    if missing := set(resolutions) - present:
-        has = ", ".join(map(str, sorted(present))) or "only variable bins"
-        raise InputError(f"no matrix has the resolution {min(missing)}. It has {has}.")
-    return [entry for entry in entries if entry.binsize in resolutions]
+    """Choose by bin size, or else by name: variable bins are coarsened by a factor."""
+    chosen: set[Entry] = set()
+    for wanted in sorted(resolutions):
+        found = [entry for entry in entries if (entry.binsize or _level(entry)) == wanted]
+        # cooler records a bin size wherever the few bins of a coarse level happen to fit one.
+        found = found or [entry for entry in entries if _level(entry) == wanted]
+        if not found:
+            present = sorted({_level(entry) or entry.binsize or 0 for entry in entries} - {0})
+            has = ", ".join(map(str, present)) or "only variable bins"
+            raise InputError(f"no matrix has the resolution {wanted}. It has {has}.")
+        chosen.update(found)
+    return [entry for entry in entries if entry in chosen]
+
+
+def _level(entry: Entry) -> int | None:
+    named = re.search(r"/resolutions/([0-9]{1,18})$", entry.group)
+    return int(named[1]) if named else None
 
 
 def _natural(name: str) -> list[str | int]:

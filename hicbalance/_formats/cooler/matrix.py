@@ -16,7 +16,15 @@ from hicbalance._formats import safe
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.base import Format, Pending
 from hicbalance._formats.cooler.container import binsize_of, find_coolers
-from hicbalance._formats.cooler.tables import PixelTable, column, count_bins, read_genome, text
+from hicbalance._formats.cooler.footprint import footprint
+from hicbalance._formats.cooler.tables import (
+    PixelTable,
+    batches,
+    column,
+    count_bins,
+    read_genome,
+    text,
+)
 from hicbalance._formats.record import COORDINATES, EXTRAS, Record, is_ours
 from hicbalance._hic.genome import Genome
 
@@ -24,14 +32,16 @@ from hicbalance._hic.genome import Genome
 class CoolerMatrix:
     """A matrix's group. It implements `Matrix`."""
 
-    footprint = 0
-
     def __init__(self, group: h5py.Group) -> None:
         self.group = group
 
     @property
     def bins(self) -> int:
         return count_bins(self.group)
+
+    @property
+    def footprint(self) -> int:
+        return footprint(self.group)
 
     @property
     def genome_key(self) -> Hashable:
@@ -66,7 +76,10 @@ class CoolerMatrix:
         data = column(self.group, path, "iuf", MAX_BINS)
         if len(data) != self.bins:
             raise InputError(f"{path} has {len(data):,} values for {self.bins:,} bins")
-        return data[:].astype(dtype, copy=False)
+        values: Any = np.empty(len(data), dtype)
+        for span in batches(data):
+            values[span] = data[span]
+        return values
 
 
 @contextmanager

@@ -1,18 +1,20 @@
 """The bin table and the pixel table of one matrix in a cooler file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import h5py
 import numpy as np
 
 from hicbalance._contacts.pixels import MAX_BINS, MAX_PIXELS, Pixels
 from hicbalance._errors import InputError
-from hicbalance._formats.cooler.chunks import ChunkReader
+from hicbalance._formats.cooler.chunks import MOST_CHUNKS, ChunkReader
 from hicbalance._formats.cooler.container import PIXEL_COLUMNS, binsize_of
+from hicbalance._formats.cooler.coordinates import unwrapped
 from hicbalance._hic.genome import Genome
 
 MAX_CONTIGS = 1 << 24
 MAX_NAME = 1 << 10
+_BATCH = 1 << 14  # Values.
 
 
 class PixelTable:
@@ -30,6 +32,9 @@ class PixelTable:
         self.size = 0 if unwritten else len(counts)
         self.square = text(group.attrs.get("storage-mode")) == "square"
         self._readers = [ChunkReader(data) for data in (rows, columns, counts) if self.size]
+        # Where neither id is written, one pixel repeats, as often as a tiny file cares to declare.
+        if sum(reader.unwritten for reader in self._readers[:2]) > self.size + 1:
+            raise self._readers[0].damage("declares more values than it stores")
         self.grain = max((reader.grain for reader in self._readers), default=1)
 
     def read(self, lo: int, hi: int) -> Pixels:
@@ -61,10 +66,7 @@ def count_bins(group: h5py.Group) -> int:
 
 def read_genome(group: h5py.Group) -> Genome:
     """Read the bin table. Chromosome bounds come from the table: an index can be stale."""
-    stored = column(group, "chroms/name", "SO", MAX_CONTIGS)
-    if stored.dtype.itemsize > MAX_NAME:
-        raise InputError(f"chromosome names are longer than {MAX_NAME:,} bytes, the limit")
-    names = tuple(map(text, stored[:]))
+    names = tuple(_names(name_column(group)))
     bins = count_bins(group)
     if not bins:
         raise InputError("the matrix has no bins")
@@ -75,7 +77,20 @@ def read_genome(group: h5py.Group) -> Genome:
     if owners[0] < 0 or owners[-1] >= len(names) or (owners[1:] < owners[:-1]).any():
         raise InputError("the bins are not in the order of the chromosome table")
     offsets = np.searchsorted(owners, np.arange(len(names) + 1))
-    return Genome(names, offsets, starts, ends, binsize_of(group))
+    return unwrapped(Genome(names, offsets, starts, ends, binsize_of(group)))
+
+
+def name_column(group: h5py.Group) -> h5py.Dataset:
+    names = column(group, "chroms/name", "SO", MAX_CONTIGS)
+    _require_short(names.dtype.itemsize)
+    return names
+
+
+def batches(data: h5py.Dataset) -> Iterator[slice]:
+    """Cut a column into spans that take little memory to read, and share no chunk."""
+    grain = data.chunks[0] if data.chunks else _BATCH
+    step = grain * max(1, min(MOST_CHUNKS, _BATCH // grain))
+    return (slice(lo, min(lo + step, len(data))) for lo in range(0, len(data), step))
 
 
 def column(group: h5py.Group, name: str, kinds: str, limit: int) -> h5py.Dataset:
@@ -93,9 +108,24 @@ def text(value: object) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
+def _names(data: h5py.Dataset) -> Iterator[str]:
+    reader = ChunkReader(data)
+    if reader.unwritten:
+        raise reader.damage("declares more values than it stores")
+    for span in batches(data):
+        names = reader.read(span.start, span.stop, data.dtype)[0] if reader.plain else data[span]
+        _require_short(max(map(len, names)))
+        yield from map(text, names)
+
+
+def _require_short(length: int) -> None:
+    if length > MAX_NAME:
+        raise InputError(f"chromosome names are longer than {MAX_NAME:,} bytes, the limit")
+
+
 def _coordinates(data: h5py.Dataset) -> np.ndarray:
     reader = ChunkReader(data)
     values, _ = reader.read(0, len(data), np.int32)
-    if values.max() == np.iinfo(np.int32).max:  # Clipped: a chromosome of over 2 Gb.
+    if values.min() < 0 or values.max() == np.iinfo(np.int32).max:  # Perhaps clipped.
         values, _ = reader.read(0, len(data), np.int64)
     return values

@@ -12,6 +12,7 @@ import h5py
 
 from hicbalance._errors import HicBalanceError, InputError, StorageError
 from hicbalance._formats.safe.causes import cause
+from hicbalance._formats.safe.foreign import describe_other
 from hicbalance._formats.safe.locks import locked, require_locks
 
 
@@ -88,8 +89,7 @@ def _diagnosis(path: Path, error: Exception) -> str:
     if size == 0:
         return "is empty (0 bytes), not an HDF5 file."
     if "file signature not found" in text:
-        commands = {".hic": " Use `hicbalance hic`.", ".matrix": " Use `hicbalance hicpro`."}
-        return "is not an HDF5 file, so not a cooler." + commands.get(path.suffix.lower(), "")
+        return describe_other(path)
     if sizes := re.search(r"truncated file.*stored_eo[fa] = (\d+)", text):
         return f"is truncated ({size:,} of {int(sizes[1]):,} bytes). Copy or download it again."
     if "already open for write" in text:
