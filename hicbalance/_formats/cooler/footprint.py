@@ -19,6 +19,8 @@ def footprint(group: h5py.Group) -> int:
     names, file_size = name_column(group), group.file.id.get_filesize()
     # Names of variable length lie in the file as they are.
     letters = min(len(names) * MAX_NAME, file_size) if names.dtype.hasobject else names.nbytes
+    if not names.id.get_storage_size() and not names.is_virtual:
+        letters = 0  # They are refused unread, and more memory would not help.
     kept, passing = PER_CONTIG * len(names) + PER_NAME_BYTE * letters, 0
     for data in _datasets(group):
         kept += 2 * h5py.h5o.get_info(data.id).meta_size.attr.heap_size

@@ -12,6 +12,7 @@ from maps import random_map, write_cool
 import hicbalance
 from hicbalance import InputError
 from hicbalance._formats.cooler.tables import read_genome
+from hicbalance._report.sources import find_region
 
 BINS = cooler.binnify(pd.Series({"chr1": 3 * 10**9, "chr2": 10**9}), 50_000_000)
 MATRIX = random_map(len(BINS))
@@ -43,6 +44,11 @@ def test_frames_and_exports_have_the_true_coordinates(path, cli):
     exported = pd.read_table(io.StringIO(cli("export", path).out))
     for table in (frame, exported):
         np.testing.assert_array_equal(table[["start", "end"]], BINS[["start", "end"]])
+
+
+def test_a_plot_finds_a_region_past_the_wrap(path):
+    with h5py.File(path) as file:
+        assert find_region(read_genome(file), "chr1:2500M-2600M") == range(50, 52)
 
 
 @pytest.mark.parametrize("kind", ["i4", "u4", "i8"])

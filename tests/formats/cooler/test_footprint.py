@@ -45,7 +45,6 @@ def peak(work):
 @pytest.mark.parametrize(
     ("name", "declared"),
     [
-        ("chroms/name", {"shape": (2**20,), "dtype": "S1024"}),
         ("chroms/name", {"shape": (2**24,), "dtype": "S1"}),
         ("chroms/name", {"dtype": "S1024", "chunks": (2**20,)}),
         *[
@@ -59,6 +58,15 @@ def test_declared_sizes_count_against_the_bound(path, cli, name, declared):
     ran = cli("cool", path, "--memory", resident_bytes() + 500 * MB)
     assert (ran.code, len(ran.errors)) == (1, 1)
     assert "too little memory" in ran.err
+
+
+@pytest.mark.parametrize(("written", "cause"), [(0, "more values than it stores"), (1, "memory")])
+def test_a_million_long_names(path, written, cause):
+    declare(path, "chroms/name", (2**20,), "S1024", compression="gzip", fillvalue=b"x" * 1000)
+    with h5py.File(path, "r+") as file:
+        file["chroms/name"][:written] = b"chr1"
+    with pytest.raises(InputError, match=cause):
+        hicbalance.balance(path, memory=resident_bytes() + 500 * MB)
 
 
 def test_long_lists_of_chunks_and_large_attributes_count(path):
