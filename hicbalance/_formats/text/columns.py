@@ -9,6 +9,7 @@ import numpy as np
 THOUSANDS_POINT = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:([,\xa0\u202f])\d{3})(?:\1\d{3})*")
 _DECIMAL_COMMA = re.compile(r"(?![1-9]\d{0,2},\d{3}$)-?\d+,\d+([eE][+-]?\d+)?")
+_PLAINLY = " (use a decimal point and no thousands separator)"
 _WORD = re.compile(r"(?!(na|n/a|nan|null|none|inf)$)[^\W\d]", re.IGNORECASE)
 # How R, pandas and spreadsheets title a column of row labels.
 _ROW_LABELS = re.compile(r"|x|index|unnamed0|rn|rownames?")
@@ -68,7 +69,7 @@ class Column:
         try:
             number = float(field)
         except ValueError:
-            hint = " (use a decimal point and no thousands separator)" if "," in field else ""
+            hint = _PLAINLY if "," in field or field.count(".") > 1 else ""
             hint = hint or self.advice * is_word(field)
             raise ValueError(f"{said} is not a number{hint}") from None
         if not 0 <= number < np.inf:
@@ -77,7 +78,8 @@ class Column:
             return number
         # R writes 100000 as 1e+05 and pandas as 100000.0, but 1.000 may well be a thousand.
         if not number.is_integer() or THOUSANDS_POINT.fullmatch(field):
-            raise ValueError(f"{said} is not a plain whole number")
+            hint = " (use no thousands point)" if THOUSANDS_POINT.fullmatch(field) else ""
+            raise ValueError(f"{said} is not a plain whole number{hint}")
         # "To the end of the chromosome" is often typed as a row of nines.
         return min(int(number), np.iinfo(np.int64).max)
 
@@ -108,14 +110,18 @@ def is_header(columns: Sequence[Column], fields: list[str]) -> bool:
     return len(titles) >= len(columns) and all(c.kind is str or is_word(t) for c, t in pairs)
 
 
-def locate(columns: Sequence[Column], header: Header) -> list[int]:
-    """Return each column's place in a row, or raise a ValueError that lists the titles."""
+def locate(columns: Sequence[Column], header: Header, *, exact: bool) -> list[int]:
+    """Return each column's place in a row, or raise a ValueError that lists the titles.
+
+    With `exact`, a table with columns to spare must name all that are needed.
+    """
     words = header.words
     found = named([column for column in columns if not column.choose], header.titles)
     if found:
         first = found[min(found)] - min(found)
     else:
         first = int(len(words) > len(columns) and bool(_ROW_LABELS.fullmatch(words[0])))
+    spare = exact and len(words) - bool(words and _ROW_LABELS.fullmatch(words[0])) > len(columns)
     places: list[int] = []
     for k, column in enumerate(columns):
         at = found.get(k, places[-1] + 1 if places else first)
@@ -123,7 +129,7 @@ def locate(columns: Sequence[Column], header: Header) -> list[int]:
             at = column.choose(header, places)
         elif k not in found:
             title = words[at] if 0 <= at < len(words) else ""
-            if at < 0 or at in found.values() or re.fullmatch(column.unlike, title):
+            if spare or at < 0 or at in found.values() or re.fullmatch(column.unlike, title):
                 raise ValueError(
                     f"no column is named {column.name!r}. {header.listed()}. Add or rename one"
                 )

@@ -133,7 +133,7 @@ def _fit(blank: Layout, titles: list[str], line: str, number: int) -> Layout:
     def under(all_titles: list[str]) -> Layout:
         columns, header = blank.columns, Header(all_titles, row)
         try:
-            places = locate(columns, header)
+            places = locate(columns, header, exact=blank.exact)
         except ValueError as error:
             raise InputError(f"{blank.path}: {error}.") from None
         if blank.optional and (at := blank.optional.find(header.words)) not in (None, *places):
@@ -155,10 +155,10 @@ def _fit(blank: Layout, titles: list[str], line: str, number: int) -> Layout:
     numbered = row[0].isdigit()
     if not layouts:
         raise errors[numbered]
-    if len(layouts) == 1 or not numbered:
+    if not numbered or (len(layouts) == 1 and not blank.exact):
         return layouts[0]
     if line.startswith('"') and not line.rstrip().endswith('"'):  # R quotes names, not numbers.
-        return layouts[1]
+        return layouts[-1]
     raise InputError(
         f"{blank.path}, line {number}: one column more than the header has. "
         "Name them all, or save the table without row names."
