@@ -311,6 +311,7 @@ CORRUPTER = """
 """
 
 
+@pytest.mark.slow
 def test_random_corruption_gives_the_right_weights_or_a_refusal(path):
     command = [sys.executable, "-c", textwrap.dedent(CORRUPTER), path]
     ran = subprocess.run(command, capture_output=True, text=True, check=False)

@@ -10,6 +10,7 @@ import cooler.util
 import numpy as np
 import pandas as pd
 import pytest
+from maps import random_map, row_sums, stored, write_cool
 
 from hicbalance._errors import InputError
 from hicbalance._formats.text import table
@@ -337,3 +338,15 @@ def test_many_contigs_with_offsets_beyond_32_bits(write):
 def test_importing_the_reader_leaves_pandas_out():
     code = "import sys, hicbalance._formats.text.bed; sys.exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_the_command_stores_the_clean_files_weights(tmp_path, write, cli):
+    matrix, profile = random_map(60), np.repeat([2, 3, 1], 20)
+    path = write_cool(tmp_path / "a.cool", matrix)
+    rows = [f"{k} chr1 {k * 1000} {k * 1000 + 1000} 30 {cn}\n" for k, cn in enumerate(profile)]
+    targets = write("id chrom start end depth ratio\n" + "".join(rows))
+    assert "--targets-column" in cli("cool", path, "--targets", targets).errors[0]
+    assert cli("cool", path, "--targets", targets, "--targets-column", "ratio").code == 0
+    weights = stored(path)[0]
+    shares = row_sums(matrix, weights) / profile[np.isfinite(weights)]
+    np.testing.assert_allclose(shares, shares[0], rtol=1e-7)
