@@ -55,7 +55,7 @@ def check_file(
     for entry in find_matrices(address, resolutions):
         at = Address(address.path, entry.group)
         if entry.flaw:
-            yield at, Verdict("half written", entry.flaw, excused=True)
+            yield at, Verdict(entry.state, entry.flaw, excused=True)
             continue
         progress.matrix(str(at))
         try:

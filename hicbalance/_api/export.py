@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hicbalance._arrays import Vector
+from hicbalance._contacts.budget import require_room
 from hicbalance._contacts.layout import Mode
 from hicbalance._errors import InputError, OptionError
 from hicbalance._formats.address import Address
@@ -71,6 +72,7 @@ def _matrices(address: Address, resolutions: Sequence[int] | None, several: bool
 
 
 def _require_column(matrix: Matrix, name: str) -> Record:
+    require_room(None, matrix.bins, matrix.footprint)
     if record := matrix.record(name):
         return record
     columns = matrix.columns()

@@ -83,7 +83,7 @@ class FileJob:
     def _balance(self, entry: Entry) -> Solved:
         address = Address(self._path, entry.group)
         if entry.flaw:
-            warning = f"skipped, because it is half written: {entry.flaw}."
+            warning = f"skipped, because it is {entry.state}: {entry.flaw}."
             return Outcome(address, entry.binsize, "skipped", warnings=(warning,)), None
         self._runner.progress.matrix(str(address._replace(path=self._known_as)))
         started = time.perf_counter()

@@ -14,6 +14,8 @@ from PIL import Image
 import hicbalance
 from hicbalance._report import page
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*mostly noise")  # The maps here are shallow.
+
 
 class Page:
     def __init__(self, path):

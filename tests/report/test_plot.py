@@ -13,6 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import hicbalance
 from hicbalance import InputError, plot
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*mostly noise")  # The maps here are shallow.
+
 
 def image(ax):
     return ax.images[0].get_array().filled(np.nan)

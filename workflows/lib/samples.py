@@ -1,5 +1,6 @@
 """Each sample's settings: the config, overridden by its row of the sheet."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -26,13 +27,11 @@ class Sample:
 
     def __init__(self, path: str, threads: int, mem_mb: int, **options: Any) -> None:
         file, _, self.group = path.partition("::")
-        self.file = str(Path(file).expanduser())
+        self.file = str(_expanded(file))
         self.threads, self.mem_mb = threads, mem_mb
         self.resolutions = sorted(set(options.pop("resolutions", ())))
         self.regions = {
-            name: str(Path(options.pop(name)).expanduser())
-            for name in _REGION_OPTIONS
-            if name in options
+            name: str(_expanded(options.pop(name))) for name in _REGION_OPTIONS if name in options
         }
         self.flags = [_flag(*item) for item in sorted(options.items()) if item[1] is not False]
         self.sources = repr((self.file, self.group, self.resolutions, self.regions))
@@ -49,7 +48,7 @@ def load_samples(given: Mapping[str, Any], config_schema: str, sheet_schema: str
     for_row["properties"] |= shared
     defaults = {key: spec["default"] for key, spec in shared.items() if "default" in spec}
     common = _checked("config", given, for_config)
-    sheet = Path(common.pop("samples")).expanduser()
+    sheet = _expanded(common.pop("samples"))
     samples: dict[str, Sample] = {}
     for place, cells in read_sheet(sheet, for_row["properties"]):
         chosen = common | _checked(place, cells, for_row)
@@ -80,6 +79,11 @@ def submittable(samples: Mapping[str, Sample], name: str, on_cluster: bool) -> S
 
 def any_of(names: Iterable[str]) -> str:
     return "|".join(map(re.escape, names))
+
+
+def _expanded(path: str) -> Path:
+    # Path's own method drops the ./ of ./~a.cool, and then fails to find the user.
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def _flag(option: str, value: Any) -> str:

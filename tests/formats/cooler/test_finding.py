@@ -98,6 +98,16 @@ def test_values_under_another_name_than_count(folder, cli):
     np.testing.assert_allclose(row_sums(MATRIX, stored("a.cool")[0]), 1, rtol=1e-8)
 
 
+def test_such_a_matrix_beside_others_is_skipped_for_that_reason(folder, cli):
+    for group in "ab":
+        write_cool(f"a.cool::/{group}", MATRIX)
+    with h5py.File("a.cool", "r+") as file:
+        file.move("b/pixels/count", "b/pixels/signal")
+    for command in ("cool", "check"):
+        code, out, err = cli(command, "a.cool")
+        assert (code, "only 'signal'" in out + err, "half written" in out + err) == (0, True, False)
+
+
 def test_levels_of_variable_bins_are_chosen_by_name(folder, cli):
     edges = np.arange(61) ** 2
     bins = pd.DataFrame({"chrom": "a", "start": edges[:-1], "end": edges[1:]})

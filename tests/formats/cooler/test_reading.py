@@ -17,6 +17,8 @@ import hicbalance
 from hicbalance import HicBalanceWarning, InputError
 from hicbalance._formats.cooler.chunks import ChunkReader
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*mostly noise")  # The maps here are shallow.
+
 SIZES = [60, 40]
 MATRIX = random_map(100, depth=8)
 GZIP = {"compression": "gzip", "shuffle": True, "chunks": (100,)}
