@@ -36,7 +36,7 @@ def test_the_environment_is_declared_only_to_runs_that_use_it(tmp_path, flags, d
     (tmp_path / "conda").chmod(0o755)
     path = f"{tmp_path}:{Path(sys.executable).parent}:{os.environ['PATH']}"
     ran = subprocess.run(
-        ["snakemake", "--cores", "1", *flags],
+        ["snakemake", "all", "--cores", "1", *flags],
         cwd=tmp_path,
         env=os.environ | {"PATH": path, "XDG_CACHE_HOME": str(tmp_path / "cache")},
         capture_output=True,
