@@ -5,6 +5,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from hicbalance._jit.cache import KernelCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -15,10 +17,9 @@ def kernel(function: Function) -> Function:
     is the same on every run. NaN and infinity keep their meaning.
     """
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
-    try:
-        return cast(Function, numba.njit(function, cache=True, **options))
-    except RuntimeError:  # No writable cache directory, as in a read-only container.
-        return cast(Function, numba.njit(function, **options))
+    dispatcher = numba.njit(function, **options)
+    dispatcher._cache = KernelCache(dispatcher)  # Where `cache=True` would put Numba's own.
+    return cast(Function, dispatcher)
 
 
 def inline(function: Function) -> Function:

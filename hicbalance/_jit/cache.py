@@ -1,0 +1,91 @@
+"""Compiled kernels on disk. The cache only saves time: no state of it fails or changes a run.
+
+Numba's own cache watches just the kernel's file, and trusts an index that is written apart from the
+code. Here one file holds one signature, after a seal over the code and all that it was made from.
+A file that is stale, cut short or still being written fails its seal, and is compiled again.
+"""
+
+import hashlib
+import os
+import pickle
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import caching, compiler, serialize
+
+from hicbalance._jit.fingerprint import fingerprint
+
+SEAL = hashlib.sha256().digest_size
+
+
+class KernelCache(caching.NullCache):  # type: ignore[misc]
+    """What a Numba dispatcher asks before it compiles a signature, and tells afterwards."""
+
+    def __init__(self, kernel: Any) -> None:
+        self._kernel = kernel
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        target_context.refresh()
+        for file in self._files(sig, target_context, create=False):
+            with suppress(Exception):
+                content = file.read_bytes()
+                if content[:SEAL] == self._seal(sig, code := content[SEAL:]):
+                    return compiler.CompileResult._rebuild(target_context, *pickle.loads(code))
+        return None
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        if cres.library.has_dynamic_globals:  # Addresses, which hold in this process alone.
+            return
+        for file in self._files(sig, cres.target_context, create=True):
+            with suppress(Exception):
+                code = serialize.dumps(cres._reduce())
+                file.write_bytes(self._seal(sig, code) + code)
+                return
+            with suppress(OSError):
+                file.unlink()  # Gives back the last of a full quota, which the weights may need.
+
+    def _files(self, sig: Any, context: Any, *, create: bool) -> Iterator[Path]:
+        """Name one file a folder. Edits and upgrades keep the name, so old code does not pile up."""
+        function = self._kernel.py_func
+        source = Path(function.__code__.co_filename)
+        variant = source, sig, sys.implementation.cache_tag, context.codegen().magic_tuple()
+        name = f"{source.stem}.{function.__name__}.{_digest(variant).hex()[:16]}.kernel"
+        return (folder / name for folder in _folders(source, create=create))
+
+    def _seal(self, sig: Any, code: bytes) -> bytes:
+        fields = [getattr(kind, "fields", None) for kind in sig]  # The order of a named tuple's.
+        return _digest((fingerprint(self._kernel), fields, numba.__version__, np.__version__), code)
+
+
+def _digest(description: object, content: bytes = b"") -> bytes:
+    return hashlib.sha256(ascii(description).encode() + content).digest()
+
+
+def _folders(source: Path, *, create: bool) -> Iterator[Path]:
+    """Yield the places to try, best first. One that is read-only may still hold kernels."""
+    if numba.config.CACHE_DIR:
+        lasting = [Path(numba.config.CACHE_DIR, "hicbalance")]
+    else:
+        lasting = [source.parent / "__pycache__"]
+        with suppress(RuntimeError):  # There is no home.
+            lasting += [Path(os.getenv("XDG_CACHE_HOME") or Path.home() / ".cache", "hicbalance")]
+    temporary = Path(os.getenv("TMPDIR") or "/tmp", f"hicbalance-kernels-{os.getuid()}")
+    for folder in (*lasting, temporary):
+        with suppress(OSError):
+            if create:
+                folder.mkdir(0o700 if folder is temporary else 0o777, parents=True, exist_ok=True)
+            if folder is not temporary or _is_private(folder):
+                yield folder
+
+
+def _is_private(folder: Path) -> bool:
+    """Kernels are code, and in a shared /tmp anyone could have made the folder."""
+    status = folder.lstat()
+    ours = status.st_uid == os.getuid() and not status.st_mode & 0o077
+    return ours and stat.S_ISDIR(status.st_mode)

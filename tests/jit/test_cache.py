@@ -1,0 +1,191 @@
+"""The kernel cache never changes or fails a run."""
+
+import errno
+import importlib
+import os
+import pkgutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numba
+import pytest
+from numba.extending import is_jitted
+
+import hicbalance
+from hicbalance._jit.fingerprint import fingerprint
+
+SOURCES = {
+    "far": """
+from typing import NamedTuple
+import numpy as np
+from hicbalance._jit import inline
+FIRST, SECOND = range(2)
+TABLE = np.array([10, 20])
+DEEP, DOTTED, UNUSED = 100, 1000, 0
+
+class Pair(NamedTuple):
+    left: int
+    right: int
+
+@inline
+def helper(x):
+    return x + DEEP
+""",
+    "near": """
+from hicbalance import far
+from hicbalance.far import SECOND, TABLE, helper
+from hicbalance._jit import kernel
+
+@kernel
+def total(pair):
+    return helper(TABLE[SECOND]) + far.DOTTED + pair.left
+""",
+}
+
+
+class Project:
+    """Two more modules of the package, imported afresh as a new process would."""
+
+    def __init__(self, root):
+        self.root, self.source = root, root / "source"
+        self.source.mkdir()
+        for name, text in SOURCES.items():
+            (self.source / f"{name}.py").write_text(text)
+
+    def run(self):
+        """Return the kernel's value, and whether it was compiled."""
+        importlib.invalidate_caches()
+        try:
+            near = importlib.import_module("hicbalance.near")
+            return near.total(near.far.Pair(1, 2)), bool(near.total.stats.cache_misses)
+        finally:
+            for name in SOURCES:
+                del sys.modules[f"hicbalance.{name}"]
+                delattr(hicbalance, name)
+
+    def edit(self, old, new):
+        assert old in SOURCES["far"]
+        (self.source / "far.py").write_text(SOURCES["far"].replace(old, new))
+
+    def kernels(self):
+        return list(self.root.rglob("*.kernel"))
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    project = Project(tmp_path)
+    monkeypatch.setattr(hicbalance, "__path__", [*hicbalance.__path__, str(project.source)])
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    return project
+
+
+@pytest.fixture
+def homeless(project):
+    """Files stand where the folders would go, since permissions do not stop root."""
+    (project.source / "__pycache__").touch()
+    (project.root / "home").touch()
+    return project.root / "tmp" / f"hicbalance-kernels-{os.getuid()}"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "value"),
+    [
+        ("FIRST, SECOND", "SECOND, FIRST", 1111),
+        ("[10, 20]", "[10, 30]", 1131),
+        ("x + DEEP", "x - DEEP", 921),
+        ("= 100,", "= 200,", 1221),
+        ("1000", "2000", 2121),
+        ("left: int\n    right", "right: int\n    left", 1122),
+    ],
+)
+def test_an_edit_in_another_file_reaches_the_kernel(project, old, new, value):
+    assert project.run() == (1121, True)
+    project.edit(old, new)
+    assert project.run() == (value, True)
+    assert project.run() == (value, False)
+    assert len(project.kernels()) == 1
+
+
+def test_an_edit_that_no_kernel_draws_on_compiles_nothing(project):
+    project.run()
+    project.edit("1000, 0\n", "1000, 5\n# A remark, which moves the lines below.\n")
+    assert project.run() == (1121, False)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda content: b"",
+        lambda content: content[: len(content) // 2],
+        lambda content: content[:500] + bytes(500) + content[1000:],
+    ],
+    ids=["empty", "cut", "holed"],
+)
+def test_a_damaged_file_is_replaced(project, damage):
+    project.run()
+    (file,) = project.kernels()
+    file.write_bytes(damage(file.read_bytes()))
+    assert [project.run(), project.run()] == [(1121, True), (1121, False)]
+
+
+def test_a_full_quota_keeps_nothing_and_revives_no_old_code(project, monkeypatch):
+    def full(path, content):
+        with path.open("wb") as file:
+            file.write(content[:100])
+        raise OSError(errno.EDQUOT, os.strerror(errno.EDQUOT))
+
+    project.run()
+    project.edit("1000", "2000")
+    monkeypatch.setattr(Path, "write_bytes", full)
+    assert [project.run(), project.run()] == [(2121, True)] * 2
+    assert not project.kernels()
+
+
+def test_a_read_only_install_caches_at_home(project):
+    (project.source / "__pycache__").touch()
+    assert [project.run(), project.run()] == [(1121, True), (1121, False)]
+    assert [file.parent for file in project.kernels()] == [project.root / "home/.cache/hicbalance"]
+
+
+def test_numba_cache_dir_is_followed(project, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(project.root / "chosen"))
+    project.run()
+    assert [file.parent for file in project.kernels()] == [project.root / "chosen/hicbalance"]
+
+
+def test_with_no_home_the_cache_is_private_and_temporary(project, homeless):
+    assert [project.run(), project.run()] == [(1121, True), (1121, False)]
+    assert [file.parent for file in project.kernels()] == [homeless]
+    assert homeless.stat().st_mode & 0o777 == 0o700
+    homeless.chmod(0o777)
+    assert project.run() == (1121, True)
+
+
+def test_with_nowhere_to_write_kernels_still_run(project, homeless):
+    homeless.parent.touch()
+    assert project.run() == (1121, True)
+
+
+@pytest.mark.slow
+def test_every_kernel_has_the_same_fingerprint_in_another_process():
+    """One that held an address would be compiled on every run."""
+    kernels = {}
+    for found in pkgutil.walk_packages(hicbalance.__path__, "hicbalance."):
+        source = Path(importlib.util.find_spec(found.name).origin).read_text()
+        if "@kernel" in source:
+            names = vars(importlib.import_module(found.name))
+            kernels |= {(found.name, name): k for name, k in names.items() if is_jitted(k)}
+    code = f"""if True:
+        from importlib import import_module
+        from hicbalance._jit.fingerprint import fingerprint
+        for module, name in {list(kernels)}:
+            print(ascii(fingerprint(getattr(import_module(module), name))))
+    """
+    ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert len(kernels) > 40
+    assert ran.stdout.splitlines() == [ascii(fingerprint(k)) for k in kernels.values()]
