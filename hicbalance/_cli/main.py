@@ -7,20 +7,19 @@ import sys
 import traceback
 from collections.abc import Sequence
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
 from hicbalance._cli.console import printable
+from hicbalance._cli.stopping import stop_on_signals
+from hicbalance._cli.streams import Outlet, OutputLost, guard_streams
 from hicbalance._errors import HicBalanceError, OptionError
 from hicbalance._version import __version__
 
 COMMANDS = ("cool", "check", "report", "export", "hic", "hicpro")
 FAILURE, USAGE = 1, 2
-
-
-class Terminated(BaseException):
-    """SIGTERM, raised so that temporary files are removed as after Ctrl-C."""
+HELP: dict[str, Any] = {"help_option_names": ["-h", "--help"]}
 
 
 class Commands(click.Group):
@@ -36,7 +35,7 @@ class Commands(click.Group):
         return command
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=Commands, context_settings=HELP)
 @click.version_option(__version__, "-V", "--version", message="hicbalance %(version)s")
 def cli() -> None:
     """Balance Hi-C contact maps by Newton's method."""
@@ -44,20 +43,19 @@ def cli() -> None:
 
 def run(arguments: Sequence[str]) -> int:
     """Run a command line, and return its exit code."""
+    if not arguments:
+        click.echo(cli.get_help(click.Context(cli, info_name="hicbalance", **HELP)), err=True)
+        return USAGE
     try:
         with cli.make_context("hicbalance", list(arguments)) as context:
             cli.invoke(context)
-        sys.stdout.flush()
     except click.exceptions.Exit as stop:
         return stop.exit_code
-    except click.exceptions.NoArgsIsHelpError as error:
-        error.show()
-        return USAGE
     except click.ClickException as error:
         return _fail(error.format_message(), error.exit_code)
-    except BrokenPipeError:
-        return 128 + signal.SIGPIPE
-    except (Exception, KeyboardInterrupt, Terminated) as error:
+    except OutputLost:
+        return 0  # `main` says why.
+    except (Exception, KeyboardInterrupt) as error:
         if "--debug" in arguments:
             traceback.print_exc()
         return _fail(*_explain(error))
@@ -65,11 +63,14 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    stop_on_signals()
+    output = guard_streams()
+    output.raises = sys.argv[1:2] == ["export"]
     _start_quickly(sys.argv[1:2])
-    signal.signal(signal.SIGTERM, _terminate)
     code = run(sys.argv[1:])
+    lost = _finish(output)
     gc.freeze()  # Spares the interpreter a search through Numba's objects as it exits.
-    sys.exit(code)
+    sys.exit(code or lost)
 
 
 def _start_quickly(command: list[str]) -> None:
@@ -81,6 +82,17 @@ def _start_quickly(command: list[str]) -> None:
     gc.set_threshold(200_000)  # Imports make many objects and no garbage.
 
 
+def _finish(output: Outlet) -> int:
+    """Flush standard output, and return the exit code for what became of it."""
+    output.raises = False
+    sys.stdout.flush()
+    if output.failure is None:
+        return 0
+    if isinstance(output.failure, BrokenPipeError):
+        return 128 + signal.SIGPIPE
+    return _fail(f"standard output cannot be written ({output.failure.strerror}).", FAILURE)
+
+
 def _explain(error: BaseException) -> tuple[str, int]:
     match error:
         case OptionError():
@@ -89,8 +101,6 @@ def _explain(error: BaseException) -> tuple[str, int]:
             return str(error), FAILURE
         case KeyboardInterrupt():
             return "interrupted", 128 + signal.SIGINT
-        case Terminated():
-            return "terminated", 128 + signal.SIGTERM
         case MemoryError():
             return "out of memory. Set --memory to what this job may use.", FAILURE
         case OSError():
@@ -101,7 +111,3 @@ def _explain(error: BaseException) -> tuple[str, int]:
 def _fail(message: str, code: int) -> int:
     click.echo(f"error: {printable(message)}", err=True)
     return code
-
-
-def _terminate(*_: object) -> NoReturn:
-    raise Terminated

@@ -10,11 +10,12 @@ from types import FrameType
 
 # With the owning process, because a forked worker inherits both this and the handler.
 _temporaries: set[tuple[int, Path]] = set()
+_ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 @contextmanager
 def deferred_signals() -> Iterator[None]:
-    """Run Python's signal handlers, Ctrl-C's among them, only after the block."""
+    """Let Ctrl-C, SIGTERM, SIGHUP and any signal that Python handles act only after the block."""
     caught: list[int] = []
 
     def deliver() -> None:
@@ -25,7 +26,7 @@ def deferred_signals() -> Iterator[None]:
         stack.callback(deliver)
         for number in signal.valid_signals() if _in_main_thread() else ():
             handler = signal.getsignal(number)
-            if callable(handler):
+            if callable(handler) or (handler == signal.SIG_DFL and number in _ENDING):
                 stack.callback(signal.signal, number, handler)
                 signal.signal(number, lambda number, _: caught.append(number))
         yield
@@ -33,12 +34,12 @@ def deferred_signals() -> Iterator[None]:
 
 @contextmanager
 def removed_afterwards(path: Path) -> Iterator[None]:
-    """Remove a file when the block ends, or when SIGTERM or SIGHUP ends the process."""
+    """Remove a file when the block ends, or when Ctrl-C, SIGTERM or SIGHUP ends the process."""
     entry = (os.getpid(), path)
     with ExitStack() as stack:
         _temporaries.add(entry)
         stack.callback(_temporaries.discard, entry)
-        for number in (signal.SIGTERM, signal.SIGHUP) if _in_main_thread() else ():
+        for number in _ENDING if _in_main_thread() else ():
             if signal.getsignal(number) == signal.SIG_DFL:
                 stack.callback(signal.signal, number, signal.SIG_DFL)
                 signal.signal(number, _clean_up_and_die)
@@ -46,12 +47,18 @@ def removed_afterwards(path: Path) -> Iterator[None]:
         yield
 
 
-def _clean_up_and_die(number: int, _: FrameType | None) -> None:
+def remove_temporaries() -> None:
+    """Call this before ending the process from a signal handler."""
     for owner, path in tuple(_temporaries):
         if owner == os.getpid():
             _remove(path)
+
+
+def _clean_up_and_die(number: int, _: FrameType | None) -> None:
+    remove_temporaries()
     signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)
+    os._exit(128 + number)  # A container's first process outlives a signal that it does not handle.
 
 
 def _remove(path: Path) -> None:
