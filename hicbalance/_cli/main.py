@@ -102,7 +102,7 @@ def _explain(error: BaseException) -> tuple[str, int]:
         case KeyboardInterrupt():
             return "interrupted", 128 + signal.SIGINT
         case MemoryError():
-            return "out of memory. Set --memory to what this job may use.", FAILURE
+            return "out of memory. Give the job more memory, or lower --memory.", FAILURE
         case OSError():
             return str(error), FAILURE
     return f"unexpected {type(error).__name__}: {error}. --debug shows where.", FAILURE

@@ -1,14 +1,13 @@
 """How much memory a run may use, and how it is shared out."""
 
 import math
-import os
 import re
-import resource
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
 from hicbalance._contacts.layout import KINDS, Geometry
+from hicbalance._contacts.machine import available_bytes as available_bytes
+from hicbalance._contacts.machine import resident_bytes as resident_bytes
 from hicbalance._errors import InputError, OptionError
 
 MB = 1 << 20
@@ -19,6 +18,10 @@ PER_SEGMENT = 160
 PER_SHARD_PIXEL = 48  # One thread's buffers while it reads.
 WIDEST_PIXEL = 12
 DEFAULT_SHARE = 0.85
+# What advice allows for, so that it does not depend on how far the run had come.
+PROCESS = 350 * MB  # The program with its kernels, and room to compile more.
+READING = 45 * MB  # Buffers and segments, up to about half a billion pixels.
+PER_BIN_READ = 60  # The bin table and the masks, which later checks find already in memory.
 
 
 class Allowance(NamedTuple):
@@ -56,56 +59,25 @@ def allot(
     shards = math.ceil(pixels / geometry.shard)
     segments = min(pixels, (shards + geometry.bands) * geometry.bands)
     reader = PER_SHARD_PIXEL * min(geometry.shard, pixels) + MB
-    needed = used + other + COMPILER + PER_BIN * bins + PER_SEGMENT * segments + reader
+    reading = PER_SEGMENT * segments + reader
+    needed = used + other + COMPILER + PER_BIN * bins + reading
     limit = memory or used + int(DEFAULT_SHARE * available_bytes())
     if limit < needed:
-        given = f"--memory is {limit:,} bytes" if memory else f"{limit / MB:,.0f}M is free"
-        enough = math.ceil((1.05 * needed + 64 * MB) / (50 * MB)) * 50
-        raise InputError(
-            f"too little memory for {bins:,} bins ({given}). "
-            f"--memory {enough}M would do, or a coarser resolution."
-        )
+        raise _refusal(memory, limit, used, bins, other + max(READING, reading))
     readers = min(threads, 1 + (limit - needed) // (2 * reader))
     everything = WIDEST_PIXEL * pixels + 16 * min(pixels, KINDS * shards * geometry.bands**2)
     return Allowance(min(everything, limit - needed - (readers - 1) * reader), readers, tmpdir)
 
 
-def resident_bytes() -> int:
-    if sys.platform == "linux":
-        return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # The peak, in bytes on macOS.
-
-
-def available_bytes(root: Path = Path("/")) -> int:
-    """Return how much more this process can take: free memory, within its cgroups' limits."""
-    meminfo = root / "proc/meminfo"
-    if not meminfo.exists():
-        return os.sysconf("SC_PHYS_PAGES") * resource.getpagesize() // 2
-    room = [1024 * _field(meminfo, "MemAvailable:")]
-    for line in (root / "proc/self/cgroup").read_text().splitlines():
-        _, controllers, group = line.split(":", 2)
-        if not controllers:
-            room += _cgroup_room(
-                root / "sys/fs/cgroup", group, ("memory.max", "memory.high"), "anon"
-            )
-        elif "memory" in controllers.split(","):
-            top = root / "sys/fs/cgroup/memory"
-            room += _cgroup_room(top, group, ("memory.limit_in_bytes",), "total_rss")
-    return max(0, min(room))
-
-
-def _cgroup_room(top: Path, group: str, limits: tuple[str, ...], usage: str) -> list[int]:
-    """List the room under each limit from a group up. Cached files can be dropped, so are free."""
-    inner = Path(group.lstrip("/"))
-    files = [top / folder / name for folder in (inner, *inner.parents) for name in limits]
-    texts = {file: file.read_text().strip() for file in files if os.access(file, os.R_OK)}
-    return [
-        int(text) - _field(file.with_name("memory.stat"), usage)
-        for file, text in texts.items()
-        if text.isdigit() and int(text) < 1 << 60
-    ]
-
-
-def _field(file: Path, name: str) -> int:
-    words = file.read_text().split()
-    return int(words[words.index(name) + 1]) if name in words else 0
+def _refusal(memory: int | None, limit: int, used: int, bins: int, other: int) -> InputError:
+    """Name a size that will pass every check of a run, whichever of them refused it."""
+    process = PROCESS if used + COMPILER <= PROCESS else used + 2 * COMPILER
+    wanted = (process + (PER_BIN + PER_BIN_READ) * bins + other) / (1 if memory else DEFAULT_SHARE)
+    enough = math.ceil(wanted / (50 * MB)) * 50
+    if not memory:
+        given, advice = f"{limit // MB:,}M can be used", f"A job with {enough}M would do"
+    else:
+        size = f"{memory // MB:,}M" if memory >= MB else f"{memory:,} bytes"
+        given, advice = f"--memory is {size}", f"--memory {enough}M would do"
+    coarser = ", or a coarser resolution" if limit > process + other else ""
+    return InputError(f"too little memory for {bins:,} bins ({given}). {advice}{coarser}.")

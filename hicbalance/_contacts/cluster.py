@@ -156,7 +156,7 @@ class Cluster:
                 self._workers()
             except KilledWorker as error:
                 raise HicBalanceError(
-                    "Dask workers keep dying on this map. Give them more memory, or set --memory."
+                    "Dask workers keep dying on this map. Give them more memory, or lower --memory."
                 ) from error
             except CancelledError as error:
                 raise HicBalanceError(f"the Dask scheduler was lost ({error})") from error

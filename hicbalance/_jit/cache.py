@@ -51,7 +51,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
                 file.unlink()  # Gives back the last of a full quota, which the weights may need.
 
     def _files(self, sig: Any, context: Any, *, create: bool) -> Iterator[Path]:
-        """Name one file a folder. Edits and upgrades keep the name, so old code does not pile up."""
+        """Name one file a folder. An upgrade keeps the name, so old code does not pile up."""
         function = self._kernel.py_func
         source = Path(function.__code__.co_filename)
         variant = source, sig, sys.implementation.cache_tag, context.codegen().magic_tuple()

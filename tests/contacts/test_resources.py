@@ -97,35 +97,6 @@ def test_sizes(text, size):
     assert budget.parse_size(text) == size
 
 
-@pytest.mark.parametrize(
-    ("cgroup", "files", "room"),
-    [
-        ("0::/", {}, 8000 * 1024),
-        (
-            "0::/job/step",
-            {
-                "job/step/memory.max": "max",
-                "job/memory.max": "5000",
-                "job/memory.stat": "file 3000\nanon 1000",
-            },
-            4000,
-        ),
-        (
-            "4:memory:/outside/the/container",
-            {"memory/memory.limit_in_bytes": "7000", "memory/memory.stat": "rss 1\ntotal_rss 500"},
-            6500,
-        ),
-    ],
-)
-def test_the_default_budget_follows_cgroup_limits(tmp_path, cgroup, files, room):
-    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    files |= {"proc/meminfo": "MemFree: 1 kB\nMemAvailable: 8000 kB", "proc/self/cgroup": cgroup}
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert budget.available_bytes(tmp_path) == room
-
-
 @pytest.fixture(scope="module")
 def client():
     distributed = pytest.importorskip("distributed")
