@@ -132,9 +132,9 @@ def _number(keys: Ids) -> tuple[Indices, Indices]:
     lowest = int(keys.view(np.uint32).min())
     if highest - lowest > max(len(keys), 1 << 16):  # Scattered over a very large map.
         used = keys >= 0
-        found = np.unique_all(keys[used])
-        keys[used] = found.inverse_indices
-        return found.values.astype(np.int64), found.counts
+        distinct, ranks, counts = np.unique(keys[used], return_inverse=True, return_counts=True)
+        keys[used] = ranks
+        return distinct.astype(np.int64), counts
     sizes = np.zeros(highest - lowest + 2, dtype=np.int64)
     _rank(keys, lowest - 1, sizes, np.empty(len(sizes), dtype=np.int32))
     names = np.flatnonzero(sizes[1:])

@@ -1,0 +1,93 @@
+"""Each command and function once. `.ci/run` repeats this with the oldest libraries allowed.
+
+It needs only pytest and the package, with its `hic` extra: no fixture from conftest.py.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import cooler
+import numpy as np
+import pytest
+from scipy import sparse
+
+import hicbalance
+from hicbalance._cli.main import run
+from hicbalance._contacts.layout import _number
+
+pytestmark = pytest.mark.slow
+URI = "sample.mcool::/resolutions/500000"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    shutil.copyfile(Path(__file__).parents[1] / "test_data/sample.mcool", tmp_path / "sample.mcool")
+    monkeypatch.chdir(tmp_path)
+
+
+def command(line):
+    assert run(line.split()) == 0
+
+
+def assert_balanced(uri):
+    matrix = cooler.Cooler(uri).matrix(balance=True)[:]
+    sums = np.nansum(np.triu(matrix, 2) + np.tril(matrix, -2), axis=1)
+    assert np.count_nonzero(sums) > len(sums) / 2
+    np.testing.assert_allclose(sums[sums > 0], 1, rtol=1e-6)
+
+
+def test_cool_check_export_and_report():
+    command(f"cool {URI} --json summary.json")
+    assert_balanced(URI)
+    assert len(json.loads(Path("summary.json").read_text())["matrices"]) == 1
+    command(f"check {URI}")
+    command(f"export {URI} -o weights.tsv")
+    assert len(Path("weights.tsv").read_text().splitlines()) == 1 + cooler.Cooler(URI).shape[0]
+    command(f"report {URI} -o page.html")
+    assert "<html" in Path("page.html").read_text()
+
+
+def test_hicpro():
+    clr = cooler.Cooler(URI)
+    text = {"sep": "\t", "header": False, "index": False}
+    (clr.pixels()[:] + np.array([1, 1, 0])).to_csv("a.matrix", **text)
+    clr.bins()[:].assign(id=1 + np.arange(clr.shape[0])).to_csv("a.bed", **text)
+    command("hicpro a.matrix --bins a.bed -o a.cool")
+    assert_balanced("a.cool")
+
+
+@pytest.mark.hictkpy
+def test_hic():
+    import hictkpy
+
+    clr = cooler.Cooler(URI)
+    sizes = {name: int(size) for name, size in clr.chromsizes.items()}
+    writer = hictkpy.hic.FileWriter("a.hic", sizes, clr.binsize)
+    writer.add_pixels(clr.pixels()[:])
+    writer.finalize()
+    command("hic a.hic -o a.mcool")
+    assert_balanced("a.mcool::/resolutions/500000")
+
+
+def test_the_functions_for_maps():
+    clr = cooler.Cooler(URI)
+    weights = hicbalance.balance(clr).to_frame()["weight"]
+    theirs, _ = cooler.balance_cooler(clr, tol=1e-12, max_iters=1000)
+    np.testing.assert_allclose(weights, theirs, rtol=1e-5)
+    with pytest.warns(UserWarning, match="sample.mcool") as caught:
+        hicbalance.balance_cooler(clr, max_iters=1, tol=1e-20)
+    assert "ConvergenceWarning" in [warning.category.__name__ for warning in caught]
+
+
+def test_matrices_and_tensors():
+    cube = np.random.default_rng(0).uniform(1, 2, (4, 4, 4))
+    matrix = hicbalance.balance_matrix(sparse.csr_array(cube[0])).balanced()
+    np.testing.assert_allclose([matrix.sum(axis=0), matrix.sum(axis=1)], 1, rtol=1e-6)
+    np.testing.assert_allclose(hicbalance.balance_tensor(cube).balanced().sum(0), 1, rtol=1e-6)
+
+
+def test_the_path_that_only_very_large_maps_take():
+    keys = np.array([900_000, -1, 5, 900_000], dtype=np.int32)
+    names, counts = _number(keys)
+    assert (keys.tolist(), names.tolist(), counts.tolist()) == ([1, -1, 0, 1], [5, 900_000], [1, 2])
