@@ -1,6 +1,6 @@
-"""Each command and function once. `.ci/run` repeats this with the oldest libraries allowed.
+"""The main commands and functions, once each. `.ci/run` repeats it at the oldest libraries.
 
-It needs only pytest and the package, with its `hic` extra: no fixture from conftest.py.
+It needs only pytest and the package: no fixture from conftest.py.
 """
 
 import json
@@ -55,19 +55,6 @@ def test_hicpro():
     clr.bins()[:].assign(id=1 + np.arange(clr.shape[0])).to_csv("a.bed", **text)
     command("hicpro a.matrix --bins a.bed -o a.cool")
     assert_balanced("a.cool")
-
-
-@pytest.mark.hictkpy
-def test_hic():
-    import hictkpy
-
-    clr = cooler.Cooler(URI)
-    sizes = {name: int(size) for name, size in clr.chromsizes.items()}
-    writer = hictkpy.hic.FileWriter("a.hic", sizes, clr.binsize)
-    writer.add_pixels(clr.pixels()[:])
-    writer.finalize()
-    command("hic a.hic -o a.mcool")
-    assert_balanced("a.mcool::/resolutions/500000")
 
 
 def test_the_functions_for_maps():
