@@ -1,9 +1,13 @@
 """The one way this package compiles a loop."""
 
-from collections.abc import Callable
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import is_jitted
 
 from hicbalance._jit.cache import KernelCache
 
@@ -18,10 +22,29 @@ def kernel(function: Function) -> Function:
     """
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
     dispatcher = numba.njit(function, **options)
-    dispatcher._cache = KernelCache(dispatcher)  # Where `cache=True` would put Numba's own.
+    if is_jitted(dispatcher):  # NUMBA_DISABLE_JIT leaves it a plain function.
+        dispatcher._cache = KernelCache(dispatcher)  # Where `cache=True` would put Numba's own.
+        dispatcher.compile = _ctrl_c_afterwards()(dispatcher.compile)
     return cast(Function, dispatcher)
 
 
 def inline(function: Function) -> Function:
     """Mark a helper that is compiled into the kernels that call it."""
     return cast(Function, numba.njit(function, inline="always"))
+
+
+@contextmanager
+def _ctrl_c_afterwards() -> Iterator[None]:
+    """Loading and compiling run many callbacks, in which a KeyboardInterrupt would be lost."""
+    raises = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not raises or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed = []
+    signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if pressed:
+            raise KeyboardInterrupt

@@ -4,8 +4,10 @@ import errno
 import importlib
 import os
 import pkgutil
+import signal
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import numba
@@ -169,6 +171,19 @@ def test_with_no_home_the_cache_is_private_and_temporary(project, homeless):
 def test_with_nowhere_to_write_kernels_still_run(project, homeless):
     homeless.parent.touch()
     assert project.run() == (1121, True)
+
+
+def test_ctrl_c_is_not_lost_in_a_callback_while_a_kernel_loads(project, monkeypatch):
+    def load(*_):
+        weakref.finalize(set(), signal.raise_signal, signal.SIGINT)
+
+    monkeypatch.setattr("hicbalance._jit.cache.KernelCache.load_overload", load)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            project.run()
+    finally:
+        assert signal.signal(signal.SIGINT, previous) is signal.default_int_handler
 
 
 @pytest.mark.slow
