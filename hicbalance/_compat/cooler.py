@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -93,9 +94,11 @@ def balance_cooler(
     for message in result.warnings:
         runner.progress.warn(f"{address}: {message}")
     if not result.converged:
-        from cooler._balance import ConvergenceWarning
+        import cooler
 
-        warnings.warn(f"{address}: {result.message}", ConvergenceWarning, stacklevel=2)
+        # The module's name differs between cooler's releases.
+        category = import_module(cooler.balance_cooler.__module__).ConvergenceWarning
+        warnings.warn(f"{address}: {result.message}", category, stacklevel=2)
     if store:
         record = Record.of(result, store_name)
         store_columns(address.path, [Pending(str(address.group), record, origin)])

@@ -86,7 +86,7 @@ def test_every_bad_state_is_shown_and_none_stops_the_page(make_cool, report, tmp
         "/early": "not converged",
         "/empty": "no bin kept",
         "/half": "half written",
-        "/masked": "most bins masked",
+        "/masked": "most bins masked; noisy weights",
         "/missing": "no weights",
         "/stale": "weights do not fit",
     }
@@ -112,7 +112,7 @@ def test_of_many_cells_the_odd_one_is_listed_and_drawn(make_cool, report, monkey
     monkeypatch.setattr(page, "MOST_DRAWN", 2)
     monkeypatch.setattr(page, "MOST_ROWS", 10)
     monkeypatch.setattr(page, "PICTURE_BYTES", 300_000)
-    path = make_cool({"a": 30}, "cells.h5::/cells/0").partition("::")[0]
+    path = make_cool({"a": 30}, "cells.h5::/cells/0", contacts=400).partition("::")[0]
     hicbalance.balance_file(path)
     with h5py.File(path, "r+") as file:
         for k in range(1, 40):

@@ -57,7 +57,8 @@ class Entries:
         if sparse.issparse(data):
             coo = data.tocoo()
             values = real_array(coo.data, name)
-            entries = cls(name, coo.shape, values, coo.coords, type(coo), data.format)
+            coords = (coo.row, coo.col) if coo.ndim == 2 else coo.coords  # SciPy 1.13 added it.
+            entries = cls(name, coo.shape, values, coords, type(coo), data.format)
         else:
             values = real_array(data, name)
             entries = cls(name, values.shape, values)

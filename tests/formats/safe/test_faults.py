@@ -227,7 +227,7 @@ def test_short_writes_are_continued(specimen, monkeypatch):
     assert assert_whole(path, before, new) == 1
 
 
-def test_ctrl_c_gives_the_old_file_or_the_finished_one(specimen):
+def test_ctrl_c_during_any_write_gives_the_finished_file(specimen):
     path = specimen()
     image, _, new = prepare(path, ["/"], "over ours")
     calls = sum(len(stage) + 1 for stage in record(path, new))
@@ -245,7 +245,7 @@ def test_ctrl_c_gives_the_old_file_or_the_finished_one(specimen):
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     finally:
         signal.signal(signal.SIGINT, previous)
-    assert outcomes == {image, finished}
+    assert outcomes == {finished}
 
 
 def test_a_read_error_stores_nothing(specimen):

@@ -27,7 +27,7 @@ from hicbalance._formats.safe.access import Stamp, reading, stamp
 from hicbalance._formats.safe.causes import UnsafeError, cause
 from hicbalance._formats.safe.hdf5 import disk
 from hicbalance._formats.safe.hdf5.columns import Column
-from hicbalance._formats.safe.hdf5.planning import plan_store
+from hicbalance._formats.safe.hdf5.planning import Plan, plan_store
 from hicbalance._formats.safe.locks import locked
 from hicbalance._formats.safe.signals import deferred_signals
 
@@ -103,6 +103,12 @@ def _change(path: Path, descriptor: int, columns: Sequence[Column], now: Stamp) 
             f"{path}: nothing was stored: another program is writing to it without a lock. "
             "Let only one job at a time use the file."
         )
+    # As one step, or a signal between the two would leave appended bytes that nothing uses.
+    with deferred_signals():
+        _write(path, descriptor, plan)
+
+
+def _write(path: Path, descriptor: int, plan: Plan) -> None:
     try:
         disk.append(descriptor, plan)
     except OSError as error:
