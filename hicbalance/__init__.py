@@ -17,7 +17,7 @@ from hicbalance._errors import (
 from hicbalance._version import __version__
 
 if _TYPE_CHECKING:
-    from hicbalance._api.public import balance, balance_file
+    from hicbalance._api.public import balance, balance_file, balance_together
     from hicbalance._compat.cooler import balance_cooler
     from hicbalance._compat.iced import ICE_normalization
     from hicbalance._engine.scaling.matrix import balance_matrix
@@ -40,6 +40,7 @@ __all__ = [
     "balance_file",
     "balance_matrix",
     "balance_tensor",
+    "balance_together",
 ]
 
 # Loaded on first use, so that a command imports only what it runs.
@@ -50,6 +51,7 @@ _HOMES = {
     "balance": "_api.public",
     "balance_cooler": "_compat.cooler",
     "balance_file": "_api.public",
+    "balance_together": "_api.public",
     "balance_matrix": "_engine.scaling.matrix",
     "balance_tensor": "_engine.scaling.tensor",
 }

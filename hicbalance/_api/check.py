@@ -94,7 +94,7 @@ def judge(
     if rtol is None:
         rtol = FOREIGN_RTOL if record.rtol is None else record.rtol + ROUNDING
     if not record.is_whole:
-        what = "targets" if record.method == "exact" else "terms"
+        what = "targets" if record.has_targets else "terms"
         return Verdict("stale", f"the {what} that it was balanced to are not in the file", size)
     table, problem = matrix.pixels(), record.problem(genome, record.conventions[0])
     balanced = RowSums(genome, table.square, record.weights, record.conventions)
@@ -119,6 +119,7 @@ def judge(
                 record.errors(problem, balanced.under(convention), coverage)[record.kept]
             )
         detail = str(convention) + f", --method {record.method}" * (record.method != "exact")
+        detail += ", --pooled" * record.pooled
         verdict = Verdict("ok", detail, size, error, convention)
     else:
         verdict = _best_fit(record, balanced, genome, table.square)
@@ -165,6 +166,7 @@ def _judge_mask(
     # Neither rounding at a cutoff nor repeated pixels, which add partners here, may condemn it.
     doubted = coverage._replace(sums=coverage.sums * np.where(record.kept, 1, 1 - 1e-9))
     filters = {rule.reason for rule in FILTERS.values() if ordered or rule.unit == "contacts"}
+    filters = set() if record.pooled else filters  # They judged the pool.
     passing = apply_filters(doubted, problem).reasons == Reason.KEPT.value
     revived = passing & np.isin(record.reasons, list(filters))
     revived |= (record.reasons == Reason.EMPTY.value) & (coverage.sums > 0)

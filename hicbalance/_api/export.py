@@ -43,7 +43,7 @@ def export(
                 progress.warn(f"{at}: no bin has a weight in '{name}'.")
             elif not record.converged:
                 progress.warn(f"{at}: '{name}' is recorded as not converged.")
-            track = _track(matrix, record, pool, progress, keep_total=form == "juicer")
+            track = to_track(matrix, record, pool, progress, keep_total=form == "juicer")
             track = replace(track, stderr=_require_stderr(record)) if stderr else track
             texts.append(WRITERS[form](track))
     for pieces in texts:
@@ -89,7 +89,7 @@ def _require_stderr(record: Record) -> Vector:
     return record.stderr
 
 
-def _track(
+def to_track(
     matrix: Matrix, record: Record, pool: ThreadPool, progress: Progress, *, keep_total: bool
 ) -> Track:
     """Make the weights multiply. Pixels are read only for what the column does not record."""

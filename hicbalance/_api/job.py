@@ -1,21 +1,22 @@
 """Balancing the matrices of a file, in place or in a copy."""
 
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from hicbalance._api.batches import Solved, store_in_batches
 from hicbalance._api.outcome import NoWeights, Outcome
 from hicbalance._api.policy import Storing, decide
-from hicbalance._api.reruns import Rerun, is_rerun
-from hicbalance._api.runner import Runner
+from hicbalance._api.reruns import Rerun, is_rerun, is_stored
+from hicbalance._api.runner import Balanced, Runner
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address, Entry
 from hicbalance._formats.base import Pending
 from hicbalance._formats.files import find_matrices, open_matrix
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe import copy_file, require_writable, staged
+from hicbalance._hic.result import Result
 
 
 class FileJob:
@@ -33,34 +34,41 @@ class FileJob:
         known_as: Path | None = None,
     ) -> None:
         self._runner, self._storing = runner, storing
-        self._path, self._known_as = address.path, known_as or address.path
+        self.path, self._known_as = address.path, known_as or address.path
         self._entries = find_matrices(address, resolutions)
-        self._whole = [Address(self._path, e.group) for e in self._entries if not e.flaw]
+        self.whole = [entry for entry in self._entries if not entry.flaw]
+        whole = [Address(self.path, entry.group) for entry in self.whole]
         self.several, self.succeeded = len(self._entries) > 1, False
         self._reruns: set[Address] = set()
         if not storing.dry_run and not storing.output:
             if not storing.force:
-                self._reruns = {at for at in self._whole if is_rerun(runner, at, storing.name)}
-            if len(self._reruns) < len(self._whole):
-                require_writable(self._path)
+                self._reruns = {at for at in whole if is_rerun(runner, at, storing.name)}
+            if len(self._reruns) < len(whole):
+                require_writable(self.path)
         if runner.regions.given:  # A BED file that fits no matrix is one error, not one each.
-            with open_matrix(self._whole[0]) as matrix:
+            with open_matrix(whole[0]) as matrix:
                 runner.problem(matrix)
 
-    def run(self) -> Generator[Outcome]:
+    def run(self, together: Callable[[Address], Balanced] | None = None) -> Generator[Outcome]:
+        """Solve each matrix, unless it is solved `together` with others, and store."""
+        self._together = together
         if self._storing.output and not self._storing.dry_run:
             yield from self._into_copy(self._storing.output)
         else:
-            yield from (outcome.in_file(self._known_as) for outcome in self._into(self._path))
+            yield from (outcome.in_file(self._known_as) for outcome in self._into(self.path))
         self.succeeded = True
+
+    def decide(self, address: Address, binsize: int | None, result: Result) -> Outcome:
+        policy = self._storing.convergence_policy
+        return decide(address, binsize, result, policy, alone=len(self.whole) == 1)
 
     def _into_copy(self, output: Path) -> Iterator[Outcome]:
         runner, name = self._runner, self._storing.name
-        inputs = [self._path, *runner.regions.paths]
+        inputs = [self.path, *runner.regions.paths]
         with staged(output, force=self._storing.force, inputs=inputs) as copy:
-            runner.progress.matrix(f"{output}, a copy of {self._path}")
+            runner.progress.matrix(f"{output}, a copy of {self.path}")
             runner.progress.stage("copying")
-            copy_file(self._path, copy)
+            copy_file(self.path, copy)
             for outcome in self._into(copy):
                 if outcome.action in ("discarded", "failed") and has_column(outcome.address, name):
                     outcome = outcome.warned(
@@ -69,23 +77,24 @@ class FileJob:
                 yield outcome.in_file(output)
 
     def _into(self, destination: Path) -> Iterator[Outcome]:
-        solved, is_copy = map(self._balance, self._entries), destination != self._path
+        solved, is_copy = map(self._balance, self._entries), destination != self.path
         progress, weights, failures = self._runner.progress, 0, 0
         for outcome in store_in_batches(solved, destination, progress, all_or_nothing=is_copy):
             weights += outcome.has_weights
             if error := outcome.error:
                 failures += 1
-                error.args = (str(error).replace(str(self._path), str(self._known_as)),)
+                error.args = (str(error).replace(str(self.path), str(self._known_as)),)
             yield outcome
         if not weights and (failures or self._storing.convergence_policy == "auto"):
             raise NoWeights(f"{self._known_as}: no matrix got weights.")
 
     def _balance(self, entry: Entry) -> Solved:
-        address = Address(self._path, entry.group)
+        address = Address(self.path, entry.group)
         if entry.flaw:
             warning = f"skipped, because it is {entry.state}: {entry.flaw}."
             return Outcome(address, entry.binsize, "skipped", warnings=(warning,)), None
-        self._runner.progress.matrix(str(address._replace(path=self._known_as)))
+        if not self._together:
+            self._runner.progress.matrix(str(address._replace(path=self._known_as)))
         started = time.perf_counter()
         try:
             outcome, column = self._solve(address, entry)
@@ -94,22 +103,25 @@ class FileJob:
         return replace(outcome, seconds=time.perf_counter() - started), column
 
     def _solve(self, address: Address, entry: Entry) -> Solved:
-        storing = self._storing
-        rerun = Rerun(self._runner, address, storing.name) if address in self._reruns else None
-        if rerun and (current := rerun.current()):
+        name, exists, rerun = self._storing.name, address in self._reruns, None
+        if self._together:
+            result, origin = self._together(address)
+            current = result if exists and is_stored(address, name, result) else None
+        else:
+            rerun = Rerun(self._runner, address, name) if exists else None
+            if not (current := rerun.current() if rerun else None):
+                result, origin = self._runner.balance_stored(address)
+                current = rerun.current(result) if rerun else None
+        if current:
             return Outcome(address, entry.binsize, "up to date", current), None
-        result, origin = self._runner.balance_stored(address)
-        if rerun and (current := rerun.current(result)):
-            return Outcome(address, entry.binsize, "up to date", current), None
-        alone = len(self._whole) == 1
-        outcome = decide(address, entry.binsize, result, storing.convergence_policy, alone=alone)
+        outcome = self.decide(address, entry.binsize, result)
         if not (final := outcome.result) or outcome.action not in ("stored", "stored NaN"):
             return outcome, None
-        if storing.dry_run:
+        if self._storing.dry_run:
             return replace(outcome, action="dry run"), None
         if rerun and rerun.was_stale:
-            outcome = outcome.warned(f"'{storing.name}' did not fit the pixels, and is made again.")
-        return outcome, Pending(entry.group, Record.of(final, storing.name), origin)
+            outcome = outcome.warned(f"'{name}' did not fit the pixels, and is made again.")
+        return outcome, Pending(entry.group, Record.of(final, name), origin)
 
 
 def has_column(address: Address, name: str) -> bool:

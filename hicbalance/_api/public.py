@@ -3,19 +3,22 @@
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hicbalance._api.job import FileJob
 from hicbalance._api.outcome import Job, NoWeights, Outcome
 from hicbalance._api.policy import Policy, Storing
-from hicbalance._api.runner import Runner
-from hicbalance._errors import HicBalanceWarning, OptionError
-from hicbalance._formats.address import Address
-from hicbalance._formats.arrays import ArrayTable
+from hicbalance._api.runner import Runner, Sample
+from hicbalance._api.together.group import Group
+from hicbalance._api.together.job import plan_files, require_company
+from hicbalance._api.together.spool import Spool
+from hicbalance._errors import HicBalanceWarning, InputError, OptionError
+from hicbalance._formats.address import Address, naming
+from hicbalance._formats.arrays import ArrayMatrix, ArrayTable
 from hicbalance._formats.cooler.matrix import is_cooler, locate
 from hicbalance._formats.files import find_one
 from hicbalance._hic.genome import Genome
@@ -72,6 +75,58 @@ def balance(source: Any, **options: Any) -> Result:
     return result
 
 
+def balance_together(
+    sources: Iterable[Any], *, resolution: int | None = None, **options: Any
+) -> list[Result]:
+    """Balance several samples over one bin table together. Nothing is written.
+
+    Parameters
+    ----------
+    sources
+        One matrix for each sample, each as for `balance`.
+    resolution
+        The bin size to take from .hic or .mcool files.
+    **options
+        As for `balance`, with `shared_mask`, `pooled` or ``prior="pooled"``. If none of these is
+        given, the mask is shared.
+
+    Returns
+    -------
+    list
+        A `Result` for each source, in their order.
+    """
+    if isinstance(sources, str | os.PathLike):
+        raise InputError("give a list of sources. For the cells of one file, use balance_file.")
+    samples = [_sample(each, resolution, f"sample {k}") for k, each in enumerate(sources, 1)]
+    if len({sample.address for sample in samples}) < len(samples):
+        raise InputError("a source is named twice, and would count twice")
+    if not (options.get("pooled") or options.get("prior") == "pooled"):
+        options = {"shared_mask": True} | options
+    with (
+        Runner(options, Warner(), together=True) as runner,
+        closing(Spool(runner.resources.spill_dir)) as spool,
+    ):
+        require_company(runner, len(samples))
+        Group(runner, samples, spool).solve()
+        results = [spool[sample.address].result for sample in samples]
+    for sample, result in zip(samples, results, strict=True):
+        for message in filter(None, (*result.warnings, result.message)):
+            runner.progress.warn(f"{sample.address}: {message}")
+    return results
+
+
+def _sample(source: Any, resolution: int | None, label: str) -> Sample:
+    if isinstance(source, str | os.PathLike):
+        chosen = None if resolution is None else _bin_sizes(resolution)
+        return Sample(find_one(Address.parse(source), chosen))
+    if resolution is not None:
+        raise OptionError("resolution chooses a matrix of a file, so it needs a path")
+    if is_cooler(source):
+        return Sample(*locate(source))
+    with naming(label):
+        return Sample(Address(Path(label)), ArrayMatrix(source))
+
+
 def balance_file(
     path: str | os.PathLike[str],
     *,
@@ -122,8 +177,9 @@ def balance_file(
         output=None if output is None else Path(output),
     )
     chosen = None if resolutions is None else _bin_sizes(resolutions)
-    with Runner(options, Warner()) as runner:
-        return collect(FileJob(runner, Address.parse(path), chosen, storing), runner.progress)
+    with Runner(options, Warner(), together=True) as runner:
+        (job,) = plan_files(runner, [Address.parse(path)], chosen, storing)
+        return collect(job, runner.progress)
 
 
 def collect(job: Job, progress: Progress) -> dict[str, Result]:

@@ -1,4 +1,4 @@
-"""Turning the options that name regions or profiles into one value a bin."""
+"""Turning the options that name regions, profiles or a prior into one value a bin."""
 
 import os
 from collections.abc import Callable
@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hicbalance._api.priors import read_prior
 from hicbalance._arrays import Mask, Vector
 from hicbalance._errors import InputError
+from hicbalance._formats.address import Address
 from hicbalance._hic.genome import Genome
 from hicbalance._hic.options import Options, flag
 from hicbalance._hic.problem import Problem
@@ -34,7 +36,11 @@ class Regions:
                 read = partial(read_bedgraph, column=options.targets_column)
                 self._files[name] = (read if name == "targets" else read_bed)(Path(path))
         self.paths = [intervals.path for intervals in self._files.values()]
-        self.given = bool(self._files) or options.chroms is not None
+        self.prior = None
+        if options.prior is not None and not options.prior_is_pool:
+            self.prior = Address.parse(options.prior)
+            self.paths.append(self.prior.path)
+        self.given = bool(self.paths) or options.chroms is not None
         self._last: Problem | None = None
 
     def problem(self, genome: Genome) -> Problem:
@@ -43,7 +49,9 @@ class Regions:
             if chosen is not None:
                 included = chosen if included is None else included & chosen
             blacklist, targets = self._bins("blacklist", genome), self._targets(genome)
-            self._last = Problem(genome, self._options, blacklist, included, targets)
+            reference = read_prior(self.prior, genome) if self.prior else None
+            parts = blacklist, included, targets
+            self._last = Problem(genome, self._options, *parts, reference=reference)
         return self._last
 
     def _intervals(self, name: str, genome: Genome) -> "Intervals":

@@ -7,7 +7,7 @@ from hicbalance._api.runner import Runner
 from hicbalance._errors import InputError
 from hicbalance._formats.address import Address
 from hicbalance._formats.files import open_matrix
-from hicbalance._formats.record import NewerFormat
+from hicbalance._formats.record import Membership, NewerFormat
 from hicbalance._hic.options import flag
 from hicbalance._hic.result import Result
 
@@ -61,6 +61,22 @@ class Rerun:
         """Whether it was out of date, and not just parted from what we keep beside it."""
         record, verdict = self._record, self._verdict
         return bool(record and verdict and record.reasons is not None and verdict.state == "stale")
+
+
+def is_stored(address: Address, name: str, fresh: Result) -> bool:
+    """Tell whether a column of a group is what has just been found for it, with the same group."""
+    with open_matrix(address) as matrix:
+        record = matrix.record(name)
+    return bool(
+        record
+        and record.is_whole
+        and record.membership == Membership.of(fresh.stats)
+        and record.reasons is not None
+        and np.array_equal(record.reasons, fresh.reasons)
+        and np.allclose(
+            record.weights, fresh.weights, rtol=record.rtol or 0, atol=0, equal_nan=True
+        )
+    )
 
 
 def _refusal(name: str, why: str) -> InputError:

@@ -38,6 +38,7 @@ class Companions:
         self.report: Path | None = arguments.pop("report")
         regions = (arguments[name] for name in ("blacklist", "include", "targets"))
         self.inputs = [*maps, *map(Path, filter(None, regions))]
+        self.inputs += [Address.parse(arguments["prior"]).path] if arguments.get("prior") else []
         self._targets = list(filter(None, (self._json, self.report)))
         outputs = [
             path.resolve() for path in (*self._targets, *written, arguments["output"]) if path

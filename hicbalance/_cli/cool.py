@@ -9,10 +9,11 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from hicbalance._api.job import FileJob, has_column
+from hicbalance._api.job import has_column
 from hicbalance._api.outcome import Outcome
 from hicbalance._api.policy import Storing
 from hicbalance._api.runner import Runner, take
+from hicbalance._api.together.job import plan_files
 from hicbalance._cli import options
 from hicbalance._cli.companions import Companions
 from hicbalance._cli.console import Console, printable
@@ -67,8 +68,8 @@ def command(
 
     if storing.dry_run:
         _mention_ignored(console, "--stdout" if stdout else "--dry-run", "output".__eq__)
-    with companions, console, Runner(arguments, console) as runner:
-        jobs = [FileJob(runner, address, resolutions, storing) for address in addresses]
+    with companions, console, Runner(arguments, console, together=True) as runner:
+        jobs = plan_files(runner, addresses, resolutions, storing)
         retract = companions.retract if storing.output else None
         companions.errors = run_jobs(
             jobs, console, observe, cutoffs=cutoffs, err=stdout, retract=retract

@@ -7,11 +7,14 @@ from collections.abc import Callable, Iterable
 from hicbalance._api.outcome import Job, NoWeights, Outcome
 from hicbalance._cli.console import Console
 from hicbalance._errors import HicBalanceError
+from hicbalance._formats.record import Membership, trust_of
 from hicbalance._hic.filters import FILTERS
 from hicbalance._hic.filters.base import Cutoff
 from hicbalance._hic.options import flag
 
 _HEADER = ("matrix", "bins kept", "steps", "row error", "seconds", "result", "masked")
+# Columns that only some runs have.
+_FURTHER = ("costs the rest", "trust in prior")
 _CUTOFF_HEADER = ("matrix", "filter", "cutoff", "non-empty bins below it")
 
 
@@ -29,7 +32,7 @@ def run_jobs(
     Outcomes go to `observe` and are not kept, since thousands of cells have a lot of weights.
     Give `retract` for a job that writes a new file. It is called if no file comes of it.
     """
-    rows: list[tuple[str, ...]] = [_HEADER]
+    rows: list[tuple[str, ...]] = [(*_HEADER, *_FURTHER)]
     filters: list[tuple[str, ...]] = [_CUTOFF_HEADER]
     errors: dict[str, None] = {}
     for job in jobs:
@@ -53,11 +56,14 @@ def run_jobs(
                 console.error(error)
         if retract and not job.succeeded:
             rows = [
-                (*row[:5], re.sub("stored( NaN)?", "discarded", row[5]), row[6]) for row in rows
+                (*row[:5], re.sub("stored( NaN)?", "discarded", row[5]), *row[6:]) for row in rows
             ]
             retract()
     console.table(filters, "<<<>", err=err)
-    console.table(rows, "<>>>><<", err=err)
+    further = [k for k in range(len(_HEADER), len(rows[0])) if any(row[k] for row in rows[1:])]
+    order = [*range(6), *further, 6]
+    table = [[row[k] for k in order] for row in rows]
+    console.table(table, f"<>>>><{'>' * len(further)}<", err=err)
     return list(errors)
 
 
@@ -68,13 +74,16 @@ def show_error(error: float) -> str:
 def _row(outcome: Outcome) -> tuple[str, ...]:
     result, seconds = outcome.result, f"{outcome.seconds:.2f}"
     if result is None:
-        return str(outcome.address), "-", "-", "-", seconds, outcome.action, ""
+        return str(outcome.address), "-", "-", "-", seconds, outcome.action, "", "", ""
     kept = f"{result.kept:,} of {len(result.weights):,}"
     verdict = outcome.action if result.converged else f"{result.status}, {outcome.action}"
     masked = ", ".join(f"{label} {count:,}" for label, count in result.masked.items())
     error = show_error(result.error)
     steps = "-" if outcome.action == "up to date" else str(result.steps)
-    return str(outcome.address), kept, steps, error, seconds, verdict, masked
+    group, trust = Membership.of(result.stats), trust_of(result.stats)
+    cost = "" if group is None or group.cost is None else f"{group.cost:,}"
+    further = cost, "" if trust is None else f"{trust:g}"
+    return str(outcome.address), kept, steps, error, seconds, verdict, masked, *further
 
 
 def _cutoff(cutoff: Cutoff) -> tuple[str, str, str]:

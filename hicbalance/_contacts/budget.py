@@ -80,6 +80,8 @@ def _refusal(memory: int | None, limit: int, used: int, bins: int, other: int) -
         size = f"{memory // MB:,}M" if memory >= MB else f"{memory:,} bytes"
         given, advice = f"--memory is {size}", f"--memory {enough}M would do"
     if other > READING + PER_BIN * bins:
-        return InputError(f"too little memory for the names, chunks or pixels here ({given}). {advice}.")
+        return InputError(
+            f"too little memory for the names, chunks or pixels here ({given}). {advice}."
+        )
     coarser = ", or a coarser resolution" if limit > process + other else ""
     return InputError(f"too little memory for {bins:,} bins ({given}). {advice}{coarser}.")

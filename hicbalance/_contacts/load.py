@@ -1,9 +1,9 @@
 """Reading a pixel table, once, into tiles."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from hicbalance._contacts.storage import SegmentStore
 from hicbalance._contacts.tiles import Tiles
 from hicbalance._errors import InputError
 from hicbalance._progress import Progress
-from hicbalance._threads import ThreadPool
+from hicbalance._threads import ThreadPool, Value
 
 
 class ShardSummary(NamedTuple):
@@ -41,30 +41,71 @@ def load(
     progress: Progress,
 ) -> tuple[Tiles, list[ShardSummary]]:
     """Read the shards in `spans`."""
-    # Freeing one large block makes glibc keep smaller ones, such as each shard's buffers,
-    # instead of handing them back to the system and faulting them in again.
-    np.empty(30 << 20, dtype=np.uint8)
-    sorter = Sorter(selection, geometry, source.square)
-    store = SegmentStore(allowance.resident, allowance.tmpdir)
+    with Loader(selection, geometry, allowance, pool) as loader:
+        summaries = loader.add(source, spans, progress)
+        return loader.finish(), summaries
 
-    def read_shard(span: tuple[int, int]) -> tuple[Indices, ShardSummary]:
-        pixels, ordered = read_checked(source, *span, selection.bins)
-        segments, table = sorter.plan(pixels)
-        size = int(segment_bytes(table).sum())
-        table[:, START] += store.put(size, partial(fill, pixels, segments, table))
+
+class Loader:
+    """Fills tiles from one table or more. As a context manager, it frees them after an error."""
+
+    def __init__(
+        self, selection: Selection, geometry: Geometry, allowance: Allowance, pool: ThreadPool
+    ) -> None:
+        # Freeing one large block makes glibc keep smaller ones, such as each shard's buffers,
+        # instead of handing them back to the system and faulting them in again.
+        np.empty(30 << 20, dtype=np.uint8)
+        self._selection, self._geometry, self._pool = selection, geometry, pool
+        self._store = SegmentStore(allowance.resident, allowance.tmpdir)
+        self._readers, self._tables = allowance.readers, [np.zeros((0, 5), dtype=np.int64)]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: object, *_: object) -> None:
+        if error:
+            self._store.close()
+
+    def add(
+        self, source: PixelSource, spans: Sequence[tuple[int, int]], progress: Progress
+    ) -> list[ShardSummary]:
+        sorter, bins = Sorter(self._selection, self._geometry, source.square), self._selection.bins
+
+        def keep(pixels: Pixels) -> Indices:
+            segments, table = sorter.plan(pixels)
+            size = int(segment_bytes(table).sum())
+            table[:, START] += self._store.put(size, partial(fill, pixels, segments, table))
+            return table
+
+        shards = read_shards(source, spans, bins, keep, self._pool, self._readers, progress)
+        self._tables += [table for table, _ in shards]
+        return [summary for _, summary in shards]
+
+    def finish(self) -> Tiles:
+        table, self._tables = np.concatenate(self._tables), []
+        return Tiles(self._selection.bins, self._geometry, table, self._store, self._pool)
+
+
+def read_shards(
+    source: PixelSource,
+    spans: Sequence[tuple[int, int]],
+    bins: int,
+    visit: Callable[[Pixels], Value],
+    pool: ThreadPool,
+    readers: int,
+    progress: Progress,
+) -> list[tuple[Value, ShardSummary]]:
+    """Give each shard's checked pixels to `visit`, on up to `readers` threads."""
+
+    def read(span: tuple[int, int]) -> tuple[Value, ShardSummary]:
+        pixels, ordered = read_checked(source, *span, bins)
+        value, whole = visit(pixels), are_whole(pixels.counts)
         progress.advance(span[1] - span[0])
         first, last = ((int(pixels.rows[k]), int(pixels.columns[k])) for k in (0, -1))
-        whole = are_whole(pixels.counts)
         skew = _skew(pixels) if source.square else (0.0, 0.0)
-        return table, ShardSummary(span, pixels.checksum, ordered, first, last, *skew, whole)
+        return value, ShardSummary(span, pixels.checksum, ordered, first, last, *skew, whole)
 
-    try:
-        shards = pool.map(read_shard, spans, allowance.readers)
-    except BaseException:
-        store.close()
-        raise
-    table = np.concatenate([np.zeros((0, 5), dtype=np.int64), *(table for table, _ in shards)])
-    return Tiles(selection.bins, geometry, table, store, pool), [seen for _, seen in shards]
+    return pool.map(read, spans, readers)
 
 
 def in_order(summaries: Sequence[ShardSummary]) -> bool:

@@ -45,6 +45,14 @@ class PixelSource(Protocol):
     def grain(self) -> int:
         """How many pixels must be decoded to get at one."""
 
+    @property
+    def distinct(self) -> bool:
+        """Whether its format rules out repeated pixels, so that their order does not matter."""
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What reading it has had to leave out."""
+
     def read(self, lo: int, hi: int) -> Pixels: ...
 
     def describe(self, index: int) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 
 from hicbalance._contacts.pixels import MAX_BINS, Pixels
 from hicbalance._errors import InputError
+from hicbalance._hic.genome import Genome
 
 ASYMMETRY = 1e-10  # The relative difference allowed between an entry and its mirror image.
 
@@ -13,7 +14,8 @@ ASYMMETRY = 1e-10  # The relative difference allowed between an entry and its mi
 class ArrayTable:
     """A `PixelSource` on the upper triangle of a matrix, which is left as it is."""
 
-    square = False
+    square = distinct = False
+    warnings = ()
     grain = 1
 
     def __init__(self, matrix: Any) -> None:
@@ -44,6 +46,28 @@ class ArrayTable:
     def describe(self, index: int) -> str:
         upper = self._upper
         return f"entry [{upper.row[index]}, {upper.col[index]}] = {upper.data[index]}"
+
+
+class ArrayMatrix:
+    """A `Matrix` around an array, which is converted only while its pixels are wanted."""
+
+    footprint = 0
+
+    def __init__(self, matrix: Any) -> None:
+        self._matrix, self.bins = matrix, ArrayTable(matrix).bins
+        self.genome_key = self.bins
+
+    def genome(self) -> Genome:
+        return Genome.unnamed(self.bins)
+
+    def pixels(self, cis_only: bool = False) -> ArrayTable:
+        return ArrayTable(self._matrix)
+
+    def columns(self) -> list[str]:
+        return []
+
+    def record(self, name: str) -> None:
+        return None
 
 
 def _require_valid(matrix: Any) -> None:

@@ -31,7 +31,8 @@ class Matrix(Protocol):
 
     def genome(self) -> Genome: ...
 
-    def pixels(self) -> PixelSource: ...
+    def pixels(self, cis_only: bool = False) -> PixelSource:
+        """With `cis_only` it may leave out those between chromosomes."""
 
     def columns(self) -> list[str]:
         """List the names under which it may hold weights."""

@@ -38,9 +38,9 @@ def open_matrix(address: Address) -> AbstractContextManager[Matrix]:
 
 
 @contextmanager
-def open_pixels(address: Address) -> Iterator[PixelSource]:
+def open_pixels(address: Address, cis_only: bool = False) -> Iterator[PixelSource]:
     with open_matrix(address) as matrix:
-        yield matrix.pixels()
+        yield matrix.pixels(cis_only)
 
 
 def store_columns(path: Path, columns: Sequence[Pending]) -> None:

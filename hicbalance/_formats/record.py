@@ -3,12 +3,12 @@
 No other module knows the names of a column's attributes. docs/safety.md lists them.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, product
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,18 +20,19 @@ from hicbalance._errors import InputError, OptionError
 from hicbalance._hic.audit import Convention, has_weight
 from hicbalance._hic.filters import FILTERS
 from hicbalance._hic.genome import Genome
-from hicbalance._hic.methods import METHODS
-from hicbalance._hic.methods.base import Claim
+from hicbalance._hic.methods import METHODS, pooled
+from hicbalance._hic.methods.base import Claim, Method
 from hicbalance._hic.options import Options
-from hicbalance._hic.problem import Problem, trans_factors
+from hicbalance._hic.problem import COMPANY, Problem, trans_factors
 from hicbalance._hic.reasons import Reason
 from hicbalance._hic.result import Result
 from hicbalance._version import __version__
 
 FORMATS = (1, 2)  # Every one that a release has stored.
-_TERMS = {term for method in METHODS.values() for term in method.terms}
+_TERMS = {term for method in METHODS.values() for term in method.terms} | {pooled.ROW_SUMS}
 # The arrays that may be kept beside the weights.
 EXTRAS = {"reasons": np.uint8} | dict.fromkeys(("targets", "stderr", *_TERMS), np.float64)
+NAMED_MEMBERS = 12  # Listing all would make the columns of an .scool grow with its cells.
 COORDINATES = ("chrom", "start", "end")
 DIVISIVE_NAMES = ("KR", "VC", "VC_SQRT")  # cooler divides by columns with these names.
 _NOT_STATS = ("hicbalance_version", "hicbalance_format", "status", "error", "history")
@@ -41,6 +42,28 @@ _OPTIONS = {"rescaled": "scale", "shrink_strength_fitted": "shrink_strength"}
 
 class NewerFormat(InputError):
     """A later release wrote the column."""
+
+
+class Membership(NamedTuple):
+    """The group that a column was made with. `cost` is the bins that it alone costs the others."""
+
+    digest: str
+    size: int
+    cost: int | None
+
+    @classmethod
+    def of(cls, stats: Mapping[str, Any]) -> Self | None:
+        parts = (stats.get(key) for key in ("group_digest", "group_size", "group_cost"))
+        return cls._make(parts) if "group_digest" in stats else None
+
+    def add_to(self, result: Result, names: Sequence[str]) -> Result:
+        listed = ", ".join(names[:NAMED_MEMBERS]) + ", ..." * (len(names) > NAMED_MEMBERS)
+        stats = {
+            f"group_{key}": value for key, value in self._asdict().items() if value is not None
+        }
+        # A file's name need not be valid Unicode, and HDF5's text must be.
+        stats["group_members"] = listed.encode(errors="replace").decode()
+        return replace(result, stats=result.stats | stats)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -57,6 +80,9 @@ class Record:
     converged: bool
     # Only ours have the rest.
     method: str = "exact"
+    pooled: bool = False
+    trust: float | None = None
+    membership: Membership | None = None
     status: str | None = None
     rtol: float | None = None
     error: float = np.nan
@@ -100,6 +126,9 @@ class Record:
         return replace(
             record,
             method=attrs.get("method", "exact"),
+            pooled=bool(attrs.get("pooled")),
+            trust=trust_of(attrs),
+            membership=Membership.of(attrs),
             status=attrs.get("status"),
             rtol=attrs.get("rtol", Options.rtol),
             error=attrs.get("error", np.nan),
@@ -114,7 +143,9 @@ class Record:
     @classmethod
     def of(cls, result: Result, name: str) -> Self:
         # Format 1 is kept wherever it says enough, so that release 0.1.0 knows the column too.
-        plain = result.stats["method"] == "exact" and "gain" not in result.stats
+        plain = result.stats["method"] == "exact" and result.stats.keys().isdisjoint(
+            ("gain", *COMPANY)
+        )
         attributes = result.stats | {
             "hicbalance_version": __version__,
             "hicbalance_format": 1 if plain and result.reasons.max() <= Reason.NO_TARGET else 2,
@@ -149,12 +180,27 @@ class Record:
     @property
     def is_whole(self) -> bool:
         """Whether all is there that its equation needs. Tools that copy a column leave that."""
-        terms = len(self._terms) == len(METHODS[self.method].terms)
+        terms = len(self._terms) == len(self._equation.terms)
         return terms and self.has_targets == (self.targets is not None)
 
     @property
+    def own_weights(self) -> Vector:
+        """The weights, or for pooled ones those that the sample's own row sums point to."""
+        sums = self.extras.get(pooled.ROW_SUMS, 1.0)
+        return self.weights / np.where(self.kept & (sums > 0), sums, np.nan)
+
+    @property
+    def _equation(self) -> Method:
+        method = METHODS[self.method]
+        return (
+            method._replace(errors=pooled.errors, terms=(pooled.ROW_SUMS,))
+            if self.pooled
+            else method
+        )
+
+    @property
     def _terms(self) -> dict[str, Vector]:
-        return {key: self.extras[key] for key in METHODS[self.method].terms if key in self.extras}
+        return {key: self.extras[key] for key in self._equation.terms if key in self.extras}
 
     @property
     def _stats(self) -> dict[str, Any]:
@@ -164,8 +210,8 @@ class Record:
     def other_setting(self, problem: Problem) -> str | None:
         """Name the first option that had another value than it has in `problem`."""
         stats, settings = self._stats, problem.settings()
-        for key in ("method", *settings):
-            if stats.get(key) != settings[key]:
+        for key in ("method", *COMPANY, *settings):
+            if stats.get(key) != settings.get(key):
                 return _OPTIONS.get(key, key.removesuffix("_digest"))
         # cooler's unscaled trans-only weights do not keep the total.
         unscaled = problem.options.trans_only and not self.rescaled and "gain" not in stats
@@ -181,7 +227,7 @@ class Record:
         if problem.options.trans_only:
             weights /= trans_factors(problem.genome)
         claim = Claim(weights, sums / squares, problem, self.reasons, self._terms, coverage)
-        return METHODS[self.method].errors(claim)
+        return self._equation.errors(claim)
 
     def problem(self, genome: Genome, convention: Convention) -> Problem:
         """Return the settings on record, with every other filter off."""
@@ -248,6 +294,11 @@ def is_ours(attrs: Mapping[str, Any]) -> bool:
             f"{number}, and this is {__version__}. Upgrade hicbalance."
         )
     return number in map(str, FORMATS)
+
+
+def trust_of(stats: Mapping[str, Any]) -> float | None:
+    """Return how far a prior was followed, from 0 to 1."""
+    return stats.get("shrink_trust")
 
 
 def require_valid_name(name: str) -> None:

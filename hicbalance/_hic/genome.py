@@ -1,6 +1,7 @@
 """The bin table of a map."""
 
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Self
 
 import numpy as np
@@ -34,3 +35,22 @@ class Genome:
     def chromosome_ids(self) -> Indices:
         """Return each bin's position in `names`."""
         return np.repeat(np.arange(len(self.names)), np.diff(self.offsets))
+
+    def difference(self, other: "Genome") -> str | None:
+        """Say where this table first differs from another. A bare matrix has only a size."""
+        if other is self or (self.bins == other.bins and ("",) in (self.names, other.names)):
+            return None
+        for k, pair in enumerate(zip_longest(self.names, other.names, fillvalue="")):
+            if pair[0] != pair[1] and ("",) not in (self.names, other.names):
+                ours, theirs = (repr(name) if name else "missing" for name in pair)
+                return f"its chromosome {k + 1:,} is {ours}, not {theirs}"
+        size = min(self.bins, other.bins)
+        tables = [
+            (g.chromosome_ids()[:size], g.starts[:size], g.ends[:size]) for g in (self, other)
+        ]
+        unequal = np.any([a != b for a, b in zip(*tables, strict=True)], axis=0)
+        if unequal.any() and ("",) not in (self.names, other.names):
+            k = int(unequal.argmax())
+            ours, theirs = (f"{self.names[on[k]]}:{lo[k]:,}-{hi[k]:,}" for on, lo, hi in tables)
+            return f"its bin {k:,} is {ours}, not {theirs}"
+        return None if self.bins == other.bins else f"it has {self.bins:,} bins, not {other.bins:,}"

@@ -20,6 +20,7 @@ _CHOICES = {
     Reason.OUTSIDE: ("--include or --chroms", ["widen the regions"]),
     Reason.BLACKLISTED: ("--blacklist", ["shorten the blacklist"]),
     Reason.NO_TARGET: ("--targets", ["give more bins a target"]),
+    Reason.SHARED: ("--shared-mask", ["leave out the shallowest sample"]),
 }
 
 

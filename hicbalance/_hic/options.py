@@ -85,6 +85,15 @@ class Options:
             choices=("unit", "counts"),
         ),
     )
+    shared_mask: bool = option(
+        False, Spec(bool, "Give all matrices of one bin size weights over the same bins.")
+    )
+    pooled: bool = option(
+        False, Spec(bool, "Give all matrices of one bin size the weights of their sum.")
+    )
+    prior: str | os.PathLike[str] | None = option(
+        None, Spec("PATH|pooled", "Shrink towards the weights of a deeper map, or of the pool.")
+    )
     cis_only: bool = option(False, Spec(bool, "Balance each chromosome on its own contacts."))
     trans_only: bool = option(False, Spec(bool, "Balance the contacts between chromosomes."))
     ignore_diags: int = option(2, Spec(int, "Diagonals to ignore; 1 is the main one alone."))
@@ -122,9 +131,25 @@ class Options:
         normalise(self)
         if self.cis_only and self.trans_only:
             raise OptionError("--cis-only and --trans-only exclude each other")
+        if not isinstance(self.prior, str | os.PathLike | None):
+            raise OptionError("--prior must be a path, or the word pooled")
+        if self.pooled and (self.shared_mask or self.prior_is_pool):
+            other = "--shared-mask" if self.shared_mask else "--prior pooled"
+            raise OptionError(f"--pooled and {other} exclude each other")
         if self.targets_column is not None and not isinstance(self.targets, str | os.PathLike):
             raise OptionError("--targets-column needs a file for --targets")
 
     @property
     def mode(self) -> Mode:
         return "cis" if self.cis_only else "trans" if self.trans_only else "genome"
+
+    @property
+    def prior_is_pool(self) -> bool:
+        return self.prior == "pooled"
+
+    @property
+    def together(self) -> str | None:
+        """The option, if any, that makes one matrix's weights depend on those beside it."""
+        if self.pooled or self.shared_mask:
+            return flag("pooled" if self.pooled else "shared_mask")
+        return "--prior pooled" if self.prior_is_pool else None

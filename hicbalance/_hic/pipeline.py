@@ -10,7 +10,7 @@ from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._hic import losses
 from hicbalance._hic.filters.base import Filtered
 from hicbalance._hic.methods import METHODS
-from hicbalance._hic.methods.base import Unsolvable, Weights
+from hicbalance._hic.methods.base import Method, Unsolvable, Weights
 from hicbalance._hic.model import product
 from hicbalance._hic.problem import Problem, trans_factors
 from hicbalance._hic.reasons import Reason
@@ -19,15 +19,31 @@ from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
 
 
-def balance(contacts: Contacts, problem: Problem, pool: ThreadPool, progress: Progress) -> Result:
-    method = METHODS[problem.options.method]
+def balance(
+    contacts: Contacts,
+    problem: Problem,
+    pool: ThreadPool,
+    progress: Progress,
+    method: Method | None = None,
+) -> Result:
+    """Run every stage, by the method of the options unless another is given."""
+    mask, weights = weigh(contacts, problem, pool, progress, method)
+    if isinstance(weights, Weights):
+        weights = rescale(weights, contacts, problem, Blocks(problem.block_offsets, pool))
+    return conclude(mask, weights, problem)
+
+
+def weigh(
+    contacts: Contacts,
+    problem: Problem,
+    pool: ThreadPool,
+    progress: Progress,
+    method: Method | None = None,
+) -> tuple[Filtered, Weights | Unsolvable]:
+    method, blocks = method or METHODS[problem.options.method], Blocks(problem.block_offsets, pool)
     progress.stage("filtering")
     mask = method.mask(measure(contacts, problem), problem)
-    blocks = Blocks(problem.block_offsets, pool)
-    weights = method.weigh(contacts, mask, problem, blocks, progress)
-    if isinstance(weights, Weights):
-        weights = rescale(weights, contacts, problem, blocks)
-    return conclude(mask, weights, problem)
+    return mask, method.weigh(contacts, mask, problem, blocks, progress)
 
 
 def measure(contacts: Contacts, problem: Problem) -> Coverage:

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hicbalance._arrays import Indices, Mask, Vector
+from hicbalance._arrays import Bytes, Indices, Mask, Vector
 from hicbalance._contacts.layout import Selection
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._errors import InputError
 from hicbalance._hic.genome import Genome
 from hicbalance._hic.options import Options, is_number
+
+COMPANY = ("shared_mask", "pooled", "prior_digest")  # The settings that bring in other maps.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,8 @@ class Problem:
     included: Mask | None = None
     targets: Vector | None = None
     start: Vector | None = None
+    reference: Vector | None = None  # The visibility in another map, NaN where that is masked.
+    excluded: Bytes | None = None  # Reasons that the group has settled, where they are not 0.
     whole_counts: bool = True  # Known once the pixels are read.
 
     def __post_init__(self) -> None:
@@ -65,6 +69,11 @@ class Problem:
             settings["shrink_strength"] = strength
         if self.options.method == "shrink":
             settings["shrink_strength_fitted"] = strength is None
+        # These are stored only where they are set, as are the two above.
+        settings["prior_digest"] = (
+            "pooled" if self.options.prior_is_pool else _digest(self.reference)
+        )
+        settings = {k: value for k, value in settings.items() if value or k not in COMPANY}
         return settings | {
             "method": self.options.method,
             "rescaled": self.options.scale == "unit",

@@ -21,6 +21,7 @@ class Reason(IntEnum):
     NO_TARGET = 8
     NO_SOLUTION = 9
     IMPROBABLE = 10
+    SHARED = 11
 
     @property
     def label(self) -> str:

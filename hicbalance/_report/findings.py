@@ -12,8 +12,9 @@ from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes, Matrix
 from hicbalance._formats.files import open_matrix
-from hicbalance._formats.record import Record
+from hicbalance._formats.record import Membership, Record
 from hicbalance._hic.advice import spread_warnings
+from hicbalance._hic.genome import Genome
 from hicbalance._hic.noise import noise_warnings
 from hicbalance._hic.options import Options
 from hicbalance._hic.problem import Problem
@@ -61,6 +62,9 @@ class Finding:
     steps: int | None = None
     writer: str = ""
     cautions: tuple[str, ...] = ()
+    membership: Membership | None = None
+    depth: float = 0.0  # Contacts for each kept bin.
+    trust: float | None = None
 
     @property
     def label(self) -> str:
@@ -168,4 +172,14 @@ def _describe(finding: Finding, matrix: Matrix, name: str, genomes: Genomes) -> 
         steps=len(record.history) - 1 if record.history else None,
         writer=writer if record.ours else "another tool",
         cautions=tuple(cautions),
+        membership=record.membership,
+        depth=_depth(record, genome),
+        trust=record.trust,
     )
+
+
+def _depth(record: Record, genome: Genome) -> float:
+    if not (record.membership and record.kept.any()):
+        return 0.0
+    scale = record.scale[genome.chromosome_ids() * bool(record.cis_only)]
+    return float(np.nan_to_num(scale[record.kept]).mean())

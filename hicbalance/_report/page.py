@@ -26,6 +26,7 @@ from hicbalance._report.findings import (
     unreadable,
     weight_warnings,
 )
+from hicbalance._report.groups import Comparison, compare, find_groups, group_sheet
 from hicbalance._report.maps import close_up
 from hicbalance._report.sheet import matrix_sheet, overview_sheet, render
 from hicbalance._report.subject import Subject
@@ -67,7 +68,8 @@ def write_report(
     findings = list({each.address: each for found in by_file for each in found}.values())
     readable = [k for k, finding in enumerate(findings) if finding.bins]
     drawn = [readable[k] for k in choose([findings[k] for k in readable], MOST_DRAWN)]
-    share = PICTURE_BYTES // (len(drawn) + 1)
+    groups = find_groups(findings)[:MOST_DRAWN]
+    share = PICTURE_BYTES // (len(drawn) + len(groups) + 1)
     passes = all(file_passes([finding.verdict for finding in found]) for found in by_file)
     sections = {}
     for k in drawn:
@@ -88,10 +90,23 @@ def write_report(
         scrolls=len(listed) > MOST_DRAWN,
         sections=sections,
         overview=overview,
+        groups=[_group(group, name, share) for group in groups],
         name=name,
     )
     # A file name need not be valid Unicode.
     target.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _group(group: list[Finding], name: str, share: int) -> tuple[Comparison, list[str], str]:
+    comparison = compare(group, name)
+    addresses = [member.address for member in comparison.members]
+    # Each sample goes by the shortest name that tells it from the others.
+    namings = (
+        [str(at.path.name) for at in addresses],
+        [str(at.group).rpartition("/")[2] for at in addresses],
+    )
+    labels = next((n for n in namings if len(set(n)) == len(n)), list(map(str, addresses)))
+    return comparison, labels, render(partial(group_sheet, comparison, labels), share)
 
 
 def _half_written(address: Address, resolutions: Sequence[int] | None) -> Finding | None:
@@ -112,7 +127,7 @@ def _section(
         subject = Subject(genome, record, matrix, (), finding.verdict, pool, progress)
         subject.windows = list(dict.fromkeys([range(genome.bins), close_up(genome, subject.kept)]))
         # Our exact weights that pass have even rows, and a pass to draw a flat line is wasted.
-        exact = record and record.ours and record.method == "exact"
+        exact = record and record.ours and record.method == "exact" and not record.pooled
         with_sums = finding.verdict.state != "ok" or not exact
         image = render(partial(matrix_sheet, subject, with_sums=with_sums), share)
         return Section(image, _notes(subject))
@@ -122,7 +137,7 @@ def _notes(subject: Subject) -> list[str]:
     if (record := subject.record) is None:
         return []
     masking = subject.filtered, subject.reasons, subject.problem
-    notes = loss_warnings(*masking) if subject.kept.any() else []
+    notes = loss_warnings(*masking) if subject.kept.any() and not record.pooled else []
     if record.reasons is not None and record.status == "empty":
         notes.append(why_empty(*masking))
     if record.reasons is None and not subject.kept.all():
@@ -133,6 +148,12 @@ def _notes(subject: Subject) -> list[str]:
             else "The file says neither why bins are masked nor which cutoffs were used."
         )
     notes += weight_warnings(record, subject.problem)
+    if record.pooled:
+        notes.append(
+            "These are the weights and the mask of the pool, so the rows here are not even."
+        )
+    if record.trust is not None:
+        notes.append(f"The prior was followed to the power {record.trust:g}, of at most 1.")
     if record.method != "exact":
         notes.append(f"With --method {record.method}, rows are not meant to have equal sums.")
     if record.has_targets:

@@ -52,7 +52,7 @@ class CoolerMatrix:
     def genome(self) -> Genome:
         return read_genome(self.group)
 
-    def pixels(self) -> PixelTable:
+    def pixels(self, cis_only: bool = False) -> PixelTable:
         return PixelTable(self.group)
 
     def columns(self) -> list[str]:

@@ -20,6 +20,9 @@ _BATCH = 1 << 14  # Values.
 class PixelTable:
     """A `PixelSource` on a matrix's group, valid while its file is open."""
 
+    distinct = False
+    warnings = ()
+
     def __init__(self, group: h5py.Group) -> None:
         rows, columns, counts = (
             column(group, f"pixels/{name}", "iufb" if name == "count" else "iu", MAX_PIXELS)

@@ -34,12 +34,12 @@ def apply_filters(coverage: Coverage, problem: Problem) -> Filtered:
     if problem.targets is not None:
         mask(problem.targets == 0, Reason.NO_TARGET)
     mask(~occupied, Reason.EMPTY)
-    if not occupied.any():
-        return Filtered(reasons, (), occupied, 0.0)
-    for option, rule in FILTERS.items():
+    for option, rule in FILTERS.items() if occupied.any() else ():
         value = float(getattr(problem.options, option))
         if value and (cut := rule.cut(coverage, problem, value)):
             mask(cut[0], rule.reason)
             cutoffs.append(Cutoff(option, *cut[1:], int(np.count_nonzero(cut[0] & occupied))))
-    partners = mad.median(coverage.partners[occupied])
+    if problem.excluded is not None:
+        reasons = np.where(problem.excluded, problem.excluded, reasons)
+    partners = mad.median(coverage.partners[occupied]) if occupied.any() else 0.0
     return Filtered(reasons, tuple(cutoffs), occupied, partners)

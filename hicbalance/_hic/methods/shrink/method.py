@@ -34,6 +34,8 @@ def weigh(
     allowed = passed = mask.reasons == Reason.KEPT.value
     if not mask.cutoffs:  # A bin may be empty by chance, but it would fail any filter.
         allowed = passed | (mask.reasons == Reason.EMPTY.value)
+    if problem.excluded is not None:
+        allowed = allowed & (problem.excluded == 0)
     if not passed.any() or not (prior := _fit(contacts, allowed, problem)):
         return no_contacts(passed, problem)
     progress.stage("solving")
@@ -55,6 +57,8 @@ def weigh(
     gain = blocks.spread(np.sqrt(np.divide(wanted, real, np.ones(blocks.count), where=real > 0)))
     values, pseudo, totals = weights.values * gain, pseudo * gain, totals * gain**2
     fit = {"strength": prior.strength, "width": prior.fit.width, "pull": prior.fit.pull}
+    if problem.reference is not None:
+        fit["trust"] = prior.fit.trust
     return weights._replace(
         values=values,
         stderr=standard_errors(contacts, values, totals, pseudo**2 / prior.fit.shape),
@@ -71,7 +75,7 @@ def errors(claim: Claim) -> Vector:
 SHRINK = Method(
     weigh,
     errors,
-    options=(*SOLVER_OPTIONS, "shrink_strength"),
+    options=(*SOLVER_OPTIONS, "shrink_strength", "prior"),
     # On a shallow map these would keep only the bins that were lucky.
     defaults={"min_nnz": 0, "mad_max": 0},
     terms=("pseudo", "totals"),
@@ -87,6 +91,7 @@ def _fit(contacts: Contacts, allowed: Mask, problem: Problem) -> Visibility | No
         cis_only=options.cis_only,
         trans_only=options.trans_only,
         targets=problem.unit_targets(allowed),
+        reference=problem.reference,
         strength=options.shrink_strength,
     )
 

@@ -1,0 +1,1 @@
+"""Balancing several samples together. Start at `job`."""
