@@ -111,7 +111,6 @@ if __name__ == "__main__":
     scores["over exact"] = scores["shrink"] / scores["exact"]
     summary = scores.drop(columns="map").groupby("depth").agg(["min", "median", "max"])
     print(summary.T.round(2).to_string())
-    print(
-        f"geometric mean over the best rival: {np.exp(np.log(scores['over the best rival']).mean()):.3f}"
-    )
+    mean = np.exp(np.log(scores["over the best rival"]).mean())
+    print(f"geometric mean over the best rival: {mean:.3f}")
     draw(scores, sys.argv[1])

@@ -66,11 +66,18 @@ def compare(group: list[Finding], name: str) -> Comparison:
         enough = 2 * sizes >= np.maximum(np.diff(edges), NARROWEST)
         means.append(np.where(enough, np.add.reduceat(logs, edges[:-1]) / sizes.clip(1), np.nan))
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Masked in all.
-        rest = [np.nanmedian(np.delete(means, k, axis=0), axis=0) for k in range(len(means))]
-    differences = np.subtract(means, rest)
+        # A median of all, since that of two others would blame them for a third's gain.
+        differences = (
+            means - np.nanmedian(means, axis=0)
+            if len(means) > 2
+            else np.subtract(means, means[::-1])
+        )
+        noise = np.array(
+            [row - np.nanmean(np.delete(means, k, 0), 0) for k, row in enumerate(means)]
+        )
     # Of two samples, each departs from the other in the same places.
     rows = range(1, 2) if len(members) == 2 else range(len(members))
-    found = [each for k in rows for each in _departures(k, differences[k], edges, genome)]
+    found = [each for k in rows for each in _departures(k, differences[k], noise[k], edges, genome)]
     found.sort(key=lambda each: -abs(np.log(each.factor)) * each.size**0.5)
     shared = genome, _correlations(np.array(sampled)), differences, edges, found[:MOST_REGIONS]
     return Comparison(len(group), members, bool(record and record.pooled), *shared)
@@ -97,7 +104,7 @@ def group_sheet(comparison: Comparison, labels: list[str]) -> Figure:
     mesh = right.pcolormesh(edges, rows, folds, cmap="RdBu_r", vmin=-1, vmax=1)
     figure.colorbar(mesh, ax=right, label="log₂ of the ratio").ax.tick_params(labelsize=FONT)
     genome_axis(right, genome, range(genome.bins))
-    dress(right, "Each sample's weights over the median of the rest")
+    dress(right, "Each sample's weights over those of the rest")
     return figure
 
 
@@ -119,12 +126,12 @@ def _correlations(logs: Vector) -> Vector:
 
 
 def _departures(
-    sample: int, differences: Vector, edges: Indices, genome: Genome
+    sample: int, differences: Vector, noise: Vector, edges: Indices, genome: Genome
 ) -> list[Departure]:
-    if not (known := np.isfinite(differences)).any():
+    if not (known := np.isfinite(noise)).any():
         return []
     differences = differences - np.median(differences[known])
-    deviation = 1.4826 * np.median(np.abs(differences[known]))
+    deviation = 1.4826 * np.median(np.abs(noise[known] - np.median(noise[known])))
     limit = max(np.log(LEAST_FACTOR), LEAST_SCORE * deviation)
     # A run goes on at half the limit, or noise would cut one region into several.
     sides = np.sign(np.where(np.abs(differences) > limit / 2, differences, 0))
