@@ -7,11 +7,13 @@ balancing of the contacts that were not drawn. An error is the standard deviatio
 log(weight / truth), over the bins that the truth and every method keep. Needs cooltools.
 """
 
+import logging
 import sys
 import tempfile
 import warnings
 from pathlib import Path
 
+import bioframe
 import cooler
 import cooltools
 import numpy as np
@@ -37,13 +39,13 @@ def write(path, bins, pixels, counts):
     return path
 
 
-def insulation(path, weights):
+def insulation(path, weights, view):
     clr = cooler.Cooler(str(path))
     with clr.open("r+") as group:
         group["bins"].pop("trial", None)
         group["bins/trial"] = weights
     size = WINDOW * clr.binsize
-    table = cooltools.insulation(clr, [size], ignore_diags=2, clr_weight_name="trial")
+    table = cooltools.insulation(clr, [size], view, ignore_diags=2, clr_weight_name="trial")
     return table[f"log2_insulation_score_{size}"].replace([np.inf, -np.inf], np.nan)
 
 
@@ -74,9 +76,14 @@ def score(uri, depth, folder):
         inside = np.abs(misses - misses.mean()) < 1.645 * results[name].stderr[on]
         row[f"{name} covers"] = inside.mean()
     if depth in (10, 30) and deep.binsize <= 100_000:
-        expected = insulation(rest, truth)
+        # cooltools fails on a chromosome with next to no contacts.
+        sizes = deep.chromsizes[deep.chromsizes > 5 * WINDOW * deep.binsize]
+        busy = bins.chrom[pixels.bin1_id[drawn > 0]].value_counts().loc[lambda n: n > 100].index
+        sizes = sizes[sizes.index.isin(busy)]
+        view = bioframe.make_viewframe(sizes)
+        expected = insulation(rest, truth, view)
         for name in ("default", "exact", "shrink", "none"):
-            scores = insulation(thin, weights[name])
+            scores = insulation(thin, weights[name], view)
             row[f"insulation, {name}"] = scores.corr(expected, method="spearman")
     return row
 
@@ -103,6 +110,7 @@ def draw(table, target):
 if __name__ == "__main__":
     if len(sys.argv) < 3:
         sys.exit(__doc__)
+    logging.disable(logging.INFO)
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as scratch:
         rows = [score(uri, depth, Path(scratch)) for uri in sys.argv[2:] for depth in DEPTHS]

@@ -164,7 +164,8 @@ def _judge_mask(
     if np.array_equal(apply_filters(coverage, problem).reasons, record.reasons):
         return verdict._replace(mask_holds=True)
     # Neither rounding at a cutoff nor repeated pixels, which add partners here, may condemn it.
-    doubted = coverage._replace(sums=coverage.sums * np.where(record.kept, 1, 1 - 1e-9))
+    sides = np.where(record.reasons == Reason.MAD_HIGH.value, 1, -1) * ~record.kept
+    doubted = coverage._replace(sums=coverage.sums * (1 + 1e-9 * sides))
     filters = {rule.reason for rule in FILTERS.values() if ordered or rule.unit == "contacts"}
     filters = set() if record.pooled else filters  # They judged the pool.
     passing = apply_filters(doubted, problem).reasons == Reason.KEPT.value
@@ -172,5 +173,5 @@ def _judge_mask(
     revived |= (record.reasons == Reason.EMPTY.value) & (coverage.sums > 0)
     if not revived.any():
         return verdict
-    detail = f"the pixels have changed: {revived.sum():,} masked bins have gained contacts"
+    detail = f"{revived.sum():,} masked bins have gained contacts, or now pass the filters"
     return verdict._replace(state="stale", detail=detail)

@@ -15,7 +15,7 @@ from hicbalance._hic.options import flag
 _HEADER = ("matrix", "bins kept", "steps", "row error", "seconds", "result", "masked")
 # Columns that only some runs have.
 _FURTHER = ("costs the rest", "trust in prior")
-_CUTOFF_HEADER = ("matrix", "filter", "cutoff", "non-empty bins below it")
+_CUTOFF_HEADER = ("matrix", "filter", "cutoff", "non-empty bins beyond it")
 
 
 def run_jobs(

@@ -23,7 +23,7 @@ from hicbalance._hic.genome import Genome
 from hicbalance._hic.methods import METHODS, pooled
 from hicbalance._hic.methods.base import Claim, Method
 from hicbalance._hic.options import Options
-from hicbalance._hic.problem import COMPANY, Problem, trans_factors
+from hicbalance._hic.problem import COMPANY, OPTIONAL, Problem, trans_factors
 from hicbalance._hic.reasons import Reason
 from hicbalance._hic.result import Result
 from hicbalance._version import __version__
@@ -210,7 +210,7 @@ class Record:
     def other_setting(self, problem: Problem) -> str | None:
         """Name the first option that had another value than it has in `problem`."""
         stats, settings = self._stats, problem.settings()
-        for key in ("method", *COMPANY, *settings):
+        for key in ("method", *OPTIONAL, *settings):
             if stats.get(key) != settings.get(key):
                 return _OPTIONS.get(key, key.removesuffix("_digest"))
         # cooler's unscaled trans-only weights do not keep the total.
@@ -245,9 +245,9 @@ class Record:
         included = None if self.reasons is None else self.reasons != Reason.OUTSIDE.value
         # These cutoffs depend on the extras, which a tool that copies the column leaves behind.
         if attrs.get("include_digest") and included is None:
-            options = replace(options, mad_max=0, min_percentile=0)
+            options = replace(options, mad_max=0, mad_high=0, min_percentile=0)
         if self.has_targets and self.targets is None:
-            options = replace(options, mad_max=0)
+            options = replace(options, mad_max=0, mad_high=0)
         blacklist = None if self.reasons is None else self.reasons == Reason.BLACKLISTED.value
         return Problem(genome, options, blacklist, included, self.targets)
 

@@ -3,6 +3,7 @@
 A bin counts under the one reason that it was masked for.
 """
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,9 @@ from hicbalance._hic.reasons import Reason
 
 # The shares from which a cause gets a warning: one of ours, and a choice of the user's.
 LARGE_SHARE, MOST = 0.25, 0.5
+# A chromosome stands out if it loses this much more of its bins, and this many times as much.
+MORE, TIMES = 0.2, 1.5
+_ALWAYS_POOR = re.compile(r"(chr(omosome)?_?)?([YWM]|MT|mito\w*)", re.IGNORECASE)
 _CHOICES = {
     Reason.OUTSIDE: ("--include or --chroms", ["widen the regions"]),
     Reason.BLACKLISTED: ("--blacklist", ["shorten the blacklist"]),
@@ -43,7 +47,7 @@ def loss_warnings(mask: Filtered, reasons: Bytes, problem: Problem) -> list[str]
             warnings.append(f"{said} If that is not meant, {loss.remedies[0]}.")
         elif loss.reason not in _CHOICES and share > LARGE_SHARE:
             warnings.append(f"{said} {_advice(loss, losses, mask, problem)}")
-    return warnings
+    return warnings + _chromosome_warnings(mask, reasons, problem)
 
 
 def why_empty(mask: Filtered, reasons: Bytes, problem: Problem) -> str:
@@ -72,6 +76,38 @@ def why_empty(mask: Filtered, reasons: Bytes, problem: Problem) -> str:
         return f"no bin passes the filters {advice}"
     bins = "one bin that passes" if passed.bins == 1 else f"{passed.bins:,} bins that pass"
     return f"the {bins} the filters cannot be balanced, for lack of contacts {advice}"
+
+
+def _chromosome_warnings(mask: Filtered, reasons: Bytes, problem: Problem) -> list[str]:
+    """Name the large chromosome that loses most, if it stands out, as X does in a male."""
+    genome, sizes = problem.genome, np.diff(problem.genome.offsets)
+    if np.count_nonzero(sizes >= 50) < 3:
+        return []
+    judged = mask.occupied.copy()
+    for reason in _CHOICES:
+        judged &= reasons != reason.value
+    # Large is a fifth of the length of the chromosome that the typical bin lies on.
+    ordered = np.sort(sizes)
+    typical = ordered[np.searchsorted(ordered.cumsum(), genome.bins / 2)]
+    shares = {}
+    for k in np.flatnonzero((5 * sizes >= typical) & (sizes >= 50)):
+        span = slice(*genome.offsets[k : k + 2])
+        total = np.count_nonzero(judged[span])
+        if total >= 50 and not _ALWAYS_POOR.fullmatch(genome.names[k]):
+            shares[k] = np.count_nonzero(reasons[span][judged[span]]) / total, total
+    if len(shares) < 3:
+        return []
+    lost, total = shares.pop(worst := max(shares, key=shares.__getitem__))
+    usual = float(np.median([share for share, _ in shares.values()]))
+    by_chance = 4 * np.sqrt(usual * (1 - usual) / total)
+    if lost < max(usual + max(MORE, by_chance), TIMES * usual):
+        return []
+    losses = _losses(mask, np.where(judged & (genome.chromosome_ids() == worst), reasons, 0))
+    return [
+        f"{genome.names[worst]} keeps {1 - lost:.0%} of its non-empty bins, and the median "
+        f"chromosome {1 - usual:.0%}: {losses[0].name} takes most of the rest. "
+        + _advice(losses[0], losses, mask, problem)
+    ]
 
 
 def _losses(mask: Filtered, reasons: Bytes) -> list[Loss]:
@@ -114,7 +150,9 @@ def _advice(loss: Loss, losses: list[Loss], mask: Filtered, problem: Problem) ->
 
 def _better_resolution(loss: Loss, mask: Filtered, problem: Problem) -> str | None:
     """Coarser bins have more contacts, but there are fewer of them to be partners."""
-    if loss.reason is Reason.MAD or _options(loss.reason, mask) == ["min_percentile"]:
+    if loss.reason in (Reason.MAD, Reason.MAD_HIGH) or _options(loss.reason, mask) == [
+        "min_percentile"
+    ]:
         return None  # These cutoffs move with the map.
     if loss.reason is Reason.LOW_COUNT:
         return "coarser"

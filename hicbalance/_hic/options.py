@@ -108,6 +108,9 @@ class Options:
     mad_max: float = option(
         5, Spec(float, "Mask bins this many MADs below the median log coverage; 0 for none.")
     )
+    mad_high: float = option(
+        0, Spec(float, "Mask bins this many MADs above the median log coverage; 0 for none.")
+    )
     blacklist: PerBin | None = option(None, Spec("BED", "Mask the bins that these regions touch."))
     include: PerBin | None = option(
         None, Spec("BED", "Balance only the bins that these regions touch.")

@@ -15,6 +15,7 @@ from hicbalance._hic.genome import Genome
 from hicbalance._hic.options import Options, is_number
 
 COMPANY = ("shared_mask", "pooled", "prior_digest")  # The settings that bring in other maps.
+OPTIONAL = (*COMPANY, "mad_high")  # Those that are stored only where they are set.
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,11 +70,10 @@ class Problem:
             settings["shrink_strength"] = strength
         if self.options.method == "shrink":
             settings["shrink_strength_fitted"] = strength is None
-        # These are stored only where they are set, as are the two above.
         settings["prior_digest"] = (
             "pooled" if self.options.prior_is_pool else _digest(self.reference)
         )
-        settings = {k: value for k, value in settings.items() if value or k not in COMPANY}
+        settings = {k: value for k, value in settings.items() if value or k not in OPTIONAL}
         return settings | {
             "method": self.options.method,
             "rescaled": self.options.scale == "unit",

@@ -22,6 +22,7 @@ class Reason(IntEnum):
     NO_SOLUTION = 9
     IMPROBABLE = 10
     SHARED = 11
+    MAD_HIGH = 12
 
     @property
     def label(self) -> str:

@@ -32,7 +32,9 @@ def draw_cutoffs(ax: Axes, subject: Subject, of: Measure) -> None:
     whole = bool((values == values.round()).all())
     # The range of the chromosomes' cutoffs would mislead: one tiny contig can stretch it.
     places = [
-        float(np.nanmedian(subject.mad_cutoffs()[occupied])) if c.least < c.most else c.least
+        float(np.nanmedian(subject.mad_cutoffs(c.option)[occupied]))
+        if c.least < c.most
+        else c.least
         for c in cutoffs
     ]
     lo, hi = log_limits(np.array([values.min(), values.max() + whole, *places]))

@@ -12,7 +12,7 @@ from hicbalance._contacts.pixels import PixelSource
 from hicbalance._formats.base import Matrix
 from hicbalance._formats.record import Record
 from hicbalance._hic.audit import Convention, row_sums
-from hicbalance._hic.filters import apply_filters
+from hicbalance._hic.filters import FILTERS, apply_filters
 from hicbalance._hic.filters.base import Filtered
 from hicbalance._hic.filters.mad import mad_filter
 from hicbalance._hic.genome import Genome
@@ -97,10 +97,11 @@ class Subject:
         known = self.filtered.reasons if self.record.reasons is None else self.record.reasons
         return np.where(self.kept, 0, np.where(known, known, UNRECORDED)).astype(np.uint8)
 
-    def mad_cutoffs(self) -> Vector:
+    def mad_cutoffs(self, option: str) -> Vector:
         """Return each bin's cutoff in contacts, NaN where there is none."""
         sums, problem = self.survey.coverage.sums, self.problem
-        _, limits = mad_filter(sums, self.genome.offsets, problem.options.mad_max, problem.targets)
+        mads = FILTERS[option].side * getattr(problem.options, option)
+        _, limits = mad_filter(sums, self.genome.offsets, mads, problem.targets)
         return np.where(limits > 0, limits, np.nan)
 
     def balanced_sums(self) -> Vector:

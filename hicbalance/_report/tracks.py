@@ -33,12 +33,13 @@ LOOKS: dict[int, tuple[str, str]] = {
     Reason.NO_SOLUTION: ("no solution", "#56b4e9"),
     Reason.IMPROBABLE: ("improbably few", "#b8860b"),
     Reason.SHARED: ("masked in another", "#0072b2"),
+    Reason.MAD_HIGH: ("high coverage", "#8b008b"),
     UNRECORDED: ("unknown reason", "#6a3d9a"),
 }
 
 
 def dashes(cutoff: Cutoff) -> str:
-    return {"min_count": "-.", "min_percentile": ":"}.get(cutoff.option, "--")
+    return {"min_count": "-.", "min_percentile": ":", "mad_high": "-"}.get(cutoff.option, "--")
 
 
 def name_cutoff(cutoff: Cutoff, subject: Subject) -> str:
@@ -54,8 +55,8 @@ def draw_coverage(ax: Axes, subject: Subject) -> None:
     for cutoff in cutoffs:
         label = name_cutoff(cutoff, subject)
         style: dict[str, Any] = {"color": "k", "lw": 0.9, "ls": dashes(cutoff), "zorder": 3}
-        if cutoff.option == "mad_max":
-            limits = subject.mad_cutoffs()
+        if cutoff.option.startswith("mad_"):
+            limits = subject.mad_cutoffs(cutoff.option)
             starts = np.unique(subject.genome.offsets[:-1].clip(max=len(sums) - 1))
             if subject.problem.targets is not None:
                 starts = np.arange(len(sums))

@@ -24,6 +24,7 @@ properties:
   min_count: {type: number, minimum: 0}
   min_percentile: {type: number, minimum: 0, maximum: 99}
   mad_max: {type: number, minimum: 0}
+  mad_high: {type: number, minimum: 0}
   blacklist: {type: string}
   include: {type: string}
   chroms: {type: array, items: {type: string}}

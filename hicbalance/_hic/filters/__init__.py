@@ -15,6 +15,7 @@ FILTERS = {
     "min_count": Filter(floors.low_count, Reason.LOW_COUNT, "lower"),
     "min_percentile": Filter(floors.low_percentile, Reason.LOW_COUNT, "lower"),
     "mad_max": Filter(mad.far_below, Reason.MAD, "raise"),
+    "mad_high": Filter(mad.far_above, Reason.MAD_HIGH, "raise", side=1),
 }
 
 

@@ -8,7 +8,7 @@ from hicbalance._contacts.base import Coverage
 from hicbalance._hic.problem import Problem
 from hicbalance._hic.reasons import Reason
 
-Cut = tuple[Mask, float, float]  # The bins that fall short, and the range of the cutoffs.
+Cut = tuple[Mask, float, float]  # The bins that it takes, and the range of the cutoffs.
 
 
 class Filter(NamedTuple):
@@ -18,13 +18,14 @@ class Filter(NamedTuple):
     reason: Reason
     relax: str  # What to do to the option to keep more bins.
     unit: str = "contacts"
+    side: int = -1  # It masks what lies below its cutoff or, if this is 1, above.
 
 
 class Cutoff(NamedTuple):
-    """What one filter asks of a bin, and how many non-empty bins fall short of it.
+    """What one filter asks of a bin, and how many non-empty bins it takes.
 
     `least` and `most` are in partners for ``min_nnz`` and in contacts for the others. They
-    differ for ``mad_max``, whose cutoff depends on the chromosome.
+    differ for ``mad_max`` and ``mad_high``, whose cutoffs depend on the chromosome.
     """
 
     option: str

@@ -1,4 +1,4 @@
-"""cooler's MAD-max filter."""
+"""cooler's MAD-max filter, and its mirror image for bins with too many contacts."""
 
 from itertools import pairwise
 
@@ -11,17 +11,25 @@ from hicbalance._hic.problem import Problem
 
 
 def far_below(coverage: Coverage, problem: Problem, mads: float) -> Cut | None:
-    low, limits = mad_filter(coverage.sums, problem.genome.offsets, mads, problem.targets)
+    return _cut(coverage, problem, -mads)
+
+
+def far_above(coverage: Coverage, problem: Problem, mads: float) -> Cut | None:
+    return _cut(coverage, problem, mads)
+
+
+def _cut(coverage: Coverage, problem: Problem, mads: float) -> Cut | None:
+    beyond, limits = mad_filter(coverage.sums, problem.genome.offsets, mads, problem.targets)
     if problem.targets is not None:
-        low &= problem.targets > 0  # A bin with no target has no cutoff.
-    limits = limits[limits > 0]
-    return (low, float(limits.min()), float(limits.max())) if len(limits) else None
+        beyond &= problem.targets > 0  # A bin with no target has no cutoff.
+    limits = limits[(limits > 0) & (limits < np.inf)]
+    return (beyond, float(limits.min()), float(limits.max())) if len(limits) else None
 
 
 def mad_filter(
-    sums: Vector, chrom_offsets: Indices, mad_max: float, targets: Vector | None = None
+    sums: Vector, chrom_offsets: Indices, mads: float, targets: Vector | None = None
 ) -> tuple[Mask, Vector]:
-    """Return the bins that the MAD filter masks, and each bin's cutoff in contacts."""
+    """Return the bins beyond `mads` from the median, up or down, and each one's cutoff."""
     if targets is not None:
         sums = np.divide(sums, targets, out=np.zeros(len(sums)), where=targets > 0)
     parts = (sums[lo:hi] for lo, hi in pairwise(chrom_offsets.tolist()))
@@ -29,8 +37,9 @@ def mad_filter(
     relative = sums / medians
     logs = np.log(relative[relative > 0])
     centre = median(logs)
-    cutoff = np.exp(centre - mad_max * median(np.abs(logs - centre)))
-    return relative < cutoff, medians * (cutoff if targets is None else cutoff * targets)
+    cutoff = np.exp(min(centre + mads * median(np.abs(logs - centre)), 300.0))
+    beyond = relative < cutoff if mads < 0 else relative > cutoff
+    return beyond, medians * (cutoff if targets is None else cutoff * targets)
 
 
 def median(values: Vector) -> float:

@@ -11,6 +11,7 @@ from hicbalance._contacts.base import Contacts
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.newton import newton
 from hicbalance._errors import InputError
+from hicbalance._hic.filters import FILTERS
 from hicbalance._hic.filters.base import Filtered
 from hicbalance._hic.methods.base import Claim, Method, Unsolvable, Weights
 from hicbalance._hic.methods.exact import no_contacts
@@ -32,7 +33,8 @@ def weigh(
             "Poisson error to correct. Use the raw map, or --method exact."
         )
     allowed = passed = mask.reasons == Reason.KEPT.value
-    if not mask.cutoffs:  # A bin may be empty by chance, but it would fail any filter.
+    # A bin may be empty by chance, but it would fail any filter that asks for contacts.
+    if all(FILTERS[cutoff.option].side > 0 for cutoff in mask.cutoffs):
         allowed = passed | (mask.reasons == Reason.EMPTY.value)
     if problem.excluded is not None:
         allowed = allowed & (problem.excluded == 0)
