@@ -1,102 +1,86 @@
-"""Read Juicer's .hic files, through hictkpy."""
+"""Read a .hic file's pixels in order, to convert them."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
-from operator import attrgetter
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
-from hicbalance._contacts.pixels import Triplets
-from hicbalance._errors import HicBalanceError, InputError
+from hicbalance._contacts.layout import SHARD
+from hicbalance._contacts.pixels import Triplets, read_checked
+from hicbalance._formats.address import naming
 from hicbalance._formats.cooler.create import require_storable
+from hicbalance._formats.juicer.blocks import BlockTable, list_blocks
+from hicbalance._formats.juicer.header import Header, open_hic
+from hicbalance._formats.sorting import PixelSorter
 from hicbalance._hic.genome import Genome
+from hicbalance._progress import SILENT
 
-_BATCH_PIXELS = 1 << 18
+_BATCH_PIXELS = 1 << 20  # Small chromosomes are sorted together, up to about this many pixels.
 
 
 @dataclass(frozen=True)
 class HicFile:
-    """The header of a .hic file."""
+    """A .hic file whose chromosomes a cooler can hold."""
 
     path: Path
-    lengths: dict[str, int]
-    resolutions: list[int]
-    assembly: str | None
+    header: Header
+
+    @property
+    def resolutions(self) -> list[int]:
+        return self.header.resolutions
+
+    @property
+    def assembly(self) -> str:
+        return self.header.assembly.decode(errors="replace")
 
     def genome(self, resolution: int) -> Genome:
-        sizes = np.array(list(self.lengths.values()), np.int64)
-        bins = -(-sizes // resolution)
-        offsets = np.r_[0, np.cumsum(bins)]
-        starts = (np.arange(offsets[-1]) - np.repeat(offsets[:-1], bins)) * resolution
-        ends = np.minimum(starts + resolution, np.repeat(sizes, bins))
-        return Genome(tuple(self.lengths), offsets, starts, ends, resolution)
+        with naming(self.path):
+            return self.header.genome(resolution)
 
     def choose(self, wanted: Sequence[int] | None) -> list[int]:
         """Return the wanted resolutions, finest first. None stands for all."""
-        if absent := sorted(set(wanted or ()) - set(self.resolutions)):
-            present = ", ".join(map(str, self.resolutions))
-            raise InputError(f"{self.path}: has no resolution {absent[0]}. Choose from {present}.")
-        return sorted(set(wanted or self.resolutions))
+        with naming(self.path):
+            return self.header.choose(wanted)
 
-    def pixels(self, resolution: int) -> Iterator[Triplets]:
-        """Stream a level in order. hictkpy's faster methods would hold all of it in memory."""
-        import hictkpy
-
-        fields = attrgetter("bin1_id", "bin2_id", "count")
-        with _decoding(self.path), hictkpy.File(self.path, resolution) as level:
-            stream = map(fields, level.fetch(count_type="float64"))
-            while len(batch := np.fromiter(islice(stream, _BATCH_PIXELS), "i8, i8, f8")):
-                yield Triplets(batch["f0"], batch["f1"], batch["f2"])
+    def pixels(
+        self,
+        resolution: int,
+        tmpdir: Path | None = None,
+        warn: Callable[[str], None] = SILENT.warn,
+    ) -> Iterator[Triplets]:
+        """Stream a level in order. The rows of one chromosome at a time are sorted on disk."""
+        with open_hic(self.path) as (descriptor, header), naming(self.path):
+            offsets = np.r_[0, np.cumsum(header.bins(resolution))]
+            blocks = list_blocks(descriptor, header, resolution, cis_only=False)
+            table = BlockTable(descriptor, header, blocks, offsets)
+            owners = np.minimum(table.blocks["x"], table.blocks["y"])
+            starts = table.firsts[np.flatnonzero(np.diff(owners, prepend=-1))]
+            cuts = starts[np.flatnonzero(np.diff(starts // _BATCH_PIXELS, prepend=-1))]
+            for lo, hi in pairwise([*cuts.tolist(), table.size]):
+                yield from _sorted(table, lo, hi, int(offsets[-1]), tmpdir)
+        for message in table.warnings:
+            warn(f"{self.path}: at {resolution:,} bp, {message}")
 
 
 def read_header(source: Path) -> HicFile:
     """Check that the file is Juicer's, and read what it holds."""
-    _require_hic(source)
-    try:
-        import hictkpy
-    except ImportError:
-        raise HicBalanceError(
-            f"{source}: reading .hic files needs hictkpy. Install hicbalance's `hic` extra."
-        ) from None
-    with _decoding(source), hictkpy.MultiResFile(source) as container:
-        present = sorted(map(int, container.resolutions()))
-        lengths = container.chromosomes()
-        assembly = container.attributes().get("assembly")
-    require_storable(source, lengths)
-    if not present:
-        raise InputError(f"{source}: has no resolution in base pairs, and fragments are not read.")
-    return HicFile(source, lengths, present, assembly)
+    with open_hic(source) as (_, header):
+        require_storable(source, header.lengths)
+        return HicFile(source, header)
 
 
-def _require_hic(source: Path) -> None:
-    try:
-        with source.open("rb") as file:
-            start = file.read(8)
-    except OSError as error:
-        raise InputError(f"{source}: cannot be read ({error.strerror}).") from None
-    if start.startswith(b"HIC\0"):
-        return
-    if start.startswith(b"\x89HDF"):
-        raise InputError(
-            f"{source}: is HDF5, not Juicer's format. Give a cooler to `hicbalance cool`; "
-            "convert a FAN-C file with `fanc to-cooler` first."
-        )
-    if start.startswith(b"\x1f\x8b"):
-        raise InputError(f"{source}: is gzipped. Unpack it first.")
-    cause = "does not begin with 'HIC'" if start else "is empty"
-    raise InputError(f"{source}: {cause}, so it is not a Juicer file. Check the path.")
-
-
-@contextmanager
-def _decoding(source: Path) -> Iterator[None]:
-    """Turn whatever hictk's C++ throws into one line."""
-    try:
-        yield
-    except (RuntimeError, ValueError, IndexError, OverflowError, MemoryError) as error:
-        cause = " ".join(str(error).split())
-        raise InputError(
-            f"{source}: cannot be decoded ({cause}). It may be damaged or cut short; copy it again."
-        ) from error
+def _sorted(
+    table: BlockTable, lo: int, hi: int, bins: int, tmpdir: Path | None
+) -> Iterator[Triplets]:
+    with tempfile.TemporaryFile(dir=tmpdir) as scratch:
+        sorter, step = PixelSorter(scratch, bins, bins), max(SHARD, table.grain)
+        for at in range(lo, hi, step):
+            (rows, columns, counts, _), _ = read_checked(table, at, min(at + step, hi), bins)
+            present = counts != 0
+            sorter.add((rows.astype(np.int64) * bins + columns)[present], counts[present])
+        for keys, counts in sorter.slabs():
+            firsts = np.flatnonzero(np.diff(keys, prepend=-1))
+            yield Triplets(*np.divmod(keys[firsts], bins), np.add.reduceat(counts, firsts))
