@@ -9,13 +9,18 @@ from hicbalance._errors import InputError
 from hicbalance._formats.address import Address, Entry
 from hicbalance._formats.base import Format, Matrix, Pending
 from hicbalance._formats.cooler.matrix import COOLER
+from hicbalance._formats.juicer.matrix import JUICER
 
 # The last takes any file, and says what is wrong with one that is no map.
-FORMATS = (COOLER,)
+FORMATS = (JUICER, COOLER)
 
 
 def format_of(path: Path) -> Format:
     return next(kind for kind in FORMATS if kind.claims(path))
+
+
+def is_hic(path: Path) -> bool:
+    return format_of(path) is JUICER
 
 
 def find_matrices(address: Address, resolutions: Sequence[int] | None = None) -> list[Entry]:

@@ -1,0 +1,124 @@
+"""What Juicer's conventions take from the pixels: a vector's scale, and its expected values."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from hicbalance._arrays import Ids, Indices, Vector
+from hicbalance._contacts.layout import SHARD, Mode
+from hicbalance._contacts.pixels import PixelSource, read_checked
+from hicbalance._hic.genome import Genome
+from hicbalance._jit import kernel
+from hicbalance._progress import Progress
+from hicbalance._threads import ThreadPool
+
+ENOUGH = 400  # Contacts in the window that gives one expected value.
+
+
+class Totals(NamedTuple):
+    """Sums over the pixels between unmasked bins. The last three have a value a chromosome."""
+
+    diagonals: Vector  # Normalised, of the upper triangle. Diagonal d is at a chromosome's bin d.
+    raw_cis: Vector  # Of both triangles, as are the next two.
+    raw_trans: Vector
+    trans: Vector
+
+
+class Expected(NamedTuple):
+    """Readers expect `values[d] / factors[chromosome]` contacts at a distance of d bins."""
+
+    values: Vector
+    factors: dict[int, float]
+
+
+def add_up(
+    source: PixelSource,
+    genome: Genome,
+    weights: Vector,
+    readers: int,
+    pool: ThreadPool,
+    progress: Progress,
+) -> Totals:
+    """`weights` multiply, and are 0 where masked. The order of the sums is the same on any run."""
+    totals = Totals(np.zeros(genome.bins), *np.zeros((3, len(genome.names))))
+    owners, step = genome.chromosome_ids().astype(np.int32), max(SHARD, 2 * source.grain)
+    progress.stage("measuring expected values", source.size)
+    for wave in range(0, source.size, step * readers):
+        for pixels, _ in pool.map(
+            lambda lo: read_checked(source, lo, min(lo + step, source.size), genome.bins),
+            range(wave, min(wave + step * readers, source.size), step),
+        ):
+            _add(*pixels[:3], weights, owners, genome.offsets, *totals)
+            progress.advance(len(pixels.rows))
+    return totals
+
+
+def excess(totals: Totals, offsets: Indices, mode: Mode) -> Vector:
+    """Return for each chromosome the normalised total over the raw one, in the mode's pixels."""
+    parts = (totals.diagonals[lo:hi] for lo, hi in pairwise(offsets))
+    normalised, raw = np.array([2 * part.sum() - part[:1].sum() for part in parts]), totals.raw_cis
+    if mode != "cis":
+        with_cis = mode == "genome"
+        normalised[:] = totals.trans.sum() + with_cis * normalised.sum()
+        raw = np.full(len(raw), totals.raw_trans.sum() + with_cis * raw.sum())
+    ratios: Vector = np.divide(normalised, raw, out=np.ones(len(raw)), where=raw > 0)
+    return ratios
+
+
+def expected_values(diagonals: Vector, offsets: Indices, whole_bins: Indices) -> Expected:
+    """Follow Juicer, which counts only a chromosome's whole bins as places for a contact."""
+    parts = {k: diagonals[lo:hi] for k, (lo, hi) in enumerate(pairwise(offsets))}
+    parts = {k: part for k, part in parts.items() if part.any()}
+    longest = max((int(whole_bins[k]) for k in parts), default=0)
+    actual, possible = np.zeros((2, longest + 1))
+    for k, part in parts.items():
+        actual[: len(part)] += part[: longest + 1]
+        possible[: whole_bins[k]] += np.arange(whole_bins[k], 0, -1)
+    # Readers take an empty list for a missing one.
+    values = _smooth(actual, possible) if longest else np.full(1, np.nan)
+    factors = {
+        k: float((np.arange(whole_bins[k], 0, -1) * values[: whole_bins[k]]).sum() / part.sum())
+        for k, part in parts.items()
+    }
+    return Expected(values, factors)
+
+
+@kernel
+def _add(
+    rows: Ids, columns: Ids, counts: Vector, weights: Vector, owners: Ids, offsets: Indices,
+    diagonals: Vector, raw_cis: Vector, raw_trans: Vector, trans: Vector,
+) -> None:  # fmt: skip
+    for k in range(len(rows)):
+        i, j = np.uint32(rows[k]), np.uint32(columns[k])
+        owner, product = np.uint32(owners[i]), weights[i] * weights[j]
+        count = counts[k] if product > 0 else 0.0
+        if owner == owners[j]:
+            diagonals[offsets[owner] + columns[k] - rows[k]] += count * product
+            raw_cis[owner] += count if i == j else 2 * count
+        else:
+            trans[owner] += 2 * count * product
+            raw_trans[owner] += 2 * count
+
+
+@kernel
+def _smooth(actual: Vector, possible: Vector) -> Vector:
+    """Divide the two within a window, from lo to hi inclusive, that holds enough contacts."""
+    values = np.empty(len(actual) - 1)
+    lo = hi = 0
+    contacts, places = actual[0], possible[0]
+    for distance in range(len(values)):
+        if contacts < ENOUGH:
+            while contacts < ENOUGH and hi < len(values):
+                hi += 1
+                contacts, places = contacts + actual[hi], places + possible[hi]
+        else:
+            while lo < hi and contacts - actual[lo] - actual[hi] >= ENOUGH:
+                contacts -= actual[lo] + actual[hi]
+                places -= possible[lo] + possible[hi]
+                lo, hi = lo + 1, hi - 1
+        values[distance] = contacts / places
+        for _ in range(min(2, len(values) - 1 - hi)):
+            hi += 1
+            contacts, places = contacts + actual[hi], places + possible[hi]
+    return values

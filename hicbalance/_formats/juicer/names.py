@@ -1,0 +1,36 @@
+"""The names of normalisation vectors, which are all that a .hic file records about them."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from hicbalance._contacts.layout import Mode
+from hicbalance._errors import OptionError
+
+OURS: dict[Mode, str] = {"cis": "NEWTON", "genome": "GW_NEWTON", "trans": "INTER_NEWTON"}
+FILLABLE = ("KR", "SCALE")
+UNNAMED = "weight"  # The default of --name, which stands for ours.
+LISTED = 30  # Chromosomes in a message.
+
+
+def mode_of(name: str) -> Mode:
+    """Return the mode that Juicer would mean by a name."""
+    return "genome" if name.startswith("GW_") else "trans" if name.startswith("INTER_") else "cis"
+
+
+def stem(name: str) -> str:
+    return name.removeprefix("GW_").removeprefix("INTER_")
+
+
+def listed(chromosomes: Sequence[str], places: Iterable[int]) -> str:
+    chosen = [chromosomes[k] for k in sorted(places)]
+    more = f" and {len(chosen) - LISTED:,} more" if len(chosen) > LISTED else ""
+    return ", ".join(chosen[:LISTED]) + more
+
+
+def require_valid_name(name: str) -> None:
+    if not (isinstance(name, str) and re.fullmatch(r"[!-~]{1,200}", name)):
+        raise OptionError(f"--name must be one word of up to 200 ASCII characters, not {name!r}")
+    if "NONE" in name.upper():
+        raise OptionError(
+            f"--name {name} is refused: Juicer takes NONE in a name for raw counts. Choose another."
+        )

@@ -1,0 +1,199 @@
+"""Add vectors to a .hic file so that every reader can use it after every single write.
+
+1. If the file ends before the footer's last two parts, append them, empty.
+2. Append a new footer and the new vectors. The old vectors stay where they are.
+3. Point the header to the new footer, with one small write.
+
+Each stage is synced. So there is no journal and no recovery; the old footer stays as dead bytes.
+"""
+
+import os
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from hicbalance._arrays import Vector
+from hicbalance._errors import StorageError
+from hicbalance._formats.address import naming
+from hicbalance._formats.base import Origin
+from hicbalance._formats.juicer.cursor import read_at
+from hicbalance._formats.juicer.expected import Expected
+from hicbalance._formats.juicer.footer import Footer, Norm, Span, read_footer
+from hicbalance._formats.juicer.header import Header, parse_header
+from hicbalance._formats.juicer.matrix import HicMatrix, Vectors
+from hicbalance._formats.safe.access import exclusive, stamp
+from hicbalance._formats.safe.causes import cause
+from hicbalance._formats.safe.signals import deferred_signals
+
+WRITTEN_VERSIONS = (8, 9)
+POINTERS = 8  # Where the header's pointers begin.
+PADDING = bytes(128)  # juicebox.js never returns from an index that ends the file.
+COPIED = 1 << 22  # Bytes at a time.
+
+Piece = bytes | Span  # New bytes, or old ones to copy.
+
+
+class Revision(NamedTuple):
+    """New vectors, and the expected values that go with them and with those that stay."""
+
+    norm: Norm
+    vectors: Vectors
+    expected: Expected
+    # What they were made from.
+    lengths: dict[str, int]
+    cis_only: bool
+    origin: Origin
+
+
+def require_updatable(header: Header, footer: Footer) -> None:
+    if header.version not in WRITTEN_VERSIONS:
+        raise StorageError(
+            f"is a version {header.version} file, and vectors are stored only in versions 8 and "
+            "9. Convert it with -o OUT.mcool."
+        )
+    if header.index and not sum(footer.raw) <= header.index <= footer.index_at:
+        raise StorageError(
+            "its header and its footer lead to different lists of vectors, and storing could "
+            "lose one. Rebuild the file, or convert it with -o OUT.mcool."
+        )
+
+
+def update(path: Path, revisions: Sequence[Revision]) -> None:
+    """Store all the revisions, or raise and store none."""
+    with exclusive(path) as descriptor, naming(path):
+        now, header = stamp(path), parse_header(descriptor)
+        require_updatable(header, footer := read_footer(descriptor, header))
+        for revision in revisions:
+            if revision.origin.stamp != now:
+                _verify(descriptor, header, revision)
+        pieces, pointers = _plan(header, footer, revisions, now.size + footer.lacking)
+        if stamp(path)[:3] != now[:3]:
+            raise StorageError(
+                "nothing was stored: another program is writing to it without a lock. "
+                "Let only one job at a time use the file."
+            )
+        with deferred_signals():
+            _carry_out(descriptor, now.size, footer.lacking, pieces, pointers)
+
+
+def _verify(descriptor: int, header: Header, revision: Revision) -> None:
+    checksums = revision.origin.checksums
+    table = HicMatrix(descriptor, header, revision.norm.resolution).pixels(revision.cis_only)
+    if (
+        list(header.lengths.items()) != list(revision.lengths.items())
+        or table.size != max((hi for (_, hi), _ in checksums), default=0)
+        or any(table.checksum(*span) != checksum for span, checksum in checksums)
+    ):
+        raise StorageError(
+            "the pixels changed while they were being balanced, so nothing was stored. Run again."
+        )
+
+
+def _plan(
+    header: Header, footer: Footer, revisions: Sequence[Revision], start: int
+) -> tuple[list[Piece], bytes]:
+    """Return what to append at `start`, and the pointers to it."""
+    revised = {revision.norm for revision in revisions}
+    expected: list[Piece] = [span for norm, span in footer.expected if norm not in revised]
+    expected += [_expected(header, revision.norm, revision.expected) for revision in revisions]
+    pieces = [footer.raw, struct.pack("<i", len(expected)), *expected]
+    vectors = {
+        (revision.norm, k + header.first): _array(header, vector)
+        for revision in revisions
+        for k, vector in revision.vectors.items()
+    }
+    index_at = start + _size(pieces)
+    spans = footer.vectors | dict.fromkeys(vectors, Span(0, 0))
+    position = index_at + len(_index(header, spans))
+    for key, vector in vectors.items():
+        spans[key] = Span(position, len(vector))
+        position += len(vector)
+    index, pointers = _index(header, spans), struct.pack("<q", start)
+    if header.index is not None:
+        pointers += header.assembly + struct.pack("<xqq", index_at, len(index))
+    return [*pieces, index, *vectors.values(), PADDING], pointers
+
+
+def _carry_out(
+    descriptor: int, size: int, lacking: int, pieces: Sequence[Piece], pointers: bytes
+) -> None:
+    old, diverted = read_at(descriptor, POINTERS, len(pointers)), False
+    try:
+        if lacking:  # Or readers would take the start of a half-written footer for these parts.
+            _write(descriptor, size, [bytes(lacking)])
+        _write(descriptor, size + lacking, _bytes(descriptor, pieces))
+        diverted = True
+        _write(descriptor, POINTERS, [pointers])
+    except BaseException as error:
+        state = "is sound, and has its old vectors or all the new ones"
+        with suppress(OSError):
+            if diverted:
+                _write(descriptor, POINTERS, [old])
+            os.ftruncate(descriptor, size)
+            state = "is as it was"
+        if not isinstance(error, OSError):
+            raise
+        raise StorageError(
+            f"storing failed ({cause(error)}); the file {state}. Make room for "
+            f"{max(_size(pieces) / 1e6, 0.1):,.1f} MB, or write to another disk with -o."
+        ) from error
+
+
+def _write(descriptor: int, position: int, chunks: Iterable[bytes]) -> None:
+    for chunk in chunks:
+        view = memoryview(chunk)
+        while view:
+            written = os.pwrite(descriptor, view, position)
+            view, position = view[written:], position + written
+    # Orders the stages on the disk. Network file systems report a full quota only here.
+    os.fsync(descriptor)
+
+
+def _bytes(descriptor: int, pieces: Iterable[Piece]) -> Iterator[bytes]:
+    for piece in pieces:
+        if isinstance(piece, Span):
+            for at in range(piece.position, end := sum(piece), COPIED):
+                yield read_at(descriptor, at, min(COPIED, end - at))
+        else:
+            yield piece
+
+
+def _size(pieces: Iterable[Piece]) -> int:
+    return sum(piece.size if isinstance(piece, Span) else len(piece) for piece in pieces)
+
+
+def as_stored(header: Header, values: Vector) -> Vector:
+    """Round to the file's precision."""
+    with np.errstate(over="ignore"):
+        return values.astype(f"<{header.real}")
+
+
+def _array(header: Header, values: Vector) -> bytes:
+    return struct.pack(f"<{header.long}", len(values)) + as_stored(header, values).tobytes()
+
+
+def _expected(header: Header, norm: Norm, expected: Expected) -> bytes:
+    factors = np.empty(len(expected.factors), f"<i,<{header.real}")
+    factors["f0"] = [k + header.first for k in expected.factors]
+    factors["f1"] = as_stored(header, np.array([*expected.factors.values()]))
+    key = _text(norm.name) + norm.unit + struct.pack("<xi", norm.resolution)
+    count = struct.pack("<i", len(factors))
+    return key + _array(header, expected.values) + count + factors.tobytes()
+
+
+def _index(header: Header, spans: dict[tuple[Norm, int], Span]) -> bytes:
+    return struct.pack("<i", len(spans)) + b"".join(
+        _text(norm.name)
+        + struct.pack("<i", chromosome)
+        + norm.unit
+        + struct.pack(f"<xiq{header.long}", norm.resolution, *span)
+        for (norm, chromosome), span in spans.items()
+    )
+
+
+def _text(name: str) -> bytes:
+    return name.encode("latin-1") + b"\0"
