@@ -119,7 +119,7 @@ def fan_c(path, _):
     ("make", "cause"),
     [
         (fan_c, "is HDF5, not Juicer's format"),
-        (lambda path, data: None, "cannot be read"),
+        (lambda path, data: None, "no such file"),
         (lambda path, data: path.write_bytes(b""), "is empty"),
         (lambda path, data: path.write_text("<html>"), "not a Juicer file"),
         (lambda path, data: path.write_bytes(b"\x1f\x8b" + data), "gzipped"),
@@ -167,6 +167,13 @@ def test_the_output_cannot_be_the_input_or_a_group(hic, cli, tmp_path):
     assert cli("hic", hic, "-o", f"{tmp_path}/out.mcool::x").code == 2
 
 
-def test_a_missing_extra_is_named(hic, cli, tmp_path, monkeypatch):
+def test_a_file_that_hictk_wrote_takes_vectors_without_hictkpy(hic, cli, tmp_path, monkeypatch):
+    import hictkpy
+
     monkeypatch.setitem(sys.modules, "hictkpy", None)
-    assert "`hic` extra" in cli("hic", hic, "-o", tmp_path / "out.mcool").errors[0]
+    assert cli("hic", hic, "-o", tmp_path / "copy.hic").code == 0
+    monkeypatch.undo()
+    matrix = hictkpy.File(tmp_path / "copy.hic", 100).fetch(normalization="GW_NEWTON").to_numpy()
+    sums = np.nansum(np.triu(matrix, 2) + np.tril(matrix, -2), axis=0)
+    np.testing.assert_allclose(sums[sums > 0], sums.max(), rtol=1e-6)
+    assert np.count_nonzero(sums) > 40

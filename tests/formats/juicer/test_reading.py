@@ -1,0 +1,174 @@
+"""Reading .hic files: every layout of a block, and damage of any kind."""
+
+import shutil
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from hics import LENGTHS, Norms, block, contacts, dense, write_hic
+
+import hicbalance
+from hicbalance._errors import InputError
+from hicbalance._formats.address import Address
+from hicbalance._formats.juicer import blocks, read
+from hicbalance._formats.juicer.matrix import open_level
+from hicbalance._formats.juicer.records import decode
+
+pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")  # Shallow toys.
+LAYOUTS = [(6, "rows"), (7, "rows"), (8, "rows"), (8, "dense"), (9, "rows"), (9, "dense")]
+LAYOUTS += [(9, "wide x"), (9, "wide y"), (9, "wide x, wide y")]
+FILES = ["fly_4dn_v9.hic", "human_straw_v8.hic", "human_chr22_9levels.hic"]
+
+
+def triplets(path, resolution):
+    batches = list(read.read_header(path).pixels(resolution))
+    return [np.concatenate(column) for column in zip(*batches, strict=True)]
+
+
+@pytest.mark.parametrize("scale", [1, 0.25])
+@pytest.mark.parametrize(("version", "form"), LAYOUTS)
+def test_every_layout_gives_the_planted_pixels(version, form, scale, tmp_path, monkeypatch):
+    monkeypatch.setattr(read, "_BATCH_PIXELS", 500)
+    monkeypatch.setattr(read, "SHARD", 37)  # Runs then begin and end inside blocks.
+    rows = contacts(scale=scale, size=4000)
+    path, upper = write_hic(tmp_path / "a.hic", rows, version, form), np.triu(dense(rows, 100))
+    np.testing.assert_array_equal(triplets(path, 100), [*upper.nonzero(), upper[upper > 0]])
+
+
+@pytest.mark.hictkpy
+@pytest.mark.parametrize(("version", "form"), LAYOUTS)
+def test_hictkpy_reads_those_layouts_alike(version, form, tmp_path):
+    import hictkpy
+
+    rows = contacts(size=4000)
+    with hictkpy.File(write_hic(tmp_path / "a.hic", rows, version, form), 100) as file:
+        np.testing.assert_array_equal(file.fetch().to_numpy(), dense(rows, 100))
+
+
+@pytest.mark.slow
+@pytest.mark.hictkpy
+@pytest.mark.parametrize("name", FILES)
+def test_real_files_give_hictkpys_pixels(name, corpus):
+    import hictkpy
+
+    for resolution in read.read_header(corpus / name).resolutions[::4]:
+        theirs = hictkpy.File(corpus / name, resolution).fetch(count_type="float").to_df()
+        np.testing.assert_array_equal(triplets(corpus / name, resolution), theirs.T)
+
+
+@pytest.mark.parametrize("version", [8, 9])
+def test_contacts_past_an_end_are_left_out_and_counted(version, tmp_path, cli):
+    strays = np.array([[1, 500, 1, 2000, 3], [0, 3300, 1, 0, 2], [0, 100, 1, 2000, 1]])
+    path = write_hic(tmp_path / "a.hic", np.r_[contacts(), strays], version)
+    clean = write_hic(tmp_path / "clean.hic", version=version)
+    np.testing.assert_array_equal(triplets(path, 100), triplets(clean, 100))
+    said = r"left out 6 contacts at or past the end of a chromosome \('one' and 1 more\)"
+    with pytest.warns(hicbalance.HicBalanceWarning, match=said):
+        result = hicbalance.balance(path, resolution=100)
+    np.testing.assert_allclose(result.weights, hicbalance.balance(clean, resolution=100).weights)
+    for flags in ([], ["-o", tmp_path / "a.mcool"]):
+        ran = cli("hic", path, "-r", 100, *flags)
+        assert (ran.code, ran.err.count("left out 6 contacts")) == (0, 1)
+    assert "left out 3 contacts" in cli("hic", path, "--cis-only").err
+
+
+def read_everything(path):
+    with open_level(Address(path, "/resolutions/100")) as matrix:
+        if matrix.bins < 10_000:  # A changed length can be a valid one.
+            table = matrix.pixels()
+            table.read(0, table.size)
+            return [matrix.record(name) for name in matrix.columns()]
+    return None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", [8, 9])
+def test_a_damaged_file_is_read_or_refused_but_never_crashes(version, tmp_path):
+    path = write_hic(tmp_path / "a.hic", contacts(size=600), version, resolutions=[100])
+    hicbalance.balance_file(path, preset="juicer")
+    whole, rng, refused = path.read_bytes(), np.random.default_rng(version), 0
+    (footer,) = struct.unpack_from("<q", whole, 8)
+    numbers = [-1, 0, 1, len(whole), 2**31 - 1, -(2**31), 2**63 - 1, 2**40]
+    for _ in range(600):
+        data = bytearray(whole)
+        at = int(rng.choice([rng.integers(450), *rng.integers([0, footer, footer], len(whole))]))
+        match rng.integers(4):
+            case 0:
+                del data[at:]
+            case 1:
+                data[at] ^= 1 << rng.integers(8)
+            case _:
+                width = int(rng.choice([4, 8]))
+                data[at : at + width] = struct.pack("<q", rng.choice(numbers))[:width]
+        path.unlink()  # Some file systems sync a file that is cut and written again.
+        path.write_bytes(data)
+        try:
+            records = read_everything(path)
+        except InputError as error:
+            refused += str(error).startswith(str(path)) and "\n" not in str(error)
+            continue
+        # A cut may go unnoticed only in the padding, or where a file with no vectors ends.
+        assert len(data) >= len(whole) - 128 or not records
+    assert refused > 200
+
+
+@pytest.mark.parametrize(("version", "form"), LAYOUTS)
+def test_a_malformed_block_is_never_read_or_written_past_its_end(version, form):
+    rng = np.random.default_rng(0)
+    whole = block({(x, y): 1.5 for x in range(5) for y in range(x, 6)}, version, form)
+    for _ in range(200):
+        raw = np.frombuffer(bytearray(whole[: rng.integers(4, 2 * len(whole))]), np.uint8)
+        raw[rng.integers(len(raw), size=2)] = rng.choice([0, 1, 2, 127, 128, 255], 2)
+        found = []
+        for guard in (0, 255):
+            guarded = np.r_[raw, np.full(4096, guard, np.uint8)]
+            out = np.full(40, -7, np.int32), np.full(40, -7, np.int32), np.full(40, -7.0)
+            total = decode(guarded[: len(raw)], version, 3, *(part[10:20] for part in out))
+            assert (np.delete(out, np.s_[10:20], axis=1) == -7).all()
+            found.append(np.r_[total, np.ravel(out)])
+        np.testing.assert_array_equal(*found)
+
+
+@pytest.mark.parametrize("declared", [-1, 1, 2**31 - 1])
+def test_a_wrong_number_of_records_is_refused(declared, tmp_path, monkeypatch):
+    compress = zlib.compress
+    monkeypatch.setattr(
+        zlib, "compress", lambda b, _: compress(struct.pack("<i", declared) + b[4:])
+    )
+    with pytest.raises(InputError, match="is corrupt"):
+        hicbalance.balance(write_hic(tmp_path / "a.hic"), resolution=100)
+
+
+def test_a_block_with_a_long_preamble_is_still_counted(tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "PEEK", 5)
+    path = write_hic(tmp_path / "a.hic")
+    assert triplets(path, 100)[2].sum() == len(contacts())
+
+
+def test_a_negative_count_is_named(tmp_path):
+    path = write_hic(tmp_path / "a.hic", np.array([[1, 100, 1, 300, -2]]))
+    with pytest.raises(InputError, match="bins 32 and 34, with the count -2"):
+        hicbalance.balance(path, resolution=100)
+
+
+def test_a_file_whose_vectors_are_wrecked_still_converts(tmp_path, cli):
+    path = write_hic(tmp_path / "a.hic")
+    path.write_bytes(wrecked := path.read_bytes()[:-8] + b"\x7f" * 20)
+    assert "damaged" in cli("hic", path).errors[0]
+    assert path.read_bytes() == wrecked
+    assert cli("hic", path, "-o", tmp_path / "a.mcool").code == 0
+
+
+def test_a_cooler_under_the_name_hic_is_still_a_cooler(sample, cli):
+    path = shutil.move(sample, sample.with_suffix(".hic"))
+    assert cli("cool", path, "-r", 500_000).code == cli("check", path, "-r", 500_000).code == 0
+
+
+def test_vectors_are_cut_to_their_chromosomes_and_zero_is_masked(tmp_path):
+    norms = Norms(write_hic(tmp_path / "a.hic"))
+    norms.vectors["VC", "BP", 100, 2] = np.arange(500.0)
+    norms.save()
+    (record,) = read_everything(norms.path)
+    np.testing.assert_array_equal(np.flatnonzero(record.kept), np.arange(32, 51))
+    assert len(record.weights) == sum(-(-length // 100) for length in LENGTHS.values())

@@ -1,0 +1,188 @@
+"""Storing in a .hic file, with a failure or a kill at every write and a cap at every size."""
+
+import errno
+import os
+import resource
+import signal
+import struct
+from contextlib import contextmanager
+from itertools import count
+
+import numpy as np
+import pytest
+from hics import Norms, both_readers, contacts, write_hic
+
+import hicbalance
+from hicbalance import StorageError
+from hicbalance._api.juicer import job
+from hicbalance._formats.juicer import update as updating
+from hicbalance._formats.juicer.update import update
+
+pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")  # Shallow toys.
+
+
+@pytest.fixture(params=[(8, True), (8, False), (9, True), (9, False)], ids=str)
+def case(request, tmp_path, monkeypatch):
+    """A file that is bare or has the vectors OLD, and the revisions that would add NEW to it."""
+    version, bare = request.param
+    path = write_hic(tmp_path / "a.hic", contacts(size=1500), version, bare=bare)
+    if not bare:
+        hicbalance.balance_file(path, name="OLD", preset="juicer")
+    held = []
+    with monkeypatch.context() as patch:
+        patch.setattr(job, "update", lambda _, revisions: held.extend(revisions))
+        hicbalance.balance_file(path, name="NEW", preset="juicer")
+    return path, held, ["NONE"] if bare else ["NONE", "OLD"]
+
+
+def seen(reader, path, names):
+    """Observed over expected takes the pixels, the vector and the expected values."""
+    return [reader(path, "three", 200, name, "oe") for name in names]
+
+
+@contextmanager
+def watching(monkeypatch, before):
+    """Call `before` ahead of every write and sync. Writes are cut, as a full disk cuts them."""
+    pwrite, fsync = os.pwrite, os.fsync
+
+    def write(descriptor, data, position):
+        before()
+        whole = position == updating.POINTERS or len(data) <= 8
+        return pwrite(descriptor, data if whole else data[: len(data) // 2 + 40], position)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "pwrite", write)
+        patch.setattr(os, "fsync", lambda descriptor: before() or fsync(descriptor))
+        yield
+
+
+@pytest.mark.slow
+@both_readers
+def test_a_kill_at_any_write_leaves_the_old_vectors_or_all(reader, case, monkeypatch):
+    path, revisions, names = case
+    old, states = seen(reader, path, names), []
+    with watching(monkeypatch, lambda: states.append(path.read_bytes())):
+        update(path, revisions)
+    finished, new = path.read_bytes(), seen(reader, path, ["NEW"])
+    assert states[-1] == finished
+    assert len(states) > 15
+    for state in dict.fromkeys(states):
+        path.write_bytes(state)
+        np.testing.assert_equal(seen(reader, path, names), old)
+        assert (state == finished) == any(key[0] == "NEW" for key in Norms(path).vectors)
+        update(path, revisions)
+        np.testing.assert_equal(seen(reader, path, ["NEW"]), new)
+
+
+@pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "full"), KeyboardInterrupt()], ids=type)
+def test_a_failure_at_any_write_leaves_the_same_bytes(error, case, monkeypatch):
+    path, revisions, _ = case
+    before = path.read_bytes()
+    for failing in count():
+        calls = count()
+
+        def fail(calls=calls, failing=failing):
+            if next(calls) == failing:
+                raise error
+
+        try:
+            with watching(monkeypatch, fail):
+                update(path, revisions)
+        except (StorageError, KeyboardInterrupt):
+            assert path.read_bytes() == before
+        else:
+            break
+    assert failing > 15
+
+
+@both_readers
+def test_a_disk_that_fails_for_good_leaves_a_readable_file(reader, case, monkeypatch):
+    path, revisions, names = case
+    before, old, calls = path.read_bytes(), seen(reader, path, names), []
+    with watching(monkeypatch, lambda: calls.append(0)):
+        update(path, revisions)
+    for failing in range(len(calls) - 4, len(calls)):  # The earlier ones are as a kill.
+        path.write_bytes(before)
+
+        def fail(calls=count(), failing=failing):  # noqa: B008
+            if next(calls) >= failing:
+                raise OSError(errno.EIO, "broken")
+
+        with watching(monkeypatch, fail), pytest.raises(StorageError, match="input/output"):
+            update(path, revisions)
+        np.testing.assert_equal(seen(reader, path, names), old)
+
+
+def test_a_size_cap_at_any_stage_leaves_the_same_bytes(case):
+    path, revisions, _ = case
+    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    update(path, revisions)
+    finished = path.stat().st_size
+    path.write_bytes(before)
+    for cap in [
+        0,
+        12,
+        *range(len(before), len(before) + 10),
+        *range(finished - 1, len(before), -97),
+    ]:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (cap, limits[1]))
+        try:
+            with pytest.raises(StorageError, match="the file is as it was"):
+                update(path, revisions)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert path.read_bytes() == before
+
+
+def test_ctrl_c_waits_for_the_pointers(case, monkeypatch):
+    path, revisions, _ = case
+    pwrite = os.pwrite
+
+    def write(descriptor, data, position):
+        if position == updating.POINTERS:
+            signal.raise_signal(signal.SIGINT)
+        return pwrite(descriptor, data, position)
+
+    monkeypatch.setattr(os, "pwrite", write)
+    with pytest.raises(KeyboardInterrupt):
+        update(path, revisions)
+    assert ("NEW", "BP", 100) in Norms(path).expected
+
+
+def test_only_the_pointers_change_and_fragments_are_carried_over(case, monkeypatch):
+    monkeypatch.setattr(updating, "COPIED", 50)
+    path, revisions, _ = case
+    norms = Norms(path)
+    norms.vectors["NEW", "FRAG", 100, 1] = np.arange(7.0)
+    norms.expected["NEW", "FRAG", 100] = np.arange(3.0), {1: 2.0}
+    norms.save()
+    before = path.read_bytes()
+    update(path, revisions)
+    after, now = path.read_bytes(), Norms(path)
+    assert after[36 : len(before)] == before[36:]
+    np.testing.assert_equal({key: now.vectors[key] for key in norms.vectors}, norms.vectors)
+    np.testing.assert_equal({key: now.expected[key] for key in norms.expected}, norms.expected)
+    if now.version == 9:  # juicebox.js reads the index by these alone.
+        place, size = struct.unpack_from("<qq", after, 20)
+        assert struct.unpack_from("<i", after, place) == (len(now.vectors),)
+        assert size == 4 + sum(len(name + unit) + 26 for name, unit, *_ in now.vectors)
+
+
+def test_another_jobs_vectors_are_kept_and_other_pixels_refused(case):
+    path, revisions, _ = case
+    hicbalance.balance_file(path, name="SIBLING", preset="juicer")
+    update(path, revisions)
+    assert {"NEW", "SIBLING"} <= {name for name, *_ in Norms(path).vectors}
+    before = write_hic(path, contacts(size=1500, scale=2)).read_bytes()
+    with pytest.raises(StorageError, match="the pixels changed"):
+        update(path, revisions)
+    assert path.read_bytes() == before
+
+
+def test_a_list_of_vectors_that_only_the_header_knows_is_not_lost(tmp_path):
+    data = bytearray(write_hic(path := tmp_path / "a.hic", version=9).read_bytes())
+    data[20:28] = struct.pack("<q", len(data))
+    path.write_bytes(data := data + bytes(40))
+    with pytest.raises(StorageError, match="different lists of vectors"):
+        hicbalance.balance_file(path)
+    assert path.read_bytes() == data
