@@ -1,0 +1,68 @@
+"""Time `hicbalance hic` on a .hic file, beside hictkpy only reading the same pixels.
+
+    python benchmarks/hic.py FOLDER
+
+The first run writes medium.hic into FOLDER, from the simulated map of speed.py. Linux only.
+"""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+from statistics import median
+
+from speed import REPEATS, fresh_copy, table, timed
+
+WRITE = """
+import sys, cooler, hictkpy
+clr = cooler.Cooler(sys.argv[1])
+sizes = {name: int(length) for name, length in clr.chromsizes.items()}
+writer = hictkpy.hic.FileWriter(sys.argv[2], sizes, clr.binsize, compression_lvl=6)
+for lo in range(0, clr.info["nnz"], 10**7):
+    writer.add_pixels(clr.pixels()[lo : lo + 10**7])
+writer.finalize()
+"""
+# Only the fetch is timed. Pair by pair is quicker than all at once, which also sorts.
+READ = """
+import itertools, sys, time, hictkpy, pyarrow
+file, start = hictkpy.File(sys.argv[1], 10_000), time.perf_counter()
+for pair in itertools.combinations_with_replacement(file.chromosomes(), 2):
+    file.fetch(*pair).to_arrow()
+print(time.perf_counter() - start)
+"""
+
+
+def build(folder: Path) -> Path:
+    target, draft = folder / "medium.hic", folder / "draft.hic"
+    if not target.exists():
+        if not (source := folder / "medium.cool").exists():
+            fresh_copy(folder, source.name)
+        draft.unlink(missing_ok=True)
+        timed([sys.executable, "-c", WRITE, source, draft])
+        draft.rename(target)
+    return target
+
+
+def main(folder: Path) -> None:
+    source, copy = build(folder), folder / "scratch.hic"
+    reading = median(float(timed([sys.executable, "-c", READ, source]).log) for _ in range(3))
+    rows = [("hictkpy, reading only", f"{reading:.1f} s", "1", "")]
+    for flags in ([], ["--preset", "juicer"], ["--memory", "600M"]):
+        runs = []
+        for _ in range(REPEATS):
+            shutil.copyfile(source, copy)
+            os.sync()
+            runs.append(timed([sys.executable, "-m", "hicbalance", "hic", copy, "-p", "2", *flags]))
+        seconds, peak = median(run.seconds for run in runs), max(run.peak for run in runs)
+        name = " ".join(["hicbalance hic", *flags])
+        rows.append(
+            (f"`{name}`", f"{seconds:.1f} s", f"{seconds / reading:.2f}", f"{peak >> 20} MB")
+        )
+    copy.unlink()
+    table(("Run", "Time", "Ratio", "Peak memory"), *rows)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]))
