@@ -12,7 +12,7 @@ from hicbalance._contacts.stream import stream
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes, Matrix
-from hicbalance._formats.files import find_matrices, open_matrix
+from hicbalance._formats.files import find_matrices, is_hic, open_matrix
 from hicbalance._formats.record import Record
 from hicbalance._hic.audit import Convention, RowSums, row_sums
 from hicbalance._hic.coverage import Tally
@@ -34,13 +34,16 @@ class Verdict(NamedTuple):
     `mask_holds` means that the filters give exactly the recorded reasons.
     """
 
-    state: Literal["ok", "missing", "empty", "unconverged", "stale", "unreadable", "half written"]
+    state: Literal[
+        "ok", "missing", "empty", "unconverged", "stale", "unverified", "unreadable", "half written"
+    ]
     detail: str
     kept: int = 0
     error: float = np.nan
     convention: Convention | None = None
     excused: bool = False
     mask_holds: bool = False
+    warnings: tuple[str, ...] = ()
 
 
 def check_file(
@@ -59,6 +62,11 @@ def check_file(
             continue
         progress.matrix(str(at))
         try:
+            if is_hic(at.path):
+                from hicbalance._api.juicer.check import judge_level
+
+                yield at, judge_level(at, name, rtol, pool, progress)
+                continue
             with open_matrix(at) as matrix:
                 genome = genomes.of(matrix)
                 if record := matrix.record(name):

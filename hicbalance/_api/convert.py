@@ -80,7 +80,8 @@ def convert_hic(
             for size in sizes:
                 runner.progress.stage(f"converting {size:,} bp")
                 group = file.create_group(f"resolutions/{size}")
-                create_cooler(group, source.genome(size), source.pixels(size), source.assembly)
+                pixels = source.pixels(size, target.parent, runner.progress.warn)
+                create_cooler(group, source.genome(size), pixels, source.assembly)
 
     return Conversion(runner, storing, [path], source.genome(sizes[0]), write)
 

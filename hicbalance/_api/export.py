@@ -46,6 +46,11 @@ def export(
             track = to_track(matrix, record, pool, progress, keep_total=form == "juicer")
             track = replace(track, stderr=_require_stderr(record)) if stderr else track
             texts.append(WRITERS[form](track))
+    if form == "juicer":
+        progress.warn(
+            "addNorm in Juicer tools 2.20 and 2.24 destroys a version 8 file with these vectors, "
+            "and gives version 9 wrong expected values. `hicbalance hic` stores vectors safely."
+        )
     for pieces in texts:
         yield from pieces
 
@@ -76,7 +81,7 @@ def _require_column(matrix: Matrix, name: str) -> Record:
     if record := matrix.record(name):
         return record
     columns = matrix.columns()
-    advice = f"Use --name with {' or '.join(columns)}" if columns else "Run hicbalance cool"
+    advice = f"Use --name with {' or '.join(columns)}" if columns else "Balance it first"
     raise InputError(f"there is no column of weights named '{name}'. {advice}.")
 
 
@@ -103,7 +108,8 @@ def to_track(
         np.where(record.kept, record.weights, np.nan),
     )
     weights = 1 / values if divisive else values
-    if keep_total:  # The kept pixels are to sum as before: each chromosome's own, or all.
+    if keep_total and not record.in_hic:
+        # The kept pixels are to sum as before: each chromosome's own, or all.
         cis = record.by_chromosome(divisive=divisive)
         blocks = genome.chromosome_ids() * cis
         raw, balanced = (

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from hicbalance._api.juicer.job import plan_hic
+from hicbalance._api.juicer.settings import options_for, storing_for
 from hicbalance._api.outcome import Job, NoWeights, Outcome
 from hicbalance._api.policy import Policy, Storing
 from hicbalance._api.runner import Runner, Sample
@@ -20,7 +22,7 @@ from hicbalance._errors import HicBalanceWarning, InputError, OptionError
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.arrays import ArrayMatrix, ArrayTable
 from hicbalance._formats.cooler.matrix import is_cooler, locate
-from hicbalance._formats.files import find_one
+from hicbalance._formats.files import find_one, is_hic
 from hicbalance._hic.genome import Genome
 from hicbalance._hic.result import Result
 from hicbalance._progress import Progress
@@ -36,7 +38,7 @@ class Warner(Progress):
         warnings.warn(message, HicBalanceWarning, stacklevel=level)
 
 
-def balance(source: Any, **options: Any) -> Result:
+def balance(source: Any, *, resolution: int | None = None, **options: Any) -> Result:
     """Balance one contact matrix. Nothing is written.
 
     Parameters
@@ -44,6 +46,8 @@ def balance(source: Any, **options: Any) -> Result:
     source
         A path or ``path::group`` with one matrix, a `cooler.Cooler`, or a symmetric NumPy or
         SciPy matrix, which is taken as one chromosome.
+    resolution
+        The bin size to take from a .hic or .mcool file.
     **options
         The flags of ``hicbalance cool``, with underscores and the same defaults: `method`,
         `shrink_strength`, `scale`, `cis_only`,
@@ -60,7 +64,10 @@ def balance(source: Any, **options: Any) -> Result:
     """
     with Runner(options, Warner()) as runner:
         if isinstance(source, str | os.PathLike):
-            result = runner.balance_stored(find_one(Address.parse(source))).result
+            chosen = None if resolution is None else _bin_sizes(resolution)
+            result = runner.balance_stored(find_one(Address.parse(source), chosen)).result
+        elif resolution is not None:
+            raise OptionError("resolution chooses a matrix of a file, so it needs a path")
         elif is_cooler(source):
             result = runner.balance_stored(*locate(source)).result
         else:
@@ -136,26 +143,34 @@ def balance_file(
     force: bool = Storing.force,
     convergence_policy: Policy = Storing.convergence_policy,
     dry_run: bool = Storing.dry_run,
+    preset: str | None = None,
+    fill: bool = False,
     **options: Any,
 ) -> dict[str, Result]:
-    """Balance the matrices of a file and store their weights, as ``hicbalance cool`` does.
+    """Balance the matrices of a file and store their weights, as ``cool`` and ``hic`` do.
 
     Parameters
     ----------
     path
-        A .cool, .mcool or .scool file, or ``path::group``.
+        A .cool, .mcool, .scool or .hic file, or ``path::group``.
     resolutions
         The bin sizes to balance. By default, every matrix.
     output
-        Balance a copy at this path, and leave the input alone.
+        Balance a copy at this path, and leave the input alone. A .hic file is converted to an
+        .mcool unless this also ends in .hic.
     name
-        The column to store.
+        The column to store. In a .hic file the default stands for NEWTON, GW_NEWTON or
+        INTER_NEWTON, and other names are put in upper case.
     force
         Replace an existing column, or `output`.
     convergence_policy
         ``auto``, ``error``, ``store_final``, ``store_nan`` or ``discard``.
     dry_run
         Store nothing.
+    preset
+        ``juicer`` starts from Juicer's settings for KR.
+    fill
+        Add only the KR or SCALE vectors that a .hic file lacks.
     **options
         As for `balance`.
 
@@ -169,7 +184,10 @@ def balance_file(
     HicBalanceError
         Where the command would exit with 1, once the other matrices are finished.
     """
-    storing = Storing(
+    address = Address.parse(path)
+    storing = storing_for(
+        from_hic=(from_hic := is_hic(address.path)),
+        fill=fill,
         name=name,
         force=force,
         convergence_policy=convergence_policy,
@@ -177,8 +195,10 @@ def balance_file(
         output=None if output is None else Path(output),
     )
     chosen = None if resolutions is None else _bin_sizes(resolutions)
-    with Runner(options, Warner(), together=True) as runner:
-        (job,) = plan_files(runner, [Address.parse(path)], chosen, storing)
+    with Runner(options_for(storing, options, preset), Warner(), together=not from_hic) as runner:
+        if from_hic:
+            return collect(plan_hic(runner, address, chosen, storing), runner.progress)
+        (job,) = plan_files(runner, [address], chosen, storing)
         return collect(job, runner.progress)
 
 

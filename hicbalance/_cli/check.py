@@ -50,6 +50,8 @@ def command(
             any_passed = any(verdict.state == "ok" for verdict in verdicts.values())
             for matrix, (state, detail, kept, worst, _, excused, *_) in verdicts.items():
                 rows.append((str(matrix), f"{kept:,}", show_error(worst), state, detail))
+                for message in verdicts[matrix].warnings:
+                    console.warn(f"{matrix}: {message}")
                 if excused and any_passed:
                     console.warn(f"{matrix}: {state}: {detail}")
                 elif state != "ok":

@@ -12,6 +12,7 @@ from hicbalance._api.outcome import Outcome
 from hicbalance._api.runner import Runner
 from hicbalance._errors import HicBalanceError, StorageError
 from hicbalance._formats.address import Address
+from hicbalance._formats.files import is_hic
 from hicbalance._formats.safe import staged
 
 
@@ -22,6 +23,8 @@ def staged_text(target: Path, inputs: Sequence[Path]) -> Iterator[Path]:
         # `-o *.mcool` makes the first map the output, and it is then no input.
         if target.exists() and h5py.is_hdf5(target):
             raise StorageError(f"{target}: is an HDF5 file. Choose another output.")
+        if is_hic(target):
+            raise StorageError(f"{target}: is a .hic file. Choose another output.")
         yield temporary
 
 

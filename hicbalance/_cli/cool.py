@@ -18,8 +18,10 @@ from hicbalance._cli import options
 from hicbalance._cli.companions import Companions
 from hicbalance._cli.console import Console, printable
 from hicbalance._cli.summary import run_jobs
+from hicbalance._errors import InputError
 from hicbalance._formats.address import Address
-from hicbalance._formats.files import find_matrices, find_one
+from hicbalance._formats.files import find_matrices, find_one, is_hic
+from hicbalance._formats.safe.foreign import describe_other
 
 _CHECK_OPTIONS = ("addresses", "resolutions", "name", "check", "quiet", "verbose", "debug")
 
@@ -44,6 +46,8 @@ def command(
     **arguments: Any,
 ) -> None:
     """Balance every matrix in each file, and store the weights in it."""
+    if hic := next((address.path for address in addresses if is_hic(address.path)), None):
+        raise InputError(f"{hic}: {describe_other(hic)}")
     companions = Companions(arguments, [address.path for address in addresses])
     storing: Storing = take(Storing, arguments)
     cutoffs = storing.dry_run

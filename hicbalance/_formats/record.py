@@ -78,6 +78,7 @@ class Record:
     cis_only: bool | None
     scale: Vector  # Raw counts for each balanced count, for each block.
     converged: bool
+    in_hic: bool = False  # A .hic file's vectors, which do not say who wrote them.
     # Only ours have the rest.
     method: str = "exact"
     pooled: bool = False

@@ -26,6 +26,7 @@ class Convention(NamedTuple):
     ignore_diags: int
     divisive: bool = False
     doubled: bool = False  # The main diagonal counts twice.
+    plain: bool = False  # Trans-only weights lack cooler's factors.
 
     def __str__(self) -> str:
         words = [MODE_NAMES[self.mode], f"--ignore-diags {self.ignore_diags}"]
@@ -63,7 +64,9 @@ class RowSums:
         first = self._starts.index(convention.ignore_diags)
         bands = self._sums[:, first:, self._senses.index(convention.divisive)]
         with np.errstate(over="ignore"):
-            total = sum(bands[..., kind].sum(axis=1) for kind in _CLASSES[convention.mode])
+            plain_trans = convention.plain and convention.mode == "trans"
+            kinds = [TRANS] if plain_trans else _CLASSES[convention.mode]
+            total = sum(bands[..., kind].sum(axis=1) for kind in kinds)
             return np.asarray(total + bands[:, 0, CIS] if convention.doubled else total)
 
 

@@ -33,12 +33,14 @@ LABELS = {
     "stale": "weights do not fit",
 }
 ADVICE = {
-    "no weights": "The column is not there. Run hicbalance cool, or give its name with --name.",
+    "no weights": "Weights are missing. Run hicbalance cool or hic, or give their --name.",
     "no bin kept": "Every bin is masked. The notes and plots of each matrix say why.",
     "not converged": "The solver stopped early. Balance again with hicbalance cool --force, and "
     "raise --max-iters if you had lowered it.",
     "weights do not fit": "The rows do not have the sums they should: the map has changed, or "
     "the weights never balanced it. Balance again with hicbalance cool --force.",
+    "unverified": "A .hic file records no settings, and the vectors fit none that were tried. "
+    "They may come from --method shrink, --targets or many ignored diagonals, or be wrong.",
     "half written": "Part of the matrix is missing from the file. Rebuild it.",
     "unreadable": "The matrix or its weights cannot be read.",
     MOSTLY_MASKED: "The weights fit, but under half of the bins have one. "
@@ -170,7 +172,7 @@ def _describe(finding: Finding, matrix: Matrix, name: str, genomes: Genomes) -> 
     return replace(
         finding,
         steps=len(record.history) - 1 if record.history else None,
-        writer=writer if record.ours else "another tool",
+        writer=writer if record.ours else "unrecorded" if record.in_hic else "another tool",
         cautions=tuple(cautions),
         membership=record.membership,
         depth=_depth(record, genome),

@@ -113,7 +113,9 @@ def test_juicer_vectors_keep_the_total_at_every_resolution(cli, sample, mode):
     assert len(found) == 3 * 4
     for size in (50_000, 100_000, 500_000):
         clr = cooler.Cooler(f"{sample}::/resolutions/{size}")
-        vector = np.concatenate([found["weight", chrom, size] for chrom in clr.chromnames])
+        parts = [(found["weight", chrom, size], length) for chrom, length in clr.chromsizes.items()]
+        assert all(len(values) == length // size + 1 for values, length in parts)
+        vector = np.concatenate([values[: -(-length // size)] for values, length in parts])
         weights, raw = clr.bins()["weight"][:].to_numpy(), clr.matrix(balance=False)[:]
         np.testing.assert_array_equal(np.isnan(vector), np.isnan(weights))
         spans = map(clr.extent, clr.chromnames) if mode == ["--cis-only"] else [(0, len(raw))]

@@ -54,6 +54,21 @@ def shared(path: Path) -> Iterator[None]:
 
 
 @contextmanager
+def exclusive(path: Path) -> Iterator[int]:
+    """Yield a descriptor to write to, once no one else has the file open."""
+    with ExitStack() as stack:
+        try:
+            descriptor = stack.enter_context(locked(path, write=True))
+        except HicBalanceError:
+            raise
+        except OSError as error:
+            raise StorageError(
+                f"{path}: cannot be written ({cause(error)}). Use -o to balance a copy."
+            ) from error
+        yield descriptor
+
+
+@contextmanager
 def reading(path: Path) -> Iterator[h5py.File]:
     """Open an HDF5 file read-only. An interrupted store leaves nothing to repair first."""
     # HDF5 notes a file's size before it locks it, so without a lock of our own

@@ -79,7 +79,7 @@ def fithic(track: Track) -> Iterator[str]:
 def juicer(track: Track) -> Iterator[str]:
     """Write one vector a chromosome. Juicer expects weights that keep the total count."""
     genome = track.genome
-    if not genome.binsize:
+    if not (size := genome.binsize):
         raise InputError("Juicer's vectors need bins of one size. Use --format tsv.")
     _require_field(track.name, "column", spaces=False)
     spans = zip(_names(genome, spaces=False), pairwise(genome.offsets), strict=True)
@@ -88,7 +88,9 @@ def juicer(track: Track) -> Iterator[str]:
         for chrom, (lo, hi) in spans
         if hi > lo
         for text in _rows(
-            1 / track.weights[lo:hi], header=f"vector {track.name} {chrom} {genome.binsize} BP\n"
+            # Juicer has a bin more where a length is a multiple of the bin size.
+            np.r_[1 / track.weights[lo:hi], [np.nan] * int(genome.ends[hi - 1] % size == 0)],
+            header=f"vector {track.name} {chrom} {size} BP\n",
         )
     )
 

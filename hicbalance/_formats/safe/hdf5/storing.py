@@ -14,7 +14,6 @@ So there is no journal and no recovery, and the finished file holds only what HD
 
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,13 +21,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from hicbalance._errors import HicBalanceError, StorageError
-from hicbalance._formats.safe.access import Stamp, reading, stamp
+from hicbalance._errors import StorageError
+from hicbalance._formats.safe.access import Stamp, exclusive, reading, stamp
 from hicbalance._formats.safe.causes import UnsafeError, cause
 from hicbalance._formats.safe.hdf5 import disk
 from hicbalance._formats.safe.hdf5.columns import Column
 from hicbalance._formats.safe.hdf5.planning import Plan, plan_store
-from hicbalance._formats.safe.locks import locked
 from hicbalance._formats.safe.signals import deferred_signals
 
 
@@ -36,15 +34,7 @@ def store(path: Path, columns: Sequence[Column]) -> None:
     """Add or replace the columns. Raises StorageError, or whatever a `verify` raises."""
     columns = [_prepared(path, column) for column in columns]
     while columns:
-        with ExitStack() as stack:
-            try:
-                descriptor = stack.enter_context(locked(path, write=True))
-            except HicBalanceError:
-                raise
-            except OSError as error:
-                raise StorageError(
-                    f"{path}: cannot be written ({cause(error)}). Use -o to balance a copy."
-                ) from error
+        with exclusive(path) as descriptor:
             now = stamp(path)
             if _verified_under_our_lock(path, columns, now):
                 _change(path, descriptor, columns, now)
