@@ -18,6 +18,7 @@ from hicbalance._version import __version__
 
 if _TYPE_CHECKING:
     from hicbalance._api.public import balance, balance_file, balance_together
+    from hicbalance._api.zoomify import zoomify
     from hicbalance._compat.cooler import balance_cooler
     from hicbalance._compat.iced import ICE_normalization
     from hicbalance._engine.scaling.matrix import balance_matrix
@@ -41,6 +42,7 @@ __all__ = [
     "balance_matrix",
     "balance_tensor",
     "balance_together",
+    "zoomify",
 ]
 
 # Loaded on first use, so that a command imports only what it runs.
@@ -54,6 +56,7 @@ _HOMES = {
     "balance_together": "_api.public",
     "balance_matrix": "_engine.scaling.matrix",
     "balance_tensor": "_engine.scaling.tensor",
+    "zoomify": "_api.zoomify",
 }
 
 

@@ -1,70 +1,19 @@
-"""Converting a foreign map: write it as a temporary cooler, balance that, and publish it."""
+"""Converting a foreign map to a balanced cooler."""
 
-from collections.abc import Callable, Generator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
-import h5py
-
-from hicbalance._api.job import FileJob
-from hicbalance._api.outcome import Outcome
+from hicbalance._api.building import Conversion
 from hicbalance._api.policy import Storing
 from hicbalance._api.runner import Runner
-from hicbalance._contacts.budget import require_room
 from hicbalance._errors import OptionError
-from hicbalance._formats.address import Address
-from hicbalance._formats.cooler.create import create_cooler
+from hicbalance._formats.cooler.create import Heading
+from hicbalance._formats.cooler.sources import Stream
 from hicbalance._formats.juicer.read import read_header
-from hicbalance._formats.safe import reading, staged
+from hicbalance._formats.safe import reading
 from hicbalance._formats.text import hicpro
-from hicbalance._hic.genome import Genome
-
-
-@dataclass
-class Conversion:
-    """A `Job`. `genome` is the finest bin table, and `write` makes the unbalanced cooler.
-
-    `export` gets the balanced cooler and a draft of each of `texts`, which appear with it.
-    """
-
-    runner: Runner
-    storing: Storing
-    inputs: Sequence[Path]
-    genome: Genome
-    write: Callable[[Path], None]
-    texts: Sequence[Path] = ()
-    export: Callable[..., None] | None = None
-    several = succeeded = False
-
-    def __post_init__(self) -> None:
-        if "::" in str(self._output.resolve()):
-            raise OptionError("--output takes a file, and no ::GROUP")
-        # What does not fit the bins is refused now, and not after a long conversion.
-        require_room(self.runner.resources.memory_bytes, self.genome.bins)
-        self.runner.regions.problem(self.genome)
-
-    @property
-    def _output(self) -> Path:
-        assert self.storing.output
-        return self.storing.output
-
-    def run(self) -> Generator[Outcome]:
-        runner, inputs = self.runner, [*self.inputs, *self.runner.regions.paths]
-        with ExitStack() as stack:
-            *drafts, cooler = (
-                stack.enter_context(staged(target, force=self.storing.force, inputs=inputs))
-                for target in (*self.texts, self._output)
-            )
-            runner.progress.matrix(str(self.inputs[0]))
-            self.write(cooler)
-            in_place = replace(self.storing, output=None)
-            job = FileJob(runner, Address(cooler), None, in_place, known_as=self._output)
-            self.several = job.several
-            yield from job.run()
-            if self.export:
-                self.export(cooler, *drafts)
-        self.succeeded = True
+from hicbalance._hic.zoom import expand
 
 
 def convert_hic(
@@ -72,38 +21,52 @@ def convert_hic(
 ) -> Conversion:
     """Plan to write the raw counts of a .hic file to a balanced .mcool."""
     source = read_header(path)
-    sizes = source.choose(resolutions)
+    attributes = {"genome-assembly": source.assembly} if source.assembly else {}
 
-    def write(target: Path) -> None:
-        with h5py.File(target, "w") as file:
-            file.attrs.update({"format": "HDF5::MCOOL", "format-version": 2})
-            for size in sizes:
-                runner.progress.stage(f"converting {size:,} bp")
-                group = file.create_group(f"resolutions/{size}")
-                pixels = source.pixels(size, target.parent, runner.progress.warn)
-                create_cooler(group, source.genome(size), pixels, source.assembly)
+    def level(size: int) -> Stream:
+        pixels = partial(source.pixels, size, warn=runner.progress.warn)
+        return Stream(path, lambda: Heading(source.genome(size), attributes), pixels)
 
-    return Conversion(runner, storing, [path], source.genome(sizes[0]), write)
+    stored = {size: level(size) for size in source.resolutions}
+    return Conversion(runner, storing, [path], stored, set(resolutions or stored))
 
 
 def convert_hicpro(
-    runner: Runner, storing: Storing, path: Path, bins: Path, iced: Path | None
+    runner: Runner,
+    storing: Storing,
+    path: Path,
+    bins: Path,
+    iced: Path | None,
+    resolutions: Sequence[str] = (),
 ) -> Conversion:
-    """Plan to write HiC-Pro's triplets to a balanced .cool, and perhaps normalised to `iced`."""
+    """Plan to write HiC-Pro's triplets to a balanced cooler, and perhaps normalised to `iced`.
+
+    With `resolutions` it is an .mcool.
+    """
     if iced and (policy := storing.convergence_policy) in ("discard", "store_nan"):
         raise OptionError(f"--iced needs weights, and --convergence-policy {policy} may keep none")
-    table = hicpro.read_bins(bins)
-
-    def write(target: Path) -> None:
-        runner.progress.stage("converting")
-        hicpro.convert_hicpro(path, table, target, runner.progress.warn)
+    table, warn = hicpro.read_bins(bins), runner.progress.warn
+    heading, base = Heading(table.genome), table.genome.binsize or 1
+    sizes = expand(resolutions, base, heading.breadth(base), warn) or {base}
+    if iced and base not in sizes:
+        raise OptionError(f"--iced needs the matrix's own resolution. Add {base} to -r.")
 
     def export(cooler: Path, matrix: Path, biases: Path) -> None:
         with reading(cooler) as file:
-            hicpro.write_iced(file, storing.name, table.ids, matrix, biases)
+            group = file[f"resolutions/{base}"] if resolutions else file
+            hicpro.write_iced(group, storing.name, table.ids, matrix, biases)
 
-    texts, inputs = iced_files(iced), [path, bins]
-    return Conversion(runner, storing, inputs, table.genome, write, texts, export if iced else None)
+    stored = {base: Stream(path, lambda: heading, partial(hicpro.read_pixels, path, table, warn))}
+    return Conversion(
+        runner,
+        storing,
+        [path, bins],
+        stored,
+        sizes,
+        nested=bool(resolutions),
+        texts=iced_files(iced),
+        export=export if iced else None,
+    )
 
 
 def iced_files(iced: Path | None) -> list[Path]:

@@ -18,7 +18,14 @@ PRESETS = {"hicpro": {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "min_percen
 @click.command("hicpro", short_help="Convert and balance a HiC-Pro matrix.")
 @click.argument("path", metavar="IN.matrix", type=options.FILE)
 @click.option("--bins", type=options.FILE, required=True, help="The matrix's _abs.bed file.")
-@click.option("-o", "--output", type=options.FILE, required=True, help="The .cool to write.")
+@click.option("-o", "--output", type=options.FILE, required=True, help="The cooler to write.")
+@click.option(
+    "-r",
+    "--resolutions",
+    metavar="LIST",
+    multiple=True,
+    help="Write an .mcool with these bin sizes or progressions, as for zoomify.",
+)
 @click.option(
     "--iced", type=options.FILE, help="Also write the normalised triplets, and FILE.biases."
 )
@@ -31,11 +38,16 @@ PRESETS = {"hicpro": {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "min_percen
 @options.companions
 @options.verbosity
 def command(
-    path: Path, bins: Path, iced: Path | None, preset: str | None, **arguments: Any
+    path: Path,
+    bins: Path,
+    iced: Path | None,
+    preset: str | None,
+    resolutions: tuple[str, ...],
+    **arguments: Any,
 ) -> None:
-    """Write HiC-Pro's raw triplets, gzipped or not, to a balanced .cool."""
+    """Write HiC-Pro's raw triplets, gzipped or not, to a balanced .cool or .mcool."""
     for name, value in PRESETS[preset].items() if preset else ():
         if click.get_current_context().get_parameter_source(name) is ParameterSource.DEFAULT:
             arguments[name] = value
-    plan = partial(convert_hicpro, path=path, bins=bins, iced=iced)
+    plan = partial(convert_hicpro, path=path, bins=bins, iced=iced, resolutions=resolutions)
     run_conversion(plan, arguments, Companions(arguments, [path, bins], iced_files(iced)))

@@ -17,7 +17,7 @@ from hicbalance._cli.streams import Outlet, OutputLost, guard_streams
 from hicbalance._errors import HicBalanceError, OptionError
 from hicbalance._version import __version__
 
-COMMANDS = ("cool", "check", "report", "export", "hic", "hicpro")
+COMMANDS = ("cool", "zoomify", "check", "report", "export", "hic", "hicpro", "multiqc")
 FAILURE, USAGE = 1, 2
 HELP: dict[str, Any] = {"help_option_names": ["-h", "--help"]}
 

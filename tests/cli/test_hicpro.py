@@ -2,6 +2,7 @@ import cooler
 import iced
 import numpy as np
 import pytest
+from maps import audit
 from scipy import sparse
 
 UNFILTERED = ["--preset", "hicpro", "--min-percentile", 0]
@@ -108,3 +109,21 @@ def test_yeast_with_ids_from_0_and_starts_from_1(corpus, cli, tmp_path):
     np.testing.assert_array_equal(found.toarray(), expected.toarray())
     assert result.binsize == 10_000
     assert result.chromsizes.tolist() == (lengths * 10_000).tolist()
+
+
+def test_resolutions_make_an_mcool_of_just_those(upper, hicpro):
+    assert hicpro("-r", "20,50", "-o", "out.mcool", "--min-nnz", 3).code == 0
+    assert cooler.fileops.list_coolers("out.mcool") == ["/resolutions/20", "/resolutions/50"]
+    for factor in (2, 5):
+        level = cooler.Cooler(f"out.mcool::/resolutions/{10 * factor}")
+        blocks = upper.reshape(120 // factor, factor, -1, factor).sum(axis=(1, 3))
+        np.testing.assert_array_equal(np.triu(level.matrix(balance=False)[:]), blocks)
+        assert audit(level.uri)[1] <= 1e-8
+    assert "not a multiple of any that it has (10)" in hicpro("-r", 25).errors[0]
+
+
+def test_iced_with_resolutions_is_at_the_matrixs_own(hicpro, tmp_path):
+    assert "Add 10 to -r" in hicpro("-r", 20, "--iced", "many").errors[0]
+    assert hicpro("-r", "10,20", "-o", "out.mcool", "--iced", "many").code == 0
+    assert hicpro("--iced", "one").code == 0
+    assert (tmp_path / "many").read_text() == (tmp_path / "one").read_text()

@@ -1,28 +1,66 @@
-"""Write a new, unbalanced cooler from a stream of sorted pixels.
+"""Write the levels of a new .cool or .mcool.
 
-cooler's own writer imports pandas and Dask, which would take 100 MB of the run's `--memory`,
-and must be told the type of the counts before it has seen them.
+Chunks are compressed on threads and handed to HDF5 as they are to be stored. Each holds a fixed
+run of values, so the file does not depend on the number of threads.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
-from numpy.typing import NDArray
 
 from hicbalance._arrays import Indices
-from hicbalance._contacts.pixels import Triplets
+from hicbalance._contacts.extent import Extent, Values
+from hicbalance._contacts.level import Level
 from hicbalance._errors import InputError
+from hicbalance._formats.cooler.packing import CHUNK, pack
+from hicbalance._formats.record import Record
+from hicbalance._formats.safe import Column, Stamp
+from hicbalance._formats.safe.hdf5.columns import write_column
+from hicbalance._formats.safe.hdf5.drafts import Draft, drafting
 from hicbalance._hic.genome import Genome
+from hicbalance._progress import Progress
+from hicbalance._threads import ThreadPool
 from hicbalance._version import __version__
 
 _LARGEST = np.iinfo(np.int32).max
 _ENUM_BYTES = 60_000  # HDF5 keeps an enum's names in a header of 64 KiB.
-_CHUNK = 1 << 14
-_FILTERS = {"compression": "gzip", "shuffle": True}
+_IDS, _SHORT = np.dtype(np.int64), np.dtype(np.int32)
+_BANDS_A_THREAD = 4  # That are compressed before they are written.
+_COPY_BYTES = 1 << 24  # To copy at a time, counted as if inflated.
+_INHERITED = ("genome-assembly", "metadata")
+
+
+@dataclass(frozen=True, eq=False)
+class Heading:
+    """All that a level is but its pixels. `lengths` may give the chromosomes' own."""
+
+    genome: Genome
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    lengths: Indices | None = None
+
+    @property
+    def chromosome_lengths(self) -> Indices:
+        lengths = np.zeros(len(self.genome.names), np.int64)
+        filled = np.diff(self.genome.offsets) > 0
+        lengths[filled] = self.genome.ends[self.genome.offsets[1:][filled] - 1]
+        return lengths if self.lengths is None else np.maximum(lengths, self.lengths)
+
+    def breadth(self, size: int) -> int:
+        """Measure the map in the unit of its `size`: bases, or the finest variable bins."""
+        genome = self.genome
+        return int(self.chromosome_lengths.sum()) if genome.binsize else genome.bins * size
+
+    def for_bins(self, genome: Genome) -> "Heading":
+        """Return the heading of a coarser level."""
+        kept = {key: self.attributes[key] for key in _INHERITED if key in self.attributes}
+        return Heading(genome, kept, self.lengths)
 
 
 def require_storable(source: Path, lengths: dict[str, int]) -> None:
@@ -37,75 +75,157 @@ def require_storable(source: Path, lengths: dict[str, int]) -> None:
             )
 
 
-def create_cooler(
-    group: h5py.Group, genome: Genome, pixels: Iterable[Triplets], assembly: str | None = None
-) -> None:
-    """Fill an empty group from the upper triangle, given in order and without duplicates."""
-    names, chrom = np.array(genome.names, "S"), genome.chromosome_ids()
-    lengths = np.zeros(len(names), np.int64)
-    np.maximum.at(lengths, chrom, genome.ends)
-    _store(group, "chroms/name", names, names.dtype)
-    _store(group, "chroms/length", lengths, np.int32)
-    if names.nbytes + 12 * len(names) < _ENUM_BYTES:
-        labels = {name: k for k, name in enumerate(genome.names)}
-        _store(group, "bins/chrom", chrom, h5py.enum_dtype(labels, np.int32))
-    else:
-        _store(group, "bins/chrom", chrom, np.int32).attrs["enum_path"] = "/chroms/name"
-    _store(group, "bins/start", genome.starts, np.int32)
-    _store(group, "bins/end", genome.ends, np.int32)
-    row_sizes, total = _write_pixels(group.create_group("pixels"), genome.bins, pixels)
-    _store(group, "indexes/chrom_offset", genome.offsets, np.int64)
-    _store(group, "indexes/bin1_offset", np.r_[0, np.cumsum(row_sizes)], np.int64)
-    group.attrs.update(
-        {
-            "format": "HDF5::Cooler",
-            "format-version": 3,
-            "format-url": "https://github.com/open2c/cooler",
-            "generated-by": f"hicbalance-{__version__}",
-            "creation-date": datetime.now().isoformat(),
-            "genome-assembly": assembly or "unknown",
-            "metadata": "{}",
-            "storage-mode": "symmetric-upper",
-            "bin-type": "fixed" if genome.binsize else "variable",
-            "bin-size": genome.binsize or "null",
-            "nchroms": len(names),
-            "nbins": genome.bins,
-            "nnz": row_sizes.sum(),
-            "sum": total,
+class CoolerWriter:
+    def __init__(self, draft: Draft, pool: ThreadPool, progress: Progress) -> None:
+        self.edit, self._pool, self._progress = draft.edit, pool, progress
+
+    def write(
+        self, group: str, heading: Heading, level: Level, copies: Mapping[str, h5py.Dataset]
+    ) -> dict[str, Extent]:
+        """Write a level, and return what each column of values comes to as it is stored.
+
+        The pixel columns in `copies` have the level's values, in chunks that can stay as they are.
+        """
+        root = group.rstrip("/")
+        self._progress.stage("writing", level.size)
+        self._write_tables(root, heading, level)
+        types = {"bin1_id": _IDS, "bin2_id": _IDS, **level.types}
+        for name, dataset in copies.items():
+            self._copy(f"{root}/pixels/{name}", dataset, 1 / len(types))
+        stored = {name: level.extents[name] if name in copies else Extent() for name in level.types}
+        fresh = {name: dtype for name, dtype in types.items() if name not in copies}
+        for name, extent in self._write_pixels(root, level, fresh, len(fresh) / len(types)):
+            stored[name] = stored[name].joined(extent)
+        self.edit(_describe, group, heading, level)
+        return stored
+
+    def store(self, group: str, record: Record) -> None:
+        parts = record.name, record.weights, record.attributes, record.extras
+        column = Column(group, *parts, Stamp(0, 0, 0, 0), lambda _: None)  # No one else writes.
+        self.edit(lambda file: write_column(file[group], column))
+
+    def _write_tables(self, root: str, heading: Heading, level: Level) -> None:
+        genome, lengths = heading.genome, heading.chromosome_lengths
+        names = np.array([name.encode() for name in genome.names])
+        labels = {name: k for k, name in enumerate(genome.names) if name}
+        listed = len(labels) == len(names) and names.nbytes + 12 * len(names) < _ENUM_BYTES
+        place = _SHORT if lengths.max() <= _LARGEST else _IDS
+        columns = {
+            "chroms/length": (lengths, place),
+            "bins/chrom": (
+                genome.chromosome_ids(),
+                h5py.enum_dtype(labels, _SHORT) if listed else _SHORT,
+            ),
+            "bins/start": (genome.starts, place),
+            "bins/end": (genome.ends, place),
+            "indexes/chrom_offset": (genome.offsets, _IDS),
+            "indexes/bin1_offset": (level.offsets, _IDS),
         }
+        packed = self._pool.map(lambda column: pack(*column), list(columns.values()))
+
+        def write(file: h5py.File) -> None:
+            file.create_dataset(f"{root}/chroms/name", data=names, compression="gzip", shuffle=True)
+            for (name, (values, dtype)), chunks in zip(columns.items(), packed, strict=True):
+                _create(file, f"{root}/{name}", len(values), dtype)
+                _put(file, f"{root}/{name}", 0, chunks)
+            if not listed:
+                file[f"{root}/bins/chrom"].attrs["enum_path"] = "/chroms/name"
+
+        self.edit(write)
+
+    def _write_pixels(
+        self, root: str, level: Level, types: Mapping[str, np.dtype[Any]], share: float
+    ) -> Iterator[tuple[str, Extent]]:
+        band, extents = max(1, level.room.band // CHUNK) * CHUNK, list[tuple[str, Extent]]()
+
+        def values_of(name: str, lo: int, hi: int) -> Values:
+            if name not in level.types:
+                return (level.rows if name == "bin1_id" else level.columns)(lo, hi)
+            short = types[name].kind in "iu" and level.extents[name].fits(_SHORT)
+            values = level.values(name, lo, hi, _SHORT if short else types[name])
+            extents.append((name, Extent.of(values)))
+            return values
+
+        def compress(lo: int) -> list[list[bytes]]:
+            hi = min(lo + band, level.size)
+            self._progress.advance(int(share * (hi - lo)))
+            return [pack(values_of(name, lo, hi), dtype) for name, dtype in types.items()]
+
+        def write(file: h5py.File, lo: int, bands: Sequence[list[list[bytes]]]) -> None:
+            for name, parts in zip(types, zip(*bands, strict=True), strict=False):
+                _put(file, f"{root}/pixels/{name}", lo, [chunk for part in parts for chunk in part])
+
+        for name, dtype in types.items():
+            self.edit(_create, f"{root}/pixels/{name}", level.size, dtype)
+        stride = band * _BANDS_A_THREAD * level.room.threads
+        waiting: list[Callable[[], Any]] = []
+        for lo in range(0, level.size if types else 0, stride):
+            starts = range(lo, min(lo + stride, level.size), band)
+            # One thread writes the last round's chunks while the others begin on these.
+            jobs = waiting + [partial(compress, start) for start in starts]
+            done = self._pool.map(lambda job: job(), jobs, level.room.threads)
+            waiting = [partial(self.edit, write, lo, done[len(waiting) :])]
+        for job in waiting:
+            job()
+        return iter(extents)
+
+    def _copy(self, path: str, dataset: h5py.Dataset, share: float) -> None:
+        (grain,), size = dataset.chunks, len(dataset)
+        self.edit(_create, path, size, dataset.dtype, grain, dataset.shuffle)
+        stride = grain * max(1, _COPY_BYTES // (grain * dataset.dtype.itemsize + 1024))
+        for lo in range(0, size, stride):
+            hi, read = min(lo + stride, size), dataset.id.read_direct_chunk
+            self.edit(_put, path, lo, [read((at,))[1] for at in range(lo, hi, grain)])
+            self._progress.advance(int(share * (hi - lo)))
+
+
+@contextmanager
+def creating(
+    path: Path, pool: ThreadPool, progress: Progress, *, nested: bool
+) -> Iterator[CoolerWriter]:
+    """Create a file, as an .mcool if `nested`."""
+    with drafting(path) as draft:
+        if nested:
+            draft.edit(
+                lambda file: file.attrs.update({"format": "HDF5::MCOOL", "format-version": 2})
+            )
+        yield CoolerWriter(draft, pool, progress)
+
+
+def _create(
+    file: h5py.File, path: str, size: int, dtype: Any, grain: int = CHUNK, shuffle: bool = True
+) -> None:
+    file.create_dataset(
+        path, (size,), dtype, maxshape=(None,), chunks=(grain,), compression="gzip", shuffle=shuffle
     )
 
 
-def _write_pixels(
-    table: h5py.Group, bins: int, pixels: Iterable[Triplets]
-) -> tuple[Indices, int | float]:
-    """Store integer counts if all are whole. Return the pixels of each row, and their total."""
-    columns = [_growing(table, name, np.int64) for name in ("bin1_id", "bin2_id")]
-    counts = _growing(table, "count", np.int32)
-    row_sizes, total = np.zeros(bins, np.int64), 0.0
-    for batch in pixels:
-        fits = (batch.counts == np.rint(batch.counts)) & (np.abs(batch.counts) <= _LARGEST)
-        if counts.dtype == np.int32 and not fits.all():
-            del table["count"]  # It stays readable while it is open.
-            whole, counts = counts, _growing(table, "count", np.float64)
-            for start in range(0, len(whole), _CHUNK):
-                _append(counts, whole[start : start + _CHUNK])
-        for column, values in zip((*columns, counts), batch, strict=True):
-            _append(column, values)
-        np.add.at(row_sizes, batch.rows, 1)
-        total += batch.counts.sum()
-    return row_sizes, int(total) if counts.dtype == np.int32 else total
+def _put(file: h5py.File, path: str, lo: int, chunks: Sequence[bytes]) -> None:
+    dataset = file[path]
+    write, (grain,) = dataset.id.write_direct_chunk, dataset.chunks
+    for k, chunk in enumerate(chunks):
+        write((lo + k * grain,), chunk)
 
 
-def _store(group: h5py.Group, name: str, values: NDArray[Any], dtype: Any) -> h5py.Dataset:
-    return group.create_dataset(name, data=values.astype(dtype), **_FILTERS)
-
-
-def _growing(group: h5py.Group, name: str, dtype: type) -> h5py.Dataset:
-    return group.create_dataset(name, (0,), dtype, maxshape=(None,), chunks=(_CHUNK,), **_FILTERS)
-
-
-def _append(dataset: h5py.Dataset, values: NDArray[Any]) -> None:
-    start = len(dataset)
-    dataset.resize((start + len(values),))
-    dataset[start:] = values.astype(dataset.dtype)
+def _describe(file: h5py.File, group: str, heading: Heading, level: Level) -> None:
+    genome, total = heading.genome, level.extents.get("count", Extent()).total
+    whole = level.types.get("count", _IDS).kind != "f" and abs(total) < 2**63
+    provenance = {
+        "format-version": 3,
+        "format-url": "https://github.com/open2c/cooler",
+        "generated-by": f"hicbalance-{__version__}",
+        "creation-date": datetime.now().isoformat(),
+        "genome-assembly": "unknown",
+        "metadata": "{}",
+    }
+    facts = {
+        "format": "HDF5::Cooler",
+        "storage-mode": "square" if level.square else "symmetric-upper",
+        "bin-type": "fixed" if genome.binsize else "variable",
+        "bin-size": genome.binsize or "null",
+        "nchroms": len(genome.names),
+        "nbins": genome.bins,
+        "nnz": level.size,
+        "sum": int(total) if whole else float(total),
+    }
+    file[group].attrs.update({**provenance, **heading.attributes, **facts})

@@ -1,4 +1,4 @@
-"""Convert HiC-Pro's text matrices, and write its normalised ones."""
+"""Read HiC-Pro's text matrices, and write its normalised ones."""
 
 import gzip
 import tempfile
@@ -12,11 +12,12 @@ import numpy as np
 from hicbalance._arrays import Indices, Vector
 from hicbalance._contacts.pixels import Triplets
 from hicbalance._errors import InputError
-from hicbalance._formats.cooler.create import create_cooler, require_storable
+from hicbalance._formats.cooler.create import require_storable
 from hicbalance._formats.sorting import PixelSorter
 from hicbalance._formats.text.bed import BED_COLUMNS, to_intervals
 from hicbalance._formats.text.table import Column, Rows, read_batches, read_table
 from hicbalance._hic.genome import Genome
+from hicbalance._hic.zoom import common_width
 
 _BIN_COLUMNS = (*BED_COLUMNS, Column("bin id", int, ("id", "bin", "index")))
 _TRIPLET_COLUMNS = (
@@ -67,17 +68,16 @@ def read_bins(path: Path) -> BinTable:
     offsets = np.r_[np.flatnonzero(steps), len(ids)]
     last = offsets[1:] - 1
     require_storable(path, dict(zip(bins.names, bins.ends[last].tolist(), strict=True)))
-    widths = bins.ends - starts
-    inner = np.delete(widths, last)
-    binsize = int(inner[0]) if len(inner) and inner.min() == widths.max() else None
+    binsize = common_width(bins.ends - starts, offsets)
     return BinTable(path, Genome(bins.names, offsets, starts, bins.ends, binsize), ids)
 
 
-def convert_hicpro(source: Path, bins: BinTable, target: Path, warn: Callable[[str], None]) -> None:
-    """Write triplets, in any order and in either triangle or both, to a new cooler."""
+def read_pixels(
+    source: Path, bins: BinTable, warn: Callable[[str], None], folder: Path
+) -> Iterator[Triplets]:
+    """Sort triplets, given in any order and in either triangle or both, in a scratch `folder`."""
     size = bins.genome.bins
-    # Beside the output, because the system's temporary folder is often small or in memory.
-    with tempfile.TemporaryFile(dir=target.parent) as scratch:
+    with tempfile.TemporaryFile(dir=folder) as scratch:
         sorter = PixelSorter(scratch, size, 2 * size)
         for rows in read_batches(source, _TRIPLET_COLUMNS, exact=True):
             i, j = bins.positions(rows, "first bin"), bins.positions(rows, "second bin")
@@ -87,8 +87,7 @@ def convert_hicpro(source: Path, bins: BinTable, target: Path, warn: Callable[[s
         if not len(sorter):
             raise InputError(f"{source}: holds no contacts. Check the step that wrote it.")
         triangle = _UpperTriangle(source, bins.ids, sorter)
-        with h5py.File(target, "w") as file:
-            create_cooler(file, bins.genome, triangle.pixels())
+        yield from triangle.pixels()
     if triangle.repeats:
         warn(f"{source}: {triangle.repeats:,} rows repeat a pixel; their counts were summed.")
 

@@ -4,10 +4,13 @@ import cooler
 import numpy as np
 import pytest
 
+from hicbalance._api.convert import convert_hicpro
+from hicbalance._api.policy import Storing
+from hicbalance._api.runner import Runner
 from hicbalance._errors import InputError
 from hicbalance._formats import sorting
 from hicbalance._formats.text import table
-from hicbalance._formats.text.hicpro import convert_hicpro, read_bins
+from hicbalance._progress import Progress
 
 BINS = "a\t0\t10\t1\na\t10\t20\t2\na\t20\t25\t3\nb\t0\t10\t4\n"
 TRIPLETS = "1\t1\t5\n1\t2\t3\n2\t4\t7\n3\t4\t1\n"
@@ -19,8 +22,13 @@ def convert(tmp_path):
     def convert(triplets=TRIPLETS, bins=BINS, pack=bytes, warn=pytest.fail):
         (tmp_path / "in.matrix").write_bytes(pack(triplets.encode()))
         (tmp_path / "abs.bed").write_bytes(pack(bins.encode()))
-        target = tmp_path / "out.cool"
-        convert_hicpro(tmp_path / "in.matrix", read_bins(tmp_path / "abs.bed"), target, warn)
+        target, progress = tmp_path / "out.cool", Progress()
+        progress.warn = warn
+        with Runner({}, progress) as runner:
+            files = tmp_path / "in.matrix", tmp_path / "abs.bed"
+            job = convert_hicpro(runner, Storing(output=target, force=True), *files, None)
+            job.balance = False
+            list(job.run())
         return cooler.Cooler(str(target))
 
     return convert

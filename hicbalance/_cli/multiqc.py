@@ -1,0 +1,42 @@
+"""`hicbalance multiqc`."""
+
+import json
+from pathlib import Path
+
+import click
+
+from hicbalance._cli import options
+from hicbalance._errors import InputError
+from hicbalance._report.multiqc import write_multiqc
+from hicbalance._report.summary import FORMAT
+
+
+@click.command("multiqc", short_help="Turn JSON summaries into content for MultiQC.")
+@click.argument("paths", metavar="SAMPLE.json...", nargs=-1, required=True, type=options.FILE)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path, file_okay=False),
+    required=True,
+    help="The folder to write, for MultiQC to search.",
+)
+@click.option("--debug", is_flag=True, expose_value=False, help="Show the traceback of an error.")
+def command(paths: tuple[Path, ...], output: Path) -> None:
+    """Write MultiQC custom content from the files of --json. Each file's name is its sample's."""
+    summaries: dict[str, Path] = {}
+    for path in paths:
+        if (other := summaries.setdefault(path.stem, path)) != path:
+            raise InputError(f"{path}: names the same sample as {other}. Rename one.")
+        _require_summary(path)
+    write_multiqc(summaries, output)
+
+
+def _require_summary(path: Path) -> None:
+    try:
+        document = json.loads(path.read_text(encoding="utf-8"))
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}).") from error
+    except ValueError:
+        document = None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise InputError(f"{path}: is not a summary. Give the file that --json wrote.")

@@ -1,0 +1,493 @@
+import json
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import cooler
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from cooler.cli.zoomify import zoomify as cooler_zoomify
+from maps import audit, random_map, rewrite_pixels, stored, write_contigs, write_cool
+from scipy import sparse
+
+import hicbalance
+from hicbalance._api import building
+from hicbalance._contacts import room
+from hicbalance._formats import sorting
+from hicbalance._formats.cooler.chunks import ChunkReader
+from hicbalance._formats.safe.hdf5.drafts import Draft
+
+# A short last bin, a contig of one bin, one without contacts, and one that ends on a border.
+LENGTHS = pd.Series({"a": 61_500, "one": 400, "empty": 7_000, "b": 40_000, "c": 10_001})
+BINS = cooler.binnify(LENGTHS, 1000)
+PROVENANCE = {"creation-date", "generated-by", "genome-assembly", "metadata"}
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(room, "BAND", 500)
+
+
+def contacts():
+    filled = (BINS["chrom"] != "empty").to_numpy()
+    return (random_map(len(BINS)) * np.outer(filled, filled)).astype(np.int32)
+
+
+@pytest.fixture
+def cool():
+    return write_cool("in.cool", contacts(), bins=BINS)
+
+
+def theirs(*arguments):
+    ran = CliRunner().invoke(cooler_zoomify, [*map(str, arguments), "-o", "theirs.mcool"])
+    assert ran.exit_code == 0, ran.exception
+    return "theirs.mcool"
+
+
+def files():
+    return sorted(path.name for path in Path().iterdir())
+
+
+def sizes(path):
+    with h5py.File(path) as file:
+        return sorted(map(int, file["resolutions"]))
+
+
+def datasets(group):
+    names = []
+    group.visit(names.append)
+    return {name: group[name] for name in names if isinstance(group[name], h5py.Dataset)}
+
+
+def assert_same(ours, reference, levels=None, *, types=True):
+    """Compare every table and attribute, apart from the weights and their record."""
+    assert levels or sizes(ours) == sizes(reference)
+    with h5py.File(ours) as a, h5py.File(reference) as b:
+        assert dict(a.attrs) == dict(b.attrs)
+        for size in levels or sizes(reference):
+            found, expected = (file[f"resolutions/{size}"] for file in (a, b))
+            mine, other = (
+                {name: data for name, data in datasets(group).items() if "weight" not in name}
+                for group in (found, expected)
+            )
+            assert mine.keys() == other.keys()
+            for name, data in other.items():
+                assert not types or mine[name].dtype == data.dtype, (size, name)
+                assert (mine[name].compression, mine[name].fletcher32) == ("gzip", False)
+                if data.dtype.kind == "f":
+                    rtol = 1e-12 if data.dtype == float else 1e-6
+                    np.testing.assert_allclose(mine[name], data, rtol, err_msg=name)
+                else:
+                    np.testing.assert_array_equal(mine[name], data, name)
+            for key in expected.attrs.keys() - PROVENANCE:
+                value = expected.attrs[key]
+                value = pytest.approx(value) if isinstance(value, np.floating) else value
+                assert found.attrs[key] == value, (size, key)
+
+
+def level_of(path, size):
+    return cooler.Cooler(f"{path}::/resolutions/{size}")
+
+
+@pytest.mark.filterwarnings("ignore:Creating a non-symmetric matrix")
+@pytest.mark.parametrize("kind", ["fixed", "variable", "float", "float32", "square"])
+def test_every_level_is_coolers(kind, cli):
+    rng, matrix, bins = np.random.default_rng(0), contacts(), BINS.copy()
+    unit = 1 if kind == "variable" else 1000
+    if kind == "variable":
+        bins["end"] = (
+            pd.Series(rng.integers(1, 900, len(bins)))
+            .groupby(bins["chrom"], observed=True)
+            .cumsum()
+        )
+        bins["start"] = bins.groupby("chrom", observed=True)["end"].shift(fill_value=0)
+    elif kind == "square":
+        matrix = matrix * rng.integers(3, size=matrix.shape, dtype=np.int32)
+    elif kind != "fixed":
+        matrix = (matrix / 3).astype(kind)
+    bins["gc"] = rng.random(len(bins))
+    write_cool("in.cool", matrix, bins=bins, square=kind == "square")
+    listed = ",".join(str(unit * factor) for factor in (6, 2, 3, 7, 100))
+    ran = cli("zoomify", "in.cool", "-r", listed, "--no-balance")
+    assert (ran.code, ran.out.count("built")) == (0, 6)
+    assert_same("in.mcool", theirs("in.cool", "-r", listed))
+
+
+@pytest.mark.slow
+def test_each_level_has_the_weights_that_cool_gives(cool, cli):
+    before, flags = Path(cool).read_bytes(), ["--cis-only", "--min-nnz", 3, "--ignore-diags", 1]
+    ran = cli("zoomify", cool, "-r", "2000,5000", *flags, "--json", "s.json", "--report", "r.html")
+    assert (ran.code, ran.out.count("in.mcool::/resolutions/")) == (0, 3)
+    assert cli("cool", "in.mcool", *flags).out.count("up to date") == 3
+    assert cli("cool", "in.mcool", *flags, "--name", "again").code == 0
+    for size in (1000, 2000, 5000):
+        uri = level_of("in.mcool", size).uri
+        np.testing.assert_array_equal(stored(uri)[0], stored(uri, "again")[0])
+        assert audit(uri)[1] <= 1e-8
+    summary = json.loads(Path("s.json").read_text())["matrices"]
+    assert [(entry["path"], entry["resolution"]) for entry in summary] == [
+        ("in.mcool", size) for size in (1000, 2000, 5000)
+    ]
+    assert "resolutions/5000" in Path("r.html").read_text()
+    assert Path(cool).read_bytes() == before
+    assert cli("multiqc", "s.json", "-o", "qc").code == 0
+    table = json.loads(Path("qc/hicbalance_matrices_mqc.json").read_text())["data"]
+    assert list(table) == ["s 1 kb", "s 2 kb", "s 5 kb"]
+    assert "r.html: is not a summary" in cli("multiqc", "r.html", "-o", "qc").errors[0]
+
+
+@pytest.mark.parametrize(
+    ("listed", "expected"),
+    [
+        (None, [1, 2, 4, 8, 16]),
+        ("n", [1, 2, 5, 10, 20]),
+        ("4DN", [1, 2, 5, 10]),
+        ("3000B, 7000", [1, 3, 6, 7, 12]),
+        ("2000N,50000", [1, 2, 4, 10, 20, 50]),
+    ],
+)
+def test_progressions_stop_where_the_map_fits_a_tile(listed, expected):
+    write_contigs("in.cool", sparse.identity(5120, np.int32), 512)  # 256 bins of 20 kb.
+    assert hicbalance.zoomify("in.cool", resolutions=listed, balance=False) == {}
+    assert sizes("in.mcool") == [1000 * size for size in expected]
+
+
+def test_a_command_line_written_for_cooler(cool, cli):
+    line = ["-n", 2, "-c", 10**7, "-r", 2000, "--balance", "--out", "x.mcool::/", cool]
+    inner = "--balance-args", "--nproc 4 -c 1000 --mad-max 3 --force --name 'my weight'"
+    assert cli("zoomify", *line, *inner).code == 0
+    assert stored("x.mcool::resolutions/2000", "my weight")[1]["mad_max"] == 3
+    assert "already exists" in cli("zoomify", *line, *inner).errors[0]
+    assert cli("zoomify", *line, "--force").code == 0
+
+
+def test_a_method_brings_its_defaults_through_balance_args(cool, cli):
+    assert cli("zoomify", cool, "-r", 2000, "--balance-args", "--method shrink").code == 0
+    assert cli("cool", "in.mcool", "--method", "shrink").out.count("up to date") == 2
+
+
+def test_a_prior_is_needed_only_at_the_wanted_levels(cool, cli):
+    line = ["zoomify", cool, "--only", "-r", "2000,4000"]
+    assert cli(*line, "-o", "deep.mcool").code == 0
+    flags = "--method", "shrink", "--prior", "deep.mcool"
+    assert cli(*line, *flags).code == 0
+    assert cli("cool", "in.mcool", *flags).out.count("up to date") == 2
+
+
+def test_fields_and_their_types(cool, cli):
+    with h5py.File(cool, "r+") as file:
+        counts = file["pixels/count"][:]
+        file["pixels/score"] = np.where(counts % 7, counts / -3, np.nan)
+        file["pixels/other"] = counts % 2
+    line = [cool, "-r", "2000,4000", "--field", "count:dtype=float32,agg=sum"]
+    assert cli("zoomify", *line).code == 0
+    assert_same("in.mcool", theirs(*line))
+    # cooler loses other fields in its new levels, so pandas is the reference.
+    table = cooler.Cooler(cool).pixels(join=True)[:]
+    keys = [table["chrom1"], table["start1"] // 4000, table["chrom2"], table["start2"] // 4000]
+    for names in (["count", "score"], ["other"]):
+        ran = cli("zoomify", cool, "-fr", "2000,4000", *(f"--field={name}" for name in names))
+        assert (ran.code, "nothing is balanced" in ran.err) == (0, "count" not in names)
+        found = level_of("in.mcool", 4000).pixels()[:].drop(columns=["bin1_id", "bin2_id"])
+        expected = table.groupby(keys, observed=True)[names].sum().reset_index(drop=True)
+        pd.testing.assert_frame_equal(found, expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value", "field", "wider"),
+    [
+        ("int32", 2**31 - 1, "count", "int64"),
+        ("uint8", 200, "count", "int32"),
+        ("int64", 2**53 + 1, "count", "int64"),
+        ("int64", 2**62, "count", "float64"),
+        ("uint64", 2**63, "count", "float64"),
+        ("float32", 2.0**127, "count", "float64"),
+        ("int32", 100, "count:dtype=int8", "int32"),
+        ("float64", 0.25, "count:dtype=int32", "float64"),
+    ],
+)
+def test_a_sum_that_outgrows_its_type_widens(dtype, value, field, wider, cli):
+    write_cool("in.cool", np.ones((4, 4), np.int32))
+    rewrite_pixels("in.cool", lambda t: t.assign(count=np.array(value, dtype)), compression="gzip")
+    ran = cli("zoomify", "in.cool", "-r", "2000,4000", "--no-balance", "--field", field)
+    assert (ran.code, f"stored as {wider}" in ran.err) == (0, "dtype" in field)
+    for size, multiples in {2000: [3, 4, 3], 4000: [10]}.items():
+        clr = level_of("in.mcool", size)
+        counts = clr.pixels()["count"][:]
+        assert (counts.dtype, counts.tolist()) == (wider, [value * k for k in multiples])
+        assert clr.info["sum"] == 10 * value
+
+
+@pytest.mark.parametrize("flaw", ["shuffled", "split", "mirrored", "index", "lzf", "contiguous"])
+def test_a_flawed_table_gives_the_clean_ones_levels(flaw, cool, cli, monkeypatch):
+    monkeypatch.setattr(sorting, "_SLAB_PIXELS", 700)
+    reference = theirs(cool, "-r", 3000)
+    swap = {"bin1_id": "bin2_id", "bin2_id": "bin1_id"}
+    changes = {
+        "shuffled": lambda t: t.sample(frac=1, random_state=0),
+        "split": lambda t: pd.concat([t.assign(count=t["count"] - 1), t.assign(count=np.int32(1))]),
+        "mirrored": lambda t: pd.concat([t[:-50], t[-50:].rename(columns=swap)]),
+    }
+    storage = {"lzf": {"compression": "lzf"}, "contiguous": {"chunks": None}}.get(flaw, {})
+    rewrite_pixels(cool, changes.get(flaw), **storage)
+    with h5py.File(cool, "r+") as file:
+        file["indexes/bin1_offset"][5:] = file["indexes/chrom_offset"][1:] = file.attrs["sum"] = 3
+    ran = cli("zoomify", cool, "-r", 3000)
+    assert (ran.code, "had to be sorted" in ran.err) == (0, flaw in changes)
+    assert_same("in.mcool", reference)
+
+
+def test_a_map_without_pixels_and_a_contig_without_bins(cli):
+    write_cool("in.cool", np.zeros((8, 8), np.int32), [5, 3])
+    with h5py.File("in.cool", "r+") as file:
+        del file["chroms"]
+        file["chroms/name"], file["chroms/length"] = [b"chr1", b"chr2", b"none"], [5000, 3000, 9]
+    assert "no matrix got weights" in cli("zoomify", "in.cool", "-r", 2000).errors[0]
+    assert cli("zoomify", "in.cool", "-r", 2000, "--no-balance").code == 0
+    clr = level_of("in.mcool", 2000)
+    assert clr.matrix(balance=False)[:].tolist() == [[0] * 5] * 5
+    assert clr.chromsizes.to_dict() == {"chr1": 5000, "chr2": 3000, "none": 9}
+
+
+@pytest.mark.parametrize("dtype", ["int64", "int32"])
+def test_a_chromosome_over_2_gb_is_not_wrapped(dtype):
+    write_cool("in.cool", np.ones((50, 50), np.int32))
+    with h5py.File("in.cool", "r+") as file:
+        edges, file.attrs["bin-size"] = np.arange(51) * 10**8, 10**8
+        columns = {"bins/start": edges[:-1], "bins/end": edges[1:], "chroms/length": edges[-1:]}
+        for name, values in columns.items():
+            del file[name]
+            file[name] = values.astype(dtype)
+    hicbalance.zoomify("in.cool", resolutions=2e8, balance=False)
+    for factor in (1, 2):
+        clr = level_of("in.mcool", factor * 10**8)
+        assert clr.bins()["end"][:].tolist() == edges[factor::factor].tolist()
+        assert clr.chromsizes.tolist() == [5 * 10**9]
+
+
+def test_old_weights_go_and_the_rest_stays(cool, cli):
+    assert cli("cool", cool).code == cli("cool", cool, "--name", "cis", "--cis-only").code == 0
+    with h5py.File(cool, "r+") as file:
+        file.attrs.update({"genome-assembly": "toy", "metadata": '{"lab": "ours"}'})
+    assert cli("zoomify", cool, "-r", "2000,4000", "--no-balance").code == 0
+    for size in (1000, 2000, 4000):
+        clr = level_of("in.mcool", size)
+        assert list(clr.bins().columns[3:]) == (["cis"] if size == 1000 else [])
+        assert (clr.info["genome-assembly"], clr.info["metadata"]) == ("toy", {"lab": "ours"})
+    rerun = cli("cool", "in.mcool", "-r", 1000, "--name", "cis", "--cis-only")
+    assert "up to date" in rerun.out
+
+
+def test_an_mcool_keeps_its_levels_unless_only_some_are_wanted(cool, cli):
+    reference = theirs(cool, "-r", "2000,3000,5000,6000")
+    hicbalance.zoomify(cool, resolutions=[2000, 5000], balance=False)
+    assert "name the output with -o" in cli("zoomify", "in.mcool").errors[0]
+    assert cli("zoomify", "in.mcool", "-r", "3000,6000", "-o", "all.mcool").code == 0
+    assert_same("all.mcool", reference)
+    for flags, expected in {("-r", "3000,5000"): [3000, 5000], (): [1000, 2000, 5000]}.items():
+        assert cli("zoomify", "in.mcool", "--only", *flags, "-fo", "some.mcool").code == 0
+        assert sizes("some.mcool") == expected
+        assert_same("some.mcool", reference, expected)
+    with h5py.File("in.mcool", "r+") as file:
+        pixels = file["resolutions/2000/pixels"]
+        pixels["score"] = score = pixels["count"][:] / 2
+        del file["resolutions/5000/indexes"]
+    ran = cli("zoomify", "in.mcool", "-r", 5000, "-o", "mended.mcool")
+    assert (ran.code, "5000: skipped, because it is half written" in ran.err) == (0, True)
+    assert_same("mended.mcool", reference, [5000])
+    np.testing.assert_array_equal(level_of("mended.mcool", 2000).pixels()["score"][:], score)
+
+
+def test_more_bases_supply_their_multiples(cool, cli):
+    write_cool("other.cool", np.full((81, 81), 2, np.int32), bins=cooler.binnify(LENGTHS, 1500))
+    ran = cli("zoomify", cool, "-i", "other.cool", "-r", "2000,4500", "--no-balance")
+    assert (ran.code, "sum to 6,642 at resolution 1500" in ran.err) == (0, True)
+    assert sizes("in.mcool") == [1000, 1500, 2000, 4500]
+    assert_same("in.mcool", theirs("other.cool", "-r", 4500), [1500, 4500])
+    write_cool("alien.cool", np.ones((4, 4), np.int32), bins=cooler.binnify(LENGTHS[3:4], 10**4))
+    assert "other chromosomes" in cli("zoomify", cool, "-f", "-i", "alien.cool").errors[0]
+
+
+def stored_chunks(group):
+    return {
+        name: [data.id.read_direct_chunk((lo,)) for lo in range(0, len(data), data.chunks[0])]
+        for name, data in datasets(group).items()
+        if "pixels" in name
+    }
+
+
+def test_the_base_is_inflated_once_and_no_byte_depends_on_the_resources(monkeypatch):
+    write_cool("in.cool", random_map(600, depth=60) / 4)
+    counted, read = [], ChunkReader.read
+
+    def counting(self, lo, hi, dtype):
+        counted.append((hi - lo) * ("pixels" in self.name))
+        return read(self, lo, hi, dtype)
+
+    monkeypatch.setattr(ChunkReader, "read", counting)
+    hicbalance.zoomify("in.cool", resolutions=[2000, 30_000], nproc=1)
+    assert sum(counted) == 3 * cooler.Cooler("in.cool").info["nnz"]
+    monkeypatch.setattr(room.Room, "of", lambda *_: room.Room(9000, None, 3, 20_000))
+    hicbalance.zoomify("in.cool", resolutions=[2000, 30_000], nproc=3, output="spilled.mcool")
+    with h5py.File("in.cool") as base, h5py.File("in.mcool") as a, h5py.File("spilled.mcool") as b:
+        assert stored_chunks(a) == stored_chunks(b)
+        assert stored_chunks(a["resolutions/1000"]) == stored_chunks(base)
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "cause"),
+    [
+        (["--legacy"], 2, "--legacy is not supported"),
+        (["--field", "count:agg=mean"], 2, "agg=mean is not supported"),
+        (["--field", "count:dtype=text"], 2, "dtype must be"),
+        (["--field", "count", "--field", "gc"], 1, "no numbers named 'gc'"),
+        (["--field", "gc", "--balance"], 2, "balancing needs the counts"),
+        (["-r", "10kb"], 2, "'10kb' is neither"),
+        (["-r", "2,000"], 2, "'000' is neither"),
+        (["-r", 2500], 1, "in.cool: the resolution 2500 is not a multiple"),
+        (["--no-balance", "--cis-only"], 2, "--cis-only is for balancing"),
+        (["--no-balance", "--report", "r.html"], 2, "--report is for balancing"),
+        (["--balance-args", "--stdout"], 2, "--stdout"),
+        (["--balance-args", "--min-nnz 1", "--min-nnz", 2], 2, "--min-nnz has another value"),
+        (["-o", "in.cool"], 1, "is also an input"),
+        (["--method", "shrink", "--prior", "in.cool"], 1, "is its own --prior"),
+        (["--memory", "1M"], 1, "too little memory"),
+        (["--only", "--min-nnz", 500], 1, "in.mcool::/resolutions/1000: no bin passes"),
+    ],
+)
+def test_a_refusal_is_one_line_and_keeps_the_old_output(flags, code, cause, cool, cli):
+    Path("in.mcool").write_text("old")
+    ran = cli("zoomify", cool, "--force", *flags)
+    assert (ran.code, len(ran.errors)) == (code, 1)
+    assert cause in ran.errors[0]
+    assert (files(), Path("in.mcool").read_text()) == (["in.cool", "in.mcool"], "old")
+
+
+def assert_nothing_written(ran, code, cause):
+    assert (ran.code, ran.out, len(ran.errors), files()) == (code, "", 1, ["in.cool"])
+    assert cause in ran.errors[0]
+
+
+def test_a_damaged_chunk_or_id(cool, cli):
+    with h5py.File(cool, "r+") as file:
+        file["pixels/bin2_id"][3000] = 999
+        place = file["pixels/count"].id.get_chunk_info(0).byte_offset
+    assert_nothing_written(cli("zoomify", cool, "-r", 2000), 1, "pixel 3,000 (bin1_id")
+    with Path(cool).open("r+b") as file:
+        file.seek(place + 50)
+        file.write(b"damage")
+    assert_nothing_written(cli("zoomify", cool, "-r", 2000), 1, "count has a corrupt chunk")
+
+
+def test_a_level_that_lost_a_count_is_not_published(cool, cli, monkeypatch):
+    put = building.Level.put_rows
+
+    def lossy(self, number, row, sizes, columns, values):
+        values[0][0] -= self.bins < 50 and row == 0
+        put(self, number, row, sizes, columns, values)
+
+    monkeypatch.setattr(building.Level, "put_rows", lossy)
+    ran = cli("zoomify", cool, "-r", "2000,4000")
+    assert_nothing_written(ran, 1, f"4000: count would sum to {np.triu(contacts()).sum() - 1:,}")
+
+
+@pytest.mark.parametrize("when", [1, 25, 60])
+def test_ctrl_c_while_hdf5_writes(when, cool, cli, monkeypatch):
+    calls, write = iter(range(1, 10**6)), Draft.write
+
+    def interrupted(self, buffer):
+        if next(calls) == when:
+            signal.raise_signal(signal.SIGINT)
+        return write(self, buffer)
+
+    monkeypatch.setattr(Draft, "write", interrupted)
+    assert_nothing_written(cli("zoomify", cool, "-r", "2000,4000"), 130, "interrupted")
+
+
+FILL_THE_DISK = """
+import os, resource, sys
+from hicbalance._cli.main import run
+line = ["zoomify", "in.cool", "-q", "-r", "2000,4000"]
+run(line)
+size = os.path.getsize("in.mcool")
+os.remove("in.mcool")
+for limit in [*range(0, size, size // 16), size - 1][::-1]:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+    assert (run(line), os.listdir()) == (1, ["in.cool"])
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("cool")
+def test_a_disk_that_fills_at_any_point():
+    """In a process of its own, since HDF5 can crash at exit after a failed write."""
+    command = [sys.executable, "-c", FILL_THE_DISK]
+    ran = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert ran.returncode == 0, ran.stderr
+    assert set(ran.stderr.splitlines()) == {"error: in.mcool: cannot be written (file too large)."}
+
+
+@pytest.mark.slow
+def test_dask_workers_balance_the_finished_levels(cool):
+    from distributed import Client
+
+    here = hicbalance.zoomify(cool, resolutions=2000)
+    with Client(processes=False, n_workers=1, dashboard_address=None, protocol="inproc") as client:
+        there = hicbalance.zoomify(cool, resolutions=2000, client=client, force=True)
+    assert list(there) == ["/resolutions/1000", "/resolutions/2000"]
+    for group, result in here.items():
+        np.testing.assert_allclose(stored(f"in.mcool::{group}")[0], result.weights, 1e-7)
+
+
+@pytest.mark.slow
+@pytest.mark.hictkpy
+def test_cooltools_and_hictk_read_the_result(cool):
+    import cooltools
+    import hictkpy
+
+    hicbalance.zoomify(cool, resolutions=[2000])
+    for size in hictkpy.MultiResFile("in.mcool").resolutions():
+        clr = level_of("in.mcool", size)
+        found = hictkpy.File("in.mcool", size).fetch(normalization="weight").to_df()["count"]
+        np.testing.assert_allclose(found, clr.matrix(as_pixels=True)[:]["balanced"])
+    assert cooltools.coverage(clr, ignore_diags=0)[1].sum() == 2 * np.triu(contacts()).sum()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "uri",
+    [
+        "human_gm12878_2mb.cool",
+        "yeast_hicberg_2kb.cool",
+        "caulobacter.mcool::/resolutions/10000",
+        "human_hic2cool070.mcool::/resolutions/1000000",
+        "human_ubr4_1nt_legacy.mcool::/0",
+        "mouse_sc_20cells_1mb.scool::/cells/Diploid_1_CGTACTAG_AAGGAGTA_R1fastqgz",
+        "mouse_float_2500kb.cool",
+    ],
+)
+def test_real_files(uri, corpus, cli, monkeypatch):
+    monkeypatch.setattr(room, "BAND", 1 << 15)
+    uri = f"{corpus}/{uri}"
+    levels = [cooler.Cooler(uri).binsize * factor for factor in (1, 2, 5)]
+    listed = ",".join(map(str, levels))
+    ran = cli("zoomify", uri, "-r", listed, "-o", "ours.mcool", "--no-balance")
+    unsorted = "ubr4" in uri  # cooler leaves its base so.
+    assert (ran.code, "had to be sorted" in ran.err) == (0, unsorted)
+    assert_same("ours.mcool", theirs(uri, "-r", listed), levels[unsorted:], types=False)
+
+
+@pytest.mark.slow
+@pytest.mark.hictkpy
+def test_hic_builds_a_resolution_that_its_input_lacks(corpus, cli):
+    source = corpus / "human_chr22_9levels.hic"
+    assert cli("hic", source, "-r", "500000", "-o", "stored.mcool").code == 0
+    assert cli("hic", source, "-r", "1500000", "-o", "built.mcool").code == 0
+    assert sizes("built.mcool") == [1_500_000]
+    reference = theirs("stored.mcool::/resolutions/500000", "-r", 1_500_000)
+    assert_same("built.mcool", reference, [1_500_000])
