@@ -85,6 +85,7 @@ def test_the_example_runs_once_and_then_only_for_what_changed(tmp_path):
         root / RESULTS / "per_chromosome.mcool", [50_000, 250_000], cis_only=True, mad_max=4.5
     )
     assert "hicbalance cool -p 2 --memory 2000000000 " in output
+    assert "hicbalance zoomify " in output
     assert "<html" in (root / RESULTS / "genome_wide.html").read_text()
     assert len(list(root.glob("logs/**/*.tsv"))) == len(list(root.glob("logs/**/*.log"))) == 10
     row = multiqc_table(root, "hicbalance_table")["per_chromosome 250 kb"]
@@ -107,6 +108,14 @@ def test_the_example_runs_once_and_then_only_for_what_changed(tmp_path):
     snakemake(root, "--delete-all-output")
     assert not list(root.glob("results/**/*.mcool"))
     assert (root / "test_data/sample.mcool").exists()
+
+
+def test_the_workflow_names_no_private_module():
+    files = [path for path in (ROOT / "workflows").rglob("*") if path.is_file()]
+    texts = {path: path.read_text() for path in files if path.suffix != ".pyc"}
+    private = re.compile(r"hicbalance\._|from hicbalance import .*\b_")
+    assert ROOT / "workflows/Snakefile" in texts
+    assert not [path for path, text in texts.items() if private.search(text)]
 
 
 def test_lint(tmp_path):
