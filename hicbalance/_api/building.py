@@ -118,7 +118,7 @@ class Conversion:
                 _release(held, held.keys() - parents - {size})
                 if size in self.sizes:
                     binsize = held[size].heading.genome.binsize
-                    outcome = Outcome(address, binsize, "built")  # type: ignore[arg-type]
+                    outcome = Outcome(address, binsize, "built")
                     outcome = self._solve(outcome, held[size], writer) if solve else outcome
                     yield replace(outcome, seconds=time.perf_counter() - started)
                     started = time.perf_counter()

@@ -9,7 +9,9 @@ from hicbalance._errors import ConvergenceError, HicBalanceError
 from hicbalance._formats.address import Address
 from hicbalance._hic.result import Result
 
-Action = Literal["stored", "stored NaN", "up to date", "dry run", "discarded", "failed", "skipped"]
+Action = Literal[
+    "built", "stored", "stored NaN", "up to date", "dry run", "discarded", "failed", "skipped"
+]
 
 
 class NoWeights(ConvergenceError):

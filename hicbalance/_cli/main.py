@@ -76,7 +76,7 @@ def main() -> NoReturn:
 def _start_quickly(command: list[str]) -> None:
     """Drop start-up work that this process has no use for: on a small map it is most of a run."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # No kernel calls BLAS.
-    if command in (["cool"], ["check"], ["hic"]):
+    if command in (["cool"], ["zoomify"], ["check"], ["hic"]):
         # Numba would import all of scipy.linalg, only to learn whether np.dot may use it.
         sys.modules.setdefault("scipy.linalg.cython_blas", None)  # type: ignore[arg-type]
     gc.set_threshold(200_000)  # Imports make many objects and no garbage.

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from hicbalance._errors import InputError, OptionError
 MB = 1 << 20
 # Measured peaks, rounded up. The `large` section of benchmarks/speed.py checks them.
 COMPILER = 130 * MB  # What compiling or loading the kernels may still add to the process.
+COMPILER_LOADED = 60 * MB  # The same, once the first kernel has brought in the rest of Numba.
 PER_BIN = 190  # The solver's vectors, or the balanceability test's graph.
 PER_SEGMENT = 160
 PER_SHARD_PIXEL = 48  # One thread's buffers while it reads.
@@ -60,7 +62,8 @@ def allot(
     segments = min(pixels, (shards + geometry.bands) * geometry.bands)
     reader = PER_SHARD_PIXEL * min(geometry.shard, pixels) + MB
     reading = PER_SEGMENT * segments + reader
-    needed = used + other + COMPILER + PER_BIN * bins + reading
+    compiler = COMPILER_LOADED if "numba.np.arraymath" in sys.modules else COMPILER
+    needed = used + other + compiler + PER_BIN * bins + reading
     limit = memory or used + int(DEFAULT_SHARE * available_bytes())
     if limit < needed:
         raise _refusal(memory, limit, used, bins, other + max(READING, reading))
@@ -79,7 +82,7 @@ def _refusal(memory: int | None, limit: int, used: int, bins: int, other: int) -
     else:
         size = f"{memory // MB:,}M" if memory >= MB else f"{memory:,} bytes"
         given, advice = f"--memory is {size}", f"--memory {enough}M would do"
-    if other > READING + PER_BIN * bins:
+    if other > COMPILER + PER_BIN * bins:
         return InputError(
             f"too little memory for the names, chunks or pixels here ({given}). {advice}."
         )

@@ -141,7 +141,7 @@ def test_other_files_are_refused_in_one_line(make, cause, hic, cli, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["-r", 300], "Choose from 100, 200, 5000"),
+        (["-r", 250], "Choose from 100, 200, 5000"),
         (["--memory", "1M"], "too little memory"),
         (["--chroms", "chr1"], "the map has 'one'"),
         (["-r", 5000], "out.mcool::/resolutions/5000: no bin passes"),

@@ -23,7 +23,8 @@ def footprint(group: h5py.Group) -> int:
         letters = 0  # They are refused unread, and more memory would not help.
     kept, passing = PER_CONTIG * len(names) + PER_NAME_BYTE * letters, 0
     for data in _datasets(group):
-        kept += 2 * h5py.h5o.get_info(data.id).meta_size.attr.heap_size
+        attributes = (data.attrs.get_id(name) for name in data.attrs)
+        kept += 2 * sum(attribute.get_storage_size() for attribute in attributes)
         if shape := data.chunks:
             grain = math.prod(shape)
             chunks = min(-(-data.size // grain), file_size)  # No file has more chunks than bytes.

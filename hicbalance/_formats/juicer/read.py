@@ -1,7 +1,7 @@
 """Read a .hic file's pixels in order, to convert them."""
 
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -39,11 +39,6 @@ class HicFile:
     def genome(self, resolution: int) -> Genome:
         with naming(self.path):
             return self.header.genome(resolution)
-
-    def choose(self, wanted: Sequence[int] | None) -> list[int]:
-        """Return the wanted resolutions, finest first. None stands for all."""
-        with naming(self.path):
-            return self.header.choose(wanted)
 
     def pixels(
         self,
