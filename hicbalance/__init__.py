@@ -17,14 +17,15 @@ from hicbalance._errors import (
 from hicbalance._version import __version__
 
 if _TYPE_CHECKING:
-    from hicbalance._api.public import balance, balance_file, balance_together
-    from hicbalance._api.zoomify import zoomify
     from hicbalance._compat.cooler import balance_cooler
     from hicbalance._compat.iced import ICE_normalization
     from hicbalance._engine.scaling.matrix import balance_matrix
     from hicbalance._engine.scaling.tensor import balance_tensor
     from hicbalance._hic.reasons import Reason
     from hicbalance._hic.result import Result
+    from hicbalance._python.balancing import balance, balance_file, balance_together
+    from hicbalance._python.building import convert, zoomify
+    from hicbalance._python.stored import check, export, load, report
 
 __all__ = [
     "ConvergenceError",
@@ -42,6 +43,11 @@ __all__ = [
     "balance_matrix",
     "balance_tensor",
     "balance_together",
+    "check",
+    "convert",
+    "export",
+    "load",
+    "report",
     "zoomify",
 ]
 
@@ -50,13 +56,18 @@ _HOMES = {
     "ICE_normalization": "_compat.iced",
     "Reason": "_hic.reasons",
     "Result": "_hic.result",
-    "balance": "_api.public",
+    "balance": "_python.balancing",
     "balance_cooler": "_compat.cooler",
-    "balance_file": "_api.public",
-    "balance_together": "_api.public",
+    "balance_file": "_python.balancing",
+    "balance_together": "_python.balancing",
     "balance_matrix": "_engine.scaling.matrix",
     "balance_tensor": "_engine.scaling.tensor",
-    "zoomify": "_api.zoomify",
+    "check": "_python.stored",
+    "convert": "_python.building",
+    "export": "_python.stored",
+    "load": "_python.stored",
+    "report": "_python.stored",
+    "zoomify": "_python.building",
 }
 
 

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from hicbalance._errors import OptionError
 from hicbalance._hic.result import Result
+from hicbalance._python.front import public
 from hicbalance._report import charts, maps, tracks
 from hicbalance._report.sources import find_region, open_subject
 
@@ -18,6 +19,7 @@ __all__ = ["contact_map", "convergence", "coverage", "cutoffs", "masked_bins", "
 _TRACK, _CHART = (10, 2.4), (4.5, 3)
 
 
+@public
 def contact_map(
     source: Any,
     result: Result | None = None,
@@ -32,7 +34,7 @@ def contact_map(
     Parameters
     ----------
     source
-        A path or ``path::group`` with one matrix, or a `cooler.Cooler`.
+        A path or ``path::group`` with one matrix, a `cooler.Cooler`, or an array.
     result
         Weights for that matrix from `hicbalance.balance`, to use instead of a stored column.
     balanced
@@ -56,6 +58,7 @@ def contact_map(
     return ax
 
 
+@public
 def coverage(
     source: Any,
     result: Result | None = None,
@@ -83,6 +86,7 @@ def coverage(
     return ax
 
 
+@public
 def cutoffs(
     source: Any,
     result: Result | None = None,
@@ -112,6 +116,7 @@ def cutoffs(
     return ax
 
 
+@public
 def masked_bins(source: Any, *, name: str = "weight", ax: Axes | None = None) -> Axes:
     """Draw the masked bins along the genome, in a lane for each reason.
 
@@ -131,6 +136,7 @@ def masked_bins(source: Any, *, name: str = "weight", ax: Axes | None = None) ->
     return ax
 
 
+@public
 def weights(source: Any, *, name: str = "weight", ax: Axes | None = None) -> Axes:
     """Draw the weights along the genome, on a log scale.
 
@@ -148,6 +154,7 @@ def weights(source: Any, *, name: str = "weight", ax: Axes | None = None) -> Axe
     return ax
 
 
+@public
 def convergence(source: Any, *, name: str = "weight", ax: Axes | None = None) -> Axes:
     """Draw the worst row error after each Newton step. Other tools' columns record none.
 

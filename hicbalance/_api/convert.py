@@ -15,6 +15,8 @@ from hicbalance._formats.safe import reading
 from hicbalance._formats.text import hicpro
 from hicbalance._hic.zoom import expand
 
+HICPRO_PRESETS = {"hicpro": {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "min_percentile": 2}}
+
 
 def convert_hic(
     runner: Runner, storing: Storing, path: Path, resolutions: Sequence[int] | None

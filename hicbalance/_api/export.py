@@ -38,7 +38,7 @@ def export(
     texts = []
     for at in _matrices(address, resolutions, several=form == "juicer"):
         with open_matrix(at) as matrix:
-            record = _require_column(matrix, name)
+            record = require_column(matrix, name)
             if not record.kept.any():
                 progress.warn(f"{at}: no bin has a weight in '{name}'.")
             elif not record.converged:
@@ -76,7 +76,7 @@ def _matrices(address: Address, resolutions: Sequence[int] | None, several: bool
     return [find_one(address, resolutions)]
 
 
-def _require_column(matrix: Matrix, name: str) -> Record:
+def require_column(matrix: Matrix, name: str) -> Record:
     require_room(None, matrix.bins, matrix.footprint)
     if record := matrix.record(name):
         return record

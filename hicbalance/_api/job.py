@@ -118,7 +118,7 @@ class FileJob:
         if not (final := outcome.result) or outcome.action not in ("stored", "stored NaN"):
             return outcome, None
         if self._storing.dry_run:
-            return replace(outcome, action="dry run"), None
+            return replace(outcome, action="dry run", origin=origin), None
         if rerun and rerun.was_stale:
             outcome = outcome.warned(f"'{name}' did not fit the pixels, and is made again.")
         return outcome, Pending(entry.group, Record.of(final, name), origin)

@@ -7,6 +7,7 @@ from typing import Literal, Protocol, Self
 
 from hicbalance._errors import ConvergenceError, HicBalanceError
 from hicbalance._formats.address import Address
+from hicbalance._formats.base import Origin
 from hicbalance._hic.result import Result
 
 Action = Literal[
@@ -29,6 +30,7 @@ class Outcome:
     error: HicBalanceError | None = None
     warnings: tuple[str, ...] = ()
     seconds: float = 0.0
+    origin: Origin | None = None  # After a dry run, for storing later.
 
     @property
     def has_weights(self) -> bool:

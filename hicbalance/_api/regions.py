@@ -12,6 +12,7 @@ from hicbalance._api.priors import read_prior
 from hicbalance._arrays import Mask, Vector
 from hicbalance._errors import InputError
 from hicbalance._formats.address import Address
+from hicbalance._formats.frames import is_frame, to_intervals
 from hicbalance._hic.genome import Genome
 from hicbalance._hic.options import Options, flag
 from hicbalance._hic.problem import Problem
@@ -29,18 +30,21 @@ class Regions:
         self._options, self._warn = options, warn
         self._warned: set[str] = set()
         self._files: dict[str, Intervals] = {}
+        self.paths: list[Path] = []
         for name in ("blacklist", "include", "targets"):
             if isinstance(path := getattr(options, name), str | os.PathLike):
                 from hicbalance._formats.text.bed import read_bed, read_bedgraph
 
                 read = partial(read_bedgraph, column=options.targets_column)
                 self._files[name] = (read if name == "targets" else read_bed)(Path(path))
-        self.paths = [intervals.path for intervals in self._files.values()]
+                self.paths.append(self._files[name].path)
+            elif is_frame(path):
+                self._files[name] = to_intervals(path, name, options.targets_column)
         self.prior = None
         if options.prior is not None and not options.prior_is_pool:
             self.prior = Address.parse(options.prior)
             self.paths.append(self.prior.path)
-        self.given = bool(self.paths) or options.chroms is not None
+        self.given = bool(self._files or self.prior) or options.chroms is not None
         self._last: Problem | None = None
 
     def problem(self, genome: Genome) -> Problem:
@@ -57,7 +61,7 @@ class Regions:
     def _intervals(self, name: str, genome: Genome) -> "Intervals":
         intervals = self._files[name]
         if genome.names == ("",):
-            raise InputError(f"a bare matrix has no coordinates: give {name} by bin, not as a file")
+            raise InputError(f"a bare matrix has no coordinates: give it bins=, or {name} by bin")
         return intervals
 
     def _mention_unknown(self, name: str, genome: Genome) -> None:

@@ -1,7 +1,6 @@
 """From a cooler to a balanced .mcool."""
 
 import dataclasses
-import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from hicbalance._api.building import Conversion, Fields
-from hicbalance._api.policy import Policy, Storing
-from hicbalance._api.public import Warner, collect
+from hicbalance._api.policy import Storing
 from hicbalance._api.runner import Runner
 from hicbalance._contacts.budget import require_room
 from hicbalance._contacts.room import overhead
@@ -22,67 +20,7 @@ from hicbalance._formats.cooler.create import Heading
 from hicbalance._formats.cooler.loading import CoolerSource
 from hicbalance._formats.files import find_matrices, open_matrix
 from hicbalance._hic.options import flag
-from hicbalance._hic.result import Result
 from hicbalance._hic.zoom import expand
-
-PathLike = str | os.PathLike[str]
-
-
-def zoomify(
-    path: PathLike,
-    *,
-    resolutions: int | str | Sequence[int | str] | None = None,
-    output: PathLike | None = None,
-    balance: bool = True,
-    base_uris: PathLike | Sequence[PathLike] = (),
-    fields: str | Sequence[str] = (),
-    only: bool = False,
-    name: str = Storing.name,
-    force: bool = Storing.force,
-    convergence_policy: Policy = Storing.convergence_policy,
-    **options: Any,
-) -> dict[str, Result]:
-    """Write a cooler at several resolutions and balance each, as ``hicbalance zoomify`` does.
-
-    Parameters
-    ----------
-    path
-        A .cool or .mcool file, or ``path::group``. It is only read.
-    resolutions
-        Bin sizes and progressions, such as ``[5000, "10000N"]`` or ``"4DN"``. By default, ``"B"``.
-    output
-        The .mcool to write. By default, the name of a .cool with that ending.
-    balance
-        False only builds the levels.
-    base_uris
-        More coolers, of the same map at other resolutions, to take levels from.
-    fields
-        The pixel columns to sum, each as ``"name"`` or ``"name:dtype=float32"``. By default, count.
-    only
-        Leave out the input's resolutions unless they are listed.
-    name, force, convergence_policy, **options
-        As for `balance_file`.
-
-    Returns
-    -------
-    dict
-        The `Result` of each balanced level by its group, such as ``/resolutions/10000``.
-
-    Raises
-    ------
-    HicBalanceError
-        Where the command would exit with 1.
-    """
-    terms = [] if resolutions is None else _listed(resolutions)
-    if resolutions is not None and not terms:
-        raise OptionError("resolutions must name one or more levels")
-    addresses = [Address.parse(uri) for uri in (path, *_listed(base_uris))]
-    target = default_output(addresses[0]) if output is None else Path(output).expanduser()
-    storing = Storing(name=name, force=force, convergence_policy=convergence_policy, output=target)
-    with Runner(options, Warner()) as runner:
-        columns = parse_fields(_listed(fields))
-        job = plan_zoomify(runner, storing, addresses, terms, columns, balance=balance, only=only)
-        return collect(job, runner.progress)
 
 
 def plan_zoomify(
@@ -191,9 +129,3 @@ def _refuse_balancing(runner: Runner, storing: Storing) -> None:
             changed = value is not None if item.default is None else value != item.default
             if changed and item.name not in general:
                 raise OptionError(f"{flag(item.name)} is for balancing, and --no-balance does none")
-
-
-def _listed(given: object) -> list[str]:
-    """Take one value or several, and 1e4 for 10000."""
-    values = np.ravel(np.array(given, dtype=object))
-    return [str(v).removesuffix(".0") if isinstance(v, float) else str(v) for v in values]

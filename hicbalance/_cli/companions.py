@@ -1,31 +1,17 @@
 """The JSON summary and the report that a balancing command can write beside its weights."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
 import click
-import h5py
 
 from hicbalance._api.outcome import Outcome
 from hicbalance._api.runner import Runner
-from hicbalance._errors import HicBalanceError, StorageError
+from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address
-from hicbalance._formats.files import is_hic
-from hicbalance._formats.safe import staged
-
-
-@contextmanager
-def staged_text(target: Path, inputs: Sequence[Path]) -> Iterator[Path]:
-    """Stage a page or table, which may replace an earlier one but never a map."""
-    with staged(target, force=True, inputs=inputs) as temporary:
-        # `-o *.mcool` makes the first map the output, and it is then no input.
-        if target.exists() and h5py.is_hdf5(target):
-            raise StorageError(f"{target}: is an HDF5 file. Choose another output.")
-        if is_hic(target):
-            raise StorageError(f"{target}: is a .hic file. Choose another output.")
-        yield temporary
+from hicbalance._formats.files import staged_text
 
 
 class Companions:

@@ -1,74 +1,48 @@
 """Progress and messages: bars on a terminal, plain lines in a log."""
 
 import sys
-import threading
 import time
 import traceback
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 import click
 
-from hicbalance._progress import Progress
+from hicbalance._progress import Bars, printable
 
 MOST_WARNINGS = 20  # A .scool can have the same one for thousands of cells.
 
 
-def printable(text: str) -> str:
-    """Keep names from files on one line, and their control characters from the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-class Console(Progress):
+class Console(Bars):
     """Use it as a context manager. Everything but tables goes to standard error."""
 
     def __init__(self, *, quiet: bool, verbose: bool, debug: bool) -> None:
         self.quiet, self._verbose, self._debug = quiet, verbose and not quiet, debug
-        self._bars = sys.stderr.isatty() and not quiet and not verbose
-        self._bar: Any = None
-        self._lock = threading.Lock()
-        self._label, self._warnings = "", 0
+        super().__init__(shown=sys.stderr.isatty() and not quiet and not verbose)
+        self._warnings = 0
         self._started = time.perf_counter()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._clear()
+        self.close()
         self._detail("finished")
         if not self._verbose and self._warnings > MOST_WARNINGS:
             self._say(f"warning: and {self._warnings - MOST_WARNINGS:,} more; -v shows them all.")
 
     def matrix(self, label: str) -> None:
-        previous, self._label = self._label, printable(label)
-        if not (self._bars or self.quiet or previous == self._label):
+        if not (self.shown or self.quiet or printable(label) == self._label):
             self._say(f"working on {label}")
+        super().matrix(label)
 
     def stage(self, name: str, total: int | None = None) -> None:
         self._detail(name + (f" {total:,} pixels" if total else ""))
-        if self._bars:
-            from tqdm import tqdm
-
-            self._clear()
-            self._bar = tqdm(
-                desc=f"{self._label[-40:]}: {name}",
-                total=total,
-                unit=" pixels",
-                unit_scale=True,
-                leave=False,
-                bar_format=None if total else "{desc}{postfix}",
-            )
-
-    def advance(self, pixels: int) -> None:
-        if self._bar is not None:
-            with self._lock:
-                self._bar.update(pixels)
+        super().stage(name, total)
 
     def step(self, number: int, error: float) -> None:
-        news = f"step {number}, worst row error {error:.1e}"
-        self._detail(news)
-        if self._bar is not None:
-            self._bar.set_postfix_str(news)
+        self._detail(f"step {number}, worst row error {error:.1e}")
+        super().step(number, error)
 
     def warn(self, message: str) -> None:
         self._warnings += 1
@@ -83,7 +57,7 @@ class Console(Progress):
 
     def table(self, rows: Sequence[Sequence[str]], align: str, *, err: bool = False) -> None:
         """Print a header and its rows, each column aligned by a `<` or `>` in `align`."""
-        self._clear()
+        self.close()
         if self.quiet or len(rows) < 2:
             return
         rows = [[printable(cell) for cell in row] for row in rows]
@@ -99,10 +73,5 @@ class Console(Progress):
             self._say(f"{time.perf_counter() - self._started:8.2f} s  {message}")
 
     def _say(self, message: str) -> None:
-        self._clear()
+        self.close()
         click.echo(printable(message), err=True)
-
-    def _clear(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
-            self._bar = None

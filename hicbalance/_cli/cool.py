@@ -16,12 +16,13 @@ from hicbalance._api.runner import Runner, take
 from hicbalance._api.together.job import plan_files
 from hicbalance._cli import options
 from hicbalance._cli.companions import Companions
-from hicbalance._cli.console import Console, printable
+from hicbalance._cli.console import Console
 from hicbalance._cli.summary import run_jobs
 from hicbalance._errors import InputError
 from hicbalance._formats.address import Address
 from hicbalance._formats.files import find_matrices, find_one, is_hic
 from hicbalance._formats.safe.foreign import describe_other
+from hicbalance._progress import printable
 
 _CHECK_OPTIONS = ("addresses", "resolutions", "name", "check", "quiet", "verbose", "debug")
 

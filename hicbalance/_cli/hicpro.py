@@ -7,12 +7,10 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from hicbalance._api.convert import convert_hicpro, iced_files
+from hicbalance._api.convert import HICPRO_PRESETS, convert_hicpro, iced_files
 from hicbalance._cli import options
 from hicbalance._cli.companions import Companions
 from hicbalance._cli.convert import run_conversion
-
-PRESETS = {"hicpro": {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "min_percentile": 2}}
 
 
 @click.command("hicpro", short_help="Convert and balance a HiC-Pro matrix.")
@@ -31,7 +29,7 @@ PRESETS = {"hicpro": {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "min_percen
 )
 @click.option(
     "--preset",
-    type=click.Choice(list(PRESETS), case_sensitive=False),
+    type=click.Choice(list(HICPRO_PRESETS), case_sensitive=False),
     help="Start from HiC-Pro's settings: keep all diagonals, and mask only the lowest 2% of bins.",
 )
 @options.balancing
@@ -46,7 +44,7 @@ def command(
     **arguments: Any,
 ) -> None:
     """Write HiC-Pro's raw triplets, gzipped or not, to a balanced .cool or .mcool."""
-    for name, value in PRESETS[preset].items() if preset else ():
+    for name, value in HICPRO_PRESETS[preset].items() if preset else ():
         if click.get_current_context().get_parameter_source(name) is ParameterSource.DEFAULT:
             arguments[name] = value
     plan = partial(convert_hicpro, path=path, bins=bins, iced=iced, resolutions=resolutions)

@@ -11,10 +11,10 @@ from typing import Any, NoReturn
 
 import click
 
-from hicbalance._cli.console import printable
 from hicbalance._cli.stopping import stop_on_signals
 from hicbalance._cli.streams import Outlet, OutputLost, guard_streams
 from hicbalance._errors import HicBalanceError, OptionError
+from hicbalance._progress import printable
 from hicbalance._version import __version__
 
 COMMANDS = ("cool", "zoomify", "check", "report", "export", "hic", "hicpro", "multiqc")

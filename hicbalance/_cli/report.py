@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from hicbalance._cli import options
-from hicbalance._cli.companions import staged_text
 from hicbalance._formats.address import Address
+from hicbalance._formats.files import staged_text
 
 
 @click.command("report", short_help="Draw stored weights and their maps on one HTML page.")

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hicbalance._api.public import Warner
 from hicbalance._api.regions import bin_values
 from hicbalance._api.runner import Runner
 from hicbalance._arrays import Vector
@@ -21,6 +20,7 @@ from hicbalance._formats.files import store_columns
 from hicbalance._formats.record import Record, require_valid_name
 from hicbalance._hic.options import Options
 from hicbalance._hic.problem import Problem
+from hicbalance._python.front import Warner, in_python, public
 
 _STATS = (
     "tol", "min_nnz", "min_count", "mad_max", "cis_only",
@@ -28,6 +28,7 @@ _STATS = (
 )  # fmt: skip
 
 
+@public
 def balance_cooler(
     clr: Any,
     *,
@@ -98,7 +99,7 @@ def balance_cooler(
 
         # The module's name differs between cooler's releases.
         category = import_module(cooler.balance_cooler.__module__).ConvergenceWarning
-        warnings.warn(f"{address}: {result.message}", category, stacklevel=2)
+        warnings.warn(f"{address}: {in_python(result.message)}", category, stacklevel=2)
     if store:
         record = Record.of(result, store_name)
         store_columns(address.path, [Pending(str(address.group), record, origin)])

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from hicbalance._api.public import Warner
 from hicbalance._api.regions import bin_values
 from hicbalance._api.runner import Runner
 from hicbalance._arrays import Vector
@@ -15,6 +14,7 @@ from hicbalance._formats.arrays import ArrayTable
 from hicbalance._hic.genome import Genome
 from hicbalance._hic.options import Options
 from hicbalance._hic.result import Result
+from hicbalance._python.front import Warner
 
 _UNFILTERED = {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "tol": 1e18}
 _TIGHTEST = 1e-12  # Below this, rounding can keep a long row from converging.

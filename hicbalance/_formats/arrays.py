@@ -21,21 +21,11 @@ class ArrayTable:
     def __init__(self, matrix: Any) -> None:
         from scipy import sparse
 
-        if not sparse.issparse(matrix):
-            matrix = np.asarray(matrix)
-        shape = matrix.shape
-        if len(shape) != 2 or matrix.dtype.kind not in "iufb":
-            raise InputError("the source must be a path, a Cooler, or a matrix of numbers")
-        if shape[0] != shape[1] or not 0 < shape[0] <= MAX_BINS:
-            raise InputError(
-                f"the matrix must be square, with 1 to {MAX_BINS:,} rows, and is "
-                f"{shape[0]:,} by {shape[1]:,}. balance_matrix takes rectangular ones."
-            )
-        whole = sparse.csr_array(matrix.astype(np.float64))
+        whole = sparse.csr_array(_square(matrix).astype(np.float64))
         whole.sum_duplicates()
         _require_valid(whole)
         self._upper = sparse.triu(whole, format="coo")
-        self.bins: int = shape[0]
+        self.bins: int = whole.shape[0]
         self.size: int = self._upper.nnz
 
     def read(self, lo: int, hi: int) -> Pixels:
@@ -53,12 +43,15 @@ class ArrayMatrix:
 
     footprint = 0
 
-    def __init__(self, matrix: Any) -> None:
-        self._matrix, self.bins = matrix, ArrayTable(matrix).bins
-        self.genome_key = self.bins
+    def __init__(self, matrix: Any, genome: Genome | None = None) -> None:
+        self._matrix = _square(matrix)
+        self.bins: int = self._matrix.shape[0]
+        self._genome = self.genome_key = genome or Genome.unnamed(self.bins)
+        if self._genome.bins != self.bins:
+            raise InputError(f"the matrix has {self.bins:,} rows for {self._genome.bins:,} bins")
 
     def genome(self) -> Genome:
-        return Genome.unnamed(self.bins)
+        return self._genome
 
     def pixels(self, cis_only: bool = False) -> ArrayTable:
         return ArrayTable(self._matrix)
@@ -68,6 +61,22 @@ class ArrayMatrix:
 
     def record(self, name: str) -> None:
         return None
+
+
+def _square(matrix: Any) -> Any:
+    from scipy import sparse
+
+    if not sparse.issparse(matrix):
+        matrix = np.asarray(matrix)
+    shape = matrix.shape
+    if len(shape) != 2 or matrix.dtype.kind not in "iufb":
+        raise InputError("the source must be a path, a Cooler, or a matrix of numbers")
+    if shape[0] != shape[1] or not 0 < shape[0] <= MAX_BINS:
+        raise InputError(
+            f"the matrix must be square, with 1 to {MAX_BINS:,} rows, and is "
+            f"{shape[0]:,} by {shape[1]:,}. balance_matrix takes rectangular ones."
+        )
+    return matrix
 
 
 def _require_valid(matrix: Any) -> None:

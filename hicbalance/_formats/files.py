@@ -4,12 +4,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
+import h5py
+
 from hicbalance._contacts.pixels import PixelSource
-from hicbalance._errors import InputError
+from hicbalance._errors import InputError, StorageError
 from hicbalance._formats.address import Address, Entry
 from hicbalance._formats.base import Format, Matrix, Pending
 from hicbalance._formats.cooler.matrix import COOLER
 from hicbalance._formats.juicer.matrix import JUICER
+from hicbalance._formats.safe import staged
 
 # The last takes any file, and says what is wrong with one that is no map.
 FORMATS = (JUICER, COOLER)
@@ -50,3 +53,15 @@ def open_pixels(address: Address, cis_only: bool = False) -> Iterator[PixelSourc
 
 def store_columns(path: Path, columns: Sequence[Pending]) -> None:
     format_of(path).store(path, columns)
+
+
+@contextmanager
+def staged_text(target: Path, inputs: Sequence[Path]) -> Iterator[Path]:
+    """Stage a page or table, which may replace an earlier one but never a map."""
+    with staged(target, force=True, inputs=inputs) as temporary:
+        # `-o *.mcool` makes the first map the output, and it is then no input.
+        if target.exists() and h5py.is_hdf5(target):
+            raise StorageError(f"{target}: is an HDF5 file. Choose another output.")
+        if is_hic(target):
+            raise StorageError(f"{target}: is a .hic file. Choose another output.")
+        yield temporary

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, product
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,8 +24,8 @@ from hicbalance._hic.methods import METHODS, pooled
 from hicbalance._hic.methods.base import Claim, Method
 from hicbalance._hic.options import Options
 from hicbalance._hic.problem import COMPANY, OPTIONAL, Problem, trans_factors
-from hicbalance._hic.reasons import Reason
-from hicbalance._hic.result import Result
+from hicbalance._hic.reasons import Reason, explain
+from hicbalance._hic.result import Result, Status
 from hicbalance._version import __version__
 
 FORMATS = (1, 2)  # Every one that a release has stored.
@@ -143,6 +143,8 @@ class Record:
 
     @classmethod
     def of(cls, result: Result, name: str) -> Self:
+        if "method" not in result.stats:  # It was loaded from another tool's column.
+            return cls.parse(name, result.weights, result.stats, {})
         # Format 1 is kept wherever it says enough, so that release 0.1.0 knows the column too.
         plain = result.stats["method"] == "exact" and result.stats.keys().isdisjoint(
             ("gain", *COMPANY)
@@ -158,16 +160,18 @@ class Record:
         present = {key: values for key, values in extras.items() if values is not None}
         return cls.parse(name, result.weights, attributes, present | dict(result._terms))
 
-    def to_result(self, genome: Genome) -> Result:
-        """Rebuild the result from a converged column of ours."""
-        assert self.reasons is not None
+    def to_result(self, genome: Genome, multipliers: Vector | None = None) -> Result:
+        """Rebuild the result. Another tool's column may divide, so give its `multipliers`."""
+        status = self.status or ("converged" if self.converged else "unconverged")
+        status = status if self.ours or self.kept.any() else "empty"
         return Result(
-            weights=self.weights,
-            reasons=self.reasons,
-            status="converged",
+            weights=self.weights if multipliers is None else multipliers,
+            reasons=explain(self.kept, self.reasons),
+            status=cast(Status, status),
+            message="" if status == "converged" else f"the column is recorded as {status}.",
             error=self.error,
             history=self.history,
-            stats=self._stats,
+            stats=self._stats if self.ours else {**self.attributes, "divisive_weights": False},
             _genome=genome,
             _targets=self.targets,
             _stderr=self.stderr,

@@ -1,5 +1,6 @@
 """The bin table of a map."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Self
@@ -27,6 +28,16 @@ class Genome:
     def unnamed(cls, bins: int) -> Self:
         """Stand in for the table of a bare matrix: one chromosome, one base a bin."""
         return cls(("",), np.array([0, bins]), np.arange(bins), np.arange(1, bins + 1), None)
+
+    @classmethod
+    def even(cls, lengths: Mapping[str, int], binsize: int, bins: Indices | None = None) -> Self:
+        """Cut each chromosome into bins of one size but for its last, or into so many `bins`."""
+        sizes = np.array(list(lengths.values()), np.int64)
+        bins = -(-sizes // binsize) if bins is None else bins
+        offsets = np.r_[0, np.cumsum(bins)]
+        starts = (np.arange(offsets[-1]) - np.repeat(offsets[:-1], bins)) * binsize
+        ends = np.minimum(starts + binsize, np.repeat(sizes, bins))
+        return cls(tuple(lengths), offsets, starts, ends, binsize)
 
     @property
     def bins(self) -> int:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from hicbalance._contacts.layout import Mode
 from hicbalance._errors import OptionError
 
-PerBin = str | os.PathLike[str] | ArrayLike
+PerBin = str | os.PathLike[str] | ArrayLike  # A data frame is one too.
 
 
 class Spec(NamedTuple):
@@ -32,6 +32,13 @@ def option(default: Any, spec: Spec) -> Any:
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def suggest(name: str, known: Sequence[str]) -> str:
+    from difflib import get_close_matches
+
+    near = get_close_matches(name, known, n=1)
+    return f"there is no option {name!r}" + (f". Did you mean {near[0]!r}?" if near else "")
 
 
 def is_number(item: Field[Any]) -> bool:
@@ -139,8 +146,10 @@ class Options:
         if self.pooled and (self.shared_mask or self.prior_is_pool):
             other = "--shared-mask" if self.shared_mask else "--prior pooled"
             raise OptionError(f"--pooled and {other} exclude each other")
-        if self.targets_column is not None and not isinstance(self.targets, str | os.PathLike):
-            raise OptionError("--targets-column needs a file for --targets")
+        if self.targets_column is not None and not (
+            isinstance(self.targets, str | os.PathLike) or hasattr(self.targets, "columns")
+        ):
+            raise OptionError("--targets-column needs a table for --targets")
 
     @property
     def mode(self) -> Mode:

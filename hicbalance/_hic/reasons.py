@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from hicbalance._arrays import Bytes
+from hicbalance._arrays import Bytes, Mask
 
 
 class Reason(IntEnum):
@@ -23,6 +23,7 @@ class Reason(IntEnum):
     IMPROBABLE = 10
     SHARED = 11
     MAD_HIGH = 12
+    UNRECORDED = 13  # Never stored: the column does not say why.
 
     @property
     def label(self) -> str:
@@ -31,6 +32,12 @@ class Reason(IntEnum):
 
 
 CHOSEN = (Reason.OUTSIDE, Reason.BLACKLISTED, Reason.NO_TARGET)  # The user left these bins out.
+
+
+def explain(kept: Mask, reasons: Bytes | None) -> Bytes:
+    """Return reasons that say KEPT exactly where a bin has a weight."""
+    known = np.zeros(len(kept), np.uint8) if reasons is None else reasons
+    return np.where(kept, 0, np.where(known, known, Reason.UNRECORDED)).astype(np.uint8)
 
 
 def count_masked(reasons: Bytes) -> dict[str, int]:

@@ -1,17 +1,15 @@
 """From the arguments of `hicbalance.plot` to something to draw."""
 
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from hicbalance._api.sources import is_array, to_sample
 from hicbalance._errors import InputError
-from hicbalance._formats.address import Address
+from hicbalance._formats.arrays import ArrayMatrix
 from hicbalance._formats.base import Genomes
-from hicbalance._formats.cooler.matrix import is_cooler, locate
-from hicbalance._formats.files import find_one, open_matrix
 from hicbalance._formats.record import Record
 from hicbalance._hic.genome import Genome
 from hicbalance._hic.result import Result
@@ -31,19 +29,13 @@ def open_subject(
     """Open a source for a plot that needs weights if `weighted`, and a file if `pixels`."""
     if isinstance(source, Result):
         if pixels:
-            raise InputError("a Result holds no pixels: pass the cooler first, and then the Result")
+            raise InputError("a Result holds no pixels: pass the map first, and then the Result")
         yield Subject(source._genome, Record.of(source, ""))
         return
-    if isinstance(source, str | os.PathLike):
-        address, held = find_one(Address.parse(source)), None
-    elif is_cooler(source):
-        address, held = locate(source)
-    else:
-        raise InputError(f"cannot plot a {type(source).__name__}: give a path or a Cooler")
-    with (
-        open_matrix(address) if held is None else nullcontext(held) as matrix,
-        ThreadPool() as pool,
-    ):
+    sample = to_sample(source, None)
+    if is_array(source) and isinstance(result, Result):  # The result knows the array's bins.
+        sample = sample._replace(held=ArrayMatrix(source, result._genome))
+    with sample.open() as matrix, ThreadPool() as pool:
         genome, record = Genomes().of(matrix), None
         if result is not None:
             if not isinstance(result, Result) or len(result.weights) != genome.bins:

@@ -18,12 +18,10 @@ from hicbalance._hic.filters.mad import mad_filter
 from hicbalance._hic.genome import Genome
 from hicbalance._hic.options import Options
 from hicbalance._hic.problem import Problem
-from hicbalance._hic.reasons import Reason
+from hicbalance._hic.reasons import explain
 from hicbalance._progress import SILENT, Progress
 from hicbalance._report.survey import Survey, survey
 from hicbalance._threads import ONE_THREAD, ThreadPool
-
-UNRECORDED = max(Reason) + 1  # The code of a masked bin that no known filter explains.
 
 
 @dataclass(eq=False)
@@ -52,9 +50,8 @@ class Subject:
         """The convention under which the column balances, or else the one that it claims."""
         if (record := self.record) is None:
             return Convention("genome", Options.ignore_diags)
-        if record.ours:
+        if record.ours or self.matrix is None:
             return record.conventions[0]
-        assert self.matrix
         pool, progress = self.pool, self.progress
         sums = partial(row_sums, self._pixels(), self.genome, pool, progress)
         claimed = record.conventions[0]._replace(divisive=record.divides(self.genome, sums))
@@ -95,7 +92,7 @@ class Subject:
         if self.record is None:
             return np.zeros(self.genome.bins, dtype=np.uint8)
         known = self.filtered.reasons if self.record.reasons is None else self.record.reasons
-        return np.where(self.kept, 0, np.where(known, known, UNRECORDED)).astype(np.uint8)
+        return explain(self.kept, known)
 
     def mad_cutoffs(self, option: str) -> Vector:
         """Return each bin's cutoff in contacts, NaN where there is none."""

@@ -15,6 +15,7 @@ from hicbalance._version import __version__
 
 FORMAT = "hicbalance-summary"
 FORMAT_VERSION = 1  # Raised when a key goes or changes its meaning, not when one is added.
+_NOT_COUNTED = (Reason.KEPT, Reason.UNRECORDED)
 _NOT_SETTINGS = ("scale", "var", "converged", "divisive_weights")
 
 
@@ -55,7 +56,7 @@ def _describe_result(result: Result) -> dict[str, Any]:
         "status": result.status,
         "bins": len(result.weights),
         "kept": result.kept,
-        "masked": {r.label: masked.get(r.label, 0) for r in Reason if r is not Reason.KEPT},
+        "masked": {r.label: masked.get(r.label, 0) for r in Reason if r not in _NOT_COUNTED},
         "weights": dict(zip(("min", "median", "max"), map(_number, spread), strict=True)),
         "stderr": _number(np.median(errors) if len(errors) else math.nan),
         "row_error": _number(result.error),

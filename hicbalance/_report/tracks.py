@@ -11,7 +11,7 @@ from hicbalance._hic.filters.base import Cutoff
 from hicbalance._hic.options import flag
 from hicbalance._hic.reasons import Reason
 from hicbalance._report.axes import FONT, dress, genome_axis, log_limits, log_ticks, say
-from hicbalance._report.subject import UNRECORDED, Subject
+from hicbalance._report.subject import Subject
 
 COLUMNS, LEVELS = 1400, 120  # About the dots that a track has on the page.
 STRETCHES = 700
@@ -34,7 +34,7 @@ LOOKS: dict[int, tuple[str, str]] = {
     Reason.IMPROBABLE: ("improbably few", "#b8860b"),
     Reason.SHARED: ("masked in another", "#0072b2"),
     Reason.MAD_HIGH: ("high coverage", "#8b008b"),
-    UNRECORDED: ("unknown reason", "#6a3d9a"),
+    Reason.UNRECORDED: ("unknown reason", "#6a3d9a"),
 }
 
 

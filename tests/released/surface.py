@@ -28,7 +28,9 @@ RECORD = Path(__file__).with_name("surface.txt")
 
 
 def signature(name, function):
-    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+    for place, parameter in enumerate(
+        inspect.signature(inspect.unwrap(function)).parameters.values()
+    ):
         if parameter.kind is parameter.VAR_KEYWORD:
             yield f"python {name} takes the options"
         elif parameter.kind is parameter.VAR_POSITIONAL:

@@ -16,7 +16,7 @@ from hicbalance._api.juicer.revise import agree, complete, divisors
 from hicbalance._api.juicer.settings import HicStoring, stored_name
 from hicbalance._api.outcome import Job, NoWeights, Outcome
 from hicbalance._api.policy import Storing, decide
-from hicbalance._api.runner import Runner
+from hicbalance._api.runner import Balanced, Runner
 from hicbalance._errors import HicBalanceError, InputError
 from hicbalance._formats.address import Address, Entry, naming
 from hicbalance._formats.base import Origin
@@ -62,6 +62,7 @@ class HicJob:
         storing: HicStoring,
     ) -> None:
         self._runner, self._storing, self._path = runner, storing, address.path
+        self.solved: Balanced | None = None  # A result at hand, for a job on one resolution.
         self._name = stored_name(storing, runner.options)
         self._entries = find_levels(address, resolutions)
         # A fill may well find nothing to balance, like one matrix among several.
@@ -129,14 +130,15 @@ class HicJob:
                 gaps = Gaps(matrix, self._name, runner.problem(matrix))
             if not gaps.any:
                 return Outcome(address, binsize, "up to date"), None
-        result, origin = runner.balance_stored(address, adjust=gaps.only if gaps else None)
+        adjust = gaps.only if gaps else None
+        result, origin = self.solved or runner.balance_stored(address, adjust=adjust)
         policy = storing.convergence_policy
         outcome = decide(address, binsize, result, policy, alone=not self.several)
         outcome = gaps.explain(outcome) if gaps else outcome
         if outcome.action not in ("stored", "stored NaN"):
             return outcome, None
         if storing.dry_run:
-            return replace(outcome, action="dry run"), None
+            return replace(outcome, action="dry run", origin=origin), None
         with open_level(address) as matrix:
             return self._revise(matrix, outcome, outcome.result or result, origin, gaps)
 

@@ -63,11 +63,8 @@ class Header:
     def genome(self, resolution: int, bins: Indices | None = None) -> Genome:
         """Make the bin table, with so many `bins` on each chromosome if they are given."""
         bins = self.bins(resolution) if bins is None else bins
-        offsets = np.r_[0, np.cumsum(bins)]
-        require_room(None, int(offsets[-1]))
-        starts = (np.arange(offsets[-1]) - np.repeat(offsets[:-1], bins)) * resolution
-        ends = np.minimum(starts + resolution, np.repeat(list(self.lengths.values()), bins))
-        return Genome(tuple(self.lengths), offsets, starts, ends, resolution)
+        require_room(None, int(bins.sum()))
+        return Genome.even(self.lengths, resolution, bins)
 
 
 @contextmanager

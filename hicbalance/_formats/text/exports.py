@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from hicbalance._arrays import Bytes, Indices, Vector
 from hicbalance._errors import InputError
 from hicbalance._hic.genome import Genome
-from hicbalance._hic.reasons import Reason
+from hicbalance._hic.reasons import Reason, explain
 
 _BATCH = 1 << 16  # Rows turned into text at a time.
-_LABELS = np.array([*(reason.label for reason in Reason), "unrecorded"], dtype=object)
+_LABELS = np.array([reason.label for reason in Reason], dtype=object)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +29,7 @@ class Track:
     stderr: Vector | None = None  # A further column of the TSV.
 
     def codes(self) -> Bytes:
-        """Return each bin's place in `_LABELS`, which says `kept` exactly if it has a weight."""
-        unrecorded, masked = np.uint8(len(Reason)), np.isnan(self.weights)
-        if self.reasons is None:
-            return masked * unrecorded
-        return masked * np.where(self.reasons, self.reasons, unrecorded)
+        return explain(~np.isnan(self.weights), self.reasons)
 
 
 # Each writer refuses a track when it is called, so before any text is written.

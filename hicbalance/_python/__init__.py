@@ -1,0 +1,1 @@
+"""The public functions: each takes arguments as a notebook has them, and calls a job."""

@@ -1,0 +1,196 @@
+"""`balance`, `balance_together` and `balance_file`."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Unpack
+
+from hicbalance._api.juicer.job import plan_hic
+from hicbalance._api.juicer.settings import options_for, storing_for
+from hicbalance._api.outcome import Outcome
+from hicbalance._api.policy import Policy, Storing
+from hicbalance._api.runner import Balanced, Runner, Sample
+from hicbalance._api.sources import is_array, to_sample
+from hicbalance._api.together.group import Group
+from hicbalance._api.together.job import plan_files, require_company
+from hicbalance._api.together.spool import Spool
+from hicbalance._errors import InputError
+from hicbalance._formats.address import Address
+from hicbalance._formats.files import is_hic
+from hicbalance._hic.result import Result
+from hicbalance._python.front import bin_sizes, collect, public, watching
+from hicbalance._python.keywords import Keywords
+from hicbalance._python.later import storable
+
+
+@public
+def balance(
+    source: Any,
+    *,
+    resolution: int | None = None,
+    bins: Any = None,
+    progress: bool = False,
+    **options: Unpack[Keywords],
+) -> Result:
+    """Balance one contact matrix. Nothing is written, until you call the result's `store`.
+
+    Parameters
+    ----------
+    source
+        A path or ``path::group`` with one matrix, a `cooler.Cooler`, or a symmetric NumPy or
+        SciPy matrix.
+    resolution
+        The bin size to take from a .hic or .mcool file, or to cut chromosome sizes by.
+    bins
+        For an array: its bin table, or each chromosome's size. Without, it is one chromosome.
+    progress
+        Show progress bars.
+
+    Notes
+    -----
+    `blacklist` and `include` take a BED file, a data frame of ``chrom``, ``start`` and ``end``, bin
+    ids or a mask. `targets` takes a bedGraph file, such a frame with a column of numbers, or one
+    number a bin.
+
+    Returns
+    -------
+    Result
+        If it is not converged, a `HicBalanceWarning` and its `message` say why.
+    """
+    sample = to_sample(source, bin_sizes(resolution), bins)
+    with watching(progress) as watcher, Runner(dict(options), watcher) as runner:
+        _mention_one_chromosome(runner, is_array(source) and bins is None)
+        result = storable(sample, runner.balance_stored(*sample))
+        for message in filter(None, (*result.warnings, result.message)):
+            watcher.warn(message)
+    return result
+
+
+@public
+def balance_together(
+    sources: Iterable[Any],
+    *,
+    resolution: int | None = None,
+    bins: Any = None,
+    progress: bool = False,
+    **options: Unpack[Keywords],
+) -> list[Result]:
+    """Balance several samples over one bin table together. Nothing is written.
+
+    They share a mask, unless `pooled` or ``prior="pooled"`` is given.
+
+    Parameters
+    ----------
+    sources
+        One matrix for each sample, each as for `balance`.
+    resolution, bins, progress
+        As for `balance`.
+
+    Returns
+    -------
+    list
+        A `Result` for each source, in their order.
+    """
+    if isinstance(sources, str | os.PathLike):
+        raise InputError("give a list of sources. For the cells of one file, use balance_file.")
+    sources, sizes = list(sources), bin_sizes(resolution)
+    samples = [to_sample(each, sizes, bins, f"sample {k}") for k, each in enumerate(sources, 1)]
+    if len({sample.address for sample in samples}) < len(samples):
+        raise InputError("a source is named twice, and would count twice")
+    pools = options.get("pooled") or str(options.get("prior")) == "pooled"
+    with (
+        watching(progress) as watcher,
+        Runner({"shared_mask": not pools, **options}, watcher, together=True) as runner,
+        closing(Spool(runner.resources.spill_dir)) as spool,
+    ):
+        require_company(runner, len(samples))
+        _mention_one_chromosome(runner, all(map(is_array, sources)) and bins is None)
+        Group(runner, samples, spool).solve()
+        results = [storable(sample, spool[sample.address]) for sample in samples]
+        for sample, result in zip(samples, results, strict=True):
+            for message in filter(None, (*result.warnings, result.message)):
+                watcher.warn(f"{sample.address}: {message}")
+    return results
+
+
+@public
+def balance_file(
+    path: str | os.PathLike[str],
+    *,
+    resolutions: int | Sequence[int] | None = None,
+    output: str | os.PathLike[str] | None = None,
+    name: str = Storing.name,
+    force: bool = Storing.force,
+    convergence_policy: Policy = Storing.convergence_policy,
+    dry_run: bool = Storing.dry_run,
+    preset: str | None = None,
+    fill: bool = False,
+    progress: bool = False,
+    **options: Unpack[Keywords],
+) -> dict[str, Result]:
+    """Balance the matrices of a file and store their weights, as ``cool`` and ``hic`` do.
+
+    Parameters
+    ----------
+    path
+        A .cool, .mcool, .scool or .hic file, or ``path::group``.
+    resolutions
+        The bin sizes to balance. By default, every matrix.
+    output
+        Balance a copy at this path, and leave the input alone. A .hic file is converted to an
+        .mcool unless this also ends in .hic.
+    name
+        The column to store. In a .hic file the default stands for NEWTON, GW_NEWTON or
+        INTER_NEWTON, and other names are put in upper case.
+    force
+        Replace an existing column, or `output`.
+    convergence_policy
+        ``auto``, ``error``, ``store_final``, ``store_nan`` or ``discard``.
+    dry_run
+        Store nothing. Each result can still `store` itself.
+    preset
+        ``juicer`` starts from Juicer's settings for KR.
+    fill
+        Add only the KR or SCALE vectors that a .hic file lacks.
+    progress
+        Show progress bars.
+
+    Returns
+    -------
+    dict
+        The `Result` of each matrix by its group, such as ``/resolutions/10000``.
+
+    Raises
+    ------
+    HicBalanceError
+        Where the command would exit with 1, once the other matrices are finished.
+    """
+    address = Address.parse(path)
+    storing = storing_for(
+        from_hic=(from_hic := is_hic(address.path)),
+        fill=fill,
+        name=name,
+        force=force,
+        convergence_policy=convergence_policy,
+        dry_run=dry_run,
+        output=None if output is None else Path(output),
+    )
+    chosen, settings = bin_sizes(resolutions), options_for(storing, options, preset)
+    with watching(progress) as watcher, Runner(settings, watcher, together=not from_hic) as runner:
+        if from_hic:
+            return collect(plan_hic(runner, address, chosen, storing), watcher, _keep)
+        (job,) = plan_files(runner, [address], chosen, storing)
+        return collect(job, watcher, _keep)
+
+
+def _keep(outcome: Outcome, result: Result) -> Result:
+    origin = outcome.origin
+    return storable(Sample(outcome.address), Balanced(result, origin)) if origin else result
+
+
+def _mention_one_chromosome(runner: Runner, bare: bool) -> None:
+    if bare and runner.options.cis_only:
+        runner.progress.warn(
+            "cis_only changes nothing: without bins=, a matrix is taken as one chromosome."
+        )

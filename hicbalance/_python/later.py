@@ -1,0 +1,50 @@
+"""Storing a result after it has been looked at."""
+
+from dataclasses import replace
+from functools import partial
+
+from hicbalance._api.job import has_column
+from hicbalance._api.juicer.job import HicJob
+from hicbalance._api.juicer.settings import HicStoring
+from hicbalance._api.policy import Storing
+from hicbalance._api.reruns import is_stored
+from hicbalance._api.runner import Balanced, Runner, Sample
+from hicbalance._errors import ConvergenceError, InputError
+from hicbalance._formats.address import Address
+from hicbalance._formats.arrays import ArrayMatrix
+from hicbalance._formats.base import Origin, Pending
+from hicbalance._formats.files import is_hic, store_columns
+from hicbalance._formats.record import Record
+from hicbalance._hic.result import Result
+from hicbalance._python.front import Warner, collect, public, reworded
+
+
+def storable(sample: Sample, balanced: Balanced) -> Result:
+    """Return the result for a caller, with the way back to its file if it has one."""
+    result = reworded(balanced.result)
+    if isinstance(sample.held, ArrayMatrix):
+        return result
+    # The caller may change its directory before it stores.
+    address = sample.address._replace(path=sample.address.path.absolute())
+    return replace(result, _store=partial(_store, address, balanced.origin))
+
+
+@public
+def _store(address: Address, origin: Origin, result: Result, name: str, force: bool) -> None:
+    if not result.converged:
+        raise ConvergenceError(f"{address}: nothing was stored: {result.message}")
+    record = Record.of(result, name)
+    if is_hic(address.path):
+        mode = record.conventions[0].mode
+        with Runner({"cis_only": mode == "cis", "trans_only": mode == "trans"}, Warner()) as runner:
+            job = HicJob(runner, address, None, HicStoring(name=name, force=force))
+            job.solved = Balanced(replace(result, warnings=()), origin)
+            collect(job, runner.progress)
+        return
+    if not Storing(name=name, force=force).force and has_column(address, name):
+        if is_stored(address, name, result):
+            return
+        raise InputError(
+            f"{address}: the column '{name}' exists. Use --force to replace it, or --name."
+        )
+    store_columns(address.path, [Pending(address.group or "/", record, origin)])
