@@ -119,6 +119,10 @@ class Cluster:
     def count_links(self, labels: Ids) -> Indices:
         return sum(self._ask(Tiles.count_links, labels), np.zeros(self._bins, dtype=np.int64))
 
+    def first_links(self, needs: Ids) -> list[Ids]:
+        parts = self._ask(Tiles.first_links, needs)
+        return [np.require(pairs, requirements="W") for part in parts for pairs in part]
+
     def sample_links(self, labels: Ids, rates: Vector, seed: int) -> list[Ids]:
         parts = self._ask(Tiles.sample_links, labels, rates, seed)
         return [np.require(pairs, requirements="W") for part in parts for pairs in part]

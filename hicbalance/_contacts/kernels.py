@@ -130,6 +130,31 @@ def count_links(
                 links[j] += 1
 
 
+@kernel
+def first_links(
+    table: Indices, places: Places, narrow: Bytes, wide: Vector, needs: Ids, out: Ids
+) -> int:
+    """Write to `out` the pixels that their row still wants, or their column cannot pass up.
+
+    `needs` has each bin's number of pixels wanted and still to come, or −1 wanted to shun it.
+    """
+    drawn = 0
+    for segment in range(len(table)):
+        at, size, corner, _ = _open(table, segment)
+        for k in range(size):
+            i, j = _ends(places, at + k, corner)
+            ours, theirs = needs[i, 0], needs[j, 0]
+            if (ours | theirs) < 0 or not (ours | theirs):
+                continue
+            if ours or theirs >= needs[j, 1]:
+                needs[i, 0], needs[j, 0] = max(ours - 1, 0), max(theirs - 1, 0)
+                out[drawn, 0], out[drawn, 1] = i, j
+                drawn += 1
+            needs[i, 1] -= 1
+            needs[j, 1] -= i != j
+    return drawn
+
+
 @inline
 def _lot(i: Any, j: Any, seed: int) -> Any:
     """Hash an entry to a number from 0 up to 1."""

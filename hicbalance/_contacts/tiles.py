@@ -68,6 +68,18 @@ class Tiles:
         self._run(plan, kernels.count_links, labels, links)
         return links
 
+    def first_links(self, needs: Ids) -> list[Ids]:
+        def draw(batch: Batch) -> Ids:
+            out = np.empty((min(int(batch.table[:, SIZE].sum()), most), 2), dtype=np.int32)
+            count = kernels.first_links(batch.table, *self._store.fetch(batch), needs, out)
+            out.resize((count, 2), refcheck=False)
+            return out
+
+        most, drawn = int(np.maximum(needs[:, 0], 0).sum()), []
+        for tasks in self._plan:
+            drawn += self._pool.map(lambda task: [draw(batch) for batch in task], tasks)
+        return [pairs for task in drawn for pairs in task]
+
     def sample_links(self, labels: Ids, rates: Vector, seed: int) -> list[Ids]:
         def draw(batch: Batch) -> Ids:
             views = self._store.fetch(batch)

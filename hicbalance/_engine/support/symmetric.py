@@ -7,25 +7,28 @@ The rule, from the Dulmage–Mendelsohn decomposition, repeats until it finds no
 2. Once all are satisfied, drop the rows of each strong component that has links coming in
    and none going out.
 
-It runs on a thin random sample of the non-zeros. A set of rows is dropped only after a pass
-over the whole matrix has shown that no entry leads out of it; entries that do are sampled in
-turn. So the answer is that of the whole matrix, and memory grows with its side only.
+It runs on a thin sample of the non-zeros. A set of rows is dropped only after a pass over the
+whole matrix has shown that no entry leads out of it; entries that do are sampled in turn. So
+the answer is that of the whole matrix, and memory grows with its side only.
+
+A chain loses one link a round, so a round looks only near what the last one dropped. A set
+that has lost no partner cannot have become a dead end.
 """
 
+from copy import deepcopy
 from typing import Protocol
 
 import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Mask, Vector
-from hicbalance._engine.support.graph import Sample, mark_exits, strong_components
+from hicbalance._engine.support.graph import Sample
+from hicbalance._engine.support.sinks import Sinks, find_sinks
 from hicbalance._engine.support.transport import Transport
+from hicbalance._engine.support.units import in_units
 
-ENTRIES_PER_ROW = 5
+ENTRIES_PER_ROW = 6  # Rows with up to twice as many are taken whole.
 SMALL_SAMPLE = 1 << 20  # So many entries cost less to take whole than to come back for.
-# Unequal targets are counted in units of 2⁻³⁰ of the largest, and sets whose totals agree to
-# a few units are taken as tied.
-UNITS = 1 << 30
-CRUMB = 16
+FEW_ROUNDS, FEW_DRAWS = 4, 2
 
 
 class Pattern(Protocol):
@@ -38,6 +41,13 @@ class Pattern(Protocol):
     def count_links(self, labels: Ids) -> Indices:
         """Count each row's links."""
 
+    def first_links(self, needs: Ids) -> list[Ids]:
+        """Choose entries near the diagonal, as arrays of (row, column) pairs.
+
+        `needs` has two columns, which are used up: how many of an index's entries are wanted,
+        or −1 to leave it out, and how many it has. If those are equal, all are chosen.
+        """
+
     def sample_links(self, labels: Ids, rates: Vector, seed: int) -> list[Ids]:
         """Draw each link with its row's probability, as arrays of (row, column) pairs."""
 
@@ -45,80 +55,106 @@ class Pattern(Protocol):
 def balanceable(pattern: Pattern, kept: Mask, targets: Vector | None = None) -> Mask:
     """Return what is left of `kept` once the indices that prevent balancing are dropped."""
     search = _Search(pattern, kept, targets)
-    while search.kept.any():
-        culprits = search.starved()
-        if not culprits.any():
-            culprits = search.dead_ends()
-        if not culprits.any():
-            break
+    while True:
+        while len(culprits := search.starved()):
+            search.drop(culprits)
+        if not len(culprits := search.dead_ends()):
+            return search.kept
         search.drop(culprits)
-    return search.kept
+        search.swap_flows()
 
 
 class _Search:
     def __init__(self, pattern: Pattern, kept: Mask, targets: Vector | None) -> None:
         self.kept = kept.copy()
         self._pattern = pattern
-        self._sample = Sample(len(kept))
-        self._whole = ~kept  # Rows whose every entry is in the sample.
-        self._draws = 0
-        if targets is None:
-            self._flow = Transport(kept.astype(np.int32), crumb=0)
-        else:
-            units = np.rint(targets / targets[kept].max(initial=1e-300) * kept * UNITS)
-            self._flow = Transport((np.maximum(units, 64 * CRUMB) * kept).astype(np.int32), CRUMB)
-        quota = max(ENTRIES_PER_ROW, SMALL_SAMPLE // max(1, int(kept.sum())))
-        self._whole = self._draw(kept, 0, 1, quota) <= quota
+        self._sample = Sample(kept)
+        self._partial = self._draw_first()  # Rows with entries that are not in the sample.
+        self._suspects = [np.flatnonzero(kept).astype(np.int32)]  # Every dead end has one.
+        self._draws = self._rounds = 0
+        self._flows = [Transport(*in_units(kept, targets))]
 
-    def starved(self) -> Mask:
+    def starved(self) -> Ids:
         """Find the rows that have more to give than their columns can take."""
         while True:
-            rows, columns = self._flow.maximise(self._sample)
-            if not self._draw(rows, 1, columns, ENTRIES_PER_ROW).any():
+            rows, columns = self._flows[0].maximise(self._sample)
+            if not len(rows) or not self._partial[rows].any():
+                return rows
+            if not self._draw(np.concatenate([2 * rows, 2 * columns + 1]), 0):
                 return rows
 
-    def dead_ends(self) -> Mask:
+    def dead_ends(self) -> Ids:
         """Find the components that use up columns which other rows need as well."""
-        of_row, of_column = self._flow.clusters()
+        suspects, self._suspects = np.concatenate(self._suspects), []
         while True:
-            of_row, of_column = self._components(of_row, of_column)
-            exits = np.zeros(len(of_row), dtype=bool)
-            mark_exits(self._sample.starts, self._sample.columns, of_row, of_column, exits)
-            closed = self.kept & ~exits[of_row]
-            if not self._draw(closed, of_row, of_column, ENTRIES_PER_ROW).any():
-                break
-        # By symmetry, links come into a component if they go out of its transpose, whose rows
-        # are the component's columns.
-        entered = np.zeros(len(of_row), dtype=bool)
-        entered[of_column[self.kept & ~closed]] = True
-        return closed & entered[of_row]
+            sinks = find_sinks(self._sample, self._flows[0], suspects)
+            if not self._partial[sinks.nodes >> 1].any() or not self._draw(*_with_mirrors(sinks)):
+                return sinks.dead_rows
+            suspects = sinks.nodes >> 1
 
-    def drop(self, culprits: Mask) -> None:
-        self.kept &= ~culprits
-        self._sample.keep(self.kept)
-        self._flow.keep(self.kept)
+    def drop(self, culprits: Ids) -> None:
+        self.kept[culprits] = False
+        partners = self._sample.drop(culprits)
+        self._suspects.append(partners)
+        for flow in self._flows:
+            flow.withdraw(culprits, partners)
 
-    def _components(self, of_row: Ids, of_column: Ids) -> tuple[Ids, Ids]:
-        """Label the strong components, given labels of sets that each lie within one."""
-        graph = self._sample
-        if (of_row != np.arange(len(of_row))).any():
-            graph = graph.merged(of_row)
-        component = strong_components(graph.starts, graph.columns, of_column)
-        return component[of_row], component[of_column]
+    def swap_flows(self) -> None:
+        """Go back to the flow of the round before, once there have been a few rounds.
 
-    def _draw(
-        self, rows: Mask, of_row: Ids | int, of_column: Ids | Mask | int, quota: int
-    ) -> Indices:
-        """Sample about `quota` links of each of `rows`, and return how many each has."""
-        rows = rows & ~self._whole
-        if not rows.any():
-            return np.zeros(len(rows), dtype=np.int64)
-        labels = np.empty((len(rows), 2), dtype=np.int32)
-        labels[:, 0] = np.where(rows, of_row, -1)
-        labels[:, 1] = np.where(self.kept, of_column, -1)
+        Taking the end off a chain shifts the flow all along it, and taking off the next link
+        shifts it back. So two flows, used in turn, each need mending only at the end.
+        """
+        self._rounds += 1
+        if self._rounds == FEW_ROUNDS:
+            self._flows.append(deepcopy(self._flows[0]))
+        self._flows.reverse()
+
+    def _draw_first(self) -> Mask:
+        """Start the sample, and return the rows that are not in it whole."""
+        labels = _apart(self.kept, self.kept)
+        links = self._pattern.count_links(labels)
+        quota = max(ENTRIES_PER_ROW, SMALL_SAMPLE // max(1, 2 * int(self.kept.sum())))
+        partial = links > 2 * quota
+        needs = np.empty_like(labels)
+        needs[:, 0], needs[:, 1] = links, links
+        needs[partial, 0], needs[~self.kept, 0] = quota, -1
+        self._sample.add(self._pattern.first_links(needs))
+        return partial
+
+    def _draw(self, nodes: Ids, sets: Ids | int) -> bool:
+        """Sample the entries that lead from a set's rows out of it. Return whether any do."""
+        labels = _apart(np.zeros_like(self.kept), self.kept)
+        labels.reshape(-1)[nodes] = sets
+        labels[~self._partial, 0] = -1
+        if labels[:, 0].max() < 0:
+            return False
+        if not self._draw_links(labels, ENTRIES_PER_ROW):
+            return False
+        if self._draws == FEW_DRAWS:  # Near entries do not suit this matrix, so add any.
+            self._draw_links(_apart(self._partial & self.kept, self.kept), ENTRIES_PER_ROW / 2)
+        return True
+
+    def _draw_links(self, labels: Ids, quota: float) -> bool:
         links = self._pattern.count_links(labels)
         if links.any():
             self._draws += 1
             rates = quota / np.maximum(links, quota)
             self._sample.add(self._pattern.sample_links(labels, rates, self._draws))
-        return links
+        return bool(links.any())
+
+
+def _apart(rows: Mask, columns: Mask) -> Ids:
+    """Return labels that make a link of every entry in these rows and columns."""
+    labels = np.full((len(rows), 2), -1, dtype=np.int32)
+    labels[:, 0][rows], labels[:, 1][columns] = 0, labels.size
+    return labels
+
+
+def _with_mirrors(sinks: Sinks) -> tuple[Ids, Ids]:
+    """Return the nodes of the sets that must be closed, and the name of each one's set.
+
+    By symmetry, no link comes into a component if none goes out of its mirror image.
+    """
+    nodes, names = sinks.nodes[~sinks.entered], sinks.names[~sinks.entered]
+    return np.concatenate([sinks.nodes, nodes ^ 1]), np.concatenate([sinks.names, names ^ 1])

@@ -3,193 +3,225 @@
 Row i and column i each handle `amounts[i]`. With equal amounts this is a maximum matching.
 SciPy's routines would start afresh after every change, which on millions of rows costs
 seconds a round.
+
+Most need can be met nearby, one alternating path at a time. Where that takes long, because
+many small loads must go far or through one hub, a wave moves them all together.
 """
 
 import numpy as np
 
-from hicbalance._arrays import Ids, Indices, Mask
-from hicbalance._engine.support.graph import Sample
+from hicbalance._arrays import Ids, Indices
+from hicbalance._engine.support.graph import UNSEEN, Sample, across, forget
+from hicbalance._engine.support.shipments import (
+    ENDS,
+    LOAD,
+    following,
+    recall,
+    renewed,
+    room,
+    ship,
+    withdraw,
+)
 from hicbalance._jit import kernel
 
-# Columns of the table of shipments. Those into one column form a linked list.
-ROW, LOAD, NEXT = 0, 1, 2
-NONE = -1
-# Columns of the search's queue: a row, its tree's first entry, and how it was reached.
-NODE, TREE, PARENT, VIA, SHIPMENT = range(5)
+# Rows of the trail: a node, where the one before it is, and the shipment between them.
+NODE, PARENT, WAY, NOTE = range(4)
+# Other ways to meet a node: as the end of a path, or by an entry of the matrix.
+ROOT, ENTRY = 0, -1
+PATIENCE = 2  # Sweeps of the graph that paths may cost before a wave.
+SHIFTS = 4, 8, 14, 30
 
 
 class Transport:
     """A flow in whole units. A load of at most `crumb` units is taken for rounding error."""
 
     def __init__(self, amounts: Ids, crumb: int) -> None:
-        self._crumb = crumb
-        self._supply, self._demand = amounts.copy(), amounts.copy()
-        self._first = np.full(len(amounts), NONE, dtype=np.int32)
-        self._shipments = np.empty((0, 3), dtype=np.int32)
-        self._spare = np.array([NONE, 0])  # The first unused shipment, and how many there are.
-        self._reserve(len(amounts) + 16)
+        self.crumb = crumb
+        self.first: Ids = np.zeros(2 * len(amounts), dtype=np.int32)
+        self.shipments: Ids = np.zeros((3 * len(amounts) // 2 + 2, 4), dtype=np.int32)
+        self._unmet, self._largest = amounts.repeat(2), int(amounts.max(initial=0))
+        # Every index whose row or column is unsatisfied is among these.
+        self._waiting = [np.flatnonzero(amounts).astype(np.int32)]
 
-    def maximise(self, sample: Sample) -> tuple[Mask, Mask]:
+    def maximise(self, sample: Sample) -> tuple[Ids, Ids]:
         """Ship all that the sample allows.
 
         Return the rows and the columns that alternating paths reach from unsatisfied rows.
         """
-        size = len(self._first)
-        queue = np.empty((size, 5), dtype=np.int32)
+        waiting = np.concatenate(self._waiting)
+        budget = PATIENCE * (len(sample.place) + 2 * len(sample.partners))
+        waves = 0
         while True:
-            rows, columns = self._supply > self._crumb, np.zeros(size, dtype=bool)
-            paths, lacking = _augment(
-                sample.starts, sample.columns, self._supply, self._demand,
-                self._first, self._shipments, self._spare, queue, rows, columns, self._crumb,
-            )  # fmt: skip
-            if lacking:
-                self._reserve(lacking + size // 2)
-            elif not paths:
-                return rows, columns
-
-    def keep(self, kept: Mask) -> None:
-        """Withdraw the rows and columns that are not kept."""
-        _withdraw(kept, self._supply, self._demand, self._first, self._shipments, self._spare)
-
-    def clusters(self) -> tuple[Ids, Ids]:
-        """Name the sets of rows and columns that shipments connect, each by one of its rows.
-
-        A shipment can be followed both ways, so each set lies within one strong component.
-        """
-        return _clusters(self._first, self._shipments, self._crumb)
-
-    def _reserve(self, count: int) -> None:
-        size = len(self._shipments)
-        fresh = np.zeros((count, 3), dtype=np.int32)
-        fresh[:, NEXT] = np.arange(size + 1, size + count + 1)
-        fresh[-1, NEXT] = self._spare[0]
-        self._shipments = np.concatenate([self._shipments, fresh])
-        self._spare[:] = size, self._spare[1] + count
-
-
-@kernel
-def _augment(
-    starts: Indices, columns: Ids, supply: Ids, demand: Ids, first: Ids, shipments: Ids,
-    spare: Indices, queue: Ids, seen_rows: Mask, seen_columns: Mask, crumb: int,
-) -> tuple[int, int]:  # fmt: skip
-    """Grow a breadth-first tree from each of `seen_rows` at once, and ship along one path of each.
-
-    The trees share no row, so one sweep of the graph serves them all. Return the number of
-    paths, and how many unused shipments were needed if there were too few.
-    """
-    length = paths = 0
-    for row in range(len(supply)):
-        if seen_rows[row]:
-            queue[length, NODE], queue[length, TREE] = row, length
-            length += 1
-    spent, at = np.zeros(length, np.bool_), -1
-    while at + 1 < length:
-        at += 1
-        row, tree = queue[at, NODE], queue[at, TREE]
-        if spent[tree]:
-            continue
-        for edge in range(starts[row], starts[row + 1]):
-            column = columns[edge]
-            if seen_columns[column] or demand[column] == 0:
-                continue
-            origin = queue[tree, NODE]
-            load, hops, entry = min(supply[origin], demand[column]), 1, at
-            while entry != tree:
-                load = min(load, shipments[queue[entry, SHIPMENT], LOAD])
-                hops, entry = hops + 1, queue[entry, PARENT]
-            if hops > spare[1]:
-                return paths, hops
-            supply[origin] -= load
-            demand[column] -= load
-            _ship(first, shipments, spare, row, column, load)
-            entry = at
-            while entry != tree:
-                parent, via = queue[entry, PARENT], queue[entry, VIA]
-                _ship(first, shipments, spare, queue[entry, NODE], via, -load)
-                _ship(first, shipments, spare, queue[parent, NODE], via, load)
-                entry = parent
-            paths += 1
-            if at != tree or supply[origin] <= crumb:
-                spent[tree] = True
+            stuck, lacking = _satisfy(*self._state(sample), waiting, budget)
+            if stuck >= 0:
                 break
-        if spent[tree]:
-            continue
-        for edge in range(starts[row], starts[row + 1]):
-            column = columns[edge]
-            shipment = NONE if seen_columns[column] else first[column]
-            seen_columns[column] = True
-            while shipment != NONE:
-                rival = shipments[shipment, ROW]
-                if not seen_rows[rival] and shipments[shipment, LOAD] > crumb:
-                    seen_rows[rival] = True
-                    queue[length, NODE], queue[length, TREE] = rival, tree
-                    queue[length, PARENT], queue[length, VIA] = at, column
-                    queue[length, SHIPMENT] = shipment
+            if lacking:
+                spare = lacking + len(self.first) // 4
+                self.first, self.shipments = renewed(self.first, self.shipments, spare)
+            else:
+                # A short cut by light shipments would hold a wave up, so most waves shun them.
+                light = max(self.crumb, self._largest >> SHIFTS[waves % len(SHIFTS)])
+                waves += 1
+                for side in range(2):
+                    _wave(*self._state(sample), light, side)
+            waiting = np.flatnonzero(self._unmet > self.crumb).astype(np.int32) >> 1
+        if not stuck:
+            self._waiting = [waiting[:0]]
+            return waiting[:0], waiting[:0]
+        nodes, entered = sample.trail[NODE, :stuck], sample.trail[WAY, :stuck] == ENTRY
+        self._waiting = [nodes[self._unmet[nodes] > self.crumb] >> 1]
+        is_column = nodes & 1 == 1
+        return nodes[~entered & ~is_column] >> 1, nodes[entered & is_column] >> 1
+
+    def withdraw(self, indices: Ids, partners: Ids) -> None:
+        """Take back what some indices ship to their partners, and receive from them."""
+        withdraw(self._unmet, self.first, self.shipments, indices)
+        self._waiting.append(partners)
+
+    def _state(self, sample: Sample) -> tuple[Indices, Ids, Ids, Ids, Ids, Ids, Ids, int]:
+        graph = sample.starts, sample.partners, sample.place, sample.trail
+        return *graph, self._unmet, self.first, self.shipments, self.crumb
+
+
+@kernel
+def _satisfy(
+    starts: Indices, partners: Ids, place: Ids, trail: Ids,
+    unmet: Ids, first: Ids, shipments: Ids, crumb: int, waiting: Ids, budget: int,
+) -> tuple[int, int]:  # fmt: skip
+    """Satisfy each waiting index in turn, its row and its column together.
+
+    That leaves no unsatisfied column far behind, for the last rows to search the whole graph
+    for. What a failed search has met stays on the trail, since no later path can cross it.
+    Return that trail's length, or −1 if the budget or the table ran out, and the room lacking.
+    """
+    stuck = lacking = np.int64(0)
+    for index in waiting:
+        while budget >= 0 and not lacking:
+            length = stuck
+            for root in range(2 * index, 2 * index + 2):
+                if unmet[root] > crumb and place[root] == UNSEEN:
+                    for edge in range(starts[index], starts[index + 1]):
+                        other = across(root, partners[edge])
+                        if unmet[other] and unmet[root] and room(shipments):
+                            load = np.int64(min(unmet[root], unmet[other]))
+                            ship(unmet, first, shipments, root, other, load)
+            for root in range(2 * index, 2 * index + 2):
+                if unmet[root] > crumb and place[root] == UNSEEN:
+                    place[root], trail[NODE, length], trail[WAY, length] = length, root, ROOT
+                    budget -= starts[index + 1] - starts[index]
                     length += 1
-                shipment = shipments[shipment, NEXT]
-    return paths, 0
+            if length == stuck:
+                break
+            near, far, length, work = _search(
+                starts, partners, place, trail, unmet, first, shipments, crumb, stuck, length
+            )
+            if near < 0:
+                stuck = length
+                break
+            budget -= work
+            forget(place, trail[NODE, stuck:length])
+            lacking = _augment(trail, unmet, first, shipments, near, far)
+    forget(place, trail[NODE, :stuck])
+    return -1 if budget < 0 or lacking else stuck, lacking
 
 
 @kernel
-def _ship(first: Ids, shipments: Ids, spare: Indices, row: int, column: int, load: int) -> None:
-    """Add to the load from a row to a column, opening or closing its shipment."""
-    before, shipment = NONE, first[column]
-    while shipment != NONE and shipments[shipment, ROW] != row:
-        before, shipment = shipment, shipments[shipment, NEXT]
-    if shipment == NONE:
-        shipment = spare[0]
-        spare[0], spare[1] = shipments[shipment, NEXT], spare[1] - 1
-        shipments[shipment, ROW], shipments[shipment, LOAD] = row, load
-        shipments[shipment, NEXT], first[column] = first[column], shipment
-        return
-    shipments[shipment, LOAD] += load
-    if shipments[shipment, LOAD] == 0:
-        if before == NONE:
-            first[column] = shipments[shipment, NEXT]
-        else:
-            shipments[before, NEXT] = shipments[shipment, NEXT]
-        shipments[shipment, NEXT] = spare[0]
-        spare[0], spare[1] = shipment, spare[1] + 1
+def _search(
+    starts: Indices, partners: Ids, place: Ids, trail: Ids,
+    wanted: Ids, first: Ids, shipments: Ids, crumb: int, stuck: int, length: int,
+) -> tuple[int, int, int, int]:  # fmt: skip
+    """Grow breadth-first trees of alternating paths until they meet, or find a wanted node.
+
+    Return the places of the two nodes to join, or −1, the trail's length, and the work done.
+    """
+    work = 0
+    for at in range(stuck, len(place)):
+        if at == length:
+            break
+        if trail[WAY, at] == ENTRY:
+            continue
+        node = trail[NODE, at]
+        for edge in range(starts[node >> 1], starts[(node >> 1) + 1]):
+            other, work = across(node, partners[edge]), work + 1
+            if place[other] >= stuck and trail[WAY, place[other]] != ENTRY:
+                return at, place[other], length, work
+            if place[other] != UNSEEN:
+                continue
+            place[other], trail[NODE, length], trail[PARENT, length] = length, other, at
+            if len(wanted) and wanted[other]:
+                trail[WAY, length] = ROOT
+                return at, length, length + 1, work
+            trail[WAY, length], shipment = ENTRY, first[other]
+            length += 1
+            while shipment:
+                rival = shipments[shipment, ENDS] ^ other
+                if shipments[shipment, LOAD] > crumb and place[rival] == UNSEEN:
+                    place[rival], trail[NODE, length] = length, rival
+                    trail[PARENT, length], trail[WAY, length] = place[other], shipment
+                    length += 1
+                shipment, work = following(shipments, shipment, other), work + 1
+    return -1, -1, length, work
 
 
 @kernel
-def _withdraw(
-    kept: Mask, supply: Ids, demand: Ids, first: Ids, shipments: Ids, spare: Indices
-) -> None:
-    for column in range(len(kept)):
-        shipment = first[column]
-        while shipment != NONE:
-            row, load = shipments[shipment, ROW], shipments[shipment, LOAD]
-            shipment = shipments[shipment, NEXT]
-            if not (kept[row] and kept[column]):
-                supply[row] += load
-                demand[column] += load
-                _ship(first, shipments, spare, row, np.int32(column), -load)  # type: ignore[arg-type]
-    for index in range(len(kept)):
-        if not kept[index]:
-            supply[index] = demand[index] = 0
+def _augment(trail: Ids, unmet: Ids, first: Ids, shipments: Ids, near: int, far: int) -> int:
+    """Ship along the paths from two places to their roots, or return the room that takes."""
+    load, hops = 1 << 31, 1
+    for at in (near, far):
+        while trail[WAY, at] != ROOT:
+            load, hops = min(load, shipments[trail[WAY, at], LOAD]), hops + 1
+            at = trail[PARENT, trail[PARENT, at]]
+        load = min(load, unmet[trail[NODE, at]])
+    if hops > room(shipments):
+        return hops
+    for at in (near, far):
+        while trail[WAY, at] != ROOT:
+            recall(unmet, shipments, trail[WAY, at], trail[NODE, at], load)
+            via = trail[PARENT, at]
+            at = trail[PARENT, via]
+            ship(unmet, first, shipments, np.int64(trail[NODE, at]), np.int64(trail[NODE, via]), load)
+    ship(unmet, first, shipments, np.int64(trail[NODE, near]), np.int64(trail[NODE, far]), load)
+    return 0
 
 
 @kernel
-def _clusters(first: Ids, shipments: Ids, crumb: int) -> tuple[Ids, Ids]:
-    of_row, of_column = np.empty_like(first), np.empty_like(first)
-    for index in range(len(first)):
-        of_row[index] = of_column[index] = index
-    for column in range(len(first)):
-        shipment, leader = first[column], NONE
-        while shipment != NONE:
-            if shipments[shipment, LOAD] > crumb:
-                row = shipments[shipment, ROW]
-                while of_row[row] != row:
-                    of_row[row] = of_row[of_row[row]]
-                    row = of_row[row]
-                if leader != NONE:
-                    of_row[max(row, leader)] = min(row, leader)
-                leader = row if leader == NONE else min(row, leader)
-                of_column[column] = leader
-            shipment = shipments[shipment, NEXT]
-    for row in range(len(first)):
-        of_row[row] = of_row[of_row[row]]
-    for column in range(len(first)):
-        of_column[column] = of_row[of_column[column]]
-    return of_row, of_column
+def _wave(
+    starts: Indices, partners: Ids, place: Ids, trail: Ids,
+    unmet: Ids, first: Ids, shipments: Ids, crumb: int, light: int, side: int,
+) -> None:  # fmt: skip
+    """Move the columns' need towards the unsatisfied rows, or on side 1 the other way round.
+
+    From the farthest inwards, a column draws on nearer rows, and these in turn recall as much
+    from nearer columns. A row's note is how much more it can give in that way.
+    """
+    start = length = np.int64(0)
+    for root in range(side, len(unmet), 2):
+        if unmet[root] > crumb:
+            place[root], trail[NODE, length], trail[WAY, length] = length, root, ROOT
+            length += 1
+    length = _search(
+        starts, partners, place, trail, unmet[:0], first, shipments, light, start, length
+    )[2]
+    for at in range(length):
+        node = trail[NODE, at]
+        trail[NOTE, at], shipment = unmet[node], first[node]
+        while shipment:
+            if 0 <= place[shipments[shipment, ENDS] ^ node] < at:
+                trail[NOTE, at] += shipments[shipment, LOAD]
+            shipment = following(shipments, shipment, node)
+    for at in range(length - 1, -1, -1):
+        node = np.int64(trail[NODE, at])
+        if trail[WAY, at] == ENTRY and unmet[node]:
+            for edge in range(starts[node >> 1], starts[(node >> 1) + 1]):
+                other = across(node, partners[edge])
+                if 0 <= place[other] < at and room(shipments):
+                    load = np.int64(min(unmet[node], trail[NOTE, place[other]]))
+                    if load:
+                        ship(unmet, first, shipments, node, other, load)
+                        trail[NOTE, place[other]] -= load
+        shipment = first[node]
+        while unmet[node] < 0:
+            if 0 <= place[shipments[shipment, ENDS] ^ node] < at:
+                recall(unmet, shipments, shipment, node, min(-unmet[node], shipments[shipment, LOAD]))
+            shipment = following(shipments, shipment, node)
+    forget(place, trail[NODE, :length])
