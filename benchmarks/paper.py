@@ -20,10 +20,10 @@ import hicbalance
 
 Array = NDArray[np.float64]
 
-SIZES = (20, 50, 100, 200, 500, 1000, 2000)
+SIZES = (20, 50, 100, 200, 500, 1000, 2000, 5000)
+RIVALS_UP_TO = 2000  # Beyond about this size, plain Sinkhorn's factors leave the range of float64.
 RESIDUAL = 1e-6  # The 2-norm of the errors of all row and column sums.
-POT_SECONDS = {1000: 45.0, 2000: 30.0}  # POT gets the iterations that fit in about this long.
-POT_SECONDS_OTHERWISE = 10.0
+POT_SECONDS = 6.0  # POT gets the iterations that fit in about this long.
 TENSOR_PASSES = 400
 
 
@@ -71,8 +71,7 @@ def run_pot(matrix: Array) -> tuple[Array, int, float]:
     ones, cost = np.ones(len(matrix)), np.where(matrix > 0, 0.0, np.inf)
     run = partial(ot.sinkhorn, ones, ones, cost, 1.0, stopThr=RESIDUAL, log=True, warn=False)
     (_, log), seconds = timed(partial(run, numItermax=500))
-    allowed = POT_SECONDS.get(len(matrix), POT_SECONDS_OTHERWISE)
-    cap = int(allowed / seconds * (log["niter"] + 1))
+    cap = int(POT_SECONDS / seconds * (log["niter"] + 1))
     (plan, log), seconds = timed(partial(run, numItermax=cap))
     return plan, log["niter"] + 1, seconds
 
@@ -87,27 +86,41 @@ def hessenberg_table() -> Iterator[list[str]]:
         # Rows are met exactly, so this bound on each column bounds the norm.
         result, seconds = timed(partial(hicbalance.balance_matrix, matrix, rtol=RESIDUAL / n**0.5))
         steps, _, passes = result.history[-1]
+        ours = [f"{n:,}", f"{steps}", f"{passes:,}", f"{residual(result.balanced()):.0e}"]
+        if n > RIVALS_UP_TO:
+            yield [*ours, "", "", f"{seconds:.3f}", "", "", "not run"]
+            continue
         rival = sinkhorn_iterations(n, RESIDUAL)
         plan, iterations, pot_seconds = run_pot(matrix)
         over = "> " if residual(plan) > RESIDUAL else ""
         yield [
-            *(f"{n:,}", f"{steps}", f"{passes:,}", f"{residual(result.balanced()):.0e}"),
+            *ours,
             *(f"{rival:,}", f"{rival / passes:.0f}", f"{seconds:.3f}"),
             *(f"{over}{pot_seconds:.3f}", f"{over}{pot_seconds / seconds:.1f}"),
             f"{iterations:,} iterations, residual {residual(plan):.0e}",
         ]
 
 
-def tensors() -> Iterator[tuple[str, Any]]:
-    rng = np.random.default_rng(0)
-    noise = rng.random((200, 200, 200))
-    yield "200³, uniform random", noise
+def uniform_tensor() -> Array:
+    return np.random.default_rng(0).random((200, 200, 200))
+
+
+def decaying_tensor() -> Array:
     i, j, k = np.ogrid[:200, :200, :200]
-    yield "200³, decaying from the diagonal", noise * np.exp(-(abs(i - j) + abs(j - k)) / 2)
-    side, count = 500, 10_000_000
+    return uniform_tensor() * np.exp(-(abs(i - j) + abs(j - k)) / 2)
+
+
+def sparse_tensor() -> sparse.coo_array:
+    rng, side, count = np.random.default_rng(0), 500, 10_000_000
     cells = np.unravel_index(np.sort(rng.choice(side**3, count, replace=False)), (side,) * 3)
-    values = rng.lognormal(0, 2, count)
-    yield "500³, 10⁷ log-normal non-zeros", sparse.coo_array((values, cells), shape=(side,) * 3)
+    return sparse.coo_array((rng.lognormal(0, 2, count), cells), shape=(side,) * 3)
+
+
+TENSORS: dict[str, Callable[[], Any]] = {
+    "200³, uniform random": uniform_tensor,
+    "200³, decaying from the diagonal": decaying_tensor,
+    "500³, 10⁷ log-normal non-zeros": sparse_tensor,
+}
 
 
 def tensor_table() -> Iterator[list[str]]:
@@ -115,8 +128,8 @@ def tensor_table() -> Iterator[list[str]]:
         *("Tensor", "Newton steps", "Newton passes", "Newton, s"),
         *("Sinkhorn passes", "Sinkhorn error", "Sinkhorn, s", "Time ratio"),
     ]
-    for name, tensor in tensors():
-        balance = partial(hicbalance.balance_tensor, tensor)
+    for name, make in TENSORS.items():
+        balance = partial(hicbalance.balance_tensor, make())
         newton, seconds = timed(balance)
         with warnings.catch_warnings(action="ignore", category=hicbalance.HicBalanceWarning):
             rival, slower = timed(partial(balance, method="sinkhorn", max_passes=TENSOR_PASSES))
@@ -160,7 +173,7 @@ def main() -> None:
     if path := parser.parse_args().plot:
         plot(path)
         return
-    hicbalance.balance_matrix(hessenberg(200))  # Compile before any timing.
+    hicbalance.balance_matrix(hessenberg(300))  # Compile before any timing.
     hicbalance.balance_tensor(sparse.coo_array(np.arange(1.0, 9).reshape(2, 2, 2) ** 20))
     show(f"Hessenberg matrices, to a residual of {RESIDUAL:g}:", hessenberg_table())
     show(f"Tensors, with Sinkhorn stopped after {TENSOR_PASSES} passes:", tensor_table())

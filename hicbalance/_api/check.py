@@ -95,7 +95,8 @@ def judge(
     size = int(record.kept.sum())
     if not size:
         if record.status == "impossible":
-            return Verdict("empty", "the map has no trans-only weights")
+            kind = "trans-only" if record.conventions[0].mode == "trans" else "usable"
+            return Verdict("empty", f"the map has no {kind} weights")
         if record.status == "empty":
             return Verdict("empty", "no bin could be balanced at this resolution", excused=True)
         return Verdict("empty", "every weight is NaN")

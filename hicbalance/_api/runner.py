@@ -174,7 +174,8 @@ class Runner:
         return _Loaded(tiles, summaries, repeats)
 
     def _solve(self, loaded: _Loaded, problem: Problem, method: Method | None = None) -> Result:
-        problem = replace(problem, whole_counts=all(shard.whole for shard in loaded.summaries))
+        whole = all(shard.whole for shard in loaded.summaries)
+        problem = replace(problem, whole_counts=whole, memory=self.resources.memory_bytes)
         with closing(loaded.contacts):
             result = pipeline.balance(loaded.contacts, problem, self.pool, self.progress, method)
         if not loaded.repeats:

@@ -1,6 +1,7 @@
 """What the layers above may ask of a contact matrix, wherever its pixels are."""
 
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from hicbalance._arrays import Mask, Vector
 from hicbalance._engine.support.forest import Forest
 from hicbalance._engine.support.symmetric import Pattern
 
+Answer = TypeVar("Answer")
 Pairs = NDArray[np.floating[Any]]
 # With more bins a pass waits for memory, and is up to twice as fast in single precision.
 CACHED_BINS = 1 << 17
@@ -32,6 +34,9 @@ class Contacts(Pattern, Protocol):
 
     def connect(self, x: Vector, threshold: float) -> Forest:
         """Join the bins whose pixels, balanced by x, exceed the threshold."""
+
+    def ask(self, question: Callable[..., Answer], *arguments: object) -> list[Answer]:
+        """Call `question(batches, *arguments)` wherever pixels are held, as `logs.py` shows."""
 
     def close(self) -> None:
         """Let go of the pixels."""

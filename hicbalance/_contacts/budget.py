@@ -47,6 +47,11 @@ def require_room(memory: int | None, bins: int, other: int = 0) -> None:
     allot(memory, bins, 0, Geometry.of(bins, 0, 0), 1, None, other)
 
 
+def spare_bytes(memory: int | None) -> int:
+    """Return how much more the process may take now."""
+    return memory - resident_bytes() if memory else int(DEFAULT_SHARE * available_bytes())
+
+
 def allot(
     memory: int | None,
     bins: int,

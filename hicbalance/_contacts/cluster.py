@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Mask, Vector
-from hicbalance._contacts.base import Coverage, Pairs
+from hicbalance._contacts.base import Answer, Coverage, Pairs
 from hicbalance._contacts.budget import allot
 from hicbalance._contacts.layout import Geometry, Selection
 from hicbalance._contacts.load import ShardSummary, load
@@ -126,6 +126,9 @@ class Cluster:
     def sample_links(self, labels: Ids, rates: Vector, seed: int) -> list[Ids]:
         parts = self._ask(Tiles.sample_links, labels, rates, seed)
         return [np.require(pairs, requirements="W") for part in parts for pairs in part]
+
+    def ask(self, question: Callable[..., Answer], *arguments: object) -> list[Answer]:
+        return [answer for part in self._ask(Tiles.ask, question, *arguments) for answer in part]
 
     def _ask(self, question: Callable[..., Any] | None, *arguments: Any) -> Iterator[Any]:
         """Yield each holding's answer in turn; its summaries if there is no question."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Mask, Vector
 from hicbalance._contacts import kernels
-from hicbalance._contacts.base import CACHED_BINS, Coverage, Pairs
+from hicbalance._contacts.base import CACHED_BINS, Answer, Coverage, Pairs
 from hicbalance._contacts.layout import ASIDE, COLUMN, FORM, KIND, ONES, ROW, SIZE, Geometry
 from hicbalance._contacts.schedule import rounds
 from hicbalance._contacts.storage import Batch, SegmentStore
@@ -94,6 +94,10 @@ class Tiles:
         cuts = np.flatnonzero(np.diff(np.cumsum(table[:, SIZE]) >> 19)) + 1
         batches = [batch for part in np.split(table, cuts) for batch in self._store.batches(part)]
         return self._pool.map(draw, batches)
+
+    def ask(self, question: Callable[..., Answer], *arguments: object) -> list[Answer]:
+        batches = self._store.batches(self._table)
+        return [question(((b.table, *self._store.fetch(b)) for b in batches), *arguments)]
 
     def find_repeats(self) -> int:
         """Count the pixels listed more than once, and have the filters see each only once."""

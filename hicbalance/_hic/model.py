@@ -6,16 +6,28 @@ With `pseudo` contacts to a bin of fixed weight, η = x∘(A·x + pseudo), and t
 
 On large maps A(x∘v) is taken in single precision. That only steers the step: η, which
 decides convergence, is always exact.
+
+A map that proves hard, by asking for a sketch, gets double precision and steps as long as its
+pixels allow. Weights too large to multiply are applied in logs, so the solver can find out how
+large they would have to be.
 """
+
+from functools import partial, reduce
 
 import numpy as np
 
 from hicbalance._arrays import Mask, Vector
+from hicbalance._contacts import logs
 from hicbalance._contacts.base import CACHED_BINS, Contacts, Pairs
+from hicbalance._contacts.budget import spare_bytes
 from hicbalance._engine.solver.blocks import Blocks
+from hicbalance._engine.solver.sketch import Costs, Sketch, heaviest_octaves
 from hicbalance._jit import kernel
 
 SINGLE_RANGE = 20.0  # With |θ| below this, counts and products fit single precision.
+DOUBLE_RANGE = 350.0  # With θ below this, the product of two weights fits double precision.
+PATIENCE, RENEWAL = 150, 8
+SKETCH_A_BIN, LEAST_SKETCH = 16, 1 << 20
 
 
 class HicModel:
@@ -26,38 +38,55 @@ class HicModel:
         kept: Mask,
         targets: Vector,
         pseudo: Vector | None = None,
+        memory: int | None = None,
     ) -> None:
         self.blocks, self.targets, self.kept = blocks, targets, kept
         self.contacts, self.pseudo = contacts, pseudo
         self.pairs = np.empty((blocks.size, 2))
+        entries = max(SKETCH_A_BIN * blocks.size, LEAST_SKETCH)
+        self.costs = Costs(PATIENCE, RENEWAL, entries, partial(spare_bytes, memory))
+        self.hard = False
 
     def weights(self, theta: Vector) -> Vector:
         """Return x, which is 0 where masked."""
         return self.blocks.compute(_weights, theta, self.kept)
 
     def at(self, theta: Vector) -> "HicPoint":
+        peak = self.blocks.peak(theta).max()
+        if peak > DOUBLE_RANGE and self.pseudo is None:
+            return LogPoint(self, theta)
         x, eta = self.weights(theta), np.empty(self.blocks.size)
         self.blocks.each(_load, self.pairs, x)
         if self.pseudo is not None:
             self.pairs[:, 1] = self.pseudo
         self.contacts.multiply(self.pairs)
         self.blocks.each(_row_sums, eta, self.pairs, self.kept, self.targets)
-        single = len(x) > CACHED_BINS and self.blocks.peak(theta).max() < SINGLE_RANGE
-        return HicPoint(self, x, eta, single)
+        return HicPoint(self, theta, x, eta, len(x) > CACHED_BINS and peak < SINGLE_RANGE)
 
     def reach(self, direction: Vector) -> Vector:
-        return 2 * self.blocks.peak(direction)
+        if not self.hard:
+            return 2 * self.blocks.peak(direction)
+        # Along a chain, neighbours move far in opposite directions, and their pixel hardly at all.
+        rates = self.contacts.ask(logs.steepest, self.masked(0.0), direction)
+        reach = self.blocks.peak(reduce(np.maximum, rates))
+        return reach if self.pseudo is None else np.maximum(reach, self.blocks.peak(direction))
+
+    def masked(self, theta: Vector | float) -> Vector:
+        """Return log x, which is −inf where masked."""
+        return np.where(self.kept, theta, -np.inf)
 
 
 class HicPoint:
-    def __init__(self, model: HicModel, x: Vector, eta: Vector, single: bool) -> None:
-        self._model, self._x = model, x
+    def __init__(
+        self, model: HicModel, theta: Vector, x: Vector, eta: Vector, single: bool
+    ) -> None:
+        self._model, self._theta, self._x = model, theta, x
         self.eta = eta
         self.mass = model.blocks.sum(eta) / 2
         if model.pseudo is not None:
             self.mass += model.blocks.dot(model.pseudo, x) / 2
         self._pairs: Pairs = model.pairs
-        if single:
+        if single and not model.hard:
             self._pairs = model.pairs.reshape(-1)[: len(x)].view(np.float32).reshape(-1, 2)
 
     def jacobian(self, vector: Vector, out: Vector) -> None:
@@ -69,6 +98,30 @@ class HicPoint:
     def precondition(self, vector: Vector, out: Vector) -> None:
         self._model.blocks.each(np.divide, vector, self.eta, out)
 
+    def sketch(self, most: int) -> Sketch:
+        model, scales = self._model, self.eta**-0.5
+        model.hard, self._pairs = True, model.pairs
+        theta = model.masked(self._theta + np.log(scales))
+        counts = reduce(np.add, model.contacts.ask(logs.count_octaves, theta))
+        parts = model.contacts.ask(logs.heaviest, theta, *heaviest_octaves(counts, most))
+        (rows, columns), values = (np.hstack(arrays) for arrays in zip(*parts, strict=True))
+        return Sketch(rows, columns, values, scales, passes=2)
+
+
+class LogPoint(HicPoint):
+    """A point whose weights are out of range."""
+
+    def __init__(self, model: HicModel, theta: Vector) -> None:
+        self._model, self._theta = model, model.masked(theta)
+        self.eta = np.where(model.kept, self._multiply(np.ones(len(theta))), model.targets)
+        self.mass = model.blocks.sum(self.eta) / 2
+
+    def jacobian(self, vector: Vector, out: Vector) -> None:
+        np.add(self.eta * vector, self._multiply(vector), out=out)
+
+    def _multiply(self, vector: Vector) -> Vector:
+        return reduce(np.add, self._model.contacts.ask(logs.multiply, self._theta, vector))
+
 
 def product(contacts: Contacts, x: Vector) -> Vector:
     """Return A·x."""
@@ -79,7 +132,9 @@ def product(contacts: Contacts, x: Vector) -> Vector:
 
 
 def _weights(theta: Vector, kept: Mask) -> Vector:
-    return np.exp(np.minimum(theta, 350.0)) * kept  # Run-away weights stay finite when squared.
+    return (
+        np.exp(np.minimum(theta, DOUBLE_RANGE)) * kept
+    )  # Run-away weights stay finite when squared.
 
 
 @kernel

@@ -31,6 +31,7 @@ class Problem:
     reference: Vector | None = None  # The visibility in another map, NaN where that is masked.
     excluded: Bytes | None = None  # Reasons that the group has settled, where they are not 0.
     whole_counts: bool = True  # Known once the pixels are read.
+    memory: int | None = None  # The bound on the process, in bytes.
 
     def __post_init__(self) -> None:
         if self.options.ignore_dist and not self.genome.binsize:

@@ -32,7 +32,7 @@ class Result:
         One `Reason` code a bin, 0 where kept. Read-only.
     status
         ``converged``; ``unconverged``; ``empty`` if no bin is left; or ``impossible`` if the
-        map as a whole has no trans-only weights.
+        map as a whole has no trans-only weights, or none that float64 can hold.
     message
         Why it did not converge and what to try, or an empty string.
     error

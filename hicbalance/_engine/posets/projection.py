@@ -14,9 +14,11 @@ from hicbalance._arrays import Indices, Vector
 from hicbalance._engine.posets.orders import Order
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.newton import Stopping, newton
+from hicbalance._engine.solver.sketch import LEAST_ROOM, Costs, Sketch
 from hicbalance._errors import ConvergenceError
 
 MOST_PASSES = 100_000
+LEAST_PATIENCE = 50
 
 Transform = Callable[[Vector], Vector]
 
@@ -35,6 +37,19 @@ class ProjectionPoint:
     def precondition(self, vector: Vector, out: Vector) -> None:
         out[:] = self.approximate_inverse(vector)
 
+    def sketch(self, most: int) -> Sketch | None:
+        """Return all of J, at one product a column: the paper's own dense solve."""
+        size = len(self.eta)
+        if size * (size - 1) // 2 > most:
+            return None
+        matrix = np.eye(size)
+        for row in matrix:
+            self.jacobian(row, row)
+        scales = np.maximum(matrix.diagonal(), 1e-100 * self.model.targets) ** -0.5
+        rows, columns = np.array(np.triu_indices(size, 1), np.int32)
+        values = matrix[rows, columns] * scales[rows] * scales[columns]
+        return Sketch(rows, columns, values, scales, passes=size)
+
 
 class Projection:
     """The distributions exp(base + Zθ), where Z is ζ on `subset`, which starts with the bottom."""
@@ -42,6 +57,8 @@ class Projection:
     def __init__(self, order: Order, base: Vector, subset: Indices, targets: Vector) -> None:
         self.order, self.base, self.subset, self.targets = order, base, subset, targets
         self.blocks = Blocks([0, len(subset)])
+        patience = max(LEAST_PATIENCE, len(subset))
+        self.costs = Costs(patience, patience // 2, len(subset) ** 2 // 2, lambda: LEAST_ROOM)
         self._support = base > -np.inf
         self._mostly_free = 2 * len(subset) > order.size and bool(self._support.all())
         if not self._mostly_free:

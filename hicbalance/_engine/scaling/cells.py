@@ -6,7 +6,8 @@ import numpy as np
 from numpy import uint64
 from numpy.typing import NDArray
 
-from hicbalance._arrays import Indices, Vector
+from hicbalance._arrays import Bytes, Indices, Vector
+from hicbalance._engine.solver.sketch import OCTAVES, octave
 from hicbalance._jit import inline, kernel
 
 # Cells below exp(FLUSH) count as zero: subnormal numbers would slow every later pass.
@@ -184,6 +185,21 @@ def steepest_fall(cells: Cells, p: Vector, totals: Vector, vector: Vector) -> tu
             if mean - buffer[k] > fall and p[at + k] > 0:
                 fall, cell = mean - buffer[k], int(np.int64(at + k))
     return fall, cell
+
+
+@kernel
+def rank_cells(cells: Cells, p: Vector, totals: Vector, inverses: Vector, out: Bytes) -> Indices:
+    """Write the octave of each cell's shares in its sums, given their `inverses`. Count them."""
+    counts = np.zeros(OCTAVES + 1, np.int64)
+    buffer = np.empty(cells.longest)
+    for group in range(len(cells.groups) - 1):
+        at, count = _span(cells, group)
+        buffer[:count] = 1 / totals[group] if len(totals) else 0.0
+        _gather(cells, group, inverses, buffer, False)
+        for k in range(count):
+            out[at + k] = octave(p[at + k] * buffer[k])
+            counts[out[at + k]] += 1
+    return counts
 
 
 @kernel

@@ -11,10 +11,11 @@ import numpy as np
 from hicbalance._arrays import Vector
 from hicbalance._engine.scaling.formulation import Layout
 from hicbalance._engine.scaling.margins import Margin
-from hicbalance._engine.scaling.scaled import ScaledArray
+from hicbalance._engine.scaling.scaled import NOTHING, ScaledArray
 from hicbalance._engine.scaling.sinkhorn import sinkhorn
 from hicbalance._engine.solver.newton import Outcome, Solution, Step, Stopping, newton
 from hicbalance._errors import HicBalanceWarning, OptionError
+from hicbalance._threads import ThreadPool
 
 Method = Literal["newton", "sinkhorn"]
 
@@ -23,6 +24,7 @@ Method = Literal["newton", "sinkhorn"]
 WIDE = 30.0
 ROUGH = 1e-2
 SAFE = 100.0  # Values with larger logs cannot be multiplied as they stand.
+LEAST_GAIN = 3.0  # A round of sweeps that divides the error by this much beats Newton's steps.
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,9 @@ def require_tolerance(rtol: object) -> None:
 
 def solve(layout: Layout, settings: Settings) -> tuple[dict[Margin, Vector], Solution]:
     """Return each margin's log factors, and how the solver ended. Warn if it fell short."""
-    model, solution = _anneal(layout, settings)
+    with ThreadPool() as pool:
+        model, solution = _anneal(layout, settings, pool)
+        log_sums = model.log_sums(solution.theta) if layout.exact else NOTHING
     if not solution.converged:
         stalled = solution.outcomes[0] == Outcome.STALLED
         advice = "It stalled: raise rtol or try 'sinkhorn'" if stalled else "Raise max_passes"
@@ -71,12 +75,12 @@ def solve(layout: Layout, settings: Settings) -> tuple[dict[Margin, Vector], Sol
     else:
         live = layout.exact.targets > 0
         logs = np.full(live.shape, -np.inf)
-        logs[live] = np.log(layout.exact.targets[live]) - model.log_sums(solution.theta)
+        logs[live] = np.log(layout.exact.targets[live]) - log_sums
         factors[layout.exact] = logs
     return factors, solution
 
 
-def _anneal(layout: Layout, settings: Settings) -> tuple[ScaledArray, Solution]:
+def _anneal(layout: Layout, settings: Settings, pool: ThreadPool) -> tuple[ScaledArray, Solution]:
     values = layout.values
     top, bottom = math.log(values.max()), math.log(values.min(where=values > 0, initial=np.inf))
     roots = math.ceil(math.log2(max(1.0, (top - bottom) / WIDE)))
@@ -86,16 +90,28 @@ def _anneal(layout: Layout, settings: Settings) -> tuple[ScaledArray, Solution]:
         theta -= top / 2**roots / len(layout.cells.owners)
     history: list[Step] = []
     for root in range(roots, -1, -1):
-        model = layout.model(values, None if raw else 0.5**root)
+        model = layout.model(values, None if raw else 0.5**root, pool)
         spent = history[-1].passes if history else 0
         allowed = max(1, settings.max_passes - spent)
         stopping = Stopping(max(ROUGH, settings.rtol) if root else settings.rtol, allowed, allowed)
         if settings.method == "sinkhorn":
             solution = sinkhorn(model, layout.parts, theta, stopping)
         else:
-            spent += len(layout.parts)
-            solution = newton(model, model.start(theta, layout.parts), stopping)
+            solution = _sweeps_then_newton(model, layout.parts, theta, stopping)
         first = len(history)
         history += [Step(first + s.step, s.error, spent + s.passes) for s in solution.history]
         theta = 2 * solution.theta
     return model, replace(solution, history=tuple(history))
+
+
+def _sweeps_then_newton(
+    model: ScaledArray, parts: list[slice], theta: Vector, stopping: Stopping
+) -> Solution:
+    """The sweeps count as the start, so that the steps in the history are Newton's."""
+    swept = sinkhorn(model, parts, theta, stopping, LEAST_GAIN)
+    _, error, spent = swept.history[-1]
+    if swept.converged:
+        return replace(swept, history=(Step(0, error, spent),))
+    solution = newton(model, swept.theta, replace(stopping, max_passes=stopping.max_passes - spent))
+    history = tuple(step._replace(passes=spent + step.passes) for step in solution.history)
+    return replace(solution, history=history)

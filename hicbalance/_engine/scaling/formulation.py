@@ -14,6 +14,7 @@ from hicbalance._engine.scaling.entries import Entries, summed_axes
 from hicbalance._engine.scaling.margins import Margin
 from hicbalance._engine.scaling.scaled import NOTHING, ScaledArray
 from hicbalance._errors import InputError
+from hicbalance._threads import ONE_THREAD, ThreadPool
 
 DENSE = 0.2  # Above this share of non-zeros, contiguous lines beat indexed cells.
 BATCH = 1024
@@ -44,11 +45,13 @@ class Layout:
         ends = accumulate((np.count_nonzero(live) for live in self.live), initial=0)
         return [slice(*span) for span in pairwise(ends)]
 
-    def model(self, values: Vector, power: float | None = None) -> ScaledArray:
+    def model(
+        self, values: Vector, power: float | None = None, pool: ThreadPool = ONE_THREAD
+    ) -> ScaledArray:
         totals = self.exact.targets[self.exact.targets > 0] if self.exact else NOTHING
         parts = [margin.targets[live] for margin, live in zip(self.free, self.live, strict=True)]
         targets = np.concatenate([NOTHING, *parts])
-        return ScaledArray(self.cells, values, totals / self.unit, targets / self.unit, power)
+        return ScaledArray(self.cells, values, totals / self.unit, targets / self.unit, power, pool)
 
     def describe(self, unknown: int) -> str:
         """Name an unknown's cells."""

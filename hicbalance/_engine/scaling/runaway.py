@@ -15,9 +15,10 @@ from hicbalance._engine.scaling.cells import steepest_fall
 from hicbalance._engine.scaling.entries import place
 from hicbalance._engine.scaling.formulation import Layout
 from hicbalance._engine.scaling.scaled import ScaledArray, ScaledPoint
-from hicbalance._engine.solver.cg import conjugate_gradients
+from hicbalance._engine.solver.linear import LinearSolver
 from hicbalance._engine.solver.newton import ROUNDING, Outcome, Stopping, newton
 from hicbalance._errors import ConvergenceError
+from hicbalance._threads import ThreadPool
 
 # Cells well above the residual pass at a loose tolerance, which spares most tensors the rest.
 TOLERANCES = (1e-3, 1e-6, 1e-9)
@@ -30,16 +31,19 @@ STEPS_A_ROUND = 3
 
 def require_bounded_factors(layout: Layout) -> None:
     """Raise if the factors of this problem run away."""
-    if _plainly_scalable(layout):
-        return
-    model = layout.model(np.sign(layout.values))
+    if not _plainly_scalable(layout):
+        with ThreadPool() as pool:
+            _require_positive_cells(layout, layout.model(np.sign(layout.values), pool=pool))
+
+
+def _require_positive_cells(layout: Layout, model: ScaledArray) -> None:
     theta = model.start(np.zeros(model.blocks.size), layout.parts)
     for rtol in TOLERANCES:
         theta, point = _approach(layout, model, theta, rtol)
-        residual = model.targets - point.eta
+        residual = point.eta - model.targets
         error = model.blocks.peak(residual, model.targets)
         forcing = np.maximum(FORCING, ROUNDING / np.maximum(error, ROUNDING))
-        step = conjugate_gradients(model, point, residual, forcing, Stopping.max_products)
+        step = LinearSolver(model).solve(point, residual, forcing, Stopping.max_products)
         fall, cell = steepest_fall(model.cells, point.p, model.totals, step.direction)
         smallest = point.p.min(where=layout.values > 0, initial=np.inf)
         if fall < FATAL_FALL and smallest > CLEARANCE * np.abs(residual).max():

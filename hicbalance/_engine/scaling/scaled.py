@@ -8,12 +8,16 @@ A symmetric array has no margin to spare: it has no totals, and its groups are o
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
 from hicbalance._arrays import Vector
-from hicbalance._engine.scaling.cells import Cells, absorb, product, weigh
+from hicbalance._engine.scaling.cells import Cells, absorb, product, rank_cells, weigh
+from hicbalance._engine.scaling.lanes import Lanes
 from hicbalance._engine.solver.blocks import Blocks
+from hicbalance._engine.solver.sketch import LEAST_ROOM, Costs, Sketch, heaviest_octaves
+from hicbalance._threads import ONE_THREAD, ThreadPool
 
 NOTHING: Vector = np.empty(0)
 # A pass multiplies by exp(θ − anchor), so it takes no exponential a cell. When that could move
@@ -21,23 +25,44 @@ NOTHING: Vector = np.empty(0)
 DRIFT = 100.0
 # Rescaling cancels most of a smooth direction, so θ may move this much further than a log p.
 SMOOTHNESS = 30.0
+PATIENCE, RENEWAL = 50, 10
+SKETCH_A_SUM, LEAST_SKETCH = 32, 1 << 18
 
 
 @dataclass(frozen=True)
 class ScaledPoint:
-    cells: Cells
-    totals: Vector
+    lanes: Lanes
     p: Vector
     eta: Vector
     mass: Vector
     diagonal: Vector
 
     def jacobian(self, vector: Vector, out: Vector) -> None:
-        out.fill(0.0)
-        product(self.cells, self.p, self.totals, vector, out)
+        self.lanes.add_up(
+            lambda lane, own: product(lane.cells, self.p, lane.totals, vector, own), out
+        )
 
     def precondition(self, vector: Vector, out: Vector) -> None:
         np.divide(vector, self.diagonal, out=out)
+
+    def sketch(self, most: int) -> Sketch:
+        """Link the sums of the heaviest cells. The groups get rows too, which keeps it sparse."""
+        cells, totals = self.lanes.cells, self.lanes.totals
+        octaves, inverses = np.empty(len(self.p), np.uint8), 1 / self.diagonal
+        counts = self.lanes.map(
+            lambda lane: rank_cells(lane.cells, self.p, lane.totals, inverses, octaves)
+        )
+        pairs = list(combinations(range(len(cells.owners) + bool(len(totals))), 2))
+        heavy, _ = heaviest_octaves(np.sum(counts, axis=0), most // len(pairs))
+        chosen = np.flatnonzero(octaves < heavy)
+        lines, along = np.divmod(chosen, cells.width)
+        sums = list(cells.owners[:, lines] + along * cells.strides.astype(np.int64)[:, None])
+        if len(totals):
+            sums.append(len(self.eta) - 1 + np.searchsorted(cells.groups, lines, side="right"))
+        rows, columns = np.hstack([np.array([sums[a], sums[b]], np.int32) for a, b in pairs])
+        scales = np.append(self.diagonal, totals) ** -0.5
+        values = np.tile(self.p[chosen], len(pairs)) * scales[rows] * scales[columns]
+        return Sketch(rows, columns, values, scales, passes=1)
 
 
 class ScaledArray:
@@ -53,9 +78,13 @@ class ScaledArray:
         totals: Vector,
         targets: Vector,
         power: float | None = None,
+        pool: ThreadPool = ONE_THREAD,
     ) -> None:
         self.cells, self.totals, self.targets = cells, totals, targets
-        self.blocks = Blocks([0, len(targets)])
+        self.blocks = Blocks([0, len(targets)], pool)
+        entries = max(SKETCH_A_SUM * (len(targets) + len(totals)), LEAST_SKETCH)
+        self.costs = Costs(PATIENCE, RENEWAL, entries, lambda: max(LEAST_ROOM, 8 * values.nbytes))
+        self._lanes = Lanes(cells, totals, len(targets), pool)
         self._values, self._power = values, power or 1.0
         self._anchor = np.zeros(len(targets))
         self._anchored = values
@@ -67,7 +96,7 @@ class ScaledArray:
         eta, sums = self._weigh(theta, p)
         mass = (self.totals * (np.log(sums) + self._shifts) if len(self.totals) else sums).sum()
         diagonal = np.maximum(eta, 1e-100 * self.targets)
-        return ScaledPoint(self.cells, self.totals, p, eta, np.array([mass]), diagonal)
+        return ScaledPoint(self._lanes, p, eta, np.array([mass]), diagonal)
 
     def eta(self, theta: Vector) -> Vector:
         """Return η alone, without storing the cells."""
@@ -99,8 +128,13 @@ class ScaledArray:
         if self._stale or drift > DRIFT:
             if self._anchored is self._values:
                 self._anchored = np.empty(len(self._values))
-            absorb(self.cells, self._values, self._power, theta, self._anchored, self._shifts)
+            given = self._values, self._power, theta, self._anchored
+            self._lanes.map(lambda lane: absorb(lane.cells, *given, self._shifts[lane.groups]))
             self._anchor, self._stale = theta.copy(), False
-        eta, sums = np.zeros(len(theta)), np.empty(len(self.cells.groups) - 1)
-        weigh(self.cells, self._anchored, np.exp(theta - self._anchor), self.totals, sums, eta, p)
+        eta, sums = np.empty(len(theta)), np.empty(len(self.cells.groups) - 1)
+        arrays = self._anchored, np.exp(theta - self._anchor)
+        self._lanes.add_up(
+            lambda lane, own: weigh(lane.cells, *arrays, lane.totals, sums[lane.groups], own, p),
+            eta,
+        )
         return eta, sums

@@ -1,12 +1,13 @@
 """The Newton solver.
 
-It departs from the textbook in four ways:
+It departs from the textbook in five ways:
 
 - Far from the solution the right-hand side is −η·log(η/target), Newton's step for log η,
   which corrects a row that is 1,000 times too heavy in one step instead of seven.
 - Inner solves are only as tight as the current error, and the final tolerance, can use.
 - Near the solution the objective's change drowns in rounding, so there a step is accepted
   if it lowers the error.
+- Slow inner solves switch to a factor of the Jacobian's heaviest entries (`linear.py`).
 - Each block has its own step length and status.
 """
 
@@ -20,6 +21,7 @@ from numpy.typing import NDArray
 
 from hicbalance._arrays import Mask, Vector
 from hicbalance._engine.solver.cg import conjugate_gradients
+from hicbalance._engine.solver.linear import LinearSolver
 from hicbalance._engine.solver.protocol import Model, Point
 
 LONGEST_REACH = 10.0  # The most that one step may move a log p.
@@ -28,7 +30,7 @@ MOST_HALVINGS = 20
 ROUNDING = 1e-13  # Of the objective, relative to the mass.
 LOOSEST_FORCING = 0.1
 # The logarithmic right-hand side need not lie in the range of a singular Jacobian, so it is
-# used only above this error, and given up after this many products.
+# used only above this error, never with a factor, and given up after this many products.
 FAR = 0.05
 FAR_PRODUCTS = 30
 
@@ -73,6 +75,7 @@ class Solution:
     errors: Vector
     outcomes: NDArray[np.int64]
     history: tuple[Step, ...]
+    cramped: bool = False  # Whether inner solves were slow for lack of memory.
 
     @property
     def converged(self) -> bool:
@@ -95,6 +98,7 @@ def newton(
     passes = 1
     total = model.blocks.sum(model.targets)
     history: list[Step] = []
+    linear = LinearSolver(model)
     while True:
         history.append(Step(len(history), float(state.errors.max(initial=0.0)), passes))
         if watch:
@@ -103,7 +107,8 @@ def newton(
         if not active.any() or len(history) > stopping.max_steps or passes >= stopping.max_passes:
             break
         allowed = min(stopping.max_products, stopping.max_passes - passes)
-        direction, products = _direction(model, state, _forcing(state, active, stopping), allowed)
+        forcing = _forcing(state, active, stopping)
+        direction, products = _direction(model, linear, state, forcing, allowed)
         state, moved, trials = _line_search(model, state, direction, active, total)
         del direction  # A vector less during the next inner solve.
         stalled |= active & ~moved
@@ -113,7 +118,8 @@ def newton(
         [Outcome.CONVERGED, Outcome.STALLED],
         Outcome.OUT_OF_STEPS,
     )
-    return Solution(state.theta, state.point.eta, state.errors, outcomes, tuple(history))
+    eta = state.point.eta
+    return Solution(state.theta, eta, state.errors, outcomes, tuple(history), linear.cramped)
 
 
 def _evaluate(model: Model, theta: Vector) -> _State:
@@ -130,10 +136,12 @@ def _forcing(state: _State, active: Mask, stopping: Stopping) -> Vector:
     return np.where(active, np.where(wanted < 30 * enough, enough, wanted), 1.0)
 
 
-def _direction(model: Model, state: _State, forcing: Vector, allowed: int) -> tuple[Vector, int]:
+def _direction(
+    model: Model, linear: LinearSolver, state: _State, forcing: Vector, allowed: int
+) -> tuple[Vector, int]:
     blocks, point = model.blocks, state.point
     spent = 0
-    if (state.errors[forcing < 1] > FAR).any():
+    if not linear.factor and (state.errors[forcing < 1] > FAR).any():
         pull = blocks.compute(_logarithmic_pull, point.eta, model.targets)
         bold = conjugate_gradients(model, point, pull, forcing, min(allowed, FAR_PRODUCTS))
         usable = bold.solved & (blocks.dot(state.gradient, bold.direction) < 0)
@@ -141,8 +149,7 @@ def _direction(model: Model, state: _State, forcing: Vector, allowed: int) -> tu
             return bold.direction, bold.products
         spent = bold.products
         del pull, bold
-    pull = blocks.compute(np.negative, state.gradient)
-    plain = conjugate_gradients(model, point, pull, forcing, allowed)
+    plain = linear.solve(point, state.gradient, forcing, allowed)
     return plain.direction, spent + plain.products
 
 

@@ -9,6 +9,7 @@ from typing import Protocol
 
 from hicbalance._arrays import Vector
 from hicbalance._engine.solver.blocks import Blocks
+from hicbalance._engine.solver.sketch import Costs, Sketch
 
 
 class Point(Protocol):
@@ -28,6 +29,9 @@ class Point(Protocol):
     def precondition(self, vector: Vector, out: Vector) -> None:
         """Write a symmetric positive approximation of (∂η/∂θ)⁻¹·vector to `out`."""
 
+    def sketch(self, most: int) -> Sketch | None:
+        """Return ∂η/∂θ in at most `most` entries, if it can be."""
+
 
 class Model(Protocol):
     """A problem. Its blocks share passes but do not influence each other."""
@@ -38,6 +42,9 @@ class Model(Protocol):
     @property
     def targets(self) -> Vector:
         """The η to reach, all positive."""
+
+    @property
+    def costs(self) -> Costs: ...
 
     def at(self, theta: Vector) -> Point:
         """Evaluate the problem, in one pass."""

@@ -62,6 +62,8 @@ def weigh(
     weights = to_weights(
         solved.solution, solved.kept, solved.targets, solved.scale, problem, blocks
     )
+    if not weights.kept.any():
+        return Unsolvable(weights.message)
     if not weights.converged.all():
         return weights
     warnings = advice.spread_warnings(weights.values, problem)
@@ -136,7 +138,7 @@ def _newton(
     if leashed:
         stop = replace(stop, max_steps=min(options.max_iters, LEASH_STEPS), max_passes=LEASH_PASSES)
     solution = newton(
-        HicModel(contacts, blocks, kept.bins, targets),
+        HicModel(contacts, blocks, kept.bins, targets, memory=problem.memory),
         _start(problem, kept, blocks, targets, scale),
         stop,
         lambda step: progress.step(step.step, step.error),

@@ -7,6 +7,7 @@ from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.newton import Solution, Stopping
 from hicbalance._hic import advice
 from hicbalance._hic.methods.base import Weights
+from hicbalance._hic.model import DOUBLE_RANGE
 from hicbalance._hic.options import Options
 from hicbalance._hic.problem import Problem
 
@@ -24,7 +25,9 @@ def stopping(options: Options, scale: Vector) -> Stopping:
 def to_weights(
     solution: Solution, kept: Mask, targets: Vector, scale: Vector, problem: Problem, blocks: Blocks
 ) -> Weights:
-    values = blocks.compute(lambda t, on: np.where(on, np.exp(t), np.nan), solution.theta, kept)
+    unusable = _out_of_range(solution.theta, kept, blocks)
+    usable = kept & ~blocks.spread(unusable) if unusable.any() else kept
+    values = blocks.compute(lambda t, on: np.exp(np.where(on, t, np.nan)), solution.theta, usable)
     # cooler's measure: the variance of the kept row sums, in squared counts.
     errors = blocks.compute(lambda eta, target: eta / target - 1, solution.eta, targets)
     sizes = np.maximum(1, blocks.sum(kept.astype(np.float64)))
@@ -33,5 +36,16 @@ def to_weights(
     # Rounding sets a floor under the variance, which a very deep map can lift above `tol`.
     even = (variance < problem.options.tol) | (solution.errors <= 10 * RESOLUTION)
     done = (solution.errors <= problem.options.rtol) & even
-    message = "" if done.all() else advice.why_unconverged(solution, ~done, problem)
-    return Weights(values, kept, scale, variance, done, solution.history, message)
+    if unusable.any():
+        message = advice.why_out_of_range(solution, kept, unusable, problem)
+    else:
+        message = "" if done.all() else advice.why_unconverged(solution, ~done, problem)
+    return Weights(values, usable, scale, variance, done & ~unusable, solution.history, message)
+
+
+def _out_of_range(theta: Vector, kept: Mask, blocks: Blocks) -> Mask:
+    """Find the blocks in which the product of two weights overflows, or one weight underflows."""
+    if not blocks.peak(theta).max() > DOUBLE_RANGE:
+        return np.zeros(blocks.count, dtype=bool)
+    outside = kept & ((theta > DOUBLE_RANGE) | (theta < -2 * DOUBLE_RANGE))
+    return blocks.sum(outside.astype(np.float64)) > 0

@@ -16,6 +16,7 @@ from hicbalance._engine.scaling.margins import Margin
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.cg import conjugate_gradients
 from hicbalance._engine.solver.newton import Outcome, Stopping, newton
+from hicbalance._engine.solver.sketch import Costs
 
 
 class PlainModel:
@@ -25,6 +26,7 @@ class PlainModel:
         self.matrix = linalg.block_diag(*matrices)
         self.blocks = Blocks(np.cumsum([0, *map(len, matrices)]))
         self.targets = np.ones(len(self.matrix))
+        self.costs = Costs(patience=10**9, renewal=0, entries=0, room=lambda: 0)
 
     def at(self, theta):
         p = self.matrix * np.outer(np.exp(theta), np.exp(theta))
@@ -108,6 +110,19 @@ def test_preconditioner_is_symmetric_and_positive(model):
     matrix = as_matrix(model.at(np.zeros(size)).precondition, size)
     assert_allclose(matrix, matrix.T, atol=1e-10)
     assert np.linalg.eigvalsh(matrix).min() > 0
+
+
+@pytest.mark.parametrize("name", [*MODELS][1:])
+def test_a_whole_sketch_is_the_jacobian(name):
+    model = MODELS[name]()
+    size = model.blocks.size
+    point = model.at(np.random.default_rng(1).normal(0, 0.3, size))
+    rows, columns, values, scales, _ = point.sketch(10**6)
+    half = sparse.coo_array((values, (rows, columns)), shape=(len(scales),) * 2).toarray()
+    whole = (np.eye(len(scales)) + half + half.T) / np.outer(scales, scales)
+    ours, theirs = whole[:size], whole[size:]
+    left = ours[:, :size] - ours[:, size:] @ np.linalg.solve(theirs[:, size:], theirs[:, :size])
+    assert_allclose(left, as_matrix(point.jacobian, size), atol=1e-12 * point.eta.max())
 
 
 def test_tight_inner_solves_converge_quadratically(model):

@@ -46,7 +46,7 @@ def weigh(
     with np.errstate(invalid="ignore"):  # An empty block has no scale.
         scale = blocks.sum(sums * kept) / wanted
     solution = newton(
-        HicModel(contacts, blocks, kept, totals, pseudo),
+        HicModel(contacts, blocks, kept, totals, pseudo, problem.memory),
         _guess(sums, blocks.spread(np.fmax(scale, 1e-3)), prior),
         stopping(problem.options, scale),
         lambda step: progress.step(step.step, step.error),

@@ -1,0 +1,126 @@
+"""Time ill-conditioned maps, matrices and tensors beside release 0.1.0, and print a Markdown table.
+
+python benchmarks/hard.py OLD            # OLD is the folder of an unpacked 0.1.0
+python benchmarks/hard.py OLD ring band  # only the cases whose names hold one of these words
+
+Each version runs in a process of its own, after a small run that loads the kernels. A case is
+timed up to three times, while that takes under four seconds, and the shortest time counts.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from paper import TENSORS, hessenberg
+from scipy import sparse
+
+import hicbalance
+
+UNFILTERED = {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0}
+REPEATS, SECONDS = 3, 4.0
+TOO_SLOW_FOR_OLD = ("Hessenberg, 5,000",)
+
+Job = Callable[[], Any]
+
+
+def chain(bins: int, closed: bool) -> sparse.csr_array:
+    """Each bin meets those 1, 3 and 5 further on: round a ring, or along an open band."""
+    rng = np.random.default_rng(0)
+    rows = np.tile(np.arange(bins), 3)
+    columns = rows + np.repeat([1, 3, 5], bins)
+    if closed:
+        columns %= bins
+        bias = rng.lognormal(0, 0.5, bins)
+        counts = bias[rows] * bias[columns]
+    else:
+        rows, columns = rows[columns < bins], columns[columns < bins]
+        counts = rng.integers(1, 9, len(rows)).astype(float)
+    upper = sparse.csr_array((counts, (rows, columns)), shape=(bins, bins))
+    return upper + upper.T
+
+
+def hic(bins: int, closed: bool) -> Job:
+    return partial(hicbalance.balance, chain(bins, closed), **UNFILTERED)
+
+
+def matrix(n: int) -> Job:
+    return partial(hicbalance.balance_matrix, hessenberg(n), rtol=1e-6 / n**0.5)
+
+
+def tensor(name: str, method: str) -> Job:
+    return partial(hicbalance.balance_tensor, TENSORS[name](), method=method)
+
+
+CASES: dict[str, Callable[[], Job]] = {
+    **{f"Ring, {n:,}": partial(hic, n, True) for n in (20_000, 200_000)},
+    **{f"Open band, {n:,}": partial(hic, n, False) for n in (5_000, 20_000)},
+    **{f"Hessenberg, {n:,}": partial(matrix, n) for n in (2_000, 5_000)},
+    **{f"Tensor {name}": partial(tensor, name, "newton") for name in TENSORS},
+    **{f"Tensor {name}, Sinkhorn": partial(tensor, name, "sinkhorn") for name in [*TENSORS][:2]},
+}
+
+
+def measure(name: str) -> dict[str, Any]:
+    job, times = CASES[name](), list[float]()
+    while len(times) < REPEATS and sum(times) < SECONDS:
+        start = time.perf_counter()
+        result = job()
+        times.append(time.perf_counter() - start)
+    status = getattr(result, "status", "converged" if result.converged else "unconverged")
+    passes = f", {result.history[-1].passes:,} passes" if result.history else ""
+    return {"seconds": min(times), "end": status + passes, "why": getattr(result, "message", "")}
+
+
+def work(names: list[str]) -> None:
+    warnings.simplefilter("ignore", hicbalance.HicBalanceWarning)
+    hicbalance.balance(chain(140_000, True), max_iters=1, **UNFILTERED)
+    hic(2_000, False)()
+    matrix(300)()
+    hicbalance.balance_tensor(sparse.coo_array(np.arange(1.0, 9).reshape(2, 2, 2) ** 20))
+    print(json.dumps({name: measure(name) for name in names}))
+
+
+def run(folder: Path, names: list[str]) -> dict[str, Any]:
+    command = [sys.executable, __file__, "--work", str(folder), *names]
+    environment = os.environ | {"PYTHONPATH": str(folder)}
+    return dict(json.loads(subprocess.check_output(command, env=environment)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("old", type=Path, help="the folder of an unpacked 0.1.0")
+    parser.add_argument("words", nargs="*", help="run only the cases with one of these words")
+    parser.add_argument("--work", action="store_true", help=argparse.SUPPRESS)
+    given = parser.parse_args()
+    if given.work:
+        work(given.words)
+        return
+    if not (given.old / "hicbalance").is_dir():
+        parser.error(f"{given.old} has no folder hicbalance")
+    names = [n for n in CASES if any(word.lower() in n.lower() for word in given.words or [""])]
+    now = run(Path(__file__).resolve().parents[1], names)
+    old = run(given.old.resolve(), [name for name in names if name not in TOO_SLOW_FOR_OLD])
+    print("| Case | Result | Time, s | Result in 0.1.0 | Time in 0.1.0, s | Ratio |")
+    print("|" + " --- |" * 6)
+    for name, ours in now.items():
+        cells = [name, ours["end"], f"{ours['seconds']:.2f}", "not run", "", ""]
+        if theirs := old.get(name):
+            ratio = theirs["seconds"] / ours["seconds"]
+            cells[3:] = theirs["end"], f"{theirs['seconds']:.2f}", f"{ratio:.1f}"
+        print(f"| {' | '.join(cells)} |")
+    for name, ours in now.items():
+        if ours["why"]:
+            print(f"\n{name}: {ours['why']}")
+
+
+if __name__ == "__main__":
+    main()
