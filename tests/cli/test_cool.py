@@ -278,7 +278,7 @@ def test_matrices_are_found_once_in_any_group(tmp_path):
 def test_warnings_name_the_flag_that_helps(lone, cli):
     assert "lower --min-count" in cli("cool", lone, "--dry-run", "--min-count", 250).err
     matrix = np.ones((30, 30)) * np.outer(*[np.r_[1e-5, np.ones(29)]] * 2)
-    with pytest.warns(hicbalance.HicBalanceWarning, match=r"span a factor of 1e\+05.*--min-nnz"):
+    with pytest.warns(hicbalance.HicBalanceWarning, match=r"span a factor of 1e\+05.*min_nnz="):
         assert hicbalance.balance(matrix, mad_max=0).converged
 
 

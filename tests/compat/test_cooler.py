@@ -79,7 +79,7 @@ def test_x0_masks_bins_and_is_left_alone(clr):
 def test_unconverged_weights_warn_and_overwrite_as_in_cooler(sample):
     clr = cooler.Cooler(f"{sample}::resolutions/100000")
     hicbalance.balance_cooler(clr, store=True)
-    with pytest.warns(ConvergenceWarning, match="Raise --max-iters"):
+    with pytest.warns(ConvergenceWarning, match="Raise max_iters="):
         weights, stats = hicbalance.balance_cooler(clr, store=True, max_iters=1)
     assert not stats["converged"]
     np.testing.assert_array_equal(clr.bins()["weight"][:], weights)

@@ -55,4 +55,4 @@ def test_only_the_record_reads_attributes():
         for file in package.rglob("*.py")
         if re.search(r"\.attributes(\[|\.get)|record\.attrs|stats\[[\"']", file.read_text())
     ]
-    assert readers == ["record.py"]
+    assert sorted(readers) == ["create.py", "record.py"]  # The first has those of a matrix.

@@ -49,7 +49,7 @@ def test_a_poor_chromosome_is_named(tmp_path, name, size, warned):
     path = write_cool(tmp_path / "map.cool", upper + upper.T, bins=bins)
     found = [w for w in hicbalance.balance(path).warnings if w.startswith(f"{name} keeps")]
     assert len(found) == warned
-    assert all("--min-nnz takes most of the rest" in warning for warning in found)
+    assert all("min_nnz= takes most of the rest" in warning for warning in found)
 
 
 @pytest.mark.slow
@@ -59,4 +59,4 @@ def test_the_male_mouses_x(corpus):
     bins = result.to_frame().query("reason != 'empty'")
     shares = bins["weight"].notna().groupby(bins["chrom"], observed=True).mean()
     assert warning.startswith(f"chrX keeps {shares['chrX']:.0%} of its non-empty bins")
-    assert f"chromosome {shares.filter(regex='chr[0-9]').median():.0%}: --min-nnz" in warning
+    assert f"chromosome {shares.filter(regex='chr[0-9]').median():.0%}: min_nnz=" in warning

@@ -18,10 +18,10 @@ quiet = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"targets": np.arange(100) < 40}, "--targets masks 60% of the non-empty bins."),
-        ({"blacklist": np.arange(80)}, "--blacklist masks 80% of the non-empty bins."),
-        ({"include": np.arange(30)}, "--include or --chroms masks 70% of the bins."),
-        ({"min_percentile": 40}, "--min-percentile masks 40% of the non-empty bins. Lower"),
+        ({"targets": np.arange(100) < 40}, "targets= masks 60% of the non-empty bins."),
+        ({"blacklist": np.arange(80)}, "blacklist= masks 80% of the non-empty bins."),
+        ({"include": np.arange(30)}, "include= or chroms= masks 70% of the bins."),
+        ({"min_percentile": 40}, "min_percentile= masks 40% of the non-empty bins. Lower"),
     ],
 )
 def test_a_cause_that_takes_most_bins_is_named_alone(options, words):
@@ -34,25 +34,25 @@ def test_a_cause_that_takes_most_bins_is_named_alone(options, words):
 @quiet
 def test_bins_stranded_by_a_blacklist_blame_the_blacklist():
     message = hicbalance.balance(DENSE, blacklist=np.arange(98), mad_max=0).message
-    assert message.endswith("--blacklist masks 98). Shorten the blacklist.")
-    assert "--min-nnz" not in message
+    assert message.endswith("blacklist= masks 98). Shorten the blacklist.")
+    assert "min_nnz=" not in message
 
 
 @quiet
 @pytest.mark.parametrize(
     ("bins", "options", "advice"),
     [
-        (4, {}, "Use a finer resolution, or lower --min-nnz and lower --ignore-diags."),
-        (11, {}, "Use a finer resolution, or lower --min-nnz."),
-        (100, {"min_nnz": 99}, "Use a finer resolution, or lower --min-nnz."),
-        (100, {"min_count": 1e6}, "Use a coarser resolution, or lower --min-count."),
-        (100, {"min_nnz": 99, "min_count": 1e6}, "lower --min-nnz and lower --min-count."),
+        (4, {}, "Use a finer resolution, or lower min_nnz= and lower ignore_diags=."),
+        (11, {}, "Use a finer resolution, or lower min_nnz=."),
+        (100, {"min_nnz": 99}, "Use a finer resolution, or lower min_nnz=."),
+        (100, {"min_count": 1e6}, "Use a coarser resolution, or lower min_count=."),
+        (100, {"min_nnz": 99, "min_count": 1e6}, "lower min_nnz= and lower min_count=."),
     ],
 )
 def test_following_the_advice_gives_weights(bins, options, advice):
     matrix = DENSE[:bins, :bins]
     assert hicbalance.balance(matrix, **options).message.endswith(advice)
-    lowered = {name.replace("-", "_"): 0 for name in re.findall(r"lower --([\w-]+)", advice)}
+    lowered = dict.fromkeys(re.findall(r"lower (\w+)=", advice), 0)
     assert hicbalance.balance(matrix, **options | lowered).converged
 
 

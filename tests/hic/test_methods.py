@@ -148,7 +148,7 @@ def test_counts_keep_the_total_and_every_column_is_checked(path, cli, method, op
         before = file.read()
         hicbalance.balance_file(path, scale="counts", **options)
         assert (file.seek(0), file.read()) == (0, before)
-    with pytest.raises(hicbalance.InputError, match="another --scale"):
+    with pytest.raises(hicbalance.InputError, match="another scale="):
         hicbalance.balance_file(path, **options)
     with h5py.File(path, "r+") as file:
         file["bins/weight"][np.isfinite(weights).argmax()] *= 1 + 1e-5
@@ -186,7 +186,7 @@ def test_noise_is_named_with_a_resolution_that_ends_it(tmp_path, cli):
     path = write_cool(tmp_path / "map.cool", random_map(600, depth=1))
     (warning,) = hicbalance.balance(path).warnings
     assert "mostly noise: their sampling error is 0." in warning
-    assert warning.endswith("Use --method shrink, or a coarser resolution of 20,000 bp.")
+    assert warning.endswith('Use method="shrink", or a coarser resolution of 20,000 bp.')
     cooler.coarsen_cooler(path, coarse := str(tmp_path / "coarse.cool"), 20, 10**6)
     assert hicbalance.balance(coarse).warnings == ()
     assert hicbalance.balance(path, method="shrink").warnings == ()

@@ -61,6 +61,8 @@ def visit(folder):
     return found, [line for line in ran.stderr.splitlines() if ":CONSOLE" in line], requests
 
 
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*mostly noise")
 def test_the_page_loads_alone_and_markup_stays_text(cli, make_cool, tmp_path):
     markup = "\"'><img src=x><script>{{ 7 }}&amp;"
     chromosomes = {markup: 40, r"$\nonsense{$": 40}

@@ -65,12 +65,13 @@ class Transport:
                 for side in range(2):
                     _wave(*self._state(sample), light, side)
             waiting = np.flatnonzero(self._unmet > self.crumb).astype(np.int32) >> 1
-        if not stuck:
-            self._waiting = [waiting[:0]]
-            return waiting[:0], waiting[:0]
         nodes, entered = sample.trail[NODE, :stuck], sample.trail[WAY, :stuck] == ENTRY
-        self._waiting = [nodes[self._unmet[nodes] > self.crumb] >> 1]
-        is_column = nodes & 1 == 1
+        short, is_column = nodes[self._unmet[nodes] > self.crumb], nodes & 1 == 1
+        # The rounding errors of a whole set gather at its last few members.
+        if self._unmet[short].sum() <= self.crumb * np.count_nonzero(~entered):
+            self._unmet[short], self._waiting = 0, [waiting[:0]]
+            return waiting[:0], waiting[:0]
+        self._waiting = [short >> 1]
         return nodes[~entered & ~is_column] >> 1, nodes[entered & is_column] >> 1
 
     def withdraw(self, indices: Ids, partners: Ids) -> None:
@@ -179,7 +180,9 @@ def _augment(trail: Ids, unmet: Ids, first: Ids, shipments: Ids, near: int, far:
             recall(unmet, shipments, trail[WAY, at], trail[NODE, at], load)
             via = trail[PARENT, at]
             at = trail[PARENT, via]
-            ship(unmet, first, shipments, np.int64(trail[NODE, at]), np.int64(trail[NODE, via]), load)
+            ship(
+                unmet, first, shipments, np.int64(trail[NODE, at]), np.int64(trail[NODE, via]), load
+            )
     ship(unmet, first, shipments, np.int64(trail[NODE, near]), np.int64(trail[NODE, far]), load)
     return 0
 
@@ -222,6 +225,8 @@ def _wave(
         shipment = first[node]
         while unmet[node] < 0:
             if 0 <= place[shipments[shipment, ENDS] ^ node] < at:
-                recall(unmet, shipments, shipment, node, min(-unmet[node], shipments[shipment, LOAD]))
+                recall(
+                    unmet, shipments, shipment, node, min(-unmet[node], shipments[shipment, LOAD])
+                )
             shipment = following(shipments, shipment, node)
     forget(place, trail[NODE, :length])

@@ -24,7 +24,7 @@ def footprint(group: h5py.Group) -> int:
     kept, passing = PER_CONTIG * len(names) + PER_NAME_BYTE * letters, 0
     for data in _datasets(group):
         attributes = (data.attrs.get_id(name) for name in data.attrs)
-        kept += 2 * sum(attribute.get_storage_size() for attribute in attributes)
+        kept += 2 * sum(math.prod(a.shape or ()) * a.get_type().get_size() for a in attributes)
         if shape := data.chunks:
             grain = math.prod(shape)
             chunks = min(-(-data.size // grain), file_size)  # No file has more chunks than bytes.

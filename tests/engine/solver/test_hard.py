@@ -162,8 +162,10 @@ def test_without_room_the_solver_goes_on_and_blames_memory(monkeypatch):
     assert_quick(result, matrix, passes=2000)
     assert result.history[-1].passes > FEW
     result = hicbalance.balance(matrix, memory=1 << 40, max_iters=4, **RAW)
-    assert result.message.endswith("Raise --memory.")
-    assert hicbalance.balance(matrix, memory=1 << 41, max_iters=4, **RAW).message.endswith("iters.")
+    assert result.message.endswith("Raise memory=.")
+    assert hicbalance.balance(matrix, memory=1 << 41, max_iters=4, **RAW).message.endswith(
+        "iters=."
+    )
 
 
 @pytest.mark.parametrize("room", [1 << 19, 1 << 20, 1 << 22])

@@ -96,6 +96,16 @@ def test_the_mask_depends_on_neither_bin_order_nor_sample(route, seed, monkeypat
     np.testing.assert_array_equal(shuffled, mask[order])
 
 
+@pytest.mark.parametrize(("excess", "bins"), [(0, 4000), (1e-6, 0)])
+def test_rounding_does_not_part_two_large_sides_of_equal_targets(excess, bins):
+    rng, rows = np.random.default_rng(0), np.tile(np.arange(4000), 6)
+    columns = 2 * rng.integers(0, 2000, len(rows)) + 1 - rows % 2
+    half = sparse.csr_array((np.ones(len(rows)), (rows, columns)))
+    targets = rng.uniform(1, 2, 4000)
+    targets[::2] *= (1 + excess) * targets[1::2].sum() / targets[::2].sum()
+    assert kept(half + half.T, targets=targets).sum() == bins
+
+
 def test_two_bins_that_hang_on_one_are_masked_and_no_others(route):
     matrix = np.ones((32, 32))
     matrix[30:] = matrix[:, 30:] = 0

@@ -167,3 +167,45 @@ def test_bad_triplets_are_refused(triplets, cause, convert):
 def test_bad_bins_are_refused(bins, cause, convert):
     with pytest.raises(InputError, match=rf"abs\.bed.*{cause}"):
         convert(bins=bins)
+
+
+@pytest.mark.parametrize(
+    "triplets",
+    [
+        "id bin1_id bin2_id dist count\n1 2 3 1 7\n",
+        "#count bin1 bin2\n7 2 3\n",
+        "a b count\n2 3 7\n",
+        '"i" "j" "x"\n"1" 2 3 7\n',
+        '"","V1","V2","V3"\n"1",2,3,7\n',
+        ",0,1,2\n0,2,3,7\n",
+    ],
+)
+def test_triplets_are_placed_by_their_header(triplets, convert):
+    assert convert(triplets).pixels()[:].to_numpy().tolist() == [[1, 2, 7]]
+
+
+@pytest.mark.parametrize(
+    ("triplets", "cause"),
+    [
+        ("bin1 bin2 dist reads\n2 3 1 7\n", "no column is named 'count'.* 3 'dist', 4 'reads'"),
+        ("id a b n\n1 2 3 7\n", "no column is named 'first bin'"),
+        ("a b dist count\n2 3 1 7\n", "no column is named 'first bin'"),
+        ("count a b\n1 2 3\n", "no column is named 'first bin'"),
+        ("bin1 bin2 count\n1 2 3 7\n", "one column more than the header"),
+    ],
+)
+def test_unclear_triplets_are_refused(triplets, cause, convert):
+    with pytest.raises(InputError, match=cause):
+        convert(triplets)
+
+
+@pytest.mark.parametrize(
+    "bins",
+    [
+        "index chrom start end id\n0 a 0 10 1\n1 a 10 20 2\n2 a 20 25 3\n",
+        "#id chrom start end\n1 a 0 10\n2 a 10 20\n3 a 20 25\n",
+        "chrom start end name\n" + BINS,
+    ],
+)
+def test_bins_are_placed_by_their_header(bins, convert):
+    assert convert("1 2 7\n", bins).pixels()[:].to_numpy().tolist() == [[0, 1, 7]]
