@@ -17,7 +17,7 @@ from hicbalance._errors import HicBalanceError, OptionError
 from hicbalance._progress import printable
 from hicbalance._version import __version__
 
-COMMANDS = ("cool", "zoomify", "check", "report", "export", "hic", "hicpro", "multiqc")
+COMMANDS = ("cool", "zoomify", "check", "report", "export", "hic", "hicpro", "multiqc", "workflow")
 FAILURE, USAGE = 1, 2
 HELP: dict[str, Any] = {"help_option_names": ["-h", "--help"]}
 

@@ -12,7 +12,7 @@ from hicbalance._report.summary import FORMAT
 
 
 @click.command("multiqc", short_help="Turn JSON summaries into content for MultiQC.")
-@click.argument("paths", metavar="SAMPLE.json...", nargs=-1, required=True, type=options.FILE)
+@click.argument("paths", metavar="SAMPLE.json...", nargs=-1, type=options.FILE)
 @click.option(
     "-o",
     "--output",
@@ -20,15 +20,24 @@ from hicbalance._report.summary import FORMAT
     required=True,
     help="The folder to write, for MultiQC to search.",
 )
+@click.option(
+    "--failed",
+    nargs=2,
+    multiple=True,
+    metavar="SAMPLE CAUSE",
+    help="Also list this sample as failed. Repeat it for each.",
+)
 @click.option("--debug", is_flag=True, expose_value=False, help="Show the traceback of an error.")
-def command(paths: tuple[Path, ...], output: Path) -> None:
+def command(paths: tuple[Path, ...], output: Path, failed: tuple[tuple[str, str], ...]) -> None:
     """Write MultiQC custom content from the files of --json. Each file's name is its sample's."""
+    if not (paths or failed):
+        raise click.UsageError("Missing argument 'SAMPLE.json...'.")
     summaries: dict[str, Path] = {}
     for path in paths:
         if (other := summaries.setdefault(path.stem, path)) != path:
             raise InputError(f"{path}: names the same sample as {other}. Rename one.")
         _require_summary(path)
-    write_multiqc(summaries, output)
+    write_multiqc(summaries, output, dict(failed))
 
 
 def _require_summary(path: Path) -> None:

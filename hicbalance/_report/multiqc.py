@@ -38,16 +38,22 @@ _MATRIX_COLUMNS = {
     },
     "warnings": {"title": "Warnings", "description": "The sample's log has their text", **_WHOLE},
 }
+_FAILURE_COLUMNS = {"cause": {"title": "Cause", "scale": False}}
 # MultiQC would show a tag in a name as markup.
 _LOOKALIKES = str.maketrans("<>", "‹›")
 
 
-def write_multiqc(summaries: Mapping[str, Path], folder: Path) -> None:
-    """Write the files that MultiQC picks up, given each sample's JSON summary."""
-    samples, matrices, bins = {}, {}, {}
+def write_multiqc(
+    summaries: Mapping[str, Path], folder: Path, failed: Mapping[str, str] | None = None
+) -> None:
+    """Write the files that MultiQC picks up, given JSON summaries and the causes of failures."""
+    samples, matrices, bins, causes = {}, {}, {}, {}
     for name, path in summaries.items():
         sample = name.translate(_LOOKALIKES)
-        entries = json.loads(path.read_text(encoding="utf-8"))["matrices"]
+        summary = json.loads(path.read_text(encoding="utf-8"))
+        entries = summary["matrices"]
+        if summary["errors"]:
+            causes[sample] = summary["errors"][0]
         samples[sample] = _sample_row(entries)
         by_size = len({entry["resolution"] for entry in entries} - {None}) == len(entries)
         for entry in entries:
@@ -57,7 +63,15 @@ def write_multiqc(summaries: Mapping[str, Path], folder: Path) -> None:
             matrices[label] = _matrix_row(entry)
             if result := entry["result"]:
                 bins[label] = {"kept": result["kept"], **result["masked"]}
-    sections = {
+    for name, cause in (failed or {}).items():
+        sample = name.translate(_LOOKALIKES)
+        samples[sample], causes[sample] = {"converged": "failed"}, cause
+    failures = {sample: {"cause": cause.translate(_LOOKALIKES)} for sample, cause in causes.items()}
+    sections: dict[str, dict[str, Any]] = {
+        "failures": _section(
+            "Failed samples", "These have no complete result.", "table", id="hicbalance_failed"
+        )
+        | {"headers": _FAILURE_COLUMNS, "data": failures},
         "samples": {
             "plot_type": "generalstats",
             "namespace": "hicbalance",
@@ -77,8 +91,12 @@ def write_multiqc(summaries: Mapping[str, Path], folder: Path) -> None:
     }
     folder.mkdir(parents=True, exist_ok=True)
     for key, section in sections.items():
-        text = json.dumps({"id": f"hicbalance_{key}", **section}, indent=2)
-        (folder / f"hicbalance_{key}_mqc.json").write_text(text + "\n", encoding="utf-8")
+        path = folder / f"hicbalance_{key}_mqc.json"
+        if section["data"]:
+            text = json.dumps({"id": f"hicbalance_{key}", **section}, indent=2)
+            path.write_text(text + "\n", encoding="utf-8")
+        else:
+            path.unlink(missing_ok=True)  # An earlier run's would be shown.
 
 
 def _section(name: str, description: str, plot: str, **settings: Any) -> dict[str, Any]:

@@ -2,10 +2,14 @@
 # Snakemake runs this once, inside the new environment.
 set -euo pipefail
 
-# pip would look a name that is not a folder up on the index, where anyone could claim it.
-if [[ ! -f "${HICBALANCE_SOURCE:-}/hicbalance/_version.py" ]]; then
-    echo "error: set HICBALANCE_SOURCE to the folder that holds hicbalance's source." >&2
+source=${HICBALANCE_SOURCE:-}
+# pip would look a bare name up on the index, where anyone could claim it.
+if [[ $source == *://* ]]; then
+    source="hicbalance @ $source"
+elif [[ -f $source/hicbalance/_version.py || ($source == *.whl && -f $source) ]]; then
+    [[ $source == /* ]] || source=$PWD/$source
+else
+    echo "error: set HICBALANCE_SOURCE to hicbalance's source folder, wheel or git+ URL." >&2
     exit 1
 fi
-cd -- "$HICBALANCE_SOURCE"
-"$CONDA_PREFIX/bin/python" -m pip install .
+"$CONDA_PREFIX/bin/python" -m pip install "$source"

@@ -8,6 +8,10 @@ module hicbalance:
 use rule * from hicbalance as hicbalance_*
 
 
+onerror:
+    hicbalance.report_failures()
+
+
 rule all:
     input:
         rules.hicbalance_all.input,

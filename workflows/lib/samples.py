@@ -10,11 +10,17 @@ from typing import TYPE_CHECKING, Any
 import yaml
 from jsonschema import Draft202012Validator
 from snakemake.exceptions import WorkflowError
+from snakemake.logging import logger
 
 if TYPE_CHECKING:  # The Snakefile includes both files in one namespace.
     from sheet import plain_name, read_sheet
 
 _REGION_OPTIONS = ("blacklist", "include", "targets")
+# Those of `hicbalance hic` and `hicbalance hicpro`. `hicbalance cool` has no --preset.
+PRESETS = {
+    "juicer": {"cis_only": True, "ignore_diags": 0, "min_nnz": 0, "mad_max": 0},
+    "hicpro": {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "min_percentile": 2},
+}
 _BLANKS = ("", "na", "n/a", "nan", "null", "-")
 _SWITCHES = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True)
 _SWITCHES |= dict.fromkeys(("false", "f", "no", "n", "off", "0"), False)
@@ -25,17 +31,36 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?")
 class Sample:
     """What the rules need to know of one sample."""
 
-    def __init__(self, path: str, threads: int, mem_mb: int, **options: Any) -> None:
-        file, _, self.group = path.partition("::")
-        self.file = str(_expanded(file))
-        self.threads, self.mem_mb = threads, mem_mb
+    def __init__(
+        self, path: str, threads: int, mem_mb: int, bins: str = "", group: str = "", **options: Any
+    ) -> None:
+        file, _, self.inner = path.partition("::")
+        self.file, self.bins = str(_expanded(file)), bins and str(_expanded(bins))
+        self.kind = _kind(file, self.inner, bins)
+        self.threads, self.mem_mb, self.group = threads, mem_mb, group
         self.resolutions = sorted(set(options.pop("resolutions", ())))
+        self.options = {key: value for key, value in options.items() if value is not False}
+        self.together = _together(self.options)
+        _refuse_conflicts(self.options)
+        if self.together and not group:
+            raise ValueError(f"{self.together} needs a name in the column 'group'.")
+        plain = dict(self.options)
+        # The files among the options, which Snakemake must know as inputs.
         self.regions = {
-            name: str(_expanded(options.pop(name))) for name in _REGION_OPTIONS if name in options
+            name: str(_expanded(plain.pop(name))) for name in _REGION_OPTIONS if name in plain
         }
-        self.flags = [_flag(*item) for item in sorted(options.items()) if item[1] is not False]
-        self.sources = repr((self.file, self.group, self.resolutions, self.regions))
-        self.is_ready = file.endswith(".mcool") and not (self.group or self.resolutions)
+        self._suffixes = {}
+        if plain.get("prior", "pooled") != "pooled":
+            prior, colons, inner = plain.pop("prior").partition("::")
+            self.regions["prior"], self._suffixes["prior"] = str(_expanded(prior)), colons + inner
+        self.flags = [_flag(*item) for item in sorted(plain.items())]
+        more = (*filter(None, (self.bins, *self._suffixes.values())),)
+        self.sources = repr((self.file, self.inner, self.resolutions, self.regions, *more))
+        self.is_ready = file.endswith(".mcool") and not (self.inner or self.resolutions)
+
+    def file_flags(self, inputs: Mapping[str, str]) -> list[str]:
+        """Return the options that name files, given where Snakemake has put those."""
+        return [f"--{name}={inputs[name]}{self._suffixes.get(name, '')}" for name in self.regions]
 
 
 def load_samples(given: Mapping[str, Any], config_schema: str, sheet_schema: str) -> dict[str, Any]:
@@ -51,24 +76,64 @@ def load_samples(given: Mapping[str, Any], config_schema: str, sheet_schema: str
     sheet = _expanded(common.pop("samples"))
     samples: dict[str, Sample] = {}
     for place, cells in read_sheet(sheet, for_row["properties"]):
-        chosen = common | _checked(place, cells, for_row)
+        chosen = _combined(common, _checked(place, cells, for_row))
         settings = defaults | {key: value for key, value in chosen.items() if value is not None}
         name = settings.pop("sample")
         # Their results would share a file on macOS.
         if name.casefold() in map(str.casefold, samples):
             raise WorkflowError(f"{place}: the sample {name!r} is listed twice.")
-        if settings.get("cis_only") and settings.get("trans_only"):
-            raise WorkflowError(f"{place}: cis_only and trans_only exclude each other.")
-        samples[name] = Sample(**settings)
+        try:
+            samples[name] = sample = Sample(**settings)
+        except ValueError as error:
+            raise WorkflowError(f"{place}: {error}") from None
+        file_name = for_row["properties"]["sample"]
+        if sample.together and not re.search(file_name["pattern"], sample.group):
+            raise WorkflowError(
+                f"{place}: group: {sample.group!r} is not {file_name['description']}"
+            )
     if not samples:
         raise WorkflowError(f"{sheet}: lists no sample.")
     return samples
 
 
+def find_groups(samples: Mapping[str, Sample]) -> dict[str, list[str]]:
+    """Return the samples of each group that is balanced together, by the group's name."""
+    named: dict[str, list[str]] = {}
+    for name, sample in samples.items():
+        if sample.group:
+            named.setdefault(sample.group, []).append(name)
+    groups = {
+        group: sorted(names)
+        for group, names in named.items()
+        if any(samples[name].together for name in names)
+    }
+    if idle := [group for group in named if group not in groups]:
+        logger.warning(
+            "These groups have none of shared_mask, pooled and prior: pooled, "
+            f"so their samples are balanced apart: {', '.join(idle)}"
+        )
+    for group, (first, *others) in groups.items():
+        if twins := [other for other in named if other != group and other.lower() == group.lower()]:
+            raise WorkflowError(f"The groups {group!r} and {twins[0]!r} differ only in case.")
+        if not others:
+            raise WorkflowError(
+                f"group {group!r}: {samples[first].together} needs two or more samples, "
+                f"and {first!r} is alone."
+            )
+        for other in others:
+            ours, theirs = samples[first].options, samples[other].options
+            if keys := [key for key in ours | theirs if ours.get(key) != theirs.get(key)]:
+                raise WorkflowError(
+                    f"group {group!r}: {first!r} and {other!r} differ in {', '.join(keys)}. "
+                    "The samples of a group share their options."
+                )
+    return groups
+
+
 def submittable(samples: Mapping[str, Sample], name: str, on_cluster: bool) -> Sample:
     """Return a sample, unless Snakemake would misquote it in a job script, as shell code."""
     sample = samples[name]
-    paths = "".join([sample.file, *sample.regions.values()])
+    paths = "".join([sample.file, sample.bins, *sample.regions.values()])
     if on_cluster and (set(name) & set("'\",") or "'" in paths):
         raise WorkflowError(
             f"Snakemake cannot submit the sample {name!r}. "
@@ -78,7 +143,49 @@ def submittable(samples: Mapping[str, Sample], name: str, on_cluster: bool) -> S
 
 
 def any_of(names: Iterable[str]) -> str:
-    return "|".join(map(re.escape, names))
+    return "|".join(map(re.escape, names)) or "(?!)"
+
+
+def _kind(file: str, inner: str, bins: str) -> str:
+    name = file.lower()
+    if bins and name.endswith((".hic", ".cool", ".mcool", ".scool")):
+        raise ValueError(f"bins is for a HiC-Pro matrix, and {file} has its own.")
+    if not bins and name.endswith((".matrix", ".matrix.gz")):
+        raise ValueError("a HiC-Pro matrix needs its _abs.bed file in the column 'bins'.")
+    kind = "hicpro" if bins else "hic" if name.endswith(".hic") else "cooler"
+    if inner and kind != "cooler":
+        raise ValueError(f"path: only a cooler takes ::{inner}. Choose levels with resolutions.")
+    return kind
+
+
+def _combined(common: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """A preset yields to the settings beside it, and a row's outranks the config."""
+    preset = PRESETS.get((common | own).get("preset") or "", {})
+    chosen = common | preset | own if "preset" in own else preset | common | own
+    if chosen.get("trans_only") and "cis_only" not in common | own:
+        chosen.pop("cis_only", None)
+    chosen.pop("preset", None)
+    return chosen
+
+
+def _together(options: Mapping[str, Any]) -> str | None:
+    """Name the option, if any, that makes a sample's weights depend on its group."""
+    switch = next((key for key in ("pooled", "shared_mask") if key in options), None)
+    return switch or ("prior: pooled" if options.get("prior") == "pooled" else None)
+
+
+def _refuse_conflicts(options: Mapping[str, Any]) -> None:
+    """Refuse before any job starts what the command would refuse hours later."""
+    for one, other in (("cis_only", "trans_only"), ("pooled", "shared_mask")):
+        if one in options and other in options:
+            raise ValueError(f"{one} and {other} exclude each other.")
+    if "pooled" in options and options.get("prior") == "pooled":
+        raise ValueError("pooled and prior: pooled exclude each other.")
+    if "targets_column" in options and "targets" not in options:
+        raise ValueError("targets_column needs targets. Set that, or put 'none' in the cell.")
+    for key in ("shrink_strength", "prior"):
+        if key in options and options.get("method") != "shrink":
+            raise ValueError(f"{key} needs method: shrink. Set that, or put 'none' in the cell.")
 
 
 def _expanded(path: str) -> Path:
@@ -132,4 +239,4 @@ def _typed(value: Any, spec: dict[str, Any]) -> Any:
     if numeric and _NUMBER.fullmatch(text):
         number = float(text.replace(",", "."))
         return int(number) if number.is_integer() else number
-    return text.lower() if "enum" in spec else text
+    return text.lower() if "enum" in spec or text.lower() == spec.get("word") else text

@@ -11,11 +11,15 @@ properties:
     description: The bin sizes of the result, in bp. By default, those of the input.
   threads: {type: integer, minimum: 1, default: 4}
   mem_mb: {type: integer, minimum: 500, default: 4000}
+  preset: {type: string, enum: [juicer, hicpro]}
 
   # The options of `hicbalance cool`, which has their defaults.
   method: {type: string, enum: [exact, shrink, vc, vc-sqrt]}
-  shrink_strength: {type: number, minimum: 0.001}
+  shrink_strength: {type: number, minimum: 0.001, maximum: 1.0e+9}
   scale: {type: string, enum: [unit, counts]}
+  shared_mask: {type: boolean}
+  pooled: {type: boolean}
+  prior: {type: string, word: pooled}  # The word may be in any letter case.
   cis_only: {type: boolean}
   trans_only: {type: boolean}
   ignore_diags: {type: integer, minimum: 0}

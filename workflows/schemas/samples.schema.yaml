@@ -11,4 +11,6 @@ properties:
   path:
     type: string
     pattern: '^[^{}<>\x00-\x1f]+$'
-    description: a .cool or .mcool file, or file::group, with none of { } < > in its path
+    description: a map's file, or file::group, with none of { } < > in its path
+  bins: {type: string, description: The _abs.bed file of a HiC-Pro matrix.}
+  group: {type: string, description: The samples of one group are balanced together.}
