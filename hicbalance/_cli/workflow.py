@@ -27,7 +27,7 @@ _USERS_OWN = ("config.yaml", "samples.tsv", "sample.mcool")
 def command(folder: Path, force: bool) -> None:
     """Write a Snakefile, config, sample sheet and sample map, ready for `snakemake --cores 2`."""
     files = {folder / name: content for name, content in _files().items()}
-    differing = [path for path in files if path.exists() and path.read_bytes() != files[path]]
+    differing = [path for path in files if _differs(path, files[path])]
     if differing and not force:
         raise InputError(
             f"{differing[0]}: exists and differs. Choose another folder, or give --force, which "
@@ -40,7 +40,13 @@ def command(folder: Path, force: bool) -> None:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.unlink(missing_ok=True)  # Or a link's target would be written.
             path.write_bytes(content)
+            if path in differing:
+                click.echo(printable(f"Replaced {path}."))
     click.echo(printable(f"The workflow is in {folder}. Run `snakemake --cores 2` there."))
+
+
+def _differs(path: Path, content: bytes) -> bool:
+    return path.read_bytes() != content if path.exists() else path.is_symlink()
 
 
 def _files() -> dict[str, bytes]:

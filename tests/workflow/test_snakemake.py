@@ -1,4 +1,4 @@
-"""Real Snakemake and real MultiQC, in a copy of the checkout."""
+"""Real Snakemake and real MultiQC, in a written-out folder or a copy of the checkout."""
 
 import csv
 import json
@@ -10,13 +10,17 @@ import sys
 from pathlib import Path
 
 import cooler
+import hics
 import numpy as np
 import pytest
-from maps import audit, stored
+from maps import audit, bin_table, pixel_table, random_map, stored, write_cool
 
 ROOT = Path(__file__).parents[2]
 RESULTS = Path("results/hicbalance")
 ODD = "a b'$(touch planted)\"&;_raw"
+EXAMPLES = ("module", "single_rule")
+TRIPLETS = random_map(512, depth=3)  # A progression's second level needs this many bins.
+PAIR = {"wt": random_map(80, seed=1), "ko": random_map(80, seed=2)}
 ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
 
 
@@ -26,9 +30,9 @@ def checkout(folder):
     return folder
 
 
-def snakemake(folder, *arguments, snakefile="workflows/Snakefile", code=0):
+def snakemake(folder, *arguments, code=0):
     ran = subprocess.run(
-        ["snakemake", "-s", snakefile, "--cores", "2", *arguments],
+        ["snakemake", "--cores", "2", *arguments],
         cwd=folder,
         env=ENVIRONMENT | {"XDG_CACHE_HOME": str(folder.parent / "cache")},
         stdout=subprocess.PIPE,
@@ -38,11 +42,6 @@ def snakemake(folder, *arguments, snakefile="workflows/Snakefile", code=0):
     logs = "".join(path.read_text() for path in folder.glob("logs/**/*.log"))
     assert ran.returncode == code, ran.stdout + logs
     return ran.stdout
-
-
-def planned(folder, **settings):
-    """Return the samples that another run would work on."""
-    return set(re.findall(r"wildcards: sample=(.*)", snakemake(folder, "-n", **settings)))
 
 
 def contents(folder):
@@ -75,10 +74,11 @@ def multiqc_table(folder, name):
         return {row[rows.fieldnames[0]]: row for row in rows}
 
 
-def test_the_example_runs_once_and_then_only_for_what_changed(tmp_path):
-    root = checkout(tmp_path / "root")
+@pytest.mark.slow
+def test_the_written_out_example_runs_once(cli, tmp_path):
+    root = tmp_path / "root"
+    assert cli("workflow", root).code == 0
     before = contents(root)
-    assert planned(root) == {"genome_wide", "per_chromosome"}
     output = snakemake(root, "--printshellcmds")
     assert_balanced(root / RESULTS / "genome_wide.mcool", [100_000, 500_000])
     assert_balanced(
@@ -98,16 +98,11 @@ def test_the_example_runs_once_and_then_only_for_what_changed(tmp_path):
     written = {path.relative_to(root).parts[0] for path in after.keys() - before.keys()}
     assert written == {"results", "logs", ".snakemake"}
 
-    assert "Nothing to be done" in snakemake(root)
-    sheet = root / "workflows/config/samples.tsv"
-    original = sheet.read_text()
-    for old, new in [("4.5", "3"), ("50000 250000", "50000")]:
-        sheet.write_text(original.replace(old, new))
-        assert planned(root) == {"per_chromosome"}
-
+    # The flag adds to config.yaml, and threads are no reason to start again.
+    assert "Nothing to be done" in snakemake(root, "--config", "threads=1")
     snakemake(root, "--delete-all-output")
     assert not list(root.glob("results/**/*.mcool"))
-    assert (root / "test_data/sample.mcool").exists()
+    assert (root / "sample.mcool").exists()
 
 
 def test_the_workflow_names_no_private_module():
@@ -118,64 +113,131 @@ def test_the_workflow_names_no_private_module():
     assert not [path for path, text in texts.items() if private.search(text)]
 
 
+@pytest.mark.slow
 def test_lint(tmp_path):
-    assert "Congratulations" in snakemake(checkout(tmp_path / "root"), "--lint")
+    root = checkout(tmp_path / "root")
+    assert "Congratulations" in snakemake(root, "-s", "workflows/Snakefile", "--lint")
 
 
-def test_as_a_module_with_odd_names_and_region_files(tmp_path):
-    root = checkout(tmp_path / "my root")
+def write_inputs(root):
+    """Write a map of each kind, and return the sheet's rows."""
     source = f"{ROOT}/test_data/sample.mcool::/resolutions/100000"
     cooler.fileops.cp(source, str(root / "-my map's.cool"))
-    blacklist, targets = root / "black $list.bed", root / "copy number.bedgraph"
-    blacklist.write_text("chr1\t0\t1000000\n")
+    (root / "black $list.bed").write_text("chr1\t0\t1000000\n")
     sizes = cooler.Cooler(source).chromsizes
-    targets.write_text("".join(f"{chrom}\t0\t{size}\t2\n" for chrom, size in sizes.items()))
+    (root / "copy number.bedgraph").write_text(
+        "".join(f"{chrom}\t0\t{size}\t2\n" for chrom, size in sizes.items())
+    )
+    hics.write_hic(root / "a.hic", hics.contacts(size=5000))
+    (pixel_table(TRIPLETS) + [1, 1, 0]).to_csv(root / "a.matrix", sep="\t", header=False, index=False)
+    bins = bin_table([len(TRIPLETS)]).assign(id=range(1, len(TRIPLETS) + 1))
+    bins.to_csv(root / "a_abs.bed", sep="\t", header=False, index=False)
+    for name, matrix in PAIR.items():
+        write_cool(f"{root}/{name}.mcool::/resolutions/1000", matrix)
+    ours = "test_data/sample.mcool"
+    return [
+        {"sample": ODD, "path": "-my map's.cool", "resolutions": 500_000}
+        | {"blacklist": "black $list.bed"},
+        {"sample": "ready", "path": ours, "targets": "copy number.bedgraph"},
+        {"sample": "juicer", "path": "a.hic", "resolutions": 200, "preset": "juicer"},
+        {"sample": "hicpro", "path": "a.matrix", "bins": "a_abs.bed", "resolutions": "1000B 3000"},
+        *({"sample": n, "path": f"{n}.mcool", "group": ODD, "shared_mask": "yes"} for n in PAIR),
+        {"sample": "no_level", "path": ours, "resolutions": 75_000},
+        {"sample": "no_steps", "path": "wt.mcool", "max_iters": 0},
+    ]
+
+
+def write_sheet(root, rows):
     with (root / "my sheet.csv").open("w", newline="", encoding="utf-8-sig") as file:
-        csv.writer(file, delimiter=";").writerows(
-            [
-                ["Sample", "Path", "Resolutions", "Blacklist", "Targets"],
-                [ODD, "-my map's.cool", "500000", blacklist.name, ""],
-                ["ready", "test_data/sample.mcool", "", "", targets.name],
-            ]
-        )
-    (root / "config.json").write_text(json.dumps({"hicbalance": {"samples": "my sheet.csv"}}))
-    example = (root / "workflows/examples/module.smk").read_text().replace("../", "workflows/")
-    (root / "Snakefile").write_text(f'configfile: "config.json"\n{example}')
-
-    snakemake(root, snakefile="Snakefile")
-    assert_balanced(root / RESULTS / f"{ODD}.mcool", [500_000], blacklist=[0, 1])
-    assert_balanced(root / RESULTS / "ready.mcool", [50_000, 100_000, 500_000])
-    assert not (root / "planted").exists()
-    assert not (root / "logs/hicbalance/zoomify/ready.log").exists()
-    assert set(multiqc_table(root, "general_stats")) == {ODD, "ready"}
-
-    blacklist.write_text("chr2\t0\t1000000\n")
-    assert planned(root, snakefile="Snakefile") == {ODD}
-    targets.write_text(targets.read_text().replace("\t2\n", "\t3\n", 1))
-    assert planned(root, snakefile="Snakefile") == {ODD, "ready"}
+        writer = csv.DictWriter(file, {key: 0 for row in rows for key in row}, delimiter=";")
+        writer.writeheader()
+        writer.writerows(rows)
 
 
-def test_a_resolution_that_cannot_be_built_is_one_line_in_the_log(tmp_path):
-    root = checkout(tmp_path / "root")
-    config = "--config", "samples=workflows/config/samples.tsv", "resolutions=75000"
-    snakemake(root, f"{RESULTS}/genome_wide.mcool", *config, code=1)
-    (line,) = (root / "logs/hicbalance/zoomify/genome_wide.log").read_text().splitlines()
-    assert "75000 is not a multiple of any that it has (50000, 100000, 500000)" in line
-
-
-def test_a_pasted_rule(tmp_path):
-    root = tmp_path / "pipeline"
-    (root / "maps").mkdir(parents=True)
+@pytest.mark.slow
+def test_a_pipeline_with_the_module_and_the_pasted_rule(tmp_path):
+    """Every kind of sample shares one run, since starting Snakemake and MultiQC is dear."""
+    root = checkout(tmp_path / "my root")
+    write_sheet(root, rows := write_inputs(root))
+    (root / "maps").mkdir()
     shutil.copyfile(ROOT / "test_data/sample.mcool", root / "maps" / f"{ODD}.mcool")
-    shutil.copyfile(ROOT / "workflows/examples/single_rule.smk", root / "Snakefile")
-    before = contents(root / "maps")
-    snakemake(root, f"results/{ODD}.mcool", snakefile="Snakefile")
+    (root / "config.json").write_text(json.dumps({"hicbalance": {"samples": "my sheet.csv"}}))
+    examples = [(root / f"workflows/examples/{name}.smk").read_text() for name in EXAMPLES]
+    text = "\n".join(['configfile: "config.json"', *examples])
+    (root / "Snakefile").write_text(text.replace("../", "workflows/"))
+    before = contents(root)
+
+    # One sample's page stands for the rest.
+    targets = f"{RESULTS}/multiqc/report.html", f"{RESULTS}/{ODD}.html", f"results/{ODD}.mcool"
+    output = snakemake(root, *targets, "--keep-going", code=1)
+    after = contents(root)
+    assert {path: after[path] for path in before} == before
+    assert not (root / "planted").exists()
     assert_balanced(root / "results" / f"{ODD}.mcool", [50_000, 100_000, 500_000])
-    assert contents(root / "maps") == before
+    assert_balanced(root / RESULTS / f"{ODD}.mcool", [500_000], blacklist=[0, 1])
+    assert "<html" in (root / RESULTS / f"{ODD}.html").read_text()
+    assert_balanced(root / RESULTS / "ready.mcool", [50_000, 100_000, 500_000])
+    assert not (root / "logs/hicbalance/zoomify/ready.log").exists()
+    assert_converted(root / RESULTS)
+    assert_grouped(root / RESULTS)
+    assert_failures_listed(root, output, [row["sample"] for row in rows])
+
+    (root / "black $list.bed").write_text("chr2\t0\t1000000\n")
+    profile = root / "copy number.bedgraph"
+    profile.write_text(profile.read_text().replace("\t2\n", "\t3\n", 1))
+    rows[2]["mad_high"], rows[3]["resolutions"] = 9, 2000
+    write_sheet(root, rows[:6])
+    plan = snakemake(root, targets[0], "-n")
+    assert set(re.findall(r"wildcards: sample=(.*)", plan)) == {ODD, "ready", "juicer", "hicpro"}
+    assert "balance_group" not in plan
 
 
-@pytest.mark.parametrize("name", ["module", "single_rule"])
+def assert_converted(results):
+    assert cooler.fileops.list_coolers(f"{results}/juicer.mcool") == ["/resolutions/200"]
+    uri = f"{results}/juicer.mcool::/resolutions/200"
+    expected = hics.dense(hics.contacts(size=5000), 200)
+    np.testing.assert_array_equal(cooler.Cooler(uri).matrix(balance=False)[:], expected)
+    attrs = stored(uri)[1]
+    assert (attrs["cis_only"], attrs["ignore_diags"], attrs["min_nnz"]) == (True, 0, 0)
+    levels = [f"{results}/hicpro.mcool::/resolutions/{size}" for size in (1000, 2000, 3000)]
+    assert len(cooler.fileops.list_coolers(f"{results}/hicpro.mcool")) == len(levels)
+    np.testing.assert_array_equal(cooler.Cooler(levels[0]).matrix(balance=False)[:], TRIPLETS)
+    for kept, error in map(audit, [uri, *levels]):
+        assert kept > 20
+        assert error <= 1e-8
+
+
+def assert_grouped(results):
+    uris = [f"{results}/{name}.mcool::/resolutions/1000" for name in PAIR]
+    one, other = (np.isnan(stored(uri)[0]) for uri in uris)
+    np.testing.assert_array_equal(one, other)
+    assert all(kept > 20 and error <= 1e-8 for kept, error in map(audit, uris))
+    for name in PAIR:
+        (entry,) = json.loads((results / f"{name}.json").read_text())["matrices"]
+        assert entry["path"].endswith(f"/{name}.mcool")
+        assert entry["result"]["masked"]["shared"] > 0
+    assert "<html" in (results / "groups" / f"{ODD}.html").read_text()
+
+
+def assert_failures_listed(root, output, samples):
+    assert "Failed samples: no_level, no_steps." in output
+    (line,) = (root / "logs/hicbalance/zoomify/no_level.log").read_text().splitlines()
+    assert "75000 is not a multiple of any that it has (50000, 100000, 500000)" in line
+    causes = {name: row["cause"] for name, row in multiqc_table(root, "hicbalance_failed").items()}
+    assert set(causes) == {"no_level", "no_steps"}
+    assert causes["no_level"] == "hicbalance_zoomify: " + line.removeprefix("error: ")
+    assert "--max-iters" in causes["no_steps"]
+    assert "75000 is not a multiple" in (root / RESULTS / "multiqc/report.html").read_text()
+    table = multiqc_table(root, "general_stats")
+    states = {name: row["hicbalance-converged"] for name, row in table.items()}
+    assert set(states) == set(samples)
+    assert (states["no_steps"], states["hicpro"], states["wt"]) == ("failed", "3 of 3", "1 of 1")
+    # Or the next run would take the report for up to date.
+    assert not (root / RESULTS / "multiqc/content").exists()
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
 def test_the_manual_shows_the_examples_that_are_tested(name):
     example = (ROOT / "workflows" / "examples" / f"{name}.smk").read_text()
     manual = (ROOT / "docs" / "workflow.md").read_text()
-    assert example.replace("../Snakefile", "hicbalance/workflows/Snakefile") in manual
+    assert example.replace("../Snakefile", "balancing/Snakefile") in manual

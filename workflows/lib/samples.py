@@ -31,14 +31,24 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?")
 class Sample:
     """What the rules need to know of one sample."""
 
-    def __init__(
-        self, path: str, threads: int, mem_mb: int, bins: str = "", group: str = "", **options: Any
-    ) -> None:
-        file, _, self.inner = path.partition("::")
-        self.file, self.bins = str(_expanded(file)), bins and str(_expanded(bins))
-        self.kind = _kind(file, self.inner, bins)
+    def __init__(self, path: str, threads: int, mem_mb: int, **options: Any) -> None:
+        bins, base, group = (options.pop(key, "") for key in ("bins", "base_uri", "group"))
+        sizes, fields = set(options.pop("resolutions", ())), options.pop("field", [])
+        self.file, self.inner = _address(path)
+        self.base, self._base_inner = _address(base)
+        self.bins = bins and str(_expanded(bins))
+        self.kind = _kind(self.file, self.inner, bins)
         self.threads, self.mem_mb, self.group = threads, mem_mb, group
-        self.resolutions = sorted(set(options.pop("resolutions", ())))
+        progressions = {size.upper() for size in sizes if isinstance(size, str)}
+        self.resolutions = sorted(size for size in sizes if isinstance(size, int))
+        self.resolutions += sorted(progressions)
+        self.level_flags = [f"-r{size}" for size in self.resolutions]
+        self.level_flags += [f"--field={name}" for name in fields]
+        if self.kind == "hic" and (progressions or fields or base):
+            key = "field" if fields else "base_uri" if base else f"resolutions: {min(progressions)}"
+            raise ValueError(f"{key} is not for a .hic file, whose own levels are copied.")
+        if fields and "count" not in (name.partition(":")[0] for name in fields):
+            raise ValueError("field: balancing needs the counts. Add 'count'.")
         self.options = {key: value for key, value in options.items() if value is not False}
         self.together = _together(self.options)
         _refuse_conflicts(self.options)
@@ -49,18 +59,24 @@ class Sample:
         self.regions = {
             name: str(_expanded(plain.pop(name))) for name in _REGION_OPTIONS if name in plain
         }
-        self._suffixes = {}
+        self._prior_inner = ""
         if plain.get("prior", "pooled") != "pooled":
-            prior, colons, inner = plain.pop("prior").partition("::")
-            self.regions["prior"], self._suffixes["prior"] = str(_expanded(prior)), colons + inner
+            self.regions["prior"], self._prior_inner = _address(plain.pop("prior"))
         self.flags = [_flag(*item) for item in sorted(plain.items())]
-        more = (*filter(None, (self.bins, *self._suffixes.values())),)
+        # Empty ones are left out, or results from release 0.1.0 would be made again.
+        more = filter(None, (self.bins, base, fields, self._prior_inner))
         self.sources = repr((self.file, self.inner, self.resolutions, self.regions, *more))
-        self.is_ready = file.endswith(".mcool") and not (self.inner or self.resolutions)
+        self.is_ready = self.file.endswith(".mcool") and not (
+            self.inner or self.level_flags or base
+        )
+
+    def base_flags(self, files: Iterable[str]) -> list[str]:
+        return [f"--base-uri={_uri(file, self._base_inner)}" for file in files]
 
     def file_flags(self, inputs: Mapping[str, str]) -> list[str]:
         """Return the options that name files, given where Snakemake has put those."""
-        return [f"--{name}={inputs[name]}{self._suffixes.get(name, '')}" for name in self.regions]
+        inner = {"prior": self._prior_inner}
+        return [f"--{name}={_uri(inputs[name], inner.get(name, ''))}" for name in self.regions]
 
 
 def load_samples(given: Mapping[str, Any], config_schema: str, sheet_schema: str) -> dict[str, Any]:
@@ -133,7 +149,7 @@ def find_groups(samples: Mapping[str, Sample]) -> dict[str, list[str]]:
 def submittable(samples: Mapping[str, Sample], name: str, on_cluster: bool) -> Sample:
     """Return a sample, unless Snakemake would misquote it in a job script, as shell code."""
     sample = samples[name]
-    paths = "".join([sample.file, sample.bins, *sample.regions.values()])
+    paths = "".join([sample.file, sample.bins, sample.base, *sample.regions.values()])
     if on_cluster and (set(name) & set("'\",") or "'" in paths):
         raise WorkflowError(
             f"Snakemake cannot submit the sample {name!r}. "
@@ -188,6 +204,15 @@ def _refuse_conflicts(options: Mapping[str, Any]) -> None:
             raise ValueError(f"{key} needs method: shrink. Set that, or put 'none' in the cell.")
 
 
+def _address(uri: str) -> tuple[str, str]:
+    file, _, inner = uri.partition("::")
+    return file and str(_expanded(file)), inner
+
+
+def _uri(file: str, inner: str) -> str:
+    return f"{file}::{inner}" if inner else str(file)
+
+
 def _expanded(path: str) -> Path:
     # Path's own method drops the ./ of ./~a.cool, and then fails to find the user.
     return Path(os.path.expanduser(path))  # noqa: PTH111
@@ -204,7 +229,7 @@ def _checked(place: str, given: Mapping[str, Any], schema: dict[str, Any]) -> di
     for title, value in given.items():
         if (key := plain_name(str(title))) not in specs:
             near = get_close_matches(key, specs, n=1)
-            hint = f"Did you mean '{near[0]}'?" if near else "See docs/workflow.md."
+            hint = f"Did you mean '{near[0]}'?" if near else "schemas/config.schema.yaml lists them."
             raise WorkflowError(f"{place}: there is no setting {title!r}. {hint}")
         word, optional = str(value).strip().lower(), key not in schema["required"]
         if value is None or value == [] or word in (_BLANKS if optional else ("",)):
@@ -227,7 +252,7 @@ def _typed(value: Any, spec: dict[str, Any]) -> Any:
     kind, text = spec["type"], str(value).strip()
     if isinstance(value, dict) or (isinstance(value, list) and kind != "array"):
         return value
-    numeric = spec.get("items", spec)["type"] in ("integer", "number")
+    numeric = spec.get("items", spec)["type"] not in ("string", "boolean")
     if numeric and isinstance(value, str) and _THOUSANDS.search(text):
         also = ", and a semicolon between numbers" if kind == "array" else ""
         raise ValueError(f"{text!r} can be read in two ways. Put no thousands separator{also}.")

@@ -7,8 +7,9 @@ properties:
   samples: {type: string, description: The sample sheet.}
   resolutions:
     type: array
-    items: {type: integer, minimum: 1}
-    description: The bin sizes of the result, in bp. By default, those of the input.
+    items: {type: [integer, string], minimum: 1, pattern: '^(4[Dd][Nn]|([1-9][0-9]*)?[BbNn])$'}
+    description: a bin size in bp, or a progression such as 10000N
+  field: {type: array, items: {type: string}, description: The pixel columns that zoomify sums.}
   threads: {type: integer, minimum: 1, default: 4}
   mem_mb: {type: integer, minimum: 500, default: 4000}
   preset: {type: string, enum: [juicer, hicpro]}

@@ -13,4 +13,5 @@ properties:
     pattern: '^[^{}<>\x00-\x1f]+$'
     description: a map's file, or file::group, with none of { } < > in its path
   bins: {type: string, description: The _abs.bed file of a HiC-Pro matrix.}
+  base_uri: {type: string, description: The same map at another resolution.}
   group: {type: string, description: The samples of one group are balanced together.}
