@@ -9,6 +9,9 @@ import pytest
 import yaml
 from snakemake.exceptions import WorkflowError
 
+from hicbalance._api.convert import HICPRO_PRESETS
+from hicbalance._api.juicer.settings import PRESETS
+from hicbalance._cli.main import cli
 from hicbalance._hic.options import Options
 
 WORKFLOWS = Path(__file__).parents[2] / "workflows"
@@ -16,7 +19,7 @@ SCHEMAS = [WORKFLOWS / "schemas" / f"{name}.schema.yaml" for name in ("config", 
 CLEAN = "sample,path,cis_only,mad_max\n007,a.cool,true,4.5\nNA,b.cool,false,5\n"
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def names():
     """What the Snakefile's includes define."""
     sheet = runpy.run_path(str(WORKFLOWS / "lib" / "sheet.py"))
@@ -71,7 +74,7 @@ def test_a_row_overrides_the_config_or_drops_its_value(load):
     assert (plain.flags, plain.resolutions) == (["--cis-only", "--rtol=1e-06"], [1000])
     assert (own.flags, own.resolutions) == (["--chroms=1,X", "--rtol=1e-06"], [50_000, 100_000])
     assert (plain.regions, own.regions) == ({"blacklist": "a.bed"}, {"blacklist": "b.bed"})
-    assert (plain.mem_mb, own.mem_mb, own.file, own.group) == (4000, 900, "a.mcool", "/cells/x")
+    assert (plain.mem_mb, own.mem_mb, own.file, own.inner) == (4000, 900, "a.mcool", "/cells/x")
     assert (bare.regions, bare.is_ready, plain.is_ready) == ({}, True, False)
 
 
@@ -92,7 +95,19 @@ def test_a_row_overrides_the_config_or_drops_its_value(load):
         ("sample;path;resolutions\na;a.cool;2,500", "'2,500' can be read in two ways"),
         ("sample;path;resolutions\na;a.cool;5,000 10,000", "'5,000 10,000' can be read in two"),
         ("sample;path;min_count\na;a.cool;1.000", "'1.000' can be read in two ways"),
-        ("sample,path,resolutions\na,a.cool,10kb", "resolutions: '10kb' is not of type 'integer'"),
+        ("sample,path,resolutions\na,a.cool,10kb", "resolutions: '10kb' is not a bin size in bp"),
+        ("sample,path,resolutions\na,a.hic,5000n", "resolutions: 5000N is not for a .hic file"),
+        ("sample,path,field\na,a.hic,count", "field is not for a .hic file"),
+        ("sample,path,base_uri\na,a.HIC,b.cool", "base_uri is not for a .hic file"),
+        ("sample,path,field\na,a.cool,score", "balancing needs the counts"),
+        ("sample,path\na,a.hic::1000", "only a cooler takes ::1000"),
+        ("sample,path\na,a.matrix.gz", "needs its _abs.bed file in the column 'bins'"),
+        ("sample,path,bins\na,a.cool,a.bed", "bins is for a HiC-Pro matrix"),
+        ("sample,path,prior\na,a.cool,b.cool", "prior needs method: shrink"),
+        ("sample,path,targets_column\na,a.cool,4", "targets_column needs targets"),
+        ("sample,path,pooled\na,a.cool,yes", "pooled needs a name in the column 'group'"),
+        ("sample,path,group,pooled\na,a.cool,../g,yes", "group: '../g' is not a file name"),
+        ("sample,path,pooled,shared_mask\na,a.cool,1,1", "exclude each other"),
         ("sample,path,cis_only\na,a.cool,maybe", "cis_only: 'maybe' is not of type 'boolean'"),
         ("sample,path,min_nnz\na,a.cool,-1", "min_nnz: -1 is less than"),
         ("sample,path,cis_only,trans_only\na,a.cool,1,1", "exclude each other"),
@@ -130,11 +145,80 @@ def test_what_a_job_script_would_misquote_runs_only_locally(names, load, row):
         names["submittable"](samples, odd, on_cluster=True)
 
 
-def test_the_schema_has_the_commands_options_with_their_limits():
+def test_zoomify_gets_its_flags(load):
+    samples = load(
+        "sample,path,resolutions,field,base_uri\n"
+        "a,a.cool,4dn 500 10000n,count score:dtype=float\n"
+        "b,b.mcool,,,c.mcool::/resolutions/300\n"
+    )
+    flags = "-r500 -r10000N -r4DN --field=count --field=score:dtype=float"
+    assert samples["a"].level_flags == flags.split()
+    assert (samples["b"].base, samples["b"].is_ready) == ("c.mcool", False)
+    assert samples["b"].base_flags(["moved"]) == ["--base-uri=moved::/resolutions/300"]
+
+
+def test_a_prior_is_an_input_unless_it_is_the_pool(load):
+    rows = "sample,path,prior,group\na,a.cool,deep.scool::/cells/x\nb,b.cool,Pooled,g"
+    a, b = load(rows, method="shrink").values()
+    assert (a.regions, a.together) == ({"prior": "deep.scool"}, None)
+    assert a.file_flags({"prior": "moved"}) == ["--prior=moved::/cells/x"]
+    assert (b.regions, b.flags) == ({}, ["--method=shrink", "--prior=pooled"])
+
+
+def test_a_preset_yields_to_the_settings_beside_it(load):
+    rows = "sample,path,preset,min_nnz,trans_only\na,a.hic\nb,b.hic,Juicer,3,yes\nc,c.hic,none"
+    a, b, c = load(rows, preset="hicpro", mad_max=4).values()
+    assert a.options == {"ignore_diags": 0, "min_nnz": 0, "mad_max": 4, "min_percentile": 2}
+    assert b.options == {"ignore_diags": 0, "min_nnz": 3, "mad_max": 0, "trans_only": True}
+    assert c.options == {"mad_max": 4}
+
+
+def test_a_group_is_balanced_together_only_with_an_option_that_asks(names, load, caplog):
+    rows = "sample,path,group,pooled\nb,b.cool,\xe9,1\nc,c.cool,wt\na,a.cool,e\u0301,1\ne,e.cool"
+    assert names["find_groups"](load(rows)) == {"\xe9": ["a", "b"]}
+    assert "balanced apart: wt" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("a,a.cool,g,1", "'a' is alone"),
+        ("a,a.cool,g,1\nb,b.cool,g", "'a' and 'b' differ in pooled"),
+        ("a,a.cool,g,1,3\nb,b.cool,g,1,4", "'a' and 'b' differ in mad_max"),
+        ("a,a.cool,g,1\nb,b.cool,G,1", "differ only in case"),
+    ],
+)
+def test_a_faulty_group_is_refused_with_the_cause(names, load, rows, cause):
+    with pytest.raises(WorkflowError, match=cause):
+        names["find_groups"](load(f"sample,path,group,pooled,mad_max\n{rows}"))
+
+
+def test_the_schema_has_the_declared_limits_choices_and_presets(names):
     specs = yaml.safe_load(SCHEMAS[0].read_text())["properties"]
-    declared = {item.name: item.metadata["spec"] for item in fields(Options)}
-    assert set(specs) - set(declared) == {"samples", "resolutions", "threads", "mem_mb"}
-    for name, (kind, _, least, most) in declared.items():
-        kinds = {bool: ["boolean"], int: ["integer"], float: ["number"]}
-        assert specs[name]["type"] in kinds.get(kind, ["string", "array"])
-        assert (specs[name].get("minimum", 0), specs[name].get("maximum", 1e18)) == (least, most)
+    kinds = {bool: ["boolean"], int: ["integer"], float: ["number"]}
+    for item in fields(Options):
+        ours, declared = specs[item.name], item.metadata["spec"]
+        assert ours["type"] in kinds.get(declared.kind, ["string", "array"])
+        assert (ours.get("minimum", 0), ours.get("maximum", 1e18)) == (
+            declared.least,
+            declared.most,
+        )
+        assert tuple(ours.get("enum", ())) == declared.choices
+    assert names["PRESETS"] == PRESETS | HICPRO_PRESETS
+    assert specs["preset"]["enum"] == list(names["PRESETS"])
+
+
+def test_every_flag_is_a_setting_or_is_left_out_for_a_reason():
+    settings = {key for path in SCHEMAS for key in yaml.safe_load(path.read_text())["properties"]}
+    commands = [cli.get_command(None, name) for name in ("cool", "zoomify", "hic", "hicpro")]
+    flags = {option.name for command in commands for option in command.params}
+    left_out = {
+        "the rules set them": "addresses uri output json report force only balance tmpdir",
+        "threads and mem_mb stand for them": "nproc n memory chunksize scheduler",
+        "every result has a converged column `weight`": "name convergence_policy",
+        "they make no .mcool": "dry_run stdout check fill iced",
+        "they are for cooler's scripts": "balance_args legacy",
+        "they change only the log": "quiet verbose debug",
+    }
+    assert flags - settings == {name for text in left_out.values() for name in text.split()}
+    assert settings - flags == {"samples", "sample", "group", "threads", "mem_mb"}

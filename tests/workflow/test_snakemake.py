@@ -129,7 +129,9 @@ def write_inputs(root):
         "".join(f"{chrom}\t0\t{size}\t2\n" for chrom, size in sizes.items())
     )
     hics.write_hic(root / "a.hic", hics.contacts(size=5000))
-    (pixel_table(TRIPLETS) + [1, 1, 0]).to_csv(root / "a.matrix", sep="\t", header=False, index=False)
+    (pixel_table(TRIPLETS) + [1, 1, 0]).to_csv(
+        root / "a.matrix", sep="\t", header=False, index=False
+    )
     bins = bin_table([len(TRIPLETS)]).assign(id=range(1, len(TRIPLETS) + 1))
     bins.to_csv(root / "a_abs.bed", sep="\t", header=False, index=False)
     for name, matrix in PAIR.items():
@@ -212,10 +214,10 @@ def assert_grouped(results):
     one, other = (np.isnan(stored(uri)[0]) for uri in uris)
     np.testing.assert_array_equal(one, other)
     assert all(kept > 20 and error <= 1e-8 for kept, error in map(audit, uris))
-    for name in PAIR:
+    for name, for_the_other in (("wt", 5), ("ko", 0)):
         (entry,) = json.loads((results / f"{name}.json").read_text())["matrices"]
         assert entry["path"].endswith(f"/{name}.mcool")
-        assert entry["result"]["masked"]["shared"] > 0
+        assert entry["result"]["masked"]["shared"] == for_the_other
     assert "<html" in (results / "groups" / f"{ODD}.html").read_text()
 
 
@@ -229,7 +231,7 @@ def assert_failures_listed(root, output, samples):
     assert "--max-iters" in causes["no_steps"]
     assert "75000 is not a multiple" in (root / RESULTS / "multiqc/report.html").read_text()
     table = multiqc_table(root, "general_stats")
-    states = {name: row["hicbalance-converged"] for name, row in table.items()}
+    states = {name: row["custom_content_hicbalance-converged"] for name, row in table.items()}
     assert set(states) == set(samples)
     assert (states["no_steps"], states["hicpro"], states["wt"]) == ("failed", "3 of 3", "1 of 1")
     # Or the next run would take the report for up to date.

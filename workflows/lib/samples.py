@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -38,7 +39,8 @@ class Sample:
         self.base, self._base_inner = _address(base)
         self.bins = bins and str(_expanded(bins))
         self.kind = _kind(self.file, self.inner, bins)
-        self.threads, self.mem_mb, self.group = threads, mem_mb, group
+        self.threads, self.mem_mb = threads, mem_mb
+        self.group = unicodedata.normalize("NFC", group)  # Or two that look alike would be apart.
         progressions = {size.upper() for size in sizes if isinstance(size, str)}
         self.resolutions = sorted(size for size in sizes if isinstance(size, int))
         self.resolutions += sorted(progressions)
@@ -229,7 +231,9 @@ def _checked(place: str, given: Mapping[str, Any], schema: dict[str, Any]) -> di
     for title, value in given.items():
         if (key := plain_name(str(title))) not in specs:
             near = get_close_matches(key, specs, n=1)
-            hint = f"Did you mean '{near[0]}'?" if near else "schemas/config.schema.yaml lists them."
+            hint = (
+                f"Did you mean '{near[0]}'?" if near else "schemas/config.schema.yaml lists them."
+            )
             raise WorkflowError(f"{place}: there is no setting {title!r}. {hint}")
         word, optional = str(value).strip().lower(), key not in schema["required"]
         if value is None or value == [] or word in (_BLANKS if optional else ("",)):
