@@ -129,7 +129,7 @@ def write_inputs(root):
         "".join(f"{chrom}\t0\t{size}\t2\n" for chrom, size in sizes.items())
     )
     hics.write_hic(root / "a.hic", hics.contacts(size=5000))
-    (pixel_table(TRIPLETS) + [1, 1, 0]).to_csv(
+    pixel_table(TRIPLETS).add([1, 1, 0]).to_csv(
         root / "a.matrix", sep="\t", header=False, index=False
     )
     bins = bin_table([len(TRIPLETS)]).assign(id=range(1, len(TRIPLETS) + 1))
