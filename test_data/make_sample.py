@@ -1,4 +1,4 @@
-"""Write sample.mcool: a simulated map of four chromosomes at three resolutions, with no weights.
+"""Write a simulated map with no weights: sample.cool, and sample.mcool with three resolutions.
 
     python test_data/make_sample.py
 
@@ -6,7 +6,6 @@ Contacts decay with distance and form compartments and domains. Every bin has a 
 for balancing to remove, and each chromosome has an unmappable gap.
 """
 
-import tempfile
 from pathlib import Path
 
 import cooler
@@ -38,13 +37,9 @@ def simulate(bins: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
 
 def main() -> None:
     bins = cooler.binnify(SIZES, RESOLUTIONS[0])
-    target = Path(__file__).with_name("sample.mcool")
-    with tempfile.TemporaryDirectory() as folder:
-        base = f"{folder}/base.cool"
-        cooler.create_cooler(
-            base, bins, simulate(bins, np.random.default_rng(1)), assembly="simulated"
-        )
-        cooler.zoomify_cooler(base, str(target), RESOLUTIONS, chunksize=1_000_000)
+    base, zoomed = (str(Path(__file__).with_name(f"sample.{end}")) for end in ("cool", "mcool"))
+    cooler.create_cooler(base, bins, simulate(bins, np.random.default_rng(1)), assembly="simulated")
+    cooler.zoomify_cooler(base, zoomed, RESOLUTIONS, chunksize=1_000_000)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,38 @@
+site_name: hicbalance
+theme:
+  name: readthedocs
+  highlightjs: false  # It would be fetched from another host.
+use_directory_urls: false  # So that the site also reads from a folder.
+hooks: [scripts/site_pages.py]
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Overview: README.md
+  - Tutorial: tutorial.md
+  - Guides:
+      - zoomify.md
+      - troubleshooting.md
+      - methods.md
+      - samples.md
+      - juicer.md
+      - juicer-hicpro.md
+      - from-cooler.md
+      - python.md
+      - report.md
+      - workflow.md
+      - large-maps.md
+  - Reference:
+      - commands.md
+      - functions.md
+      - reference.md
+      - outputs.md
+      - safety.md
+  - The method:
+      - method.md
+      - performance.md
+      - beyond-hic.md
+  - Contributing: CONTRIBUTING.md
