@@ -19,16 +19,17 @@ nav:
       - methods.md
       - samples.md
       - juicer.md
-      - juicer-hicpro.md
+      - hicpro.md
       - from-cooler.md
       - python.md
       - report.md
       - workflow.md
       - large-maps.md
+      - upgrading.md
   - Reference:
       - commands.md
       - functions.md
-      - reference.md
+      - rules.md
       - outputs.md
       - safety.md
   - The method:

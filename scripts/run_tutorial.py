@@ -15,9 +15,9 @@ from hicbalance._cli.main import run
 ROOT = Path(__file__).resolve().parents[1]
 
 
-def blocks(*languages: str) -> list[tuple[str, str]]:
-    page = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
-    found = re.findall(r"^```(\w+)\n(.*?)^```", page, flags=re.M | re.S)
+def blocks(*languages: str, page: str = "tutorial.md") -> list[tuple[str, str]]:
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    found = re.findall(r"^```(\w+)\n(.*?)^```", text, flags=re.M | re.S)
     return [(language, code) for language, code in found if language in languages]
 
 
@@ -34,17 +34,18 @@ def command(line: str) -> None:
             raise ValueError(f"not a command that can run in this process: {line}")
 
 
-def follow(folder: Path) -> None:
-    """Do the tutorial in an empty folder, which stands for a clone."""
+def follow(folder: Path, page: str = "tutorial.md") -> dict[str, object]:
+    """Do a page in an empty folder, which stands for a clone, and return its variables."""
     shutil.copytree(ROOT / "test_data", folder / "test_data")
     names: dict[str, object] = {}
     with chdir(folder):
-        for language, code in blocks("sh", "python"):
+        for language, code in blocks("sh", "python", page=page):
             if language == "python":
                 exec(code, names)
             else:
                 for line in code.replace("\\\n", "").splitlines():
                     command(line)
+    return names
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ from hicbalance._python.front import OPTIONS
 DOCS = Path(__file__).parents[1] / "docs"
 NOTICE = "<!-- Written by scripts/write_reference.py. Edit the declarations, and run it again. -->"
 FLAG_COLUMNS = ("Flag", "Default", "Meaning")
-LISTS = ("Parameters", "Attributes", "Returns", "Raises", "Warns")  # A docstring's other parts are prose.
+LISTS = ("Parameters", "Attributes", "Returns", "Raises", "Warns")  # The other parts are prose.
 
 
 def prose(text: str) -> str:
@@ -49,8 +49,6 @@ def flag_row(option: click.Option) -> tuple[str, str, str]:
     meaning, default = prose(meaning), prose(default.removesuffix("]"))
     if option.required:
         default = "required"
-    elif option.secondary_opts:
-        default = codes((option.opts if option.default else option.secondary_opts)[:1])
     elif option.show_default and option.default is not None:
         default = codes([str(option.default)])
     spellings = [*option.opts, *option.secondary_opts]
@@ -77,7 +75,7 @@ def commands_page() -> Iterator[str]:
     yield "# Commands and flags"
     yield (
         "`python -m hicbalance` is the same program, `--version` prints its version, and every "
-        "command has `--help`. See also the [rules and exit codes](reference.md)."
+        "command has `--help`. See also the [rules and exit codes](rules.md)."
     )
     for name, command in commands.items():
         usage = " ".join(command.collect_usage_pieces(click.Context(command)))
@@ -102,57 +100,58 @@ def commands_page() -> Iterator[str]:
 def call(name: str, function: Any) -> str:
     """Return the signature without its types, which differ between releases of NumPy."""
     words = []
-    for parameter in inspect.signature(function).parameters.values():
+    # Unwrapped, it lacks the options, which stand once.
+    for parameter in inspect.signature(inspect.unwrap(function)).parameters.values():
         if parameter.kind is parameter.KEYWORD_ONLY and not any(w[0] == "*" for w in words):
             words.append("*")
         word = str(parameter.replace(annotation=parameter.empty))
         words.append(re.sub(r"<class '(\w+)'>", r"\1", word))
-    lines = [f"{name}("]
-    for word in words[words[:1] == ["self"] :]:
-        if len(lines[-1]) + len(word) > 80:
-            lines.append("    ")
-        lines[-1] += f"{word}, "
-    text = "\n".join(line.rstrip() for line in lines).removesuffix(",")
-    return f"```python\n{text})\n```"
+    return f"`{name}({', '.join(words[words[:1] == ['self'] :])})`"
 
 
-def docstring(thing: Any) -> Iterator[str]:
-    """Render a docstring in NumPy's style."""
-    summary, *sections = re.split(r"^(\w[\w ]*)\n-{3,}\n", inspect.getdoc(thing) or "", flags=re.M)
-    yield from paragraphs(summary)
+def docstring(thing: Any) -> tuple[str, list[str]]:
+    """Return the prose of a docstring in NumPy's style, and the entries of its lists."""
+    text, *sections = re.split(r"^(\w[\w ]*)\n-{3,}\n", inspect.getdoc(thing) or "", flags=re.M)
+    items = []
     for title, body in zip(sections[::2], sections[1::2], strict=True):
-        if title == "Examples":
-            yield f"```pycon\n{body.strip()}\n```"
-        elif title in LISTS:
-            entries = re.findall(r"^(\S.*)((?:\n +.*)*)", body, flags=re.M)
-            rows = [(codes(h.partition(" : ")[0].split(", ")), prose(text)) for h, text in entries]
-            if title in LISTS[:2]:
-                yield table((title[:-1], "Meaning"), rows)
-            else:
-                yield from (f"**{title}** {head}. {text}".rstrip() for head, text in rows)
-        else:
-            yield from paragraphs(body)
+        if title not in LISTS:
+            text += f" {body}"
+            continue
+        for head, meaning in re.findall(r"^(\S.*)((?:\n +.*)+)", body, flags=re.M):
+            names, _, kind = head.partition(" : ")
+            if title not in LISTS[:2]:
+                items.append(f"{title} `{names}`: {prose(meaning)}")
+                continue
+            choices = re.findall(r'"([\w-]+)"', kind)
+            listed = f" Choices: {codes(choices)}." * bool(choices)
+            items.append(f"{codes(names.split(', '))}: {prose(meaning)}{listed}")
+    return prose(text), items
+
+
+def bullets(items: Iterable[str]) -> str:
+    return "\n".join(f"- {item}" for item in items)
+
+
+def brief(functions: dict[str, Any]) -> str:
+    """Give small functions a row each."""
+    rows = []
+    for name, function in functions.items():
+        text, items = docstring(function)
+        rows.append((call(name, function), "<br>".join([text, *items])))
+    return table(("Call", "Does"), rows)
 
 
 def entry(name: str, thing: Any) -> Iterator[str]:
-    yield f"### `{name}`"
+    yield f"### {name}"
+    text, items = docstring(thing)
     if not inspect.isclass(thing):
-        function = inspect.unwrap(thing)  # Without the options, which stand once.
-        yield call(name, function)
-        yield from docstring(function)
+        yield from (call(name, thing), text, bullets(items))
         return
-    yield from docstring(thing)
     members = {key: value for key, value in vars(thing).items() if not key.startswith("_")}
-    properties = [
-        (codes([key]), prose(inspect.getdoc(value) or ""))
-        for key, value in members.items()
-        if isinstance(value, property)
-    ]
-    if properties:
-        yield table(("Property", "Meaning"), properties)
-    for key, value in members.items():
-        if inspect.isfunction(value):
-            yield from entry(f"{name}.{key}", value)
+    items += [f"`{k}`: {docstring(v)[0]}" for k, v in members.items() if isinstance(v, property)]
+    yield from (text, bullets(items))
+    if methods := {key: value for key, value in members.items() if inspect.isfunction(value)}:
+        yield brief(methods)
 
 
 def functions_page() -> Iterator[str]:
@@ -164,8 +163,9 @@ def functions_page() -> Iterator[str]:
     yield "[In Python](python.md) shows them at work. Names that begin with `_` are private."
     yield "## Options"
     yield (
-        "`**options` stands for these keywords. They mean what the [flags](commands.md#balancing-flags) "
-        "do, and `client` is a Dask client to use in place of `scheduler`."
+        "`**options` stands for these keywords. They mean what the "
+        "[flags](commands.md#balancing-flags) do, and `client` is a Dask client to use in place "
+        "of `scheduler`."
     )
     yield codes(f"{name}={item.default!r}" for name, item in OPTIONS.items())
     yield "## hicbalance"
@@ -182,13 +182,18 @@ def functions_page() -> Iterator[str]:
     yield table(("Class", "Is a", "Meaning"), rows)
     for module in (hicbalance.plot, hicbalance.poset):
         yield f"## {module.__name__}"
-        for name in module.__all__:
-            yield from entry(f"{module.__name__.partition('.')[2]}.{name}", getattr(module, name))
+        things = {name: getattr(module, name) for name in module.__all__}
+        yield brief({name: thing for name, thing in things.items() if not inspect.isclass(thing)})
+        for name in filter(lambda name: inspect.isclass(things[name]), things):
+            yield from entry(name, things[name])
 
 
 def pages() -> dict[Path, str]:
     parts = {"commands.md": commands_page(), "functions.md": functions_page()}
-    return {DOCS / name: "\n\n".join([NOTICE, *page]) + "\n" for name, page in parts.items()}
+    return {
+        DOCS / name: "\n\n".join([NOTICE, *filter(None, page)]) + "\n"
+        for name, page in parts.items()
+    }
 
 
 if __name__ == "__main__":

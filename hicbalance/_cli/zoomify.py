@@ -26,7 +26,11 @@ from hicbalance._hic.options import flag
     "1000, 2000, 5000…; B and N start at the input's size; 4DN is 1000,2000,5000N.  [default: B]",
 )
 @click.option(
-    "-o", "--output", "--out", metavar="FILE", help="[default: IN, with .mcool for .cool]"
+    "-o",
+    "--output",
+    "--out",
+    metavar="FILE",
+    help="The .mcool to write.  [default: IN, with .mcool for .cool]",
 )
 @click.option("--only", is_flag=True, help="Leave out the input's resolutions unless -r has them.")
 @click.option(

@@ -76,3 +76,14 @@ def test_the_notebook(tmp_path, monkeypatch, expected):
     exec(code, names := {})
     assert names["checked"]["passed"].tolist() == [True] * 3
     assert_same_scores(names["insulation"], expected)
+
+
+def test_the_python_guide(tmp_path):
+    names = runpy.run_path(ROOT / "scripts" / "run_tutorial.py")["follow"](tmp_path, "python.md")
+    np.testing.assert_array_equal(names["stored"].weights, names["result"].weights)
+    assert names["checked"]["passed"].tolist() == [True]
+    assert names["masked"]["blacklisted"] == 10
+    weights, _ = cooler.balance_cooler(names["clr"], cis_only=True, tol=1e-10, max_iters=1000)
+    np.testing.assert_allclose(
+        names["balanced"], names["raw"] * np.outer(weights, weights), rtol=1e-5
+    )
