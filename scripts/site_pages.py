@@ -1,4 +1,4 @@
-"""A hook for MkDocs: the README is the site's first page, and the files that it links come along."""
+"""A hook for MkDocs: the README is the site's first page, with the files that it links."""
 
 from pathlib import Path
 

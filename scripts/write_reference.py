@@ -111,7 +111,8 @@ def call(name: str, function: Any) -> str:
 
 def docstring(thing: Any) -> tuple[str, list[str]]:
     """Return the prose of a docstring in NumPy's style, and the entries of its lists."""
-    text, *sections = re.split(r"^(\w[\w ]*)\n-{3,}\n", inspect.getdoc(thing) or "", flags=re.M)
+    whole = inspect.getdoc(inspect.unwrap(thing)) or ""
+    text, *sections = re.split(r"^(\w[\w ]*)\n-{3,}\n", whole, flags=re.M)
     items = []
     for title, body in zip(sections[::2], sections[1::2], strict=True):
         if title not in LISTS:

@@ -1,3 +1,4 @@
+import inspect
 import re
 import runpy
 from pathlib import Path
@@ -24,6 +25,14 @@ def test_every_flag_in_the_help_is_on_the_page_and_a_shared_one_once(cli):
         flags = re.findall(r"^  (?:-\w, )?(--[a-z-]+)", cli(command, "--help").out, flags=re.M)
         assert {*flags} - {*listed} == {"--help"}
     assert listed.count("--mad-max") == listed.count("--nproc") == 1
+
+
+def test_every_public_function_is_on_the_page_and_the_options_once():
+    text = page("functions.md")
+    for module in (hicbalance, hicbalance.plot, hicbalance.poset):
+        for name in module.__all__:
+            assert f"`{name}(" in text or not inspect.isfunction(getattr(module, name)), name
+    assert text.count("mad_high") == 1
 
 
 def test_every_stored_reason_is_explained_under_its_code():

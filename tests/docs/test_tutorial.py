@@ -61,7 +61,7 @@ def test_the_page(tmp_path, capsys, expected):
 
     # Times and the last digits of an error differ from run to run.
     def steady(text):
-        return [re.sub(r"\S+e-\d+|[\d.]+ ?s\b", "", line).split() for line in text.splitlines()]
+        return [re.sub(r"\S+e-\d+|\d+\.\d\d\b", "", line).split() for line in text.splitlines()]
 
     ((_, shown),), printed = tutorial["blocks"]("text"), steady(capsys.readouterr().out)
     assert [line for line in steady(shown) if line not in printed] == []
