@@ -2,6 +2,7 @@ site_name: hicbalance
 theme:
   name: readthedocs
   highlightjs: false  # It would be fetched from another host.
+extra_css: [site.css]
 use_directory_urls: false  # So that the site also reads from a folder.
 hooks: [scripts/site_pages.py]
 validation:
