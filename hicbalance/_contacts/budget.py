@@ -14,7 +14,8 @@ from hicbalance._errors import InputError, OptionError
 MB = 1 << 20
 # Measured peaks, rounded up. The `large` section of benchmarks/speed.py checks them.
 COMPILER = 130 * MB  # What compiling or loading the kernels may still add to the process.
-COMPILER_LOADED = 60 * MB  # The same, once the first kernel has brought in the rest of Numba.
+COMPILER_STARTED = 95 * MB  # The same, once a kernel has been loaded from the cache.
+COMPILER_IMPORTED = 60 * MB  # The same, once a kernel has been compiled.
 PER_BIN = 190  # The solver's vectors, or the balanceability test's graph.
 PER_SEGMENT = 160
 PER_SHARD_PIXEL = 48  # One thread's buffers while it reads.
@@ -67,14 +68,20 @@ def allot(
     segments = min(pixels, (shards + geometry.bands) * geometry.bands)
     reader = PER_SHARD_PIXEL * min(geometry.shard, pixels) + MB
     reading = PER_SEGMENT * segments + reader
-    compiler = COMPILER_LOADED if "numba.np.arraymath" in sys.modules else COMPILER
-    needed = used + other + compiler + PER_BIN * bins + reading
+    needed = used + other + _compiler_bytes() + PER_BIN * bins + reading
     limit = memory or used + int(DEFAULT_SHARE * available_bytes())
     if limit < needed:
         raise _refusal(memory, limit, used, bins, other + max(READING, reading))
     readers = min(threads, 1 + (limit - needed) // (2 * reader))
     everything = WIDEST_PIXEL * pixels + 16 * min(pixels, KINDS * shards * geometry.bands**2)
     return Allowance(min(everything, limit - needed - (readers - 1) * reader), readers, tmpdir)
+
+
+def _compiler_bytes() -> int:
+    if "numba.np.arraymath" in sys.modules:
+        return COMPILER_IMPORTED
+    cache = sys.modules.get("hicbalance._jit.cache")  # Not imported here: it takes Numba along.
+    return COMPILER_STARTED if cache and cache.KernelCache.started else COMPILER
 
 
 def _refusal(memory: int | None, limit: int, used: int, bins: int, other: int) -> InputError:

@@ -18,6 +18,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core import caching, compiler, serialize
+from numba.core.runtime import rtsys
 
 from hicbalance._jit.fingerprint import fingerprint
 
@@ -27,11 +28,15 @@ SEAL = hashlib.sha256().digest_size
 class KernelCache(caching.NullCache):  # type: ignore[misc]
     """What a Numba dispatcher asks before it compiles a signature, and tells afterwards."""
 
+    started = False  # Whether Numba's runtime has taken its memory yet.
+
     def __init__(self, kernel: Any) -> None:
         self._kernel = kernel
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        # Machine code needs only the runtime. Numba's own cache also imports all that compiles.
+        rtsys.initialize(target_context)
+        KernelCache.started = True
         for file in self._files(sig, target_context, create=False):
             with suppress(Exception):
                 content = file.read_bytes()

@@ -104,8 +104,8 @@ def refusal(monkeypatch, memory, bins, used, pixels=0):
 
 @pytest.mark.parametrize("bins", [80, 30_000, 300_000])
 def test_advice_is_the_same_before_and_after_the_kernels_load(monkeypatch, bins):
-    early = refusal(monkeypatch, 200 * MB, bins, 100 * MB)
-    assert refusal(monkeypatch, 200 * MB, bins, 200 * MB, 100 * bins) == early
+    early = refusal(monkeypatch, 150 * MB, bins, 100 * MB)
+    assert refusal(monkeypatch, 150 * MB, bins, 200 * MB, 100 * bins) == early
     assert "coarser" not in early  # No resolution fits in that.
 
 
