@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hicbalance._arrays import Ids, Indices, Mask
+from hicbalance._arrays import Ids, Indices, Mask, wide
 from hicbalance._engine.support.graph import GONE, UNSEEN, Sample, across, forget
 from hicbalance._engine.support.shipments import ENDS, LOAD, following
 from hicbalance._engine.support.transport import Transport
@@ -25,7 +25,8 @@ class Sinks(NamedTuple):
 
     @property
     def dead_rows(self) -> Ids:
-        return self.nodes[self.entered & (self.nodes & 1 == 0)] >> 1
+        rows: Ids = self.nodes[self.entered & (self.nodes & 1 == 0)] >> 1
+        return rows
 
 
 def find_sinks(sample: Sample, flow: Transport, rows: Ids) -> Sinks:
@@ -43,7 +44,7 @@ def _find(
     first: Ids, shipments: Ids, crumb: int, rows: Ids,
 ) -> Ids:  # fmt: skip
     nodes, spans = trail[0], [(0, 0)]
-    length = total = np.int64(0)
+    length = total = wide(0)
     for row in rows:
         if place[2 * row] == UNSEEN:
             start, length = _descend(

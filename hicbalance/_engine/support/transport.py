@@ -10,7 +10,7 @@ many small loads must go far or through one hub, a wave moves them all together.
 
 import numpy as np
 
-from hicbalance._arrays import Ids, Indices
+from hicbalance._arrays import Ids, Indices, wide
 from hicbalance._engine.support.graph import UNSEEN, Sample, across, forget
 from hicbalance._engine.support.shipments import (
     ENDS,
@@ -95,7 +95,7 @@ def _satisfy(
     for. What a failed search has met stays on the trail, since no later path can cross it.
     Return that trail's length, or −1 if the budget or the table ran out, and the room lacking.
     """
-    stuck = lacking = np.int64(0)
+    stuck = lacking = wide(0)
     for index in waiting:
         while budget >= 0 and not lacking:
             length = stuck
@@ -104,7 +104,7 @@ def _satisfy(
                     for edge in range(starts[index], starts[index + 1]):
                         other = across(root, partners[edge])
                         if unmet[other] and unmet[root] and room(shipments):
-                            load = np.int64(min(unmet[root], unmet[other]))
+                            load = wide(min(unmet[root], unmet[other]))
                             ship(unmet, first, shipments, root, other, load)
             for root in range(2 * index, 2 * index + 2):
                 if unmet[root] > crumb and place[root] == UNSEEN:
@@ -180,10 +180,8 @@ def _augment(trail: Ids, unmet: Ids, first: Ids, shipments: Ids, near: int, far:
             recall(unmet, shipments, trail[WAY, at], trail[NODE, at], load)
             via = trail[PARENT, at]
             at = trail[PARENT, via]
-            ship(
-                unmet, first, shipments, np.int64(trail[NODE, at]), np.int64(trail[NODE, via]), load
-            )
-    ship(unmet, first, shipments, np.int64(trail[NODE, near]), np.int64(trail[NODE, far]), load)
+            ship(unmet, first, shipments, wide(trail[NODE, at]), wide(trail[NODE, via]), load)
+    ship(unmet, first, shipments, wide(trail[NODE, near]), wide(trail[NODE, far]), load)
     return 0
 
 
@@ -197,7 +195,7 @@ def _wave(
     From the farthest inwards, a column draws on nearer rows, and these in turn recall as much
     from nearer columns. A row's note is how much more it can give in that way.
     """
-    start = length = np.int64(0)
+    start = length = wide(0)
     for root in range(side, len(unmet), 2):
         if unmet[root] > crumb:
             place[root], trail[NODE, length], trail[WAY, length] = length, root, ROOT
@@ -213,12 +211,12 @@ def _wave(
                 trail[NOTE, at] += shipments[shipment, LOAD]
             shipment = following(shipments, shipment, node)
     for at in range(length - 1, -1, -1):
-        node = np.int64(trail[NODE, at])
+        node = wide(trail[NODE, at])
         if trail[WAY, at] == ENTRY and unmet[node]:
             for edge in range(starts[node >> 1], starts[(node >> 1) + 1]):
                 other = across(node, partners[edge])
                 if 0 <= place[other] < at and room(shipments):
-                    load = np.int64(min(unmet[node], trail[NOTE, place[other]]))
+                    load = wide(min(unmet[node], trail[NOTE, place[other]]))
                     if load:
                         ship(unmet, first, shipments, node, other, load)
                         trail[NOTE, place[other]] -= load
