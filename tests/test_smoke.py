@@ -4,6 +4,7 @@ It needs only pytest and the package: no fixture from conftest.py.
 """
 
 import json
+import runpy
 import shutil
 from pathlib import Path
 
@@ -46,6 +47,21 @@ def test_cool_check_export_and_report():
     assert len(Path("weights.tsv").read_text().splitlines()) == 1 + cooler.Cooler(URI).shape[0]
     command(f"report {URI} -o page.html")
     assert "<html" in Path("page.html").read_text()
+
+
+def test_zoomify_with_shrink_and_a_group():
+    command(f"zoomify {URI} -r 1000000 -o a.mcool --method shrink")
+    command("check a.mcool")
+    command("cool a.mcool sample.mcool -r 500000 --shared-mask --force")
+    assert_balanced("a.mcool::/resolutions/500000")
+
+
+def test_hic():
+    runpy.run_path(str(Path(__file__).with_name("hics.py")))["write_hic"](Path("a.hic"))
+    command("hic a.hic")
+    command("check a.hic")
+    command("hic a.hic -o a.mcool")
+    assert_balanced("a.mcool::/resolutions/100")
 
 
 def test_hicpro():

@@ -3,9 +3,12 @@
     python tests/released/make_files.py
 
 Run it once, with the release installed. The files go to a folder named after its version, and
-are never written again: later releases must open them as they are.
+are never written again: later releases must open them as they are. It writes what this release has
+added, since the folders of earlier ones hold the rest.
 """
 
+import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +20,7 @@ import pandas as pd
 import hicbalance
 
 FOLDER = Path(__file__).parent / hicbalance.__version__
-BINS = cooler.binnify(pd.Series({"chr1": 24_000, "chr2": 19_500}), 1000)
+BINS = cooler.binnify(pd.Series({"chr1": 16_000, "chr2": 15_000, "chr3": 12_500}), 1000)
 
 
 def pixels(seed, depth=40.0):
@@ -31,25 +34,26 @@ def pixels(seed, depth=40.0):
 
 def cool(name, table):
     cooler.create_cooler(str(FOLDER / name), BINS, table)
-    return str(FOLDER / name)
+    return name
 
 
-def balance(*words):
-    subprocess.run([sys.executable, "-m", "hicbalance", "cool", *map(str, words)], check=True)
+def run(*words):
+    subprocess.run([sys.executable, "-m", "hicbalance", *map(str, words)], check=True, cwd=FOLDER)
 
 
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     if any(FOLDER.iterdir()):
         sys.exit(f"{FOLDER} is pinned already")
-    targets = FOLDER / "targets.bedgraph"
-    targets.write_text("chr1\t0\t10000\t3\nchr1\t10000\t24000\t2\nchr2\t0\t17000\t2\n")
-    balance(cool("genome_wide.cool", pixels(1)))
-    balance(cool("cis_only.cool", pixels(2)), "--cis-only")
-    balance(cool("targets.cool", pixels(3)), "--targets", targets)
-    balance(cool("empty.cool", pixels(4, depth=0.2)), "--convergence-policy", "store_nan")
-    unscaled = cooler.Cooler(cool("not_rescaled.cool", pixels(5)))
-    hicbalance.balance_cooler(unscaled, rescale_marginals=False, store=True)
-    cells = {"deep": pixels(6), "empty": pixels(7, depth=0.2)}
-    cooler.create_scool(str(FOLDER / "cells.scool"), BINS, cells)
-    balance(FOLDER / "cells.scool")
+    run("cool", cool("shrink.cool", pixels(1, depth=3)), "--method", "shrink")
+    run("cool", cool("deep.cool", pixels(1)))
+    run("cool", cool("prior.cool", pixels(1, depth=2)), "--method=shrink", "--prior=deep.cool")
+    run("cool", cool("vc.cool", pixels(2)), "--method", "vc")
+    run("cool", cool("trans.cool", pixels(3)), "--trans-only", "--scale=counts", "--mad-high=2")
+    run("zoomify", "deep.cool", "-r", "2000", "-o", "levels.mcool")
+    cooler.create_scool(str(FOLDER / "pooled.scool"), BINS, {"a": pixels(4), "b": pixels(5)})
+    shutil.copy(FOLDER / "pooled.scool", FOLDER / "shared.scool")
+    run("cool", "pooled.scool", "--pooled")
+    run("cool", "shared.scool", "--shared-mask")
+    runpy.run_path(str(FOLDER.parents[1] / "hics.py"))["write_hic"](FOLDER / "vectors.hic")
+    run("hic", "vectors.hic", "--preset", "juicer")

@@ -71,3 +71,32 @@ def test_a_rerun_changes_no_byte(path, cli):
 def test_the_same_call_gives_the_released_weights(name, options):
     weights = hicbalance.balance(FOLDER / name, **options).weights
     np.testing.assert_allclose(weights, stored(FOLDER / name)[0], rtol=1e-7)
+
+
+LATER = FOLDER.with_name("0.2.0")
+# Each file, the command that made it, and the matrix to look at.
+LATER_FILES = {
+    "deep.cool": ("cool deep.cool", ""),
+    "shrink.cool": ("cool shrink.cool --method shrink", ""),
+    "prior.cool": ("cool prior.cool --method shrink --prior deep.cool", ""),
+    "vc.cool": ("cool vc.cool --method vc", ""),
+    "trans.cool": ("cool trans.cool --trans-only --scale counts --mad-high 2", ""),
+    "levels.mcool": ("cool levels.mcool", "::/resolutions/2000"),
+    "pooled.scool": ("cool pooled.scool --pooled", "::/cells/a"),
+    "shared.scool": ("cool shared.scool --shared-mask", "::/cells/b"),
+    "vectors.hic": ("hic vectors.hic --preset juicer", None),
+}
+
+
+@pytest.mark.parametrize("name", LATER_FILES)
+def test_files_of_the_second_release(name, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(LATER, tmp_path / "copy"))
+    command, group = LATER_FILES[name]
+    assert cli("check", name).code == 0
+    assert cli("report", name, "-o", "page.html").code == 0
+    assert cli(*command.split()).code == 0
+    assert Path(name).read_bytes() == (LATER / name).read_bytes()
+    if group is not None:
+        loaded = hicbalance.load(name + group)
+        np.testing.assert_array_equal(loaded.weights, stored(name + group)[0])
+        assert set(loaded.to_frame()["reason"]) & {"empty", "few_partners"}
