@@ -27,7 +27,7 @@ import hicbalance
 
 UNFILTERED = {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0}
 REPEATS, SECONDS = 3, 4.0
-TOO_SLOW_FOR_OLD = ("Hessenberg, 5,000",)
+TOO_SLOW_FOR_OLD = ("Hessenberg, 5,000", "Path, 100,000", "Path, 1,000,000")
 
 Job = Callable[[], Any]
 
@@ -52,6 +52,14 @@ def hic(bins: int, closed: bool) -> Job:
     return partial(hicbalance.balance, chain(bins, closed), **UNFILTERED)
 
 
+def path(bins: int) -> Job:
+    """Only two bins can be balanced, and the existence test finds that out a link at a time."""
+    ones = np.ones(bins - 1)
+    return partial(
+        hicbalance.balance, sparse.diags_array([ones, ones], offsets=[1, -1]), **UNFILTERED
+    )
+
+
 def matrix(n: int) -> Job:
     return partial(hicbalance.balance_matrix, hessenberg(n), rtol=1e-6 / n**0.5)
 
@@ -63,6 +71,7 @@ def tensor(name: str, method: str) -> Job:
 CASES: dict[str, Callable[[], Job]] = {
     **{f"Ring, {n:,}": partial(hic, n, True) for n in (20_000, 200_000)},
     **{f"Open band, {n:,}": partial(hic, n, False) for n in (5_000, 20_000)},
+    **{f"Path, {n:,}": partial(path, n) for n in (16_000, 100_000, 1_000_000)},
     **{f"Hessenberg, {n:,}": partial(matrix, n) for n in (2_000, 5_000)},
     **{f"Tensor {name}": partial(tensor, name, "newton") for name in TENSORS},
     **{f"Tensor {name}, Sinkhorn": partial(tensor, name, "sinkhorn") for name in [*TENSORS][:2]},
@@ -84,6 +93,7 @@ def work(names: list[str]) -> None:
     warnings.simplefilter("ignore", hicbalance.HicBalanceWarning)
     hicbalance.balance(chain(140_000, True), max_iters=1, **UNFILTERED)
     hic(2_000, False)()
+    path(100)()
     matrix(300)()
     hicbalance.balance_tensor(sparse.coo_array(np.arange(1.0, 9).reshape(2, 2, 2) ** 20))
     print(json.dumps({name: measure(name) for name in names}))

@@ -24,14 +24,17 @@ LEVELS = [10_000, 20_000, 50_000, 100_000, 1_000_000]
 REPEATS = 5  # Of hicbalance, whose runs are short; the median counts.
 COOLER = [sys.executable, "-m", "cooler"]
 # Run apart, because a child's peak memory starts at its parent's.
-READ_WITH_H5PY = """
-import sys, time, h5py
+INFLATE = """
+import sys, time, deflate, h5py
+seconds = 0.0
 with h5py.File(sys.argv[1]) as file:
-    start, columns = time.perf_counter(), list(file["pixels"].values())
-    for lo in range(0, len(columns[0]), 10**7):
-        for column in columns:
-            column[lo : lo + 10**7]
-    print(time.perf_counter() - start)
+    for column in file["pixels"].values():
+        for lo in range(0, len(column), column.chunks[0]):
+            chunk = column.id.read_direct_chunk((lo,))[1] + bytes(64)
+            start = time.perf_counter()
+            deflate.zlib_decompress(chunk, column.chunks[0] * column.dtype.itemsize)
+            seconds += time.perf_counter() - start
+print(seconds / 2)
 """
 
 
@@ -81,7 +84,7 @@ def fresh_copy(folder: Path, name: str) -> Path:
 
 
 def ours(folder: Path, name: str, *flags: str, repeats: int = REPEATS, **environment: str) -> Run:
-    command = [sys.executable, "-m", "hicbalance", "cool", "-v", "-p", "2", *flags]
+    command = [sys.executable, "-P", "-m", "hicbalance", "cool", "-v", "-p", "2", *flags]
     runs = [timed([*command, fresh_copy(folder, name)], **environment) for _ in range(repeats)]
     return sorted(runs)[len(runs) // 2]._replace(peak=max(run.peak for run in runs))
 
@@ -112,12 +115,12 @@ def ratios(folder: Path) -> None:
 
 def phases(folder: Path) -> None:
     stages = ["rest", "reading", "filtering", "solving", "proving", "storing"]
-    rows = [("Map", "Start-up and exit", *map(str.title, stages[1:]), "h5py reads it in")]
+    rows = [("Map", "Start-up and exit", *map(str.title, stages[1:]), "Floor")]
     for name in ("small", "medium", "sparse", "large"):
         run = ours(folder, f"{name}.cool", repeats=3)
-        reading = float(timed([sys.executable, "-c", READ_WITH_H5PY, folder / f"{name}.cool"]).log)
+        floor = float(timed([sys.executable, "-c", INFLATE, folder / f"{name}.cool"]).log)
         shares = [f"{run.phases[stage] / run.seconds:.0%}" for stage in stages]
-        rows.append((f"`{name}`", *shares, f"{reading / run.seconds:.0%}"))
+        rows.append((f"`{name}`", *shares, f"{floor / run.seconds:.0%}"))
     table(*rows)
 
 
