@@ -25,7 +25,7 @@ _USERS_OWN = ("config.yaml", "samples.tsv", "sample.mcool")
 )
 @click.option("--debug", is_flag=True, expose_value=False, help="Show the traceback of an error.")
 def command(folder: Path, force: bool) -> None:
-    """Write a Snakefile, config, sample sheet and sample map, ready for `snakemake --cores 2`."""
+    """Write a Snakefile, config, sample sheet and sample map, ready for Snakemake."""
     files = {folder / name: content for name, content in _files().items()}
     differing = [path for path in files if _differs(path, files[path])]
     if differing and not force:

@@ -65,7 +65,7 @@ def visit(folder):
 def test_the_page_loads_alone_and_markup_stays_text(cli, make_cool, tmp_path):
     markup = "\"'><img src=x><script>{{ 7 }}&amp;"
     chromosomes = {markup: 40, r"$\nonsense{$": 40}
-    uri = make_cool(chromosomes, f"{markup}.cool::/<marquee>", contacts=2_000_000)
+    uri = make_cool(chromosomes, f"{markup}.cool::/<marquee>", contacts=2000)
     hicbalance.balance_file(uri, name="<u>w")
     assert cli("report", uri, "--name", "<u>w", "-o", tmp_path / "report.html").code == 0
     found, console, requests = visit(tmp_path)

@@ -1,4 +1,4 @@
-"""Which file each rule reads: the user's own, or what an earlier rule made of it."""
+"""The file that each rule reads, which is the user's own or what an earlier rule made of it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
