@@ -25,7 +25,7 @@ from hicbalance._contacts.layout import (
 from hicbalance._engine.support.forest import link
 from hicbalance._jit import inline, kernel
 
-Places = NDArray[np.uint16]
+Places = NDArray[np.uint32]
 # Neighbours in a segment add to the same row, and each would wait for the last. Walking four
 # quarters of the segment at once keeps the processor busy.
 STREAMS = 4
@@ -40,14 +40,19 @@ def _open(table: Indices, segment: int) -> Any:
 
 
 @inline
+def _halves(place: Any) -> Any:
+    return uint64(place) & uint64(0xFFFF), uint64(place) >> uint64(16)
+
+
+@inline
 def _ends(places: Places, at: Any, corner: Any) -> Any:
-    row, column = places[at + at], places[at + at + uint64(1)]
-    return corner[0] + uint64(row >> 1), corner[1] + uint64(column >> 1)
+    row, column = _halves(places[at])
+    return corner[0] + (row >> uint64(1)), corner[1] + (column >> uint64(1))
 
 
 @inline
 def _exchange(rows: Vector, columns: Vector, places: Places, k: Any, value: Any) -> None:
-    i, j = uint64(places[k + k]), uint64(places[k + k + uint64(1)])
+    i, j = _halves(places[k])
     to_i, to_j = value * columns[j], value * rows[i]
     rows[i + uint64(1)] += to_i
     columns[j + uint64(1)] += to_j
@@ -66,7 +71,7 @@ def multiply(
         at, size, corner, values = _open(table, segment)
         form = table[segment, KIND] & FORM
         rows, columns = pairs[corner[0] + corner[0] :], pairs[corner[1] + corner[1] :]
-        own, small, large = places[at + at :], narrow[values:], wide[values >> uint64(3) :]
+        own, small, large = places[at:], narrow[values:], wide[values >> uint64(3) :]
         quarter = uint64(0 if form == DIAGONAL else size // uint64(STREAMS))
         if binary or form == ONES:
             for step in range(quarter):

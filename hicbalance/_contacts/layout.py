@@ -69,13 +69,13 @@ class Geometry(NamedTuple):
 class Views(NamedTuple):
     """One buffer of segments, seen as each of the types it holds."""
 
-    places: NDArray[np.uint16]
+    places: NDArray[np.uint32]
     narrow: Bytes
     wide: Vector
 
     @classmethod
     def of(cls, buffer: Bytes) -> Self:
-        return cls(buffer.view(np.uint16), buffer, buffer.view(np.float64))
+        return cls(buffer.view(np.uint32), buffer, buffer.view(np.float64))
 
 
 def segment_bytes(table: Indices) -> Indices:
@@ -115,8 +115,8 @@ class Sorter:
 def fill(pixels: Pixels, segments: Ids, table: Indices, buffer: Bytes) -> None:
     """Write a shard into `buffer`, as `Sorter.plan` laid it out."""
     values = table[:, START] + _padded(4 * table[:, SIZE])
-    places, step = table[:, START] // 2, VALUE_BYTES[table[:, KIND] & FORM]
-    cursors = np.column_stack([places, values, step, table[:, ROW], table[:, COLUMN]])
+    places, step = table[:, START] // 4, VALUE_BYTES[table[:, KIND] & FORM]
+    cursors = np.column_stack([places, values, step, table[:, ROW] + (table[:, COLUMN] << 16)])
     _scatter(*pixels[:3], segments, cursors, *Views.of(buffer))
 
 
@@ -166,29 +166,30 @@ def _part_cis(rows: Ids, columns: Ids, keys: Ids, chrom_ends: Ids, only: bool) -
 @kernel
 def _rank(keys: Ids, base: int, sizes: Indices, ranks: Ids) -> None:
     for k in range(len(keys)):
-        sizes[max(keys[k] - base, 0)] += 1
+        sizes[np.uint64(max(keys[k] - base, 0))] += 1
     ranks[0] = rank = -1
     for slot in range(1, len(sizes)):
         rank += sizes[slot] > 0
         ranks[slot] = rank
     for k in range(len(keys)):
-        keys[k] = ranks[max(keys[k] - base, 0)]
+        keys[k] = ranks[np.uint64(max(keys[k] - base, 0))]
 
 
 @kernel
 def _scatter(
     rows: Ids, columns: Ids, counts: Vector, segments: Ids, cursors: Indices,
-    places: NDArray[np.uint16], narrow: Bytes, wide: Vector,
+    places: NDArray[np.uint32], narrow: Bytes, wide: Vector,
 ) -> None:  # fmt: skip
+    flat = cursors.reshape(-1)
     for k in range(len(segments)):
-        segment = segments[k]
-        if segment < 0:
+        if segments[k] < 0:
             continue
+        at, one = np.uint64(4 * segments[k]), np.uint64(1)
         i, j = min(rows[k], columns[k]), max(rows[k], columns[k])
-        place, value, step = cursors[segment, 0], cursors[segment, 1], cursors[segment, 2]
-        cursors[segment, 0], cursors[segment, 1] = place + 2, value + step
-        places[np.uint64(place)] = 2 * (i - cursors[segment, 3])
-        places[np.uint64(place + 1)] = 2 * (j - cursors[segment, 4])
+        place, value = flat[at], flat[at + one]
+        step, corner = flat[at + np.uint64(2)], flat[at + np.uint64(3)]
+        flat[at], flat[at + one] = place + 1, value + step
+        places[np.uint64(place)] = 2 * (i + (j << 16) - corner)
         if step == 8:
             wide[np.uint64(value >> 3)] = counts[k] / 2 if i == j else counts[k]
         else:  # Ones all go to their segment's spare byte, which saves a hard branch.

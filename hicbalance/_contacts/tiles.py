@@ -56,7 +56,9 @@ class Tiles:
         forest, settled = Forest(self._bins), x == 0
         diagonal = self._table[:, ROW] == self._table[:, COLUMN]
         # The tiles on the diagonal settle nearly every bin, and the rest can then be skipped.
-        self._walk(self._table[diagonal], kernels.connect, x, threshold, forest.parent, settled)
+        # They share no bin, so threads share no tree.
+        plan = self._arrange(self._table[diagonal])
+        self._run(plan, kernels.connect, x, threshold, forest.parent, settled)
         settled |= forest.parts().odd
         rest = self._touching(self._table[~diagonal], ~settled)
         self._walk(rest, kernels.connect, x, threshold, forest.parent, settled)

@@ -12,6 +12,7 @@ pixels allow. Weights too large to multiply are applied in logs, so the solver c
 large they would have to be.
 """
 
+import math
 from functools import partial, reduce
 
 import numpy as np
@@ -123,18 +124,23 @@ class LogPoint(HicPoint):
         return reduce(np.add, self._model.contacts.ask(logs.multiply, self._theta, vector))
 
 
-def product(contacts: Contacts, x: Vector) -> Vector:
-    """Return A·x."""
-    pairs = np.empty((len(x), 2))
-    _load(pairs, x)
+def product(contacts: Contacts, x: Vector, *, rough: bool = False) -> Vector:
+    """Return A·x; if `rough`, to five digits or so, which is quicker on a large map."""
+    single = rough and len(x) > CACHED_BINS and _fits_single(x)
+    pairs = np.zeros((len(x), 2), np.float32 if single else np.float64)
+    pairs[:, 0] = x
     contacts.multiply(pairs)
-    return pairs[:, 1].copy()
+    return pairs[:, 1].astype(np.float64)
+
+
+def _fits_single(x: Vector) -> bool:
+    limit = math.exp(SINGLE_RANGE)
+    return bool(x.max() < limit and x.min(where=x > 0, initial=1.0) > 1 / limit)
 
 
 def _weights(theta: Vector, kept: Mask) -> Vector:
-    return (
-        np.exp(np.minimum(theta, DOUBLE_RANGE)) * kept
-    )  # Run-away weights stay finite when squared.
+    # Run-away weights stay finite when squared.
+    return np.exp(np.minimum(theta, DOUBLE_RANGE)) * kept
 
 
 @kernel

@@ -23,7 +23,7 @@ def standard_errors(
 ) -> Vector:
     """Return the Poisson error of each log weight, where row i's equation sums to totals[i]."""
     with np.errstate(over="ignore", invalid="ignore"):  # Weights that ran away have no error.
-        squares = product(contacts, np.nan_to_num(weights * weights, copy=False))
+        squares = product(contacts, np.nan_to_num(weights * weights, copy=False), rough=True)
         return INHERITED * weights * np.sqrt(squares + prior_variance) / totals
 
 

@@ -15,6 +15,7 @@ from hicbalance._contacts.load import load
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.newton import Stopping, newton
 from hicbalance._formats.arrays import ArrayTable
+from hicbalance._hic import model as hic_model
 from hicbalance._hic.model import HicModel
 from hicbalance._progress import SILENT
 from hicbalance._threads import ONE_THREAD, ThreadPool
@@ -55,6 +56,14 @@ def test_products_and_tallies_are_scipys(shape, pixels, resident):
     tiles.close()
     np.testing.assert_allclose(coverage.sums, kept * (matrix @ kept), rtol=1e-12)
     np.testing.assert_array_equal(coverage.partners, kept * ((matrix > 0) @ (1.0 * kept)))
+
+
+@pytest.mark.parametrize("size", [1e-60, 1e-6, 1, 1e60])
+def test_a_rough_product_has_five_digits_at_any_size(size):
+    matrix, x = scattered(200_000, 3000, 0)
+    x = size * (0.1 + x) * (x > 0.3)
+    found = hic_model.product(tiles_of(matrix, 8), x, rough=True)
+    np.testing.assert_allclose(found, matrix @ x, rtol=1e-5)
 
 
 def test_threads_and_spilling_change_no_bit(monkeypatch):
