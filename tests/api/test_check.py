@@ -27,6 +27,7 @@ def path(tmp_path):
         ({"ignore_diags": 0}, "genome-wide, --ignore-diags 0"),
     ],
 )
+@pytest.mark.slow
 def test_sound_weights_pass_until_the_pixels_change(path, cli, writer, options, convention):
     writer.balance_cooler(cooler.Cooler(path), store=True, **options)
     ran = cli("check", path)

@@ -42,6 +42,7 @@ def files(tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_a_shared_mask_is_one_mask_in_any_order(files, cli):
     alone = [hicbalance.balance(path) for path in files]
     ran = cli("cool", *files, "--shared-mask")
@@ -87,6 +88,7 @@ def test_any_method_shares_a_mask(files, method):
     "flags", [[], ["--cis-only"], ["--method", "shrink"], ["--min-nnz", 60], ["--scale", "counts"]]
 )
 @pytest.mark.parametrize("depth", [None, 3000])  # Deep ones are summed in a dense triangle.
+@pytest.mark.slow
 def test_pooled_weights_are_those_of_the_merged_map(files, cli, tmp_path, flags, depth):
     for k, path in enumerate(files if depth else ()):
         write_cool(path, thin(DEEP, depth, k), SIZES)
@@ -104,6 +106,7 @@ def test_pooled_weights_are_those_of_the_merged_map(files, cli, tmp_path, flags,
 
 
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.slow
 def test_a_column_is_checked_alone_and_the_group_is_redone(files, cli, tmp_path, mode):
     cli("cool", *files, *mode)
     before = [path.read_bytes() for path in files]

@@ -96,6 +96,7 @@ def level_of(path, size):
 
 @pytest.mark.filterwarnings("ignore:Creating a non-symmetric matrix")
 @pytest.mark.parametrize("kind", ["fixed", "variable", "float", "float32", "square"])
+@pytest.mark.slow
 def test_every_level_is_coolers(kind, cli):
     rng, matrix, bins = np.random.default_rng(0), contacts(), BINS.copy()
     unit = 1 if kind == "variable" else 1000
@@ -211,6 +212,7 @@ def test_fields_and_their_types(cool, cli):
         ("float64", 0.25, "count:dtype=int32", "float64"),
     ],
 )
+@pytest.mark.slow
 def test_a_sum_that_outgrows_its_type_widens(dtype, value, field, wider, cli):
     write_cool("in.cool", np.ones((4, 4), np.int32))
     rewrite_pixels("in.cool", lambda t: t.assign(count=np.array(value, dtype)), compression="gzip")
@@ -224,6 +226,7 @@ def test_a_sum_that_outgrows_its_type_widens(dtype, value, field, wider, cli):
 
 
 @pytest.mark.parametrize("flaw", ["shuffled", "split", "mirrored", "index", "lzf", "contiguous"])
+@pytest.mark.slow
 def test_a_flawed_table_gives_the_clean_ones_levels(flaw, cool, cli, monkeypatch):
     monkeypatch.setattr(sorting, "_SLAB_PIXELS", 700)
     reference = theirs(cool, "-r", 3000)
@@ -283,6 +286,7 @@ def test_old_weights_go_and_the_rest_stays(cool, cli):
     assert "up to date" in rerun.out
 
 
+@pytest.mark.slow
 def test_an_mcool_keeps_its_levels_unless_only_some_are_wanted(cool, cli):
     reference = theirs(cool, "-r", "2000,3000,5000,6000")
     hicbalance.zoomify(cool, resolutions=[2000, 5000], balance=False)

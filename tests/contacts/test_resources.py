@@ -62,6 +62,7 @@ def test_a_spilled_run_gives_the_same_bits_and_leaves_no_file(path, expected, sp
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_full_temporary_disk_is_one_clear_error(path, spilling, tmp_path, cli, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -125,6 +126,7 @@ def test_the_command_takes_a_scheduler(sample, client, cli):
     np.testing.assert_allclose(stored(uri)[0], hicbalance.balance(uri).weights, rtol=1e-7)
 
 
+@pytest.mark.slow
 def test_a_workers_refusal_and_unsorted_pixels_reach_the_user(tmp_path, client, cli):
     path = write_cool(tmp_path / "a.cool", np.ones((40, 40), dtype=int))
     words = "cool", path, "--dry-run", "--scheduler", client.scheduler.address

@@ -48,6 +48,7 @@ def scattered(bins, pixels, seed):
     st.integers(1, 3000),
     st.sampled_from([0, 4000, 1 << 20]),
 )
+@pytest.mark.slow
 def test_products_and_tallies_are_scipys(shape, pixels, resident):
     matrix, x = scattered(shape[0], pixels, pixels)
     tiles, kept = tiles_of(matrix, shape[1], 700, resident=resident), x > 0.3

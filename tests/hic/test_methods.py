@@ -134,6 +134,7 @@ def test_vc_matches_juicers(corpus, method):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("options", CASES)
+@pytest.mark.slow
 def test_counts_keep_the_total_and_every_column_is_checked(path, cli, method, options):
     options = options | {"method": method, "min_nnz": 3}
     unit = hicbalance.balance(path, **options).weights

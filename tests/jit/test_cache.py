@@ -105,6 +105,7 @@ def homeless(project):
         ("left: int\n    right", "right: int\n    left", 1122),
     ],
 )
+@pytest.mark.slow
 def test_an_edit_in_another_file_reaches_the_kernel(project, old, new, value):
     assert project.run() == (1121, True)
     project.edit(old, new)

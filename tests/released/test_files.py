@@ -43,6 +43,7 @@ def test_export(path, cli):
     assert "unrecorded" not in set(table["reason"])
 
 
+@pytest.mark.slow
 def test_report(path, cli):
     assert cli("report", path, "-o", page := path.with_suffix(".html")).code == 0
     verdicts = {"empty.cool": "is not balanced.", "cells.scool": "1 of 2 matrices is balanced."}
@@ -89,6 +90,7 @@ LATER_FILES = {
 
 
 @pytest.mark.parametrize("name", LATER_FILES)
+@pytest.mark.slow
 def test_files_of_the_second_release(name, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(LATER, tmp_path / "copy"))
     command, group = LATER_FILES[name]

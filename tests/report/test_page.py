@@ -96,6 +96,7 @@ def test_every_bad_state_is_shown_and_none_stops_the_page(make_cool, report, tmp
     assert report(f"{path}::/half").rows == {"/half": ["half written", "it has no indexes"]}
 
 
+@pytest.mark.slow
 def test_wild_weights_and_attributes_are_drawn(make_cool, report):
     uri = make_cool({"chromosome": 30})
     with h5py.File(uri, "r+") as file:

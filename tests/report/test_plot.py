@@ -40,6 +40,7 @@ def off_diagonal(clr, balance=False):
 
 @pytest.mark.parametrize("balance", [False, True])
 @pytest.mark.parametrize("region", ["chr2", "chr1:4,020,000-9M", ("chr2", 0, 3_050_000)])
+@pytest.mark.slow
 def test_a_region_is_coolers_matrix(balanced, ax, region, balance):
     plot.contact_map(balanced, balanced=balance, region=region, ax=ax)
     assert_allclose(image(ax), balanced.matrix(balance=balance).fetch(region))

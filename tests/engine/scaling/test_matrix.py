@@ -150,6 +150,7 @@ def largest_entry(pattern, rows, columns, entry):
     return -answer.fun if answer.success else None
 
 
+@pytest.mark.slow
 def test_verdicts_and_culprits_agree_with_linear_programming():
     verdicts = set()
     for seed in range(80):

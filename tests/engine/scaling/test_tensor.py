@@ -78,6 +78,7 @@ def test_any_margins_recover_what_was_planted(seed, kind):
     assert [factor.shape for factor in result.factors] == [target.shape for target in targets]
 
 
+@pytest.mark.slow
 def test_sparse_memory_follows_the_non_zeros():
     side, count = 100_000, 400_000
     rng = np.random.default_rng(1)

@@ -126,6 +126,7 @@ def span_by_sparse_lu(matrix):
 
 
 @pytest.mark.parametrize("bins", [9000, 20_000])  # The products overflow, or the weights too.
+@pytest.mark.slow
 def test_weights_out_of_range_are_named(bins):
     result = hicbalance.balance(band(bins), **RAW)
     assert (result.status, result.kept) == ("impossible", 0)

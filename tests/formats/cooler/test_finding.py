@@ -138,6 +138,7 @@ def test_a_bin_size_of_any_type(stored, size):
 
 @pytest.mark.parametrize("group", ["", "::/g"])
 @pytest.mark.parametrize("name", ["a::x/y.cool", "a::b.cool", "./~m.cool", "~m.cool", "./~/m.cool"])
+@pytest.mark.slow
 def test_paths_that_look_like_something_else(folder, cli, name, group):
     write_cool(f"plain.cool{group}", MATRIX)
     Path(name).parent.mkdir(exist_ok=True)

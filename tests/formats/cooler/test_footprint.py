@@ -81,6 +81,7 @@ def test_long_lists_of_chunks_and_large_attributes_count(path):
 
 
 @pytest.mark.parametrize("letter", ["a", "\U0001f9ec"])
+@pytest.mark.slow
 def test_reading_names_stays_within_the_footprint(path, letter):
     names = np.char.add(letter.encode() + b"x" * 990, np.arange(20_000).astype("S"))
     declare(path, "chroms/name", names.shape, "S1024", chunks=(500,), compression="gzip")

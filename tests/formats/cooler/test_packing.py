@@ -32,6 +32,7 @@ def stretch(rng, earlier):
 
 
 @pytest.mark.parametrize("dtype", ["i8", "i4", "u2", "u1"])
+@pytest.mark.slow
 def test_any_mixture_inflates_to_itself(dtype):
     rng = np.random.default_rng(0)
     for _ in range(40):

@@ -55,6 +55,7 @@ def test_any_storage_gives_the_same_bits(path, expected, storage):
 
 @pytest.mark.parametrize("kind", ["u1", "i1", "i2", "u2", ">i4", "u4", "u8", "f2", "f4", ">f8"])
 @pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.slow
 def test_any_type_gives_the_same_bits(path, expected, kind, shuffle):
     with h5py.File(path, "r+") as file:
         for name in ["count"] if "f" in kind else ["bin1_id", "bin2_id", "count"]:

@@ -75,6 +75,7 @@ def test_a_kill_at_any_write_leaves_the_old_vectors_or_all(reader, case, monkeyp
 
 
 @pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "full"), KeyboardInterrupt()], ids=type)
+@pytest.mark.slow
 def test_a_failure_at_any_write_leaves_the_same_bytes(error, case, monkeypatch):
     path, revisions, _ = case
     before = path.read_bytes()

@@ -41,6 +41,7 @@ def sample(tmp_path):
 
 
 @pytest.mark.parametrize("setting", ["", "TRUE"])
+@pytest.mark.slow
 def test_contending_stores_lose_nothing(specimen, setting):
     path = specimen("mcool")
     groups = cooler.fileops.list_coolers(str(path))
@@ -61,6 +62,7 @@ def test_contending_stores_lose_nothing(specimen, setting):
         assert all((bins[f"w{turn}"] == turn).all() for turn in range(15))
 
 
+@pytest.mark.slow
 def test_jobs_balance_the_resolutions_of_one_file_at_once(sample):
     uris = [f"{sample}::{group}" for group in cooler.fileops.list_coolers(str(sample))]
     before = contents(sample)
@@ -74,6 +76,7 @@ def test_jobs_balance_the_resolutions_of_one_file_at_once(sample):
         np.testing.assert_allclose(sums[sums > 0], 1, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_forced_reruns_do_not_grow_the_file(sample):
     def size_after(*flags):
         subprocess.run([*COOL, sample, "-q", "--force", *flags], check=True)
@@ -86,6 +89,7 @@ def test_forced_reruns_do_not_grow_the_file(sample):
 
 
 @pytest.mark.parametrize("flags", [[], ["-o", "out.mcool"]])
+@pytest.mark.slow
 def test_a_size_cap_gets_a_plain_error_and_changes_nothing(sample, flags):
     image = sample.read_bytes()
     command = [sys.executable, "-c", CAPPED, str(len(image) + 1000), *COOL, sample.name, "-q"]
@@ -97,6 +101,7 @@ def test_a_size_cap_gets_a_plain_error_and_changes_nothing(sample, flags):
     assert list(sample.parent.iterdir()) == [sample]
 
 
+@pytest.mark.slow
 def test_killed_runs_leave_whole_files():
     script = ROOT / "benchmarks" / "kill_runs.py"
     run = subprocess.run([sys.executable, script, "--runs", "5"], capture_output=True, text=True)
