@@ -1,6 +1,7 @@
 """A store that is stopped anywhere leaves a whole file."""
 
 import errno
+import gc
 import itertools
 import os
 import resource
@@ -13,6 +14,7 @@ from formats.safe.specimens import GROUPS, add_plain_weights, assert_whole, colu
 
 from hicbalance._errors import StorageError
 from hicbalance._formats.safe import store
+from hicbalance._formats.safe.hdf5.overlay import Overlay
 
 HISTORIES = ["first", "over cooler's", "over ours"]
 CASES = list(itertools.product(GROUPS, ["cooler", "newest"], HISTORIES))
@@ -269,3 +271,6 @@ def test_a_read_error_stores_nothing(specimen):
                 break
     assert index > 20
     assert next(left) >= 0, "the store went on after a failed read"
+    # One that HDF5 still holds crashes the process as it exits.
+    gc.collect()
+    assert not [thing for thing in gc.get_objects() if type(thing) is Overlay]

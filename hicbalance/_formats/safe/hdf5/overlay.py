@@ -54,8 +54,11 @@ class Overlay:
                 yield file
         finally:
             # h5py can lose an error that is raised while it closes an object.
-            if self._failure is not None:
-                raise self._failure
+            failure, self._failure = self._failure, None
+            # If the overlay kept it, its traceback would keep HDF5's hold on the overlay alive,
+            # and HDF5 would crash on releasing that after Python has shut down.
+            if failure is not None:
+                raise failure
 
     def get(self, size: int, offset: int) -> bytes:
         """Return the current bytes at an offset, with zeros past the end."""
