@@ -10,7 +10,7 @@ from pathlib import Path
 from speed import megabytes, table, timed
 
 CELLS = (200, 2000)
-MODES = ("--method shrink --prior pooled", "--pooled", "--shared-mask --method shrink")
+MODES = ("--method shrink --prior pooled", "--pooled")
 BINS, CONTACTS = 3000, 20_000  # A cell's contacts vary around this.
 
 
