@@ -15,6 +15,7 @@ from hicbalance._progress import Progress
 # An interrupted run loses at most this much finished work.
 BATCH_SECONDS = 2.0
 BATCH_BINS = 1 << 21
+MATRIX_BINS = 1 << 14  # Storing a matrix of any size takes the memory of about this many bins.
 
 Solved = tuple[Outcome, Pending | None]
 
@@ -43,7 +44,7 @@ def _batches(solved: Iterable[Solved]) -> Iterator[list[Solved]]:
     batch, since, bins = list[Solved](), time.perf_counter(), 0
     for outcome, column in solved:
         batch.append((outcome, column))
-        bins += len(outcome.result.weights) if outcome.result else 0
+        bins += MATRIX_BINS + len(outcome.result.weights) if outcome.result else 0
         if time.perf_counter() - since > BATCH_SECONDS or bins > BATCH_BINS:
             yield batch
             batch, since, bins = [], time.perf_counter(), 0
