@@ -1,5 +1,6 @@
 """Axes that stay legible for any genome and any range of values."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,18 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 def shorten(text: str, most: int = LONGEST_NAME) -> str:
     """Cut the middle out of a long name, since either end may tell it from the next."""
     return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
+
+
+def shorten_apart(texts: list[str]) -> list[str]:
+    """Shorten names that stand side by side, first by the words that all start or end with."""
+    if max(map(len, texts)) <= LONGEST_NAME:
+        return texts
+    words = [re.findall(r"[^\W_]+|.", text, re.DOTALL) for text in texts]
+    for end in (0, -1):
+        while min(map(len, words)) > 1 and len({own[end] for own in words}) == 1:
+            for own in words:
+                del own[end]
+    return [shorten("".join(own)) for own in words]
 
 
 def unit_for(length: float) -> tuple[int, str]:

@@ -11,7 +11,7 @@ from hicbalance._arrays import Indices, Vector
 from hicbalance._formats.base import Genomes
 from hicbalance._formats.files import open_matrix
 from hicbalance._hic.genome import Genome
-from hicbalance._report.axes import FONT, LITERAL, dress, genome_axis, shorten
+from hicbalance._report.axes import FONT, LITERAL, dress, genome_axis, shorten_apart
 from hicbalance._report.findings import Finding
 
 MOST_COMPARED, MOST_REGIONS = 40, 20
@@ -85,7 +85,7 @@ def compare(group: list[Finding], name: str) -> Comparison:
 
 def group_sheet(comparison: Comparison, labels: list[str]) -> Figure:
     _, _, _, genome, correlations, differences, edges, _ = comparison
-    count, names = len(labels), [shorten(label) for label in labels]
+    count, names = len(labels), shorten_apart(labels)
     height = min(7.0, 2.2 + 0.16 * count)
     figure = Figure(figsize=(12.6, height + 1.4), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=(1, 2), sharey=True)

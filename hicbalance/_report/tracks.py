@@ -32,7 +32,7 @@ LOOKS: dict[int, tuple[str, str]] = {
     Reason.NO_TARGET: ("no target", "#7a5230"),
     Reason.NO_SOLUTION: ("no solution", "#56b4e9"),
     Reason.IMPROBABLE: ("improbably few", "#b8860b"),
-    Reason.SHARED: ("masked in another", "#0072b2"),
+    Reason.SHARED: ("masked in another", "#f0e442"),
     Reason.MAD_HIGH: ("high coverage", "#8b008b"),
     Reason.UNRECORDED: ("unknown reason", "#6a3d9a"),
 }

@@ -13,6 +13,7 @@ from PIL import Image
 
 import hicbalance
 from hicbalance._report import page
+from hicbalance._report.axes import shorten_apart
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*mostly noise")  # The maps here are shallow.
 
@@ -149,3 +150,15 @@ def test_a_refusal_changes_no_file(cli, sample, make_cool, tmp_path, source, tar
     (line,) = ran.err.splitlines()
     assert message in line
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("names", "labels"),
+    [
+        ([f"human_hct116_rep{k}_chr22_100kb.cool" for k in (1, 12)], ["rep1", "rep12"]),
+        (["wt.cool", "ko.cool"], ["wt.cool", "ko.cool"]),
+        (["a_sample_of_the_liver_cells", "a_sample_of_the_liver_cells_2"], ["cells", "cells_2"]),
+    ],
+)
+def test_long_names_in_a_group_stay_apart(names, labels):
+    assert shorten_apart(names) == labels
