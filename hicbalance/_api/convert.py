@@ -52,6 +52,8 @@ def convert_hicpro(
     sizes = expand(resolutions, base, heading.breadth(base), warn) or {base}
     if iced and base not in sizes:
         raise OptionError(f"--iced needs the matrix's own resolution. Add {base} to -r.")
+    if not resolutions and storing.output and storing.output.suffix.lower() == ".mcool":
+        warn(f"{storing.output} gets the layout of a .cool. For an .mcool, give -r {base} or -r N.")
 
     def export(cooler: Path, matrix: Path, biases: Path) -> None:
         with reading(cooler) as file:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from hicbalance._api.batches import Solved, store_in_batches
@@ -77,7 +78,10 @@ class FileJob:
                 yield outcome.in_file(output)
 
     def _into(self, destination: Path) -> Iterator[Outcome]:
-        solved, is_copy = map(self._balance, self._entries), destination != self.path
+        solved: Iterator[Solved] = map(self._balance, self._entries)
+        is_copy = destination != self.path
+        if self._storing.convergence_policy == "auto" and not is_copy:
+            solved = self._sparing_old_columns(solved)
         progress, weights, failures = self._runner.progress, 0, 0
         for outcome in store_in_batches(solved, destination, progress, all_or_nothing=is_copy):
             weights += outcome.has_weights
@@ -87,6 +91,23 @@ class FileJob:
             yield outcome
         if not weights and (failures or self._storing.convergence_policy == "auto"):
             raise NoWeights(f"{self._known_as}: no matrix got weights.")
+
+    def _sparing_old_columns(self, solved: Iterator[Solved]) -> Iterator[Solved]:
+        """Let NaN replace a column only once some matrix has weights, and so the run stands.
+
+        Those that wait are solved again, since thousands of cells would not fit in memory.
+        """
+        waiting: list[Entry] = []
+        for entry, (outcome, column) in zip(self._entries, solved, strict=False):
+            if outcome.has_weights:
+                yield from chain(map(self._balance, waiting), [(outcome, column)], solved)
+                return
+            if column and has_column(outcome.address, self._storing.name):
+                waiting.append(entry)
+            else:
+                yield outcome, column
+        for outcome, column in map(self._balance, waiting):
+            yield replace(outcome, action="discarded") if column else outcome, None
 
     def _balance(self, entry: Entry) -> Solved:
         address = Address(self.path, entry.group)

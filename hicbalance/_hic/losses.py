@@ -52,6 +52,11 @@ def loss_warnings(mask: Filtered, reasons: Bytes, problem: Problem) -> list[str]
 
 def why_empty(mask: Filtered, reasons: Bytes, problem: Problem) -> str:
     losses = _losses(mask, reasons)
+    if shared := next((loss.bins for loss in losses if loss.reason is Reason.SHARED), 0):
+        return (
+            f"--shared-mask leaves no bin: other samples mask the last {shared:,}. Leave out the "
+            "shallowest, use a coarser resolution, or use --method shrink --prior pooled instead."
+        )
     choices = " and ".join(loss.name for loss in losses if loss.reason in _CHOICES)
     ours = [loss for loss in losses if loss.reason not in _CHOICES]
     if choices and not ours:

@@ -15,6 +15,7 @@ INHERITED = 1.15
 RIVALS = 0.5  # The share of the spread from which shrinking pays.
 NEGLIGIBLE = 0.1  # An error that is harmless however even the weights are.
 ENOUGH = 400.0  # Contacts a bin for a negligible error, once merging has put half on the diagonals.
+FEWEST_BINS = 20  # A coarser map with fewer has too few partners to pass the filters.
 SAMPLE = 1 << 16  # Bins enough to judge a map by.
 
 
@@ -42,7 +43,9 @@ def noise_warnings(weights: Vector, stderr: Vector, scale: Vector, problem: Prob
     if size:
         unit = 10 ** math.floor(math.log10(size * merged))
         rounded = next(unit * step for step in (1, 2, 5, 10) if unit * step >= size * merged)
-        coarser = f"a coarser resolution of {rounded:,} bp"
+        coarser, merged = f"a coarser resolution of {rounded:,} bp", rounded / size
+    if np.diff(problem.block_offsets).max() < FEWEST_BINS * merged:
+        coarser = "a deeper map"
     return [
         f"the weights are mostly noise: their sampling error is {error:.2f}, and their whole "
         f"spread {spread:.2f} (in log units). Use --method shrink, or {coarser}."

@@ -106,3 +106,31 @@ def test_fractions_and_repeated_pixels_never_condemn_a_sound_mask(tmp_path, cli,
 def test_an_up_to_date_row_shows_no_steps(path, cli):
     cli("cool", path)
     assert cli("cool", path).out.splitlines()[1].split()[4] == "-"
+
+
+@pytest.fixture
+def cells(tmp_path, cli):
+    """Two balanced cells, one of 40 bins and one of 60."""
+    path, bins = tmp_path / "cells.scool", cooler.binnify(pd.Series({"chr1": 80_000}), 1000)
+    tables = {"a": pixel_table(without(range(40, 80))), "b": pixel_table(without(range(20)))}
+    cooler.create_scool(str(path), bins, tables)
+    assert cli("cool", path).code == 0
+    return path
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [([], "no bin passes the filters"), (["--shared-mask"], "--shared-mask leaves no bin")],
+)
+def test_a_run_that_finds_no_weights_keeps_the_old_ones(cells, cli, flags, cause):
+    before = cells.read_bytes()
+    ran = cli("cool", cells, "--force", "--min-nnz", 45 if flags else 999, *flags)
+    assert (ran.code, ran.out.count("discarded"), cause in ran.err) == (1, 2, True)
+    assert cells.read_bytes() == before
+
+
+def test_an_empty_matrix_loses_its_old_weights_once_another_has_new_ones(cells, cli):
+    ran = cli("cool", cells, "--force", "--min-nnz", 45)
+    assert (ran.code, ["NaN" in row for row in ran.out.splitlines()[1:]]) == (0, [True, False])
+    assert np.isnan(stored(f"{cells}::/cells/a")[0]).all()
+    assert audit(f"{cells}::/cells/b")[1] < 1e-8

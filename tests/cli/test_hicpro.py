@@ -34,6 +34,12 @@ def weights(path):
     return cooler.Cooler(str(path)).bins()["weight"][:].to_numpy()
 
 
+def test_a_name_that_promises_levels_is_a_warning_without_them(hicpro):
+    assert "a.mcool gets the layout of a .cool" in hicpro("-o", "a.mcool").err
+    assert "layout" not in hicpro("-o", "b.mcool", "-r", 10).err
+    assert cooler.fileops.list_coolers("b.mcool") == ["/resolutions/10"]
+
+
 def test_the_defaults_are_cools(hicpro):
     assert hicpro().code == 0
     expected, _ = cooler.balance_cooler(cooler.Cooler("out.cool"), tol=1e-12)

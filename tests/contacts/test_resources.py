@@ -110,7 +110,9 @@ def client():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("mode", [{}, {"cis_only": True}, {"trans_only": True, "min_nnz": 8}])
+@pytest.mark.parametrize(
+    "mode", [{}, {"cis_only": True}, {"trans_only": True, "min_nnz": 8}, {"method": "shrink"}]
+)
 def test_dask_gives_the_same_mask_and_weights(path, client, mode):
     local = hicbalance.balance(path, **THIN | mode)
     remote = hicbalance.balance(path, client=client, chunksize=50_000, **THIN | mode)

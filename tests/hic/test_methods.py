@@ -193,6 +193,11 @@ def test_noise_is_named_with_a_resolution_that_ends_it(tmp_path, cli):
     assert hicbalance.balance(path, method="shrink").warnings == ()
 
 
+def test_a_resolution_that_would_leave_too_few_bins_is_not_advised(tmp_path):
+    path = write_cool(tmp_path / "map.cool", random_map(150, depth=1))
+    assert hicbalance.balance(path, min_nnz=3).warnings[-1].endswith(", or a deeper map.")
+
+
 def test_fractions_have_no_poisson_error():
     result = hicbalance.balance(SHALLOW / 3, min_nnz=3)
     assert (result.warnings, np.isnan(result.stderr).all()) == ((), True)

@@ -61,7 +61,8 @@ def judge_level(
             faults.append(f"is not converged for {off}")
             verdict = verdict._replace(state="unconverged")
         elif off:
-            faults.append(f"cannot be verified for {off}: it is unconverged, or made another way")
+            cause = "it is unconverged, or made another way, such as by --method shrink"
+            faults.append(f"cannot be verified for {off}: {cause}")
             verdict, how = verdict._replace(state="unverified"), f" (nearest convention: {fit})"
     return verdict._replace(detail=f"{name} {', and '.join(faults)}".rstrip() + how)
 

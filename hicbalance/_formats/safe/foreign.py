@@ -13,7 +13,12 @@ _GZIP = b"\x1f\x8b"
 _PAIRS = "Bin it: `cooler cload pairs {} CHROM.SIZES:BINSIZE {{}} out.cool`"
 # A pattern for the first bytes, one for the name, what such a file is, and the way out.
 _KINDS = (
-    (rb"HIC\0", None, "a Juicer file", "Use `hicbalance hic {} -o out.mcool`"),
+    (
+        rb"HIC\0",
+        None,
+        "a Juicer file",
+        "Use `hicbalance hic {}`, with `-o out.mcool` to convert it",
+    ),
     (
         rb"BAM\x01|CRAM|@HD\t|@SQ\t",
         None,
