@@ -39,7 +39,7 @@ def tarred():
 @pytest.mark.parametrize(
     ("name", "content", "advice"),
     [
-        ("a.cool", b"HIC\0\x09", "hicbalance hic a.cool -o"),
+        ("a.cool", b"HIC\0\x09", "`hicbalance hic a.cool`, with `-o out.mcool`"),
         ("a b.cool.gz", gzip.compress(b"\x89HDF\r\n"), "gunzip -c < 'a b.cool.gz' > out.cool"),
         ("a.hic.gz", gzip.compress(b"HIC\0"), "> out.hic"),
         ("a.txt", PAIRS, "cooler cload pairs -c1 2 -p1 3 -c2 4 -p2 5"),
