@@ -23,25 +23,47 @@ print("declared:", rules.balance.rule.expand_conda_env({}) is not None)
 """
 
 
+def ask(folder, *flags):
+    for part in ("workflows", "test_data"):
+        shutil.copytree(ROOT / part, folder / part)
+    (folder / "Snakefile").write_text(ASK)
+    (folder / "conda").write_text(CONDA)
+    (folder / "conda").chmod(0o755)
+    path = f"{folder}:{Path(sys.executable).parent}:{os.environ['PATH']}"
+    ran = subprocess.run(
+        ["snakemake", "all", "--cores", "1", *flags],
+        cwd=folder,
+        env=os.environ | {"PATH": path, "XDG_CACHE_HOME": str(folder / "cache")},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    return ran.returncode, ran.stdout + ran.stderr
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "declared"),
     [(["-n"], False), (["-n", "--sdm", "conda"], True), (["--containerize"], True)],
 )
 def test_the_environment_is_declared_only_to_runs_that_use_it(tmp_path, flags, declared):
-    for part in ("workflows", "test_data"):
-        shutil.copytree(ROOT / part, tmp_path / part)
-    (tmp_path / "Snakefile").write_text(ASK)
-    (tmp_path / "conda").write_text(CONDA)
-    (tmp_path / "conda").chmod(0o755)
-    path = f"{tmp_path}:{Path(sys.executable).parent}:{os.environ['PATH']}"
-    ran = subprocess.run(
-        ["snakemake", "all", "--cores", "1", *flags],
-        cwd=tmp_path,
-        env=os.environ | {"PATH": path, "XDG_CACHE_HOME": str(tmp_path / "cache")},
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    assert f"declared: {declared}" in ran.stdout
-    assert ("envs/hicbalance.yaml" in ran.stdout + ran.stderr) == declared
+    code, said = ask(tmp_path, *flags)
+    assert code == 0, said
+    assert f"declared: {declared}" in said
+    assert ("envs/hicbalance.yaml" in said) == declared
+
+
+@pytest.mark.slow
+def test_conda_under_a_path_with_a_space_is_refused_before_the_build(tmp_path):
+    code, said = ask(tmp_path / "my flow", "--sdm", "conda")
+    assert code == 1
+    assert "the path has ' '. Name another folder with --conda-prefix." in said
+    assert "Creating conda environment" not in said
+
+
+@pytest.mark.slow
+def test_a_plain_conda_prefix_lifts_the_refusal(tmp_path):
+    flags = ["-n", "--sdm", "conda", "--conda-prefix", str(tmp_path / "envs")]
+    code, said = ask(tmp_path / "my flow", *flags)
+    assert code == 0, said
+    assert "declared: True" in said

@@ -1,8 +1,11 @@
 """When the rules declare their conda environment, and what it installs."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Any
+
+from snakemake.exceptions import WorkflowError
 
 
 def conda_environment(workflow: Any) -> str | None:
@@ -13,7 +16,19 @@ def conda_environment(workflow: Any) -> str | None:
     """
     methods = {method.name for method in workflow.deployment_settings.deployment_method}
     packs = any(word.startswith(("--containerize", "--archive")) for word in sys.argv)
+    if "CONDA" in methods and not packs:
+        check_conda_prefix(workflow.deployment_settings.conda_prefix or ".snakemake/conda")
     return "envs/hicbalance.yaml" if "CONDA" in methods or packs else None
+
+
+def check_conda_prefix(prefix: str | Path) -> None:
+    """Snakemake gives the shell the post-deploy script's path unquoted, after a long build."""
+    folder = Path(prefix).absolute()
+    if found := re.search(r"""[\s'"`$\\&;|<>()]""", str(folder)):
+        raise WorkflowError(
+            f"Snakemake cannot build a conda environment in {folder}, because the path has "
+            f"{found[0]!r}. Name another folder with --conda-prefix."
+        )
 
 
 def package_source(snakefile: str) -> str:
