@@ -64,6 +64,8 @@ def plan_zoomify(
     terms = resolutions or ([] if only else ["B"])
     sizes = expand(terms, base, heading.breadth(base), runner.progress.warn)
     sizes |= set() if only and sizes else set(stored)
+    if storing.output and storing.output.suffix.lower() == ".cool":
+        runner.progress.warn(f"{storing.output} gets the layout of an .mcool, despite its name.")
     inputs = [address.path for address in addresses]
     return Conversion(runner, storing, inputs, stored, sizes, balance=balance, fields=fields)
 

@@ -1,10 +1,11 @@
 """`hicbalance check`."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import click
 
-from hicbalance._api.check import FOREIGN_RTOL, check_file, file_passes
+from hicbalance._api.check import FOREIGN_RTOL, Verdict, check_file, file_passes
 from hicbalance._cli import options
 from hicbalance._cli.summary import show_error
 from hicbalance._errors import HicBalanceError
@@ -47,14 +48,25 @@ def command(
                 failed = True
                 continue
             failed |= not file_passes(list(verdicts.values()))
+            for warning in _warnings(verdicts):
+                console.warn(warning)
             any_passed = any(verdict.state == "ok" for verdict in verdicts.values())
             for matrix, (state, detail, kept, worst, _, excused, *_) in verdicts.items():
                 rows.append((str(matrix), f"{kept:,}", show_error(worst), state, detail))
-                for message in verdicts[matrix].warnings:
-                    console.warn(f"{matrix}: {message}")
                 if excused and any_passed:
                     console.warn(f"{matrix}: {state}: {detail}")
                 elif state != "ok":
                     console.error(HicBalanceError(f"{matrix}: {state}: {detail}"))
         console.table(rows, "<>><<")
     raise click.exceptions.Exit(int(failed))
+
+
+def _warnings(verdicts: Mapping[Address, Verdict]) -> Iterator[str]:
+    """Say once what holds at several resolutions of a file."""
+    places: dict[str, list[Address]] = {}
+    for matrix, verdict in verdicts.items():
+        for message in verdict.warnings:
+            places.setdefault(message, []).append(matrix)
+    for message, (first, *others) in places.items():
+        more = "".join(f", {str(other).rpartition('/')[2]}" for other in others)
+        yield f"{first}{more}: {message}"

@@ -58,7 +58,8 @@ def test_vectors_divide_balance_and_keep_the_total(name, hic, cli):
         np.testing.assert_allclose((matrix * used)[part].sum(), raw.sum(), rtol=3e-7)
     checked = cli("check", hic)
     assert (checked.code, checked.out.count(f" {name} (")) == (0, 2)
-    assert "has no weights for tiny" in checked.err
+    assert checked.err.count("has no weights for tiny") == 1
+    assert f"::/resolutions/100, 200: '{name}' has no weights for tiny" in checked.err
 
 
 @pytest.mark.slow

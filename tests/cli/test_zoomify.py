@@ -495,3 +495,10 @@ def test_hic_builds_a_resolution_that_its_input_lacks(corpus, cli):
     assert sizes("built.mcool") == [1_500_000]
     reference = theirs("stored.mcool::/resolutions/500000", "-r", 1_500_000)
     assert_same("built.mcool", reference, [1_500_000])
+
+
+def test_an_output_named_like_one_matrix_is_a_warning(cool, cli):
+    ran = cli("zoomify", cool, "-r", 2000, "-o", "a.cool")
+    assert (ran.code, sizes("a.cool")) == (0, [1000, 2000])
+    assert "a.cool gets the layout of an .mcool" in ran.err
+    assert "layout" not in cli("zoomify", cool, "-r", 2000, "-o", "a.mcool").err
