@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 from hicbalance._api.batches import Solved, store_in_batches
@@ -78,10 +77,9 @@ class FileJob:
                 yield outcome.in_file(output)
 
     def _into(self, destination: Path) -> Iterator[Outcome]:
-        solved: Iterator[Solved] = map(self._balance, self._entries)
         is_copy = destination != self.path
-        if self._storing.convergence_policy == "auto" and not is_copy:
-            solved = self._sparing_old_columns(solved)
+        spares = self._storing.convergence_policy == "auto" and not is_copy
+        solved = self._sparing_old_columns() if spares else map(self._balance, self._entries)
         progress, weights, failures = self._runner.progress, 0, 0
         for outcome in store_in_batches(solved, destination, progress, all_or_nothing=is_copy):
             weights += outcome.has_weights
@@ -92,15 +90,19 @@ class FileJob:
         if not weights and (failures or self._storing.convergence_policy == "auto"):
             raise NoWeights(f"{self._known_as}: no matrix got weights.")
 
-    def _sparing_old_columns(self, solved: Iterator[Solved]) -> Iterator[Solved]:
+    def _sparing_old_columns(self) -> Iterator[Solved]:
         """Let NaN replace a column only once some matrix has weights, and so the run stands.
 
         Those that wait are solved again, since thousands of cells would not fit in memory.
         """
         waiting: list[Entry] = []
-        for entry, (outcome, column) in zip(self._entries, solved, strict=False):
+        entries = iter(self._entries)
+        for entry in entries:
+            outcome, column = self._balance(entry)
             if outcome.has_weights:
-                yield from chain(map(self._balance, waiting), [(outcome, column)], solved)
+                yield from map(self._balance, waiting)
+                yield outcome, column
+                yield from map(self._balance, entries)
                 return
             if column and has_column(outcome.address, self._storing.name):
                 waiting.append(entry)
