@@ -1,8 +1,4 @@
-import json
-import signal
-import subprocess
-import sys
-from pathlib import Path
+"""Which levels are written, and what they hold."""
 
 import cooler
 import h5py
@@ -11,51 +7,22 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from cooler.cli.zoomify import zoomify as cooler_zoomify
-from maps import audit, random_map, rewrite_pixels, stored, write_contigs, write_cool
+from maps import random_map, rewrite_pixels, write_contigs, write_cool
 from scipy import sparse
+from zooms import BINS, LENGTHS, contacts, level_of, sizes
 
 import hicbalance
-from hicbalance._api import building
 from hicbalance._contacts import room
 from hicbalance._formats import sorting
 from hicbalance._formats.cooler.chunks import ChunkReader
-from hicbalance._formats.safe.hdf5.drafts import Draft
 
-# A short last bin, a contig of one bin, one without contacts, and one that ends on a border.
-LENGTHS = pd.Series({"a": 61_500, "one": 400, "empty": 7_000, "b": 40_000, "c": 10_001})
-BINS = cooler.binnify(LENGTHS, 1000)
 PROVENANCE = {"creation-date", "generated-by", "genome-assembly", "metadata"}
-
-
-@pytest.fixture(autouse=True)
-def _in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(room, "BAND", 500)
-
-
-def contacts():
-    filled = (BINS["chrom"] != "empty").to_numpy()
-    return (random_map(len(BINS)) * np.outer(filled, filled)).astype(np.int32)
-
-
-@pytest.fixture
-def cool():
-    return write_cool("in.cool", contacts(), bins=BINS)
 
 
 def theirs(*arguments):
     ran = CliRunner().invoke(cooler_zoomify, [*map(str, arguments), "-o", "theirs.mcool"])
     assert ran.exit_code == 0, ran.exception
     return "theirs.mcool"
-
-
-def files():
-    return sorted(path.name for path in Path().iterdir())
-
-
-def sizes(path):
-    with h5py.File(path) as file:
-        return sorted(map(int, file["resolutions"]))
 
 
 def datasets(group):
@@ -90,10 +57,6 @@ def assert_same(ours, reference, levels=None, *, types=True):
                 assert found.attrs[key] == value, (size, key)
 
 
-def level_of(path, size):
-    return cooler.Cooler(f"{path}::/resolutions/{size}")
-
-
 @pytest.mark.filterwarnings("ignore:Creating a non-symmetric matrix")
 @pytest.mark.parametrize("kind", ["fixed", "variable", "float", "float32", "square"])
 @pytest.mark.slow
@@ -119,29 +82,6 @@ def test_every_level_is_coolers(kind, cli):
     assert_same("in.mcool", theirs("in.cool", "-r", listed))
 
 
-@pytest.mark.slow
-def test_each_level_has_the_weights_that_cool_gives(cool, cli):
-    before, flags = Path(cool).read_bytes(), ["--cis-only", "--min-nnz", 3, "--ignore-diags", 1]
-    ran = cli("zoomify", cool, "-r", "2000,5000", *flags, "--json", "s.json", "--report", "r.html")
-    assert (ran.code, ran.out.count("in.mcool::/resolutions/")) == (0, 3)
-    assert cli("cool", "in.mcool", *flags).out.count("up to date") == 3
-    assert cli("cool", "in.mcool", *flags, "--name", "again").code == 0
-    for size in (1000, 2000, 5000):
-        uri = level_of("in.mcool", size).uri
-        np.testing.assert_array_equal(stored(uri)[0], stored(uri, "again")[0])
-        assert audit(uri)[1] <= 1e-8
-    summary = json.loads(Path("s.json").read_text())["matrices"]
-    assert [(entry["path"], entry["resolution"]) for entry in summary] == [
-        ("in.mcool", size) for size in (1000, 2000, 5000)
-    ]
-    assert "resolutions/5000" in Path("r.html").read_text()
-    assert Path(cool).read_bytes() == before
-    assert cli("multiqc", "s.json", "-o", "qc").code == 0
-    table = json.loads(Path("qc/hicbalance_matrices_mqc.json").read_text())["data"]
-    assert list(table) == ["s 1 kb", "s 2 kb", "s 5 kb"]
-    assert "r.html: is not a summary" in cli("multiqc", "r.html", "-o", "qc").errors[0]
-
-
 @pytest.mark.parametrize(
     ("listed", "expected"),
     [
@@ -156,28 +96,6 @@ def test_progressions_stop_where_the_map_fits_a_tile(listed, expected):
     write_contigs("in.cool", sparse.identity(5120, np.int32), 512)  # 256 bins of 20 kb.
     assert hicbalance.zoomify("in.cool", resolutions=listed, balance=False) == {}
     assert sizes("in.mcool") == [1000 * size for size in expected]
-
-
-def test_a_command_line_written_for_cooler(cool, cli):
-    line = ["-n", 2, "-c", 10**7, "-r", 2000, "--balance", "--out", "x.mcool::/", cool]
-    inner = "--balance-args", "--nproc 4 -c 1000 --mad-max 3 --force --name 'my weight'"
-    assert cli("zoomify", *line, *inner).code == 0
-    assert stored("x.mcool::resolutions/2000", "my weight")[1]["mad_max"] == 3
-    assert "already exists" in cli("zoomify", *line, *inner).errors[0]
-    assert cli("zoomify", *line, "--force").code == 0
-
-
-def test_a_method_brings_its_defaults_through_balance_args(cool, cli):
-    assert cli("zoomify", cool, "-r", 2000, "--balance-args", "--method shrink").code == 0
-    assert cli("cool", "in.mcool", "--method", "shrink").out.count("up to date") == 2
-
-
-def test_a_prior_is_needed_only_at_the_wanted_levels(cool, cli):
-    line = ["zoomify", cool, "--only", "-r", "2000,4000"]
-    assert cli(*line, "-o", "deep.mcool").code == 0
-    flags = "--method", "shrink", "--prior", "deep.mcool"
-    assert cli(*line, *flags).code == 0
-    assert cli("cool", "in.mcool", *flags).out.count("up to date") == 2
 
 
 def test_fields_and_their_types(cool, cli):
@@ -341,125 +259,6 @@ def test_the_base_is_inflated_once_and_no_byte_depends_on_the_resources(monkeypa
     with h5py.File("in.cool") as base, h5py.File("in.mcool") as a, h5py.File("spilled.mcool") as b:
         assert stored_chunks(a) == stored_chunks(b)
         assert stored_chunks(a["resolutions/1000"]) == stored_chunks(base)
-
-
-@pytest.mark.parametrize(
-    ("flags", "code", "cause"),
-    [
-        (["--legacy"], 2, "--legacy is not supported"),
-        (["--field", "count:agg=mean"], 2, "agg=mean is not supported"),
-        (["--field", "count:dtype=text"], 2, "dtype must be"),
-        (["--field", "count", "--field", "gc"], 1, "no numbers named 'gc'"),
-        (["--field", "gc", "--balance"], 2, "balancing needs the counts"),
-        (["-r", "10kb"], 2, "'10kb' is neither"),
-        (["-r", "2,000"], 2, "'000' is neither"),
-        (["-r", 2500], 1, "in.cool: the resolution 2500 is not a multiple"),
-        (["--no-balance", "--cis-only"], 2, "--cis-only is for balancing"),
-        (["--no-balance", "--report", "r.html"], 2, "--report is for balancing"),
-        (["--balance-args", "--stdout"], 2, "--stdout"),
-        (["--balance-args", "--min-nnz 1", "--min-nnz", 2], 2, "--min-nnz has another value"),
-        (["-o", "in.cool"], 1, "is also an input"),
-        (["--method", "shrink", "--prior", "in.cool"], 1, "is its own --prior"),
-        (["--memory", "1M"], 1, "too little memory"),
-        (["--only", "--min-nnz", 500], 1, "in.mcool::/resolutions/1000: no bin passes"),
-    ],
-)
-def test_a_refusal_is_one_line_and_keeps_the_old_output(flags, code, cause, cool, cli):
-    Path("in.mcool").write_text("old")
-    ran = cli("zoomify", cool, "--force", *flags)
-    assert (ran.code, len(ran.errors)) == (code, 1)
-    assert cause in ran.errors[0]
-    assert (files(), Path("in.mcool").read_text()) == (["in.cool", "in.mcool"], "old")
-
-
-def assert_nothing_written(ran, code, cause):
-    assert (ran.code, ran.out, len(ran.errors), files()) == (code, "", 1, ["in.cool"])
-    assert cause in ran.errors[0]
-
-
-def test_a_damaged_chunk_or_id(cool, cli):
-    with h5py.File(cool, "r+") as file:
-        file["pixels/bin2_id"][3000] = 999
-        place = file["pixels/count"].id.get_chunk_info(0).byte_offset
-    assert_nothing_written(cli("zoomify", cool, "-r", 2000), 1, "pixel 3,000 (bin1_id")
-    with Path(cool).open("r+b") as file:
-        file.seek(place + 50)
-        file.write(b"damage")
-    assert_nothing_written(cli("zoomify", cool, "-r", 2000), 1, "count has a corrupt chunk")
-
-
-def test_a_level_that_lost_a_count_is_not_published(cool, cli, monkeypatch):
-    put = building.Level.put_rows
-
-    def lossy(self, number, row, sizes, columns, values):
-        values[0][0] -= self.bins < 50 and row == 0
-        put(self, number, row, sizes, columns, values)
-
-    monkeypatch.setattr(building.Level, "put_rows", lossy)
-    ran = cli("zoomify", cool, "-r", "2000,4000")
-    assert_nothing_written(ran, 1, f"4000: count would sum to {np.triu(contacts()).sum() - 1:,}")
-
-
-@pytest.mark.parametrize("when", [1, 25, 60])
-def test_ctrl_c_while_hdf5_writes(when, cool, cli, monkeypatch):
-    calls, write = iter(range(1, 10**6)), Draft.write
-
-    def interrupted(self, buffer):
-        if next(calls) == when:
-            signal.raise_signal(signal.SIGINT)
-        return write(self, buffer)
-
-    monkeypatch.setattr(Draft, "write", interrupted)
-    assert_nothing_written(cli("zoomify", cool, "-r", "2000,4000"), 130, "interrupted")
-
-
-FILL_THE_DISK = """
-import os, resource, sys
-from hicbalance._cli.main import run
-line = ["zoomify", "in.cool", "-q", "-r", "2000,4000"]
-run(line)
-size = os.path.getsize("in.mcool")
-os.remove("in.mcool")
-for limit in [*range(0, size, size // 16), size - 1][::-1]:
-    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-    assert (run(line), os.listdir()) == (1, ["in.cool"])
-"""
-
-
-@pytest.mark.slow
-@pytest.mark.usefixtures("cool")
-def test_a_disk_that_fills_at_any_point():
-    """In a process of its own, since HDF5 can crash at exit after a failed write."""
-    command = [sys.executable, "-c", FILL_THE_DISK]
-    ran = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert ran.returncode == 0, ran.stderr
-    assert set(ran.stderr.splitlines()) == {"error: in.mcool: cannot be written (file too large)."}
-
-
-@pytest.mark.slow
-def test_dask_workers_balance_the_finished_levels(cool):
-    from distributed import Client
-
-    here = hicbalance.zoomify(cool, resolutions=2000)
-    with Client(processes=False, n_workers=1, dashboard_address=None, protocol="inproc") as client:
-        there = hicbalance.zoomify(cool, resolutions=2000, client=client, force=True)
-    assert list(there) == ["/resolutions/1000", "/resolutions/2000"]
-    for group, result in here.items():
-        np.testing.assert_allclose(stored(f"in.mcool::{group}")[0], result.weights, 1e-7)
-
-
-@pytest.mark.slow
-@pytest.mark.hictkpy
-def test_cooltools_and_hictk_read_the_result(cool):
-    import cooltools
-    import hictkpy
-
-    hicbalance.zoomify(cool, resolutions=[2000])
-    for size in hictkpy.MultiResFile("in.mcool").resolutions():
-        clr = level_of("in.mcool", size)
-        found = hictkpy.File("in.mcool", size).fetch(normalization="weight").to_df()["count"]
-        np.testing.assert_allclose(found, clr.matrix(as_pixels=True)[:]["balanced"])
-    assert cooltools.coverage(clr, ignore_diags=0)[1].sum() == 2 * np.triu(contacts()).sum()
 
 
 @pytest.mark.slow

@@ -1,0 +1,16 @@
+import pytest
+from maps import write_cool
+from zooms import BINS, contacts
+
+from hicbalance._contacts import room
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(room, "BAND", 500)
+
+
+@pytest.fixture
+def cool():
+    return write_cool("in.cool", contacts(), bins=BINS)
