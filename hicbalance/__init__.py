@@ -17,14 +17,14 @@ from hicbalance._errors import (
 from hicbalance._version import __version__
 
 if _TYPE_CHECKING:
-    from hicbalance._compat.cooler import balance_cooler
-    from hicbalance._compat.iced import ICE_normalization
+    from hicbalance._balance.reasons import Reason
+    from hicbalance._balance.result import Result
     from hicbalance._engine.scaling.matrix import balance_matrix
     from hicbalance._engine.scaling.tensor import balance_tensor
-    from hicbalance._hic.reasons import Reason
-    from hicbalance._hic.result import Result
     from hicbalance._python.balancing import balance, balance_file, balance_together
     from hicbalance._python.building import convert, zoomify
+    from hicbalance._python.cooler import balance_cooler
+    from hicbalance._python.iced import ICE_normalization
     from hicbalance._python.stored import check, export, load, report
 
 __all__ = [
@@ -53,11 +53,11 @@ __all__ = [
 
 # Loaded on first use, so that a command imports only what it runs.
 _HOMES = {
-    "ICE_normalization": "_compat.iced",
-    "Reason": "_hic.reasons",
-    "Result": "_hic.result",
+    "ICE_normalization": "_python.iced",
+    "Reason": "_balance.reasons",
+    "Result": "_balance.result",
     "balance": "_python.balancing",
-    "balance_cooler": "_compat.cooler",
+    "balance_cooler": "_python.cooler",
     "balance_file": "_python.balancing",
     "balance_together": "_python.balancing",
     "balance_matrix": "_engine.scaling.matrix",

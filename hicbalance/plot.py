@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from matplotlib.axes import Axes
 
+from hicbalance._balance.result import Result
 from hicbalance._errors import OptionError
-from hicbalance._hic.result import Result
 from hicbalance._python.front import public
 from hicbalance._report import charts, maps, tracks
 from hicbalance._report.sources import find_region, open_subject

@@ -6,8 +6,8 @@ python scripts/type_options.py
 import inspect
 from pathlib import Path
 
-from hicbalance._api.resources import Resources
-from hicbalance._hic.options import Options
+from hicbalance._balance.options import Options
+from hicbalance._jobs.resources import Resources
 
 TARGET = Path(__file__).parents[1] / "hicbalance" / "_python" / "keywords.py"
 HEAD = '''"""The options as keywords, for type checkers. Written by scripts/type_options.py."""
@@ -16,7 +16,7 @@ import os
 from collections.abc import Sequence
 from typing import Any, Literal, TypedDict
 
-from hicbalance._hic.options import PerBin
+from hicbalance._balance.options import PerBin
 
 
 class Keywords(TypedDict, total=False):

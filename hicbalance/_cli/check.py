@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from hicbalance._api.check import FOREIGN_RTOL, Verdict, check_file, file_passes
+from hicbalance._balance.options import Options
 from hicbalance._cli import options
 from hicbalance._cli.summary import show_error
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address
-from hicbalance._hic.options import Options
+from hicbalance._jobs.check import FOREIGN_RTOL, Verdict, check_file, file_passes
 
 
 @click.command("check", short_help="Recompute the row sums of stored weights.")
@@ -23,7 +23,7 @@ from hicbalance._hic.options import Options
     help="The largest relative error allowed in a row sum.  "
     f"[default: the column's own, or {FOREIGN_RTOL} for another tool's]",
 )
-@options.threads
+@options.nproc
 @options.verbosity
 def command(
     addresses: list[Address],
@@ -39,10 +39,10 @@ def command(
     rtol = None if rtol is None else Options(rtol=rtol).rtol
     rows = [("matrix", "bins kept", "row error", "result", "detail")]
     failed = False
-    with options.open_reader(arguments) as (pool, console):
+    with options.open_reader(arguments) as (threads, console):
         for address in addresses:
             try:
-                verdicts = dict(check_file(address, resolutions, name, rtol, pool, console))
+                verdicts = dict(check_file(address, resolutions, name, rtol, threads, console))
             except HicBalanceError as error:
                 console.error(error)
                 failed = True

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import click
 
-from hicbalance._api.outcome import Outcome
-from hicbalance._api.runner import Runner
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address
 from hicbalance._formats.files import staged_text
+from hicbalance._jobs.outcome import Outcome
+from hicbalance._jobs.runner import Runner
 
 
 class Companions:
@@ -74,7 +74,7 @@ class Companions:
                     addresses,
                     page,
                     name=name,
-                    pool=runner.pool,
+                    threads=runner.threads,
                     progress=runner.progress,
                     resolutions=resolutions,
                 )

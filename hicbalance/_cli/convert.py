@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from hicbalance._api.outcome import Job
-from hicbalance._api.policy import Storing
-from hicbalance._api.runner import Runner, take
 from hicbalance._cli.companions import Companions
 from hicbalance._cli.options import open_console
 from hicbalance._cli.summary import run_jobs
 from hicbalance._formats.address import Address
+from hicbalance._jobs.outcome import Job
+from hicbalance._jobs.policy import Storing
+from hicbalance._jobs.runner import Runner, take
 
 
 def run_conversion(

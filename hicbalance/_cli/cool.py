@@ -9,11 +9,6 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from hicbalance._api.job import has_column
-from hicbalance._api.outcome import Outcome
-from hicbalance._api.policy import Storing
-from hicbalance._api.runner import Runner, take
-from hicbalance._api.together.job import plan_files
 from hicbalance._cli import options
 from hicbalance._cli.companions import Companions
 from hicbalance._cli.console import Console
@@ -22,6 +17,11 @@ from hicbalance._errors import InputError
 from hicbalance._formats.address import Address
 from hicbalance._formats.files import find_matrices, find_one, is_hic
 from hicbalance._formats.safe.foreign import describe_other
+from hicbalance._jobs.job import has_column
+from hicbalance._jobs.outcome import Outcome
+from hicbalance._jobs.policy import Storing
+from hicbalance._jobs.runner import Runner, take
+from hicbalance._jobs.together.job import plan_files
 from hicbalance._progress import printable
 
 _CHECK_OPTIONS = ("addresses", "resolutions", "name", "check", "quiet", "verbose", "debug")

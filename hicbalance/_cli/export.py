@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from hicbalance._api.export import export, save
 from hicbalance._cli import options
 from hicbalance._formats.address import Address
 from hicbalance._formats.text.exports import WRITERS
+from hicbalance._jobs.export import export, save
 
 
 @click.command("export", short_help="Write stored weights as text for other programs.")
@@ -33,7 +33,7 @@ from hicbalance._formats.text.exports import WRITERS
     help="The file to write, gzipped if it ends in .gz.  [default: standard output]",
 )
 @click.option("-f", "--force", is_flag=True, help="Replace an existing output file.")
-@options.threads
+@options.nproc
 @options.verbosity
 def command(
     uri: str,
@@ -50,8 +50,8 @@ def command(
     The juicer format takes several resolutions at once.
     """
     address = Address.parse(uri)
-    with options.open_reader(arguments) as (pool, console):
-        pieces = export(address, resolutions, name, form, pool, console, stderr=stderr)
+    with options.open_reader(arguments) as (threads, console):
+        pieces = export(address, resolutions, name, form, threads, console, stderr=stderr)
         if output:
             save(pieces, output, force=force, source=address.path)
         else:

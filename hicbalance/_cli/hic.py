@@ -7,20 +7,20 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from hicbalance._api.juicer.job import plan_hic
-from hicbalance._api.juicer.settings import (
+from hicbalance._cli import options
+from hicbalance._cli.companions import Companions
+from hicbalance._cli.summary import run_jobs
+from hicbalance._formats.address import Address
+from hicbalance._jobs.juicer.job import plan_hic
+from hicbalance._jobs.juicer.settings import (
     PRESETS,
     HicStoring,
     options_for,
     stored_name,
     storing_for,
 )
-from hicbalance._api.policy import Storing
-from hicbalance._api.runner import Runner
-from hicbalance._cli import options
-from hicbalance._cli.companions import Companions
-from hicbalance._cli.summary import run_jobs
-from hicbalance._formats.address import Address
+from hicbalance._jobs.policy import Storing
+from hicbalance._jobs.runner import Runner
 
 
 @click.command("hic", short_help="Balance a Juicer .hic file, or convert it to a balanced .mcool.")

@@ -7,10 +7,10 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from hicbalance._api.convert import HICPRO_PRESETS, convert_hicpro, iced_files
 from hicbalance._cli import options
 from hicbalance._cli.companions import Companions
 from hicbalance._cli.convert import run_conversion
+from hicbalance._jobs.convert import HICPRO_PRESETS, convert_hicpro, iced_files
 
 
 @click.command("hicpro", short_help="Convert and balance a HiC-Pro matrix.")

@@ -8,12 +8,12 @@ from typing import Any, TypeVar, get_args
 
 import click
 
-from hicbalance._api.policy import Policy, Storing
-from hicbalance._api.resources import Resources
+from hicbalance._balance.methods import METHODS
+from hicbalance._balance.options import Options, flag
 from hicbalance._cli.console import Console
 from hicbalance._formats.address import Address
-from hicbalance._hic.methods import METHODS
-from hicbalance._hic.options import Options, flag
+from hicbalance._jobs.policy import Policy, Storing
+from hicbalance._jobs.resources import Resources
 from hicbalance._threads import ThreadPool
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -63,9 +63,9 @@ def open_console(arguments: dict[str, Any]) -> Console:
 
 @contextmanager
 def open_reader(arguments: dict[str, Any]) -> Iterator[tuple[ThreadPool, Console]]:
-    """Set up a command that only reads, from the `threads` and `verbosity` flags."""
-    with open_console(arguments) as console, ThreadPool(Resources(**arguments).nproc) as pool:
-        yield pool, console
+    """Set up a command that only reads, from the `nproc` and `verbosity` flags."""
+    with open_console(arguments) as console, ThreadPool(Resources(**arguments).nproc) as threads:
+        yield threads, console
 
 
 def _addresses(_: object, __: object, uris: tuple[str, ...]) -> list[Address]:
@@ -95,7 +95,7 @@ resolutions = click.option(
 column_name = click.option(
     "--name", default=Storing.name, show_default=True, help="The column of weights."
 )
-threads = declared(Resources, "nproc")
+nproc = declared(Resources, "nproc")
 balancing = combine(
     declared(Options),
     column_name,

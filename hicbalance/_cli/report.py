@@ -17,7 +17,7 @@ from hicbalance._formats.files import staged_text
 )
 @options.resolutions
 @options.column_name
-@options.threads
+@options.nproc
 @options.verbosity
 def command(
     addresses: list[Address],
@@ -33,9 +33,9 @@ def command(
     from hicbalance._report.page import write_report  # Here, so that --help needs no Matplotlib.
 
     with (
-        options.open_reader(arguments) as (pool, console),
+        options.open_reader(arguments) as (threads, console),
         staged_text(output, [address.path for address in addresses]) as page,
     ):
         write_report(
-            addresses, page, name=name, pool=pool, progress=console, resolutions=resolutions
+            addresses, page, name=name, threads=threads, progress=console, resolutions=resolutions
         )

@@ -4,13 +4,13 @@ import math
 import re
 from collections.abc import Callable, Iterable
 
-from hicbalance._api.outcome import Job, NoWeights, Outcome
+from hicbalance._balance.filters import FILTERS
+from hicbalance._balance.filters.base import Cutoff
+from hicbalance._balance.options import flag
 from hicbalance._cli.console import Console
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.record import Membership, trust_of
-from hicbalance._hic.filters import FILTERS
-from hicbalance._hic.filters.base import Cutoff
-from hicbalance._hic.options import flag
+from hicbalance._jobs.outcome import Job, NoWeights, Outcome
 
 _HEADER = ("matrix", "bins kept", "steps", "row error", "seconds", "result", "masked")
 # Columns that only some runs have.

@@ -7,12 +7,12 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from hicbalance._api.zoomify import default_output, parse_fields, plan_zoomify
+from hicbalance._balance.options import flag
 from hicbalance._cli import options
 from hicbalance._cli.companions import Companions
 from hicbalance._cli.convert import run_conversion
 from hicbalance._formats.address import Address
-from hicbalance._hic.options import flag
+from hicbalance._jobs.zoomify import default_output, parse_fields, plan_zoomify
 
 
 @click.command("zoomify", short_help="Coarsen a .cool to a balanced .mcool.")

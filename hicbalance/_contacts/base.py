@@ -11,7 +11,7 @@ from hicbalance._engine.support.forest import Forest
 from hicbalance._engine.support.symmetric import Pattern
 
 Answer = TypeVar("Answer")
-Pairs = NDArray[np.floating[Any]]
+Operands = NDArray[np.floating[Any]]
 # With more bins a pass waits for memory, and is up to twice as fast in single precision.
 CACHED_BINS = 1 << 17
 
@@ -29,8 +29,8 @@ class Contacts(Pattern, Protocol):
     def tally(self, kept: Mask, *, aside: bool = False) -> Coverage:
         """Measure the matrix of the kept bins; with `aside`, as the filters see it."""
 
-    def multiply(self, pairs: Pairs) -> None:
-        """Add A·x to y, where `pairs` has the columns x and y."""
+    def multiply(self, operands: Operands) -> None:
+        """Add A·x to y, where `operands` has the columns x and y."""
 
     def connect(self, x: Vector, threshold: float) -> Forest:
         """Join the bins whose pixels, balanced by x, exceed the threshold."""

@@ -58,7 +58,7 @@ def allot(
     bins: int,
     pixels: int,
     geometry: Geometry,
-    threads: int,
+    nproc: int,
     tmpdir: Path | None,
     other: int = 0,
 ) -> Allowance:
@@ -72,7 +72,7 @@ def allot(
     limit = memory or used + int(DEFAULT_SHARE * available_bytes())
     if limit < needed:
         raise _refusal(memory, limit, used, bins, other + max(READING, reading))
-    readers = min(threads, 1 + (limit - needed) // (2 * reader))
+    readers = min(nproc, 1 + (limit - needed) // (2 * reader))
     everything = WIDEST_PIXEL * pixels + 16 * min(pixels, KINDS * shards * geometry.bands**2)
     return Allowance(min(everything, limit - needed - (readers - 1) * reader), readers, tmpdir)
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Mask, Vector
-from hicbalance._contacts.base import Answer, Coverage, Pairs
+from hicbalance._contacts.base import Answer, Coverage, Operands
 from hicbalance._contacts.budget import allot
 from hicbalance._contacts.layout import Geometry, Selection
 from hicbalance._contacts.load import ShardSummary, load
@@ -71,14 +71,14 @@ class Holding:
 
     def open(self, worker: Any) -> tuple[Tiles, list[ShardSummary]]:
         if self._loaded is None:
-            order, pool = self._order, ThreadPool(worker.state.nthreads)
+            order, threads = self._order, ThreadPool(worker.state.nthreads)
             limit = order.memory or int(WORKER_SHARE * (worker.memory_manager.memory_limit or 0))
             pixels, bins = order.spans[-1][1] - order.spans[0][0], order.selection.bins
             tmpdir = order.tmpdir or Path(worker.local_directory)
-            allowance = allot(limit or None, bins, pixels, order.geometry, pool.size, tmpdir)
+            allowance = allot(limit or None, bins, pixels, order.geometry, threads.size, tmpdir)
             with order.opener() as source:
                 self._loaded = load(
-                    source, order.spans, order.selection, order.geometry, allowance, pool, SILENT
+                    source, order.spans, order.selection, order.geometry, allowance, threads, SILENT
                 )
             weakref.finalize(self, self._loaded[0].close)
         return self._loaded
@@ -99,9 +99,9 @@ class Cluster:
     def close(self) -> None:
         self._holdings.clear()
 
-    def multiply(self, pairs: Pairs) -> None:
-        for product in self._ask(_multiply, np.ascontiguousarray(pairs[:, 0])):
-            pairs[:, 1] += product
+    def multiply(self, operands: Operands) -> None:
+        for product in self._ask(_multiply, np.ascontiguousarray(operands[:, 0])):
+            operands[:, 1] += product
 
     def tally(self, kept: Mask, *, aside: bool = False) -> Coverage:
         sums, partners = np.zeros(self._bins), np.zeros(self._bins)
@@ -121,11 +121,11 @@ class Cluster:
 
     def first_links(self, needs: Ids) -> list[Ids]:
         parts = self._ask(Tiles.first_links, needs)
-        return [np.require(pairs, requirements="W") for part in parts for pairs in part]
+        return [np.require(operands, requirements="W") for part in parts for operands in part]
 
     def sample_links(self, labels: Ids, rates: Vector, seed: int) -> list[Ids]:
         parts = self._ask(Tiles.sample_links, labels, rates, seed)
-        return [np.require(pairs, requirements="W") for part in parts for pairs in part]
+        return [np.require(operands, requirements="W") for part in parts for operands in part]
 
     def ask(self, question: Callable[..., Answer], *arguments: object) -> list[Answer]:
         return [answer for part in self._ask(Tiles.ask, question, *arguments) for answer in part]
@@ -200,10 +200,10 @@ def _answer(
     return worker.address, hash(tuple(seen.checksum for seen in summaries)), answer
 
 
-def _multiply(tiles: Tiles, x: Pairs) -> Pairs:
-    pairs = np.column_stack([x, np.zeros_like(x)])
-    tiles.multiply(pairs)
-    return pairs[:, 1].copy()
+def _multiply(tiles: Tiles, x: Operands) -> Operands:
+    operands = np.column_stack([x, np.zeros_like(x)])
+    tiles.multiply(operands)
+    return operands[:, 1].copy()
 
 
 def _tally(tiles: Tiles, kept: Mask, aside: bool) -> Coverage:

@@ -18,7 +18,9 @@ from hicbalance._threads import ThreadPool
 Words = NDArray[np.uint64]
 
 
-def coarsen(fine: Level, parents: Ids, coarse: Level, pool: ThreadPool, progress: Progress) -> None:
+def coarsen(
+    fine: Level, parents: Ids, coarse: Level, threads: ThreadPool, progress: Progress
+) -> None:
     """Fill `coarse`, in which the fine bin k is part of the bin `parents[k]`."""
     bounds = fine.offsets[np.searchsorted(parents, np.arange(coarse.bins + 1, dtype=np.int32))]
     band = coarse.room.band
@@ -43,7 +45,7 @@ def coarsen(fine: Level, parents: Ids, coarse: Level, pool: ThreadPool, progress
         coarse.put_rows(first, first, sizes, merged[0], merged[1:])
 
     with coarse.filling():
-        pool.map(work, _bands(bounds, band), coarse.room.threads)
+        threads.map(work, _bands(bounds, band), coarse.room.nproc)
 
 
 def _bands(bounds: Indices, size: int) -> list[tuple[int, int]]:

@@ -60,17 +60,17 @@ def _exchange(rows: Vector, columns: Vector, places: Places, k: Any, value: Any)
 
 @kernel
 def multiply(
-    table: Indices, places: Places, narrow: Bytes, wide: Vector, pairs: Vector, binary: bool
+    table: Indices, places: Places, narrow: Bytes, wide: Vector, operands: Vector, binary: bool
 ) -> None:
-    """Add A·x to y, where `pairs` is x₀, y₀, x₁, y₁…, so that one cache line holds both.
+    """Add A·x to y, where `operands` is x₀, y₀, x₁, y₁…, so that one cache line holds both.
 
-    `pairs` may be single or double precision. If `binary`, every pixel counts as one.
+    `operands` may be single or double precision. If `binary`, every pixel counts as one.
     """
-    real = pairs.dtype.type
+    real = operands.dtype.type
     for segment in range(len(table)):
         at, size, corner, values = _open(table, segment)
         form = table[segment, KIND] & FORM
-        rows, columns = pairs[corner[0] + corner[0] :], pairs[corner[1] + corner[1] :]
+        rows, columns = operands[corner[0] + corner[0] :], operands[corner[1] + corner[1] :]
         own, small, large = places[at:], narrow[values:], wide[values >> uint64(3) :]
         quarter = uint64(0 if form == DIAGONAL else size // uint64(STREAMS))
         if binary or form == ONES:

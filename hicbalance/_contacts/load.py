@@ -37,11 +37,11 @@ def load(
     selection: Selection,
     geometry: Geometry,
     allowance: Allowance,
-    pool: ThreadPool,
+    threads: ThreadPool,
     progress: Progress,
 ) -> tuple[Tiles, list[ShardSummary]]:
     """Read the shards in `spans`."""
-    with Loader(selection, geometry, allowance, pool) as loader:
+    with Loader(selection, geometry, allowance, threads) as loader:
         summaries = loader.add(source, spans, progress)
         return loader.finish(), summaries
 
@@ -50,12 +50,12 @@ class Loader:
     """Fills tiles from one table or more. As a context manager, it frees them after an error."""
 
     def __init__(
-        self, selection: Selection, geometry: Geometry, allowance: Allowance, pool: ThreadPool
+        self, selection: Selection, geometry: Geometry, allowance: Allowance, threads: ThreadPool
     ) -> None:
         # Freeing one large block makes glibc keep smaller ones, such as each shard's buffers,
         # instead of handing them back to the system and faulting them in again.
         np.empty(30 << 20, dtype=np.uint8)
-        self._selection, self._geometry, self._pool = selection, geometry, pool
+        self._selection, self._geometry, self._threads = selection, geometry, threads
         self._store = SegmentStore(allowance.resident, allowance.tmpdir)
         self._readers, self._tables = allowance.readers, [np.zeros((0, 5), dtype=np.int64)]
 
@@ -77,13 +77,13 @@ class Loader:
             table[:, START] += self._store.put(size, partial(fill, pixels, segments, table))
             return table
 
-        shards = read_shards(source, spans, bins, keep, self._pool, self._readers, progress)
+        shards = read_shards(source, spans, bins, keep, self._threads, self._readers, progress)
         self._tables += [table for table, _ in shards]
         return [summary for _, summary in shards]
 
     def finish(self) -> Tiles:
         table, self._tables = np.concatenate(self._tables), []
-        return Tiles(self._selection.bins, self._geometry, table, self._store, self._pool)
+        return Tiles(self._selection.bins, self._geometry, table, self._store, self._threads)
 
 
 def read_shards(
@@ -91,7 +91,7 @@ def read_shards(
     spans: Sequence[tuple[int, int]],
     bins: int,
     visit: Callable[[Pixels], Value],
-    pool: ThreadPool,
+    threads: ThreadPool,
     readers: int,
     progress: Progress,
 ) -> list[tuple[Value, ShardSummary]]:
@@ -105,7 +105,7 @@ def read_shards(
         skew = _skew(pixels) if source.square else (0.0, 0.0)
         return value, ShardSummary(span, pixels.checksum, ordered, first, last, *skew, whole)
 
-    return pool.map(read, spans, readers)
+    return threads.map(read, spans, readers)
 
 
 def in_order(summaries: Sequence[ShardSummary]) -> bool:

@@ -25,18 +25,18 @@ class Room(NamedTuple):
 
     resident: int
     tmpdir: Path | None
-    threads: int
+    nproc: int
     band: int
 
     @classmethod
     def of(
-        cls, memory: int | None, tmpdir: Path | None, threads: int, chunksize: int | None,
+        cls, memory: int | None, tmpdir: Path | None, nproc: int, chunksize: int | None,
         bins: int, fields: int,
     ) -> Self:  # fmt: skip
         band = min(BAND, max(SMALLEST_BAND, chunksize or BAND))
         free = int(budget.DEFAULT_SHARE * budget.available_bytes())
         free = min(free, (memory or sys.maxsize) - budget.resident_bytes())
         spare = max(0, free - budget.COMPILER - budget.PER_BIN * bins - overhead(bins))
-        threads = min(threads, 1 + spare // (3 * (PER_BAND_PIXEL * band * fields + bins)))
+        nproc = min(nproc, 1 + spare // (3 * (PER_BAND_PIXEL * band * fields + bins)))
         # The solver has more use for memory: it goes through its copy many times.
-        return cls(spare // 3, tmpdir, threads, band)
+        return cls(spare // 3, tmpdir, nproc, band)

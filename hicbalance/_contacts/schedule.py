@@ -16,15 +16,15 @@ from hicbalance._contacts.layout import COLUMN, ROW, SIZE, Geometry
 PIXELS_PER_TASK = 1 << 16  # Less work than this is not worth waking a thread for.
 
 
-def rounds(table: Indices, geometry: Geometry, threads: int) -> list[list[Indices]]:
+def rounds(table: Indices, geometry: Geometry, nproc: int) -> list[list[Indices]]:
     """Split segments, given in the order of their shards, into rounds of independent tasks."""
     if not len(table):
         return []
     affordable = int((table[:, SIZE].sum() / PIXELS_PER_TASK) ** 0.5)
     # Each round moves the vectors between the cores' caches, so there are as few as will keep
     # all threads busy: one task each if that comes out even, and otherwise two or more.
-    groups = (2 if threads.bit_count() == 1 else 4) * threads
-    wanted = 1 if threads == 1 else max(1, min(groups, affordable))
+    groups = (2 if nproc.bit_count() == 1 else 4) * nproc
+    wanted = 1 if nproc == 1 else max(1, min(groups, affordable))
     shift = max(0, (geometry.bands - 1).bit_length() - (wanted - 1).bit_length())
     row = table[:, ROW] // geometry.width
     xor = row ^ (table[:, COLUMN] // geometry.width)

@@ -16,7 +16,7 @@ def stream(
     source: PixelSource,
     bins: int,
     visit: Callable[[Pixels], None],
-    pool: ThreadPool,
+    threads: ThreadPool,
     progress: Progress,
 ) -> bool:
     """Give every run of checked pixels to `visit`, one at a time and in any order.
@@ -33,5 +33,5 @@ def stream(
         first, last = ((int(pixels.rows[k]), int(pixels.columns[k])) for k in (0, -1))
         return ordered, first, last
 
-    runs = pool.map(work, range(0, source.size, size), READERS)
+    runs = threads.map(work, range(0, source.size, size), READERS)
     return all(run[0] for run in runs) and all(a[2] < b[1] for a, b in pairwise(runs))

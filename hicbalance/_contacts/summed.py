@@ -36,7 +36,7 @@ def load_sum(
     selection: Selection,
     memory: int | None,
     tmpdir: Path | None,
-    pool: ThreadPool,
+    threads: ThreadPool,
     progress: Progress,
 ) -> tuple[Tiles, list[list[ShardSummary]]]:
     """Return the tiles, and what was seen of each table."""
@@ -47,14 +47,14 @@ def load_sum(
         bands = 1 << (-(-bins // WIDEST_BAND) - 1).bit_length()
         geometry = Geometry(bands, -(-bins // bands), geometry.shard)
     segments = sum(min(table.size, KINDS * geometry.bands**2 // 4) for table in tables)
-    allowance = allot(memory, bins, pixels, geometry, pool.size, tmpdir, PER_SEGMENT * segments)
+    allowance = allot(memory, bins, pixels, geometry, threads.size, tmpdir, PER_SEGMENT * segments)
     triangle = None
     if (8 + TILED_PIXEL) * cells < min(TILED_PIXEL * pixels, allowance.resident):
         triangle, geometry = _Triangle(bins), Geometry.of(bins, cells, grain)
         allowance = allowance._replace(resident=allowance.resident - 8 * cells)
     progress.stage("pooling", pixels)
     seen = []
-    with Loader(selection, geometry, allowance, pool) as loader:
+    with Loader(selection, geometry, allowance, threads) as loader:
         for table in tables:
             with table.open() as source:
                 spans = geometry.spans(0, source.size)

@@ -7,7 +7,7 @@ import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Mask, Vector
 from hicbalance._contacts import kernels
-from hicbalance._contacts.base import CACHED_BINS, Answer, Coverage, Pairs
+from hicbalance._contacts.base import CACHED_BINS, Answer, Coverage, Operands
 from hicbalance._contacts.layout import ASIDE, COLUMN, FORM, KIND, ONES, ROW, SIZE, Geometry
 from hicbalance._contacts.schedule import rounds
 from hicbalance._contacts.storage import Batch, SegmentStore
@@ -21,9 +21,14 @@ class Tiles:
     """The segments in `table`, kept in `store`. It implements `Contacts`."""
 
     def __init__(
-        self, bins: int, geometry: Geometry, table: Indices, store: SegmentStore, pool: ThreadPool
+        self,
+        bins: int,
+        geometry: Geometry,
+        table: Indices,
+        store: SegmentStore,
+        threads: ThreadPool,
     ) -> None:
-        self._bins, self._geometry, self._store, self._pool = bins, geometry, store, pool
+        self._bins, self._geometry, self._store, self._threads = bins, geometry, store, threads
         aside = table[:, KIND] & ASIDE > 0
         self._everything = table
         self._table = table[~aside] if aside.any() else table
@@ -33,8 +38,8 @@ class Tiles:
     def close(self) -> None:
         self._store.close()
 
-    def multiply(self, pairs: Pairs) -> None:
-        self._run(self._plan, kernels.multiply, pairs.reshape(-1), False)
+    def multiply(self, operands: Operands) -> None:
+        self._run(self._plan, kernels.multiply, operands.reshape(-1), False)
 
     def tally(self, kept: Mask, *, aside: bool = False) -> Coverage:
         table = self._everything if aside else self._table
@@ -79,8 +84,8 @@ class Tiles:
 
         most, drawn = int(np.maximum(needs[:, 0], 0).sum()), []
         for tasks in self._plan:
-            drawn += self._pool.map(lambda task: [draw(batch) for batch in task], tasks)
-        return [pairs for task in drawn for pairs in task]
+            drawn += self._threads.map(lambda task: [draw(batch) for batch in task], tasks)
+        return [operands for task in drawn for operands in task]
 
     def sample_links(self, labels: Ids, rates: Vector, seed: int) -> list[Ids]:
         def draw(batch: Batch) -> Ids:
@@ -95,7 +100,7 @@ class Tiles:
         table = self._touching(self._table, labels[:, 0] >= 0)
         cuts = np.flatnonzero(np.diff(np.cumsum(table[:, SIZE]) >> 19)) + 1
         batches = [batch for part in np.split(table, cuts) for batch in self._store.batches(part)]
-        return self._pool.map(draw, batches)
+        return self._threads.map(draw, batches)
 
     def ask(self, question: Callable[..., Answer], *arguments: object) -> list[Answer]:
         batches = self._store.batches(self._table)
@@ -122,7 +127,7 @@ class Tiles:
         return selected
 
     def _arrange(self, table: Indices) -> Plan:
-        plan = rounds(table, self._geometry, self._pool.size)
+        plan = rounds(table, self._geometry, self._threads.size)
         return [[self._store.batches(task) for task in tasks] for tasks in plan]
 
     def _run(self, plan: Plan, loop: Callable[..., None], *arguments: object) -> None:
@@ -131,7 +136,7 @@ class Tiles:
                 loop(batch.table, *self._store.fetch(batch), *arguments)
 
         for tasks in plan:
-            self._pool.map(work, tasks)
+            self._threads.map(work, tasks)
 
     def _walk(self, table: Indices, loop: Callable[..., Any], *arguments: object) -> list[Any]:
         """Run a loop over segments on this thread alone."""

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from hicbalance._balance.genome import Genome
 from hicbalance._contacts.pixels import MAX_BINS, Pixels
 from hicbalance._errors import InputError
-from hicbalance._hic.genome import Genome
 
 ASYMMETRY = 1e-10  # The relative difference allowed between an entry and its mirror image.
 

@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from hicbalance._balance.genome import Genome
 from hicbalance._contacts.budget import require_room
 from hicbalance._contacts.pixels import PixelSource
 from hicbalance._formats.address import Address, Entry
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe import Stamp
-from hicbalance._hic.genome import Genome
 
 Checksums = Sequence[tuple[tuple[int, int], int]]  # One for each span of a pixel table.
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hicbalance._arrays import Indices
+from hicbalance._balance.genome import Genome
 from hicbalance._errors import InputError
-from hicbalance._hic.genome import Genome
 
 if TYPE_CHECKING:
     from hicbalance._formats.text.bed import Intervals

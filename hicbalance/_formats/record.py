@@ -14,18 +14,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hicbalance._arrays import Bytes, Indices, Mask, Vector
+from hicbalance._balance.audit import Convention, has_weight
+from hicbalance._balance.filters import FILTERS
+from hicbalance._balance.genome import Genome
+from hicbalance._balance.methods import METHODS, pooled
+from hicbalance._balance.methods.base import Claim, Method
+from hicbalance._balance.options import Options
+from hicbalance._balance.problem import COMPANY, OPTIONAL, Problem, trans_factors
+from hicbalance._balance.reasons import Reason, explain
+from hicbalance._balance.result import Result, Status
 from hicbalance._contacts.layout import Mode
 from hicbalance._engine.solver.newton import Step
 from hicbalance._errors import InputError, OptionError
-from hicbalance._hic.audit import Convention, has_weight
-from hicbalance._hic.filters import FILTERS
-from hicbalance._hic.genome import Genome
-from hicbalance._hic.methods import METHODS, pooled
-from hicbalance._hic.methods.base import Claim, Method
-from hicbalance._hic.options import Options
-from hicbalance._hic.problem import COMPANY, OPTIONAL, Problem, trans_factors
-from hicbalance._hic.reasons import Reason, explain
-from hicbalance._hic.result import Result, Status
 from hicbalance._version import __version__
 
 FORMATS = (1, 2)  # Every one that a release has stored.

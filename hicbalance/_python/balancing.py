@@ -6,19 +6,19 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, Unpack
 
-from hicbalance._api.juicer.job import plan_hic
-from hicbalance._api.juicer.settings import options_for, storing_for
-from hicbalance._api.outcome import Outcome
-from hicbalance._api.policy import Policy, Storing
-from hicbalance._api.runner import Balanced, Runner, Sample
-from hicbalance._api.sources import is_array, to_sample
-from hicbalance._api.together.group import Group
-from hicbalance._api.together.job import plan_files, require_company
-from hicbalance._api.together.spool import Spool
+from hicbalance._balance.result import Result
 from hicbalance._errors import InputError
 from hicbalance._formats.address import Address
 from hicbalance._formats.files import is_hic
-from hicbalance._hic.result import Result
+from hicbalance._jobs.juicer.job import plan_hic
+from hicbalance._jobs.juicer.settings import options_for, storing_for
+from hicbalance._jobs.outcome import Outcome
+from hicbalance._jobs.policy import Policy, Storing
+from hicbalance._jobs.runner import Balanced, Runner, Sample
+from hicbalance._jobs.sources import is_array, to_sample
+from hicbalance._jobs.together.group import Group
+from hicbalance._jobs.together.job import plan_files, require_company
+from hicbalance._jobs.together.spool import Spool
 from hicbalance._python.front import bin_sizes, collect, public, watching
 from hicbalance._python.keywords import Keywords
 from hicbalance._python.later import storable

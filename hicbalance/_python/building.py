@@ -7,16 +7,16 @@ from typing import Unpack
 
 import numpy as np
 
-from hicbalance._api.convert import HICPRO_PRESETS, convert_hicpro
-from hicbalance._api.juicer.job import plan_hic
-from hicbalance._api.juicer.settings import options_for
-from hicbalance._api.policy import Policy, Storing
-from hicbalance._api.runner import Runner
-from hicbalance._api.zoomify import default_output, parse_fields, plan_zoomify
+from hicbalance._balance.result import Result
 from hicbalance._errors import OptionError
 from hicbalance._formats.address import Address
 from hicbalance._formats.files import is_hic
-from hicbalance._hic.result import Result
+from hicbalance._jobs.convert import HICPRO_PRESETS, convert_hicpro
+from hicbalance._jobs.juicer.job import plan_hic
+from hicbalance._jobs.juicer.settings import options_for
+from hicbalance._jobs.policy import Policy, Storing
+from hicbalance._jobs.runner import Runner
+from hicbalance._jobs.zoomify import default_output, parse_fields, plan_zoomify
 from hicbalance._python.front import bin_sizes, collect, public, watching
 from hicbalance._python.keywords import Keywords
 

@@ -13,11 +13,11 @@ from typing import ParamSpec, TypeVar
 
 import numpy as np
 
-from hicbalance._api.outcome import Job, NoWeights, Outcome
-from hicbalance._api.resources import Resources
+from hicbalance._balance.options import Options, suggest
+from hicbalance._balance.result import Result
 from hicbalance._errors import HicBalanceError, HicBalanceWarning, OptionError
-from hicbalance._hic.options import Options, suggest
-from hicbalance._hic.result import Result
+from hicbalance._jobs.outcome import Job, NoWeights, Outcome
+from hicbalance._jobs.resources import Resources
 from hicbalance._progress import Bars, Progress
 
 Arguments = ParamSpec("Arguments")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any, Literal, TypedDict
 
-from hicbalance._hic.options import PerBin
+from hicbalance._balance.options import PerBin
 
 
 class Keywords(TypedDict, total=False):

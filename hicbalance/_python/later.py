@@ -3,19 +3,19 @@
 from dataclasses import replace
 from functools import partial
 
-from hicbalance._api.job import has_column
-from hicbalance._api.juicer.job import HicJob
-from hicbalance._api.juicer.settings import HicStoring
-from hicbalance._api.policy import Storing
-from hicbalance._api.reruns import is_stored
-from hicbalance._api.runner import Balanced, Runner, Sample
+from hicbalance._balance.result import Result
 from hicbalance._errors import ConvergenceError, InputError
 from hicbalance._formats.address import Address
 from hicbalance._formats.arrays import ArrayMatrix
 from hicbalance._formats.base import Origin, Pending
 from hicbalance._formats.files import is_hic, store_columns
 from hicbalance._formats.record import Record
-from hicbalance._hic.result import Result
+from hicbalance._jobs.job import has_column
+from hicbalance._jobs.juicer.job import HicJob
+from hicbalance._jobs.juicer.settings import HicStoring
+from hicbalance._jobs.policy import Storing
+from hicbalance._jobs.reruns import is_stored
+from hicbalance._jobs.runner import Balanced, Runner, Sample
 from hicbalance._python.front import Warner, collect, public, reworded
 
 

@@ -5,18 +5,18 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from hicbalance._api import export as exporting
-from hicbalance._api.check import check_file, file_passes
-from hicbalance._api.policy import Storing
-from hicbalance._api.resources import Resources
-from hicbalance._api.sources import is_array, to_sample
+from hicbalance._balance.options import Options
+from hicbalance._balance.result import Result
 from hicbalance._errors import InputError, OptionError
 from hicbalance._formats.address import Address
 from hicbalance._formats.cooler.matrix import locate
 from hicbalance._formats.files import staged_text
 from hicbalance._formats.text.exports import WRITERS
-from hicbalance._hic.options import Options
-from hicbalance._hic.result import Result
+from hicbalance._jobs import export as exporting
+from hicbalance._jobs.check import check_file, file_passes
+from hicbalance._jobs.policy import Storing
+from hicbalance._jobs.resources import Resources
+from hicbalance._jobs.sources import is_array, to_sample
 from hicbalance._progress import SILENT
 from hicbalance._python.front import bin_sizes, in_python, public, watching
 from hicbalance._threads import ThreadPool
@@ -41,9 +41,9 @@ def load(source: Any, *, resolution: int | None = None, name: str = Storing.name
         The column. Its weights are made to multiply, even if it divides.
     """
     _address(source)
-    with to_sample(source, bin_sizes(resolution)).open() as matrix, ThreadPool() as pool:
+    with to_sample(source, bin_sizes(resolution)).open() as matrix, ThreadPool() as threads:
         record = exporting.require_column(matrix, name)
-        track = exporting.to_track(matrix, record, pool, SILENT, keep_total=False)
+        track = exporting.to_track(matrix, record, threads, SILENT, keep_total=False)
     return record.to_result(track.genome, track.weights)
 
 
@@ -81,9 +81,9 @@ def check(
     import pandas as pd
 
     rtol, rows = None if rtol is None else Options(rtol=rtol).rtol, []
-    with watching(progress) as watcher, _threads(nproc) as pool:
+    with watching(progress) as watcher, _thread_pool(nproc) as threads:
         for address in _addresses(sources):
-            found = dict(check_file(address, bin_sizes(resolutions), name, rtol, pool, watcher))
+            found = dict(check_file(address, bin_sizes(resolutions), name, rtol, threads, watcher))
             any_passed = any(file_passes([verdict]) for verdict in found.values())
             for matrix, each in found.items():
                 passed = each.state == "ok" or (each.excused and any_passed)
@@ -127,8 +127,8 @@ def export(
     if format not in WRITERS:
         raise OptionError(f"format must be one of {', '.join(WRITERS)}, not {format!r}")
     address, sizes = _address(source), bin_sizes(resolutions)
-    with watching(progress) as watcher, _threads(nproc) as pool:
-        pieces = exporting.export(address, sizes, name, format, pool, watcher, stderr=stderr)
+    with watching(progress) as watcher, _thread_pool(nproc) as threads:
+        pieces = exporting.export(address, sizes, name, format, threads, watcher, stderr=stderr)
         exporting.save(pieces, Path(output).expanduser(), force=force, source=address.path)
 
 
@@ -156,13 +156,15 @@ def report(
     addresses, sizes = _addresses(sources), bin_sizes(resolutions)
     with (
         watching(progress) as watcher,
-        _threads(nproc) as pool,
+        _thread_pool(nproc) as threads,
         staged_text(Path(output).expanduser(), [address.path for address in addresses]) as page,
     ):
-        write_report(addresses, page, name=name, pool=pool, progress=watcher, resolutions=sizes)
+        write_report(
+            addresses, page, name=name, threads=threads, progress=watcher, resolutions=sizes
+        )
 
 
-def _threads(nproc: int | None) -> ThreadPool:
+def _thread_pool(nproc: int | None) -> ThreadPool:
     return ThreadPool(Resources(nproc=nproc).nproc)
 
 

@@ -9,7 +9,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from hicbalance._arrays import Vector
-from hicbalance._hic.genome import Genome
+from hicbalance._balance.genome import Genome
 
 FONT = 8.5
 LETTER = 0.64 * FONT  # The width of a digit, in points.

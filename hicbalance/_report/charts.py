@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from hicbalance._arrays import Vector
+from hicbalance._balance.filters import FILTERS
+from hicbalance._balance.options import Options
 from hicbalance._formats.record import Record
-from hicbalance._hic.filters import FILTERS
-from hicbalance._hic.options import Options
 from hicbalance._report.axes import FONT, dress, log_limits, log_ticks, say, show_number
 from hicbalance._report.subject import Subject
 from hicbalance._report.tracks import KEPT_COLOUR, LOOKS, dashes, name_cutoff

@@ -7,18 +7,18 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hicbalance._api.check import Verdict, check_file
+from hicbalance._balance.advice import spread_warnings
+from hicbalance._balance.genome import Genome
+from hicbalance._balance.noise import noise_warnings
+from hicbalance._balance.options import Options
+from hicbalance._balance.problem import Problem
+from hicbalance._balance.reasons import CHOSEN
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes, Matrix
 from hicbalance._formats.files import open_matrix
 from hicbalance._formats.record import Membership, Record
-from hicbalance._hic.advice import spread_warnings
-from hicbalance._hic.genome import Genome
-from hicbalance._hic.noise import noise_warnings
-from hicbalance._hic.options import Options
-from hicbalance._hic.problem import Problem
-from hicbalance._hic.reasons import CHOSEN
+from hicbalance._jobs.check import Verdict, check_file
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
 
@@ -92,11 +92,11 @@ def examine(
     address: Address,
     resolutions: Sequence[int] | None,
     name: str,
-    pool: ThreadPool,
+    threads: ThreadPool,
     progress: Progress,
 ) -> Iterator[Finding]:
     genomes = Genomes()
-    for at, verdict in check_file(address, resolutions, name, None, pool, progress):
+    for at, verdict in check_file(address, resolutions, name, None, threads, progress):
         finding = Finding(at, verdict)
         if verdict.state not in ("half written", "unreadable"):
             try:

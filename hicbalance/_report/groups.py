@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hicbalance._arrays import Indices, Vector
+from hicbalance._balance.genome import Genome
 from hicbalance._formats.base import Genomes
 from hicbalance._formats.files import open_matrix
-from hicbalance._hic.genome import Genome
 from hicbalance._report.axes import FONT, LITERAL, dress, genome_axis, shorten_apart
 from hicbalance._report.findings import Finding
 

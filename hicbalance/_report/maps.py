@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 
 from hicbalance._arrays import Mask
-from hicbalance._hic.genome import Genome
+from hicbalance._balance.genome import Genome
 from hicbalance._report.axes import EXTREME, FONT, dress, genome_axis, log_ticks, show_length
 from hicbalance._report.subject import Subject
 from hicbalance._report.survey import Picture

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hicbalance._hic.reasons import Reason
+from hicbalance._balance.reasons import Reason
 
 _PARENT = {
     "parent_id": "hicbalance",

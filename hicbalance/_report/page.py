@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import jinja2
 
-from hicbalance._api.check import Verdict, file_passes
+from hicbalance._balance.losses import loss_warnings, why_empty
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address, HalfWritten
 from hicbalance._formats.base import Genomes
 from hicbalance._formats.files import find_matrices, open_matrix
-from hicbalance._hic.losses import loss_warnings, why_empty
+from hicbalance._jobs.check import Verdict, file_passes
 from hicbalance._progress import Progress
 from hicbalance._report.axes import shorten, show_length, show_number
 from hicbalance._report.findings import (
@@ -52,7 +52,7 @@ def write_report(
     target: Path,
     *,
     name: str,
-    pool: ThreadPool,
+    threads: ThreadPool,
     progress: Progress,
     resolutions: Sequence[int] | None = None,
 ) -> None:
@@ -62,7 +62,7 @@ def write_report(
     """
     wrecks = {address: _half_written(address, resolutions) for address in addresses}
     by_file = [
-        [wreck] if wreck else list(examine(address, resolutions, name, pool, progress))
+        [wreck] if wreck else list(examine(address, resolutions, name, threads, progress))
         for address, wreck in wrecks.items()
     ]
     findings = list({each.address: each for found in by_file for each in found}.values())
@@ -74,7 +74,7 @@ def write_report(
     sections = {}
     for k in drawn:
         try:
-            sections[k] = _section(findings[k], name, share, pool, progress)
+            sections[k] = _section(findings[k], name, share, threads, progress)
         except HicBalanceError as error:  # Without weights, no pixel has been read until now.
             findings[k] = unreadable(findings[k].address, error)
     overview = None
@@ -119,12 +119,12 @@ def _half_written(address: Address, resolutions: Sequence[int] | None) -> Findin
 
 
 def _section(
-    finding: Finding, name: str, share: int, pool: ThreadPool, progress: Progress
+    finding: Finding, name: str, share: int, threads: ThreadPool, progress: Progress
 ) -> Section:
     progress.matrix(str(finding.address))
     with open_matrix(finding.address) as matrix:
         genome, record = Genomes().of(matrix), matrix.record(name)
-        subject = Subject(genome, record, matrix, (), finding.verdict, pool, progress)
+        subject = Subject(genome, record, matrix, (), finding.verdict, threads, progress)
         subject.windows = list(dict.fromkeys([range(genome.bins), close_up(genome, subject.kept)]))
         # Our exact weights that pass have even rows, and a pass to draw a flat line is wasted.
         exact = record and record.ours and record.method == "exact" and not record.pooled

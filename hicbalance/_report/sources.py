@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from hicbalance._api.sources import is_array, to_sample
+from hicbalance._balance.genome import Genome
+from hicbalance._balance.result import Result
 from hicbalance._errors import InputError
 from hicbalance._formats.arrays import ArrayMatrix
 from hicbalance._formats.base import Genomes
 from hicbalance._formats.record import Record
-from hicbalance._hic.genome import Genome
-from hicbalance._hic.result import Result
+from hicbalance._jobs.sources import is_array, to_sample
 from hicbalance._report.subject import Subject
 from hicbalance._threads import ThreadPool
 
@@ -35,7 +35,7 @@ def open_subject(
     sample = to_sample(source, None)
     if is_array(source) and isinstance(result, Result):  # The result knows the array's bins.
         sample = sample._replace(held=ArrayMatrix(source, result._genome))
-    with sample.open() as matrix, ThreadPool() as pool:
+    with sample.open() as matrix, ThreadPool() as threads:
         genome, record = Genomes().of(matrix), None
         if result is not None:
             if not isinstance(result, Result) or len(result.weights) != genome.bins:
@@ -45,7 +45,7 @@ def open_subject(
             record = matrix.record(name)
         if weighted and record is None:
             raise InputError(f"there is no column '{name}'. Balance the matrix, or give its name.")
-        yield Subject(genome, record, matrix, pool=pool)
+        yield Subject(genome, record, matrix, threads=threads)
 
 
 def find_region(genome: Genome, region: str | tuple[str, int, int] | None) -> range:

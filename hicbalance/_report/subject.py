@@ -6,19 +6,19 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from hicbalance._api.check import Verdict, judge
 from hicbalance._arrays import Bytes, Mask, Vector
+from hicbalance._balance.audit import Convention, row_sums
+from hicbalance._balance.filters import FILTERS, apply_filters
+from hicbalance._balance.filters.base import Filtered
+from hicbalance._balance.filters.mad import mad_filter
+from hicbalance._balance.genome import Genome
+from hicbalance._balance.options import Options
+from hicbalance._balance.problem import Problem
+from hicbalance._balance.reasons import explain
 from hicbalance._contacts.pixels import PixelSource
 from hicbalance._formats.base import Matrix
 from hicbalance._formats.record import Record
-from hicbalance._hic.audit import Convention, row_sums
-from hicbalance._hic.filters import FILTERS, apply_filters
-from hicbalance._hic.filters.base import Filtered
-from hicbalance._hic.filters.mad import mad_filter
-from hicbalance._hic.genome import Genome
-from hicbalance._hic.options import Options
-from hicbalance._hic.problem import Problem
-from hicbalance._hic.reasons import explain
+from hicbalance._jobs.check import Verdict, judge
 from hicbalance._progress import SILENT, Progress
 from hicbalance._report.survey import Survey, survey
 from hicbalance._threads import ONE_THREAD, ThreadPool
@@ -36,7 +36,7 @@ class Subject:
     matrix: Matrix | None = None
     windows: Sequence[range] = ()
     verdict: Verdict | None = None
-    pool: ThreadPool = ONE_THREAD
+    threads: ThreadPool = ONE_THREAD
     progress: Progress = SILENT
 
     @cached_property
@@ -52,10 +52,10 @@ class Subject:
             return Convention("genome", Options.ignore_diags)
         if record.ours or self.matrix is None:
             return record.conventions[0]
-        pool, progress = self.pool, self.progress
-        sums = partial(row_sums, self._pixels(), self.genome, pool, progress)
+        threads, progress = self.threads, self.progress
+        sums = partial(row_sums, self._pixels(), self.genome, threads, progress)
         claimed = record.conventions[0]._replace(divisive=record.divides(self.genome, sums))
-        verdict = self.verdict or judge(self.matrix, self.genome, record, None, pool, progress)
+        verdict = self.verdict or judge(self.matrix, self.genome, record, None, threads, progress)
         nearest = verdict.convention or claimed
         # Among misfits the nearest is luck, and must not turn the weights upside down.
         return nearest if verdict.state == "ok" or nearest.divisive == claimed.divisive else claimed
@@ -80,7 +80,7 @@ class Subject:
     @cached_property
     def survey(self) -> Survey:
         table, selection = self._pixels(), self.problem.selection
-        return survey(table, selection, self.factors, self.windows, self.pool, self.progress)
+        return survey(table, selection, self.factors, self.windows, self.threads, self.progress)
 
     @cached_property
     def filtered(self) -> Filtered:
@@ -104,7 +104,7 @@ class Subject:
     def balanced_sums(self) -> Vector:
         assert self.record is not None
         table, weights = self._pixels(), self.record.weights
-        return row_sums(table, self.genome, self.pool, self.progress, weights, self.convention)
+        return row_sums(table, self.genome, self.threads, self.progress, weights, self.convention)
 
     def _pixels(self) -> PixelSource:
         assert self.matrix

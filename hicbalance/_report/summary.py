@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from hicbalance._api.outcome import Outcome
-from hicbalance._hic.reasons import Reason
-from hicbalance._hic.result import Result
+from hicbalance._balance.reasons import Reason
+from hicbalance._balance.result import Result
+from hicbalance._jobs.outcome import Outcome
 from hicbalance._version import __version__
 
 FORMAT = "hicbalance-summary"

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from hicbalance._arrays import Ids, Mask, Vector
+from hicbalance._balance.coverage import Tally
 from hicbalance._contacts.base import Coverage
 from hicbalance._contacts.layout import Selection
 from hicbalance._contacts.pixels import Pixels, PixelSource
 from hicbalance._contacts.stream import stream
-from hicbalance._hic.coverage import Tally
 from hicbalance._jit import kernel
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
@@ -40,7 +40,7 @@ def survey(
     selection: Selection,
     factors: Vector,
     windows: Sequence[range],
-    pool: ThreadPool,
+    threads: ThreadPool,
     progress: Progress,
 ) -> Survey:
     """Measure coverage as the filters do. `factors` are multiplicative weights, 0 if masked."""
@@ -59,7 +59,7 @@ def survey(
             _paint(rows, columns, counts, factors, window.start, window.stop, step, totals)
 
     progress.stage("drawing", source.size)
-    stream(source, selection.bins, visit, pool, progress)
+    stream(source, selection.bins, visit, threads, progress)
     pictures = [_average(*canvas, factors > 0) for canvas in canvases]
     return Survey(tally.coverage, pictures)
 

@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from hicbalance._arrays import Bytes, Indices, Vector
-from hicbalance._hic.filters import FILTERS
-from hicbalance._hic.filters.base import Cutoff
-from hicbalance._hic.options import flag
-from hicbalance._hic.reasons import Reason
+from hicbalance._balance.filters import FILTERS
+from hicbalance._balance.filters.base import Cutoff
+from hicbalance._balance.options import flag
+from hicbalance._balance.reasons import Reason
 from hicbalance._report.axes import FONT, dress, genome_axis, log_limits, log_ticks, say
 from hicbalance._report.subject import Subject
 

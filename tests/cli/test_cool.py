@@ -15,8 +15,8 @@ from cooler.cli.balance import balance as cooler_command
 from maps import audit, bin_table, pixel_table, random_map, rewrite_pixels, stored, write_cool
 
 import hicbalance
+from hicbalance._balance import pipeline
 from hicbalance._cli.cool import command
-from hicbalance._hic import pipeline
 
 LEVELS = [f"/resolutions/{size}" for size in (50_000, 100_000, 500_000)]
 NOTHING = np.eye(40, k=3, dtype=int) + np.eye(40, k=-3, dtype=int)

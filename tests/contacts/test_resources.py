@@ -13,8 +13,8 @@ from maps import rewrite_pixels, stored, write_cool
 from scipy import sparse
 
 import hicbalance
-from hicbalance._api import runner
 from hicbalance._contacts import budget
+from hicbalance._jobs import runner
 from hicbalance._progress import Progress
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")

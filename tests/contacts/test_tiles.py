@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from maps import random_map
 from scipy import sparse
 
+from hicbalance._balance import model as hic_model
+from hicbalance._balance.model import ContactModel
 from hicbalance._contacts.budget import Allowance
 from hicbalance._contacts.layout import Geometry, Selection
 from hicbalance._contacts.load import load
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.newton import Stopping, newton
 from hicbalance._formats.arrays import ArrayTable
-from hicbalance._hic import model as hic_model
-from hicbalance._hic.model import HicModel
 from hicbalance._progress import SILENT
 from hicbalance._threads import ONE_THREAD, ThreadPool
 
@@ -82,7 +82,7 @@ def test_threads_and_spilling_change_no_bit(monkeypatch):
 @pytest.fixture
 def model():
     kept = np.arange(80) % 9 > 0
-    return HicModel(tiles_of(random_map(80) + 1, 4), Blocks([0, 80]), kept, np.ones(80))
+    return ContactModel(tiles_of(random_map(80) + 1, 4), Blocks([0, 80]), kept, np.ones(80))
 
 
 def test_the_jacobian_and_gradient_match_finite_differences(model):

@@ -19,9 +19,9 @@ import numpy as np
 import yaml
 
 import hicbalance
-from hicbalance._api.resources import Resources
+from hicbalance._balance.options import Options
 from hicbalance._cli import main
-from hicbalance._hic.options import Options
+from hicbalance._jobs.resources import Resources
 
 ROOT = Path(__file__).parents[2]
 RECORD = Path(__file__).with_name("surface.txt")

@@ -9,10 +9,10 @@ import pytest
 import yaml
 from snakemake.exceptions import WorkflowError
 
-from hicbalance._api.convert import HICPRO_PRESETS
-from hicbalance._api.juicer.settings import PRESETS
+from hicbalance._balance.options import Options
 from hicbalance._cli.main import cli
-from hicbalance._hic.options import Options
+from hicbalance._jobs.convert import HICPRO_PRESETS
+from hicbalance._jobs.juicer.settings import PRESETS
 
 WORKFLOWS = Path(__file__).parents[2] / "workflows"
 SCHEMAS = [WORKFLOWS / "schemas" / f"{name}.schema.yaml" for name in ("config", "samples")]

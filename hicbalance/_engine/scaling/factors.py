@@ -51,8 +51,8 @@ def require_tolerance(rtol: object) -> None:
 
 def solve(layout: Layout, settings: Settings) -> tuple[dict[Margin, Vector], Solution]:
     """Return each margin's log factors, and how the solver ended. Warn if it fell short."""
-    with ThreadPool() as pool:
-        model, solution = _anneal(layout, settings, pool)
+    with ThreadPool() as threads:
+        model, solution = _anneal(layout, settings, threads)
         log_sums = model.log_sums(solution.theta) if layout.exact else NOTHING
     if not solution.converged:
         stalled = solution.outcomes[0] == Outcome.STALLED
@@ -80,7 +80,9 @@ def solve(layout: Layout, settings: Settings) -> tuple[dict[Margin, Vector], Sol
     return factors, solution
 
 
-def _anneal(layout: Layout, settings: Settings, pool: ThreadPool) -> tuple[ScaledArray, Solution]:
+def _anneal(
+    layout: Layout, settings: Settings, threads: ThreadPool
+) -> tuple[ScaledArray, Solution]:
     values = layout.values
     top, bottom = math.log(values.max()), math.log(values.min(where=values > 0, initial=np.inf))
     roots = math.ceil(math.log2(max(1.0, (top - bottom) / WIDE)))
@@ -90,7 +92,7 @@ def _anneal(layout: Layout, settings: Settings, pool: ThreadPool) -> tuple[Scale
         theta -= top / 2**roots / len(layout.cells.owners)
     history: list[Step] = []
     for root in range(roots, -1, -1):
-        model = layout.model(values, None if raw else 0.5**root, pool)
+        model = layout.model(values, None if raw else 0.5**root, threads)
         spent = history[-1].passes if history else 0
         allowed = max(1, settings.max_passes - spent)
         stopping = Stopping(max(ROUGH, settings.rtol) if root else settings.rtol, allowed, allowed)

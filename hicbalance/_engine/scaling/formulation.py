@@ -46,12 +46,14 @@ class Layout:
         return [slice(*span) for span in pairwise(ends)]
 
     def model(
-        self, values: Vector, power: float | None = None, pool: ThreadPool = ONE_THREAD
+        self, values: Vector, power: float | None = None, threads: ThreadPool = ONE_THREAD
     ) -> ScaledArray:
         totals = self.exact.targets[self.exact.targets > 0] if self.exact else NOTHING
         parts = [margin.targets[live] for margin, live in zip(self.free, self.live, strict=True)]
         targets = np.concatenate([NOTHING, *parts])
-        return ScaledArray(self.cells, values, totals / self.unit, targets / self.unit, power, pool)
+        return ScaledArray(
+            self.cells, values, totals / self.unit, targets / self.unit, power, threads
+        )
 
     def describe(self, unknown: int) -> str:
         """Name an unknown's cells."""

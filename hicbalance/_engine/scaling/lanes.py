@@ -26,8 +26,8 @@ class Lane(NamedTuple):
 class Lanes:
     """Runs of groups with about as many cells each. Their number depends on the array alone."""
 
-    def __init__(self, cells: Cells, totals: Vector, unknowns: int, pool: ThreadPool) -> None:
-        self.cells, self.totals, self._pool = cells, totals, pool
+    def __init__(self, cells: Cells, totals: Vector, unknowns: int, threads: ThreadPool) -> None:
+        self.cells, self.totals, self._threads = cells, totals, threads
         lines = int(cells.groups[-1])
         affordable = lines * cells.width // max(LEAST_CELLS, CELLS_AN_UNKNOWN * unknowns)
         count = 1 << min(max(affordable, 1), MOST_LANES).bit_length() - 1
@@ -39,7 +39,7 @@ class Lanes:
         self._vectors = np.empty((count - 1, unknowns))
 
     def map(self, job: Callable[[Lane], Value]) -> list[Value]:
-        return self._pool.map(job, self._lanes)
+        return self._threads.map(job, self._lanes)
 
     def add_up(self, job: Callable[[Lane, Vector], None], out: Vector) -> None:
         """Have `job` add to a vector of zeros in each lane, and write their sum to `out`."""
@@ -49,6 +49,6 @@ class Lanes:
             vectors[number].fill(0.0)
             job(self._lanes[number], vectors[number])
 
-        self._pool.map(work, range(len(vectors)))
+        self._threads.map(work, range(len(vectors)))
         for vector in self._vectors:
             out += vector

@@ -32,8 +32,8 @@ STEPS_A_ROUND = 3
 def require_bounded_factors(layout: Layout) -> None:
     """Raise if the factors of this problem run away."""
     if not _plainly_scalable(layout):
-        with ThreadPool() as pool:
-            _require_positive_cells(layout, layout.model(np.sign(layout.values), pool=pool))
+        with ThreadPool() as threads:
+            _require_positive_cells(layout, layout.model(np.sign(layout.values), threads=threads))
 
 
 def _require_positive_cells(layout: Layout, model: ScaledArray) -> None:

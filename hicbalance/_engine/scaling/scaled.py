@@ -78,13 +78,13 @@ class ScaledArray:
         totals: Vector,
         targets: Vector,
         power: float | None = None,
-        pool: ThreadPool = ONE_THREAD,
+        threads: ThreadPool = ONE_THREAD,
     ) -> None:
         self.cells, self.totals, self.targets = cells, totals, targets
-        self.blocks = Blocks([0, len(targets)], pool)
+        self.blocks = Blocks([0, len(targets)], threads)
         entries = max(SKETCH_A_SUM * (len(targets) + len(totals)), LEAST_SKETCH)
         self.costs = Costs(PATIENCE, RENEWAL, entries, lambda: max(LEAST_ROOM, 8 * values.nbytes))
-        self._lanes = Lanes(cells, totals, len(targets), pool)
+        self._lanes = Lanes(cells, totals, len(targets), threads)
         self._values, self._power = values, power or 1.0
         self._anchor = np.zeros(len(targets))
         self._anchored = values

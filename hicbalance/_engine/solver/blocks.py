@@ -23,14 +23,14 @@ class Blocks:
     Reductions return one value a block, and coefficients are one value a block.
     """
 
-    def __init__(self, offsets: ArrayLike, pool: ThreadPool = ONE_THREAD) -> None:
+    def __init__(self, offsets: ArrayLike, threads: ThreadPool = ONE_THREAD) -> None:
         self.offsets: Indices = np.asarray(offsets, dtype=np.int64)
         self.count = len(self.offsets) - 1
         self.size = int(self.offsets[-1])
-        self._pool = pool
+        self._threads = threads
         self._cuts = np.union1d(self.offsets, np.arange(0, self.size, PIECE))
         self._owner = np.searchsorted(self.offsets, self._cuts[:-1], side="right") - 1
-        shares = max(1, min(pool.size, self.size // LEAST_SHARE))
+        shares = max(1, min(threads.size, self.size // LEAST_SHARE))
         edges = np.searchsorted(self._cuts, np.linspace(0, self.size, shares + 1))
         self._shares = list(pairwise(edges.tolist()))
 
@@ -68,7 +68,7 @@ class Blocks:
             span = slice(self._cuts[share[0]], self._cuts[share[1]])
             loop(*(array[span] for array in arrays))
 
-        self._pool.map(work, self._shares)
+        self._threads.map(work, self._shares)
 
     def compute(self, formula: Callable[..., Vector], *arrays: NDArray[Any]) -> Vector:
         """Evaluate an elementwise NumPy `formula`, in slices whose temporaries stay in cache."""
@@ -83,7 +83,7 @@ class Blocks:
 
     def _run(self, loop: Callable[..., None], *arguments: object) -> Vector:
         out = np.empty(len(self._owner))
-        self._pool.map(lambda share: loop(self._cuts, *share, out, *arguments), self._shares)
+        self._threads.map(lambda share: loop(self._cuts, *share, out, *arguments), self._shares)
         return out
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from hicbalance._arrays import Indices
+from hicbalance._balance.genome import Genome
 from hicbalance._errors import InputError
-from hicbalance._hic.genome import Genome
 
 _LARGEST, _PERIOD = (1 << 31) - 1, 1 << 32
 

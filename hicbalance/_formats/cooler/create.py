@@ -6,7 +6,6 @@ run of values, so the file does not depend on the number of threads.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,6 @@ from typing import Any
 import h5py
 import numpy as np
 
-from hicbalance._arrays import Indices
 from hicbalance._contacts.extent import Extent, Values
 from hicbalance._contacts.level import Level
 from hicbalance._errors import InputError
@@ -24,7 +22,7 @@ from hicbalance._formats.record import Record
 from hicbalance._formats.safe import Column, Stamp
 from hicbalance._formats.safe.hdf5.columns import write_column
 from hicbalance._formats.safe.hdf5.drafts import Draft, drafting
-from hicbalance._hic.genome import Genome
+from hicbalance._formats.sources import Heading
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
 from hicbalance._version import __version__
@@ -34,33 +32,6 @@ _ENUM_BYTES = 60_000  # HDF5 keeps an enum's names in a header of 64 KiB.
 _IDS, _SHORT = np.dtype(np.int64), np.dtype(np.int32)
 _BANDS_A_THREAD = 4  # That are compressed before they are written.
 _COPY_BYTES = 1 << 24  # To copy at a time, counted as if inflated.
-_INHERITED = ("genome-assembly", "metadata")
-
-
-@dataclass(frozen=True, eq=False)
-class Heading:
-    """All that a level is but its pixels. `lengths` may give the chromosomes' own."""
-
-    genome: Genome
-    attributes: Mapping[str, Any] = field(default_factory=dict)
-    lengths: Indices | None = None
-
-    @property
-    def chromosome_lengths(self) -> Indices:
-        lengths = np.zeros(len(self.genome.names), np.int64)
-        filled = np.diff(self.genome.offsets) > 0
-        lengths[filled] = self.genome.ends[self.genome.offsets[1:][filled] - 1]
-        return lengths if self.lengths is None else np.maximum(lengths, self.lengths)
-
-    def breadth(self, size: int) -> int:
-        """Measure the map in the unit of its `size`: bases, or the finest variable bins."""
-        genome = self.genome
-        return int(self.chromosome_lengths.sum()) if genome.binsize else genome.bins * size
-
-    def for_bins(self, genome: Genome) -> "Heading":
-        """Return the heading of a coarser level."""
-        kept = {key: self.attributes[key] for key in _INHERITED if key in self.attributes}
-        return Heading(genome, kept, self.lengths)
 
 
 def require_storable(source: Path, lengths: dict[str, int]) -> None:
@@ -76,8 +47,8 @@ def require_storable(source: Path, lengths: dict[str, int]) -> None:
 
 
 class CoolerWriter:
-    def __init__(self, draft: Draft, pool: ThreadPool, progress: Progress) -> None:
-        self.edit, self._pool, self._progress = draft.edit, pool, progress
+    def __init__(self, draft: Draft, threads: ThreadPool, progress: Progress) -> None:
+        self.edit, self._threads, self._progress = draft.edit, threads, progress
 
     def write(
         self, group: str, heading: Heading, level: Level, copies: Mapping[str, h5py.Dataset]
@@ -121,7 +92,7 @@ class CoolerWriter:
             "indexes/chrom_offset": (genome.offsets, _IDS),
             "indexes/bin1_offset": (level.offsets, _IDS),
         }
-        packed = self._pool.map(lambda column: pack(*column), list(columns.values()))
+        packed = self._threads.map(lambda column: pack(*column), list(columns.values()))
 
         def write(file: h5py.File) -> None:
             file.create_dataset(f"{root}/chroms/name", data=names, compression="gzip", shuffle=True)
@@ -157,13 +128,13 @@ class CoolerWriter:
 
         for name, dtype in types.items():
             self.edit(_create, f"{root}/pixels/{name}", level.size, dtype)
-        stride = band * _BANDS_A_THREAD * level.room.threads
+        stride = band * _BANDS_A_THREAD * level.room.nproc
         waiting: list[Callable[[], Any]] = []
         for lo in range(0, level.size if types else 0, stride):
             starts = range(lo, min(lo + stride, level.size), band)
             # One thread writes the last round's chunks while the others begin on these.
             jobs = waiting + [partial(compress, start) for start in starts]
-            done = self._pool.map(lambda job: job(), jobs, level.room.threads)
+            done = self._threads.map(lambda job: job(), jobs, level.room.nproc)
             waiting = [partial(self.edit, write, lo, done[len(waiting) :])]
         for job in waiting:
             job()
@@ -181,7 +152,7 @@ class CoolerWriter:
 
 @contextmanager
 def creating(
-    path: Path, pool: ThreadPool, progress: Progress, *, nested: bool
+    path: Path, threads: ThreadPool, progress: Progress, *, nested: bool
 ) -> Iterator[CoolerWriter]:
     """Create a file, as an .mcool if `nested`."""
     with drafting(path) as draft:
@@ -189,7 +160,7 @@ def creating(
             draft.edit(
                 lambda file: file.attrs.update({"format": "HDF5::MCOOL", "format-version": 2})
             )
-        yield CoolerWriter(draft, pool, progress)
+        yield CoolerWriter(draft, threads, progress)
 
 
 def _create(

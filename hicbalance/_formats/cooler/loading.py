@@ -21,13 +21,12 @@ from hicbalance._errors import InputError
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes
 from hicbalance._formats.cooler.chunks import GZIP, SHUFFLE, ChunkReader
-from hicbalance._formats.cooler.create import Heading
 from hicbalance._formats.cooler.matrix import open_cooler
-from hicbalance._formats.cooler.sources import Loaded
 from hicbalance._formats.cooler.tables import PixelTable, column
 from hicbalance._formats.record import COORDINATES
 from hicbalance._formats.safe.hdf5.places import EXTRAS
 from hicbalance._formats.sorting import PixelSorter
+from hicbalance._formats.sources import Heading, Loaded
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
 
@@ -58,14 +57,14 @@ class CoolerSource:
 
     @contextmanager
     def load(
-        self, bins: int, room: Room, scratch: Path, pool: ThreadPool, progress: Progress
+        self, bins: int, room: Room, scratch: Path, threads: ThreadPool, progress: Progress
     ) -> Iterator[Loaded]:
         with open_cooler(self.address) as matrix:
             table = _Table(matrix.pixels(), self._columns(matrix.group), bins, room)
             if table.band > room.band:
                 require_room(self.memory, bins, table.buffers)
             progress.stage("loading", table.size)
-            level, copies = table.in_order(pool, progress), table.plain
+            level, copies = table.in_order(threads, progress), table.plain
             totals = level.extents
             if not level.ordered:
                 level.close()
@@ -111,7 +110,7 @@ class _Table:
         self.buffers = PER_BAND_PIXEL * len(self._types) * min(band, self.size)
         self._spans = [(lo, min(lo + band, self.size)) for lo in range(0, self.size, band)]
 
-    def in_order(self, pool: ThreadPool, progress: Progress) -> Level:
+    def in_order(self, threads: ThreadPool, progress: Progress) -> Level:
         """Take the table as it stands, and give up as soon as it proves not to be `ordered`."""
         level = Level(self._bins, self._pixels.square, self._types, self._room, self.size)
 
@@ -123,7 +122,7 @@ class _Table:
                 progress.advance(span[1] - span[0])
 
         with level.filling():
-            pool.map(work, self._spans, min(self._room.threads, 1 + affordable))
+            threads.map(work, self._spans, min(self._room.nproc, 1 + affordable))
         return level
 
     def sorted(self, folder: Path, progress: Progress) -> tuple[Level, dict[str, Extent]]:

@@ -10,6 +10,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from hicbalance._balance.genome import Genome
 from hicbalance._contacts.pixels import MAX_BINS
 from hicbalance._errors import InputError, StorageError
 from hicbalance._formats import safe
@@ -26,7 +27,6 @@ from hicbalance._formats.cooler.tables import (
     text,
 )
 from hicbalance._formats.record import COORDINATES, EXTRAS, Record, is_ours
-from hicbalance._hic.genome import Genome
 
 
 class CoolerMatrix:

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 import h5py
 import numpy as np
 
+from hicbalance._balance.genome import Genome
 from hicbalance._contacts.pixels import MAX_BINS, MAX_PIXELS, Pixels
 from hicbalance._errors import InputError
 from hicbalance._formats.cooler.chunks import MOST_CHUNKS, ChunkReader
 from hicbalance._formats.cooler.container import PIXEL_COLUMNS, binsize_of
 from hicbalance._formats.cooler.coordinates import unwrapped
-from hicbalance._hic.genome import Genome
 
 MAX_CONTIGS = 1 << 24
 MAX_NAME = 1 << 10

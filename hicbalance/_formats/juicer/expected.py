@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Vector
+from hicbalance._balance.genome import Genome
 from hicbalance._contacts.layout import SHARD, Mode
 from hicbalance._contacts.pixels import PixelSource, read_checked
-from hicbalance._hic.genome import Genome
 from hicbalance._jit import kernel
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
@@ -37,7 +37,7 @@ def add_up(
     genome: Genome,
     weights: Vector,
     readers: int,
-    pool: ThreadPool,
+    threads: ThreadPool,
     progress: Progress,
 ) -> Totals:
     """`weights` multiply, and are 0 where masked. The order of the sums is the same on any run."""
@@ -45,7 +45,7 @@ def add_up(
     owners, step = genome.chromosome_ids().astype(np.int32), max(SHARD, 2 * source.grain)
     progress.stage("measuring expected values", source.size)
     for wave in range(0, source.size, step * readers):
-        for pixels, _ in pool.map(
+        for pixels, _ in threads.map(
             lambda lo: read_checked(source, lo, min(lo + step, source.size), genome.bins),
             range(wave, min(wave + step * readers, source.size), step),
         ):

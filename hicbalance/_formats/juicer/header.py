@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from hicbalance._arrays import Indices
+from hicbalance._balance.genome import Genome
 from hicbalance._contacts.budget import require_room
 from hicbalance._contacts.pixels import MAX_BINS
 from hicbalance._errors import InputError
 from hicbalance._formats.address import naming
 from hicbalance._formats.juicer.cursor import Cursor
 from hicbalance._formats.safe.access import shared
-from hicbalance._hic.genome import Genome
 
 MAGIC = b"HIC\0"
 READ_VERSIONS = range(6, 10)

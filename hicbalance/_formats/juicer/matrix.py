@@ -10,6 +10,8 @@ from typing import NoReturn
 import numpy as np
 
 from hicbalance._arrays import Indices, Vector
+from hicbalance._balance.audit import Convention, has_weight
+from hicbalance._balance.genome import Genome
 from hicbalance._errors import InputError
 from hicbalance._formats.address import Address, Entry, naming
 from hicbalance._formats.base import Format
@@ -19,8 +21,6 @@ from hicbalance._formats.juicer.header import MAGIC, Header, open_hic
 from hicbalance._formats.juicer.names import OURS, UNNAMED, mode_of
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe.foreign import describe_other
-from hicbalance._hic.audit import Convention, has_weight
-from hicbalance._hic.genome import Genome
 
 Vectors = Mapping[int, Vector]  # Divisors, by their chromosome's place in the genome.
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hicbalance._balance.genome import Genome
 from hicbalance._contacts.layout import SHARD
 from hicbalance._contacts.pixels import Triplets, read_checked
 from hicbalance._formats.address import naming
@@ -15,7 +16,6 @@ from hicbalance._formats.cooler.create import require_storable
 from hicbalance._formats.juicer.blocks import BlockTable, list_blocks
 from hicbalance._formats.juicer.header import Header, open_hic
 from hicbalance._formats.sorting import PixelSorter
-from hicbalance._hic.genome import Genome
 from hicbalance._progress import SILENT
 
 _BATCH_PIXELS = 1 << 20  # Small chromosomes are sorted together, up to about this many pixels.

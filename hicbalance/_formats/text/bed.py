@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from hicbalance._arrays import Indices, Mask, Vector
+from hicbalance._balance.genome import Genome
 from hicbalance._errors import InputError
 from hicbalance._formats.text.columns import Column
 from hicbalance._formats.text.profiles import SAMPLE, require_one_sample, value_column
 from hicbalance._formats.text.table import Rows, read_table
-from hicbalance._hic.genome import Genome
 
 _PLACE = "(chr|chrom|loc|seg|segment|bin|window|region|geno)?{}(pos|position|bp)?"
 _NO_PLACE = r".*(id|length|len|width|size|count|ratio|depth|score|value|copynumber)|cn|log.*"

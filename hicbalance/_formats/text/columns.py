@@ -16,7 +16,7 @@ _ROW_LABELS = re.compile(r"|x|index|unnamed0|rn|rownames?")
 
 
 @dataclass(frozen=True)
-class Header:
+class Titles:
     """A title for each field of a row, and the first row. A file may have no titles."""
 
     titles: list[str]
@@ -46,7 +46,7 @@ class Column:
     aliases: tuple[str, ...] = ()
     counts: bool = False
     unlike: str = "(?!)"
-    choose: Callable[[Header, Sequence[int]], int] | None = None
+    choose: Callable[[Titles, Sequence[int]], int] | None = None
     advice: str = ""
 
     def find(self, words: list[str]) -> int | None:
@@ -110,7 +110,7 @@ def is_header(columns: Sequence[Column], fields: list[str]) -> bool:
     return len(titles) >= len(columns) and all(c.kind is str or is_word(t) for c, t in pairs)
 
 
-def locate(columns: Sequence[Column], header: Header, *, exact: bool) -> list[int]:
+def locate(columns: Sequence[Column], header: Titles, *, exact: bool) -> list[int]:
     """Return each column's place in a row, or raise a ValueError that lists the titles.
 
     With `exact`, a table with columns to spare must name all that are needed.

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hicbalance._arrays import Bytes, Indices, Vector
+from hicbalance._balance.genome import Genome
+from hicbalance._balance.reasons import Reason, explain
 from hicbalance._errors import InputError
-from hicbalance._hic.genome import Genome
-from hicbalance._hic.reasons import Reason, explain
 
 _BATCH = 1 << 16  # Rows turned into text at a time.
 _LABELS = np.array([reason.label for reason in Reason], dtype=object)

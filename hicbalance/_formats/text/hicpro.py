@@ -10,14 +10,14 @@ import h5py
 import numpy as np
 
 from hicbalance._arrays import Indices, Vector
+from hicbalance._balance.genome import Genome
+from hicbalance._balance.zoom import common_width
 from hicbalance._contacts.pixels import Triplets
 from hicbalance._errors import InputError
 from hicbalance._formats.cooler.create import require_storable
 from hicbalance._formats.sorting import PixelSorter
 from hicbalance._formats.text.bed import BED_COLUMNS, to_intervals
 from hicbalance._formats.text.table import Column, Rows, read_batches, read_table
-from hicbalance._hic.genome import Genome
-from hicbalance._hic.zoom import common_width
 
 _BIN_COLUMNS = (*BED_COLUMNS, Column("bin id", int, ("id", "bin", "index")))
 _TRIPLET_COLUMNS = (

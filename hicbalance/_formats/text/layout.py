@@ -7,7 +7,7 @@ from pathlib import Path
 from hicbalance._errors import InputError
 from hicbalance._formats.text.columns import (
     Column,
-    Header,
+    Titles,
     is_header,
     is_word,
     locate,
@@ -73,7 +73,7 @@ class Layout:
             raise ValueError(f"it has {count} columns under {self.width} titles")
 
 
-def read_heading(blank: Layout, text: Iterable[str]) -> tuple[Layout, int, str] | None:
+def read_top(blank: Layout, text: Iterable[str]) -> tuple[Layout, int, str] | None:
     """Read up to the first row, if there is one. Return the layout, and that line by number."""
     columns, header, comment = blank.columns, "", ""
     strays: list[InputError] = []  # Damaged rows, unless a header or a gap shows them as titles.
@@ -131,7 +131,7 @@ def _fit(blank: Layout, titles: list[str], line: str, number: int) -> Layout:
     row = blank.fields(line)
 
     def under(all_titles: list[str]) -> Layout:
-        columns, header = blank.columns, Header(all_titles, row)
+        columns, header = blank.columns, Titles(all_titles, row)
         try:
             places = locate(columns, header, exact=blank.exact)
         except ValueError as error:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from hicbalance._arrays import Indices
-from hicbalance._formats.text.columns import Column, Header, is_word, plain
+from hicbalance._formats.text.columns import Column, Titles, is_word, plain
 from hicbalance._formats.text.table import Rows
 
 SAMPLE = Column("sample", str, ("sample(id|name)", "id"))
@@ -45,7 +45,7 @@ def require_one_sample(rows: Rows, contigs: Indices) -> None:
     rows.refuse(clash, "the sample {sample!r} overlaps another one. Keep one sample's rows.")
 
 
-def _asked(asked: str, header: Header, taken: Sequence[int]) -> int:
+def _asked(asked: str, header: Titles, taken: Sequence[int]) -> int:
     listed = header.listed() if header.titles else f"It has no header and {len(header.row)} columns"
     if asked.isdecimal():
         found = [
@@ -63,7 +63,7 @@ def _asked(asked: str, header: Header, taken: Sequence[int]) -> int:
     raise ValueError(f"{_FLAG} {asked!r} {fault}. {listed}. Give the number of the values' column")
 
 
-def _suggested(header: Header, taken: Sequence[int]) -> int:
+def _suggested(header: Titles, taken: Sequence[int]) -> int:
     words = {at: word for at, word in enumerate(header.words) if at not in taken}
     after = max(taken) + 1
     if after not in words:

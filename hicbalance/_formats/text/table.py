@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from hicbalance._arrays import Indices, Mask
 from hicbalance._errors import InputError
 from hicbalance._formats.text.columns import THOUSANDS_POINT, Column
-from hicbalance._formats.text.layout import Layout, read_heading
+from hicbalance._formats.text.layout import Layout, read_top
 from hicbalance._formats.text.lines import is_remark, open_text, separator_of
 
 __all__ = ["Column", "Rows", "read_batches", "read_table"]
@@ -60,7 +60,7 @@ def read_batches(
     an error.
     """
     with open_text(path) as text:
-        if not (start := read_heading(Layout(path, columns, exact, optional), text)):
+        if not (start := read_top(Layout(path, columns, exact, optional), text)):
             return
         layout, number, first = start
         watches = [

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from zooms import contacts
 
-from hicbalance._api import building
 from hicbalance._formats.safe.hdf5.drafts import Draft
+from hicbalance._jobs import building
 
 
 def files():

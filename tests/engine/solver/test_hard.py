@@ -15,10 +15,10 @@ from threadpoolctl import threadpool_limits
 
 import hicbalance
 from hicbalance import poset
-from hicbalance._api import runner
 from hicbalance._engine.posets import projection
 from hicbalance._engine.scaling import factors, lanes
 from hicbalance._engine.solver import linear
+from hicbalance._jobs import runner
 from hicbalance._threads import ThreadPool
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
@@ -157,7 +157,7 @@ def test_one_chromosome_out_of_range_spares_the_others(tmp_path, cli):
 
 
 def test_without_room_the_solver_goes_on_and_blames_memory(monkeypatch):
-    monkeypatch.setattr("hicbalance._hic.model.spare_bytes", lambda memory: memory - (1 << 40))
+    monkeypatch.setattr("hicbalance._balance.model.spare_bytes", lambda memory: memory - (1 << 40))
     matrix = ring()[0]
     result = hicbalance.balance(matrix, memory=1 << 40, **RAW)
     assert_quick(result, matrix, passes=2000)
@@ -181,7 +181,7 @@ def test_a_factor_stays_within_its_room(room, monkeypatch):
         tracemalloc.stop()
 
     monkeypatch.setattr(linear.LinearSolver, "_factorise", traced)
-    monkeypatch.setattr("hicbalance._hic.model.spare_bytes", lambda _: linear.LIBRARIES + room)
+    monkeypatch.setattr("hicbalance._balance.model.spare_bytes", lambda _: linear.LIBRARIES + room)
     assert_quick(hicbalance.balance(matrix, **RAW), matrix, passes=2000)
     assert max(peaks) < room
 
@@ -200,8 +200,8 @@ def test_on_dask(tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
     path = write_cool(tmp_path / "a.cool", band(9000))
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    monkeypatch.setattr("hicbalance._hic.model.PATIENCE", 20)  # Each pass is a round trip.
-    monkeypatch.setattr("hicbalance._hic.methods.exact.LEASH_PASSES", 1)
+    monkeypatch.setattr("hicbalance._balance.model.PATIENCE", 20)  # Each pass is a round trip.
+    monkeypatch.setattr("hicbalance._balance.methods.exact.LEASH_PASSES", 1)
     with (
         distributed.LocalCluster(
             n_workers=2, processes=False, protocol="tcp", **options

@@ -21,8 +21,8 @@ from scipy import sparse
 
 import hicbalance
 from hicbalance import Reason
+from hicbalance._balance.methods import exact
 from hicbalance._engine.support import symmetric
-from hicbalance._hic.methods import exact
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
 

@@ -14,9 +14,9 @@ from hics import Norms, both_readers, contacts, write_hic
 
 import hicbalance
 from hicbalance import StorageError
-from hicbalance._api.juicer import job
 from hicbalance._formats.juicer import update as updating
 from hicbalance._formats.juicer.update import update
+from hicbalance._jobs.juicer import job
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")  # Shallow toys.
 

@@ -12,10 +12,10 @@ import pandas as pd
 import pytest
 from maps import random_map, row_sums, stored, write_cool
 
+from hicbalance._balance.genome import Genome
 from hicbalance._errors import InputError
 from hicbalance._formats.text import table
 from hicbalance._formats.text.bed import read_bed, read_bedgraph
-from hicbalance._hic.genome import Genome
 
 GENOME = Genome(
     ("chr1", "chr2"),

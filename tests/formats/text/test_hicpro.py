@@ -4,12 +4,12 @@ import cooler
 import numpy as np
 import pytest
 
-from hicbalance._api.convert import convert_hicpro
-from hicbalance._api.policy import Storing
-from hicbalance._api.runner import Runner
 from hicbalance._errors import InputError
 from hicbalance._formats import sorting
 from hicbalance._formats.text import table
+from hicbalance._jobs.convert import convert_hicpro
+from hicbalance._jobs.policy import Storing
+from hicbalance._jobs.runner import Runner
 from hicbalance._progress import Progress
 
 BINS = "a\t0\t10\t1\na\t10\t20\t2\na\t20\t25\t3\nb\t0\t10\t4\n"

@@ -38,7 +38,7 @@ class Message(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Header:
+class ObjectHeader:
     """An object header. The default is an empty one of version 1, with one link to it."""
 
     prefix: bytes = struct.pack("<BxHI", 1, 0, 1)  # Up to the size of the first chunk.
@@ -46,7 +46,7 @@ class Header:
     room: int = 40  # The bytes it takes at its own address.
 
     @classmethod
-    def read(cls, source: Source, superblock: Superblock, address: int) -> "Header":
+    def read(cls, source: Source, superblock: Superblock, address: int) -> "ObjectHeader":
         """Read a header that HDF5 has already opened, and so checked."""
         start = superblock.base + address
         raw = source(34, start)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import h5py
 from h5py import h5l
 
-from hicbalance._formats.safe.hdf5.headers import Header, Kind, Message
+from hicbalance._formats.safe.hdf5.headers import Kind, Message, ObjectHeader
 from hicbalance._formats.safe.hdf5.superblock import Superblock
 
 # The flags of a link info message, then those of a link message.
@@ -24,8 +24,11 @@ class _Link(NamedTuple):
 
 
 def relinked(
-    header: Header, group: h5py.Group | None, changes: Mapping[str, int], superblock: Superblock
-) -> Header:
+    header: ObjectHeader,
+    group: h5py.Group | None,
+    changes: Mapping[str, int],
+    superblock: Superblock,
+) -> ObjectHeader:
     """Return the header with the group's links inside it, and `changes` as hard links.
 
     The result is independent of the B-trees and heaps in which a group keeps its links.

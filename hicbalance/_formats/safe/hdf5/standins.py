@@ -12,7 +12,7 @@ import h5py
 
 from hicbalance._formats.safe.causes import UnsafeError
 from hicbalance._formats.safe.hdf5.columns import Column
-from hicbalance._formats.safe.hdf5.headers import Header, Kind
+from hicbalance._formats.safe.hdf5.headers import Kind, ObjectHeader
 from hicbalance._formats.safe.hdf5.links import relinked
 from hicbalance._formats.safe.hdf5.overlay import Source, Write
 from hicbalance._formats.safe.hdf5.places import EXTRAS, address, hard, has_link, link_count
@@ -93,25 +93,25 @@ class StandIns:
         kept = tuple(m for m in header.messages if m.kind != Kind.FILE_SPACE)
         return self._add(replace(header, messages=kept)) if kept else None
 
-    def _read(self, where: int) -> Header:
-        return Header.read(self._source, self._superblock, where)
+    def _read(self, where: int) -> ObjectHeader:
+        return ObjectHeader.read(self._source, self._superblock, where)
 
-    def _relinked(self, group: h5py.Group | None, changes: Mapping[str, int]) -> Header:
-        header = Header() if group is None else self._read(address(group))
+    def _relinked(self, group: h5py.Group | None, changes: Mapping[str, int]) -> ObjectHeader:
+        header = ObjectHeader() if group is None else self._read(address(group))
         return relinked(header, group, changes, self._superblock)
 
-    def _add(self, header: Header) -> int:
+    def _add(self, header: ObjectHeader) -> int:
         """Append a new object, and return its address."""
         return self._append(self._stub(header))
 
-    def _divert(self, where: int, header: Header) -> Write:
+    def _divert(self, where: int, header: ObjectHeader) -> Write:
         """Return the write that gives the object at an address this header."""
         stub = self._stub(header)
         if len(stub) > header.room:
             raise UnsafeError("one of its HDF5 object headers is too small to change safely")
         return Write(self._superblock.base + where, stub)
 
-    def _stub(self, header: Header) -> bytes:
+    def _stub(self, header: ObjectHeader) -> bytes:
         body = header.body()
         return header.stub(self._superblock, self._append(body), len(body))
 

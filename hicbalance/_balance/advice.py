@@ -1,0 +1,81 @@
+"""What to tell the user when balancing fails or looks doubtful."""
+
+import math
+
+import numpy as np
+
+from hicbalance._arrays import Mask, Vector
+from hicbalance._balance.options import flag
+from hicbalance._balance.problem import Problem
+from hicbalance._engine.solver.newton import Outcome, Solution
+
+EXTREME_SPREAD = 1e4
+
+
+def why_trans_is_impossible(kept: Mask, problem: Problem) -> str | None:
+    """Explain if one chromosome needs as many trans contacts as all the others can give."""
+    genome = problem.genome
+    by_bin = kept if problem.targets is None else kept * problem.targets
+    needs = np.bincount(genome.chromosome_ids(), by_bin, len(genome.names))
+    largest, total = int(needs.argmax()), needs.sum()
+    excess = 2 * needs[largest] / total - 1
+    if excess < -1e-12 or (abs(excess) <= 1e-12 and np.count_nonzero(needs) == 2):
+        return None
+    what = "kept bins" if problem.targets is None else "kept bins' targets"
+    return (
+        f"no trans-only weights exist: {genome.names[largest] or 'one chromosome'} holds "
+        f"{needs[largest] / total:.0%} of the {what}, so the other chromosomes cannot match its "
+        "contacts. Balance genome-wide, or choose with --chroms so that each holds under half."
+    )
+
+
+def why_unconverged(solution: Solution, failed: Mask, problem: Problem) -> str:
+    worst = int(np.argmax(np.where(failed, np.nan_to_num(solution.errors, nan=np.inf), -1)))
+    error, options = solution.errors[worst], problem.options
+    where = _where(worst, failed, problem)
+    tolerance = "rtol" if not error <= options.rtol else "tol"
+    state = (
+        f"not converged{where} after {len(solution.history) - 1} steps (worst row error "
+        f"{error:.1e}; {flag(tolerance)} is {getattr(options, tolerance):g})"
+    )
+    if solution.outcomes[worst] == Outcome.OUT_OF_STEPS and solution.cramped:
+        return f"{state}: the map is ill-conditioned, and its factor did not fit. Raise --memory."
+    if solution.outcomes[worst] == Outcome.OUT_OF_STEPS:
+        return f"{state}. Raise --max-iters."
+    return f"{state}: rounding lets no step lower it. Raise {flag(tolerance)}, or --min-nnz."
+
+
+def why_out_of_range(solution: Solution, kept: Mask, failed: Mask, problem: Problem) -> str:
+    first = int(np.argmax(failed))
+    span = slice(*problem.block_offsets[first : first + 2])
+    theta = solution.theta[span][kept[span]]
+    verb = "would" if solution.outcomes[first] == Outcome.CONVERGED else "already"
+    return (
+        f"no usable weights exist{_where(first, failed, problem)}: they {verb} span a factor of "
+        f"{_power_of_ten(np.ptp(theta))}, up to {_power_of_ten(theta.max())}, and float64 cannot "
+        "hold their products. An imbalance builds up along a chain of bins that have only near "
+        "contacts. Use --method shrink, or a coarser resolution."
+    )
+
+
+def _where(block: int, failed: Mask, problem: Problem) -> str:
+    where = f" on {problem.genome.names[block]}" if problem.options.cis_only else ""
+    return where + (f" and {failed.sum() - 1:,} more" if failed.sum() > 1 else "")
+
+
+def _power_of_ten(log: float) -> str:
+    return f"1e{log / math.log(10):+03.0f}"
+
+
+def spread_warnings(weights: Vector, problem: Problem) -> list[str]:
+    offsets = problem.block_offsets
+    starts = offsets[:-1][np.diff(offsets) > 0]
+    tops, bottoms = np.fmax.reduceat(weights, starts), np.fmin.reduceat(weights, starts)
+    with np.errstate(over="ignore"):
+        spread = np.fmax.reduce(tops / bottoms)
+    if not spread > EXTREME_SPREAD:
+        return []
+    return [
+        f"the weights span a factor of {spread:.0e}, so a few contacts dominate some rows. "
+        "Use a coarser resolution, or raise --min-nnz."
+    ]

@@ -1,0 +1,109 @@
+"""Recomputing the row sums of stored weights, under each convention that they may follow."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hicbalance._arrays import Ids, Indices, Mask, Vector
+from hicbalance._balance.genome import Genome
+from hicbalance._balance.problem import trans_factors
+from hicbalance._contacts.layout import Mode
+from hicbalance._contacts.pixels import Pixels, PixelSource
+from hicbalance._contacts.stream import stream
+from hicbalance._jit import kernel
+from hicbalance._progress import Progress
+from hicbalance._threads import ThreadPool
+
+MODE_NAMES = {"genome": "genome-wide", "cis": "cis-only", "trans": "trans-only"}
+# A pixel adds to its rows' cis sums or trans sums. A trans pixel also adds to a third sum,
+# with cooler's trans-only factors taken out of the weights.
+CIS, TRANS, TRANS_ONLY = range(3)
+_CLASSES = {"genome": [CIS, TRANS], "cis": [CIS], "trans": [TRANS_ONLY]}
+
+
+class Convention(NamedTuple):
+    mode: Mode
+    ignore_diags: int
+    divisive: bool = False
+    doubled: bool = False  # The main diagonal counts twice.
+    plain: bool = False  # Trans-only weights lack cooler's factors.
+
+    def __str__(self) -> str:
+        words = [MODE_NAMES[self.mode], f"--ignore-diags {self.ignore_diags}"]
+        return ", ".join(words + ["doubled diagonal"] * self.doubled + ["divisive"] * self.divisive)
+
+
+EVERY_PIXEL = Convention("genome", ignore_diags=0)
+
+
+def has_weight(weights: Vector) -> Mask:
+    return np.isfinite(weights) & (weights > 0)
+
+
+class RowSums:
+    """The balanced row sums under several conventions. Give `add` every run of pixels once."""
+
+    def __init__(
+        self, genome: Genome, square: bool, weights: Vector, conventions: list[Convention]
+    ) -> None:
+        kept = has_weight(weights)
+        self._senses = sorted({convention.divisive for convention in conventions})
+        self._starts = sorted({c.ignore_diags + k for c in conventions for k in (0, c.doubled)})
+        x = np.zeros((genome.bins, len(self._senses)))
+        with np.errstate(over="ignore"):
+            for k, divisive in enumerate(self._senses):
+                x[kept, k] = 1 / weights[kept] if divisive else weights[kept]
+        self._sums = np.zeros((genome.bins, len(self._starts), len(self._senses), 3))
+        owners = genome.chromosome_ids().astype(np.int32)
+        self._state = square, owners, np.array(self._starts), x, trans_factors(genome), self._sums
+
+    def add(self, pixels: Pixels) -> None:
+        _add(pixels.rows, pixels.columns, pixels.counts, *self._state)
+
+    def under(self, convention: Convention) -> Vector:
+        first = self._starts.index(convention.ignore_diags)
+        bands = self._sums[:, first:, self._senses.index(convention.divisive)]
+        with np.errstate(over="ignore"):
+            plain_trans = convention.plain and convention.mode == "trans"
+            kinds = [TRANS] if plain_trans else _CLASSES[convention.mode]
+            total = sum(bands[..., kind].sum(axis=1) for kind in kinds)
+            return np.asarray(total + bands[:, 0, CIS] if convention.doubled else total)
+
+
+def row_sums(
+    source: PixelSource,
+    genome: Genome,
+    threads: ThreadPool,
+    progress: Progress,
+    weights: Vector,
+    convention: Convention = EVERY_PIXEL,
+) -> Vector:
+    sums = RowSums(genome, source.square, weights, [convention])
+    progress.stage("checking", source.size)
+    stream(source, genome.bins, sums.add, threads, progress)
+    return sums.under(convention)
+
+
+@kernel
+def _add(
+    rows: Ids, columns: Ids, counts: Vector,
+    square: bool, owners: Ids, starts: Indices, x: Vector, factors: Vector, sums: Vector,
+) -> None:  # fmt: skip
+    """Add to sums[bin, band, sense, class], where band b has the distances from starts[b] up."""
+    for k in range(len(rows)):
+        i, j = rows[k], columns[k]
+        band = -1
+        for start in starts:
+            band += abs(i - j) >= start
+        if band < 0:
+            continue
+        for sense in range(x.shape[1]):
+            value = counts[k] * x[i, sense] * x[j, sense]
+            for end in (i, j):
+                if owners[i] == owners[j]:
+                    sums[end, band, sense, CIS] += value
+                else:
+                    sums[end, band, sense, TRANS] += value
+                    sums[end, band, sense, TRANS_ONLY] += value / (factors[i] * factors[j])
+                if square or i == j:
+                    break

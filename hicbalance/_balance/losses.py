@@ -1,0 +1,172 @@
+"""Which cause took the masked bins, and what would give them back.
+
+A bin counts under the one reason that it was masked for.
+"""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from hicbalance._arrays import Bytes
+from hicbalance._balance.filters import FILTERS
+from hicbalance._balance.filters.base import Filtered
+from hicbalance._balance.options import flag
+from hicbalance._balance.problem import Problem
+from hicbalance._balance.reasons import Reason
+
+# The shares from which a cause gets a warning: one of ours, and a choice of the user's.
+LARGE_SHARE, MOST = 0.25, 0.5
+# A chromosome stands out if it loses this much more of its bins, and this many times as much.
+MORE, TIMES = 0.2, 1.5
+_ALWAYS_POOR = re.compile(r"(chr(omosome)?_?)?([YWM]|MT|mito\w*)", re.IGNORECASE)
+_CHOICES = {
+    Reason.OUTSIDE: ("--include or --chroms", ["widen the regions"]),
+    Reason.BLACKLISTED: ("--blacklist", ["shorten the blacklist"]),
+    Reason.NO_TARGET: ("--targets", ["give more bins a target"]),
+    Reason.SHARED: ("--shared-mask", ["leave out the shallowest sample"]),
+}
+
+
+class Loss(NamedTuple):
+    reason: Reason
+    name: str
+    bins: int
+    remedies: list[str]
+
+
+def loss_warnings(mask: Filtered, reasons: Bytes, problem: Problem) -> list[str]:
+    """Name each cause that takes a large share of the bins."""
+    losses, warnings = _losses(mask, reasons), []
+    for loss in losses:
+        # The contacts of bins outside the regions are never read.
+        outside = loss.reason is Reason.OUTSIDE
+        share = loss.bins / (len(reasons) if outside else np.count_nonzero(mask.occupied))
+        said = f"{loss.name} masks {share:.0%} of the {'' if outside else 'non-empty '}bins."
+        if loss.reason in _CHOICES and share > MOST:
+            warnings.append(f"{said} If that is not meant, {loss.remedies[0]}.")
+        elif loss.reason not in _CHOICES and share > LARGE_SHARE:
+            warnings.append(f"{said} {_advice(loss, losses, mask, problem)}")
+    return warnings + _chromosome_warnings(mask, reasons, problem)
+
+
+def why_empty(mask: Filtered, reasons: Bytes, problem: Problem) -> str:
+    losses = _losses(mask, reasons)
+    if shared := next((loss.bins for loss in losses if loss.reason is Reason.SHARED), 0):
+        return (
+            f"--shared-mask leaves no bin: other samples mask the last {shared:,}. Leave out the "
+            "shallowest, use a coarser resolution, or use --method shrink --prior pooled instead."
+        )
+    choices = " and ".join(loss.name for loss in losses if loss.reason in _CHOICES)
+    ours = [loss for loss in losses if loss.reason not in _CHOICES]
+    if choices and not ours:
+        return f"no bin with contacts is left by {choices}. Check the regions against the map."
+    if not ours:
+        kind = "cis contacts" if problem.options.cis_only else "contacts"
+        if not problem.ignore_diags:
+            return f"the matrix has no {kind}."
+        band = "dist" if problem.ignore_diags > problem.options.ignore_diags else "diags"
+        return (
+            f"the matrix has no {kind} outside the {problem.ignore_diags} ignored diagonals. "
+            f"If it has any within them, use a finer resolution or lower --ignore-{band}."
+        )
+    facts = [f"median {mask.median_partners:g} partners a bin"]
+    for loss in losses:
+        options = _options(loss.reason, mask)
+        facts += [f"{flag(name)} is {getattr(problem.options, name):g}" for name in options]
+        facts += [f"{loss.name} masks {loss.bins:,}"] * (loss.reason in _CHOICES)
+    passed = next((loss for loss in ours if loss.reason is Reason.UNBALANCEABLE), None)
+    advice = f"({'; '.join(facts)}). {_advice(passed or ours[0], losses, mask, problem)}"
+    if not passed:
+        return f"no bin passes the filters {advice}"
+    bins = "one bin that passes" if passed.bins == 1 else f"{passed.bins:,} bins that pass"
+    return f"the {bins} the filters cannot be balanced, for lack of contacts {advice}"
+
+
+def _chromosome_warnings(mask: Filtered, reasons: Bytes, problem: Problem) -> list[str]:
+    """Name the large chromosome that loses most, if it stands out, as X does in a male."""
+    genome, sizes = problem.genome, np.diff(problem.genome.offsets)
+    if np.count_nonzero(sizes >= 50) < 3:
+        return []
+    judged = mask.occupied.copy()
+    for reason in _CHOICES:
+        judged &= reasons != reason.value
+    # Large is a fifth of the length of the chromosome that the typical bin lies on.
+    ordered = np.sort(sizes)
+    typical = ordered[np.searchsorted(ordered.cumsum(), genome.bins / 2)]
+    shares = {}
+    for k in np.flatnonzero((5 * sizes >= typical) & (sizes >= 50)):
+        span = slice(*genome.offsets[k : k + 2])
+        total = np.count_nonzero(judged[span])
+        if total >= 50 and not _ALWAYS_POOR.fullmatch(genome.names[k]):
+            shares[k] = np.count_nonzero(reasons[span][judged[span]]) / total, total
+    if len(shares) < 3:
+        return []
+    lost, total = shares.pop(worst := max(shares, key=shares.__getitem__))
+    usual = float(np.median([share for share, _ in shares.values()]))
+    by_chance = 4 * np.sqrt(usual * (1 - usual) / total)
+    if lost < max(usual + max(MORE, by_chance), TIMES * usual):
+        return []
+    losses = _losses(mask, np.where(judged & (genome.chromosome_ids() == worst), reasons, 0))
+    return [
+        f"{genome.names[worst]} keeps {1 - lost:.0%} of its non-empty bins, and the median "
+        f"chromosome {1 - usual:.0%}: {losses[0].name} takes most of the rest. "
+        + _advice(losses[0], losses, mask, problem)
+    ]
+
+
+def _losses(mask: Filtered, reasons: Bytes) -> list[Loss]:
+    """List the causes that took any bin, the greediest first."""
+    counts = np.bincount(
+        reasons[mask.occupied | (reasons == Reason.OUTSIDE)], minlength=len(Reason)
+    )
+    causes: dict[Reason, tuple[str, list[str]]]
+    causes = _CHOICES | {Reason.UNBALANCEABLE: ("the balanceability test", [])}
+    causes[Reason.IMPROBABLE] = "the test for improbably few contacts", []
+    for reason in Reason:
+        if options := _options(reason, mask):
+            causes[reason] = " or ".join(map(flag, options)), list(map(_relax, options))
+    losses = (Loss(r, name, int(counts[r]), remedy) for r, (name, remedy) in causes.items())
+    return sorted((loss for loss in losses if loss.bins), key=lambda loss: -loss.bins)
+
+
+def _options(reason: Reason, mask: Filtered) -> list[str]:
+    return [c.option for c in mask.cutoffs if c.removes and FILTERS[c.option].reason is reason]
+
+
+def _relax(option: str) -> str:
+    return f"{FILTERS[option].relax} {flag(option)}"
+
+
+def _advice(loss: Loss, losses: list[Loss], mask: Filtered, problem: Problem) -> str:
+    """Say what to change: the resolution if that can help, and the flag that is to blame."""
+    if loss.reason is Reason.UNBALANCEABLE:  # Other causes may have taken these bins' partners.
+        loss = next((other for other in losses if other.remedies), loss)
+    # A filter that would take every bin by itself must be relaxed too.
+    total = np.count_nonzero(mask.occupied)
+    remedies = loss.remedies + [_relax(c.option) for c in mask.cutoffs if c.removes == total]
+    step = None if loss.reason in _CHOICES else _better_resolution(loss, mask, problem)
+    if step == "finer" and total <= 2 * problem.ignore_diags + 1:
+        remedies.append("lower --ignore-diags")
+    ways = [f"use a {step} resolution" if step else "", " and ".join(dict.fromkeys(remedies))]
+    sentence = ", or ".join(filter(None, ways)) or "use a deeper map"
+    return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def _better_resolution(loss: Loss, mask: Filtered, problem: Problem) -> str | None:
+    """Coarser bins have more contacts, but there are fewer of them to be partners."""
+    if loss.reason in (Reason.MAD, Reason.MAD_HIGH) or _options(loss.reason, mask) == [
+        "min_percentile"
+    ]:
+        return None  # These cutoffs move with the map.
+    if loss.reason is Reason.LOW_COUNT:
+        return "coarser"
+    offsets = problem.block_offsets
+    bins = np.diff(
+        offsets if problem.included is None else np.r_[0, problem.included.cumsum()][offsets]
+    )
+    within_reach = bins.max() - max(0, 2 * problem.ignore_diags - 1)
+    needed = max(problem.options.min_nnz, 3)
+    if within_reach < needed:
+        return "finer"
+    return "coarser" if within_reach - bins.max() / 2 >= needed else None

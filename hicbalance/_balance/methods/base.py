@@ -1,0 +1,58 @@
+"""What a method is: its stages of the pipeline, and the equation that its weights meet."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from hicbalance._arrays import Bytes, Mask, Vector
+from hicbalance._balance.filters import apply_filters
+from hicbalance._balance.filters.base import Filtered
+from hicbalance._balance.problem import Problem
+from hicbalance._balance.reasons import Reason
+from hicbalance._contacts.base import Contacts, Coverage
+from hicbalance._engine.solver.blocks import Blocks
+from hicbalance._engine.solver.newton import Step
+from hicbalance._progress import Progress
+
+
+class Weights(NamedTuple):
+    """Weights under which the kept rows have a mean of 1. They are NaN elsewhere."""
+
+    values: Vector
+    kept: Mask
+    # These three have one value a block.
+    scale: Vector
+    variance: Vector
+    converged: Mask
+    history: tuple[Step, ...] = ()
+    message: str = ""  # Why it did not converge.
+    stderr: Vector | None = None
+    dropped: Reason = Reason.UNBALANCEABLE  # Why a bin that the mask allows is not kept.
+    fitted: Mapping[str, float] = {}  # Stored as attributes.
+    terms: Mapping[str, Vector] = {}  # Stored beside the column, for `Method.errors`.
+    warnings: tuple[str, ...] = ()
+
+
+class Unsolvable(NamedTuple):
+    """No bin can have a weight: for lack of contacts, unless there is another `cause`."""
+
+    cause: str | None = None
+
+
+class Claim(NamedTuple):
+    """Stored weights, at the scale of `Weights`, and the row sums that the pixels give them."""
+
+    weights: Vector
+    sums: Vector
+    problem: Problem
+    reasons: Bytes | None
+    terms: Mapping[str, Vector]
+    coverage: Callable[[Mask], Vector]  # Each bin's contacts among some bins, from another pass.
+
+
+class Method(NamedTuple):
+    weigh: Callable[[Contacts, Filtered, Problem, Blocks, Progress], Weights | Unsolvable]
+    errors: Callable[[Claim], Vector]  # How far each bin is from its equation, relatively.
+    options: tuple[str, ...] = ()  # Those that not every method takes.
+    defaults: Mapping[str, float] = {}  # Where they differ from the declared ones.
+    terms: tuple[str, ...] = ()
+    mask: Callable[[Coverage, Problem], Filtered] = apply_filters

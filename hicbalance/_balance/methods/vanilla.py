@@ -1,0 +1,53 @@
+"""Juicer's vanilla coverage: a weight is a power of the bin's target over its contacts.
+
+As in Juicer, a bin's contacts with bins that a filter masks still count.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from hicbalance._arrays import Mask, Vector
+from hicbalance._balance.filters.base import Filtered
+from hicbalance._balance.methods.base import Claim, Method, Unsolvable, Weights
+from hicbalance._balance.methods.exact import no_contacts, with_partners
+from hicbalance._balance.model import product
+from hicbalance._balance.problem import Problem
+from hicbalance._balance.reasons import CHOSEN, Reason
+from hicbalance._contacts.base import Contacts
+from hicbalance._engine.solver.blocks import Blocks
+from hicbalance._progress import Progress
+
+
+def vanilla(power: float) -> Method:
+    return Method(partial(_weigh, power), partial(_errors, power))
+
+
+def _weigh(
+    power: float, contacts: Contacts, mask: Filtered, problem: Problem, blocks: Blocks, _: Progress
+) -> Weights | Unsolvable:
+    kept, sums, _fewest = with_partners(contacts, passed := mask.reasons == Reason.KEPT.value)
+    if not kept.any():
+        return no_contacts(passed, problem)
+    coverage = product(contacts, np.isin(mask.reasons, CHOSEN, invert=True).astype(np.float64))
+    x, wanted = _powers(power, coverage, kept, problem), problem.row_totals(kept, blocks)
+    with np.errstate(invalid="ignore"):  # An empty block has no scale.
+        x *= blocks.spread(np.sqrt(wanted / blocks.dot(x, product(contacts, x))))
+        scale = blocks.sum(sums) / wanted
+    exactly = np.zeros(blocks.count), np.ones(blocks.count, dtype=bool)
+    return Weights(np.where(kept, x, np.nan), kept, scale, *exactly)
+
+
+def _errors(power: float, claim: Claim) -> Vector:
+    problem, kept = claim.problem, claim.weights > 0
+    blocks, reasons = Blocks(problem.block_offsets), claim.reasons
+    allowed = np.ones(len(kept), bool) if reasons is None else np.isin(reasons, CHOSEN, invert=True)
+    x = _powers(power, claim.coverage(allowed), kept, problem)
+    factors = blocks.spread(blocks.sum(claim.weights) / blocks.sum(x))
+    levels = blocks.spread(blocks.sum(claim.sums) / problem.row_totals(kept, blocks))
+    return np.asarray(np.maximum(abs(claim.weights / (factors * x) - 1), abs(levels - 1)))
+
+
+def _powers(power: float, coverage: Vector, kept: Mask, problem: Problem) -> Vector:
+    targets = 1.0 if problem.targets is None else problem.targets
+    return np.asarray(np.divide(targets, coverage, np.zeros(len(kept)), where=kept) ** power)

@@ -1,0 +1,112 @@
+"""Balancing one contact matrix: coverage, then a mask, then weights, then a result."""
+
+from typing import Any
+
+import numpy as np
+
+from hicbalance._arrays import Mask, Vector
+from hicbalance._balance import losses
+from hicbalance._balance.filters.base import Filtered
+from hicbalance._balance.methods import METHODS
+from hicbalance._balance.methods.base import Method, Unsolvable, Weights
+from hicbalance._balance.model import product
+from hicbalance._balance.problem import Problem, trans_factors
+from hicbalance._balance.reasons import Reason
+from hicbalance._balance.result import Result
+from hicbalance._contacts.base import Contacts, Coverage
+from hicbalance._engine.solver.blocks import Blocks
+from hicbalance._progress import Progress
+from hicbalance._threads import ThreadPool
+
+
+def balance(
+    contacts: Contacts,
+    problem: Problem,
+    threads: ThreadPool,
+    progress: Progress,
+    method: Method | None = None,
+) -> Result:
+    """Run every stage, by the method of the options unless another is given."""
+    mask, weights = weigh(contacts, problem, threads, progress, method)
+    if isinstance(weights, Weights):
+        weights = rescale(weights, contacts, problem, Blocks(problem.block_offsets, threads))
+    return conclude(mask, weights, problem)
+
+
+def weigh(
+    contacts: Contacts,
+    problem: Problem,
+    threads: ThreadPool,
+    progress: Progress,
+    method: Method | None = None,
+) -> tuple[Filtered, Weights | Unsolvable]:
+    method, blocks = (
+        method or METHODS[problem.options.method],
+        Blocks(problem.block_offsets, threads),
+    )
+    progress.stage("filtering")
+    mask = method.mask(measure(contacts, problem), problem)
+    return mask, method.weigh(contacts, mask, problem, blocks, progress)
+
+
+def measure(contacts: Contacts, problem: Problem) -> Coverage:
+    """Return every bin's coverage, as the filters see it."""
+    return contacts.tally(np.ones(problem.genome.bins, dtype=bool), aside=True)
+
+
+def rescale(weights: Weights, contacts: Contacts, problem: Problem, blocks: Blocks) -> Weights:
+    """Apply cooler's trans-only factors, and --scale."""
+    options, values, gains = problem.options, weights.values, np.sqrt(weights.scale)
+    if options.trans_only:
+        values = values * trans_factors(problem.genome)
+    if options.scale == "unit":
+        return weights._replace(values=values)
+    if options.trans_only:  # The factors have changed the total.
+        x = np.nan_to_num(values)
+        gains *= np.sqrt(
+            problem.row_totals(weights.kept, blocks) / (x * product(contacts, x)).sum()
+        )
+        weights = weights._replace(fitted={**weights.fitted, "gain": float(gains[0])})
+    return weights._replace(values=values * blocks.spread(np.where(gains > 0, gains, 1.0)))
+
+
+def conclude(mask: Filtered, weights: Weights | Unsolvable, problem: Problem) -> Result:
+    reasons = mask.reasons.copy()
+    if isinstance(weights, Unsolvable):
+        left = Reason.NO_SOLUTION if weights.cause else Reason.UNBALANCEABLE
+        reasons[reasons == Reason.KEPT.value] = left
+        unknown = np.full(len(problem.block_offsets) - 1, np.nan)
+        return Result(
+            weights=np.full(len(reasons), np.nan),
+            reasons=reasons,
+            status="impossible" if weights.cause else "empty",
+            message=weights.cause or losses.why_empty(mask, reasons, problem),
+            cutoffs=mask.cutoffs,
+            stats=_stats(problem, unknown, unknown.copy(), np.zeros(len(unknown), dtype=bool)),
+            _genome=problem.genome,
+        )
+    reasons[reasons == Reason.KEPT.value] = weights.dropped
+    reasons[weights.kept] = Reason.KEPT
+    stats = _stats(problem, weights.scale, weights.variance, weights.converged)
+    return Result(
+        weights=weights.values,
+        reasons=reasons,
+        status="converged" if weights.converged.all() else "unconverged",
+        message=weights.message,
+        error=weights.history[-1].error if weights.history else 0.0,
+        history=weights.history,
+        cutoffs=mask.cutoffs,
+        warnings=(*losses.loss_warnings(mask, reasons, problem), *weights.warnings),
+        stats=stats | dict(weights.fitted),
+        _genome=problem.genome,
+        _targets=problem.unit_targets(weights.kept),
+        _stderr=weights.stderr,
+        _terms=weights.terms,
+    )
+
+
+def _stats(problem: Problem, scale: Vector, variance: Vector, converged: Mask) -> dict[str, Any]:
+    found: dict[str, Any] = {"scale": scale, "var": variance, "converged": converged}
+    if not problem.options.cis_only:
+        found = {name: values[0].item() for name, values in found.items()}
+    return problem.settings() | found | {"divisive_weights": False}

@@ -1,0 +1,181 @@
+"""What balancing one matrix gives."""
+
+import html
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from hicbalance._arrays import Bytes, Vector
+from hicbalance._balance.filters.base import Cutoff
+from hicbalance._balance.genome import Genome
+from hicbalance._balance.reasons import Reason, count_masked
+from hicbalance._engine.solver.newton import Step
+from hicbalance._errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Status = Literal["converged", "unconverged", "empty", "impossible"]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Result:
+    """The weights of one matrix, and how they were found.
+
+    Attributes
+    ----------
+    weights
+        One multiplicative weight a bin, NaN where masked. Read-only.
+    reasons
+        One `Reason` code a bin, 0 where kept. Read-only.
+    status
+        ``converged``; ``unconverged``; ``empty`` if no bin is left; or ``impossible`` if the
+        map as a whole has no trans-only weights, or none that float64 can hold.
+    message
+        Why it did not converge and what to try, or an empty string.
+    error
+        The worst relative error of a kept row in the method's equation.
+    history
+        ``(step, error, passes)`` at the start and after each Newton step.
+    cutoffs
+        ``(option, least, most, removes)`` for each filter that ran.
+    warnings
+        What deserves a look.
+    stats
+        cooler's column attributes, among them ``scale``, and the remaining settings.
+    """
+
+    weights: Vector
+    reasons: Bytes
+    status: Status
+    message: str = ""
+    error: float = np.nan
+    history: tuple[Step, ...] = ()
+    cutoffs: tuple[Cutoff, ...] = ()
+    warnings: tuple[str, ...] = ()
+    stats: dict[str, Any]
+    _genome: Genome
+    _targets: Vector | None = None
+    _stderr: Vector | None = None
+    _terms: Mapping[str, Vector] = field(default_factory=dict)
+    _store: Callable[["Result", str, bool], None] | None = None
+
+    def __post_init__(self) -> None:
+        self.weights.setflags(write=False)
+        self.reasons.setflags(write=False)
+
+    @property
+    def stderr(self) -> Vector:
+        """The standard error of each log weight, from the sampling of contacts. Read-only.
+
+        NaN where masked, and throughout for ``vc``, ``vc-sqrt`` and counts that are not whole.
+        """
+        return np.broadcast_to(np.nan if self._stderr is None else self._stderr, self.weights.shape)
+
+    @property
+    def converged(self) -> bool:
+        """Whether there are weights, and every kept row sum is within the tolerance."""
+        return self.status == "converged"
+
+    @property
+    def steps(self) -> int:
+        """The number of Newton steps taken."""
+        return max(0, len(self.history) - 1)
+
+    @property
+    def kept(self) -> int:
+        """The number of bins that are not masked."""
+        return len(self.reasons) - int(np.count_nonzero(self.reasons))
+
+    @property
+    def masked(self) -> dict[str, int]:
+        """The number of masked bins for each reason that took any."""
+        return count_masked(self.reasons)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Return a row a bin: ``chrom``, ``start``, ``end``, ``weight``, ``reason``, ``stderr``."""
+        import pandas as pd
+
+        genome = self._genome
+        return pd.DataFrame(
+            {
+                "chrom": pd.Categorical.from_codes(genome.chromosome_ids(), genome.names),
+                "start": genome.starts,
+                "end": genome.ends,
+                "weight": self.weights,
+                "reason": pd.Categorical.from_codes(self.reasons, [r.label for r in Reason]),
+                "stderr": self.stderr,
+            }
+        )
+
+    def apply(self, contacts: Any) -> Any:
+        """Return the balanced form of a raw map, which is left as it is.
+
+        Parameters
+        ----------
+        contacts
+            The whole matrix, or a pixel table with ``bin1_id``, ``bin2_id`` and ``count``.
+
+        Returns
+        -------
+        array, sparse matrix or pandas.DataFrame
+            The same kind of matrix, or the table with a column ``balanced``. As in cooler,
+            what lies in a masked row or column is NaN.
+        """
+        weights, size = self.weights, len(self.weights)
+        if {"bin1_id", "bin2_id", "count"} <= set(getattr(contacts, "columns", ())):
+            ids = contacts[["bin1_id", "bin2_id"]].to_numpy()
+            if ids.size and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= size):
+                raise InputError(f"bin ids must be whole numbers from 0 to {size - 1}")
+            factors = weights[ids.astype(np.int64)].prod(axis=1)
+            return contacts.assign(balanced=contacts["count"] * factors)
+        if np.shape(contacts) != (size, size):
+            raise InputError(
+                f"apply takes the whole matrix, {size:,} by {size:,}, or a table of bin1_id, "
+                f"bin2_id and count. This has the shape {np.shape(contacts)}."
+            )
+        if not hasattr(contacts, "tocoo"):
+            return np.asarray(contacts) * weights[:, None] * weights
+        entries = contacts.tocoo().astype(np.float64)
+        entries.data = entries.data * weights[entries.row] * weights[entries.col]
+        return entries.asformat(contacts.format)
+
+    def store(self, *, name: str = "weight", force: bool = False) -> None:
+        """Store the weights in the file that they came from, if its pixels have not changed.
+
+        Parameters
+        ----------
+        name
+            The column. In a .hic file the default stands for NEWTON, GW_NEWTON or INTER_NEWTON.
+        force
+            Replace an existing column.
+        """
+        if self._store is None:
+            raise InputError(
+                "this result cannot be stored: it is in its file already, or came from an array"
+            )
+        self._store(self, name, force)
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{label:<14} {value}" for label, value in self._rows())
+
+    def _repr_html_(self) -> str:
+        left = 'style="text-align: left"'
+        rows = (f"<tr><th {left}>{k}<td {left}>{html.escape(value)}" for k, value in self._rows())
+        return f"<table>{''.join(rows)}</table>"
+
+    def _rows(self) -> list[tuple[str, str]]:
+        errors, bins = self.stderr[np.isfinite(self.stderr)], len(self.weights)
+        rows = [
+            ("status", self.status + f" in {self.steps} steps" * (self.steps > 1)),
+            ("method", str(self.stats.get("method", "another tool's"))),
+            ("bins kept", f"{self.kept:,} of {bins:,} ({self.kept / bins:.0%})"),
+            ("masked", ", ".join(f"{label} {count:,}" for label, count in self.masked.items())),
+            ("row error", f"{self.error:.1e}" if np.isfinite(self.error) else ""),
+            ("median stderr", f"{np.median(errors):.3f}" if len(errors) else ""),
+            ("message", self.message),
+            *(("warning", warning) for warning in self.warnings),
+        ]
+        return [row for row in rows if row[1]]

@@ -1,1 +1,0 @@
-"""The signatures of cooler and iced, as thin adapters."""

@@ -1,0 +1,97 @@
+"""Which chromosomes of a .hic file lack a vector, or have one that does not fit."""
+
+from typing import Any
+
+import numpy as np
+
+from hicbalance._arrays import Bytes
+from hicbalance._balance.audit import has_weight
+from hicbalance._balance.coverage import Tally
+from hicbalance._balance.filters import apply_filters
+from hicbalance._balance.options import Options
+from hicbalance._balance.reasons import Reason
+from hicbalance._contacts.stream import stream
+from hicbalance._formats.address import Address
+from hicbalance._formats.juicer.matrix import HicMatrix, open_level
+from hicbalance._formats.juicer.names import FILLABLE, OURS, listed, mode_of, stem
+from hicbalance._jobs.check import FOREIGN_RTOL, ROUNDING, Verdict
+from hicbalance._jobs.juicer.fits import Fit, best_fit
+from hicbalance._jobs.juicer.settings import PRESETS
+from hicbalance._jobs.runner import Runner
+from hicbalance._progress import Progress
+from hicbalance._threads import ThreadPool
+
+SINGLE = 4 * 2.0**-24  # Two rounded factors, in a row and in the one that it is held against.
+
+
+def judge_level(
+    at: Address, name: str, rtol: float | None, threads: ThreadPool, progress: Progress
+) -> Verdict:
+    with open_level(at) as matrix:
+        name, names = matrix.resolve(name), list(matrix.header.lengths)
+        stored = matrix.vectors(name)
+        if all(norm.name != name for norm, _ in matrix.footer.vectors):
+            others = " or ".join(matrix.columns())
+            advice = f". Use --name with {others}" if others else ""
+            return Verdict("missing", f"there are no vectors '{name}'{advice}")
+        if rtol is None:  # Twice, since rows are held against each other and not their target.
+            rtol = 2 * Options.rtol if name in OURS.values() else FOREIGN_RTOL
+        rtol += SINGLE if matrix.header.real == "f" else ROUNDING
+        usable = matrix.usable(stored)
+        fit = best_fit(matrix, name, usable, rtol, threads, progress) if usable else None
+        blank = set(range(len(names))) - usable.keys()
+        with Runner(_settings(name, fit) | {"nproc": threads.size}, progress) as runner:
+            missing = _balanceable(at, matrix, blank, runner)
+        kept = sum(int(has_weight(v[: matrix.sizes[k]]).sum()) for k, v in usable.items())
+        lacks_expected = bool(usable) and not matrix.has_expected(name)
+    if not (fit or missing):
+        return Verdict("empty", "no bin could be balanced at this resolution", excused=True)
+    faults = [f"is missing for {listed(names, missing)}"] if missing else []
+    faults += ["has no expected values"] * lacks_expected
+    verdict, how = Verdict("missing" if faults else "ok", "", kept), ""
+    if hopeless := listed(names, blank - missing):
+        warning = f"'{name}' has no weights for {hopeless}: no contacts, or none to balance."
+        verdict = verdict._replace(warnings=(warning,))
+    if fit:
+        verdict = verdict._replace(error=float(fit.errors.max()), convention=fit.convention)
+        how = f" ({fit})"
+        off = listed(names, np.flatnonzero(fit.errors > rtol))
+        # KR and SCALE promise equal sums. Another name may stand for an equation unknown here.
+        if off and (stem(name) in FILLABLE or fit.typical <= rtol):
+            faults.append(f"is not converged for {off}")
+            verdict = verdict._replace(state="unconverged")
+        elif off:
+            cause = "it is unconverged, or made another way, such as by --method shrink"
+            faults.append(f"cannot be verified for {off}: {cause}")
+            verdict, how = verdict._replace(state="unverified"), f" (nearest convention: {fit})"
+    return verdict._replace(detail=f"{name} {', and '.join(faults)}".rstrip() + how)
+
+
+def _settings(name: str, fit: Fit | None) -> dict[str, Any]:
+    """Guess the options: Juicer's for its own vectors, and otherwise our default filters."""
+    mode = fit.convention.mode if fit else mode_of(name)
+    options: dict[str, Any] = {"cis_only": mode == "cis", "trans_only": mode == "trans"}
+    if fit:
+        options["ignore_diags"] = fit.convention.ignore_diags
+    if stem(name) in (*FILLABLE, "VC", "VC_SQRT") and not options.get("ignore_diags"):
+        return PRESETS["juicer"] | options
+    return options
+
+
+def _balanceable(at: Address, matrix: HicMatrix, chromosomes: set[int], runner: Runner) -> set[int]:
+    """Return those of the chromosomes that a run would give a weight."""
+    problem, cis_only = runner.problem(matrix), runner.options.cis_only
+
+    def with_kept_bins(reasons: Bytes) -> set[int]:
+        owners = problem.genome.chromosome_ids()[reasons == Reason.KEPT.value]
+        return chromosomes.intersection(np.unique(owners).tolist())
+
+    if not chromosomes & matrix.with_contacts(cis_only=cis_only):
+        return set()
+    # The filters usually settle it, in one pass and with no need to hold the pixels.
+    table, tally = matrix.pixels(cis_only), Tally(problem.selection, False)
+    runner.progress.stage("checking", table.size)
+    stream(table, matrix.bins, tally.add, runner.threads, runner.progress)
+    if not with_kept_bins(apply_filters(tally.coverage, problem).reasons):
+        return set()
+    return with_kept_bins(runner.balance_stored(at, matrix).result.reasons)

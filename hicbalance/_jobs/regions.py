@@ -1,0 +1,133 @@
+"""Turning the options that name regions, profiles or a prior into one value a bin."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hicbalance._arrays import Mask, Vector
+from hicbalance._balance.genome import Genome
+from hicbalance._balance.options import Options, flag
+from hicbalance._balance.problem import Problem
+from hicbalance._errors import InputError
+from hicbalance._formats.address import Address
+from hicbalance._formats.frames import is_frame, to_intervals
+from hicbalance._jobs.priors import read_prior
+
+if TYPE_CHECKING:
+    from hicbalance._formats.text.bed import Intervals
+
+TARGET_RANGE = 1e6  # Beyond this the balanceability test cannot tell a target from zero.
+
+
+class Regions:
+    """Reads each file once, and applies it to any number of bin tables."""
+
+    def __init__(self, options: Options, warn: Callable[[str], None]) -> None:
+        self._options, self._warn = options, warn
+        self._warned: set[str] = set()
+        self._files: dict[str, Intervals] = {}
+        self.paths: list[Path] = []
+        for name in ("blacklist", "include", "targets"):
+            if isinstance(path := getattr(options, name), str | os.PathLike):
+                from hicbalance._formats.text.bed import read_bed, read_bedgraph
+
+                read = partial(read_bedgraph, column=options.targets_column)
+                self._files[name] = (read if name == "targets" else read_bed)(Path(path))
+                self.paths.append(self._files[name].path)
+            elif is_frame(path):
+                self._files[name] = to_intervals(path, name, options.targets_column)
+        self.prior = None
+        if options.prior is not None and not options.prior_is_pool:
+            self.prior = Address.parse(options.prior)
+            self.paths.append(self.prior.path)
+        self.given = bool(self._files or self.prior) or options.chroms is not None
+        self._last: Problem | None = None
+
+    def problem(self, genome: Genome) -> Problem:
+        if self._last is None or self._last.genome is not genome:
+            included, chosen = self._bins("include", genome), self._chromosomes(genome)
+            if chosen is not None:
+                included = chosen if included is None else included & chosen
+            blacklist, targets = self._bins("blacklist", genome), self._targets(genome)
+            reference = read_prior(self.prior, genome) if self.prior else None
+            parts = blacklist, included, targets
+            self._last = Problem(genome, self._options, *parts, reference=reference)
+        return self._last
+
+    def _intervals(self, name: str, genome: Genome) -> "Intervals":
+        intervals = self._files[name]
+        if genome.names == ("",):
+            raise InputError(f"a bare matrix has no coordinates: give it bins=, or {name} by bin")
+        return intervals
+
+    def _mention_unknown(self, name: str, genome: Genome) -> None:
+        if (warning := self._files[name].unknown(genome)) and warning not in self._warned:
+            self._warned.add(warning)
+            self._warn(warning)
+
+    def _bins(self, name: str, genome: Genome) -> Mask | None:
+        if (value := getattr(self._options, name)) is None:
+            return None
+        if name not in self._files:
+            return bin_mask(value, genome.bins, name)
+        covered = self._intervals(name, genome).covered(genome)
+        self._mention_unknown(name, genome)
+        return covered
+
+    def _targets(self, genome: Genome) -> Vector | None:
+        if self._options.targets is None:
+            return None
+        if "targets" in self._files:
+            targets = self._intervals("targets", genome).averaged(genome)
+            self._mention_unknown("targets", genome)
+        else:
+            targets = bin_values(self._options.targets, genome.bins, "targets")
+        if (faint := (targets > 0) & (targets < targets.max() / TARGET_RANGE)).any():
+            raise InputError(
+                f"the target of bin {faint.argmax()} is under {1 / TARGET_RANGE:g} of the "
+                "largest, the limit. Make it 0 to mask the bin."
+            )
+        return targets
+
+    def _chromosomes(self, genome: Genome) -> Mask | None:
+        if (names := self._options.chroms) is None:
+            return None
+        listed = names.split(",") if isinstance(names, str) else map(str, names)
+        wanted = {name.strip() for name in listed} - {""}
+        if not wanted or (wanted - set(genome.names)):
+            asked = min(wanted - set(genome.names), default="")
+            known = ", ".join(map(repr, genome.names[:5])) + ", ..." * (len(genome.names) > 5)
+            raise InputError(f"{flag('chroms')} names {asked!r}, but the map has {known}")
+        return np.repeat([name in wanted for name in genome.names], np.diff(genome.offsets))
+
+
+def bin_mask(value: Any, bins: int, name: str) -> Mask:
+    """Read bin ids, or one boolean a bin."""
+    given = np.asarray(list(value) if isinstance(value, set | frozenset) else value)
+    if given.dtype.kind == "b" and given.shape == (bins,):
+        return given.copy()
+    mask = np.zeros(bins, dtype=bool)
+    if given.size:
+        if given.dtype.kind not in "iu" or given.min() < -bins or given.max() >= bins:
+            raise InputError(
+                f"{name} must be bin ids below {bins:,}, one boolean a bin, or a BED path"
+            )
+        mask[given] = True
+    return mask
+
+
+def bin_values(value: Any, bins: int, name: str) -> Vector:
+    """Read one number a bin, taking NaN as 0."""
+    given = np.asarray(value)
+    if given.shape != (bins,) or given.dtype.kind not in "iufb":
+        raise InputError(f"{name} must have one number for each of the {bins:,} bins")
+    values = np.where(np.isnan(given), 0.0, given).astype(np.float64)
+    if (bad := (values < 0) | np.isinf(values)).any():
+        raise InputError(
+            f"{name} must be finite and not negative, and is {values[bad][0]} at bin {bad.argmax()}"
+        )
+    return values

@@ -1,0 +1,286 @@
+"""--shared-mask, --pooled and --prior."""
+
+import itertools
+import shutil
+from pathlib import Path
+
+import cooler
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from maps import audit, bin_table, random_map, rewrite_pixels, stored, write_cool
+
+import hicbalance
+from hicbalance import Reason
+from hicbalance._errors import StorageError
+from hicbalance._jobs import batches
+from hicbalance._report.groups import _correlations
+
+pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
+SIZES = [70, 50]
+DEEP = random_map(120, depth=3000)
+MODES = [["--shared-mask"], ["--pooled"], ["--method", "shrink", "--prior", "pooled"]]
+
+
+def thin(matrix, depth, seed):
+    upper = np.triu(matrix, 2)
+    drawn = np.random.default_rng(seed).binomial(upper, depth * len(upper) / 2 / upper.sum())
+    return drawn + drawn.T
+
+
+def error(weights, truth):
+    return np.nanstd(np.log(weights / truth))
+
+
+@pytest.fixture
+def files(tmp_path):
+    depths = {"a": 14, "b": 40, "c": 300}
+    return [
+        Path(write_cool(tmp_path / f"{name}.cool", thin(DEEP, depth, depth), SIZES))
+        for name, depth in depths.items()
+    ]
+
+
+@pytest.mark.slow
+def test_a_shared_mask_is_one_mask_in_any_order(files, cli):
+    alone = [hicbalance.balance(path) for path in files]
+    ran = cli("cool", *files, "--shared-mask")
+    weights = [stored(path)[0] for path in files]
+    assert all((np.isnan(each) == np.isnan(weights[0])).all() for each in weights)
+    assert max(audit(path)[1] for path in files) < 1e-8
+    only_first = (alone[0].reasons > 0) & (alone[1].reasons == 0) & (alone[2].reasons == 0)
+    assert "costs the rest" in ran.out
+    assert stored(files[0])[1]["group_cost"] == only_first.sum() > 10
+    assert f"{files[0]}: this sample alone costs the others {only_first.sum()} bins" in ran.err
+    for order in itertools.permutations(range(3)):
+        results = hicbalance.balance_together([files[k] for k in order])
+        for k, result in zip(order, results, strict=True):
+            np.testing.assert_array_equal(result.weights, weights[k])
+            own = alone[k].reasons > 0
+            np.testing.assert_array_equal(result.reasons[own], alone[k].reasons[own])
+    deepest = results[order.index(2)]
+    assert (deepest.reasons[only_first] == Reason.SHARED).all()
+
+
+def test_masks_settle_where_one_loss_leads_to_another():
+    """Bins 10 to 13 hang on each other, through the first sample and the second in turn."""
+    first, second = np.ones((2, 14, 14))
+    first[10], first[:, 10] = 0, 0
+    for matrix, hanger in ((second, 11), (first, 12), (second, 13)):
+        matrix[hanger], matrix[:, hanger] = 0, 0
+    for matrix, hanger in ((second, 11), (first, 12), (second, 13)):
+        matrix[hanger, hanger - 1] = matrix[hanger - 1, hanger] = 1
+    unfiltered = {"min_nnz": 0, "mad_max": 0, "ignore_diags": 1}
+    for result in hicbalance.balance_together([first, second], **unfiltered):
+        assert result.converged
+        np.testing.assert_array_equal(np.isnan(result.weights), np.arange(14) >= 10)
+
+
+@pytest.mark.parametrize("method", ["shrink", "vc"])
+def test_any_method_shares_a_mask(files, method):
+    results = hicbalance.balance_together(files, method=method, cis_only=True)
+    assert len({np.isnan(result.weights).tobytes() for result in results}) == 1
+    assert all(result.converged and result.kept > 20 for result in results)
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["--cis-only"], ["--method", "shrink"], ["--min-nnz", 60], ["--scale", "counts"]]
+)
+@pytest.mark.parametrize("depth", [None, 3000])  # Deep ones are summed in a dense triangle.
+@pytest.mark.slow
+def test_pooled_weights_are_those_of_the_merged_map(files, cli, tmp_path, flags, depth):
+    for k, path in enumerate(files if depth else ()):
+        write_cool(path, thin(DEEP, depth, k), SIZES)
+    cooler.merge_coolers(merged := str(tmp_path / "merged.cool"), list(map(str, files)), 10**6)
+    assert cli("cool", merged, *flags).code == cli("cool", *files, "--pooled", *flags).code == 0
+    for path in files:
+        weights = stored(path)[0]
+        ratios = weights / stored(merged)[0]
+        np.testing.assert_array_equal(np.isnan(weights), np.isnan(stored(merged)[0]))
+        assert np.nanmax(ratios) == pytest.approx(np.nanmin(ratios), rel=1e-6)
+        x, matrix = np.nan_to_num(weights), cooler.Cooler(str(path)).matrix(balance=False)[:]
+        matrix = matrix * (np.equal.outer(*[np.arange(120) < 70] * 2) | ("--cis-only" not in flags))
+        total = (x > 0) @ matrix @ (x > 0) if "counts" in flags else (x > 0).sum()
+        assert x @ matrix @ x == pytest.approx(total)
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.slow
+def test_a_column_is_checked_alone_and_the_group_is_redone(files, cli, tmp_path, mode):
+    cli("cool", *files, *mode)
+    before = [path.read_bytes() for path in files]
+    assert cli("cool", *files[::-1], *mode).out.count("up to date") == 3
+    assert [path.read_bytes() for path in files] == before
+    assert (stored(files[0])[1]["hicbalance_format"], stored(files[0])[1]["group_size"]) == (2, 3)
+    assert "made with another --" in cli("cool", files[0]).errors[0]
+    assert cli("check", shutil.copy(files[1], tmp_path / "alone.cool")).code == 0
+    rewrite_pixels(files[0], lambda table: table.assign(count=table["count"] + 1))
+    assert [cli("check", path).code for path in files] == [1, 0, 0]
+    ran = cli("cool", *files, *mode)
+    assert (ran.code, ran.out.count("stored")) == (0, 3)
+    assert cli("cool", *files[1:], *mode).out.count("stored") == 2
+    assert cli("check", *files).code == 0
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda b: b.assign(chrom=b["chrom"].str[3:]), "its chromosome 1 is '1', not 'chr1'"),
+        (lambda b: bin_table([60, 60]), "its bin 60 is chr2:0-1,000, not chr1:60,000-61,000"),
+        (lambda b: bin_table([70, 49, 1]), "its chromosome 3 is 'chr3', not missing"),
+    ],
+)
+def test_other_bins_are_refused_before_any_work(files, cli, tmp_path, change, words):
+    odd = write_cool(tmp_path / "odd.cool", DEEP, bins=change(bin_table(SIZES)))
+    before = files[0].read_bytes()
+    ran = cli("cool", *files, odd, "--pooled")
+    assert (ran.code, len(ran.err.splitlines()), files[0].read_bytes()) == (1, 1, before)
+    assert words in ran.err
+    cli("cool", odd)
+    assert words in cli("cool", files[0], "--method", "shrink", "--prior", odd).errors[0]
+
+
+def test_nothing_is_stored_unless_every_sample_is_solved(files, cli):
+    before = [path.read_bytes() for path in files[:2]]
+    rewrite_pixels(files[2], lambda table: table.assign(count=-1))
+    assert len(cli("cool", *files, "--shared-mask").errors) == 1
+    rewrite_pixels(files[2], lambda table: table.assign(count=0))
+    assert "none are stored for its group" in cli("cool", *files, "--pooled").err
+    assert [path.read_bytes() for path in files[:2]] == before
+
+
+def test_a_failed_store_names_the_files_and_a_rerun_finishes(files, cli, monkeypatch):
+    store = batches.store_columns
+
+    def full(path, columns):
+        if path == files[1]:
+            raise StorageError(f"{path}: no space")
+        store(path, columns)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(batches, "store_columns", full)
+        ran = cli("cool", *files, "--pooled")
+    assert f"{files[0]}, {files[2]} has all the new weights, and {files[1]} has not" in ran.err
+    ran = cli("cool", *files, "--pooled")
+    assert (ran.code, ran.out.count("up to date"), ran.out.count("stored")) == (0, 2, 1)
+
+
+def test_each_level_is_a_group_and_cells_join_files(sample, tmp_path, cli):
+    other = shutil.copyfile(sample, tmp_path / "other.mcool")
+    clr = cooler.Cooler(f"{sample}::/resolutions/500000")
+    cells = {name: clr.pixels()[:][k::2] for k, name in enumerate("xy")}
+    cooler.create_scool(scool := str(tmp_path / "cells.scool"), clr.bins()[:], cells)
+    assert cli("cool", sample, other, scool, "--pooled").code == 0
+    sizes = [stored(f"{other}::/resolutions/{n}")[1]["group_size"] for n in (50_000, 500_000)]
+    assert sizes == [2, 4]
+    copy = tmp_path / "copy.scool"
+    assert len(hicbalance.balance_file(scool, shared_mask=True, output=copy, min_nnz=3)) == 2
+    assert cli("check", copy).code == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "code", "words"),
+    [
+        (["a.cool", "--pooled"], 2, "--pooled needs two or more matrices"),
+        (["a.cool", "./a.cool", "--pooled"], 2, "named twice"),
+        (["a.cool", "b.cool", "--pooled", "--shared-mask"], 2, "exclude each other"),
+        (["a.cool", "b.cool", "--prior", "pooled"], 2, "--prior needs --method shrink"),
+        (["a.cool", "--method", "shrink", "--prior", "b.cool"], 1, "b.cool: --prior needs conv"),
+        (["c.cool", "-f", "--method", "shrink", "--prior", "c.cool"], 1, "is its own --prior"),
+    ],
+)
+def test_refusals(files, cli, monkeypatch, flags, code, words):
+    monkeypatch.chdir(files[0].parent)
+    cli("cool", "c.cool")
+    ran = cli("cool", *flags)
+    assert (ran.code, words in ran.err) == (code, True)
+    with pytest.raises(hicbalance.InputError, match="needs several samples"):
+        hicbalance.balance("a.cool", shared_mask=True)
+
+
+def test_a_prior_helps_as_far_as_it_is_right(tmp_path):
+    rng = np.random.default_rng(0)
+    bias = rng.lognormal(0, 0.4, 600)
+    deep = np.triu(rng.poisson(np.outer(bias, bias)), 2)
+    hicbalance.balance_file(prior := write_cool(tmp_path / "deep.cool", deep + deep.T))
+    shallow = thin(deep, 5, 1)
+    alone = hicbalance.balance(shallow, method="shrink")
+    helped = hicbalance.balance(shallow, method="shrink", prior=prior)
+    assert error(helped.weights, 1 / bias) < 0.5 * error(alone.weights, 1 / bias)
+    assert np.isfinite(helped.weights[(shallow.sum(axis=1) == 0) & (stored(prior)[0] > 0)]).all()
+    with h5py.File(prior, "r+") as file:
+        file["bins/weight"][:] = rng.permutation(file["bins/weight"][:])
+    misled = hicbalance.balance(shallow, method="shrink", prior=prior)
+    assert (helped.stats["shrink_trust"], misled.stats["shrink_trust"]) == (1, 0)
+    assert error(misled.weights, 1 / bias) < 1.05 * error(alone.weights, 1 / bias)
+
+
+def test_a_sample_is_not_its_own_prior_through_the_pool():
+    """With no bias at all, a pool that is nearly one sample has nothing to tell that sample."""
+    flat = np.full((500, 500), 50)
+    samples = [thin(flat, 30, 0), thin(flat, 0.2, 1)]
+    alone = hicbalance.balance(samples[0], method="shrink")
+    leaning = hicbalance.balance_together(samples, method="shrink", prior="pooled")[0]
+    assert error(leaning.weights, 1) < 1.2 * error(alone.weights, 1) < 0.1
+
+
+@pytest.mark.slow
+def test_real_draws_share_a_mask(corpus, tmp_path, cli):
+    clr = cooler.Cooler(str(corpus / "yeast_10kb.cool"))
+    matrix, bins = clr.matrix(balance=False)[:], clr.bins()[["chrom", "start", "end"]][:]
+    files = [write_cool(tmp_path / f"{d}.cool", thin(matrix, d, d), bins=bins) for d in (9, 12, 60)]
+    assert cli("cool", *files, "--shared-mask").code == 0
+    assert len({np.isnan(stored(path)[0]).tobytes() for path in files}) == 1
+    assert all(kept > 100 and worst < 1e-8 for kept, worst in map(audit, files))
+
+
+@pytest.mark.slow
+def test_a_real_replicate_as_prior(corpus, tmp_path):
+    first, second = (corpus / f"human_hct116_rep{k}_chr22_100kb.cool" for k in (1, 2))
+    hicbalance.balance_file(second, output=(prior := tmp_path / "rep2.cool"))
+    matrix = cooler.Cooler(str(first)).matrix(balance=False)[:].astype(int)
+    shallow = thin(matrix, 10, 0)
+    truth = hicbalance.balance(matrix - shallow).weights
+    alone = error(hicbalance.balance(shallow, method="shrink").weights, truth)
+    assert (
+        error(hicbalance.balance(shallow, method="shrink", prior=prior).weights, truth)
+        < 0.7 * alone
+    )
+
+
+@pytest.mark.slow
+def test_real_cells_lean_on_their_pool(corpus, tmp_path, cli):
+    path = shutil.copyfile(corpus / "mouse_sc_20cells_1mb.scool", tmp_path / "cells.scool")
+    pooled = hicbalance.balance_file(path, method="shrink", pooled=True, dry_run=True)
+    results = hicbalance.balance_file(path, method="shrink", prior="pooled")
+    assert [result.converged for result in results.values()] == [True] * 20
+    for group, result in results.items():
+        matrix = np.triu(cooler.Cooler(f"{path}::{group}").matrix(balance=False)[:], 2)
+        if np.median((matrix + matrix.T).sum(axis=1)) >= 4:
+            assert np.isfinite(result.weights[np.isfinite(pooled[group].weights)]).mean() >= 0.9
+    assert cli("check", path).code == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", MODES[:2])
+def test_the_report_finds_a_planted_gain(tmp_path, cli, mode):
+    gain = np.where((np.arange(120) >= 20) & (np.arange(120) < 35), 2.0, 1.0)
+    maps = [
+        thin(DEEP, 2000, 0),
+        thin(DEEP, 3000, 1),
+        thin((DEEP * np.outer(gain, gain)).astype(int), 2000, 2),
+    ]
+    files = [write_cool(tmp_path / f"<{k}>.cool", m, SIZES) for k, m in enumerate(maps)]
+    page = tmp_path / "group.html"
+    assert cli("cool", *files, *mode, "--report", page).code == 0
+    text = page.read_text()
+    assert "3 samples balanced together at 1 kb" in text
+    assert "<td>&lt;2&gt;.cool<td>chr1:20,000-35,000<td>15<td>0." in text
+    assert text.count("<td>chr") == 1
+
+
+def test_correlations_are_pearsons():
+    logs = np.random.default_rng(0).normal(size=(4, 50)).cumsum(axis=0)
+    logs[logs > 1.5] = np.nan
+    np.testing.assert_allclose(_correlations(logs), pd.DataFrame(logs.T).corr())
