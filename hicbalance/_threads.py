@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import copy_context
 from typing import Any, Self, TypeVar
 
 Item = TypeVar("Item")
@@ -55,7 +56,7 @@ class ThreadPool:
                 except Exception as error:
                     errors[index] = error
 
-        others = [self._executor.submit(work) for _ in range(width - 1)]
+        others = [self._executor.submit(copy_context().run, work) for _ in range(width - 1)]
         try:
             work()
         finally:

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from hicbalance._arrays import Mask, Vector
-from hicbalance._balance.options import flag
 from hicbalance._balance.problem import Problem
 from hicbalance._engine.solver.newton import Outcome, Solution
+from hicbalance._errors import flag, flag_is
 
 EXTREME_SPREAD = 1e4
 
@@ -25,7 +25,8 @@ def why_trans_is_impossible(kept: Mask, problem: Problem) -> str | None:
     return (
         f"no trans-only weights exist: {genome.names[largest] or 'one chromosome'} holds "
         f"{needs[largest] / total:.0%} of the {what}, so the other chromosomes cannot match its "
-        "contacts. Balance genome-wide, or choose with --chroms so that each holds under half."
+        f"contacts. Balance genome-wide, or choose with {flag('chroms')} so that each holds under "
+        "half."
     )
 
 
@@ -36,13 +37,18 @@ def why_unconverged(solution: Solution, failed: Mask, problem: Problem) -> str:
     tolerance = "rtol" if not error <= options.rtol else "tol"
     state = (
         f"not converged{where} after {len(solution.history) - 1} steps (worst row error "
-        f"{error:.1e}; {flag(tolerance)} is {getattr(options, tolerance):g})"
+        f"{error:.1e}; {flag_is(tolerance, getattr(options, tolerance))})"
     )
     if solution.outcomes[worst] == Outcome.OUT_OF_STEPS and solution.cramped:
-        return f"{state}: the map is ill-conditioned, and its factor did not fit. Raise --memory."
+        return (
+            f"{state}: the map is ill-conditioned, and its factor did not fit. "
+            f"Raise {flag('memory')}."
+        )
     if solution.outcomes[worst] == Outcome.OUT_OF_STEPS:
-        return f"{state}. Raise --max-iters."
-    return f"{state}: rounding lets no step lower it. Raise {flag(tolerance)}, or --min-nnz."
+        return f"{state}. Raise {flag('max_iters')}."
+    return (
+        f"{state}: rounding lets no step lower it. Raise {flag(tolerance)}, or {flag('min_nnz')}."
+    )
 
 
 def why_out_of_range(solution: Solution, kept: Mask, failed: Mask, problem: Problem) -> str:
@@ -54,7 +60,7 @@ def why_out_of_range(solution: Solution, kept: Mask, failed: Mask, problem: Prob
         f"no usable weights exist{_where(first, failed, problem)}: they {verb} span a factor of "
         f"{_power_of_ten(np.ptp(theta))}, up to {_power_of_ten(theta.max())}, and float64 cannot "
         "hold their products. An imbalance builds up along a chain of bins that have only near "
-        "contacts. Use --method shrink, or a coarser resolution."
+        f"contacts. Use {flag('method', 'shrink')}, or a coarser resolution."
     )
 
 
@@ -77,5 +83,5 @@ def spread_warnings(weights: Vector, problem: Problem) -> list[str]:
         return []
     return [
         f"the weights span a factor of {spread:.0e}, so a few contacts dominate some rows. "
-        "Use a coarser resolution, or raise --min-nnz."
+        f"Use a coarser resolution, or raise {flag('min_nnz')}."
     ]

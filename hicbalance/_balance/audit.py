@@ -10,6 +10,7 @@ from hicbalance._balance.problem import trans_factors
 from hicbalance._contacts.layout import Mode
 from hicbalance._contacts.pixels import Pixels, PixelSource
 from hicbalance._contacts.stream import stream
+from hicbalance._errors import flag
 from hicbalance._jit import kernel
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
@@ -29,7 +30,7 @@ class Convention(NamedTuple):
     plain: bool = False  # Trans-only weights lack cooler's factors.
 
     def __str__(self) -> str:
-        words = [MODE_NAMES[self.mode], f"--ignore-diags {self.ignore_diags}"]
+        words = [MODE_NAMES[self.mode], flag("ignore_diags", self.ignore_diags)]
         return ", ".join(words + ["doubled diagonal"] * self.doubled + ["divisive"] * self.divisive)
 
 

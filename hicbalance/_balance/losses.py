@@ -4,27 +4,27 @@ A bin counts under the one reason that it was masked for.
 """
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hicbalance._arrays import Bytes
 from hicbalance._balance.filters import FILTERS
 from hicbalance._balance.filters.base import Filtered
-from hicbalance._balance.options import flag
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
+from hicbalance._errors import flag, flag_is
 
 # The shares from which a cause gets a warning: one of ours, and a choice of the user's.
 LARGE_SHARE, MOST = 0.25, 0.5
 # A chromosome stands out if it loses this much more of its bins, and this many times as much.
 MORE, TIMES = 0.2, 1.5
 _ALWAYS_POOR = re.compile(r"(chr(omosome)?_?)?([YWM]|MT|mito\w*)", re.IGNORECASE)
-_CHOICES = {
-    Reason.OUTSIDE: ("--include or --chroms", ["widen the regions"]),
-    Reason.BLACKLISTED: ("--blacklist", ["shorten the blacklist"]),
-    Reason.NO_TARGET: ("--targets", ["give more bins a target"]),
-    Reason.SHARED: ("--shared-mask", ["leave out the shallowest sample"]),
+_CHOICES: dict[Reason, tuple[list[tuple[Any, ...]], str]] = {
+    Reason.OUTSIDE: ([("include",), ("chroms",)], "widen the regions"),
+    Reason.BLACKLISTED: ([("blacklist",)], "shorten the blacklist"),
+    Reason.NO_TARGET: ([("targets",)], "give more bins a target"),
+    Reason.SHARED: ([("shared_mask", True)], "leave out the shallowest sample"),
 }
 
 
@@ -54,8 +54,9 @@ def why_empty(mask: Filtered, reasons: Bytes, problem: Problem) -> str:
     losses = _losses(mask, reasons)
     if shared := next((loss.bins for loss in losses if loss.reason is Reason.SHARED), 0):
         return (
-            f"--shared-mask leaves no bin: other samples mask the last {shared:,}. Leave out the "
-            "shallowest, use a coarser resolution, or use --method shrink --prior pooled instead."
+            f"{flag('shared_mask', True)} leaves no bin: other samples mask the last {shared:,}. "
+            "Leave out the shallowest, use a coarser resolution, or use "
+            f"{flag('method', 'shrink')} {flag('prior', 'pooled')} instead."
         )
     choices = " and ".join(loss.name for loss in losses if loss.reason in _CHOICES)
     ours = [loss for loss in losses if loss.reason not in _CHOICES]
@@ -65,15 +66,17 @@ def why_empty(mask: Filtered, reasons: Bytes, problem: Problem) -> str:
         kind = "cis contacts" if problem.options.cis_only else "contacts"
         if not problem.ignore_diags:
             return f"the matrix has no {kind}."
-        band = "dist" if problem.ignore_diags > problem.options.ignore_diags else "diags"
+        band = (
+            "ignore_dist" if problem.ignore_diags > problem.options.ignore_diags else "ignore_diags"
+        )
         return (
             f"the matrix has no {kind} outside the {problem.ignore_diags} ignored diagonals. "
-            f"If it has any within them, use a finer resolution or lower --ignore-{band}."
+            f"If it has any within them, use a finer resolution or lower {flag(band)}."
         )
     facts = [f"median {mask.median_partners:g} partners a bin"]
     for loss in losses:
         options = _options(loss.reason, mask)
-        facts += [f"{flag(name)} is {getattr(problem.options, name):g}" for name in options]
+        facts += [flag_is(name, getattr(problem.options, name)) for name in options]
         facts += [f"{loss.name} masks {loss.bins:,}"] * (loss.reason in _CHOICES)
     passed = next((loss for loss in ours if loss.reason is Reason.UNBALANCEABLE), None)
     advice = f"({'; '.join(facts)}). {_advice(passed or ours[0], losses, mask, problem)}"
@@ -120,8 +123,11 @@ def _losses(mask: Filtered, reasons: Bytes) -> list[Loss]:
     counts = np.bincount(
         reasons[mask.occupied | (reasons == Reason.OUTSIDE)], minlength=len(Reason)
     )
-    causes: dict[Reason, tuple[str, list[str]]]
-    causes = _CHOICES | {Reason.UNBALANCEABLE: ("the balanceability test", [])}
+    causes = {
+        reason: (" or ".join(flag(*option) for option in options), [remedy])
+        for reason, (options, remedy) in _CHOICES.items()
+    }
+    causes[Reason.UNBALANCEABLE] = "the balanceability test", []
     causes[Reason.IMPROBABLE] = "the test for improbably few contacts", []
     for reason in Reason:
         if options := _options(reason, mask):
@@ -147,7 +153,7 @@ def _advice(loss: Loss, losses: list[Loss], mask: Filtered, problem: Problem) ->
     remedies = loss.remedies + [_relax(c.option) for c in mask.cutoffs if c.removes == total]
     step = None if loss.reason in _CHOICES else _better_resolution(loss, mask, problem)
     if step == "finer" and total <= 2 * problem.ignore_diags + 1:
-        remedies.append("lower --ignore-diags")
+        remedies.append(f"lower {flag('ignore_diags')}")
     ways = [f"use a {step} resolution" if step else "", " and ".join(dict.fromkeys(remedies))]
     sentence = ", or ".join(filter(None, ways)) or "use a deeper map"
     return f"{sentence[0].upper()}{sentence[1:]}."

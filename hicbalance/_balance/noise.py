@@ -8,6 +8,7 @@ from hicbalance._arrays import Vector
 from hicbalance._balance.model import product
 from hicbalance._balance.problem import Problem
 from hicbalance._contacts.base import Contacts
+from hicbalance._errors import flag
 
 # A weight also inherits its partners' errors, which the formula leaves out. This is measured:
 # on thinned maps, it brings nominal 90% intervals from 87% to 91%.
@@ -48,5 +49,5 @@ def noise_warnings(weights: Vector, stderr: Vector, scale: Vector, problem: Prob
         coarser = "a deeper map"
     return [
         f"the weights are mostly noise: their sampling error is {error:.2f}, and their whole "
-        f"spread {spread:.2f} (in log units). Use --method shrink, or {coarser}."
+        f"spread {spread:.2f} (in log units). Use {flag('method', 'shrink')}, or {coarser}."
     ]

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hicbalance._contacts.layout import Mode
-from hicbalance._errors import OptionError
+from hicbalance._errors import OptionError, flag
 
 PerBin = str | os.PathLike[str] | ArrayLike  # A data frame is one too.
 
@@ -28,10 +28,6 @@ class Spec(NamedTuple):
 
 def option(default: Any, spec: Spec) -> Any:
     return field(default=default, metadata={"spec": spec})
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def suggest(name: str, known: Sequence[str]) -> str:
@@ -76,8 +72,8 @@ class Options:
         "exact",
         Spec(
             "METHOD",
-            "exact: equal row sums. shrink: for shallow maps; --min-nnz and --mad-max are then 0 "
-            "by default. vc, vc-sqrt: one over the coverage, or over its root.",
+            "exact: equal row sums. shrink: for shallow maps; by default it has no cutoff for "
+            "partners or MADs. vc, vc-sqrt: one over the coverage, or over its root.",
             choices=("exact", "shrink", "vc", "vc-sqrt"),
         ),
     )
@@ -129,7 +125,7 @@ class Options:
         None, Spec("BEDGRAPH", "Make row sums proportional to this profile, such as copy number.")
     )
     targets_column: str | int | None = option(
-        None, Spec("COLUMN", "The column of --targets that holds the profile: a name, or from 1.")
+        None, Spec("COLUMN", "The column of the targets that holds the profile: a name, or from 1.")
     )
     rtol: float = option(
         1e-8, Spec(float, "The largest relative error allowed in a row sum.", 1e-14, 0.5)
@@ -140,16 +136,18 @@ class Options:
     def __post_init__(self) -> None:
         normalise(self)
         if self.cis_only and self.trans_only:
-            raise OptionError("--cis-only and --trans-only exclude each other")
+            raise OptionError(
+                f"{flag('cis_only', True)} and {flag('trans_only', True)} exclude each other"
+            )
         if not isinstance(self.prior, str | os.PathLike | None):
-            raise OptionError("--prior must be a path, or the word pooled")
+            raise OptionError(f"{flag('prior')} must be a path, or the word pooled")
         if self.pooled and (self.shared_mask or self.prior_is_pool):
-            other = "--shared-mask" if self.shared_mask else "--prior pooled"
-            raise OptionError(f"--pooled and {other} exclude each other")
+            other = flag("shared_mask", True) if self.shared_mask else flag("prior", "pooled")
+            raise OptionError(f"{flag('pooled', True)} and {other} exclude each other")
         if self.targets_column is not None and not (
             isinstance(self.targets, str | os.PathLike) or hasattr(self.targets, "columns")
         ):
-            raise OptionError("--targets-column needs a table for --targets")
+            raise OptionError(f"{flag('targets_column')} needs a table for {flag('targets')}")
 
     @property
     def mode(self) -> Mode:
@@ -163,5 +161,5 @@ class Options:
     def together(self) -> str | None:
         """The option, if any, that makes one matrix's weights depend on those beside it."""
         if self.pooled or self.shared_mask:
-            return flag("pooled" if self.pooled else "shared_mask")
-        return "--prior pooled" if self.prior_is_pool else None
+            return flag("pooled" if self.pooled else "shared_mask", True)
+        return flag("prior", "pooled") if self.prior_is_pool else None

@@ -12,7 +12,7 @@ from hicbalance._balance.genome import Genome
 from hicbalance._balance.options import Options, is_number
 from hicbalance._contacts.layout import Selection
 from hicbalance._engine.solver.blocks import Blocks
-from hicbalance._errors import InputError
+from hicbalance._errors import InputError, flag
 
 COMPANY = ("shared_mask", "pooled", "prior_digest")  # The settings that bring in other maps.
 OPTIONAL = (*COMPANY, "mad_high")  # Those that are stored only where they are set.
@@ -35,7 +35,9 @@ class Problem:
 
     def __post_init__(self) -> None:
         if self.options.ignore_dist and not self.genome.binsize:
-            raise InputError("--ignore-dist needs bins of one size. Use --ignore-diags.")
+            raise InputError(
+                f"{flag('ignore_dist')} needs bins of one size. Use {flag('ignore_diags')}."
+            )
 
     @property
     def ignore_diags(self) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 
 from hicbalance._arrays import Ids, Indices
 from hicbalance._balance.genome import Genome
-from hicbalance._errors import InputError, OptionError
+from hicbalance._errors import InputError, OptionError, flag
 
 TILE = 256  # A progression stops where the whole map fits one of HiGlass's tiles.
 _TERM = re.compile(r"(0*[1-9][0-9]{0,17})?([bn]?)")
@@ -29,13 +29,16 @@ def expand(terms: Sequence[str], base: int, breadth: int, warn: Callable[[str], 
             sizes, term = sizes | {1000, 2000}, "5000n"
         if not term or not (match := _TERM.fullmatch(term.lower())):
             raise OptionError(
-                f"--resolutions takes bin sizes in bp and progressions, separated by commas, as in "
-                f"5000,10000N, B or 4DN. {term!r} is neither."
+                f"{flag('resolutions')} takes bin sizes in bp and progressions, separated by "
+                f"commas, as in 5000,10000N, B or 4DN. {term!r} is neither."
             )
         start, style = int(match[1] or base), match[2]
         found = set(takewhile(stop.__ge__, _progression(start, style))) if style else {start}
         if not found:
-            warn(f"-r {term} adds no level: at {start} the map is under {TILE} bins wide already.")
+            warn(
+                f"{flag('resolutions', term)} adds no level: at {start} the map is under {TILE} "
+                "bins wide already."
+            )
         sizes |= found
     return sizes
 

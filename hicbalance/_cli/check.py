@@ -56,7 +56,7 @@ def command(
                 if excused and any_passed:
                     console.warn(f"{matrix}: {state}: {detail}")
                 elif state != "ok":
-                    console.error(HicBalanceError(f"{matrix}: {state}: {detail}"))
+                    console.error(HicBalanceError(f"{state}: {detail}", matrix))
         console.table(rows, "<>><<")
     raise click.exceptions.Exit(int(failed))
 

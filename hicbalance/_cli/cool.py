@@ -48,7 +48,7 @@ def command(
 ) -> None:
     """Balance every matrix in each file, and store the weights in it."""
     if hic := next((address.path for address in addresses if is_hic(address.path)), None):
-        raise InputError(f"{hic}: {describe_other(hic)}")
+        raise InputError(f"{describe_other(hic)}", hic)
     companions = Companions(arguments, [address.path for address in addresses])
     storing: Storing = take(Storing, arguments)
     cutoffs = storing.dry_run

@@ -13,7 +13,7 @@ import click
 
 from hicbalance._cli.stopping import stop_on_signals
 from hicbalance._cli.streams import Outlet, OutputLost, guard_streams
-from hicbalance._errors import HicBalanceError, OptionError
+from hicbalance._errors import HicBalanceError, OptionError, spelling
 from hicbalance._progress import printable
 from hicbalance._version import __version__
 
@@ -47,7 +47,7 @@ def run(arguments: Sequence[str]) -> int:
         click.echo(cli.get_help(click.Context(cli, info_name="hicbalance", **HELP)), err=True)
         return USAGE
     try:
-        with cli.make_context("hicbalance", list(arguments)) as context:
+        with spelling(flags=True), cli.make_context("hicbalance", list(arguments)) as context:
             cli.invoke(context)
     except click.exceptions.Exit as stop:
         return stop.exit_code

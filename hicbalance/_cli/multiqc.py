@@ -35,7 +35,7 @@ def command(paths: tuple[Path, ...], output: Path, failed: tuple[tuple[str, str]
     summaries: dict[str, Path] = {}
     for path in paths:
         if (other := summaries.setdefault(path.stem, path)) != path:
-            raise InputError(f"{path}: names the same sample as {other}. Rename one.")
+            raise InputError(f"names the same sample as {other}. Rename one.", path)
         _require_summary(path)
     write_multiqc(summaries, output, dict(failed))
 
@@ -44,8 +44,8 @@ def _require_summary(path: Path) -> None:
     try:
         document = json.loads(path.read_text(encoding="utf-8"))
     except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}).") from error
+        raise InputError(f"cannot be read ({error.strerror}).", path) from error
     except ValueError:
         document = None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
-        raise InputError(f"{path}: is not a summary. Give the file that --json wrote.")
+        raise InputError("is not a summary. Give the file that --json wrote.", path)

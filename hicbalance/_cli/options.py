@@ -9,7 +9,7 @@ from typing import Any, TypeVar, get_args
 import click
 
 from hicbalance._balance.methods import METHODS
-from hicbalance._balance.options import Options, flag
+from hicbalance._balance.options import Options
 from hicbalance._cli.console import Console
 from hicbalance._formats.address import Address
 from hicbalance._jobs.policy import Policy, Storing
@@ -51,7 +51,7 @@ def declared(declaration: type[Any], *names: str) -> Decorator[Any]:
                 settings |= {"is_eager": True, "callback": _adopt_defaults}
         elif isinstance(kind, str):
             settings = {"metavar": kind}
-        spellings = [*_SHORT.get(item.name, []), flag(item.name)]
+        spellings = [*_SHORT.get(item.name, []), "--" + item.name.replace("_", "-")]
         decorators.append(click.option(*spellings, help=text, **settings))
     return combine(*decorators)
 

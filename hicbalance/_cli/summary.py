@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable
 
 from hicbalance._balance.filters import FILTERS
 from hicbalance._balance.filters.base import Cutoff
-from hicbalance._balance.options import flag
 from hicbalance._cli.console import Console
-from hicbalance._errors import HicBalanceError
+from hicbalance._errors import HicBalanceError, flag
 from hicbalance._formats.record import Membership, trust_of
 from hicbalance._jobs.outcome import Job, NoWeights, Outcome
 

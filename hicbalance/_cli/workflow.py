@@ -30,8 +30,9 @@ def command(folder: Path, force: bool) -> None:
     differing = [path for path in files if _differs(path, files[path])]
     if differing and not force:
         raise InputError(
-            f"{differing[0]}: exists and differs. Choose another folder, or give --force, which "
-            "replaces the workflow's files but keeps the config, the sheet and the map."
+            "exists and differs. Choose another folder, or give --force, which "
+            "replaces the workflow's files but keeps the config, the sheet and the map.",
+            differing[0],
         )
     for path, content in files.items():
         if path in differing and path.name in _USERS_OWN:

@@ -7,10 +7,10 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from hicbalance._balance.options import flag
 from hicbalance._cli import options
 from hicbalance._cli.companions import Companions
 from hicbalance._cli.convert import run_conversion
+from hicbalance._errors import flag
 from hicbalance._formats.address import Address
 from hicbalance._jobs.zoomify import default_output, parse_fields, plan_zoomify
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hicbalance._contacts.layout import KINDS, Geometry
 from hicbalance._contacts.machine import available_bytes as available_bytes
 from hicbalance._contacts.machine import resident_bytes as resident_bytes
-from hicbalance._errors import InputError, OptionError
+from hicbalance._errors import InputError, OptionError, flag, flag_is
 
 MB = 1 << 20
 # Measured peaks, rounded up. The `large` section of benchmarks/speed.py checks them.
@@ -39,7 +39,7 @@ def parse_size(size: int | str) -> int:
     """Read a number of bytes such as `4000M` or `1.5G`. Units are powers of 1,024."""
     match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])i?)?b?", str(size).strip().lower())
     if not match or float(match[1]) <= 0:
-        raise OptionError(f"--memory must be a size such as 4G or 4000M, not {size!r}")
+        raise OptionError(f"{flag('memory')} must be a size such as 4G or 4000M, not {size!r}")
     return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
 
 
@@ -88,12 +88,12 @@ def _refusal(memory: int | None, limit: int, used: int, bins: int, other: int) -
     """Name a size that will pass every check of a run, whichever of them refused it."""
     process = PROCESS if used + COMPILER <= PROCESS else used + 2 * COMPILER
     wanted = (process + (PER_BIN + PER_BIN_READ) * bins + other) / (1 if memory else DEFAULT_SHARE)
-    enough = math.ceil(wanted / (50 * MB)) * 50
+    enough = f"{math.ceil(wanted / (50 * MB)) * 50}M"
     if not memory:
-        given, advice = f"{limit // MB:,}M can be used", f"A job with {enough}M would do"
+        given, advice = f"{limit // MB:,}M can be used", f"A job with {enough} would do"
     else:
         size = f"{memory // MB:,}M" if memory >= MB else f"{memory:,} bytes"
-        given, advice = f"--memory is {size}", f"--memory {enough}M would do"
+        given, advice = flag_is("memory", size), f"{flag('memory', enough)} would do"
     if other > COMPILER + PER_BIN * bins:
         return InputError(
             f"too little memory for the names, chunks or pixels here ({given}). {advice}."

@@ -7,7 +7,7 @@ is lost, Dask runs its task elsewhere, where the range is read again.
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
@@ -22,7 +22,14 @@ from hicbalance._contacts.load import ShardSummary, load
 from hicbalance._contacts.pixels import PixelSource
 from hicbalance._contacts.tiles import Tiles
 from hicbalance._engine.support.forest import Forest
-from hicbalance._errors import HicBalanceError, InputError, StorageError
+from hicbalance._errors import (
+    ON_COMMAND_LINE,
+    HicBalanceError,
+    InputError,
+    StorageError,
+    flag,
+    spelling,
+)
 from hicbalance._progress import SILENT
 from hicbalance._threads import ThreadPool
 
@@ -38,7 +45,9 @@ def connect(address: str) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError("--scheduler needs Dask: install hicbalance's `dask` extra.") from error
+        raise InputError(
+            f"{flag('scheduler')} needs Dask: install hicbalance's `dask` extra."
+        ) from error
     try:
         client = Client(address, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -57,6 +66,7 @@ class Order:
     geometry: Geometry
     memory: int | None
     tmpdir: Path | None
+    flags: bool = field(default_factory=ON_COMMAND_LINE.get)  # How its errors spell options.
 
 
 class Holding:
@@ -75,8 +85,8 @@ class Holding:
             limit = order.memory or int(WORKER_SHARE * (worker.memory_manager.memory_limit or 0))
             pixels, bins = order.spans[-1][1] - order.spans[0][0], order.selection.bins
             tmpdir = order.tmpdir or Path(worker.local_directory)
-            allowance = allot(limit or None, bins, pixels, order.geometry, threads.size, tmpdir)
-            with order.opener() as source:
+            with spelling(flags=order.flags), order.opener() as source:
+                allowance = allot(limit or None, bins, pixels, order.geometry, threads.size, tmpdir)
                 self._loaded = load(
                     source, order.spans, order.selection, order.geometry, allowance, threads, SILENT
                 )
@@ -163,7 +173,8 @@ class Cluster:
                 self._workers()
             except KilledWorker as error:
                 raise HicBalanceError(
-                    "Dask workers keep dying on this map. Give them more memory, or lower --memory."
+                    "Dask workers keep dying on this map. Give them more memory, or lower "
+                    f"{flag('memory')}."
                 ) from error
             except CancelledError as error:
                 raise HicBalanceError(f"the Dask scheduler was lost ({error})") from error

@@ -12,7 +12,7 @@ import numpy as np
 
 from hicbalance._arrays import Bytes, Indices
 from hicbalance._contacts.layout import START, Views, segment_bytes
-from hicbalance._errors import StorageError
+from hicbalance._errors import StorageError, flag
 
 STAGE = 1 << 20  # Spilled segments come back in batches of about this size, to stay in cache.
 
@@ -104,5 +104,6 @@ class SegmentStore:
     def _failure(self, error: OSError) -> StorageError:
         return StorageError(
             f"cannot spill pixels to {self._tmpdir or tempfile.gettempdir()}: {error.strerror}. "
-            "Choose a --tmpdir with room for about 5 bytes a pixel, or raise --memory."
+            f"Choose a {flag('tmpdir')} with room for about 5 bytes a pixel, or raise "
+            f"{flag('memory')}."
         )

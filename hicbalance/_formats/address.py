@@ -54,20 +54,28 @@ class HalfWritten(InputError):
 
 @contextmanager
 def naming(thing: object) -> Iterator[None]:
-    """Put a name before our errors, and make HDF5's complaints about a damaged file ours."""
+    """Give our errors a subject, and make HDF5's complaints about a damaged file ours."""
     try:
         yield
     except HicBalanceError as error:
-        name = thing.path if isinstance(thing, Address) else thing
-        if not str(error).startswith((f"{name}:", f"{name},")):
-            error.args = (f"{thing}: {error}",)
+        if not error.subjects or _file(error.subjects[0]) != _file(thing):
+            error.subjects.insert(0, thing)
         raise
     except (OSError, RuntimeError, KeyError, ValueError, TypeError, OverflowError) as error:
         if not _raised_by_h5py(error):
             raise
-        raise InputError(
-            f"{thing}: the file is damaged ({error}). Restore or rebuild it."
-        ) from error
+        raise InputError(f"the file is damaged ({error}). Restore or rebuild it.", thing) from error
+
+
+def rename(error: HicBalanceError, temporary: Path, known_as: Path) -> None:
+    """Have an error name a file as the user knows it."""
+    for k, subject in enumerate(error.subjects):
+        if _file(subject) == temporary:
+            error.subjects[k] = Address(known_as, getattr(subject, "group", None))
+
+
+def _file(subject: object) -> object:
+    return subject.path if isinstance(subject, Address) else subject
 
 
 def _raised_by_h5py(error: BaseException) -> bool:

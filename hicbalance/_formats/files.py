@@ -35,8 +35,9 @@ def find_one(address: Address, resolutions: Sequence[int] | None = None) -> Addr
     entries = [entry for entry in find_matrices(address, resolutions) if not entry.flaw]
     if len(entries) > 1:
         raise InputError(
-            f"{address}: names {len(entries):,} matrices where one is needed. "
-            f"Choose one, as in {Address(address.path, entries[0].group)}"
+            f"names {len(entries):,} matrices where one is needed. "
+            f"Choose one, as in {Address(address.path, entries[0].group)}",
+            address,
         )
     return Address(address.path, entries[0].group)
 
@@ -61,7 +62,7 @@ def staged_text(target: Path, inputs: Sequence[Path]) -> Iterator[Path]:
     with staged(target, force=True, inputs=inputs) as temporary:
         # `-o *.mcool` makes the first map the output, and it is then no input.
         if target.exists() and h5py.is_hdf5(target):
-            raise StorageError(f"{target}: is an HDF5 file. Choose another output.")
+            raise StorageError("is an HDF5 file. Choose another output.", target)
         if is_hic(target):
-            raise StorageError(f"{target}: is a .hic file. Choose another output.")
+            raise StorageError("is a .hic file. Choose another output.", target)
         yield temporary

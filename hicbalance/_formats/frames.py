@@ -9,7 +9,7 @@ import numpy as np
 
 from hicbalance._arrays import Indices
 from hicbalance._balance.genome import Genome
-from hicbalance._errors import InputError
+from hicbalance._errors import InputError, flag
 
 if TYPE_CHECKING:
     from hicbalance._formats.text.bed import Intervals
@@ -88,7 +88,8 @@ def _profile(frame: Any, column: str | int | None) -> Any:
         column = "value" if "value" in numbers else numbers.columns[0]
     if column not in numbers:
         raise InputError(
-            f"targets has the columns {_listed(frame)}. Name one of numbers with --targets-column."
+            f"targets has the columns {_listed(frame)}. Name one of numbers with "
+            f"{flag('targets_column')}."
         )
     return numbers[column].to_numpy(np.float64, na_value=np.nan)
 

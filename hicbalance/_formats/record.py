@@ -25,7 +25,7 @@ from hicbalance._balance.reasons import Reason, explain
 from hicbalance._balance.result import Result, Status
 from hicbalance._contacts.layout import Mode
 from hicbalance._engine.solver.newton import Step
-from hicbalance._errors import InputError, OptionError
+from hicbalance._errors import InputError, OptionError, flag
 from hicbalance._version import __version__
 
 FORMATS = (1, 2)  # Every one that a release has stored.
@@ -309,13 +309,15 @@ def trust_of(stats: Mapping[str, Any]) -> float | None:
 def require_valid_name(name: str) -> None:
     if name in DIVISIVE_NAMES:
         raise OptionError(
-            f"--name {name} is refused: cooler divides by a column of that name, "
+            f"{flag('name', name)} is refused: cooler divides by a column of that name, "
             "and these weights multiply. Choose another name."
         )
     if name in COORDINATES:
-        raise OptionError(f"--name {name} would replace the bins' coordinates. Choose another.")
+        raise OptionError(
+            f"{flag('name', name)} would replace the bins' coordinates. Choose another."
+        )
     if not (isinstance(name, str) and name.isprintable()) or name in ("", ".", "..") or "/" in name:
-        raise OptionError(f"--name must be a plain column name with no slash, not {name!r}")
+        raise OptionError(f"{flag('name')} must be a plain column name with no slash, not {name!r}")
 
 
 def _conventions(

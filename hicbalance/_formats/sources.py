@@ -86,7 +86,7 @@ class Stream:
                 ids = (np.clip(part, -1, bins).astype(np.int32) for part in (rows, columns))
                 level.put(number, next(ids), next(ids), [counts])
         if not level.ordered:
-            raise InputError(f"{self.path}: its pixels are out of order. It may be damaged.")
+            raise InputError("its pixels are out of order. It may be damaged.", self.path)
         if level.types["count"] != np.int32:  # Text and .hic files have floats.
             level.types["count"] = np.dtype(np.float64)
         yield Loaded(level, level.extents)

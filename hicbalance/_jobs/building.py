@@ -15,7 +15,7 @@ from hicbalance._contacts.coarsen import coarsen
 from hicbalance._contacts.extent import Extent
 from hicbalance._contacts.level import Level, load_compiler
 from hicbalance._contacts.room import Room, overhead
-from hicbalance._errors import HicBalanceError, OptionError
+from hicbalance._errors import HicBalanceError, OptionError, flag
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.cooler.create import CoolerWriter, creating
 from hicbalance._formats.record import Record
@@ -57,7 +57,7 @@ class Conversion:
 
     def __post_init__(self) -> None:
         if "::" in str(self._output.resolve()):
-            raise OptionError("--output takes a file, and no ::GROUP")
+            raise OptionError(f"{flag('output')} takes a file, and no ::GROUP")
         self.several = len(self.sizes) > 1 or not self.balance
         self._finest: tuple[int, Extent] | None = None  # The first stored level, and its total.
         with naming(self.inputs[0]):
@@ -95,7 +95,7 @@ class Conversion:
                 outcomes = []
             elif self.balance and self._fruitless(outcomes):
                 yield from outcomes
-                raise NoWeights(f"{self._output}: no matrix got weights.")
+                raise NoWeights("no matrix got weights.", self._output)
             if self.export:
                 self.export(cooler, *drafts)
             runner.progress.stage("syncing")
@@ -200,8 +200,9 @@ def _verify(address: Address, loaded: Loaded, written: Mapping[str, Extent]) -> 
         dtype, expected = loaded.level.types[name], loaded.totals[name]
         if not expected.agrees(extent, float(np.finfo(dtype).eps) if dtype.kind == "f" else 0):
             raise HicBalanceError(
-                f"{address}: {name} would sum to {extent.total:,} as {dtype}, and the input's "
-                f"sums to {expected.total:,}. Nothing was written."
+                f"{name} would sum to {extent.total:,} as {dtype}, and the input's "
+                f"sums to {expected.total:,}. Nothing was written.",
+                address,
             )
 
 

@@ -15,7 +15,7 @@ from hicbalance._balance.reasons import Reason
 from hicbalance._contacts.base import Coverage
 from hicbalance._contacts.pixels import Pixels
 from hicbalance._contacts.stream import stream
-from hicbalance._errors import HicBalanceError
+from hicbalance._errors import HicBalanceError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes, Matrix
 from hicbalance._formats.files import find_matrices, is_hic, open_matrix
@@ -74,7 +74,7 @@ def check_file(
                 else:
                     verdict = Verdict("missing", f"there is no column '{name}'")
         except HicBalanceError as error:
-            verdict = Verdict("unreadable", str(error).removeprefix(f"{at}: "))
+            verdict = Verdict("unreadable", error.without(at))
         yield at, verdict
 
 
@@ -127,8 +127,8 @@ def judge(
             error = _worst(
                 record.errors(problem, balanced.under(convention), coverage)[record.kept]
             )
-        detail = str(convention) + f", --method {record.method}" * (record.method != "exact")
-        detail += ", --pooled" * record.pooled
+        detail = str(convention) + f", {flag('method', record.method)}" * (record.method != "exact")
+        detail += f", {flag('pooled', True)}" * record.pooled
         verdict = Verdict("ok", detail, size, error, convention)
     else:
         verdict = _best_fit(record, balanced, genome, table.square)

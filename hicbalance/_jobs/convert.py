@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from hicbalance._balance.zoom import expand
-from hicbalance._errors import OptionError
+from hicbalance._errors import OptionError, flag
 from hicbalance._formats.juicer.read import read_header
 from hicbalance._formats.safe import reading
 from hicbalance._formats.sources import Heading, Stream
@@ -45,14 +45,22 @@ def convert_hicpro(
     With `resolutions` it is an .mcool.
     """
     if iced and (policy := storing.convergence_policy) in ("discard", "store_nan"):
-        raise OptionError(f"--iced needs weights, and --convergence-policy {policy} may keep none")
+        raise OptionError(
+            f"{flag('iced')} needs weights, and {flag('convergence_policy')} {policy} may keep none"
+        )
     table, warn = hicpro.read_bins(bins), runner.progress.warn
     heading, base = Heading(table.genome), table.genome.binsize or 1
     sizes = expand(resolutions, base, heading.breadth(base), warn) or {base}
     if iced and base not in sizes:
-        raise OptionError(f"--iced needs the matrix's own resolution. Add {base} to -r.")
+        raise OptionError(
+            f"{flag('iced')} needs the matrix's own resolution. Add {base} to "
+            f"{flag('resolutions')}."
+        )
     if not resolutions and storing.output and storing.output.suffix.lower() == ".mcool":
-        warn(f"{storing.output} gets the layout of a .cool. For an .mcool, give -r {base} or -r N.")
+        warn(
+            f"{storing.output} gets the layout of a .cool. For an .mcool, give "
+            f"{flag('resolutions')} {base} or {flag('resolutions')} N."
+        )
 
     def export(cooler: Path, matrix: Path, biases: Path) -> None:
         with reading(cooler) as file:

@@ -11,7 +11,7 @@ from hicbalance._arrays import Vector
 from hicbalance._balance.audit import Convention, row_sums
 from hicbalance._contacts.budget import require_room
 from hicbalance._contacts.layout import Mode
-from hicbalance._errors import InputError, OptionError
+from hicbalance._errors import InputError, OptionError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes, Matrix
 from hicbalance._formats.files import find_matrices, find_one, open_matrix
@@ -34,7 +34,9 @@ def export(
 ) -> Iterator[str]:
     """Yield the text in pieces. Whatever can be refused is refused before the first."""
     if stderr and form != "tsv":
-        raise OptionError(f"--stderr needs --format tsv: {form} has no place for it")
+        raise OptionError(
+            f"{flag('stderr', True)} needs {flag('format', 'tsv')}: {form} has no place for it"
+        )
     texts = []
     for at in _matrices(address, resolutions, several=form == "juicer"):
         with open_matrix(at) as matrix:
@@ -81,7 +83,7 @@ def require_column(matrix: Matrix, name: str) -> Record:
     if record := matrix.record(name):
         return record
     columns = matrix.columns()
-    advice = f"Use --name with {' or '.join(columns)}" if columns else "Balance it first"
+    advice = f"Use {flag('name')} with {' or '.join(columns)}" if columns else "Balance it first"
     raise InputError(f"there is no column of weights named '{name}'. {advice}.")
 
 
@@ -89,7 +91,7 @@ def _require_stderr(record: Record) -> Vector:
     if record.stderr is None:
         raise InputError(
             f"'{record.name}' has no standard errors. hicbalance cool --force stores them in a "
-            "cooler with whole counts, for --method exact and shrink."
+            f"cooler with whole counts, for {flag('method', 'exact')} and shrink."
         )
     return record.stderr
 

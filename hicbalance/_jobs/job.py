@@ -7,7 +7,7 @@ from pathlib import Path
 
 from hicbalance._balance.result import Result
 from hicbalance._errors import HicBalanceError
-from hicbalance._formats.address import Address, Entry
+from hicbalance._formats.address import Address, Entry, rename
 from hicbalance._formats.base import Pending
 from hicbalance._formats.files import find_matrices, open_matrix
 from hicbalance._formats.record import Record
@@ -85,10 +85,10 @@ class FileJob:
             weights += outcome.has_weights
             if error := outcome.error:
                 failures += 1
-                error.args = (str(error).replace(str(self.path), str(self._known_as)),)
+                rename(error, self.path, self._known_as)
             yield outcome
         if not weights and (failures or self._storing.convergence_policy == "auto"):
-            raise NoWeights(f"{self._known_as}: no matrix got weights.")
+            raise NoWeights("no matrix got weights.", self._known_as)
 
     def _sparing_old_columns(self) -> Iterator[Solved]:
         """Let NaN replace a column only once some matrix has weights, and so the run stands.

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 import numpy as np
 
 from hicbalance._balance.result import Result
-from hicbalance._errors import ConvergenceError, OptionError
+from hicbalance._errors import ConvergenceError, OptionError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.record import require_valid_name
 from hicbalance._jobs.outcome import Outcome
@@ -28,7 +28,9 @@ class Storing:
     def __post_init__(self) -> None:
         require_valid_name(self.name)
         if self.convergence_policy not in get_args(Policy):
-            raise OptionError(f"--convergence-policy must be one of {', '.join(get_args(Policy))}")
+            raise OptionError(
+                f"{flag('convergence_policy')} must be one of {', '.join(get_args(Policy))}"
+            )
 
 
 def decide(
@@ -41,7 +43,7 @@ def decide(
     if policy == "auto":
         policy = "store_nan" if result.status == "empty" and not alone else "error"
     if policy == "error":
-        error = ConvergenceError(f"{address}: {result.message}")
+        error = ConvergenceError(f"{result.message}", address)
         return replace(outcome, action="failed", error=error)
     outcome = outcome.warned(result.message)
     if policy == "discard":

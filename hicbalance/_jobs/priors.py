@@ -2,7 +2,7 @@
 
 from hicbalance._arrays import Vector
 from hicbalance._balance.genome import Genome
-from hicbalance._errors import InputError
+from hicbalance._errors import InputError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.files import find_matrices, find_one, open_matrix
 from hicbalance._jobs.export import to_track
@@ -27,9 +27,9 @@ def read_prior(address: Address, genome: Genome) -> Vector:
         record = matrix.record((usual or columns)[0]) if usual or len(columns) == 1 else None
         if not (record and record.kept.any() and record.converged):
             raise InputError(
-                "--prior needs converged weights in a column 'weight'. Balance it first."
+                f"{flag('prior')} needs converged weights in a column 'weight'. Balance it first."
             )
         track = to_track(matrix, record, ONE_THREAD, SILENT, keep_total=False)
         if difference := track.genome.difference(genome):
-            raise InputError(f"as --prior it needs the sample's bins, but {difference}.")
+            raise InputError(f"as {flag('prior')} it needs the sample's bins, but {difference}.")
     return 1 / track.weights

@@ -10,9 +10,9 @@ import numpy as np
 
 from hicbalance._arrays import Mask, Vector
 from hicbalance._balance.genome import Genome
-from hicbalance._balance.options import Options, flag
+from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem
-from hicbalance._errors import InputError
+from hicbalance._errors import InputError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.frames import is_frame, to_intervals
 from hicbalance._jobs.priors import read_prior

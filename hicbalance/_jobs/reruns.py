@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from hicbalance._balance.options import flag
 from hicbalance._balance.result import Result
-from hicbalance._errors import InputError
+from hicbalance._errors import InputError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.files import open_matrix
 from hicbalance._formats.record import Membership, NewerFormat
@@ -27,7 +26,7 @@ def is_rerun(runner: Runner, address: Address, name: str) -> bool:
         if not (record and record.ours):
             raise _refusal(name, "")
         if setting := record.other_setting(problem):
-            also = " or --chroms" * (setting == "include")
+            also = f" or {flag('chroms')}" * (setting == "include")
             also += ", and is not rescaled" * (not record.rescaled and setting == "scale")
             raise _refusal(name, f", made with another {flag(setting)}{also}")
     return True
@@ -81,5 +80,6 @@ def is_stored(address: Address, name: str, fresh: Result) -> bool:
 
 def _refusal(name: str, why: str) -> InputError:
     return InputError(
-        f"the column '{name}' exists{why}. Use --force to replace it, or --name for a new one."
+        f"the column '{name}' exists{why}. Use {flag('force', True)} to replace it, or "
+        f"{flag('name')} for a new one."
     )

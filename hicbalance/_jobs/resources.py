@@ -7,7 +7,7 @@ from typing import Any
 
 from hicbalance._balance.options import Spec, normalise, option
 from hicbalance._contacts.budget import parse_size
-from hicbalance._errors import OptionError
+from hicbalance._errors import OptionError, flag
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,7 +34,7 @@ class Resources:
             raise OptionError("give a scheduler or a client, not both")
         on_workers = self.scheduler or self.client is not None
         if self.spill_dir and not on_workers and not self.spill_dir.is_dir():
-            raise OptionError(f"--tmpdir {self.tmpdir} is not a directory")
+            raise OptionError(f"{flag('tmpdir', str(self.tmpdir))} is not a directory")
 
     @property
     def memory_bytes(self) -> int | None:

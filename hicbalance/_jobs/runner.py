@@ -17,7 +17,7 @@ from hicbalance._contacts.budget import allot
 from hicbalance._contacts.layout import Geometry
 from hicbalance._contacts.load import ShardSummary, in_order, load, require_symmetry
 from hicbalance._contacts.pixels import PixelSource
-from hicbalance._errors import InputError, OptionError
+from hicbalance._errors import InputError, OptionError, flag
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.base import Genomes, Matrix, Origin
 from hicbalance._formats.files import open_matrix, open_pixels
@@ -140,7 +140,9 @@ class Runner:
         prior, (path, group) = self.regions.prior, sample.address
         in_same_file = prior and path.exists() and path.samefile(prior.path)
         if prior and in_same_file and find_prior(prior, problem.genome).group == (group or "/"):
-            raise InputError("is its own --prior, so its contacts would count twice. Leave it out.")
+            raise InputError(
+                f"is its own {flag('prior')}, so its contacts would count twice. Leave it out."
+            )
 
     def _load(self, source: PixelSource, problem: Problem, address: Address | None) -> _Loaded:
         resources, selection = self.resources, problem.selection

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from hicbalance._balance.options import flag
 from hicbalance._balance.zoom import expand
 from hicbalance._contacts.budget import require_room
 from hicbalance._contacts.room import overhead
-from hicbalance._errors import InputError, OptionError
+from hicbalance._errors import InputError, OptionError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.cooler.loading import CoolerSource
 from hicbalance._formats.files import find_matrices, open_matrix
@@ -36,7 +35,10 @@ def plan_zoomify(
     if not balance:
         _refuse_balancing(runner, storing)
     elif "count" not in fields:
-        raise OptionError("balancing needs the counts. Add --field count, or --no-balance.")
+        raise OptionError(
+            f"balancing needs the counts. Add {flag('fields', 'count')}, or "
+            f"{flag('balance', False)}."
+        )
     found = [_levels(address, runner) for address in addresses]
     # As in cooler, a single matrix is reduced to its fields. A collection is taken as it is.
     settings = list(fields), only or len(found[0]) > 1, {"weight", storing.name}
@@ -45,8 +47,9 @@ def plan_zoomify(
         source = CoolerSource(address, *settings, memory)
         if (other := stored.setdefault(size, source).address) != address:
             raise InputError(
-                f"{address}: has the same resolution as {other}. Give one matrix for each, "
-                f"with a path like {other}"
+                f"has the same resolution as {other}. Give one matrix for each, "
+                f"with a path like {other}",
+                address,
             )
     base = min(found[0])[0]
     with open_matrix(stored[base].address) as matrix:
@@ -55,12 +58,14 @@ def plan_zoomify(
     for size, address in map(min, found[1:]):
         if _chromosomes(stored[size].heading()) != _chromosomes(heading):
             raise InputError(
-                f"{address}: has other chromosomes than {addresses[0]}. Give -i the same map."
+                f"has other chromosomes than {addresses[0]}. Give {flag('base_uris')} the same "
+                "map.",
+                address,
             )
     if (prior := runner.regions.prior) and prior.path.exists():
         own, theirs = stored[base].address, find_matrices(prior)
         if own.path.samefile(prior.path) and own.group in [entry.group for entry in theirs]:
-            raise InputError(f"{own}: is its own --prior, so its contacts would count twice.")
+            raise InputError(f"is its own {flag('prior')}, so its contacts would count twice.", own)
     terms = resolutions or ([] if only else ["B"])
     sizes = expand(terms, base, heading.breadth(base), runner.progress.warn)
     sizes |= set() if only and sizes else set(stored)
@@ -73,7 +78,9 @@ def plan_zoomify(
 def default_output(address: Address) -> Path:
     name = address.path.name.replace(".cool", ".mcool")
     if name == address.path.name:
-        raise OptionError(f"{address.path}: is not named .cool, so name the output with -o.")
+        raise OptionError(
+            f"is not named .cool, so name the output with {flag('output')}.", address.path
+        )
     return address.path.with_name(name)
 
 
@@ -87,10 +94,12 @@ def parse_fields(specifiers: Sequence[str]) -> Fields:
             if key == "dtype":
                 fields[name] = _number_type(specifier, value)
             elif key != "agg":
-                raise OptionError(f"--field {specifier}: only dtype= and agg= may follow the name")
+                raise OptionError(
+                    f"{flag('fields')} {specifier}: only dtype= and agg= may follow the name"
+                )
             elif value != "sum":
                 raise OptionError(
-                    f"--field {specifier}: agg={value} is not supported, only sum. "
+                    f"{flag('fields')} {specifier}: agg={value} is not supported, only sum. "
                     "`cooler zoomify` has the others."
                 )
     return fields
@@ -100,7 +109,9 @@ def _number_type(specifier: str, name: str) -> np.dtype[Any]:
     with suppress(TypeError, ValueError, SyntaxError):
         if (dtype := np.dtype(name)).kind in "iuf" and dtype.itemsize <= 8:
             return dtype.newbyteorder("=")
-    raise OptionError(f"--field {specifier}: the dtype must be a number's, such as int64 or float")
+    raise OptionError(
+        f"{flag('fields')} {specifier}: the dtype must be a number's, such as int64 or float"
+    )
 
 
 def _levels(address: Address, runner: Runner) -> list[tuple[int, Address]]:
@@ -130,4 +141,6 @@ def _refuse_balancing(runner: Runner, storing: Storing) -> None:
             value = getattr(declared, item.name)
             changed = value is not None if item.default is None else value != item.default
             if changed and item.name not in general:
-                raise OptionError(f"{flag(item.name)} is for balancing, and --no-balance does none")
+                raise OptionError(
+                    f"{flag(item.name)} is for balancing, and {flag('balance', False)} does none"
+                )

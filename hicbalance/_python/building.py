@@ -8,7 +8,7 @@ from typing import Unpack
 import numpy as np
 
 from hicbalance._balance.result import Result
-from hicbalance._errors import OptionError
+from hicbalance._errors import OptionError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.files import is_hic
 from hicbalance._jobs.convert import HICPRO_PRESETS, convert_hicpro
@@ -127,12 +127,12 @@ def convert(
         raise OptionError("convert writes a cooler. balance_file stores weights in a .hic file.")
     if bins is None:
         if iced or (address.path.is_file() and not is_hic(address.path)):
-            raise OptionError("HiC-Pro's matrix needs --bins. For a cooler, use zoomify.")
+            raise OptionError(f"HiC-Pro's matrix needs {flag('bins')}. For a cooler, use zoomify.")
         settings = options_for(storing, options, preset)
     elif preset is None or preset in HICPRO_PRESETS:
         settings = {**HICPRO_PRESETS.get(preset or "", {}), **options}
     else:
-        raise OptionError(f"--preset must be hicpro for this input, not {preset!r}")
+        raise OptionError(f"{flag('preset')} must be hicpro for this input, not {preset!r}")
     with watching(progress) as watcher, Runner(settings, watcher) as runner:
         if bins is None:
             sizes = bin_sizes(resolutions)  # type: ignore[arg-type]  # It refuses text.

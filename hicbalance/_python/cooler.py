@@ -20,7 +20,7 @@ from hicbalance._formats.files import store_columns
 from hicbalance._formats.record import Record, require_valid_name
 from hicbalance._jobs.regions import bin_values
 from hicbalance._jobs.runner import Runner
-from hicbalance._python.front import Warner, in_python, public
+from hicbalance._python.front import Warner, public
 
 _STATS = (
     "tol", "min_nnz", "min_count", "mad_max", "cis_only",
@@ -99,7 +99,7 @@ def balance_cooler(
 
         # The module's name differs between cooler's releases.
         category = import_module(cooler.balance_cooler.__module__).ConvergenceWarning
-        warnings.warn(f"{address}: {in_python(result.message)}", category, stacklevel=2)
+        warnings.warn(f"{address}: {result.message}", category, stacklevel=2)
     if store:
         record = Record.of(result, store_name)
         store_columns(address.path, [Pending(str(address.group), record, origin)])

@@ -1,12 +1,11 @@
 """What the public functions share: their options, their wording, and running a job."""
 
 import inspect
-import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import wraps
 from textwrap import fill
 from typing import ParamSpec, TypeVar
@@ -15,7 +14,7 @@ import numpy as np
 
 from hicbalance._balance.options import Options, suggest
 from hicbalance._balance.result import Result
-from hicbalance._errors import HicBalanceError, HicBalanceWarning, OptionError
+from hicbalance._errors import HicBalanceWarning, OptionError
 from hicbalance._jobs.outcome import Job, NoWeights, Outcome
 from hicbalance._jobs.resources import Resources
 from hicbalance._progress import Bars, Progress
@@ -24,50 +23,10 @@ Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
 
 OPTIONS = {item.name: item for item in (*fields(Options), *fields(Resources))}
-_KEYWORDS = {name.replace("_", "-"): f"{name}=" for name in OPTIONS}
-_KEYWORDS |= {name: f"{name}=" for name in ("name", "output", "format", "iced", "bins", "preset")}
-_KEYWORDS |= {name: f"{name}=True" for name in ("force", "fill", "stderr", "pooled")}
-_KEYWORDS |= {f"{side}-only": f"{side}_only=True" for side in ("cis", "trans")}
-_KEYWORDS |= {
-    "shared-mask": "shared_mask=True",
-    "convergence-policy": "convergence_policy=",
-    "no-balance": "balance=False",
-    "field": "fields=",
-    "o": "output=",
-    "r": "resolutions=",
-    "i": "base_uris=",
-}
-_CHOICES = [choice for item in OPTIONS.values() for choice in item.metadata["spec"].choices]
-_WORDS = "|".join(sorted([*_CHOICES, "pooled", "tsv", "KR", "SCALE"], key=len, reverse=True))
-# A flag, and the value behind it. One behind a command's name is part of that command.
-_FLAG = re.compile(
-    r"(?<![^\s(])(?<!hicbalance cool )--?(?P<flag>[a-z]+(?:-[a-z]+)*)(?![\w/-]|\.\w)"
-    rf"(?: is (?P<number>\d[\d.e+-]*)(?<!\.)(?![\w.]\w*\w|M)| (?P<word>{_WORDS}|\d+M)\b)?"
-)
-
-
-def in_python(message: str) -> str:
-    """Spell the flags in a message as keyword arguments."""
-
-    def spell(found: re.Match[str]) -> str:
-        keyword = _KEYWORDS.get(found["flag"])
-        if keyword is None:
-            return found[0]
-        value = found["number"] or (found["word"] and f'"{found["word"]}"')
-        if value and keyword.endswith("="):
-            return keyword + value
-        return keyword + found[0].lstrip("-").removeprefix(found["flag"])
-
-    return _FLAG.sub(spell, message)
-
-
-def reworded(result: Result) -> Result:
-    texts = tuple(map(in_python, result.warnings))
-    return replace(result, message=in_python(result.message), warnings=texts)
 
 
 def public(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
-    """Word a function's errors for Python, and list its `**options` for help and completion."""
+    """List a function's `**options` for help and completion, and refuse unknown ones."""
     signature = inspect.signature(function)
     own = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
     takes_options = len(own) < len(signature.parameters)
@@ -77,11 +36,7 @@ def public(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
     def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Value:
         if unknown := sorted(kwargs.keys() - set(known)):
             raise TypeError(suggest(unknown[0], known))
-        try:
-            return function(*args, **kwargs)
-        except HicBalanceError as error:
-            error.args = (in_python(str(error)),)
-            raise
+        return function(*args, **kwargs)
 
     if takes_options:
         more = [
@@ -96,7 +51,7 @@ def public(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
 def _describe_options() -> str:
     lines = ["Other Parameters", "----------------"]
     for name, item in OPTIONS.items():
-        text = in_python(item.metadata["spec"].help)
+        text = item.metadata["spec"].help
         lines += [name, fill(text, 92, initial_indent="    ", subsequent_indent="    ")]
     return "\n".join(lines)
 
@@ -109,7 +64,7 @@ class Warner(Bars):
         frame, level = sys._getframe(), 1
         while frame.f_back and frame.f_globals["__name__"].startswith("hicbalance."):
             frame, level = frame.f_back, level + 1
-        warnings.warn(in_python(message), HicBalanceWarning, stacklevel=level)
+        warnings.warn(message, HicBalanceWarning, stacklevel=level)
 
 
 @contextmanager
@@ -138,11 +93,7 @@ def collect(
     for outcome in outcomes:
         if outcome.error:
             raise outcome.error
-    return {
-        str(each.address.group): finish(each, reworded(each.result))
-        for each in outcomes
-        if each.result
-    }
+    return {str(each.address.group): finish(each, each.result) for each in outcomes if each.result}
 
 
 def bin_sizes(resolutions: int | Sequence[int] | None) -> list[int] | None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from hicbalance._balance.result import Result
-from hicbalance._errors import ConvergenceError, InputError
+from hicbalance._errors import ConvergenceError, InputError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.arrays import ArrayMatrix
 from hicbalance._formats.base import Origin, Pending
@@ -16,12 +16,12 @@ from hicbalance._jobs.juicer.settings import HicStoring
 from hicbalance._jobs.policy import Storing
 from hicbalance._jobs.reruns import is_stored
 from hicbalance._jobs.runner import Balanced, Runner, Sample
-from hicbalance._python.front import Warner, collect, public, reworded
+from hicbalance._python.front import Warner, collect, public
 
 
 def storable(sample: Sample, balanced: Balanced) -> Result:
     """Return the result for a caller, with the way back to its file if it has one."""
-    result = reworded(balanced.result)
+    result = balanced.result
     if isinstance(sample.held, ArrayMatrix):
         return result
     # The caller may change its directory before it stores.
@@ -32,7 +32,7 @@ def storable(sample: Sample, balanced: Balanced) -> Result:
 @public
 def _store(address: Address, origin: Origin, result: Result, name: str, force: bool) -> None:
     if not result.converged:
-        raise ConvergenceError(f"{address}: nothing was stored: {result.message}")
+        raise ConvergenceError(f"nothing was stored: {result.message}", address)
     record = Record.of(result, name)
     if is_hic(address.path):
         mode = record.conventions[0].mode
@@ -45,6 +45,8 @@ def _store(address: Address, origin: Origin, result: Result, name: str, force: b
         if is_stored(address, name, result):
             return
         raise InputError(
-            f"{address}: the column '{name}' exists. Use --force to replace it, or --name."
+            f"the column '{name}' exists. Use {flag('force', True)} to replace it, or "
+            f"{flag('name')}.",
+            address,
         )
     store_columns(address.path, [Pending(address.group or "/", record, origin)])

@@ -18,7 +18,7 @@ from hicbalance._jobs.policy import Storing
 from hicbalance._jobs.resources import Resources
 from hicbalance._jobs.sources import is_array, to_sample
 from hicbalance._progress import SILENT
-from hicbalance._python.front import bin_sizes, in_python, public, watching
+from hicbalance._python.front import bin_sizes, public, watching
 from hicbalance._threads import ThreadPool
 
 if TYPE_CHECKING:
@@ -87,8 +87,7 @@ def check(
             any_passed = any(file_passes([verdict]) for verdict in found.values())
             for matrix, each in found.items():
                 passed = each.state == "ok" or (each.excused and any_passed)
-                detail = in_python(each.detail)
-                rows.append((str(matrix), each.kept, each.error, each.state, detail, passed))
+                rows.append((str(matrix), each.kept, each.error, each.state, each.detail, passed))
                 for message in each.warnings:
                     watcher.warn(f"{matrix}: {message}")
     return pd.DataFrame(rows, columns=["matrix", "kept", "row_error", "state", "detail", "passed"])

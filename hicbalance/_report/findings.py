@@ -108,7 +108,7 @@ def examine(
 
 
 def unreadable(matrix: Address, error: HicBalanceError) -> Finding:
-    return Finding(matrix, Verdict("unreadable", str(error).removeprefix(f"{matrix}: ")))
+    return Finding(matrix, Verdict("unreadable", error.without(matrix)))
 
 
 def headline(findings: Sequence[Finding], passes: bool) -> Headline:

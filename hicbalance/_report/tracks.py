@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from hicbalance._arrays import Bytes, Indices, Vector
 from hicbalance._balance.filters import FILTERS
 from hicbalance._balance.filters.base import Cutoff
-from hicbalance._balance.options import flag
 from hicbalance._balance.reasons import Reason
+from hicbalance._errors import flag
 from hicbalance._report.axes import FONT, dress, genome_axis, log_limits, log_ticks, say
 from hicbalance._report.subject import Subject
 
@@ -43,7 +43,7 @@ def dashes(cutoff: Cutoff) -> str:
 
 
 def name_cutoff(cutoff: Cutoff, subject: Subject) -> str:
-    setting = f"{flag(cutoff.option)} {getattr(subject.problem.options, cutoff.option):g}"
+    setting = flag(cutoff.option, getattr(subject.problem.options, cutoff.option))
     return f"{'cutoff' if subject.record else 'default'}: {setting}"
 
 

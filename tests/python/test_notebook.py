@@ -19,7 +19,6 @@ from scipy import sparse
 
 import hicbalance
 from hicbalance import InputError
-from hicbalance._python.front import in_python
 
 SIZES = [50, 30]
 MATRIX = random_map(80, depth=100)
@@ -196,25 +195,20 @@ def test_type_checkers_see_the_present_options():
     assert module.TARGET.read_text() == module.text(), f"run {script}"
 
 
-@pytest.mark.parametrize(
-    ("flags", "keywords"),
-    [
-        (
-            "(3 partners; --min-nnz is 10). Or lower --min-nnz.",
-            "(3 partners; min_nnz=10). Or lower min_nnz=.",
-        ),
-        ("(--rtol is 1e-08). Raise --max-iters.", "(rtol=1e-08). Raise max_iters=."),
-        ("(--memory is 100M). --memory 400M would do", '(memory= is 100M). memory="400M" would do'),
-        ("Use --method vc-sqrt, or -o to copy.", 'Use method="vc-sqrt", or output= to copy.'),
-        ("--pooled and --prior pooled", 'pooled=True and prior="pooled"'),
-        (
-            "-o.cool: run `h5clear -s` on a--force/--name.bed",
-            "-o.cool: run `h5clear -s` on a--force/--name.bed",
-        ),
-    ],
-)
-def test_flags_become_keywords(flags, keywords):
-    assert in_python(flags) == keywords
+def test_commands_and_paths_in_a_message_stay_as_they_are(tmp_path):
+    matrix = tmp_path / "a --force -o.matrix"
+    matrix.write_text("1\t2\t3\n")
+    with pytest.raises(hicbalance.InputError) as raised:
+        hicbalance.balance_file(matrix)
+    assert str(raised.value).startswith(f"{matrix}: ")
+    assert f"`hicbalance hicpro '{matrix}' --bins NAME_abs.bed -o out.cool`" in str(raised.value)
+
+
+def test_an_error_keeps_its_subject_through_a_pickle(path, tmp_path):
+    with pytest.raises(hicbalance.StorageError) as raised:
+        hicbalance.report(path, tmp_path / "absent" / "page.html")
+    assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)
+    assert str(raised.value).startswith(f"{tmp_path}/absent/page.html: the directory")
 
 
 def test_messages_follow_the_caller(path, cli):

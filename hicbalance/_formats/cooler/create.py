@@ -38,11 +38,11 @@ def require_storable(source: Path, lengths: dict[str, int]) -> None:
     """Refuse chromosomes that cooler's tables would mangle."""
     for name, length in lengths.items():
         if not (name.isascii() and name.isprintable()):
-            raise InputError(f"{source}: a cooler needs plain ASCII names. Rename {name!r}.")
+            raise InputError(f"a cooler needs plain ASCII names. Rename {name!r}.", source)
         if length > _LARGEST:
             raise InputError(
-                f"{source}: {name!r} is longer than the {_LARGEST:,} bases that a cooler "
-                "allows. Split it."
+                f"{name!r} is longer than the {_LARGEST:,} bases that a cooler allows. Split it.",
+                source,
             )
 
 

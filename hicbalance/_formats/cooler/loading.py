@@ -17,7 +17,7 @@ from hicbalance._contacts.extent import Extent, Values
 from hicbalance._contacts.level import Level
 from hicbalance._contacts.pixels import MAX_PIXELS
 from hicbalance._contacts.room import PER_BAND_PIXEL, Room
-from hicbalance._errors import InputError
+from hicbalance._errors import InputError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes
 from hicbalance._formats.cooler.chunks import GZIP, SHUFFLE, ChunkReader
@@ -83,7 +83,7 @@ class CoolerSource:
         if absent := [name for name in self.fields if name not in present]:
             raise InputError(
                 f"the pixels have no numbers named {absent[0]!r}. "
-                f"Choose a --field from {', '.join(present)}."
+                f"Choose a {flag('fields')} from {', '.join(present)}."
             )
         names = dict.fromkeys([*ID_COLUMNS, *self.fields, *(present if self.all_fields else ())])
         return {name: column(group, f"pixels/{name}", "iufb", MAX_PIXELS) for name in names}

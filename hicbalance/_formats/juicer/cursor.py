@@ -4,8 +4,7 @@ import os
 import struct
 from typing import Any
 
-from hicbalance._errors import InputError
-from hicbalance._formats.safe.causes import cause
+from hicbalance._errors import InputError, cause
 
 WINDOW = 1 << 14  # Also the longest name.
 

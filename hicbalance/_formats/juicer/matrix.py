@@ -157,7 +157,7 @@ def _levels(header: Header, group: str | None, resolutions: Sequence[int] | None
 
 def refuse_columns(path: Path, *_: object) -> NoReturn:
     """A vector needs its expected values, so it is stored by `update` and not as a column."""
-    raise InputError(f"{path}: {describe_other(path)}")
+    raise InputError(f"{describe_other(path)}", path)
 
 
 JUICER = Format(claims=is_hic, find=find_levels, open=open_level, store=refuse_columns)

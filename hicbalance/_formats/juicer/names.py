@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from hicbalance._contacts.layout import Mode
-from hicbalance._errors import OptionError
+from hicbalance._errors import OptionError, flag
 
 OURS: dict[Mode, str] = {"cis": "NEWTON", "genome": "GW_NEWTON", "trans": "INTER_NEWTON"}
 FILLABLE = ("KR", "SCALE")
@@ -29,8 +29,11 @@ def listed(chromosomes: Sequence[str], places: Iterable[int]) -> str:
 
 def require_valid_name(name: str) -> None:
     if not (isinstance(name, str) and re.fullmatch(r"[!-~]{1,200}", name)):
-        raise OptionError(f"--name must be one word of up to 200 ASCII characters, not {name!r}")
+        raise OptionError(
+            f"{flag('name')} must be one word of up to 200 ASCII characters, not {name!r}"
+        )
     if "NONE" in name.upper():
         raise OptionError(
-            f"--name {name} is refused: Juicer takes NONE in a name for raw counts. Choose another."
+            f"{flag('name', name)} is refused: Juicer takes NONE in a name for raw counts. "
+            "Choose another."
         )

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hicbalance._arrays import Vector
-from hicbalance._errors import StorageError
+from hicbalance._errors import StorageError, cause, flag
 from hicbalance._formats.address import naming
 from hicbalance._formats.base import Origin
 from hicbalance._formats.juicer.cursor import read_at
@@ -26,7 +26,6 @@ from hicbalance._formats.juicer.footer import Footer, Norm, Span, read_footer
 from hicbalance._formats.juicer.header import Header, parse_header
 from hicbalance._formats.juicer.matrix import HicMatrix, Vectors
 from hicbalance._formats.safe.access import exclusive, stamp
-from hicbalance._formats.safe.causes import cause
 from hicbalance._formats.safe.signals import deferred_signals
 
 WRITTEN_VERSIONS = (8, 9)
@@ -53,12 +52,12 @@ def require_updatable(header: Header, footer: Footer) -> None:
     if header.version not in WRITTEN_VERSIONS:
         raise StorageError(
             f"is a version {header.version} file, and vectors are stored only in versions 8 and "
-            "9. Convert it with -o OUT.mcool."
+            f"9. Convert it with {flag('output', 'OUT.mcool')}."
         )
     if header.index and not sum(footer.raw) <= header.index <= footer.index_at:
         raise StorageError(
             "its header and its footer lead to different lists of vectors, and storing could "
-            "lose one. Rebuild the file, or convert it with -o OUT.mcool."
+            f"lose one. Rebuild the file, or convert it with {flag('output', 'OUT.mcool')}."
         )
 
 
@@ -139,7 +138,8 @@ def _carry_out(
             raise
         raise StorageError(
             f"storing failed ({cause(error)}); the file {state}. Make room for "
-            f"{max(_size(pieces) / 1e6, 0.1):,.1f} MB, or write to another disk with -o."
+            f"{max(_size(pieces) / 1e6, 0.1):,.1f} MB, or write to another disk with "
+            f"{flag('output')}."
         ) from error
 
 

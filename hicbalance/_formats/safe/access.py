@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import h5py
 
-from hicbalance._errors import HicBalanceError, InputError, StorageError
-from hicbalance._formats.safe.causes import cause
+from hicbalance._errors import HicBalanceError, InputError, StorageError, cause, flag
 from hicbalance._formats.safe.foreign import describe_other
 from hicbalance._formats.safe.locks import locked, require_locks
 
@@ -30,7 +29,7 @@ def stamp(path: Path) -> Stamp:
     try:
         status = path.stat()
     except OSError as error:
-        raise InputError(f"{path}: {cause(error)}.") from error
+        raise InputError(f"{cause(error)}.", path) from error
     return Stamp(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
@@ -42,14 +41,14 @@ def shared(path: Path) -> Iterator[None]:
             mode = path.stat().st_mode
             if not stat.S_ISREG(mode):
                 kind = "a directory" if stat.S_ISDIR(mode) else "a pipe or a device"
-                raise InputError(f"{path}: is {kind}, not a file.")
+                raise InputError(f"is {kind}, not a file.", path)
             stack.enter_context(locked(path, write=False))
         except HicBalanceError:
             raise
         except FileNotFoundError as error:
-            raise InputError(f"{path}: no such file.") from error
+            raise InputError("no such file.", path) from error
         except OSError as error:
-            raise InputError(f"{path}: cannot be read ({cause(error)}).") from error
+            raise InputError(f"cannot be read ({cause(error)}).", path) from error
         yield
 
 
@@ -63,7 +62,7 @@ def exclusive(path: Path) -> Iterator[int]:
             raise
         except OSError as error:
             raise StorageError(
-                f"{path}: cannot be written ({cause(error)}). Use -o to balance a copy."
+                f"cannot be written ({cause(error)}). Use {flag('output')} to balance a copy.", path
             ) from error
         yield descriptor
 
@@ -77,7 +76,7 @@ def reading(path: Path) -> Iterator[h5py.File]:
         try:
             file = h5py.File(path, "r")
         except (OSError, RuntimeError, ValueError) as error:
-            raise InputError(f"{path}: {_diagnosis(path, error)}") from error
+            raise InputError(f"{_diagnosis(path, error)}", path) from error
         with file:
             yield file
 
@@ -88,10 +87,10 @@ def require_writable(path: Path) -> None:
         # Only opening tells: permission bits miss ACLs, read-only mounts and immutable files.
         descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK)
     except FileNotFoundError as error:
-        raise InputError(f"{path}: no such file.") from error
+        raise InputError("no such file.", path) from error
     except OSError as error:
         raise StorageError(
-            f"{path}: cannot be written ({cause(error)}). Use -o to balance a copy."
+            f"cannot be written ({cause(error)}). Use {flag('output')} to balance a copy.", path
         ) from error
     try:
         require_locks(path, descriptor)

@@ -11,8 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hicbalance._errors import OptionError, StorageError
-from hicbalance._formats.safe.causes import cause
+from hicbalance._errors import OptionError, StorageError, cause, flag
 
 # Long enough for a sibling job to read the deepest maps.
 DEFAULT_TIMEOUT = 300.0
@@ -60,14 +59,16 @@ def _wait(path: Path, descriptor: int, *, write: bool) -> None:
             own_since = waited
         elif waited - own_since >= OWN_PROCESS_TIMEOUT or waited >= timeout:
             raise StorageError(
-                f"{path}: this process has the file open{'' if write else ' for writing'}, "
-                "which locks it. Close its h5py or hictkpy handles first."
+                f"this process has the file open{'' if write else ' for writing'}, "
+                "which locks it. Close its h5py or hictkpy handles first.",
+                path,
             )
         if waited >= timeout:
             raise StorageError(
-                f"{path}: still locked by another program (a viewer, a notebook or a job) after "
+                f"still locked by another program (a viewer, a notebook or a job) after "
                 f"{timeout:g} s. Close it there, or raise HICBALANCE_LOCK_TIMEOUT"
-                f"{', or use -o to balance a copy' if write else ''}."
+                + (f", or use {flag('output')} to balance a copy." if write else "."),
+                path,
             )
         if waited >= 2 and not announced:
             _log.warning("%s: locked by another program; waiting up to %g s.", path, timeout)
@@ -90,8 +91,9 @@ def _try(path: Path, descriptor: int, kind: int, *, write: bool) -> bool:
         excused = setting == "BEST_EFFORT" or not (write or setting in ("TRUE", "1"))
         if not (excused and error.errno == errno.ENOSYS):
             raise StorageError(
-                f"{path}: its file system gives no locks ({cause(error)}). Set "
-                "HDF5_USE_FILE_LOCKING=FALSE, and let only one job at a time use the file."
+                f"its file system gives no locks ({cause(error)}). Set "
+                "HDF5_USE_FILE_LOCKING=FALSE, and let only one job at a time use the file.",
+                path,
             ) from error
     return True
 

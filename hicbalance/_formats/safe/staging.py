@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from hicbalance._errors import HicBalanceError, StorageError
+from hicbalance._errors import HicBalanceError, StorageError, cause, flag
+from hicbalance._formats.address import rename
 from hicbalance._formats.safe.access import shared
-from hicbalance._formats.safe.causes import cause
 from hicbalance._formats.safe.signals import removed_afterwards
 
 
@@ -30,14 +30,10 @@ def staged(target: Path, *, force: bool, inputs: Sequence[Path] = ()) -> Iterato
         with suppress(OSError):
             _sync(target.parent)
     except HicBalanceError as error:
-        # The user knows the file by its final name.
-        error.args = tuple(
-            part.replace(str(temporary), str(target)) if isinstance(part, str) else part
-            for part in error.args
-        )
+        rename(error, temporary, target)
         raise
     except OSError as error:
-        raise StorageError(f"{target}: cannot be written ({cause(error)}).") from error
+        raise StorageError(f"cannot be written ({cause(error)}).", target) from error
 
 
 def copy_file(source: Path, destination: Path) -> None:
@@ -46,20 +42,20 @@ def copy_file(source: Path, destination: Path) -> None:
         try:
             shutil.copyfile(source, destination)
         except OSError as error:
-            raise StorageError(f"{destination}: cannot copy {source} ({cause(error)}).") from error
+            raise StorageError(f"cannot copy {source} ({cause(error)}).", destination) from error
 
 
 def _require_free(target: Path, *, force: bool, inputs: Sequence[Path] = ()) -> None:
     if not target.parent.is_dir():
-        raise StorageError(f"{target}: the directory {target.parent} does not exist.")
+        raise StorageError(f"the directory {target.parent} does not exist.", target)
     if target.exists():
         if any(path.exists() and target.samefile(path) for path in inputs):
-            raise StorageError(f"{target}: is also an input. Choose another output.")
+            raise StorageError("is also an input. Choose another output.", target)
         if not target.is_file():
             kind = "a directory" if target.is_dir() else "a pipe or a device"
-            raise StorageError(f"{target}: is {kind}. Name a file for the output.")
+            raise StorageError(f"is {kind}. Name a file for the output.", target)
     if os.path.lexists(target) and not force:
-        raise StorageError(f"{target}: already exists. Use --force to replace it.")
+        raise StorageError(f"already exists. Use {flag('force', True)} to replace it.", target)
 
 
 def _publish(temporary: Path, target: Path, *, force: bool) -> None:

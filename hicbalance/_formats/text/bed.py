@@ -73,8 +73,9 @@ class Intervals:
         matches = self._match(genome)
         if self.names and matches.max() < 0:
             raise InputError(
-                f"{self.path}: none of its contigs is in the map. It has {_some(self.names)}; "
-                f"the map has {_some(genome.names)}. Rename them to match."
+                f"none of its contigs is in the map. It has {_some(self.names)}; "
+                f"the map has {_some(genome.names)}. Rename them to match.",
+                self.path,
             )
         # End to end on one axis, all chromosomes are searched at once.
         owners = genome.chromosome_ids()
@@ -84,8 +85,9 @@ class Intervals:
         bin_starts, bin_ends = origins[owners] + genome.starts, origins[owners] + genome.ends
         if (bin_starts[1:] < bin_starts[:-1]).any() or (bin_ends[1:] < bin_ends[:-1]).any():
             raise InputError(
-                f"{self.path}: cannot be applied, because the map's bins are not in the order "
-                "of their coordinates. Rebuild the map from sorted bins."
+                "cannot be applied, because the map's bins are not in the order "
+                "of their coordinates. Rebuild the map from sorted bins.",
+                self.path,
             )
 
         known = matches[self.contigs] >= 0

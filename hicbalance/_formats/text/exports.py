@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hicbalance._arrays import Bytes, Indices, Vector
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.reasons import Reason, explain
-from hicbalance._errors import InputError
+from hicbalance._errors import InputError, flag
 
 _BATCH = 1 << 16  # Rows turned into text at a time.
 _LABELS = np.array([reason.label for reason in Reason], dtype=object)
@@ -76,7 +76,7 @@ def juicer(track: Track) -> Iterator[str]:
     """Write one vector a chromosome. Juicer expects weights that keep the total count."""
     genome = track.genome
     if not (size := genome.binsize):
-        raise InputError("Juicer's vectors need bins of one size. Use --format tsv.")
+        raise InputError(f"Juicer's vectors need bins of one size. Use {flag('format', 'tsv')}.")
     _require_field(track.name, "column", spaces=False)
     spans = zip(_names(genome, spaces=False), pairwise(genome.offsets), strict=True)
     return (

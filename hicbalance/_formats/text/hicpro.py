@@ -51,7 +51,7 @@ def read_bins(path: Path) -> BinTable:
     """Read bins that tile each chromosome, counting bases from 0 or, like iced, from 1."""
     table = read_table(path, _BIN_COLUMNS)
     if not len(table.lines):
-        raise InputError(f"{path}: holds no bins. Give the matrix's _abs.bed file.")
+        raise InputError("holds no bins. Give the matrix's _abs.bed file.", path)
     order = np.argsort(table["bin id"], kind="stable")
     rows = Rows(path, table.records[order], table.lines[order])
     ids = rows["bin id"].copy()
@@ -85,7 +85,7 @@ def read_pixels(
             present = rows["count"] > 0
             sorter.add(keys[present], rows["count"][present])
         if not len(sorter):
-            raise InputError(f"{source}: holds no contacts. Check the step that wrote it.")
+            raise InputError("holds no contacts. Check the step that wrote it.", source)
         triangle = _UpperTriangle(source, bins.ids, sorter)
         yield from triangle.pixels()
     if triangle.repeats:
@@ -120,9 +120,10 @@ class _UpperTriangle:
         if len(cells):
             i, j = self.ids[list(divmod(cells[0], len(self.ids)))]
             raise InputError(
-                f"{self.source}: has both triangles, but the counts of bins {i}, {j} and "
+                f"has both triangles, but the counts of bins {i}, {j} and "
                 f"{j}, {i} differ. Give a symmetric matrix or one triangle "
-                "(MATRIX_FORMAT = upper in HiC-Pro)."
+                "(MATRIX_FORMAT = upper in HiC-Pro).",
+                self.source,
             )
 
 

@@ -59,8 +59,10 @@ class Layout:
             )
         except ValueError as error:
             raise InputError(
-                f"{self.path}, line {number}: {error}. A row needs {self.needs}. "
-                "Correct the line or, if it is a title or a note, put # before it."
+                f"{error}. A row needs {self.needs}. "
+                "Correct the line or, if it is a title or a note, put # before it.",
+                self.path,
+                number,
             ) from None
 
     def _require_width(self, count: int, separator: str) -> None:
@@ -108,7 +110,7 @@ def read_top(blank: Layout, text: Iterable[str]) -> tuple[Layout, int, str] | No
     if strays:
         raise strays[0]
     if (header or prose) and not named(columns, blank.fields(header)):
-        raise InputError(f"{blank.path}: it holds text, but no row of {blank.needs}.")
+        raise InputError(f"it holds text, but no row of {blank.needs}.", blank.path)
     return None
 
 
@@ -135,7 +137,7 @@ def _fit(blank: Layout, titles: list[str], line: str, number: int) -> Layout:
         try:
             places = locate(columns, header, exact=blank.exact)
         except ValueError as error:
-            raise InputError(f"{blank.path}: {error}.") from None
+            raise InputError(f"{error}.", blank.path) from None
         if blank.optional and (at := blank.optional.find(header.words)) not in (None, *places):
             columns, places = (*columns, blank.optional), [*places, at or 0]
         width = len(all_titles) if len(all_titles) >= len(row) else 0
@@ -160,6 +162,7 @@ def _fit(blank: Layout, titles: list[str], line: str, number: int) -> Layout:
     if line.startswith('"') and not line.rstrip().endswith('"'):  # R quotes names, not numbers.
         return layouts[-1]
     raise InputError(
-        f"{blank.path}, line {number}: one column more than the header has. "
-        "Name them all, or save the table without row names."
+        "one column more than the header has. Name them all, or save the table without row names.",
+        blank.path,
+        number,
     )

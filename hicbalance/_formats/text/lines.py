@@ -30,11 +30,11 @@ def open_text(path: Path) -> Iterator[TextIO]:
             with io.TextIOWrapper(source, encoding="utf-8-sig") as text:
                 yield text
     except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text. Save it as plain text, in UTF-8.") from None
+        raise InputError("not UTF-8 text. Save it as plain text, in UTF-8.", path) from None
     except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise InputError(f"{path}: the gzip data is damaged or cut short. Copy it again.") from None
+        raise InputError("the gzip data is damaged or cut short. Copy it again.", path) from None
     except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror or error}).") from None
+        raise InputError(f"cannot be read ({error.strerror or error}).", path) from None
 
 
 def is_remark(line: str) -> bool:

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from hicbalance._arrays import Indices
+from hicbalance._errors import flag
 from hicbalance._formats.text.columns import Column, Titles, is_word, plain
 from hicbalance._formats.text.table import Rows
 
 SAMPLE = Column("sample", str, ("sample(id|name)", "id"))
-_FLAG = "--targets-column"
 _VALUE = re.compile(r"(data)?value|targets?")
 _COPIES = re.compile(r"(total)?(cn|copynumber)|tcn|n?copies")
 _UNTITLED = re.compile(r"(v|x|col|column)?\d+")
@@ -26,7 +26,7 @@ _NO_PROFILE = re.compile(
 def value_column(asked: str | int | None) -> Column:
     """Describe the column with that title or number, or else the one that the header suggests."""
     choose = _suggested if asked is None else partial(_asked, str(asked).strip())
-    advice = f" ({_FLAG} chooses another column)"
+    advice = f" ({flag('targets_column')} chooses another column)"
     return Column("value", float, ("datavalue",), choose=choose, advice=advice)
 
 
@@ -60,7 +60,10 @@ def _asked(asked: str, header: Titles, taken: Sequence[int]) -> int:
         fault = "is a column of coordinates"
     else:
         return found[0]
-    raise ValueError(f"{_FLAG} {asked!r} {fault}. {listed}. Give the number of the values' column")
+    raise ValueError(
+        f"{flag('targets_column')} {asked!r} {fault}. {listed}. "
+        "Give the number of the values' column"
+    )
 
 
 def _suggested(header: Titles, taken: Sequence[int]) -> int:
@@ -88,5 +91,6 @@ def _suggested(header: Titles, taken: Sequence[int]) -> int:
             break
     raise ValueError(
         f"the header does not tell which column is the profile. {header.listed()}. "
-        f"Choose one that is proportional to copy number, not a log ratio, with {_FLAG}"
+        "Choose one that is proportional to copy number, not a log ratio, with "
+        f"{flag('targets_column')}"
     )

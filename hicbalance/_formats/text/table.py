@@ -40,7 +40,7 @@ class Rows:
         if bad.any():
             row = int(bad.argmax())
             fields = dict(zip(self.records.dtype.names or (), self.records[row], strict=True))
-            raise InputError(f"{self.path}, line {self.lines[row]}: {cause.format(**fields)}")
+            raise InputError(f"{cause.format(**fields)}", self.path, self.lines[row])
 
 
 def read_table(path: Path, columns: Sequence[Column], *, optional: Column | None = None) -> Rows:
@@ -156,6 +156,8 @@ class _PointWatch:
         if self.suspect and self.whole and not self.decimal:
             number, field = self.suspect
             raise InputError(
-                f"{self.layout.path}, line {number}: the point in {field} may part thousands. "
-                f"Remove such points or, if they are decimal, write {field}0."
+                f"the point in {field} may part thousands. "
+                f"Remove such points or, if they are decimal, write {field}0.",
+                self.layout.path,
+                number,
             )

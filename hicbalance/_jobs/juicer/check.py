@@ -11,6 +11,7 @@ from hicbalance._balance.filters import apply_filters
 from hicbalance._balance.options import Options
 from hicbalance._balance.reasons import Reason
 from hicbalance._contacts.stream import stream
+from hicbalance._errors import flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.juicer.matrix import HicMatrix, open_level
 from hicbalance._formats.juicer.names import FILLABLE, OURS, listed, mode_of, stem
@@ -32,7 +33,7 @@ def judge_level(
         stored = matrix.vectors(name)
         if all(norm.name != name for norm, _ in matrix.footer.vectors):
             others = " or ".join(matrix.columns())
-            advice = f". Use --name with {others}" if others else ""
+            advice = f". Use {flag('name')} with {others}" if others else ""
             return Verdict("missing", f"there are no vectors '{name}'{advice}")
         if rtol is None:  # Twice, since rows are held against each other and not their target.
             rtol = 2 * Options.rtol if name in OURS.values() else FOREIGN_RTOL
@@ -61,7 +62,7 @@ def judge_level(
             faults.append(f"is not converged for {off}")
             verdict = verdict._replace(state="unconverged")
         elif off:
-            cause = "it is unconverged, or made another way, such as by --method shrink"
+            cause = f"it is unconverged, or made another way, such as by {flag('method', 'shrink')}"
             faults.append(f"cannot be verified for {off}: {cause}")
             verdict, how = verdict._replace(state="unverified"), f" (nearest convention: {fit})"
     return verdict._replace(detail=f"{name} {', and '.join(faults)}".rstrip() + how)

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from hicbalance._balance.result import Result
-from hicbalance._errors import HicBalanceError, InputError
+from hicbalance._errors import HicBalanceError, InputError, flag
 from hicbalance._formats.address import Address, Entry, naming
 from hicbalance._formats.base import Origin
 from hicbalance._formats.juicer.footer import Norm
@@ -100,7 +100,7 @@ class HicJob:
         excused = self._storing.fill or self._storing.convergence_policy != "auto"
         if not any(outcome.has_weights for outcome in outcomes) and (failed or not excused):
             yield from (replace(o, action="discarded") if new else o for o, new in solved)
-            raise NoWeights(f"{self._path}: no matrix got weights.")
+            raise NoWeights("no matrix got weights.", self._path)
         if revisions := [revision for _, revision in solved if revision]:
             self._runner.progress.stage("storing")
             try:
@@ -161,7 +161,7 @@ class HicJob:
         if old and not (same or force or gaps):
             raise Taken(
                 f"the vectors '{name}' exist, and differ from those of this run. "
-                "Use --force to replace them, or --name for new ones."
+                f"Use {flag('force', True)} to replace them, or {flag('name')} for new ones."
             )
         norm, lengths = Norm(name, matrix.resolution), matrix.header.lengths
         return outcome, Revision(norm, vectors, expected, lengths, options.cis_only, origin)

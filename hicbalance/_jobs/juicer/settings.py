@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hicbalance._balance.options import Options
-from hicbalance._errors import OptionError
+from hicbalance._errors import OptionError, flag
 from hicbalance._formats.juicer.names import FILLABLE, OURS, UNNAMED, require_valid_name
 from hicbalance._jobs.policy import Storing
 
@@ -22,10 +22,13 @@ class HicStoring(Storing):
         Storing(convergence_policy=self.convergence_policy)
         require_valid_name(self.name)
         if self.fill and self.name.upper() not in FILLABLE:
-            raise OptionError(f"--fill needs --name {' or --name '.join(FILLABLE)}")
+            raise OptionError(
+                f"{flag('fill', True)} needs {' or '.join(flag('name', n) for n in FILLABLE)}"
+            )
         if self.fill and self.force and not self.output:
             raise OptionError(
-                "--fill keeps the usable vectors and --force replaces them. Give one."
+                f"{flag('fill', True)} keeps the usable vectors and {flag('force', True)} "
+                "replaces them. Give one."
             )
 
 
@@ -35,7 +38,9 @@ def storing_for(*, from_hic: bool, fill: bool, **given: Any) -> Storing:
     if from_hic and (output is None or output.suffix.lower() == ".hic"):
         return HicStoring(fill=fill, **given)
     if fill:
-        raise OptionError("--fill completes the vectors of a .hic file, and these go to a cooler")
+        raise OptionError(
+            f"{flag('fill', True)} completes the vectors of a .hic file, and these go to a cooler"
+        )
     return Storing(**given)
 
 
@@ -44,14 +49,19 @@ def options_for(storing: Storing, given: Mapping[str, Any], preset: str | None) 
     in_hic = isinstance(storing, HicStoring)
     fill = isinstance(storing, HicStoring) and storing.fill
     if in_hic and given.get("scale") == "unit":
-        raise OptionError("--scale unit is refused: a .hic file's vectors keep the total count")
+        raise OptionError(
+            f"{flag('scale', 'unit')} is refused: a .hic file's vectors keep the total count"
+        )
     if preset is not None and str(preset).lower() not in PRESETS:
-        raise OptionError(f"--preset must be {' or '.join(PRESETS)}, not {preset!r}")
+        raise OptionError(f"{flag('preset')} must be {' or '.join(PRESETS)}, not {preset!r}")
     if not (preset or fill):
         return dict(given)
     options = PRESETS["juicer"] | {"cis_only": not given.get("trans_only")} | dict(given)
     if fill and not options["cis_only"]:
-        raise OptionError("--fill makes cis-only vectors, as KR and SCALE are. Drop --trans-only.")
+        raise OptionError(
+            f"{flag('fill', True)} makes cis-only vectors, as KR and SCALE are. Drop "
+            f"{flag('trans_only', True)}."
+        )
     return options
 
 

@@ -18,7 +18,7 @@ from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
 from hicbalance._contacts.pixels import PixelSource
 from hicbalance._contacts.summed import Summand, load_sum
-from hicbalance._errors import InputError
+from hicbalance._errors import InputError, flag
 from hicbalance._formats.base import Origin
 from hicbalance._formats.record import Membership
 from hicbalance._jobs.runner import Balanced, Runner, Sample
@@ -133,7 +133,8 @@ class Group:
             if cost and 2 * cost > total and cost > NOTABLE_COST * (result.kept + cost):
                 warning = (
                     f"this sample alone costs the others {cost:,} bins, and {result.kept:,} are "
-                    "left. Leave it out, or use a coarser resolution or --method shrink."
+                    "left. Leave it out, or use a coarser resolution or "
+                    f"{flag('method', 'shrink')}."
                 )
                 result = replace(result, warnings=(*result.warnings, warning))
             self._spool[sample.address] = Balanced(result, origin)

@@ -7,9 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from hicbalance._balance.genome import Genome
-from hicbalance._errors import StorageError
+from hicbalance._errors import StorageError, cause, flag
 from hicbalance._formats.address import Address
-from hicbalance._formats.safe.causes import cause
 from hicbalance._jobs.runner import Balanced
 
 
@@ -34,7 +33,7 @@ class Spool:
         except OSError as error:
             raise StorageError(
                 f"cannot keep the group's weights in {self._folder} ({cause(error)}). "
-                "Choose a --tmpdir with room for about 40 bytes a bin and sample."
+                f"Choose a {flag('tmpdir')} with room for about 40 bytes a bin and sample."
             ) from error
 
     def __getitem__(self, address: Address) -> Balanced:

@@ -20,7 +20,7 @@ from hicbalance._balance.reasons import Reason
 from hicbalance._contacts.base import Contacts
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.newton import newton
-from hicbalance._errors import InputError
+from hicbalance._errors import InputError, flag
 from hicbalance._progress import Progress
 
 
@@ -29,8 +29,9 @@ def weigh(
 ) -> Weights | Unsolvable:
     if not problem.whole_counts:
         raise InputError(
-            "--method shrink needs raw counts, and these are not whole numbers, so they have no "
-            "Poisson error to correct. Use the raw map, or --method exact."
+            f"{flag('method', 'shrink')} needs raw counts, and these are not whole numbers, so "
+            "they have no Poisson error to correct. Use the raw map, or "
+            f"{flag('method', 'exact')}."
         )
     allowed = passed = mask.reasons == Reason.KEPT.value
     # A bin may be empty by chance, but it would fail any filter that asks for contacts.

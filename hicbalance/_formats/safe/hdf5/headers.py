@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
-from hicbalance._formats.safe.causes import UnsafeError
+from hicbalance._errors import UnsafeError
 from hicbalance._formats.safe.hdf5.checksum import with_checksum
 from hicbalance._formats.safe.hdf5.overlay import Source
 from hicbalance._formats.safe.hdf5.superblock import Superblock

@@ -3,7 +3,7 @@
 import h5py
 from h5py import h5g, h5l
 
-from hicbalance._formats.safe.causes import UnsafeError
+from hicbalance._errors import UnsafeError
 
 EXTRAS = "hicbalance"
 _MAX_SOFT_LINKS = 16  # As in HDF5.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import h5py
 
-from hicbalance._formats.safe.causes import UnsafeError
+from hicbalance._errors import UnsafeError
 from hicbalance._formats.safe.hdf5.columns import Column, write_column
 from hicbalance._formats.safe.hdf5.overlay import Overlay, Source, Write
 from hicbalance._formats.safe.hdf5.places import address, matrix_group

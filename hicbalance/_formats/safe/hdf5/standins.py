@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import h5py
 
-from hicbalance._formats.safe.causes import UnsafeError
+from hicbalance._errors import UnsafeError
 from hicbalance._formats.safe.hdf5.columns import Column
 from hicbalance._formats.safe.hdf5.headers import Kind, ObjectHeader
 from hicbalance._formats.safe.hdf5.links import relinked

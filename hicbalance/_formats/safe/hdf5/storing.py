@@ -21,9 +21,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from hicbalance._errors import StorageError
+from hicbalance._errors import StorageError, UnsafeError, cause, flag
 from hicbalance._formats.safe.access import Stamp, exclusive, reading, stamp
-from hicbalance._formats.safe.causes import UnsafeError, cause
 from hicbalance._formats.safe.hdf5 import disk
 from hicbalance._formats.safe.hdf5.columns import Column
 from hicbalance._formats.safe.hdf5.planning import Plan, plan_store
@@ -48,7 +47,7 @@ def store(path: Path, columns: Sequence[Column]) -> None:
 
 def _prepared(path: Path, column: Column) -> Column:
     if column.name in ("", ".", "chrom", "start", "end") or {"/", "\0"} & set(column.name):
-        raise StorageError(f"{path}: {column.name!r} cannot name weights. Choose another name.")
+        raise StorageError(f"{column.name!r} cannot name weights. Choose another name.", path)
     return replace(
         column,
         weights=np.ascontiguousarray(column.weights, np.float64),
@@ -66,7 +65,7 @@ def _verified_under_our_lock(path: Path, columns: Sequence[Column], now: Stamp) 
         return False
     except OSError as error:
         raise StorageError(
-            f"{path}: changed since it was read, and cannot be opened ({cause(error)})."
+            f"changed since it was read, and cannot be opened ({cause(error)}).", path
         ) from error
     with file:
         _verify(file, columns, now)
@@ -85,13 +84,14 @@ def _change(path: Path, descriptor: int, columns: Sequence[Column], now: Stamp) 
         try:
             plan = plan_store(partial(os.pread, descriptor), columns)
         except UnsafeError as error:
-            raise StorageError(f"{path}: nothing was stored: {error}.") from error
+            raise StorageError(f"nothing was stored: {error}.", path) from error
         except Exception as error:
-            raise StorageError(f"{path}: nothing was stored ({cause(error)}).") from error
+            raise StorageError(f"nothing was stored ({cause(error)}).", path) from error
     if stamp(path)[:3] != now[:3]:
         raise StorageError(
-            f"{path}: nothing was stored: another program is writing to it without a lock. "
-            "Let only one job at a time use the file."
+            "nothing was stored: another program is writing to it without a lock. "
+            "Let only one job at a time use the file.",
+            path,
         )
     # As one step, or a signal between the two would leave appended bytes that nothing uses.
     with deferred_signals():
@@ -104,13 +104,16 @@ def _write(path: Path, descriptor: int, plan: Plan) -> None:
     except OSError as error:
         needed = sum(len(write.data) for write in plan.appended) / 1e6
         raise StorageError(
-            f"{path}: no weights were stored ({cause(error)}); the file is as it was. "
-            f"Make room for {max(needed, 0.1):,.1f} MB, or write to another disk with -o."
+            f"no weights were stored ({cause(error)}); the file is as it was. "
+            f"Make room for {max(needed, 0.1):,.1f} MB, or write to another disk with "
+            f"{flag('output')}.",
+            path,
         ) from error
     try:
         disk.commit(descriptor, plan)
     except OSError as error:
         raise StorageError(
-            f"{path}: storing stopped partway ({cause(error)}). The file is sound, and each "
-            "matrix has its old weights or its new ones. Run again."
+            f"storing stopped partway ({cause(error)}). The file is sound, and each "
+            "matrix has its old weights or its new ones. Run again.",
+            path,
         ) from error

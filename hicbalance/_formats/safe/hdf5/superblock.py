@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hicbalance._formats.safe.causes import UnsafeError
+from hicbalance._errors import UnsafeError
 from hicbalance._formats.safe.hdf5.checksum import with_checksum
 from hicbalance._formats.safe.hdf5.overlay import Source, Write
 
