@@ -26,7 +26,6 @@ nav:
       - report.md
       - workflow.md
       - large-maps.md
-      - upgrading.md
   - Reference:
       - commands.md
       - functions.md
@@ -37,4 +36,5 @@ nav:
       - method.md
       - performance.md
       - beyond-hic.md
+  - Changelog: CHANGELOG.md
   - Contributing: CONTRIBUTING.md
