@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hicbalance._arrays import Bytes
-from hicbalance._balance.filters import FILTERS
-from hicbalance._balance.filters.base import Filtered
+from hicbalance._balance.filters import FILTERS, Filtered
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
 from hicbalance._errors import flag, flag_is

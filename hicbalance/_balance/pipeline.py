@@ -6,7 +6,7 @@ import numpy as np
 
 from hicbalance._arrays import Mask, Vector
 from hicbalance._balance import losses
-from hicbalance._balance.filters.base import Filtered
+from hicbalance._balance.filters import Filtered
 from hicbalance._balance.methods import METHODS
 from hicbalance._balance.methods.base import Method, Unsolvable, Weights
 from hicbalance._balance.model import product

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from hicbalance._arrays import Bytes, Vector
-from hicbalance._balance.filters.base import Cutoff
+from hicbalance._balance.filters import Cutoff
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.reasons import Reason, count_masked
 from hicbalance._engine.solver.newton import Step

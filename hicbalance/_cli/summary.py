@@ -4,8 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable
 
-from hicbalance._balance.filters import FILTERS
-from hicbalance._balance.filters.base import Cutoff
+from hicbalance._balance.filters import FILTERS, Cutoff
 from hicbalance._cli.console import Console
 from hicbalance._errors import HicBalanceError, flag
 from hicbalance._formats.record import Membership, trust_of

@@ -8,9 +8,7 @@ import numpy as np
 
 from hicbalance._arrays import Bytes, Mask, Vector
 from hicbalance._balance.audit import Convention, row_sums
-from hicbalance._balance.filters import FILTERS, apply_filters
-from hicbalance._balance.filters.base import Filtered
-from hicbalance._balance.filters.mad import mad_filter
+from hicbalance._balance.filters import FILTERS, Filtered, apply_filters, mad_filter
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem

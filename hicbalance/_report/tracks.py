@@ -6,8 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from hicbalance._arrays import Bytes, Indices, Vector
-from hicbalance._balance.filters import FILTERS
-from hicbalance._balance.filters.base import Cutoff
+from hicbalance._balance.filters import FILTERS, Cutoff
 from hicbalance._balance.reasons import Reason
 from hicbalance._errors import flag
 from hicbalance._report.axes import FONT, dress, genome_axis, log_limits, log_ticks, say

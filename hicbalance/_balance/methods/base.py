@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from hicbalance._arrays import Bytes, Mask, Vector
-from hicbalance._balance.filters import apply_filters
-from hicbalance._balance.filters.base import Filtered
+from hicbalance._balance.filters import Filtered, apply_filters
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
 from hicbalance._contacts.base import Contacts, Coverage

@@ -12,7 +12,7 @@ import numpy as np
 
 from hicbalance._arrays import Mask, Vector
 from hicbalance._balance import advice
-from hicbalance._balance.filters.base import Filtered
+from hicbalance._balance.filters import Filtered
 from hicbalance._balance.methods.base import Claim, Method, Unsolvable, Weights
 from hicbalance._balance.methods.solving import RESOLUTION, SOLVER_OPTIONS, stopping, to_weights
 from hicbalance._balance.model import ContactModel

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hicbalance._arrays import Vector
-from hicbalance._balance.filters.base import Filtered
+from hicbalance._balance.filters import Filtered
 from hicbalance._balance.methods.base import Claim, Method, Unsolvable, Weights
 from hicbalance._balance.methods.shrink.method import SHRINK
 from hicbalance._balance.model import product

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from hicbalance._arrays import Mask, Vector
-from hicbalance._balance.filters.base import Filtered
+from hicbalance._balance.filters import Filtered
 from hicbalance._balance.methods.base import Claim, Method, Unsolvable, Weights
 from hicbalance._balance.methods.exact import no_contacts, with_partners
 from hicbalance._balance.model import product

@@ -7,8 +7,7 @@ is strictly convex in log x, so a solution always exists and no bin is unbalance
 import numpy as np
 
 from hicbalance._arrays import Mask, Vector
-from hicbalance._balance.filters import FILTERS
-from hicbalance._balance.filters.base import Filtered
+from hicbalance._balance.filters import FILTERS, Filtered
 from hicbalance._balance.methods.base import Claim, Method, Unsolvable, Weights
 from hicbalance._balance.methods.exact import no_contacts
 from hicbalance._balance.methods.shrink.visibility import Visibility, fit_visibility
