@@ -21,7 +21,7 @@ from hicbalance._formats.cooler.packing import CHUNK, pack
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe import Column, Stamp
 from hicbalance._formats.safe.hdf5.columns import write_column
-from hicbalance._formats.safe.hdf5.drafts import Draft, drafting
+from hicbalance._formats.safe.hdf5.overlay import Draft, drafting
 from hicbalance._formats.sources import Heading
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool

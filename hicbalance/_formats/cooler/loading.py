@@ -24,7 +24,7 @@ from hicbalance._formats.cooler.chunks import GZIP, SHUFFLE, ChunkReader
 from hicbalance._formats.cooler.matrix import open_cooler
 from hicbalance._formats.cooler.tables import PixelTable, column
 from hicbalance._formats.record import COORDINATES
-from hicbalance._formats.safe.hdf5.places import EXTRAS
+from hicbalance._formats.safe.hdf5.columns import EXTRAS
 from hicbalance._formats.sorting import PixelSorter
 from hicbalance._formats.sources import Heading, Loaded
 from hicbalance._progress import Progress

@@ -17,12 +17,12 @@ from hicbalance._formats import safe
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.base import Format, Pending
 from hicbalance._formats.cooler.container import binsize_of, find_coolers
-from hicbalance._formats.cooler.footprint import footprint
 from hicbalance._formats.cooler.tables import (
     PixelTable,
     batches,
     column,
     count_bins,
+    footprint,
     read_genome,
     text,
 )

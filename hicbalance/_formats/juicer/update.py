@@ -25,7 +25,7 @@ from hicbalance._formats.juicer.expected import Expected
 from hicbalance._formats.juicer.footer import Footer, Norm, Span, read_footer
 from hicbalance._formats.juicer.header import Header, parse_header
 from hicbalance._formats.juicer.matrix import HicMatrix, Vectors
-from hicbalance._formats.safe.access import exclusive, stamp
+from hicbalance._formats.safe.access import exclusive, require_unchanged, stamp, write_synced
 from hicbalance._formats.safe.signals import deferred_signals
 
 WRITTEN_VERSIONS = (8, 9)
@@ -70,11 +70,7 @@ def update(path: Path, revisions: Sequence[Revision]) -> None:
             if revision.origin.stamp != now:
                 _verify(descriptor, header, revision)
         pieces, pointers = _plan(header, footer, revisions, now.size + footer.lacking)
-        if stamp(path)[:3] != now[:3]:
-            raise StorageError(
-                "nothing was stored: another program is writing to it without a lock. "
-                "Let only one job at a time use the file."
-            )
+        require_unchanged(path, now)
         with deferred_signals():
             _carry_out(descriptor, now.size, footer.lacking, pieces, pointers)
 
@@ -123,15 +119,15 @@ def _carry_out(
     old, diverted = read_at(descriptor, POINTERS, len(pointers)), False
     try:
         if lacking:  # Or readers would take the start of a half-written footer for these parts.
-            _write(descriptor, size, [bytes(lacking)])
-        _write(descriptor, size + lacking, _bytes(descriptor, pieces))
+            write_synced(descriptor, [(size, bytes(lacking))])
+        write_synced(descriptor, _writes(descriptor, size + lacking, pieces))
         diverted = True
-        _write(descriptor, POINTERS, [pointers])
+        write_synced(descriptor, [(POINTERS, pointers)])
     except BaseException as error:
         state = "is sound, and has its old vectors or all the new ones"
         with suppress(OSError):
             if diverted:
-                _write(descriptor, POINTERS, [old])
+                write_synced(descriptor, [(POINTERS, old)])
             os.ftruncate(descriptor, size)
             state = "is as it was"
         if not isinstance(error, OSError):
@@ -143,23 +139,15 @@ def _carry_out(
         ) from error
 
 
-def _write(descriptor: int, position: int, chunks: Iterable[bytes]) -> None:
-    for chunk in chunks:
-        view = memoryview(chunk)
-        while view:
-            written = os.pwrite(descriptor, view, position)
-            view, position = view[written:], position + written
-    # Orders the stages on the disk. Network file systems report a full quota only here.
-    os.fsync(descriptor)
-
-
-def _bytes(descriptor: int, pieces: Iterable[Piece]) -> Iterator[bytes]:
+def _writes(descriptor: int, position: int, pieces: Iterable[Piece]) -> Iterator[tuple[int, bytes]]:
     for piece in pieces:
         if isinstance(piece, Span):
-            for at in range(piece.position, end := sum(piece), COPIED):
-                yield read_at(descriptor, at, min(COPIED, end - at))
+            for at in range(0, piece.size, COPIED):
+                size = min(COPIED, piece.size - at)
+                yield position + at, read_at(descriptor, piece.position + at, size)
         else:
-            yield piece
+            yield position, piece
+        position += _size([piece])
 
 
 def _size(pieces: Iterable[Piece]) -> int:

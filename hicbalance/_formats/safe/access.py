@@ -1,9 +1,9 @@
-"""Open a user's file, or say why it cannot be opened."""
+"""Open a user's file or say why that fails, and write to it."""
 
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -61,9 +61,7 @@ def exclusive(path: Path) -> Iterator[int]:
         except HicBalanceError:
             raise
         except OSError as error:
-            raise StorageError(
-                f"cannot be written ({cause(error)}). Use {flag('output')} to balance a copy.", path
-            ) from error
+            raise _unwritable(path, error) from error
         yield descriptor
 
 
@@ -89,13 +87,39 @@ def require_writable(path: Path) -> None:
     except FileNotFoundError as error:
         raise InputError("no such file.", path) from error
     except OSError as error:
-        raise StorageError(
-            f"cannot be written ({cause(error)}). Use {flag('output')} to balance a copy.", path
-        ) from error
+        raise _unwritable(path, error) from error
     try:
         require_locks(path, descriptor)
     finally:
         os.close(descriptor)
+
+
+def require_unchanged(path: Path, locked_at: Stamp) -> None:
+    if stamp(path)[:3] != locked_at[:3]:
+        raise StorageError(
+            "nothing was stored: another program is writing to it without a lock. "
+            "Let only one job at a time use the file.",
+            path,
+        )
+
+
+def write_at(descriptor: int, offset: int, data: bytes | memoryview) -> None:
+    view, done = memoryview(data), 0
+    while done < len(view):
+        done += os.pwrite(descriptor, view[done:], offset + done)
+
+
+def write_synced(descriptor: int, writes: Iterable[tuple[int, bytes | memoryview]]) -> None:
+    """Make one stage of a store: it is on the disk before the next begins."""
+    for offset, data in writes:
+        write_at(descriptor, offset, data)
+    # Network file systems report a full quota only here.
+    os.fsync(descriptor)
+
+
+def _unwritable(path: Path, error: OSError) -> StorageError:
+    way_out = f"Use {flag('output')} to balance a copy."
+    return StorageError(f"cannot be written ({cause(error)}). {way_out}", path)
 
 
 def _diagnosis(path: Path, error: Exception) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from zooms import contacts
 
-from hicbalance._formats.safe.hdf5.drafts import Draft
+from hicbalance._formats.safe.hdf5.overlay import Draft
 from hicbalance._jobs import building
 
 

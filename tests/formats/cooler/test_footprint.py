@@ -11,8 +11,7 @@ from maps import random_map, write_cool
 import hicbalance
 from hicbalance import InputError
 from hicbalance._contacts.budget import resident_bytes
-from hicbalance._formats.cooler.footprint import footprint
-from hicbalance._formats.cooler.tables import PixelTable, read_genome
+from hicbalance._formats.cooler.tables import PixelTable, footprint, read_genome
 
 MB = 1 << 20
 

@@ -1,13 +1,18 @@
-"""A file as h5py would leave it, with the changes held in memory."""
+"""File objects for h5py: one holds its changes in memory, and one writes a new file."""
 
 import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import NamedTuple
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
+
+from hicbalance._formats.safe.access import write_at
+from hicbalance._formats.safe.signals import deferred_signals
 
 # Called with a size and an offset, like `os.pread`.
 Source = Callable[[int, int], bytes]
@@ -135,3 +140,53 @@ class Overlay:
 
     def flush(self) -> None:
         """Do nothing: the changes stay in memory."""
+
+
+class Draft(Overlay):
+    """A new file, which is written through until that fails, and from then on to memory.
+
+    After a failed write HDF5 cannot close a file, and may crash the process as it exits. So the
+    error is raised only once HDF5 has returned.
+    """
+
+    file: h5py.File
+
+    def __init__(self, descriptor: int) -> None:
+        super().__init__(partial(os.pread, descriptor), 0)
+        self._descriptor = descriptor
+
+    def edit(self, change: Callable[..., object], *arguments: Any) -> None:
+        """Call `change` with the open file. It must write a bounded amount, and keep no object."""
+        # An exception from a signal handler must not pass through HDF5's calls to this object.
+        with deferred_signals():
+            change(self.file, *arguments)
+        if self._failure:
+            raise self._failure
+
+    def write(self, buffer: memoryview) -> int:
+        size = len(buffer)
+        try:
+            if not self._failure:
+                write_at(self._descriptor, self._position, buffer)
+        except OSError as error:
+            self._failure = error.with_traceback(None)  # Its frame holds HDF5's buffer.
+        if self._failure:
+            return super().write(buffer)
+        self._position += size
+        self.size = max(self.size, self._position)
+        return size
+
+
+@contextmanager
+def drafting(path: Path) -> Iterator[Draft]:
+    """Create a file. Raises OSError if any of it cannot be written."""
+    with path.open("x+b", buffering=0) as raw:
+        draft, stack = Draft(raw.fileno()), ExitStack()
+        try:
+            with deferred_signals():
+                draft.file = stack.enter_context(draft.opened("w"))
+            yield draft
+        finally:
+            with deferred_signals():
+                stack.close()
+        raw.truncate(draft.size)

@@ -5,19 +5,26 @@ into it. It leads to the same pixels, but through none of the blocks that the st
 One small write over the start of the real header, a stub, diverts readers to it.
 """
 
+import io
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import h5py
 
 from hicbalance._errors import UnsafeError
-from hicbalance._formats.safe.hdf5.columns import Column
-from hicbalance._formats.safe.hdf5.headers import Kind, ObjectHeader
-from hicbalance._formats.safe.hdf5.links import relinked
-from hicbalance._formats.safe.hdf5.overlay import Source, Write
-from hicbalance._formats.safe.hdf5.places import EXTRAS, address, hard, has_link, link_count
-from hicbalance._formats.safe.hdf5.spares import make_spares
-from hicbalance._formats.safe.hdf5.superblock import Superblock
+from hicbalance._formats.safe.hdf5.columns import (
+    EXTRAS,
+    Column,
+    address,
+    arrays_of,
+    hard,
+    has_link,
+    link_count,
+    write_extras,
+    write_weights,
+)
+from hicbalance._formats.safe.hdf5.overlay import Overlay, Source, Write
+from hicbalance._formats.safe.hdf5.structures import Kind, ObjectHeader, Superblock, relinked
 
 Matrices = Sequence[tuple[h5py.Group, Sequence[Column]]]
 
@@ -51,7 +58,7 @@ class StandIns:
             for column in columns
             if any(has_link(parent, column.name) for parent in _parents(group))
         ]
-        spares, writes, self._start = make_spares([c for _, c in replacing], superblock, start)
+        spares, writes, self._start = _make_spares([c for _, c in replacing], superblock, start)
         weights: list[dict[str, int]] = [{} for _ in matrices]
         extras: list[dict[str, int]] = [{} for _ in matrices]
         for (index, column), spare in zip(replacing, spares, strict=True):
@@ -133,3 +140,42 @@ def _aliases(parent: h5py.Group, name: str) -> Iterator[int]:
     elif isinstance(member, h5py.Group):
         for key in member:
             yield from _aliases(member, key)
+
+
+def _make_spares(
+    columns: Sequence[Column], superblock: Superblock, start: int
+) -> tuple[list[tuple[int, int]], list[Write], int]:
+    """Lay out second copies of the columns from offset `start`, for the stand-ins to show.
+
+    Return the addresses of each one's weights and extras, then their bytes and their end.
+    HDF5 builds them in an empty file that claims to end at `start`. So they have the addresses
+    they need in the user's file, yet they neither use nor change anything in it.
+    """
+    if not columns:
+        return [], [], start
+    image, first = _empty_file(superblock), start - superblock.base
+    scratch = Overlay(lambda size, offset: image[offset : offset + size], first, arrays_of(columns))
+    scratch.put(Superblock.read(scratch.get).changed(first, None))
+    spares = []
+    with scratch.opened("r+") as file:
+        for index, column in enumerate(columns):
+            weights = write_weights(file, f"weights{index}", column)
+            # Without track_order a group is a B-tree whose node size is the scratch file's.
+            extras = file.create_group(f"extras{index}", track_order=True)
+            write_extras(extras, column)
+            spares.append((address(weights), address(extras)))
+    writes = [
+        Write(write.offset + superblock.base, write.data)
+        for write in scratch.changes(first, scratch.size)
+    ]
+    return spares, writes, scratch.size + superblock.base
+
+
+def _empty_file(like: Superblock) -> bytes:
+    creation, access = (h5py.h5p.create(c) for c in (h5py.h5p.FILE_CREATE, h5py.h5p.FILE_ACCESS))
+    creation.set_sizes(like.address_size, like.length_size)
+    buffer = io.BytesIO()
+    access.set_fileobj_driver(h5py.h5fd.fileobj_driver, buffer)
+    access.set_libver_bounds(h5py.h5f.LIBVER_EARLIEST, h5py.h5f.LIBVER_LATEST)
+    h5py.h5f.create(b"scratch", fcpl=creation, fapl=access).close()
+    return buffer.getvalue()

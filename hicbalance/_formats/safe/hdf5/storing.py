@@ -14,7 +14,8 @@ So there is no journal and no recovery, and the finished file holds only what HD
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -22,11 +23,34 @@ import h5py
 import numpy as np
 
 from hicbalance._errors import StorageError, UnsafeError, cause, flag
-from hicbalance._formats.safe.access import Stamp, exclusive, reading, stamp
-from hicbalance._formats.safe.hdf5 import disk
-from hicbalance._formats.safe.hdf5.columns import Column
-from hicbalance._formats.safe.hdf5.planning import Plan, plan_store
+from hicbalance._formats.safe.access import (
+    Stamp,
+    exclusive,
+    reading,
+    require_unchanged,
+    stamp,
+    write_synced,
+)
+from hicbalance._formats.safe.hdf5.columns import (
+    Column,
+    address,
+    arrays_of,
+    matrix_group,
+    write_column,
+)
+from hicbalance._formats.safe.hdf5.overlay import Overlay, Source, Write
+from hicbalance._formats.safe.hdf5.standins import Matrices, StandIns
+from hicbalance._formats.safe.hdf5.structures import Superblock
 from hicbalance._formats.safe.signals import deferred_signals
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A store as writes. The file is sound after any part of a stage, given the stages before."""
+
+    appended: Sequence[Write]  # Past the end of the data, where no reader looks.
+    stages: Sequence[Sequence[Write]]
+    size: int  # Of the finished file.
 
 
 def store(path: Path, columns: Sequence[Column]) -> None:
@@ -82,26 +106,26 @@ def _change(path: Path, descriptor: int, columns: Sequence[Column], now: Stamp) 
     # An exception from a signal handler must not pass through HDF5's calls to the overlay.
     with deferred_signals():
         try:
-            plan = plan_store(partial(os.pread, descriptor), columns)
+            plan = _plan(partial(os.pread, descriptor), columns)
         except UnsafeError as error:
             raise StorageError(f"nothing was stored: {error}.", path) from error
         except Exception as error:
             raise StorageError(f"nothing was stored ({cause(error)}).", path) from error
-    if stamp(path)[:3] != now[:3]:
-        raise StorageError(
-            "nothing was stored: another program is writing to it without a lock. "
-            "Let only one job at a time use the file.",
-            path,
-        )
+    require_unchanged(path, now)
     # As one step, or a signal between the two would leave appended bytes that nothing uses.
     with deferred_signals():
         _write(path, descriptor, plan)
 
 
 def _write(path: Path, descriptor: int, plan: Plan) -> None:
+    size = os.fstat(descriptor).st_size
     try:
-        disk.append(descriptor, plan)
-    except OSError as error:
+        write_synced(descriptor, plan.appended)
+    except BaseException as error:
+        with suppress(OSError):
+            os.ftruncate(descriptor, size)
+        if not isinstance(error, OSError):
+            raise
         needed = sum(len(write.data) for write in plan.appended) / 1e6
         raise StorageError(
             f"no weights were stored ({cause(error)}); the file is as it was. "
@@ -110,10 +134,72 @@ def _write(path: Path, descriptor: int, plan: Plan) -> None:
             path,
         ) from error
     try:
-        disk.commit(descriptor, plan)
+        for stage in plan.stages:
+            write_synced(descriptor, stage)
+        os.ftruncate(descriptor, plan.size)
     except OSError as error:
         raise StorageError(
             f"storing stopped partway ({cause(error)}). The file is sound, and each "
             "matrix has its old weights or its new ones. Run again.",
             path,
         ) from error
+
+
+def _plan(source: Source, columns: Sequence[Column]) -> Plan:
+    """Plan to add or replace the columns. The arrays must be contiguous."""
+    superblock = Superblock.read(source)
+    old_end = superblock.end
+
+    result = Overlay(source, old_end, arrays_of(columns))
+    with result.opened("r+") as file:
+        for group, own in _by_matrix(file, columns):
+            for column in own:
+                write_column(group, column)
+    size = Superblock.read(result.get).end
+
+    with Overlay(source, old_end).opened("r") as file:
+        matrices = _by_matrix(file, columns)
+        stand_ins = StandIns(source, superblock, matrices, max(old_end, size))
+        outlines = {own[0].group: _outline(group) for group, own in matrices}
+    grow = superblock.changed(stand_ins.end, stand_ins.extension)
+    stubs = [*stand_ins.matrix_stubs, *stand_ins.alias_stubs]
+    _rehearse(source, [*stand_ins.appended, grow, *stubs], outlines)
+
+    def final(writes: Sequence[Write]) -> list[Write]:
+        return [Write(offset, result.get(len(data), offset)) for offset, data in writes]
+
+    # Aliases first: one may have lost its last link, and a new column may lie in its place.
+    returns = [final(stand_ins.alias_stubs), final(stand_ins.matrix_stubs), final([grow])]
+    # The patches must not undo the diversion.
+    for write in (grow, *stubs):
+        result.put(write)
+    patches = result.changes(grow.end, min(old_end, size))
+    appended = [*result.changes(old_end, size), *stand_ins.appended]
+    return Plan(appended, [stage for stage in ([grow], stubs, patches, *returns) if stage], size)
+
+
+def _by_matrix(file: h5py.File, columns: Sequence[Column]) -> Matrices:
+    """Sort the columns by matrix, by whichever path. Of two with one name, the last counts."""
+    found: dict[int, tuple[h5py.Group, dict[str, Column]]] = {}
+    for column in columns:
+        group = matrix_group(file, column.group)
+        found.setdefault(address(group), (group, {}))[1][column.name] = column
+    return [(group, list(named.values())) for group, named in found.values()]
+
+
+def _outline(matrix: h5py.Group) -> set[tuple[str, object]]:
+    parts = {"link": matrix.id, "attribute": matrix.attrs, "column": matrix["bins"].id}
+    return {(kind, name) for kind, names in parts.items() for name in names}
+
+
+def _rehearse(
+    source: Source, writes: Sequence[Write], outlines: dict[str, set[tuple[str, object]]]
+) -> None:
+    """Have HDF5 read the stand-ins before the file depends on them: we encoded them ourselves."""
+    diverted = Overlay(source, 0)
+    for write in writes:
+        diverted.put(write)
+    with diverted.opened("r") as file:
+        for path, outline in outlines.items():
+            if not outline <= _outline(file[path]):
+                raise UnsafeError(f"the group {path} is laid out in a way that we do not know")
