@@ -1,10 +1,7 @@
-"""Balancing one contact matrix: coverage, then a mask, then weights, then a result."""
-
-from typing import Any
+"""Balancing one contact matrix: measure, adapt, mask, weigh, conclude."""
 
 import numpy as np
 
-from hicbalance._arrays import Mask, Vector
 from hicbalance._balance import losses
 from hicbalance._balance.filters import Filtered
 from hicbalance._balance.methods import METHODS
@@ -12,7 +9,8 @@ from hicbalance._balance.methods.base import Method, Unsolvable, Weights
 from hicbalance._balance.model import product
 from hicbalance._balance.problem import Problem, trans_factors
 from hicbalance._balance.reasons import Reason
-from hicbalance._balance.result import Result
+from hicbalance._balance.result import BlockStats, Result
+from hicbalance._balance.settings import Fitted, Settings
 from hicbalance._contacts.base import Contacts, Coverage
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._progress import Progress
@@ -27,10 +25,10 @@ def balance(
     method: Method | None = None,
 ) -> Result:
     """Run every stage, by the method of the options unless another is given."""
-    mask, weights = weigh(contacts, problem, threads, progress, method)
+    used, mask, weights = weigh(contacts, problem, threads, progress, method)
     if isinstance(weights, Weights):
-        weights = rescale(weights, contacts, problem, Blocks(problem.block_offsets, threads))
-    return conclude(mask, weights, problem)
+        weights = rescale(weights, contacts, used, Blocks(used.block_offsets, threads))
+    return conclude(mask, weights, problem, used)
 
 
 def weigh(
@@ -39,19 +37,22 @@ def weigh(
     threads: ThreadPool,
     progress: Progress,
     method: Method | None = None,
-) -> tuple[Filtered, Weights | Unsolvable]:
-    method, blocks = (
-        method or METHODS[problem.options.method],
-        Blocks(problem.block_offsets, threads),
-    )
+) -> tuple[Problem, Filtered, Weights | Unsolvable]:
     progress.stage("filtering")
-    mask = method.mask(measure(contacts, problem), problem)
-    return mask, method.weigh(contacts, mask, problem, blocks, progress)
+    problem, coverage = adapt(problem, measure(contacts, problem))
+    method = method or METHODS[problem.options.method]
+    mask, blocks = method.mask(coverage, problem), Blocks(problem.block_offsets, threads)
+    return problem, mask, method.weigh(contacts, mask, problem, blocks, progress)
 
 
 def measure(contacts: Contacts, problem: Problem) -> Coverage:
     """Return every bin's coverage, as the filters see it."""
     return contacts.tally(np.ones(problem.genome.bins, dtype=bool), aside=True)
+
+
+def adapt(problem: Problem, coverage: Coverage) -> tuple[Problem, Coverage]:
+    """Return the problem that suits a map with this coverage, and the coverage under it."""
+    return problem, coverage
 
 
 def rescale(weights: Weights, contacts: Contacts, problem: Problem, blocks: Blocks) -> Weights:
@@ -66,11 +67,13 @@ def rescale(weights: Weights, contacts: Contacts, problem: Problem, blocks: Bloc
         gains *= np.sqrt(
             problem.row_totals(weights.kept, blocks) / (x * product(contacts, x)).sum()
         )
-        weights = weights._replace(fitted={**weights.fitted, "gain": float(gains[0])})
+        weights = weights._replace(fitted=weights.fitted._replace(gain=float(gains[0])))
     return weights._replace(values=values * blocks.spread(np.where(gains > 0, gains, 1.0)))
 
 
-def conclude(mask: Filtered, weights: Weights | Unsolvable, problem: Problem) -> Result:
+def conclude(
+    mask: Filtered, weights: Weights | Unsolvable, asked: Problem, problem: Problem
+) -> Result:
     reasons = mask.reasons.copy()
     if isinstance(weights, Unsolvable):
         left = Reason.NO_SOLUTION if weights.cause else Reason.UNBALANCEABLE
@@ -82,12 +85,12 @@ def conclude(mask: Filtered, weights: Weights | Unsolvable, problem: Problem) ->
             status="impossible" if weights.cause else "empty",
             message=weights.cause or losses.why_empty(mask, reasons, problem),
             cutoffs=mask.cutoffs,
-            stats=_stats(problem, unknown, unknown.copy(), np.zeros(len(unknown), dtype=bool)),
+            _settings=Settings.of(asked, problem, Fitted()),
+            _blocks=BlockStats(unknown, unknown, np.zeros(len(unknown), dtype=bool)),
             _genome=problem.genome,
         )
     reasons[reasons == Reason.KEPT.value] = weights.dropped
     reasons[weights.kept] = Reason.KEPT
-    stats = _stats(problem, weights.scale, weights.variance, weights.converged)
     return Result(
         weights=weights.values,
         reasons=reasons,
@@ -97,16 +100,10 @@ def conclude(mask: Filtered, weights: Weights | Unsolvable, problem: Problem) ->
         history=weights.history,
         cutoffs=mask.cutoffs,
         warnings=(*losses.loss_warnings(mask, reasons, problem), *weights.warnings),
-        stats=stats | dict(weights.fitted),
+        _settings=Settings.of(asked, problem, weights.fitted),
+        _blocks=BlockStats(weights.scale, weights.variance, weights.converged),
         _genome=problem.genome,
         _targets=problem.unit_targets(weights.kept),
         _stderr=weights.stderr,
         _terms=weights.terms,
     )
-
-
-def _stats(problem: Problem, scale: Vector, variance: Vector, converged: Mask) -> dict[str, Any]:
-    found: dict[str, Any] = {"scale": scale, "var": variance, "converged": converged}
-    if not problem.options.cis_only:
-        found = {name: values[0].item() for name, values in found.items()}
-    return problem.settings() | found | {"divisive_weights": False}

@@ -1,21 +1,15 @@
 """Options as they apply to one bin table."""
 
-import hashlib
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hicbalance._arrays import Bytes, Indices, Mask, Vector
 from hicbalance._balance.genome import Genome
-from hicbalance._balance.options import Options, is_number
+from hicbalance._balance.options import Options
 from hicbalance._contacts.layout import Selection
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._errors import InputError, flag
-
-COMPANY = ("shared_mask", "pooled", "prior_digest")  # The settings that bring in other maps.
-OPTIONAL = (*COMPANY, "mad_high")  # Those that are stored only where they are set.
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,39 +56,8 @@ class Problem:
         targets = self.unit_targets(kept)
         return blocks.sum(np.where(kept, 1.0 if targets is None else targets, 0.0))
 
-    def settings(self) -> dict[str, Any]:
-        """Return all that decides the weights, as attributes for the stored column."""
-        numbers = (item.name for item in fields(Options) if is_number(item))
-        settings = {name: getattr(self.options, name) for name in numbers if name != "ignore_dist"}
-        for name in ("min_count", "mad_max"):  # cooler stores these as integers.
-            if settings[name].is_integer():
-                settings[name] = int(settings[name])
-        if (strength := settings.pop("shrink_strength")) is not None:
-            settings["shrink_strength"] = strength
-        if self.options.method == "shrink":
-            settings["shrink_strength_fitted"] = strength is None
-        settings["prior_digest"] = (
-            "pooled" if self.options.prior_is_pool else _digest(self.reference)
-        )
-        settings = {k: value for k, value in settings.items() if value or k not in OPTIONAL}
-        return settings | {
-            "method": self.options.method,
-            "rescaled": self.options.scale == "unit",
-            "ignore_diags": self.ignore_diags,
-            "blacklist_digest": _digest(self.blacklist),
-            "include_digest": _digest(self.included),
-            "targets_digest": _digest(self.targets),
-        }
-
 
 def trans_factors(genome: Genome) -> Vector:
     """Return what cooler multiplies trans-only weights by: the share of bins elsewhere."""
     sizes = np.diff(genome.offsets)
     return np.repeat(1 - sizes / max(1, genome.bins), sizes)
-
-
-def _digest(values: NDArray[Any] | None) -> str:
-    if values is None:
-        return ""
-    portable = np.ascontiguousarray(values, dtype=values.dtype.newbyteorder("<"))
-    return hashlib.sha256(portable.data).hexdigest()

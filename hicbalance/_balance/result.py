@@ -3,14 +3,15 @@
 import html
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from hicbalance._arrays import Bytes, Vector
+from hicbalance._arrays import Bytes, Mask, Vector
 from hicbalance._balance.filters import Cutoff
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.reasons import Reason, count_masked
+from hicbalance._balance.settings import Membership, Settings
 from hicbalance._engine.solver.newton import Step
 from hicbalance._errors import InputError
 
@@ -18,6 +19,14 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Status = Literal["converged", "unconverged", "empty", "impossible"]
+
+
+class BlockStats(NamedTuple):
+    """cooler's figures, under its names, for each part that is balanced on its own."""
+
+    scale: Vector
+    var: Vector
+    converged: Mask
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -43,8 +52,6 @@ class Result:
         ``(option, least, most, removes)`` for each filter that ran.
     warnings
         What deserves a look.
-    stats
-        cooler's column attributes, among them ``scale``, and the remaining settings.
     """
 
     weights: Vector
@@ -55,7 +62,10 @@ class Result:
     history: tuple[Step, ...] = ()
     cutoffs: tuple[Cutoff, ...] = ()
     warnings: tuple[str, ...] = ()
-    stats: dict[str, Any]
+    _settings: Settings | None  # Another tool's column has only its `_attributes`.
+    _attributes: Mapping[str, Any] = field(default_factory=dict)
+    _blocks: BlockStats
+    _membership: Membership | None = None
     _genome: Genome
     _targets: Vector | None = None
     _stderr: Vector | None = None
@@ -65,6 +75,16 @@ class Result:
     def __post_init__(self) -> None:
         self.weights.setflags(write=False)
         self.reasons.setflags(write=False)
+
+    @property
+    def stats(self) -> dict[str, Any]:
+        """cooler's column attributes, among them ``scale``, and the remaining settings."""
+        if self._settings is None:
+            return {**self._attributes, "divisive_weights": False}
+        stats = self._settings.attributes() | {"divisive_weights": False}
+        for name, values in self._blocks._asdict().items():
+            stats[name] = values.copy() if self._settings.used.cis_only else values[0].item()
+        return stats | (self._membership.attributes() if self._membership else {})
 
     @property
     def stderr(self) -> Vector:
@@ -170,7 +190,7 @@ class Result:
         errors, bins = self.stderr[np.isfinite(self.stderr)], len(self.weights)
         rows = [
             ("status", self.status + f" in {self.steps} steps" * (self.steps > 1)),
-            ("method", str(self.stats.get("method", "another tool's"))),
+            ("method", self._settings.used.method if self._settings else "another tool's"),
             ("bins kept", f"{self.kept:,} of {bins:,} ({self.kept / bins:.0%})"),
             ("masked", ", ".join(f"{label} {count:,}" for label, count in self.masked.items())),
             ("row error", f"{self.error:.1e}" if np.isfinite(self.error) else ""),

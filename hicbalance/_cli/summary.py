@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from hicbalance._balance.filters import FILTERS, Cutoff
 from hicbalance._cli.console import Console
 from hicbalance._errors import HicBalanceError, flag
-from hicbalance._formats.record import Membership, trust_of
 from hicbalance._jobs.outcome import Job, NoWeights, Outcome
 
 _HEADER = ("matrix", "bins kept", "steps", "row error", "seconds", "result", "masked")
@@ -78,7 +77,7 @@ def _row(outcome: Outcome) -> tuple[str, ...]:
     masked = ", ".join(f"{label} {count:,}" for label, count in result.masked.items())
     error = show_error(result.error)
     steps = "-" if outcome.action == "up to date" else str(result.steps)
-    group, trust = Membership.of(result.stats), trust_of(result.stats)
+    group, trust = result._membership, result._settings and result._settings.fitted.shrink_trust
     cost = "" if group is None or group.cost is None else f"{group.cost:,}"
     further = cost, "" if trust is None else f"{trust:g}"
     return str(outcome.address), kept, steps, error, seconds, verdict, masked, *further

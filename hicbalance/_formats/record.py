@@ -1,14 +1,14 @@
 """A column of weights, parsed once: who wrote it, its settings, its sense and its equation.
 
-No other module knows the names of a column's attributes. docs/safety.md lists them.
+`Settings` names the attributes that hold options, and this module the rest. docs/safety.md has all.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, product
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +20,10 @@ from hicbalance._balance.genome import Genome
 from hicbalance._balance.methods import METHODS, pooled
 from hicbalance._balance.methods.base import Claim, Method
 from hicbalance._balance.options import Options
-from hicbalance._balance.problem import COMPANY, OPTIONAL, Problem, trans_factors
+from hicbalance._balance.problem import Problem, trans_factors
 from hicbalance._balance.reasons import Reason, explain
-from hicbalance._balance.result import Result, Status
+from hicbalance._balance.result import BlockStats, Result, Status
+from hicbalance._balance.settings import Membership, Settings
 from hicbalance._contacts.layout import Mode
 from hicbalance._engine.solver.newton import Step
 from hicbalance._errors import InputError, OptionError, flag
@@ -32,38 +33,12 @@ FORMATS = (1, 2)  # Every one that a release has stored.
 _TERMS = {term for method in METHODS.values() for term in method.terms} | {pooled.ROW_SUMS}
 # The arrays that may be kept beside the weights.
 EXTRAS = {"reasons": np.uint8} | dict.fromkeys(("targets", "stderr", *_TERMS), np.float64)
-NAMED_MEMBERS = 12  # Listing all would make the columns of an .scool grow with its cells.
 COORDINATES = ("chrom", "start", "end")
 DIVISIVE_NAMES = ("KR", "VC", "VC_SQRT")  # cooler divides by columns with these names.
-_NOT_STATS = ("hicbalance_version", "hicbalance_format", "status", "error", "history")
-# The option behind an attribute, where their names differ.
-_OPTIONS = {"rescaled": "scale", "shrink_strength_fitted": "shrink_strength"}
 
 
 class NewerFormat(InputError):
     """A later release wrote the column."""
-
-
-class Membership(NamedTuple):
-    """The group that a column was made with. `cost` is the bins that it alone costs the others."""
-
-    digest: str
-    size: int
-    cost: int | None
-
-    @classmethod
-    def of(cls, stats: Mapping[str, Any]) -> Self | None:
-        parts = (stats.get(key) for key in ("group_digest", "group_size", "group_cost"))
-        return cls._make(parts) if "group_digest" in stats else None
-
-    def add_to(self, result: Result, names: Sequence[str]) -> Result:
-        listed = ", ".join(names[:NAMED_MEMBERS]) + ", ..." * (len(names) > NAMED_MEMBERS)
-        stats = {
-            f"group_{key}": value for key, value in self._asdict().items() if value is not None
-        }
-        # A file's name need not be valid Unicode, and HDF5's text must be.
-        stats["group_members"] = listed.encode(errors="replace").decode()
-        return replace(result, stats=result.stats | stats)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -80,6 +55,7 @@ class Record:
     converged: bool
     in_hic: bool = False  # A .hic file's vectors, which do not say who wrote them.
     # Only ours have the rest.
+    settings: Settings | None = None
     method: str = "exact"
     pooled: bool = False
     trust: float | None = None
@@ -121,21 +97,24 @@ class Record:
             return record
         if "reasons" in extras and extras["reasons"].max() > max(Reason):
             raise InputError(f"hicbalance/{name}/reasons holds unknown codes")
-        if attrs.get("method", "exact") not in METHODS:
-            raise InputError(f"bins/{name} names an unknown method")
+        try:
+            settings = Settings.read(attrs)
+        except OptionError as error:
+            raise InputError(f"bins/{name} has an unknown setting: {error}") from error
         steps = enumerate(np.reshape(attrs.get("history", ()), (-1, 2)))
         return replace(
             record,
-            method=attrs.get("method", "exact"),
-            pooled=bool(attrs.get("pooled")),
-            trust=trust_of(attrs),
-            membership=Membership.of(attrs),
+            settings=settings,
+            method=settings.used.method,
+            pooled=settings.used.pooled,
+            trust=settings.fitted.shrink_trust,
+            membership=Membership.read(attrs),
             status=attrs.get("status"),
-            rtol=attrs.get("rtol", Options.rtol),
+            rtol=settings.used.rtol,
             error=attrs.get("error", np.nan),
             history=tuple(Step(k, float(error), int(passes)) for k, (error, passes) in steps),
-            rescaled=bool(attrs.get("rescaled")),
-            has_targets=bool(attrs.get("targets_digest")),
+            rescaled=settings.used.scale == "unit",
+            has_targets=bool(settings.digests.targets),
             reasons=extras.get("reasons"),
             targets=extras.get("targets"),
             stderr=extras.get("stderr"),
@@ -143,15 +122,11 @@ class Record:
 
     @classmethod
     def of(cls, result: Result, name: str) -> Self:
-        if "method" not in result.stats:  # It was loaded from another tool's column.
+        if result._settings is None:  # It was loaded from another tool's column.
             return cls.parse(name, result.weights, result.stats, {})
-        # Format 1 is kept wherever it says enough, so that release 0.1.0 knows the column too.
-        plain = result.stats["method"] == "exact" and result.stats.keys().isdisjoint(
-            ("gain", *COMPANY)
-        )
         attributes = result.stats | {
             "hicbalance_version": __version__,
-            "hicbalance_format": 1 if plain and result.reasons.max() <= Reason.NO_TARGET else 2,
+            "hicbalance_format": FORMATS[-1],
             "status": result.status,
             "error": result.error,
             "history": np.reshape([step[1:] for step in result.history], (-1, 2)).astype(float),
@@ -164,6 +139,7 @@ class Record:
         """Rebuild the result. Another tool's column may divide, so give its `multipliers`."""
         status = self.status or ("converged" if self.converged else "unconverged")
         status = status if self.ours or self.kept.any() else "empty"
+        blocks = (np.ravel(self.attributes.get(name, np.nan)) for name in BlockStats._fields)
         return Result(
             weights=self.weights if multipliers is None else multipliers,
             reasons=explain(self.kept, self.reasons),
@@ -171,7 +147,10 @@ class Record:
             message="" if status == "converged" else f"the column is recorded as {status}.",
             error=self.error,
             history=self.history,
-            stats=self._stats if self.ours else {**self.attributes, "divisive_weights": False},
+            _settings=self.settings,
+            _attributes=self.attributes,
+            _blocks=BlockStats._make(blocks),
+            _membership=self.membership,
             _genome=genome,
             _targets=self.targets,
             _stderr=self.stderr,
@@ -207,19 +186,14 @@ class Record:
     def _terms(self) -> dict[str, Vector]:
         return {key: self.extras[key] for key in self._equation.terms if key in self.extras}
 
-    @property
-    def _stats(self) -> dict[str, Any]:
-        stats = {key: value for key, value in self.attributes.items() if key not in _NOT_STATS}
-        return stats | {"method": self.method}
-
     def other_setting(self, problem: Problem) -> str | None:
         """Name the first option that had another value than it has in `problem`."""
-        stats, settings = self._stats, problem.settings()
-        for key in ("method", *OPTIONAL, *settings):
-            if stats.get(key) != settings.get(key):
-                return _OPTIONS.get(key, key.removesuffix("_digest"))
+        assert self.settings
+        if name := self.settings.difference(problem):
+            return name
         # cooler's unscaled trans-only weights do not keep the total.
-        unscaled = problem.options.trans_only and not self.rescaled and "gain" not in stats
+        gain = self.settings.fitted.gain
+        unscaled = problem.options.trans_only and not self.rescaled and gain is None
         return "scale" if unscaled and self.kept.any() else None
 
     def errors(self, problem: Problem, sums: Vector, coverage: Callable[[Mask], Vector]) -> Vector:
@@ -299,11 +273,6 @@ def is_ours(attrs: Mapping[str, Any]) -> bool:
             f"{number}, and this is {__version__}. Upgrade hicbalance."
         )
     return number in map(str, FORMATS)
-
-
-def trust_of(stats: Mapping[str, Any]) -> float | None:
-    """Return how far a prior was followed, from 0 to 1."""
-    return stats.get("shrink_trust")
 
 
 def require_valid_name(name: str) -> None:

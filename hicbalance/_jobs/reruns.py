@@ -6,7 +6,7 @@ from hicbalance._balance.result import Result
 from hicbalance._errors import InputError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.files import open_matrix
-from hicbalance._formats.record import Membership, NewerFormat
+from hicbalance._formats.record import NewerFormat
 from hicbalance._jobs.check import judge
 from hicbalance._jobs.runner import Runner
 
@@ -69,7 +69,7 @@ def is_stored(address: Address, name: str, fresh: Result) -> bool:
     return bool(
         record
         and record.is_whole
-        and record.membership == Membership.of(fresh.stats)
+        and record.membership == fresh._membership
         and record.reasons is not None
         and np.array_equal(record.reasons, fresh.reasons)
         and np.allclose(

@@ -85,13 +85,12 @@ def balance_cooler(
     with Runner(options, Warner()) as runner:
         result, origin = runner.balance_stored(address, opened, lambda p: _start_at(x0, p))
     if not rescale_marginals:
-        scale = Record.of(result, store_name).scale
+        settings, scale = result._settings, result._blocks.scale
+        assert settings
         scale = np.repeat(scale, np.diff(result._genome.offsets)) if cis_only else scale
-        result = replace(
-            result,
-            weights=result.weights * np.sqrt(scale),
-            stats=result.stats | {"rescaled": False},
-        )
+        asked, used = (replace(o, scale="counts") for o in (settings.asked, settings.used))
+        settings = replace(settings, asked=asked, used=used)
+        result = replace(result, weights=result.weights * np.sqrt(scale), _settings=settings)
     for message in result.warnings:
         runner.progress.warn(f"{address}: {message}")
     if not result.converged:

@@ -7,17 +7,17 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from hicbalance._balance.advice import spread_warnings
+from hicbalance._balance.advice import noise_warnings, spread_warnings
 from hicbalance._balance.genome import Genome
-from hicbalance._balance.noise import noise_warnings
 from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import CHOSEN
+from hicbalance._balance.settings import Membership
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes, Matrix
 from hicbalance._formats.files import open_matrix
-from hicbalance._formats.record import Membership, Record
+from hicbalance._formats.record import Record
 from hicbalance._jobs.check import Verdict, check_file
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool

@@ -143,7 +143,7 @@ def test_counts_keep_the_total_and_every_column_is_checked(path, cli, method, op
     x, matrix = np.nan_to_num(weights), balanced_pixels(SHALLOW, options)
     assert x @ matrix @ x == pytest.approx((x > 0) @ matrix @ (x > 0))
     assert np.nanstd((weights / unit)[:45]) < 1e-12
-    assert attrs["hicbalance_format"] == 1 + (method != "exact" or "trans_only" in options)
+    assert attrs["hicbalance_format"] == 2
     assert cli("check", path).code == 0
     with Path(path).open("rb") as file:
         before = file.read()

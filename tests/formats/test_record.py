@@ -56,3 +56,40 @@ def test_only_the_record_reads_attributes():
         if re.search(r"\.attributes(\[|\.get)|record\.attrs|stats\[[\"']", file.read_text())
     ]
     assert sorted(readers) == ["create.py", "record.py"]  # The first has those of a matrix.
+
+
+@pytest.mark.parametrize("name", ["min_percentile", "max_iters", "rtol", "targets_digest"])
+def test_an_absent_attribute_means_the_default(path, cli, name):
+    """So a column looks to a release that has gained an option since."""
+    assert cli("cool", path).code == 0
+    with h5py.File(path, "r+") as file:
+        del file["bins/weight"].attrs[name]
+    before = path.read_bytes()
+    assert "up to date" in cli("cool", path).out
+    assert "another --min-percentile" in cli("cool", path, "--min-percentile", "5").errors[0]
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("method", ["ICE", "shrink", 3])
+def test_another_tools_method_is_not_ours(path, method):
+    with h5py.File(path, "r+") as file:
+        file["bins/weight"] = 1 / MATRIX.sum(axis=1)
+        file["bins/weight"].attrs["method"] = method
+    loaded = hicbalance.load(path)
+    assert plot.weights(loaded, ax=Figure().add_subplot()).get_ylabel() == "weight"
+    assert loaded.stats["method"] == method
+    assert "another tool's" in repr(loaded)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"cis_only": True, "mad_high": 4.5},
+        {"method": "shrink", "shrink_strength": 3},
+        {"method": "shrink", "blacklist": [3], "ignore_dist": 3000},
+    ],
+)
+def test_stats_survive_storing(path, options):
+    result = hicbalance.balance(path, **options)
+    result.store()
+    np.testing.assert_equal(hicbalance.load(path).stats, result.stats)

@@ -7,6 +7,7 @@ from hicbalance._arrays import Bytes, Mask, Vector
 from hicbalance._balance.filters import Filtered, apply_filters
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
+from hicbalance._balance.settings import Fitted
 from hicbalance._contacts.base import Contacts, Coverage
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.newton import Step
@@ -26,7 +27,7 @@ class Weights(NamedTuple):
     message: str = ""  # Why it did not converge.
     stderr: Vector | None = None
     dropped: Reason = Reason.UNBALANCEABLE  # Why a bin that the mask allows is not kept.
-    fitted: Mapping[str, float] = {}  # Stored as attributes.
+    fitted: Fitted = Fitted()
     terms: Mapping[str, Vector] = {}  # Stored beside the column, for `Method.errors`.
     warnings: tuple[str, ...] = ()
 

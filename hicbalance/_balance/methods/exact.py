@@ -14,9 +14,14 @@ from hicbalance._arrays import Mask, Vector
 from hicbalance._balance import advice
 from hicbalance._balance.filters import Filtered
 from hicbalance._balance.methods.base import Claim, Method, Unsolvable, Weights
-from hicbalance._balance.methods.solving import RESOLUTION, SOLVER_OPTIONS, stopping, to_weights
+from hicbalance._balance.methods.solving import (
+    RESOLUTION,
+    SOLVER_OPTIONS,
+    standard_errors,
+    stopping,
+    to_weights,
+)
 from hicbalance._balance.model import ContactModel
-from hicbalance._balance.noise import noise_warnings, standard_errors
 from hicbalance._balance.problem import Problem, trans_factors
 from hicbalance._balance.reasons import Reason
 from hicbalance._contacts.base import Contacts
@@ -69,7 +74,7 @@ def weigh(
     warnings = advice.spread_warnings(weights.values, problem)
     if problem.whole_counts:
         stderr = standard_errors(contacts, weights.values, solved.targets)
-        warnings += noise_warnings(weights.values, stderr, weights.scale, problem)
+        warnings += advice.noise_warnings(weights.values, stderr, weights.scale, problem)
         weights = weights._replace(stderr=stderr)
     return weights._replace(warnings=tuple(warnings))
 

@@ -16,11 +16,11 @@ from hicbalance._balance.methods.pooled import Pool, borrowing, leaning
 from hicbalance._balance.model import product
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
+from hicbalance._balance.settings import Membership
 from hicbalance._contacts.pixels import PixelSource
 from hicbalance._contacts.summed import Summand, load_sum
 from hicbalance._errors import InputError, flag
 from hicbalance._formats.base import Origin
-from hicbalance._formats.record import Membership
 from hicbalance._jobs.runner import Balanced, Runner, Sample
 from hicbalance._jobs.together.spool import Spool
 
@@ -86,8 +86,8 @@ class Group:
         whole = all(shard.whole for shards in seen for shard in shards)
         problem = replace(problem, options=options, whole_counts=whole)
         with closing(tiles):
-            stages = pipeline.weigh(tiles, problem, runner.threads, runner.progress)
-            pool = Pool(*stages, product(tiles, np.ones(problem.genome.bins)))
+            _, mask, weights = pipeline.weigh(tiles, problem, runner.threads, runner.progress)
+            pool = Pool(mask, weights, product(tiles, np.ones(problem.genome.bins)))
         checksums = ([(shard.span, shard.checksum) for shard in shards] for shards in seen)
         return pool, [
             Origin(stamps[s.address], c) for s, c in zip(self.samples, checksums, strict=True)
@@ -129,7 +129,7 @@ class Group:
         total = sum(filter(None, costs))
         for sample, cost in zip(self.samples, costs, strict=True):
             result, origin = self._spool[sample.address]
-            result = Membership(digest, len(names), cost).add_to(result, names)
+            result = replace(result, _membership=Membership.among(names, digest, cost))
             if cost and 2 * cost > total and cost > NOTABLE_COST * (result.kept + cost):
                 warning = (
                     f"this sample alone costs the others {cost:,} bins, and {result.kept:,} are "

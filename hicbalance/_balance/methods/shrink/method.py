@@ -11,11 +11,16 @@ from hicbalance._balance.filters import FILTERS, Filtered
 from hicbalance._balance.methods.base import Claim, Method, Unsolvable, Weights
 from hicbalance._balance.methods.exact import no_contacts
 from hicbalance._balance.methods.shrink.visibility import Visibility, fit_visibility
-from hicbalance._balance.methods.solving import SOLVER_OPTIONS, stopping, to_weights
+from hicbalance._balance.methods.solving import (
+    SOLVER_OPTIONS,
+    standard_errors,
+    stopping,
+    to_weights,
+)
 from hicbalance._balance.model import ContactModel, product
-from hicbalance._balance.noise import standard_errors
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
+from hicbalance._balance.settings import Fitted
 from hicbalance._contacts.base import Contacts
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.newton import newton
@@ -58,14 +63,12 @@ def weigh(
     real = blocks.dot(x, product(contacts, x))
     gain = blocks.spread(np.sqrt(np.divide(wanted, real, np.ones(blocks.count), where=real > 0)))
     values, pseudo, totals = weights.values * gain, pseudo * gain, totals * gain**2
-    fit = {"strength": prior.strength, "width": prior.fit.width, "pull": prior.fit.pull}
-    if problem.reference is not None:
-        fit["trust"] = prior.fit.trust
+    trust = None if problem.reference is None else prior.fit.trust
     return weights._replace(
         values=values,
         stderr=standard_errors(contacts, values, totals, pseudo**2 / prior.fit.shape),
         dropped=Reason.IMPROBABLE,
-        fitted={f"shrink_{name}": value for name, value in fit.items()},
+        fitted=Fitted(prior.strength, prior.fit.width, prior.fit.pull, trust),
         terms={"pseudo": pseudo, "totals": totals},
     )
 

@@ -1,0 +1,124 @@
+"""What a result remembers of how it was made, and the attributes that it is stored under."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hicbalance._balance.options import Options, is_number
+from hicbalance._balance.problem import Problem
+
+NAMED_MEMBERS = 12  # Listing all would make the columns of an .scool grow with its cells.
+_OPTIONAL = ("shared_mask", "pooled", "prior_digest", "mad_high")  # Stored only where they are set.
+
+
+class Digests(NamedTuple):
+    """Stand-ins for the options that have a value for each bin. Empty where none was given."""
+
+    prior: str
+    blacklist: str
+    include: str
+    targets: str
+
+
+class Fitted(NamedTuple):
+    """What a method took from the map."""
+
+    shrink_strength: float | None = None
+    shrink_width: float | None = None
+    shrink_pull: float | None = None
+    shrink_trust: float | None = None  # How far a prior was followed, from 0 to 1.
+    gain: float | None = None  # The factor by which trans-only weights keep the total.
+
+
+@dataclass(frozen=True)
+class Membership:
+    """The group that a column was made with. `cost` is the bins that it alone costs the others."""
+
+    digest: str
+    size: int
+    cost: int | None
+    members: str = field(compare=False)  # Files may be renamed.
+
+    @classmethod
+    def among(cls, names: Sequence[str], digest: str, cost: int | None) -> Self:
+        listed = [*names[:NAMED_MEMBERS], "..."] if len(names) > NAMED_MEMBERS else names
+        # A file's name need not be valid Unicode, and HDF5's text must be.
+        return cls(digest, len(names), cost, ", ".join(listed).encode(errors="replace").decode())
+
+    @classmethod
+    def read(cls, attrs: Mapping[str, Any]) -> Self | None:
+        values: list[Any] = [attrs.get(f"group_{item.name}") for item in fields(cls)]
+        return cls(*values) if "group_digest" in attrs else None
+
+    def attributes(self) -> dict[str, Any]:
+        return {f"group_{k}": value for k, value in vars(self).items() if value is not None}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options that were `asked` for, and those that were `used` once the map was measured."""
+
+    asked: Options
+    used: Options
+    digests: Digests
+    fitted: Fitted
+
+    @classmethod
+    def of(cls, asked: Problem, used: Problem, fitted: Fitted) -> Self:
+        prior = "pooled" if asked.options.prior_is_pool else _digest(asked.reference)
+        digests = Digests(prior, *map(_digest, (asked.blacklist, asked.included, asked.targets)))
+        return cls(_stored_part(asked), _stored_part(used), digests, fitted)
+
+    @classmethod
+    def read(cls, attrs: Mapping[str, Any]) -> Self:
+        """An absent attribute means the default, so that a new option leaves old columns valid."""
+        named = {name: attrs[name] for name in _stored_options() if name in attrs}
+        if attrs.get("shrink_strength_fitted"):
+            named["shrink_strength"] = None
+        named["scale"] = "unit" if attrs.get("rescaled", True) else "counts"
+        options = Options(**named)
+        digests = Digests._make(attrs.get(f"{name}_digest", "") for name in Digests._fields)
+        return cls(options, options, digests, Fitted._make(map(attrs.get, Fitted._fields)))
+
+    def attributes(self) -> dict[str, Any]:
+        attrs = {name: getattr(self.used, name) for name in _stored_options()}
+        for name in ("min_count", "mad_max"):  # cooler stores these as integers.
+            if attrs[name].is_integer():
+                attrs[name] = int(attrs[name])
+        attrs["rescaled"] = attrs.pop("scale") == "unit"
+        if self.used.method == "shrink":
+            attrs["shrink_strength_fitted"] = self.used.shrink_strength is None
+        attrs |= {f"{name}_digest": value for name, value in self.digests._asdict().items()}
+        attrs |= {k: value for k, value in self.fitted._asdict().items() if value is not None}
+        return {k: v for k, v in attrs.items() if v is not None and (v or k not in _OPTIONAL)}
+
+    def difference(self, problem: Problem) -> str | None:
+        """Name the first option that has another value in `problem`."""
+        other = self.of(problem, problem, Fitted())
+        for name in _stored_options():
+            if getattr(self.asked, name) != getattr(other.asked, name):
+                return name
+        pairs = zip(Digests._fields, self.digests, other.digests, strict=True)
+        return next((name for name, ours, theirs in pairs if ours != theirs), None)
+
+
+def _stored_options() -> list[str]:
+    """List the numbers, switches and choices. `ignore_diags` takes in `ignore_dist`."""
+    plain = (f.name for f in fields(Options) if is_number(f) or f.metadata["spec"].choices)
+    return [name for name in plain if name != "ignore_dist"]
+
+
+def _stored_part(problem: Problem) -> Options:
+    options = replace(problem.options, ignore_diags=problem.ignore_diags)
+    return Options(**{name: getattr(options, name) for name in _stored_options()})
+
+
+def _digest(values: NDArray[Any] | None) -> str:
+    if values is None:
+        return ""
+    portable = np.ascontiguousarray(values, dtype=values.dtype.newbyteorder("<"))
+    return hashlib.sha256(portable.data).hexdigest()
