@@ -173,7 +173,10 @@ def test_other_methods_are_read_by_cooler_and_go_stale(path, cli, tmp_path, meth
     ("flags", "words"),
     [
         (["--shrink-strength", 3], "--shrink-strength needs --method shrink, not exact"),
-        (["--method", "vc", "--rtol", 1e-3], "--rtol needs --method exact or shrink, not vc"),
+        (
+            ["--method", "vc", "--rtol", 1e-3],
+            "--rtol needs --method exact or --method shrink, not vc",
+        ),
         (["--method", "shrink", "--shrink-strength", 0], "--shrink-strength must be"),
         (["--method", "ice"], "--method"),
     ],

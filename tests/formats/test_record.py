@@ -55,7 +55,7 @@ def test_only_the_record_reads_attributes():
         for file in package.rglob("*.py")
         if re.search(r"\.attributes(\[|\.get)|record\.attrs|stats\[[\"']", file.read_text())
     ]
-    assert sorted(readers) == ["create.py", "record.py"]  # The first has those of a matrix.
+    assert sorted(readers) == ["record.py", "sources.py"]  # The second has those of a matrix.
 
 
 @pytest.mark.parametrize("name", ["min_percentile", "max_iters", "rtol", "targets_digest"])
@@ -64,10 +64,10 @@ def test_an_absent_attribute_means_the_default(path, cli, name):
     assert cli("cool", path).code == 0
     with h5py.File(path, "r+") as file:
         del file["bins/weight"].attrs[name]
-    before = path.read_bytes()
+    before = Path(path).read_bytes()
     assert "up to date" in cli("cool", path).out
     assert "another --min-percentile" in cli("cool", path, "--min-percentile", "5").errors[0]
-    assert path.read_bytes() == before
+    assert Path(path).read_bytes() == before
 
 
 @pytest.mark.parametrize("method", ["ICE", "shrink", 3])
