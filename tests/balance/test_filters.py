@@ -35,7 +35,7 @@ def test_mad_high_masks_collapsed_repeats(tmp_path, cli):
     assert "up to date" in cli("cool", path, "--mad-high", 6).out
     assert "another --mad-high" in cli("cool", path).errors[0]
     labels = plot.coverage(path, ax=Figure().add_subplot()).get_legend_handles_labels()[1]
-    assert {"cutoff: --mad-high 6", "high coverage"} <= set(labels)
+    assert {"cutoff: mad_high=6", "high coverage"} <= set(labels)
 
 
 @pytest.mark.parametrize(

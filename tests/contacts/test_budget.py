@@ -115,8 +115,8 @@ def test_advice_is_the_same_before_and_after_the_kernels_load(monkeypatch, bins)
 def test_following_the_advice_passes_the_later_checks(monkeypatch, flag, bins, used):
     monkeypatch.setattr(budget, "available_bytes", lambda: 0)
     message = refusal(monkeypatch, MB if flag else None, bins, used)
-    assert ("--memory" in message) == flag  # A flag makes no more memory free.
-    enough = int(re.search(r"(\d+)M would do", message)[1]) * MB
+    assert ("memory=" in message) == flag  # A flag makes no more memory free.
+    enough = int(re.search(r"(\d+)M\"? would do", message)[1]) * MB
     later, pixels = used + 110 * MB + 50 * bins, 15 * bins
     monkeypatch.setattr(budget, "resident_bytes", lambda: later)
     monkeypatch.setattr(budget, "available_bytes", lambda: enough - later)

@@ -189,7 +189,7 @@ def test_options_are_visible_and_misspellings_are_mended(name):
 
 
 def test_type_checkers_see_the_present_options():
-    script = Path(__file__).parents[1] / "scripts" / "type_options.py"
+    script = Path(__file__).parents[2] / "scripts" / "type_options.py"
     spec = importlib.util.spec_from_file_location("type_options", script)
     spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
     assert module.TARGET.read_text() == module.text(), f"run {script}"

@@ -75,7 +75,7 @@ def test_no_permission(specimen, monkeypatch, number):
     require_writable(path)
     monkeypatch.setattr(os, "open", refuse(number))  # Permission bits do not stop root.
     for action in (require_writable, lambda path: store(path, new)):
-        with pytest.raises(StorageError, match=f"{os.strerror(number).lower()}.*-o"):
+        with pytest.raises(StorageError, match=f"{os.strerror(number).lower()}.*output="):
             action(path)
     with pytest.raises(InputError, match="cannot be read"):
         read(path)
@@ -88,7 +88,7 @@ def test_a_reader_is_waited_for_and_then_explained(specimen, monkeypatch):
         require_writable(path)
         assert read(path) == 120
         monkeypatch.setenv("HICBALANCE_LOCK_TIMEOUT", "0.1")
-        with pytest.raises(StorageError, match=r"locked by another program.*0\.1 s.*-o"):
+        with pytest.raises(StorageError, match=r"locked by another program.*0\.1 s.*output="):
             store(path, new)
         monkeypatch.setenv("HICBALANCE_LOCK_TIMEOUT", "30")
         threading.Timer(0.2, viewer.stdin.close).start()

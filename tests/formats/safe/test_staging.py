@@ -38,7 +38,7 @@ def directory(request, tmp_path, monkeypatch):
 def test_only_force_replaces(directory):
     target = directory / ("x" * 250 + ".tsv")
     write(target, "old")
-    with pytest.raises(StorageError, match="--force"):
+    with pytest.raises(StorageError, match="force=True"):
         write(target, then=pytest.fail)
     assert listing(directory) == {target.name: "old"}
     write(target, force=True)
@@ -78,7 +78,7 @@ def test_impossible_targets(tmp_path, name, message):
     [
         (lambda path: KeyboardInterrupt("stop"), KeyboardInterrupt, "stop"),
         (lambda path: OSError(errno.ENOSPC, "a\nb"), StorageError, r"/out.tsv: .*no space left"),
-        (lambda path: StorageError(f"{path}: full"), StorageError, "/out.tsv: full"),
+        (lambda path: StorageError("full", path), StorageError, "/out.tsv: full"),
     ],
 )
 def test_a_failure_leaves_the_old_target_and_no_temporary(tmp_path, failure, raised, message):

@@ -204,7 +204,7 @@ def test_joined_tables_repeat_their_header(write):
 )
 def test_an_unclear_profile_must_be_chosen(header, row, columns, write):
     path = write(tabled(header, row))
-    with pytest.raises(InputError, match="--targets-column") as refusal:
+    with pytest.raises(InputError, match="targets_column=") as refusal:
         read_bedgraph(path)
     assert all(repr(title) in str(refusal.value) for title in header.split())
     for column in columns:
