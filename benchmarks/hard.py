@@ -1,22 +1,17 @@
-"""Time ill-conditioned maps, matrices and tensors beside release 0.1.0, and print a Markdown table.
+"""Time ill-conditioned maps, matrices and tensors, and print a Markdown table.
 
-python benchmarks/hard.py OLD            # OLD is the folder of an unpacked 0.1.0
-python benchmarks/hard.py OLD ring band  # only the cases whose names hold one of these words
+python benchmarks/hard.py            # every case
+python benchmarks/hard.py ring band  # only the cases whose names hold one of these words
 
-Each version runs in a process of its own, after a small run that loads the kernels. A case is
+A small run loads the kernels first. A case is then
 timed up to three times, while that takes under four seconds, and the shortest time counts.
 """
 
-import argparse
-import json
-import os
-import subprocess
 import sys
 import time
 import warnings
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -27,7 +22,6 @@ import hicbalance
 
 UNFILTERED = {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0}
 REPEATS, SECONDS = 3, 4.0
-TOO_SLOW_FOR_OLD = ("Hessenberg, 5,000", "Path, 100,000", "Path, 1,000,000")
 
 Job = Callable[[], Any]
 
@@ -89,48 +83,22 @@ def measure(name: str) -> dict[str, Any]:
     return {"seconds": min(times), "end": status + passes, "why": getattr(result, "message", "")}
 
 
-def work(names: list[str]) -> None:
+def main(words: list[str]) -> None:
     warnings.simplefilter("ignore", hicbalance.HicBalanceWarning)
     hicbalance.balance(chain(140_000, True), max_iters=1, **UNFILTERED)
     hic(2_000, False)()
     path(100)()
     matrix(300)()
     hicbalance.balance_tensor(sparse.coo_array(np.arange(1.0, 9).reshape(2, 2, 2) ** 20))
-    print(json.dumps({name: measure(name) for name in names}))
-
-
-def run(folder: Path, names: list[str]) -> dict[str, Any]:
-    command = [sys.executable, __file__, "--work", str(folder), *names]
-    environment = os.environ | {"PYTHONPATH": str(folder)}
-    return dict(json.loads(subprocess.check_output(command, env=environment)))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("old", type=Path, help="the folder of an unpacked 0.1.0")
-    parser.add_argument("words", nargs="*", help="run only the cases with one of these words")
-    parser.add_argument("--work", action="store_true", help=argparse.SUPPRESS)
-    given = parser.parse_args()
-    if given.work:
-        work(given.words)
-        return
-    if not (given.old / "hicbalance").is_dir():
-        parser.error(f"{given.old} has no folder hicbalance")
-    names = [n for n in CASES if any(word.lower() in n.lower() for word in given.words or [""])]
-    now = run(Path(__file__).resolve().parents[1], names)
-    old = run(given.old.resolve(), [name for name in names if name not in TOO_SLOW_FOR_OLD])
-    print("| Case | Result | Time, s | Result in 0.1.0 | Time in 0.1.0, s | Ratio |")
-    print("|" + " --- |" * 6)
+    names = [name for name in CASES if any(word.lower() in name.lower() for word in words or [""])]
+    now = {name: measure(name) for name in names}
+    print("| Case | Result | Time, s |\n| --- | --- | --- |")
     for name, ours in now.items():
-        cells = [name, ours["end"], f"{ours['seconds']:.2f}", "not run", "", ""]
-        if theirs := old.get(name):
-            ratio = theirs["seconds"] / ours["seconds"]
-            cells[3:] = theirs["end"], f"{theirs['seconds']:.2f}", f"{ratio:.1f}"
-        print(f"| {' | '.join(cells)} |")
+        print(f"| {name} | {ours['end']} | {ours['seconds']:.2f} |")
     for name, ours in now.items():
         if ours["why"]:
             print(f"\n{name}: {ours['why']}")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

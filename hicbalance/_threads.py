@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import copy_context
 from typing import Any, Self, TypeVar
 
+from hicbalance._progress import SILENT, Progress
+
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
@@ -19,10 +21,13 @@ def usable_cores() -> int:
 
 
 class ThreadPool:
-    """Threads that share out lists of jobs. The calling thread is one of them."""
+    """Threads that share out lists of jobs. The calling thread is one of them.
 
-    def __init__(self, size: int | None = None) -> None:
-        self.size = size or usable_cores()
+    Whoever gives them work tells their `progress` how it goes.
+    """
+
+    def __init__(self, size: int | None = None, progress: Progress = SILENT) -> None:
+        self.size, self.progress = size or usable_cores(), progress
         self._executor = ThreadPoolExecutor(max(1, self.size - 1), "hicbalance")
 
     def __enter__(self) -> Self:

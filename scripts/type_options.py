@@ -7,7 +7,7 @@ import inspect
 from pathlib import Path
 
 from hicbalance._balance.options import Options
-from hicbalance._jobs.resources import Resources
+from hicbalance._jobs.request import Resources
 
 TARGET = Path(__file__).parents[1] / "hicbalance" / "_python" / "keywords.py"
 HEAD = '''"""The options as keywords, for type checkers. Written by scripts/type_options.py."""

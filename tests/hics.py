@@ -67,17 +67,19 @@ def block(cells, version, form):
     return data
 
 
-def write_hic(path, rows=None, version=8, form="rows", *, bare=False, resolutions=RESOLUTIONS):
+def write_hic(
+    path, rows=None, version=8, form="rows", *, bare=False, resolutions=RESOLUTIONS, lengths=LENGTHS
+):
     """Write a file with no vectors. A `bare` one ends after the raw expected values."""
     rows, (long, real) = contacts() if rows is None else rows, "qf" if version > 8 else "id"
     out = bytearray(b"HIC\0" + struct.pack("<iq", version, 0) + text("toy"))
     out += bytes(16) * (version > 8) + struct.pack("<i", 1) + text("graphs") + text("x" * 300)
-    out += struct.pack("<i", len(LENGTHS) + 1)
-    for name, length in ({"All": 6} | LENGTHS).items():
+    out += struct.pack("<i", len(lengths) + 1)
+    for name, length in ({"All": 6} | lengths).items():
         out += text(name) + struct.pack(f"<{long}", length)
     out += struct.pack(f"<{len(resolutions) + 2}i", len(resolutions), *resolutions, 0)
     master = []
-    for c1, c2 in combinations_with_replacement(range(len(LENGTHS)), 2):
+    for c1, c2 in combinations_with_replacement(range(len(lengths)), 2):
         if len(mine := rows[(rows[:, 0] == c1) & (rows[:, 2] == c2)]):
             record = struct.pack("<iii", c1 + 1, c2 + 1, len(resolutions))
             for number, resolution in enumerate(resolutions):

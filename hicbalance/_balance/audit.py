@@ -1,4 +1,4 @@
-"""Recomputing the row sums of stored weights, under each convention that they may follow."""
+"""Recomputing coverage and balanced row sums, from pixels that stream past."""
 
 from typing import NamedTuple
 
@@ -7,12 +7,11 @@ import numpy as np
 from hicbalance._arrays import Ids, Indices, Mask, Vector
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.problem import trans_factors
-from hicbalance._contacts.layout import Mode
-from hicbalance._contacts.pixels import Pixels, PixelSource
-from hicbalance._contacts.stream import stream
+from hicbalance._contacts.base import Coverage
+from hicbalance._contacts.layout import Mode, Selection
+from hicbalance._contacts.pixels import Pixels, PixelSource, stream
 from hicbalance._errors import flag
 from hicbalance._jit import kernel
-from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
 
 MODE_NAMES = {"genome": "genome-wide", "cis": "cis-only", "trans": "trans-only"}
@@ -75,13 +74,12 @@ def row_sums(
     source: PixelSource,
     genome: Genome,
     threads: ThreadPool,
-    progress: Progress,
     weights: Vector,
     convention: Convention = EVERY_PIXEL,
 ) -> Vector:
     sums = RowSums(genome, source.square, weights, [convention])
-    progress.stage("checking", source.size)
-    stream(source, genome.bins, sums.add, threads, progress)
+    threads.progress.stage("checking", source.size)
+    stream(source, genome.bins, sums.add, threads)
     return sums.under(convention)
 
 
@@ -108,3 +106,39 @@ def _add(
                     sums[end, band, sense, TRANS_ONLY] += value / (factors[i] * factors[j])
                 if square or i == j:
                     break
+
+
+class Tally:
+    """Give `add` every run of pixels once. A repeated pixel counts as another partner."""
+
+    def __init__(self, selection: Selection, square: bool) -> None:
+        bins, offsets = selection.bins, selection.chrom_offsets
+        ends = np.repeat(offsets[1:], np.diff(offsets))
+        reach = ends if selection.mode == "cis" else np.full(bins, bins)
+        included = np.ones(bins, dtype=bool) if selection.included is None else selection.included
+        self._rule = square, selection.ignore_diags, reach, included
+        self._totals = np.zeros((bins, 2))
+
+    def add(self, pixels: Pixels) -> None:
+        _tally(pixels.rows, pixels.columns, pixels.counts, *self._rule, self._totals)
+
+    @property
+    def coverage(self) -> Coverage:
+        return Coverage(self._totals[:, 0].copy(), self._totals[:, 1].copy())
+
+
+@kernel
+def _tally(
+    rows: Ids, columns: Ids, counts: Vector,
+    square: bool, diagonals: int, reach: Indices, included: Mask, totals: Vector,
+) -> None:  # fmt: skip
+    for k in range(len(rows)):
+        i, j = min(rows[k], columns[k]), max(rows[k], columns[k])
+        if square and rows[k] > columns[k]:
+            continue
+        if counts[k] > 0 and j - i >= diagonals and j < reach[i] and included[i] and included[j]:
+            totals[i, 0] += counts[k]
+            totals[i, 1] += 1
+            if i != j:
+                totals[j, 0] += counts[k]
+                totals[j, 1] += 1

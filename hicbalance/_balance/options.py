@@ -43,7 +43,7 @@ def is_number(item: Field[Any]) -> bool:
 
 def normalise(declared: Any) -> None:
     """Check each number, choice and switch of a frozen dataclass, and give it its declared type."""
-    for item in fields(declared):
+    for item in filter(lambda item: item.metadata, fields(declared)):
         spec, value = item.metadata["spec"], getattr(declared, item.name)
         if spec.choices and not (isinstance(value, str) and value in spec.choices):
             raise OptionError(

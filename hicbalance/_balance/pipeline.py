@@ -13,7 +13,6 @@ from hicbalance._balance.result import BlockStats, Result
 from hicbalance._balance.settings import Fitted, Settings
 from hicbalance._contacts.base import Contacts, Coverage
 from hicbalance._engine.solver.blocks import Blocks
-from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
 
 
@@ -21,11 +20,10 @@ def balance(
     contacts: Contacts,
     problem: Problem,
     threads: ThreadPool,
-    progress: Progress,
     method: Method | None = None,
 ) -> Result:
     """Run every stage, by the method of the options unless another is given."""
-    used, mask, weights = weigh(contacts, problem, threads, progress, method)
+    used, mask, weights = weigh(contacts, problem, threads, method)
     if isinstance(weights, Weights):
         weights = rescale(weights, contacts, used, Blocks(used.block_offsets, threads))
     return conclude(mask, weights, problem, used)
@@ -35,14 +33,13 @@ def weigh(
     contacts: Contacts,
     problem: Problem,
     threads: ThreadPool,
-    progress: Progress,
     method: Method | None = None,
 ) -> tuple[Problem, Filtered, Weights | Unsolvable]:
-    progress.stage("filtering")
+    threads.progress.stage("filtering")
     problem, coverage = adapt(problem, measure(contacts, problem))
     method = method or METHODS[problem.options.method]
     mask, blocks = method.mask(coverage, problem), Blocks(problem.block_offsets, threads)
-    return problem, mask, method.weigh(contacts, mask, problem, blocks, progress)
+    return problem, mask, method.weigh(contacts, mask, problem, blocks)
 
 
 def measure(contacts: Contacts, problem: Problem) -> Coverage:

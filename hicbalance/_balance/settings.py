@@ -74,6 +74,10 @@ class Settings:
         return cls(_stored_part(asked), _stored_part(used), digests, fitted)
 
     @classmethod
+    def asked_in(cls, problem: Problem) -> Self:
+        return cls.of(problem, problem, Fitted())
+
+    @classmethod
     def read(cls, attrs: Mapping[str, Any]) -> Self:
         """An absent attribute means the default, so that a new option leaves old columns valid."""
         named = {name: attrs[name] for name in _stored_options() if name in attrs}
@@ -96,9 +100,8 @@ class Settings:
         attrs |= {k: value for k, value in self.fitted._asdict().items() if value is not None}
         return {k: v for k, v in attrs.items() if v is not None and (v or k not in _OPTIONAL)}
 
-    def difference(self, problem: Problem) -> str | None:
-        """Name the first option that has another value in `problem`."""
-        other = self.of(problem, problem, Fitted())
+    def difference(self, other: "Settings") -> str | None:
+        """Name the first option that was asked for with another value."""
         for name in _stored_options():
             if getattr(self.asked, name) != getattr(other.asked, name):
                 return name

@@ -5,6 +5,7 @@ A level's size is its bin size. With variable bins it is how many of the origina
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
+from decimal import Decimal
 from itertools import count, takewhile
 
 import numpy as np
@@ -14,7 +15,45 @@ from hicbalance._balance.genome import Genome
 from hicbalance._errors import InputError, OptionError, flag
 
 TILE = 256  # A progression stops where the whole map fits one of HiGlass's tiles.
-_TERM = re.compile(r"(0*[1-9][0-9]{0,17})?([bn]?)")
+_UNITS = {
+    "": 1,
+    "bp": 1,
+    "k": 10**3,
+    "kb": 10**3,
+    "kbp": 10**3,
+    "m": 10**6,
+    "mb": 10**6,
+    "mbp": 10**6,
+}
+_TERM = re.compile(rf"(?:([0-9]{{1,18}}(?:\.[0-9]+)?) ?({'|'.join(sorted(_UNITS)[::-1])}))?([bn]?)")
+
+
+def terms_of(given: object) -> tuple[str, ...]:
+    """Split one value or several at their commas. 1e4 is read as 10000."""
+    listed = ",".join(map(str, np.ravel(np.array(given, dtype=object))))
+    return tuple(term.strip() for term in listed.split(","))
+
+
+def bin_sizes(given: object) -> list[int]:
+    """Read sizes such as 5000, 5kb and 1Mb, to choose among stored matrices. None chooses all."""
+    terms = {term: _parse(term) for term in (() if given is None else terms_of(given))}
+    for term, (size, style) in terms.items():
+        if style or not size:
+            raise OptionError(
+                f"{flag('resolutions')} takes bin sizes, separated by commas, as in 10000,50kb. "
+                f"{term!r} is none."
+            )
+    return [size for size, _ in terms.values()]
+
+
+def _parse(term: str) -> tuple[int, str | None]:
+    """Return a size or 0, and the letter of a progression. The letter is None for nonsense."""
+    if not term or not (match := _TERM.fullmatch(term.lower())):
+        return 0, None
+    size = Decimal(match[1] or 0) * _UNITS[match[2] or ""]
+    # Without a unit, 5.000 may well be five thousand.
+    doubtful = not match[2] and re.search(r"\.[0-9]{3}", term)
+    return (0, None) if doubtful or size % 1 or (match[1] and not size) else (int(size), match[3])
 
 
 def expand(terms: Sequence[str], base: int, breadth: int, warn: Callable[[str], None]) -> set[int]:
@@ -24,15 +63,16 @@ def expand(terms: Sequence[str], base: int, breadth: int, warn: Callable[[str], 
     """
     stop = -(-breadth // TILE)
     sizes: set[int] = set()
-    for term in (term.strip() for listed in terms for term in listed.split(",")):
+    for term in terms:
         if term.lower() == "4dn":
             sizes, term = sizes | {1000, 2000}, "5000n"
-        if not term or not (match := _TERM.fullmatch(term.lower())):
+        start, style = _parse(term)
+        if style is None:
             raise OptionError(
-                f"{flag('resolutions')} takes bin sizes in bp and progressions, separated by "
-                f"commas, as in 5000,10000N, B or 4DN. {term!r} is neither."
+                f"{flag('resolutions')} takes bin sizes and progressions, separated by "
+                f"commas, as in 5kb,10000N, B or 4DN. {term!r} is neither."
             )
-        start, style = int(match[1] or base), match[2]
+        start = start or base
         found = set(takewhile(stop.__ge__, _progression(start, style))) if style else {start}
         if not found:
             warn(
@@ -70,10 +110,8 @@ def merge_bins(genome: Genome, factor: int) -> tuple[Genome, Ids]:
     firsts = np.flatnonzero(leads)
     starts, ends = genome.starts[firsts], genome.ends[np.r_[firsts[1:], genome.bins] - 1]
     offsets = np.searchsorted(firsts, genome.offsets)
-    binsize = common_width(ends - starts, offsets)
-    return Genome(genome.names, offsets, starts, ends, binsize), np.cumsum(
-        leads, dtype=np.int32
-    ) - 1
+    merged = Genome(genome.names, offsets, starts, ends, common_width(ends - starts, offsets))
+    return merged, np.cumsum(leads, dtype=np.int32) - 1
 
 
 def common_width(widths: Indices, offsets: Indices) -> int | None:

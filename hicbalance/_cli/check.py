@@ -7,10 +7,11 @@ import click
 
 from hicbalance._balance.options import Options
 from hicbalance._cli import options
-from hicbalance._cli.summary import show_error
+from hicbalance._cli.running import show_error
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address
-from hicbalance._jobs.check import FOREIGN_RTOL, Verdict, check_file, file_passes
+from hicbalance._jobs.check.columns import FOREIGN_RTOL, Verdict
+from hicbalance._jobs.check.files import check_file, file_passes
 
 
 @click.command("check", short_help="Recompute the row sums of stored weights.")
@@ -42,7 +43,7 @@ def command(
     with options.open_reader(arguments) as (threads, console):
         for address in addresses:
             try:
-                verdicts = dict(check_file(address, resolutions, name, rtol, threads, console))
+                verdicts = dict(check_file(address, resolutions, name, rtol, threads))
             except HicBalanceError as error:
                 console.error(error)
                 failed = True

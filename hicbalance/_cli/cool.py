@@ -2,29 +2,22 @@
 
 import math
 import sys
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Iterable
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from hicbalance._cli import options
-from hicbalance._cli.companions import Companions
-from hicbalance._cli.console import Console
-from hicbalance._cli.summary import run_jobs
-from hicbalance._errors import InputError
+from hicbalance._cli.running import execute
+from hicbalance._errors import InputError, flag
 from hicbalance._formats.address import Address
-from hicbalance._formats.files import find_matrices, find_one, is_hic
+from hicbalance._formats.files import find_matrices, find_one, is_hic, open_matrix
 from hicbalance._formats.safe.foreign import describe_other
-from hicbalance._jobs.job import has_column
-from hicbalance._jobs.outcome import Outcome
-from hicbalance._jobs.policy import Storing
-from hicbalance._jobs.runner import Runner, take
-from hicbalance._jobs.together.job import plan_files
+from hicbalance._jobs.files import balance_files
+from hicbalance._jobs.tasks import Outcome
 from hicbalance._progress import printable
 
-_CHECK_OPTIONS = ("addresses", "resolutions", "name", "check", "quiet", "verbose", "debug")
+_CHECK_OPTIONS = {"addresses", "resolutions", "name", "check", "quiet", "verbose", "debug"}
 
 
 @click.command("cool", short_help="Balance .cool, .mcool and .scool files.")
@@ -39,75 +32,42 @@ _CHECK_OPTIONS = ("addresses", "resolutions", "name", "check", "quiet", "verbose
 @click.option("--check", is_flag=True, help="Only tell whether the column exists.")
 @options.companions
 @options.verbosity
-def command(
-    addresses: list[Address],
-    resolutions: list[int] | None,
-    stdout: bool,
-    check: bool,
-    **arguments: Any,
-) -> None:
+def command(addresses: list[Address], resolutions: list[int], name: str, **_: Any) -> None:
     """Balance every matrix in each file, and store the weights in it."""
+    given = options.given()
     if hic := next((address.path for address in addresses if is_hic(address.path)), None):
-        raise InputError(f"{describe_other(hic)}", hic)
-    companions = Companions(arguments, [address.path for address in addresses])
-    storing: Storing = take(Storing, arguments)
-    cutoffs = storing.dry_run
-    if stdout and storing.output:
-        raise click.UsageError("--stdout and --output exclude each other")
-    if (stdout or storing.output) and len(addresses) > 1:
-        raise click.UsageError("--stdout takes one matrix" if stdout else "--output takes one file")
-    if companions.report and (stdout or storing.dry_run):
-        raise click.UsageError("--report draws stored weights, and this run stores none")
-    console = options.open_console(arguments)
-    if check:
-        _mention_ignored(console, "--check", lambda option: option not in _CHECK_OPTIONS)
-        present = [_has_column(address, resolutions, storing.name) for address in addresses]
-        raise click.exceptions.Exit(0 if all(present) else 1)
-    if stdout:
-        addresses, storing = [find_one(addresses[0], resolutions)], replace(storing, dry_run=True)
-
-    def observe(outcome: Outcome) -> None:
-        companions.observe(outcome)
-        if stdout:
-            _print_weights(outcome)
-
-    if storing.dry_run:
-        _mention_ignored(console, "--stdout" if stdout else "--dry-run", "output".__eq__)
-    with companions, console, Runner(arguments, console, together=True) as runner:
-        jobs = plan_files(runner, addresses, resolutions, storing)
-        retract = companions.retract if storing.output else None
-        companions.errors = run_jobs(
-            jobs, console, observe, cutoffs=cutoffs, err=stdout, retract=retract
+        raise InputError(describe_other(hic), hic)
+    if "stdout" in given and ("output" in given or addresses[1:]):
+        raise click.UsageError(
+            "--stdout and --output exclude each other"
+            if "output" in given
+            else "--stdout takes one matrix"
         )
-        if storing.output:
-            addresses = [addresses[0]._replace(path=storing.output)]
-        if not storing.output or jobs[0].succeeded:
-            companions.draw(addresses, resolutions, storing.name, runner)
-        elif companions.report:
-            console.warn(f"{companions.report}: not written, since there is no output to draw.")
-    raise click.exceptions.Exit(1 if companions.errors else 0)
+    if "check" in given:
+        _mention_ignored("--check", [option for option in given if option not in _CHECK_OPTIONS])
+        present = [_has_column(address, resolutions, name) for address in addresses]
+        raise click.exceptions.Exit(0 if all(present) else 1)
+    if "dry_run" in given and "output" in given:
+        _mention_ignored("--dry-run", ["output"])
+    if "stdout" in given:
+        execute(balance_files, [find_one(addresses[0], resolutions)], given, _print_weights)
+    execute(balance_files, addresses, given)
 
 
-def _mention_ignored(console: Console, mode: str, is_ignored: Callable[[str], bool]) -> None:
+def _mention_ignored(mode: str, names: Iterable[str]) -> None:
     """Scripts written for cooler pass such flags, so they are no error."""
-    context = click.get_current_context()
-    flags = [
-        max(option.opts, key=len)
-        for option in context.command.params
-        if is_ignored(name := str(option.name))
-        and context.get_parameter_source(name) is ParameterSource.COMMANDLINE
-    ]
-    if flags:
-        console.warn(f"with {mode}, these have no effect: {', '.join(flags)}.")
+    if flags := ", ".join("--output" if name == "output" else flag(name) for name in names):
+        click.echo(f"warning: with {mode}, these have no effect: {flags}.", err=True)
 
 
-def _has_column(address: Address, resolutions: list[int] | None, name: str) -> bool:
+def _has_column(address: Address, resolutions: list[int], name: str) -> bool:
     missing = 0
     for entry in find_matrices(address, resolutions):
         if not entry.flaw:
-            absent = not has_column(matrix := Address(address.path, entry.group), name)
+            with open_matrix(at := Address(address.path, entry.group)) as matrix:
+                absent = name not in matrix.columns()
             verdict = f": No '{name}' column found." if absent else " is balanced."
-            click.echo(printable(f"{matrix}{verdict}"))
+            click.echo(printable(f"{at}{verdict}"))
             missing += absent
     return not missing
 

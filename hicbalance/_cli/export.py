@@ -50,8 +50,8 @@ def command(
     The juicer format takes several resolutions at once.
     """
     address = Address.parse(uri)
-    with options.open_reader(arguments) as (threads, console):
-        pieces = export(address, resolutions, name, form, threads, console, stderr=stderr)
+    with options.open_reader(arguments) as (threads, _):
+        pieces = export(address, resolutions, name, form, threads, stderr=stderr)
         if output:
             save(pieces, output, force=force, source=address.path)
         else:

@@ -11,10 +11,10 @@ from typing import Any, NoReturn
 
 import click
 
-from hicbalance._cli.stopping import stop_on_signals
 from hicbalance._cli.streams import Outlet, OutputLost, guard_streams
 from hicbalance._errors import HicBalanceError, OptionError, spelling
 from hicbalance._progress import printable
+from hicbalance._signals import stop_on_signals
 from hicbalance._version import __version__
 
 COMMANDS = ("cool", "zoomify", "check", "report", "export", "hic", "hicpro", "multiqc", "workflow")
@@ -66,20 +66,12 @@ def main() -> NoReturn:
     stop_on_signals()
     output = guard_streams()
     output.raises = sys.argv[1:2] == ["export"]
-    _start_quickly(sys.argv[1:2])
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads only slow the start.
+    gc.set_threshold(200_000)  # Imports make many objects and no garbage.
     code = run(sys.argv[1:])
     lost = _finish(output)
     gc.freeze()  # Spares the interpreter a search through Numba's objects as it exits.
     sys.exit(code or lost)
-
-
-def _start_quickly(command: list[str]) -> None:
-    """Drop start-up work that this process has no use for: on a small map it is most of a run."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # No kernel calls BLAS.
-    if command in (["cool"], ["zoomify"], ["check"], ["hic"]):
-        # Numba would import all of scipy.linalg, only to learn whether np.dot may use it.
-        sys.modules.setdefault("scipy.linalg.cython_blas", None)  # type: ignore[arg-type]
-    gc.set_threshold(200_000)  # Imports make many objects and no garbage.
 
 
 def _finish(output: Outlet) -> int:

@@ -4,21 +4,21 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
-from hicbalance._balance.methods import METHODS
 from hicbalance._balance.options import Options
+from hicbalance._balance.zoom import bin_sizes
 from hicbalance._cli.console import Console
 from hicbalance._formats.address import Address
-from hicbalance._jobs.policy import Policy, Storing
-from hicbalance._jobs.resources import Resources
+from hicbalance._jobs.request import PRESETS, Resources, Storing
 from hicbalance._threads import ThreadPool
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Decorator = Callable[[Command], Command]
-_SHORT = {"nproc": ["-p"], "chunksize": ["-c"]}
+_SHORT = {"nproc": ["-p"], "chunksize": ["-c"], "force": ["-f"]}
 
 
 def combine(*decorators: Decorator[Any]) -> Decorator[Any]:
@@ -30,53 +30,49 @@ def combine(*decorators: Decorator[Any]) -> Decorator[Any]:
     return decorate
 
 
-def _adopt_defaults(context: click.Context, _: object, method: str) -> str:
-    context.default_map = {**METHODS[method].defaults, **(context.default_map or {})}
-    return method
-
-
 def declared(declaration: type[Any], *names: str) -> Decorator[Any]:
     """Make a flag of each field of a dataclass, or of those named."""
     decorators = []
     for item in fields(declaration):
-        kind, text, _, _, choices = item.metadata["spec"]
-        if not kind or (names and item.name not in names):
+        if not item.metadata or (names and item.name not in names):
             continue
-        settings: dict[str, Any] = {"type": kind, "default": item.default, "show_default": True}
+        kind, text, _, _, choices = item.metadata["spec"]
+        settings: dict[str, Any] = {"default": item.default, "show_default": True}
         if kind is bool:
             settings = {"is_flag": True}
         elif choices:
             settings["type"] = click.Choice(choices, case_sensitive=False)
-            if item.name == "method":  # It is read first, since it decides other flags' defaults.
-                settings |= {"is_eager": True, "callback": _adopt_defaults}
-        elif isinstance(kind, str):
-            settings = {"metavar": kind}
+        else:
+            settings |= {"metavar": kind} if isinstance(kind, str) else {"type": kind}
         spellings = [*_SHORT.get(item.name, []), "--" + item.name.replace("_", "-")]
-        decorators.append(click.option(*spellings, help=text, **settings))
+        decorators += [click.option(*spellings, help=text, **settings)] if kind else []
     return combine(*decorators)
+
+
+def given(context: click.Context | None = None) -> dict[str, Any]:
+    """Return the arguments that the command line has, without the defaults of the rest."""
+    context = context or click.get_current_context()
+    source = context.get_parameter_source
+    return {k: v for k, v in context.params.items() if source(k) is ParameterSource.COMMANDLINE}
 
 
 def open_console(arguments: dict[str, Any]) -> Console:
     """Make the console from the `verbosity` flags, and remove those from the arguments."""
-    return Console(**{name: arguments.pop(name) for name in ("quiet", "verbose", "debug")})
+    return Console(**{name: arguments.pop(name, False) for name in ("quiet", "verbose", "debug")})
 
 
 @contextmanager
 def open_reader(arguments: dict[str, Any]) -> Iterator[tuple[ThreadPool, Console]]:
     """Set up a command that only reads, from the `nproc` and `verbosity` flags."""
-    with open_console(arguments) as console, ThreadPool(Resources(**arguments).nproc) as threads:
+    with (
+        open_console(arguments) as console,
+        ThreadPool(Resources(**arguments).nproc, console) as threads,
+    ):
         yield threads, console
 
 
 def _addresses(_: object, __: object, uris: tuple[str, ...]) -> list[Address]:
     return [Address.parse(uri) for uri in dict.fromkeys(uris)]
-
-
-def _resolutions(_: object, __: object, lists: tuple[str, ...]) -> list[int] | None:
-    sizes = [size.strip() for listed in lists for size in listed.split(",")]
-    if not all(size.isdecimal() and int(size) for size in sizes):
-        raise click.BadParameter("give bin sizes in bp, separated by commas, as in 10000,50000")
-    return [int(size) for size in sizes] or None
 
 
 FILE = click.Path(path_type=Path, dir_okay=False)
@@ -89,26 +85,29 @@ resolutions = click.option(
     "--resolutions",
     metavar="BP,...",
     multiple=True,
-    callback=_resolutions,
-    help="Only the matrices with these bin sizes.",
+    callback=lambda _, __, lists: bin_sizes(lists or None),
+    help="Only the matrices with these bin sizes, such as 5000,10kb.",
 )
-column_name = click.option(
-    "--name", default=Storing.name, show_default=True, help="The column of weights."
+levels = click.option(
+    "-r",
+    "--resolutions",
+    metavar="LIST",
+    multiple=True,
+    help="Bin sizes, such as 5000,10kb. A new file also takes progressions: 1000B is 1000, 2000, "
+    "4000…; 1000N is 1000, 2000, 5000…; B and N start at the input's size; 4DN is 1000,2000,5000N.",
 )
+building = click.option(
+    "--balance/--no-balance", default=None, help="Balance each new level.  [default: balance]"
+)
+column_name = declared(Storing, "name")
 nproc = declared(Resources, "nproc")
 balancing = combine(
-    declared(Options),
-    column_name,
-    click.option("-f", "--force", is_flag=True, help="Replace an existing column or output file."),
     click.option(
-        "--convergence-policy",
-        type=click.Choice(get_args(Policy)),
-        default=Storing.convergence_policy,
-        show_default=True,
-        help="What to do without convergence. auto is error, but stores NaN for an empty "
-        "matrix among several.",
+        "--preset",
+        type=click.Choice(list(PRESETS), case_sensitive=False),
+        help="Start from another program's settings.",
     ),
-    declared(Resources),
+    *map(declared, (Options, Storing, Resources)),
 )
 companions = combine(
     click.option("--json", type=FILE, help="Also write a summary of the run, as JSON."),

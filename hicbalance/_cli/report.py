@@ -33,9 +33,7 @@ def command(
     from hicbalance._report.page import write_report  # Here, so that --help needs no Matplotlib.
 
     with (
-        options.open_reader(arguments) as (threads, console),
+        options.open_reader(arguments) as (threads, _),
         staged_text(output, [address.path for address in addresses]) as page,
     ):
-        write_report(
-            addresses, page, name=name, threads=threads, progress=console, resolutions=resolutions
-        )
+        write_report(addresses, page, name, threads, resolutions)

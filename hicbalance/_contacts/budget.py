@@ -2,14 +2,15 @@
 
 import math
 import re
-import sys
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from hicbalance._contacts.layout import KINDS, Geometry
 from hicbalance._contacts.machine import available_bytes as available_bytes
 from hicbalance._contacts.machine import resident_bytes as resident_bytes
+from hicbalance._contacts.pixels import SHARD
 from hicbalance._errors import InputError, OptionError, flag, flag_is
+from hicbalance._jit import Numba
 
 MB = 1 << 20
 # Measured peaks, rounded up. The `large` section of benchmarks/speed.py checks them.
@@ -25,6 +26,11 @@ DEFAULT_SHARE = 0.85
 PROCESS = 350 * MB  # The program with its kernels, and room to compile more.
 READING = 45 * MB  # Buffers and segments, up to about half a billion pixels.
 PER_BIN_READ = 60  # The bin table and the masks, which later checks find already in memory.
+# For the levels of a new file. The `large` section of benchmarks/zoomify.py checks these.
+BAND, SMALLEST_BAND = 1 << 18, 1 << 14  # Pixels that a thread works on at a time.
+PER_BAND_PIXEL = 64  # One thread's buffers, for each column of values.
+PER_BUILT_PIXEL = 200  # The solver's reader, and freed buffers that the process still holds.
+PER_BUILT_BIN = 40  # Bin tables, indexes and the weights of finer levels.
 
 
 class Allowance(NamedTuple):
@@ -33,6 +39,37 @@ class Allowance(NamedTuple):
     resident: int
     readers: int
     tmpdir: Path | None
+
+
+class Room(NamedTuple):
+    """What one level may use: bytes of memory, a folder for the rest, threads, and their bands."""
+
+    resident: int
+    tmpdir: Path | None
+    nproc: int
+    band: int
+
+    @classmethod
+    def of(
+        cls, memory: int | None, tmpdir: Path | None, nproc: int, chunksize: int | None,
+        bins: int, fields: int,
+    ) -> Self:  # fmt: skip
+        band = min(BAND, max(SMALLEST_BAND, chunksize or BAND))
+        free = min(spare_bytes(None), spare_bytes(memory))
+        spare = max(0, free - COMPILER - PER_BIN * bins - overhead(bins))
+        nproc = min(nproc, 1 + spare // (3 * (PER_BAND_PIXEL * band * fields + bins)))
+        # The solver has more use for memory: it goes through its copy many times.
+        return cls(spare // 3, tmpdir, nproc, band)
+
+
+def overhead(bins: int) -> int:
+    """Bound what building a level takes beyond balancing it, with none of it kept in memory."""
+    return PER_BUILT_PIXEL * min(SHARD, bins * bins) + PER_BUILT_BIN * bins
+
+
+def affordable_readers(memory: int | None, grain: int) -> int:
+    """Count the threads that may stream a pixel table at once."""
+    return max(1, spare_bytes(memory) // (2 * PER_SHARD_PIXEL * max(SHARD, 2 * grain)))
 
 
 def parse_size(size: int | str) -> int:
@@ -78,10 +115,7 @@ def allot(
 
 
 def _compiler_bytes() -> int:
-    if "numba.np.arraymath" in sys.modules:
-        return COMPILER_IMPORTED
-    cache = sys.modules.get("hicbalance._jit.cache")  # Not imported here: it takes Numba along.
-    return COMPILER_STARTED if cache and cache.KernelCache.started else COMPILER
+    return COMPILER_IMPORTED if Numba.compiled else COMPILER_STARTED if Numba.started else COMPILER
 
 
 def _refusal(memory: int | None, limit: int, used: int, bins: int, other: int) -> InputError:

@@ -30,7 +30,6 @@ from hicbalance._errors import (
     flag,
     spelling,
 )
-from hicbalance._progress import SILENT
 from hicbalance._threads import ThreadPool
 
 PATIENCE = 120.0  # Seconds to wait while the cluster has no worker.
@@ -88,7 +87,7 @@ class Holding:
             with spelling(flags=order.flags), order.opener() as source:
                 allowance = allot(limit or None, bins, pixels, order.geometry, threads.size, tmpdir)
                 self._loaded = load(
-                    source, order.spans, order.selection, order.geometry, allowance, threads, SILENT
+                    source, order.spans, order.selection, order.geometry, allowance, threads
                 )
             weakref.finalize(self, self._loaded[0].close)
         return self._loaded

@@ -12,15 +12,12 @@ from hicbalance._arrays import Ids, Indices
 from hicbalance._contacts.extent import Values
 from hicbalance._contacts.level import Level
 from hicbalance._jit import inline, kernel
-from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
 
 Words = NDArray[np.uint64]
 
 
-def coarsen(
-    fine: Level, parents: Ids, coarse: Level, threads: ThreadPool, progress: Progress
-) -> None:
+def coarsen(fine: Level, parents: Ids, coarse: Level, threads: ThreadPool) -> None:
     """Fill `coarse`, in which the fine bin k is part of the bin `parents[k]`."""
     bounds = fine.offsets[np.searchsorted(parents, np.arange(coarse.bins + 1, dtype=np.int32))]
     band = coarse.room.band
@@ -28,7 +25,7 @@ def coarsen(
     def read(lo: int, hi: int) -> list[Values]:
         ids = fine.columns(lo, hi)
         _translate(ids, parents)
-        progress.advance(hi - lo)
+        threads.progress.advance(hi - lo)
         return [ids, *(fine.values(name, lo, hi, fine.extents[name].wide) for name in coarse.types)]
 
     def work(rows: tuple[int, int]) -> None:

@@ -56,6 +56,10 @@ class Extent(NamedTuple):
         least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         return self.whole and least <= self.least and self.most <= most
 
+    def narrow(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
+        """Return the smallest type that loses nothing of values that have this one."""
+        return next(filter(self.fits, map(np.dtype, ("u1", "u2", "i4", "i8"))), dtype)
+
     def widened(self, dtype: np.dtype[Any]) -> np.dtype[Any]:
         """Return the type if it holds every value, or else a wider one that does."""
         wider = () if dtype.kind == "f" else map(np.dtype, ("i4", "i8"))

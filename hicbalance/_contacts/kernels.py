@@ -187,23 +187,3 @@ def sample_links(
                     drawn += 1
                 i, j = j, i
     return drawn
-
-
-@kernel
-def find_repeats(
-    table: Indices, places: Places, narrow: Bytes, wide: Vector,
-    width: int, marks: Bytes, mark: bool, repeats: Indices,
-) -> int:  # fmt: skip
-    """Mark one tile's pixels in a bitmap and count those met before, or clear the marks."""
-    found = 0
-    for segment in range(len(table)):
-        at, size, corner, _ = _open(table, segment)
-        for k in range(size):
-            i, j = _ends(places, at + k, corner)
-            bit = np.int64(i - corner[0]) * width + np.int64(j - corner[1])
-            if mark and marks[bit >> 3] >> (bit & 7) & 1:
-                repeats[i] += 1
-                repeats[j] += i != j
-                found += 1
-            marks[bit >> 3] = marks[bit >> 3] | 1 << (bit & 7) if mark else 0
-    return found

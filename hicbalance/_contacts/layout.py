@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hicbalance._arrays import Bytes, Ids, Indices, Mask, Vector
-from hicbalance._contacts.pixels import Pixels
+from hicbalance._contacts.pixels import SHARD, Pixels
 from hicbalance._jit import kernel
 
 Mode = Literal["genome", "cis", "trans"]
@@ -29,7 +29,6 @@ VALUE_BYTES = np.array([0, 1, 8, 8])  # By form.
 
 WIDEST_BAND = 1 << 15  # Both ends of a tile then fit a core's cache.
 PIXELS_PER_BAND = 1 << 17
-SHARD = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +83,7 @@ def segment_bytes(table: Indices) -> Indices:
     return lengths
 
 
-class Sorter:
+class Tiler:
     """Sorts the pixels of each shard into segments."""
 
     def __init__(self, selection: Selection, geometry: Geometry, square: bool) -> None:
@@ -113,7 +112,7 @@ class Sorter:
 
 
 def fill(pixels: Pixels, segments: Ids, table: Indices, buffer: Bytes) -> None:
-    """Write a shard into `buffer`, as `Sorter.plan` laid it out."""
+    """Write a shard into `buffer`, as `Tiler.plan` laid it out."""
     values = table[:, START] + _padded(4 * table[:, SIZE])
     places, step = table[:, START] // 4, VALUE_BYTES[table[:, KIND] & FORM]
     cursors = np.column_stack([places, values, step, table[:, ROW] + (table[:, COLUMN] << 16)])

@@ -9,21 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hicbalance._arrays import Bytes, Ids, Indices
+from hicbalance._arrays import Ids, Indices
+from hicbalance._contacts.budget import Room
 from hicbalance._contacts.extent import Extent, Values
 from hicbalance._contacts.pixels import Pixels
-from hicbalance._contacts.room import Room
-from hicbalance._contacts.storage import Batch, SegmentStore
+from hicbalance._contacts.storage import Kept, SegmentStore
 from hicbalance._jit import kernel
-
-_INTEGERS = tuple(map(np.dtype, ("u1", "u2", "i4", "i8")))
 
 
 class _Piece(NamedTuple):
     size: int
     first: tuple[int, int]
     last: tuple[int, int]
-    arrays: list[tuple[int, np.dtype[Any]]]  # Address and type of the ids, then of each field.
+    arrays: list[Kept]  # The ids, and then each field.
     extents: list[Extent]
 
 
@@ -45,7 +43,7 @@ class Level:
         self.size, self.ordered = 0, True
         self.offsets: Indices = np.zeros(bins + 1, np.int64)  # Of each row's pixels.
         self.extents = dict.fromkeys(types, Extent())
-        self._store = _Spool(min(room.resident, 16 * len(types) * most + 4096), room.tmpdir)
+        self._store = SegmentStore(min(room.resident, 16 * len(types) * most + 4096), room.tmpdir)
         self._numbered: dict[int, _Piece] = {}
         self._lock = threading.Lock()
 
@@ -80,11 +78,9 @@ class Level:
         self, number: int, row: int, sizes: Indices, columns: Ids, values: Sequence[Values]
     ) -> None:
         """Take a piece that is known to be in order, with `sizes` pixels in the rows from `row`."""
-        arrays, extents = [(self._store.keep(columns, columns.dtype), columns.dtype)], []
-        for array in values:
-            extents.append(Extent.of(array))
-            narrow = next(filter(extents[-1].fits, _INTEGERS), array.dtype)
-            arrays.append((self._store.keep(array, narrow), narrow))
+        arrays, extents = [self._store.keep(columns, columns.dtype)], [*map(Extent.of, values)]
+        for array, extent in zip(values, extents, strict=True):
+            arrays.append(self._store.keep(array, extent.narrow(array.dtype)))
         first, last = (row, int(columns[0])), (row + len(sizes) - 1, int(columns[-1]))
         with self._lock:
             self._numbered[number] = _Piece(len(columns), first, last, arrays, extents)
@@ -115,11 +111,9 @@ class Level:
         out: Values = np.empty(hi - lo, dtype)
         k, at = int(np.searchsorted(self._starts, lo, "right")) - 1, lo
         while at < hi:
-            (address, held), end = self._pieces[k].arrays[which], min(hi, int(self._starts[k + 1]))
-            address += (at - int(self._starts[k])) * held.itemsize
-            out[at - lo : end - lo] = self._store.get(address, (end - at) * held.itemsize).view(
-                held
-            )
+            start, end = int(self._starts[k]), min(hi, int(self._starts[k + 1]))
+            kept = self._pieces[k].arrays[which]
+            out[at - lo : end - lo] = self._store.get(kept, at - start, end - start)
             k, at = k + 1, end
         return out
 
@@ -127,23 +121,6 @@ class Level:
 def load_compiler() -> None:
     """Have Numba take its memory now, so that what is left of a budget can be measured."""
     _spread(np.zeros(1, np.int64), 0, 0, np.empty(0, np.int32))
-
-
-class _Spool(SegmentStore):
-    """The store, for plain arrays."""
-
-    def keep(self, array: Values, dtype: np.dtype[Any]) -> int:
-        def fill(buffer: Bytes) -> None:
-            buffer.view(dtype)[: len(array)] = array
-
-        return self.put((len(array) * dtype.itemsize + 7) & ~7, fill)
-
-    def get(self, address: int, size: int) -> Bytes:
-        if address < self._capacity:
-            return self._memory.narrow[address : address + size]
-        skip = address & 7
-        reads = np.array([[address - skip - self._capacity, 0, (skip + size + 7) & ~7]])
-        return self.fetch(Batch(reads[:0], reads)).narrow[skip : skip + size]
 
 
 @kernel

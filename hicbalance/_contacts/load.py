@@ -1,21 +1,22 @@
-"""Reading a pixel table, once, into tiles."""
+"""Reading a pixel table, once: into tiles, or into a sorter."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from hicbalance._arrays import Indices
+from hicbalance._arrays import Ids, Indices
 from hicbalance._contacts.budget import Allowance
-from hicbalance._contacts.layout import START, Geometry, Selection, Sorter, fill, segment_bytes
+from hicbalance._contacts.layout import START, Geometry, Selection, Tiler, fill, segment_bytes
 from hicbalance._contacts.pixels import Pixels, PixelSource, are_whole, read_checked
+from hicbalance._contacts.sorting import Sorter
 from hicbalance._contacts.storage import SegmentStore
 from hicbalance._contacts.tiles import Tiles
 from hicbalance._errors import InputError
-from hicbalance._progress import Progress
-from hicbalance._threads import ThreadPool, Value
+from hicbalance._threads import ThreadPool
 
 
 class ShardSummary(NamedTuple):
@@ -38,72 +39,63 @@ def load(
     geometry: Geometry,
     allowance: Allowance,
     threads: ThreadPool,
-    progress: Progress,
 ) -> tuple[Tiles, list[ShardSummary]]:
     """Read the shards in `spans`."""
-    with Loader(selection, geometry, allowance, threads) as loader:
-        summaries = loader.add(source, spans, progress)
-        return loader.finish(), summaries
+    # Freeing one large block makes glibc keep smaller ones, such as each shard's buffers,
+    # instead of handing them back to the system and faulting them in again.
+    np.empty(30 << 20, dtype=np.uint8)
+    store, tables = SegmentStore(allowance.resident, allowance.tmpdir), dict[int, Indices]()
+    tiler, bins = Tiler(selection, geometry, source.square), selection.bins
+
+    def keep(lo: int, pixels: Pixels) -> None:
+        segments, tables[lo] = tiler.plan(pixels)
+        size = int(segment_bytes(table := tables[lo]).sum())
+        table[:, START] += store.put(size, partial(fill, pixels, segments, table))
+
+    with ExitStack() as on_error:
+        on_error.callback(store.close)
+        summaries = read_shards(source, spans, bins, keep, threads, allowance.readers)
+        on_error.pop_all()
+    table = np.concatenate([np.zeros((0, 5), np.int64), *(tables[lo] for lo, _ in spans)])
+    return Tiles(bins, geometry, table, store, threads), summaries
 
 
-class Loader:
-    """Fills tiles from one table or more. As a context manager, it frees them after an error."""
+def pour(
+    source: PixelSource, sorter: Sorter, threads: ThreadPool, parents: Ids | None = None
+) -> list[ShardSummary]:
+    """Add a table's upper triangle to a sorter, with bin k as the bin `parents[k]`."""
+    first, step = sorter.batches, max(sorter.room.band, source.grain)
+    spans = [(lo, min(lo + step, source.size)) for lo in range(0, source.size, step)]
 
-    def __init__(
-        self, selection: Selection, geometry: Geometry, allowance: Allowance, threads: ThreadPool
-    ) -> None:
-        # Freeing one large block makes glibc keep smaller ones, such as each shard's buffers,
-        # instead of handing them back to the system and faulting them in again.
-        np.empty(30 << 20, dtype=np.uint8)
-        self._selection, self._geometry, self._threads = selection, geometry, threads
-        self._store = SegmentStore(allowance.resident, allowance.tmpdir)
-        self._readers, self._tables = allowance.readers, [np.zeros((0, 5), dtype=np.int64)]
+    def add(lo: int, pixels: Pixels) -> None:
+        rows, columns, counts, _ = pixels
+        wanted = (counts > 0) & (rows <= columns if source.square else True)
+        ends = np.minimum(rows, columns)[wanted], np.maximum(rows, columns)[wanted]
+        rows, columns = ends if parents is None else (parents[ends[0]], parents[ends[1]])
+        sorter.add(first + lo // step, rows, columns, counts[wanted])
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, error: object, *_: object) -> None:
-        if error:
-            self._store.close()
-
-    def add(
-        self, source: PixelSource, spans: Sequence[tuple[int, int]], progress: Progress
-    ) -> list[ShardSummary]:
-        sorter, bins = Sorter(self._selection, self._geometry, source.square), self._selection.bins
-
-        def keep(pixels: Pixels) -> Indices:
-            segments, table = sorter.plan(pixels)
-            size = int(segment_bytes(table).sum())
-            table[:, START] += self._store.put(size, partial(fill, pixels, segments, table))
-            return table
-
-        shards = read_shards(source, spans, bins, keep, self._threads, self._readers, progress)
-        self._tables += [table for table, _ in shards]
-        return [summary for _, summary in shards]
-
-    def finish(self) -> Tiles:
-        table, self._tables = np.concatenate(self._tables), []
-        return Tiles(self._selection.bins, self._geometry, table, self._store, self._threads)
+    bins = sorter.bins if parents is None else len(parents)
+    require_symmetry(seen := read_shards(source, spans, bins, add, threads, sorter.room.nproc))
+    return seen
 
 
 def read_shards(
     source: PixelSource,
     spans: Sequence[tuple[int, int]],
     bins: int,
-    visit: Callable[[Pixels], Value],
+    visit: Callable[[int, Pixels], None],
     threads: ThreadPool,
     readers: int,
-    progress: Progress,
-) -> list[tuple[Value, ShardSummary]]:
-    """Give each shard's checked pixels to `visit`, on up to `readers` threads."""
+) -> list[ShardSummary]:
+    """Give each shard's start and checked pixels to `visit`, on up to `readers` threads."""
 
-    def read(span: tuple[int, int]) -> tuple[Value, ShardSummary]:
+    def read(span: tuple[int, int]) -> ShardSummary:
         pixels, ordered = read_checked(source, *span, bins)
-        value, whole = visit(pixels), are_whole(pixels.counts)
-        progress.advance(span[1] - span[0])
+        visit(span[0], pixels)
+        threads.progress.advance(span[1] - span[0])
         first, last = ((int(pixels.rows[k]), int(pixels.columns[k])) for k in (0, -1))
-        skew = _skew(pixels) if source.square else (0.0, 0.0)
-        return value, ShardSummary(span, pixels.checksum, ordered, first, last, *skew, whole)
+        skew, whole = _skew(pixels) if source.square else (0.0, 0.0), are_whole(pixels.counts)
+        return ShardSummary(span, pixels.checksum, ordered, first, last, *skew, whole)
 
     return threads.map(read, spans, readers)
 

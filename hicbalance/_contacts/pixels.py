@@ -1,17 +1,23 @@
-"""Pixels as a source delivers them, and the checks that stand between them and the kernels."""
+"""Pixels as a source delivers them, the checks before a kernel sees them, and streaming them."""
 
-from typing import NamedTuple, Protocol
+import threading
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple, NoReturn, Protocol
 
 import numpy as np
 
-from hicbalance._arrays import Ids, Indices, Vector
+from hicbalance._arrays import Ids, Vector
 from hicbalance._errors import InputError
 from hicbalance._jit import kernel
+from hicbalance._threads import ThreadPool
 
 # A tile's number and a bin's two forest nodes must each fit 31 bits.
 MAX_BINS = 1 << 29
 MAX_PIXELS = 1 << 40
+SHARD = 1 << 19  # Pixels that a thread reads at a time.
 MAX_COUNT = 1e150  # Leaves room to add counts up, and to square the sums.
+READERS = 4  # For a stream. More would only wait for their turn.
 
 
 class Pixels(NamedTuple):
@@ -21,14 +27,6 @@ class Pixels(NamedTuple):
     columns: Ids
     counts: Vector
     checksum: int = 0  # Of the stored bytes, where there are any.
-
-
-class Triplets(NamedTuple):
-    """A batch of pixels on its way to a new file."""
-
-    rows: Indices
-    columns: Indices
-    counts: Vector
 
 
 class PixelSource(Protocol):
@@ -62,18 +60,22 @@ class PixelSource(Protocol):
 def read_checked(source: PixelSource, lo: int, hi: int, bins: int) -> tuple[Pixels, bool]:
     """Read pixels, refusing bad ones, and tell whether they are sorted with no repeats."""
     pixels = source.read(lo, hi)
-    rows, columns, counts, _ = pixels
-    bad, disorder = _inspect(rows, columns, counts, bins, source.square)
+    bad, disorder = _inspect(*pixels[:3], bins, source.square)
     if bad:
-        outside = (np.minimum(rows, columns) < 0) | (np.maximum(rows, columns) >= bins)
-        first = int(np.argmax(outside | ~((counts >= 0) & (counts <= MAX_COUNT))))
-        cause = (
-            f"bin ids must be from 0 to {bins - 1}"
-            if outside[first]
-            else f"counts must be numbers from 0 to {MAX_COUNT:g}"
-        )
-        raise InputError(f"{source.describe(lo + first)} is invalid: {cause}")
+        refuse_invalid(source, lo, pixels, bins)
     return pixels, not disorder
+
+
+def refuse_invalid(source: PixelSource, lo: int, pixels: Pixels, bins: int) -> NoReturn:
+    rows, columns, counts, _ = pixels
+    outside = (np.minimum(rows, columns) < 0) | (np.maximum(rows, columns) >= bins)
+    first = int(np.argmax(outside | ~((counts >= 0) & (counts <= MAX_COUNT))))
+    cause = (
+        f"bin ids must be from 0 to {bins - 1}"
+        if outside[first]
+        else f"counts must be numbers from 0 to {MAX_COUNT:g}"
+    )
+    raise InputError(f"{source.describe(lo + first)} is invalid: {cause}")
 
 
 @kernel
@@ -95,3 +97,33 @@ def are_whole(counts: Vector) -> bool:
     for k in range(len(counts)):
         fractions += counts[k] != np.floor(counts[k])
     return fractions == 0
+
+
+def stream(
+    source: PixelSource,
+    bins: int,
+    visit: Callable[[Pixels], None],
+    threads: ThreadPool,
+    readers: int = READERS,
+) -> bool:
+    """Give every run of checked pixels to `visit`, one at a time and in order.
+
+    From square storage come both triangles. Return whether the table is sorted, with no repeats.
+    """
+    size = max(SHARD, 2 * source.grain)
+    done = {lo: threading.Event() for lo in range(0, source.size, size)}
+
+    def work(lo: int) -> tuple[bool, tuple[int, int], tuple[int, int]]:
+        try:
+            pixels, ordered = read_checked(source, lo, min(lo + size, source.size), bins)
+            if lo:
+                done[lo - size].wait()
+            visit(pixels)
+        finally:
+            done[lo].set()
+        threads.progress.advance(len(pixels.rows))
+        first, last = ((int(pixels.rows[k]), int(pixels.columns[k])) for k in (0, -1))
+        return ordered, first, last
+
+    runs = threads.map(work, list(done), min(readers, READERS))
+    return all(run[0] for run in runs) and all(a[2] < b[1] for a, b in pairwise(runs))

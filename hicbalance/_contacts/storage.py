@@ -3,14 +3,15 @@
 import os
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from hicbalance._arrays import Bytes, Indices
+from hicbalance._contacts.extent import Values
 from hicbalance._contacts.layout import START, Views, segment_bytes
 from hicbalance._errors import StorageError, flag
 
@@ -22,6 +23,13 @@ class Batch(NamedTuple):
 
     table: Indices
     reads: Indices | None = None
+
+
+class Kept(NamedTuple):
+    """A plain array in the store."""
+
+    address: int
+    dtype: np.dtype[Any]
 
 
 class SegmentStore:
@@ -57,6 +65,19 @@ class SegmentStore:
         self._spill(buffer, start)
         return self._capacity + start
 
+    def keep(self, array: Values, dtype: np.dtype[Any]) -> Kept:
+        def fill(buffer: Bytes) -> None:
+            buffer.view(dtype)[: len(array)] = array
+
+        return Kept(self.put((len(array) * dtype.itemsize + 7) & ~7, fill), dtype)
+
+    def get(self, kept: Kept, lo: int, hi: int) -> Values:
+        """Return a part of an array, which must not be changed."""
+        address, size = kept.address + lo * kept.dtype.itemsize, (hi - lo) * kept.dtype.itemsize
+        if address < self._capacity:
+            return self._memory.narrow[address : address + size].view(kept.dtype)
+        return self._read([(address - self._capacity, 0, size)]).view(kept.dtype)
+
     def batches(self, table: Indices) -> list[Batch]:
         """Split segments into batches, keeping their order."""
         away = table[:, START] >= self._capacity
@@ -77,18 +98,19 @@ class SegmentStore:
 
     def fetch(self, batch: Batch) -> Views:
         """Return the buffer that the batch's table refers to."""
-        if batch.reads is None:
-            return self._memory
+        return self._memory if batch.reads is None else Views.of(self._read(batch.reads.tolist()))
+
+    def _read(self, reads: Sequence[Sequence[int]]) -> Bytes:
         assert self._file
-        buffer = np.empty(batch.reads[-1, 2], dtype=np.uint8)
+        buffer = np.empty(reads[-1][2], dtype=np.uint8)
         view, descriptor = buffer.data, self._file.fileno()
         try:
-            for offset, start, end in batch.reads.tolist():
+            for offset, start, end in reads:
                 if os.preadv(descriptor, [view[start:end]], offset) != end - start:
                     raise OSError(0, "the spill file was cut short")
         except OSError as error:
             raise self._failure(error) from error
-        return Views.of(buffer)
+        return buffer
 
     def _spill(self, buffer: Bytes, offset: int) -> None:
         try:

@@ -1,7 +1,14 @@
-"""A contact matrix held by this process."""
+"""A contact matrix held by this process.
+
+Its tiles run in an order in which threads neither collide nor change a bit of the result.
+Tile (I, J) adds to bands I and J. Tiles with the same I xor J share no band, so they can run
+at once, and if every band meets its tiles in rising order of I xor J, each sum is formed in
+one order however the work is shared out. The same holds for groups of 2ᵏ bands, which need
+fewer pauses: a round pairs each group with one other, and a task is one such pair.
+"""
 
 from collections.abc import Callable
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,10 +16,11 @@ from hicbalance._arrays import Ids, Indices, Mask, Vector
 from hicbalance._contacts import kernels
 from hicbalance._contacts.base import CACHED_BINS, Answer, Coverage, Operands
 from hicbalance._contacts.layout import ASIDE, COLUMN, FORM, KIND, ONES, ROW, SIZE, Geometry
-from hicbalance._contacts.schedule import rounds
 from hicbalance._contacts.storage import Batch, SegmentStore
 from hicbalance._engine.support.forest import Forest
 from hicbalance._threads import ThreadPool
+
+PIXELS_PER_TASK = 1 << 16  # Less work than this is not worth waking a thread for.
 
 Plan = list[list[list[Batch]]]  # Rounds of tasks of batches.
 
@@ -33,7 +41,6 @@ class Tiles:
         self._everything = table
         self._table = table[~aside] if aside.any() else table
         self._plan = self._arrange(self._table)
-        self._repeats: Indices | None = None
 
     def close(self) -> None:
         self._store.close()
@@ -53,8 +60,6 @@ class Tiles:
         self._run(others, kernels.multiply, counts.reshape(-1), True)
         self._run(others, kernels.multiply, sums.reshape(-1), False)
         partners = np.multiply(counts[:, 1], kept, dtype=np.float64)
-        if aside and self._repeats is not None:
-            partners -= self._repeats
         return Coverage(sums[:, 1] * kept, partners)
 
     def connect(self, x: Vector, threshold: float) -> Forest:
@@ -66,7 +71,9 @@ class Tiles:
         self._run(plan, kernels.connect, x, threshold, forest.parent, settled)
         settled |= forest.parts().odd
         rest = self._touching(self._table[~diagonal], ~settled)
-        self._walk(rest, kernels.connect, x, threshold, forest.parent, settled)
+        for batch in self._store.batches(rest):
+            views = self._store.fetch(batch)
+            kernels.connect(batch.table, *views, x, threshold, forest.parent, settled)
         return forest
 
     def count_links(self, labels: Ids) -> Indices:
@@ -106,19 +113,6 @@ class Tiles:
         batches = self._store.batches(self._table)
         return [question(((b.table, *self._store.fetch(b)) for b in batches), *arguments)]
 
-    def find_repeats(self) -> int:
-        """Count the pixels listed more than once, and have the filters see each only once."""
-        width, table = self._geometry.width, self._everything
-        table = table[np.lexsort((table[:, COLUMN], table[:, ROW]))]
-        cuts = np.flatnonzero(np.diff(table[:, [ROW, COLUMN]], axis=0).any(axis=1)) + 1
-        marks = np.zeros(width * width // 8 + 1, dtype=np.uint8)
-        self._repeats = np.zeros(self._bins, dtype=np.int64)
-        return sum(
-            sum(self._walk(tile, kernels.find_repeats, width, marks, mark, self._repeats))
-            for tile in np.split(table, cuts)
-            for mark in (True, False)
-        )
-
     def _touching(self, table: Indices, bins: Mask) -> Indices:
         """Select the segments that may hold a pixel of one of the bins."""
         width = self._geometry.width
@@ -138,7 +132,31 @@ class Tiles:
         for tasks in plan:
             self._threads.map(work, tasks)
 
-    def _walk(self, table: Indices, loop: Callable[..., Any], *arguments: object) -> list[Any]:
-        """Run a loop over segments on this thread alone."""
-        batches = self._store.batches(table)
-        return [loop(batch.table, *self._store.fetch(batch), *arguments) for batch in batches]
+
+def rounds(table: Indices, geometry: Geometry, nproc: int) -> list[list[Indices]]:
+    """Split segments, given in the order of their shards, into rounds of independent tasks."""
+    if not len(table):
+        return []
+    affordable = int((table[:, SIZE].sum() / PIXELS_PER_TASK) ** 0.5)
+    # Each round moves the vectors between the cores' caches, so there are as few as will keep
+    # all threads busy: one task each if that comes out even, and otherwise two or more.
+    groups = (2 if nproc.bit_count() == 1 else 4) * nproc
+    wanted = 1 if nproc == 1 else max(1, min(groups, affordable))
+    shift = max(0, (geometry.bands - 1).bit_length() - (wanted - 1).bit_length())
+    row = table[:, ROW] // geometry.width
+    xor = row ^ (table[:, COLUMN] // geometry.width)
+    task = (xor >> shift) * geometry.bands + (row >> shift)
+    order = np.lexsort((_interleave(xor, row), task))
+    table, task = table[order], task[order]
+    plan: dict[int, list[Indices]] = {}
+    for lo, hi in pairwise([0, *(np.flatnonzero(np.diff(task)) + 1), len(table)]):
+        plan.setdefault(task[lo] // geometry.bands, []).append(table[lo:hi])
+    return [sorted(tasks, key=lambda part: -part[:, SIZE].sum()) for tasks in plan.values()]
+
+
+def _interleave(high: Indices, low: Indices) -> Indices:
+    """Mix the bits of two numbers. In this order a task finishes small squares of tiles first."""
+    mixed = np.zeros_like(high)
+    for bit in range(int((high | low).max()).bit_length()):
+        mixed |= (high >> bit & 1) << (2 * bit + 1) | (low >> bit & 1) << (2 * bit)
+    return mixed

@@ -37,6 +37,13 @@ class Address(NamedTuple):
         return str(self.path) if self.group in (None, "/") else f"{self.path}::{self.group}"
 
 
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """Read a leading ~ as the home folder, unless something here has that very name."""
+    literal = Path(path)
+    exists = os.path.lexists(Path(*literal.parts[:1]))
+    return literal if exists else Path(os.path.expanduser(literal))  # noqa: PTH111
+
+
 class Entry(NamedTuple):
     """A matrix in a file. If it cannot be used, `flaw` says why and `state` sums that up."""
 
@@ -71,7 +78,9 @@ def rename(error: HicBalanceError, temporary: Path, known_as: Path) -> None:
     """Have an error name a file as the user knows it."""
     for k, subject in enumerate(error.subjects):
         if _file(subject) == temporary:
-            error.subjects[k] = Address(known_as, getattr(subject, "group", None))
+            error.subjects[k] = Address(
+                known_as, subject[1] if isinstance(subject, Address) else None
+            )
 
 
 def _file(subject: object) -> object:

@@ -1,5 +1,7 @@
-"""A symmetric NumPy or SciPy matrix as a pixel table."""
+"""What a notebook has: a symmetric NumPy or SciPy matrix, and its bins or chromosome sizes."""
 
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from hicbalance._balance.genome import Genome
 from hicbalance._contacts.pixels import MAX_BINS, Pixels
 from hicbalance._errors import InputError
+from hicbalance._formats.base import HeldMatrix
 
 ASYMMETRY = 1e-10  # The relative difference allowed between an entry and its mirror image.
 
@@ -19,14 +22,21 @@ class ArrayTable:
     grain = 1
 
     def __init__(self, matrix: Any) -> None:
+        self._matrix = _square(matrix)
+        self.bins: int = self._matrix.shape[0]
+
+    @cached_property
+    def _upper(self) -> Any:
         from scipy import sparse
 
-        whole = sparse.csr_array(_square(matrix).astype(np.float64))
+        whole = sparse.csr_array(self._matrix.astype(np.float64))
         whole.sum_duplicates()
         _require_valid(whole)
-        self._upper = sparse.triu(whole, format="coo")
-        self.bins: int = whole.shape[0]
-        self.size: int = self._upper.nnz
+        return sparse.triu(whole, format="coo")
+
+    @property
+    def size(self) -> int:
+        return int(self._upper.nnz)
 
     def read(self, lo: int, hi: int) -> Pixels:
         upper = self._upper
@@ -38,29 +48,11 @@ class ArrayTable:
         return f"entry [{upper.row[index]}, {upper.col[index]}] = {upper.data[index]}"
 
 
-class ArrayMatrix:
-    """A `Matrix` around an array, which is converted only while its pixels are wanted."""
-
-    footprint = 0
-
-    def __init__(self, matrix: Any, genome: Genome | None = None) -> None:
-        self._matrix = _square(matrix)
-        self.bins: int = self._matrix.shape[0]
-        self._genome = self.genome_key = genome or Genome.unnamed(self.bins)
-        if self._genome.bins != self.bins:
-            raise InputError(f"the matrix has {self.bins:,} rows for {self._genome.bins:,} bins")
-
-    def genome(self) -> Genome:
-        return self._genome
-
-    def pixels(self, cis_only: bool = False) -> ArrayTable:
-        return ArrayTable(self._matrix)
-
-    def columns(self) -> list[str]:
-        return []
-
-    def record(self, name: str) -> None:
-        return None
+def array_matrix(matrix: Any, genome: Genome | None = None) -> HeldMatrix:
+    table = ArrayTable(matrix)
+    if genome and genome.bins != table.bins:
+        raise InputError(f"the matrix has {table.bins:,} rows for {genome.bins:,} bins")
+    return HeldMatrix(genome or Genome.unnamed(table.bins), table)
 
 
 def _square(matrix: Any) -> Any:
@@ -94,3 +86,37 @@ def _require_valid(matrix: Any) -> None:
             f"the matrix is not symmetric: [{i}, {j}] is {matrix[i, j]:g} and [{j}, {i}] is "
             f"{matrix[j, i]:g}. Give both triangles, or use balance_matrix."
         )
+
+
+def is_frame(value: object) -> bool:
+    """Go by its parts, since pandas is slow to import."""
+    return hasattr(value, "columns") and hasattr(value, "iloc")
+
+
+def to_genome(bins: Any, resolution: int | None) -> Genome:
+    """Read a bin table, or cut chromosome sizes into bins of the resolution."""
+    if is_frame(bins):
+        if resolution is not None:
+            raise InputError("a bin table has its own resolution. Leave that argument out.")
+        return _from_table(bins)
+    lengths = dict(bins) if isinstance(bins, Mapping) or hasattr(bins, "to_dict") else {}
+    if not lengths or not all(isinstance(n, int | np.integer) and n > 0 for n in lengths.values()):
+        raise InputError("bins must be a table of chrom, start and end, or each chromosome's size")
+    if resolution is None or resolution < 1:
+        raise InputError("chromosome sizes need a resolution, the size of a bin in bp")
+    return Genome.even({str(name): int(size) for name, size in lengths.items()}, resolution)
+
+
+def _from_table(frame: Any) -> Genome:
+    from hicbalance._formats.text.bed import read_bed
+
+    _, names, contigs, starts, ends, _ = vars(read_bed(frame, "bins")).values()
+    steps = np.diff(contigs, prepend=-1)
+    if not len(frame) or (steps < 0).any() or ((steps == 0) & (starts < np.roll(ends, 1))).any():
+        raise InputError(
+            "bins must list each chromosome's bins together, in order, with no overlap"
+        )
+    offsets = np.append(np.flatnonzero(steps), len(frame))
+    size = int((ends - starts).max())
+    even = np.array_equal(starts, (np.arange(len(frame)) - offsets[contigs]) * size)
+    return Genome(names, offsets, starts, ends, size if even and len(frame) > len(names) else None)

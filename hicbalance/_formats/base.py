@@ -40,19 +40,35 @@ class Matrix(Protocol):
     def record(self, name: str) -> Record | None: ...
 
 
+class HeldMatrix(NamedTuple):
+    """A `Matrix` in memory: an array, or a level that was just built."""
+
+    genome_key: Genome
+    table: PixelSource
+    footprint: int = 0
+
+    @property
+    def bins(self) -> int:
+        return self.genome_key.bins
+
+    def genome(self) -> Genome:
+        return self.genome_key
+
+    def pixels(self, cis_only: bool = False) -> PixelSource:
+        return self.table
+
+    def columns(self) -> list[str]:
+        return []
+
+    def record(self, name: str) -> None:
+        return None
+
+
 class Origin(NamedTuple):
     """What was read to make some weights, which are stored only beside the same pixels."""
 
     stamp: Stamp
     checksums: Checksums
-
-
-class Pending(NamedTuple):
-    """A column on its way to the matrix at `group`."""
-
-    group: str
-    record: Record
-    origin: Origin
 
 
 class Format(NamedTuple):
@@ -63,8 +79,6 @@ class Format(NamedTuple):
     find: Callable[[Address, Sequence[int] | None], list[Entry]]
     # Errors raised while the matrix is open are given its name.
     open: Callable[[Address], AbstractContextManager[Matrix]]
-    # Adds or replaces the columns, or raises and leaves the file whole.
-    store: Callable[[Path, Sequence[Pending]], None]
 
 
 class Genomes:

@@ -1,4 +1,4 @@
-"""Finding, opening and storing, in whichever format a file has."""
+"""Finding and opening matrices, in whichever format a file has."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -9,7 +9,7 @@ import h5py
 from hicbalance._contacts.pixels import PixelSource
 from hicbalance._errors import InputError, StorageError
 from hicbalance._formats.address import Address, Entry
-from hicbalance._formats.base import Format, Matrix, Pending
+from hicbalance._formats.base import Format, Matrix
 from hicbalance._formats.cooler.matrix import COOLER
 from hicbalance._formats.juicer.matrix import JUICER
 from hicbalance._formats.safe import staged
@@ -50,10 +50,6 @@ def open_matrix(address: Address) -> AbstractContextManager[Matrix]:
 def open_pixels(address: Address, cis_only: bool = False) -> Iterator[PixelSource]:
     with open_matrix(address) as matrix:
         yield matrix.pixels(cis_only)
-
-
-def store_columns(path: Path, columns: Sequence[Pending]) -> None:
-    format_of(path).store(path, columns)
 
 
 @contextmanager

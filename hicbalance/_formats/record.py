@@ -3,17 +3,17 @@
 `Settings` names the attributes that hold options, and this module the rest. docs/safety.md has all.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise, product
+from itertools import product
 from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hicbalance._arrays import Bytes, Indices, Mask, Vector
+from hicbalance._arrays import Bytes, Mask, Vector
 from hicbalance._balance.audit import Convention, has_weight
 from hicbalance._balance.filters import FILTERS
 from hicbalance._balance.genome import Genome
@@ -186,14 +186,14 @@ class Record:
     def _terms(self) -> dict[str, Vector]:
         return {key: self.extras[key] for key in self._equation.terms if key in self.extras}
 
-    def other_setting(self, problem: Problem) -> str | None:
-        """Name the first option that had another value than it has in `problem`."""
+    def other_setting(self, asked: Settings) -> str | None:
+        """Name the first option that had another value than it is now `asked` to have."""
         assert self.settings
-        if name := self.settings.difference(problem):
+        if name := self.settings.difference(asked):
             return name
         # cooler's unscaled trans-only weights do not keep the total.
         gain = self.settings.fitted.gain
-        unscaled = problem.options.trans_only and not self.rescaled and gain is None
+        unscaled = asked.asked.trans_only and not self.rescaled and gain is None
         return "scale" if unscaled and self.kept.any() else None
 
     def errors(self, problem: Problem, sums: Vector, coverage: Callable[[Mask], Vector]) -> Vector:
@@ -248,20 +248,6 @@ class Record:
         if self.cis_only is None:
             return divisive and not self.name.startswith(("GW_", "INTER_"))
         return self.cis_only
-
-    def levels(
-        self, convention: Convention, sums: Vector, offsets: Indices, square: bool
-    ) -> Iterator[Vector | float]:
-        """Yield the row sums that another tool may have aimed at, given those that it has."""
-        sizes = np.diff(offsets)
-        scaled = np.repeat(self.scale, sizes) if len(self.scale) == len(sizes) else None
-        if scaled is not None and not convention.divisive:
-            yield from (1.0, scaled)
-            if square:  # cooler counts each of its pixels twice.
-                yield 0.5
-        else:
-            parts = (sums[lo:hi] for lo, hi in pairwise(offsets))
-            yield np.repeat([np.median(p[p > 0]) if (p > 0).any() else 1 for p in parts], sizes)
 
 
 def is_ours(attrs: Mapping[str, Any]) -> bool:

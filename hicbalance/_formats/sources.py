@@ -1,7 +1,7 @@
 """What a new file's levels are made from: the stored levels of an input, in any format."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import MappingProxyType
@@ -12,14 +12,14 @@ import numpy as np
 
 from hicbalance._arrays import Indices
 from hicbalance._balance.genome import Genome
+from hicbalance._contacts.budget import Room
 from hicbalance._contacts.extent import Extent
 from hicbalance._contacts.level import Level
-from hicbalance._contacts.pixels import MAX_PIXELS, Triplets
-from hicbalance._contacts.room import Room
 from hicbalance._errors import InputError
-from hicbalance._progress import Progress
+from hicbalance._formats.address import Address
 from hicbalance._threads import ThreadPool
 
+LONGEST = (1 << 31) - 1
 _INHERITED = ("genome-assembly", "metadata")
 
 
@@ -30,6 +30,7 @@ class Heading:
     genome: Genome
     attributes: Mapping[str, Any] = field(default_factory=dict)
     lengths: Indices | None = None
+    ids: Indices = field(default_factory=lambda: np.zeros(0, np.int64))  # HiC-Pro's, of the bins.
 
     @property
     def chromosome_lengths(self) -> Indices:
@@ -59,34 +60,22 @@ class Loaded(NamedTuple):
 
 
 class Source(Protocol):
+    @property
+    def address(self) -> Address: ...
+
     def heading(self) -> Heading: ...
 
-    def load(
-        self, bins: int, room: Room, scratch: Path, threads: ThreadPool, progress: Progress
-    ) -> AbstractContextManager[Loaded]:
-        """Read the pixels. `scratch` is a folder to sort them in. The caller closes the level."""
+    def load(self, bins: int, room: Room, threads: ThreadPool) -> AbstractContextManager[Loaded]:
+        """Read the pixels. The caller closes the level."""
 
 
-@dataclass(frozen=True)
-class Stream:
-    """A `Source` that delivers the upper triangle in order, given a folder for scratch files."""
-
-    path: Path
-    heading: Callable[[], Heading]
-    pixels: Callable[[Path], Iterable[Triplets]]
-
-    @contextmanager
-    def load(
-        self, bins: int, room: Room, scratch: Path, threads: ThreadPool, progress: Progress
-    ) -> Iterator[Loaded]:
-        progress.stage("converting")
-        level = Level(bins, False, {"count": np.dtype(np.int32)}, room, MAX_PIXELS)
-        with level.filling():
-            for number, (rows, columns, counts) in enumerate(self.pixels(scratch)):
-                ids = (np.clip(part, -1, bins).astype(np.int32) for part in (rows, columns))
-                level.put(number, next(ids), next(ids), [counts])
-        if not level.ordered:
-            raise InputError("its pixels are out of order. It may be damaged.", self.path)
-        if level.types["count"] != np.int32:  # Text and .hic files have floats.
-            level.types["count"] = np.dtype(np.float64)
-        yield Loaded(level, level.extents)
+def require_storable(source: Path, lengths: dict[str, int]) -> None:
+    """Refuse chromosomes that cooler's tables would mangle."""
+    for name, length in lengths.items():
+        if not (name.isascii() and name.isprintable()):
+            raise InputError(f"a cooler needs plain ASCII names. Rename {name!r}.", source)
+        if length > LONGEST:
+            raise InputError(
+                f"{name!r} is longer than the {LONGEST:,} bases that a cooler allows. Split it.",
+                source,
+            )

@@ -3,15 +3,20 @@
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.extending import is_jitted
 
-from hicbalance._jit.cache import KernelCache
-
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Numba:
+    """How much of Numba has taken its memory so far."""
+
+    started = False  # Its runtime, which any kernel needs.
+    compiled = False  # All that compiles.
 
 
 def kernel(function: Function) -> Function:
@@ -23,8 +28,12 @@ def kernel(function: Function) -> Function:
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
     dispatcher = numba.njit(function, **options)
     if is_jitted(dispatcher):  # NUMBA_DISABLE_JIT leaves it a plain function.
-        dispatcher._cache = KernelCache(dispatcher)  # Where `cache=True` would put Numba's own.
-        dispatcher.compile = _ctrl_c_afterwards()(dispatcher.compile)
+        # These names are private to Numba. If one moves, kernels are compiled in every run.
+        with suppress(ImportError, AttributeError):
+            dispatcher.compile = _ctrl_c_afterwards()(dispatcher.compile)
+            from hicbalance._jit.cache import KernelCache
+
+            dispatcher._cache = KernelCache(dispatcher)  # Where `cache=True` puts Numba's own.
     return cast(Function, dispatcher)
 
 

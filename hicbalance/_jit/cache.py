@@ -20,6 +20,7 @@ import numpy as np
 from numba.core import caching, compiler, serialize
 from numba.core.runtime import rtsys
 
+from hicbalance._jit import Numba
 from hicbalance._jit.fingerprint import fingerprint
 
 SEAL = hashlib.sha256().digest_size
@@ -28,32 +29,33 @@ SEAL = hashlib.sha256().digest_size
 class KernelCache(caching.NullCache):  # type: ignore[misc]
     """What a Numba dispatcher asks before it compiles a signature, and tells afterwards."""
 
-    started = False  # Whether Numba's runtime has taken its memory yet.
-
     def __init__(self, kernel: Any) -> None:
         self._kernel = kernel
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        # Machine code needs only the runtime. Numba's own cache also imports all that compiles.
-        rtsys.initialize(target_context)
-        KernelCache.started = True
-        for file in self._files(sig, target_context, create=False):
-            with suppress(Exception):
-                content = file.read_bytes()
-                if content[:SEAL] == self._seal(sig, code := content[SEAL:]):
-                    return compiler.CompileResult._rebuild(target_context, *pickle.loads(code))
+        with suppress(Exception):
+            # Machine code needs only the runtime. Numba's own cache also imports all that compiles.
+            rtsys.initialize(target_context)
+            Numba.started = True
+            for file in self._files(sig, target_context, create=False):
+                with suppress(Exception):
+                    content = file.read_bytes()
+                    if content[:SEAL] == self._seal(sig, code := content[SEAL:]):
+                        return compiler.CompileResult._rebuild(target_context, *pickle.loads(code))
         return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:
-        if cres.library.has_dynamic_globals:  # Addresses, which hold in this process alone.
-            return
-        for file in self._files(sig, cres.target_context, create=True):
-            with suppress(Exception):
-                code = serialize.dumps(cres._reduce())
-                file.write_bytes(self._seal(sig, code) + code)
+        Numba.compiled = True
+        with suppress(Exception):
+            if cres.library.has_dynamic_globals:  # Addresses, which hold in this process alone.
                 return
-            with suppress(OSError):
-                file.unlink()  # Gives back the last of a full quota, which the weights may need.
+            code = serialize.dumps(cres._reduce())
+            for file in self._files(sig, cres.target_context, create=True):
+                with suppress(OSError):
+                    file.write_bytes(self._seal(sig, code) + code)
+                    return
+                with suppress(OSError):
+                    file.unlink()  # Gives back the last of a full quota, for the weights.
 
     def _files(self, sig: Any, context: Any, *, create: bool) -> Iterator[Path]:
         """Name one file a folder. An upgrade keeps the name, so old code does not pile up."""

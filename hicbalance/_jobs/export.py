@@ -18,7 +18,6 @@ from hicbalance._formats.files import find_matrices, find_one, open_matrix
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe import staged
 from hicbalance._formats.text.exports import WRITERS, Track
-from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
 
 
@@ -28,7 +27,6 @@ def export(
     name: str,
     form: str,
     threads: ThreadPool,
-    progress: Progress,
     *,
     stderr: bool = False,
 ) -> Iterator[str]:
@@ -42,14 +40,14 @@ def export(
         with open_matrix(at) as matrix:
             record = require_column(matrix, name)
             if not record.kept.any():
-                progress.warn(f"{at}: no bin has a weight in '{name}'.")
+                threads.progress.warn(f"{at}: no bin has a weight in '{name}'.")
             elif not record.converged:
-                progress.warn(f"{at}: '{name}' is recorded as not converged.")
-            track = to_track(matrix, record, threads, progress, keep_total=form == "juicer")
+                threads.progress.warn(f"{at}: '{name}' is recorded as not converged.")
+            track = to_track(matrix, record, threads, keep_total=form == "juicer")
             track = replace(track, stderr=_require_stderr(record)) if stderr else track
             texts.append(WRITERS[form](track))
     if form == "juicer":
-        progress.warn(
+        threads.progress.warn(
             "addNorm in Juicer tools 2.20 and 2.24 destroys a version 8 file with these vectors, "
             "and gives version 9 wrong expected values. `hicbalance hic` stores vectors safely."
         )
@@ -96,14 +94,12 @@ def _require_stderr(record: Record) -> Vector:
     return record.stderr
 
 
-def to_track(
-    matrix: Matrix, record: Record, threads: ThreadPool, progress: Progress, *, keep_total: bool
-) -> Track:
+def to_track(matrix: Matrix, record: Record, threads: ThreadPool, *, keep_total: bool) -> Track:
     """Make the weights multiply. Pixels are read only for what the column does not record."""
     genome = Genomes().of(matrix)
 
     def sums(weights: Vector, mode: Mode = "genome") -> Vector:
-        return row_sums(matrix.pixels(), genome, threads, progress, weights, Convention(mode, 0))
+        return row_sums(matrix.pixels(), genome, threads, weights, Convention(mode, 0))
 
     divisive, values = (
         record.divides(genome, sums),

@@ -1,8 +1,7 @@
 """Turning the options that name regions, profiles or a prior into one value a bin."""
 
-import os
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,42 +9,53 @@ import numpy as np
 
 from hicbalance._arrays import Mask, Vector
 from hicbalance._balance.genome import Genome
-from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem
 from hicbalance._errors import InputError, flag
 from hicbalance._formats.address import Address
-from hicbalance._formats.frames import is_frame, to_intervals
-from hicbalance._jobs.priors import read_prior
+from hicbalance._formats.arrays import is_frame
+from hicbalance._formats.files import find_matrices, find_one, open_matrix
+from hicbalance._jobs.export import to_track
+from hicbalance._jobs.request import Request
+from hicbalance._threads import ONE_THREAD
 
 if TYPE_CHECKING:
     from hicbalance._formats.text.bed import Intervals
 
 TARGET_RANGE = 1e6  # Beyond this the balanceability test cannot tell a target from zero.
+# The columns to take from a prior that has several: cooler's default, then ours in a .hic file.
+USUAL_NAMES = ("weight", "GW_NEWTON", "NEWTON")
 
 
 class Regions:
     """Reads each file once, and applies it to any number of bin tables."""
 
-    def __init__(self, options: Options, warn: Callable[[str], None]) -> None:
-        self._options, self._warn = options, warn
+    def __init__(self, request: Request, warn: Callable[[str], None]) -> None:
+        self._options, self._prior, self._warn = request.options, request.prior, warn
         self._warned: set[str] = set()
         self._files: dict[str, Intervals] = {}
-        self.paths: list[Path] = []
         for name in ("blacklist", "include", "targets"):
-            if isinstance(path := getattr(options, name), str | os.PathLike):
+            if isinstance(table := getattr(self._options, name), Path) or is_frame(table):
                 from hicbalance._formats.text.bed import read_bed, read_bedgraph
 
-                read = partial(read_bedgraph, column=options.targets_column)
-                self._files[name] = (read if name == "targets" else read_bed)(Path(path))
-                self.paths.append(self._files[name].path)
-            elif is_frame(path):
-                self._files[name] = to_intervals(path, name, options.targets_column)
-        self.prior = None
-        if options.prior is not None and not options.prior_is_pool:
-            self.prior = Address.parse(options.prior)
-            self.paths.append(self.prior.path)
-        self.given = bool(self._files or self.prior) or options.chroms is not None
+                if name == "targets":
+                    self._files[name] = read_bedgraph(table, self._options.targets_column)
+                else:
+                    self._files[name] = read_bed(table, name)
+        self.given = bool(self._files or self._prior) or self._options.chroms is not None
         self._last: Problem | None = None
+
+    def require_other_prior(self, matrix: Address) -> None:
+        path, prior = matrix.path, self._prior
+        same_file = prior and path.exists() and prior.path.exists() and path.samefile(prior.path)
+        if same_file and (matrix.group or "/") in self._prior_groups:
+            raise InputError(
+                f"is its own {flag('prior')}, so its contacts would count twice. Leave it out.",
+                matrix,
+            )
+
+    @cached_property
+    def _prior_groups(self) -> list[str]:
+        return [entry.group for entry in find_matrices(self._prior)] if self._prior else []
 
     def problem(self, genome: Genome) -> Problem:
         if self._last is None or self._last.genome is not genome:
@@ -53,7 +63,7 @@ class Regions:
             if chosen is not None:
                 included = chosen if included is None else included & chosen
             blacklist, targets = self._bins("blacklist", genome), self._targets(genome)
-            reference = read_prior(self.prior, genome) if self.prior else None
+            reference = _read_prior(self._prior, genome) if self._prior else None
             parts = blacklist, included, targets
             self._last = Problem(genome, self._options, *parts, reference=reference)
         return self._last
@@ -103,6 +113,24 @@ class Regions:
             known = ", ".join(map(repr, genome.names[:5])) + ", ..." * (len(genome.names) > 5)
             raise InputError(f"{flag('chroms')} names {asked!r}, but the map has {known}")
         return np.repeat([name in wanted for name in genome.names], np.diff(genome.offsets))
+
+
+def _read_prior(address: Address, genome: Genome) -> Vector:
+    """Return one over each weight of another map, at the bin size of `genome`. NaN is masked."""
+    several = len(find_matrices(address)) > 1
+    at = find_one(address, [genome.binsize] if several and genome.binsize else None)
+    with open_matrix(at) as matrix:
+        columns = matrix.columns()
+        usual = [name for name in USUAL_NAMES if name in columns]
+        record = matrix.record((usual or columns)[0]) if usual or len(columns) == 1 else None
+        if not (record and record.kept.any() and record.converged):
+            raise InputError(
+                f"{flag('prior')} needs converged weights in a column 'weight'. Balance it first."
+            )
+        track = to_track(matrix, record, ONE_THREAD, keep_total=False)
+        if difference := track.genome.difference(genome):
+            raise InputError(f"as {flag('prior')} it needs the sample's bins, but {difference}.")
+    return 1 / track.weights
 
 
 def bin_mask(value: Any, bins: int, name: str) -> Mask:

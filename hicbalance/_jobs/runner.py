@@ -1,57 +1,29 @@
 """Reading and balancing matrices one after another, with one set of options and threads."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, nullcontext
-from dataclasses import fields, replace
+from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from hicbalance._balance import pipeline
-from hicbalance._balance.methods import make_options
 from hicbalance._balance.methods.base import Method
-from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem
-from hicbalance._balance.result import Result
 from hicbalance._contacts.base import Contacts
-from hicbalance._contacts.budget import allot
-from hicbalance._contacts.layout import Geometry
-from hicbalance._contacts.load import ShardSummary, in_order, load, require_symmetry
+from hicbalance._contacts.budget import Room, allot
+from hicbalance._contacts.layout import Geometry, Selection
+from hicbalance._contacts.load import ShardSummary, in_order, load, pour, require_symmetry
 from hicbalance._contacts.pixels import PixelSource
-from hicbalance._errors import InputError, OptionError, flag
+from hicbalance._contacts.sorting import Sorter
+from hicbalance._contacts.tiles import Tiles
+from hicbalance._errors import OptionError
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.base import Genomes, Matrix, Origin
-from hicbalance._formats.files import open_matrix, open_pixels
-from hicbalance._formats.safe import Stamp, stamp
-from hicbalance._jobs.priors import find_prior
+from hicbalance._formats.files import open_pixels
 from hicbalance._jobs.regions import Regions
-from hicbalance._jobs.resources import Resources
+from hicbalance._jobs.request import Request
+from hicbalance._jobs.tasks import Balanced, Sample
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
-
-
-class Balanced(NamedTuple):
-    """A result, and what is needed to store it only beside the pixels that it came from."""
-
-    result: Result
-    origin: Origin
-
-
-class Sample(NamedTuple):
-    """A matrix in a file, or one that the caller holds and that `address` only names."""
-
-    address: Address
-    held: Matrix | None = None
-
-    @contextmanager
-    def open(self) -> Iterator[Matrix]:
-        with (
-            naming(self.address),
-            nullcontext(self.held) if self.held else open_matrix(self.address) as matrix,
-        ):
-            yield matrix
-
-    def stamp(self) -> Stamp:
-        return Stamp(0, 0, 0, 0) if self.held else stamp(self.address.path)
 
 
 class _Loaded(NamedTuple):
@@ -60,91 +32,64 @@ class _Loaded(NamedTuple):
     repeats: int = 0
 
 
-def take(declared: type[Any], arguments: dict[str, Any]) -> Any:
-    """Build a dataclass from the arguments that it declares, and remove those."""
-    return declared(**_named(declared, arguments))
+class Runner(ExitStack):
+    """Use it as a context manager.
 
-
-def _named(declared: type[Any], arguments: dict[str, Any]) -> dict[str, Any]:
-    return {f.name: arguments.pop(f.name) for f in fields(declared) if f.name in arguments}
-
-
-class Runner:
-    """Use it as a context manager. `arguments` are the fields of Options and Resources.
-
-    Only a caller that can balance matrices `together` may be given an option that asks for it.
+    Only a job that can balance matrices `together` may be given an option that asks for it.
     """
 
-    def __init__(
-        self, arguments: dict[str, Any], progress: Progress, *, together: bool = False
-    ) -> None:
-        arguments = dict(arguments)
-        self.options = make_options(_named(Options, arguments))
-        self.resources: Resources = take(Resources, arguments)
-        if arguments:
-            raise TypeError(f"there is no option {min(arguments)!r}")
+    def __init__(self, request: Request, progress: Progress, *, together: bool = False) -> None:
+        super().__init__()
+        self.request, self.options, self.resources = request, request.options, request.resources
         if self.options.together and not together:
             raise OptionError(
                 f"{self.options.together} needs several samples: give them to hicbalance cool, "
                 "or to balance_together"
             )
-        self.progress = progress
-        self.regions = Regions(self.options, progress.warn)
-        self._genomes = Genomes(self.resources.memory_bytes)
-        self._stack = ExitStack()
-        self._client = self.resources.client
-        self.threads = self._stack.enter_context(ThreadPool(self.resources.nproc))
+        self.progress, self.regions = progress, Regions(request, progress.warn)
+        self._genomes, self._client = Genomes(self.resources.memory_bytes), self.resources.client
+        self.threads = self.enter_context(ThreadPool(self.resources.nproc, progress))
 
     def __enter__(self) -> Self:
         if self.resources.scheduler:
             from hicbalance._contacts.cluster import connect
 
-            self._client = self._stack.enter_context(connect(self.resources.scheduler))
+            self._client = self.enter_context(connect(self.resources.scheduler))
         return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
-
-    @property
-    def on_workers(self) -> bool:
-        return self._client is not None
 
     def problem(self, matrix: Matrix) -> Problem:
         return self.regions.problem(self._genomes.of(matrix))
 
-    def balance_stored(
-        self,
-        address: Address,
-        opened: Matrix | None = None,
-        adjust: Callable[[Problem], Problem] | None = None,
-        method: Method | None = None,
+    def balance(
+        self, sample: Sample, problem: Problem | None = None, method: Method | None = None
     ) -> Balanced:
-        """Balance a matrix in a file. Unless `opened` by the caller, it is closed for the solve."""
-        with (sample := Sample(address, opened)).open() as matrix:
-            problem = self.problem(matrix)
-            problem = adjust(problem) if adjust else problem
-            self._require_other_prior(sample, problem)
-            mark = sample.stamp()
+        """Balance a matrix. Unless the caller holds it, its file is closed for the solve."""
+        with sample.open() as matrix:
+            self.regions.require_other_prior(sample.address)
+            problem, mark = problem or self.problem(matrix), sample.stamp()
             source = matrix.pixels(problem.options.cis_only)
-            loaded = self._load(source, problem, address if opened is None else None)
-        checksums = [(summary.span, summary.checksum) for summary in loaded.summaries]
-        with naming(address):
-            result = self._solve(loaded, problem, method)
-        result = replace(result, warnings=(*source.warnings, *result.warnings))
-        return Balanced(result, Origin(mark, checksums))
-
-    def balance_table(self, source: PixelSource, problem: Problem) -> Result:
-        return self._solve(self._load(source, problem, None), problem)
-
-    def _require_other_prior(self, sample: Sample, problem: Problem) -> None:
-        prior, (path, group) = self.regions.prior, sample.address
-        in_same_file = prior and path.exists() and path.samefile(prior.path)
-        if prior and in_same_file and find_prior(prior, problem.genome).group == (group or "/"):
-            raise InputError(
-                f"is its own {flag('prior')}, so its contacts would count twice. Leave it out."
+            contacts, shards, repeats = self.load(
+                source, problem, None if sample.held else sample.address
             )
+        whole = all(shard.whole for shard in shards)
+        problem = replace(problem, whole_counts=whole, memory=self.resources.memory_bytes)
+        with naming(sample.address), closing(contacts):
+            result = pipeline.balance(contacts, problem, self.threads, method)
+        warnings = [*source.warnings]
+        if repeats:
+            warnings += [f"{repeats:,} duplicate pixels were summed with the first of their kind."]
+        origin = Origin(mark, [(shard.span, shard.checksum) for shard in shards])
+        return Balanced(replace(result, warnings=(*warnings, *result.warnings)), origin)
 
-    def _load(self, source: PixelSource, problem: Problem, address: Address | None) -> _Loaded:
+    def room(self, bins: int, fields: int = 1) -> Room:
+        """Return what a level may use. The system's temporary folder is often small, or memory."""
+        resources, outputs = self.resources, self.request.storing.output
+        folder = resources.spill_dir or (outputs[0].parent if outputs else None)
+        limits = resources.memory_bytes, folder, self.threads.size, resources.chunksize
+        return Room.of(*limits, bins, fields)
+
+    def load(self, source: PixelSource, problem: Problem, address: Address | None) -> _Loaded:
+        """Read pixels for the solver, on Dask's workers if a closed file at `address` has them."""
         resources, selection = self.resources, problem.selection
         geometry = Geometry.of(selection.bins, source.size, source.grain, resources.chunksize)
         spans = geometry.spans(0, source.size)
@@ -164,23 +109,23 @@ class Runner:
                 cluster.close()
             why = "the pixels are not sorted" if address else "workers can only read closed files"
             self.progress.warn(f"balancing {address or 'the matrix'} without Dask: {why}.")
-        allowance = allot(memory, selection.bins, source.size, geometry, self.threads.size, tmpdir)
-        tiles, summaries = load(
-            source, spans, selection, geometry, allowance, self.threads, self.progress
-        )
-        with ExitStack() as on_error:
-            on_error.callback(tiles.close)
-            require_symmetry(summaries)
-            repeats = 0 if source.distinct or in_order(summaries) else tiles.find_repeats()
-            on_error.pop_all()
-        return _Loaded(tiles, summaries, repeats)
+        tiles, shards = self._tiles(source, selection)
+        if source.distinct or in_order(shards):
+            return _Loaded(tiles, shards)
+        tiles.close()  # It may hold repeats, which would count as further partners.
+        self.progress.stage("sorting", source.size)
+        with Sorter(selection.bins, self.room(selection.bins)) as sorter:
+            pour(source, sorter, self.threads)
+            with closing(sorter.level(self.threads)) as level:
+                return _Loaded(self._tiles(level, selection)[0], shards, sorter.taken - level.size)
 
-    def _solve(self, loaded: _Loaded, problem: Problem, method: Method | None = None) -> Result:
-        whole = all(shard.whole for shard in loaded.summaries)
-        problem = replace(problem, whole_counts=whole, memory=self.resources.memory_bytes)
-        with closing(loaded.contacts):
-            result = pipeline.balance(loaded.contacts, problem, self.threads, self.progress, method)
-        if not loaded.repeats:
-            return result
-        warning = f"{loaded.repeats:,} duplicate pixels were summed with the first of their kind."
-        return replace(result, warnings=(warning, *result.warnings))
+    def _tiles(self, source: PixelSource, selection: Selection) -> tuple[Tiles, list[ShardSummary]]:
+        resources, bins, size = self.resources, selection.bins, source.size
+        geometry = Geometry.of(bins, size, source.grain, resources.chunksize)
+        limits = self.threads.size, resources.spill_dir
+        allowance = allot(resources.memory_bytes, bins, size, geometry, *limits)
+        tiles, shards = load(
+            source, geometry.spans(0, size), selection, geometry, allowance, self.threads
+        )
+        require_symmetry(shards)
+        return tiles, shards

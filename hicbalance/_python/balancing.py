@@ -3,25 +3,17 @@
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Any, Unpack
 
 from hicbalance._balance.result import Result
 from hicbalance._errors import InputError
-from hicbalance._formats.address import Address
-from hicbalance._formats.files import is_hic
-from hicbalance._jobs.juicer.job import plan_hic
-from hicbalance._jobs.juicer.settings import options_for, storing_for
-from hicbalance._jobs.outcome import Outcome
-from hicbalance._jobs.policy import Policy, Storing
-from hicbalance._jobs.runner import Balanced, Runner, Sample
-from hicbalance._jobs.sources import is_array, to_sample
-from hicbalance._jobs.together.group import Group
-from hicbalance._jobs.together.job import plan_files, require_company
-from hicbalance._jobs.together.spool import Spool
-from hicbalance._python.front import bin_sizes, collect, public, watching
+from hicbalance._jobs.building import balance_or_convert
+from hicbalance._jobs.groups import make_groups
+from hicbalance._jobs.request import Policy, Storing
+from hicbalance._jobs.runner import Runner
+from hicbalance._jobs.tasks import Sample, Spool, address_of, is_array
+from hicbalance._python.front import by_group, collect, public, running, storable
 from hicbalance._python.keywords import Keywords
-from hicbalance._python.later import storable
 
 
 @public
@@ -58,12 +50,12 @@ def balance(
     Result
         If it is not converged, a `HicBalanceWarning` and its `message` say why.
     """
-    sample = to_sample(source, bin_sizes(resolution), bins)
-    with watching(progress) as watcher, Runner(dict(options), watcher) as runner:
+    sample = Sample.of(source, resolution, bins)
+    with running(progress, **options) as runner:
         _mention_one_chromosome(runner, is_array(source) and bins is None)
-        result = storable(sample, runner.balance_stored(*sample))
+        result = storable(sample, runner.balance(sample))
         for message in filter(None, (*result.warnings, result.message)):
-            watcher.warn(message)
+            runner.progress.warn(message)
     return result
 
 
@@ -94,23 +86,22 @@ def balance_together(
     """
     if isinstance(sources, str | os.PathLike):
         raise InputError("give a list of sources. For the cells of one file, use balance_file.")
-    sources, sizes = list(sources), bin_sizes(resolution)
-    samples = [to_sample(each, sizes, bins, f"sample {k}") for k, each in enumerate(sources, 1)]
-    if len({sample.address for sample in samples}) < len(samples):
-        raise InputError("a source is named twice, and would count twice")
+    sources = list(sources)
+    samples = [
+        Sample.of(each, resolution, bins, f"sample {k}") for k, each in enumerate(sources, 1)
+    ]
     pools = options.get("pooled") or str(options.get("prior")) == "pooled"
     with (
-        watching(progress) as watcher,
-        Runner({"shared_mask": not pools, **options}, watcher, together=True) as runner,
+        running(progress, True, **{"shared_mask": not pools, **options}) as runner,
         closing(Spool(runner.resources.spill_dir)) as spool,
     ):
-        require_company(runner, len(samples))
+        (group,) = make_groups(runner, [samples], spool)
         _mention_one_chromosome(runner, all(map(is_array, sources)) and bins is None)
-        Group(runner, samples, spool).solve()
-        results = [storable(sample, spool[sample.address]) for sample in samples]
+        group.solve()
+        results = [storable(sample, group[sample.address]) for sample in samples]
         for sample, result in zip(samples, results, strict=True):
             for message in filter(None, (*result.warnings, result.message)):
-                watcher.warn(f"{sample.address}: {message}")
+                runner.progress.warn(f"{sample.address}: {message}")
     return results
 
 
@@ -166,27 +157,11 @@ def balance_file(
     HicBalanceError
         Where the command would exit with 1, once the other matrices are finished.
     """
-    address = Address.parse(path)
-    storing = storing_for(
-        from_hic=(from_hic := is_hic(address.path)),
-        fill=fill,
-        name=name,
-        force=force,
-        convergence_policy=convergence_policy,
-        dry_run=dry_run,
-        output=None if output is None else Path(output),
-    )
-    chosen, settings = bin_sizes(resolutions), options_for(storing, options, preset)
-    with watching(progress) as watcher, Runner(settings, watcher, together=not from_hic) as runner:
-        if from_hic:
-            return collect(plan_hic(runner, address, chosen, storing), watcher, _keep)
-        (job,) = plan_files(runner, [address], chosen, storing)
-        return collect(job, watcher, _keep)
-
-
-def _keep(outcome: Outcome, result: Result) -> Result:
-    origin = outcome.origin
-    return storable(Sample(outcome.address), Balanced(result, origin)) if origin else result
+    with running(
+        progress, True, resolutions=resolutions, output=output, name=name, force=force,
+        convergence_policy=convergence_policy, dry_run=dry_run, preset=preset, fill=fill, **options,
+    ) as runner:  # fmt: skip
+        return by_group(collect(balance_or_convert(runner, [address_of(path)]), runner.progress))
 
 
 def _mention_one_chromosome(runner: Runner, bare: bool) -> None:

@@ -2,22 +2,14 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Unpack
 
-import numpy as np
-
 from hicbalance._balance.result import Result
-from hicbalance._errors import OptionError, flag
-from hicbalance._formats.address import Address
-from hicbalance._formats.files import is_hic
-from hicbalance._jobs.convert import HICPRO_PRESETS, convert_hicpro
-from hicbalance._jobs.juicer.job import plan_hic
-from hicbalance._jobs.juicer.settings import options_for
-from hicbalance._jobs.policy import Policy, Storing
-from hicbalance._jobs.runner import Runner
-from hicbalance._jobs.zoomify import default_output, parse_fields, plan_zoomify
-from hicbalance._python.front import bin_sizes, collect, public, watching
+from hicbalance._jobs import building
+from hicbalance._jobs.inputs import default_output
+from hicbalance._jobs.request import Policy, Storing
+from hicbalance._jobs.tasks import address_of
+from hicbalance._python.front import by_group, collect, public, running
 from hicbalance._python.keywords import Keywords
 
 PathLike = str | os.PathLike[str]
@@ -70,16 +62,13 @@ def zoomify(
     HicBalanceError
         Where the command would exit with 1.
     """
-    terms = [] if resolutions is None else _listed(resolutions)
-    if resolutions is not None and not terms:
-        raise OptionError("resolutions must name one or more levels")
-    addresses = [Address.parse(uri) for uri in (path, *_listed(base_uris))]
-    target = default_output(addresses[0]) if output is None else Path(output).expanduser()
-    storing = Storing(name=name, force=force, convergence_policy=convergence_policy, output=target)
-    with watching(progress) as watcher, Runner(dict(options), watcher) as runner:
-        columns = parse_fields(_listed(fields))
-        job = plan_zoomify(runner, storing, addresses, terms, columns, balance=balance, only=only)
-        return collect(job, runner.progress)
+    address = address_of(path)
+    with running(
+        progress, resolutions=resolutions, output=output or default_output(address),
+        balance=balance, base_uris=base_uris, fields=fields, only=only,
+        name=name, force=force, convergence_policy=convergence_policy, **options,
+    ) as runner:  # fmt: skip
+        return by_group(collect(building.convert(runner, [address]), runner.progress))
 
 
 @public
@@ -121,29 +110,8 @@ def convert(
     dict
         The `Result` of each matrix by its group.
     """
-    address, target = Address.parse(path), Path(output).expanduser()
-    storing = Storing(name=name, force=force, convergence_policy=convergence_policy, output=target)
-    if target.suffix.lower() == ".hic":
-        raise OptionError("convert writes a cooler. balance_file stores weights in a .hic file.")
-    if bins is None:
-        if iced or (address.path.is_file() and not is_hic(address.path)):
-            raise OptionError(f"HiC-Pro's matrix needs {flag('bins')}. For a cooler, use zoomify.")
-        settings = options_for(storing, options, preset)
-    elif preset is None or preset in HICPRO_PRESETS:
-        settings = {**HICPRO_PRESETS.get(preset or "", {}), **options}
-    else:
-        raise OptionError(f"{flag('preset')} must be hicpro for this input, not {preset!r}")
-    with watching(progress) as watcher, Runner(settings, watcher) as runner:
-        if bins is None:
-            sizes = bin_sizes(resolutions)  # type: ignore[arg-type]  # It refuses text.
-            return collect(plan_hic(runner, address, sizes, storing), watcher)
-        terms = _listed(() if resolutions is None else resolutions)
-        texts = Path(iced) if iced else None
-        job = convert_hicpro(runner, storing, address.path, Path(bins), texts, terms)
-        return collect(job, watcher)
-
-
-def _listed(given: object) -> list[str]:
-    """Take one value or several, and 1e4 for 10000."""
-    values = np.ravel(np.array(given, dtype=object))
-    return [str(v).removesuffix(".0") if isinstance(v, float) else str(v) for v in values]
+    with running(
+        progress, output=output, bins=bins, resolutions=resolutions, preset=preset, iced=iced,
+        name=name, force=force, convergence_policy=convergence_policy, **options,
+    ) as runner:  # fmt: skip
+        return by_group(collect(building.convert(runner, [address_of(path)]), runner.progress))

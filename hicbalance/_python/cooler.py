@@ -13,14 +13,13 @@ from hicbalance._arrays import Vector
 from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem
 from hicbalance._errors import InputError
-from hicbalance._formats import safe
-from hicbalance._formats.base import Pending
-from hicbalance._formats.cooler.matrix import is_cooler, locate
-from hicbalance._formats.files import store_columns
-from hicbalance._formats.record import Record, require_valid_name
+from hicbalance._formats.cooler.matrix import is_cooler
+from hicbalance._formats.record import require_valid_name
+from hicbalance._formats.safe import require_writable
 from hicbalance._jobs.regions import bin_values
-from hicbalance._jobs.runner import Runner
-from hicbalance._python.front import Warner, public
+from hicbalance._jobs.tasks import Sample
+from hicbalance._python import front
+from hicbalance._python.front import Warner, public, running
 
 _STATS = (
     "tol", "min_nnz", "min_count", "mad_max", "cis_only",
@@ -66,24 +65,19 @@ def balance_cooler(
         raise InputError("balance_cooler takes a cooler.Cooler. For a path, use balance.")
     if cis_only and trans_only:
         Warner().warn("trans_only is ignored, as in cooler, since cis_only is set too.")
-    options = {
-        "cis_only": cis_only,
-        "trans_only": trans_only and not cis_only,
-        "ignore_diags": ignore_diags or 0,
-        "mad_max": mad_max,
-        "min_nnz": min_nnz,
-        "min_count": min_count or 0,
-        "blacklist": blacklist,
-        "tol": tol,
-        "max_iters": max_iters,
-        "chunksize": chunksize,
-    }
-    address, opened = locate(clr)
+    sample = Sample.of(clr)
+    address = sample.address
     if store:
         require_valid_name(store_name)
-        safe.require_writable(address.path)
-    with Runner(options, Warner()) as runner:
-        result, origin = runner.balance_stored(address, opened, lambda p: _start_at(x0, p))
+        require_writable(address.path)
+    with running(
+        cis_only=cis_only, trans_only=trans_only and not cis_only, ignore_diags=ignore_diags or 0,
+        mad_max=mad_max, min_nnz=min_nnz, min_count=min_count or 0, blacklist=blacklist,
+        tol=tol, max_iters=max_iters, chunksize=chunksize,
+    ) as runner:  # fmt: skip
+        with sample.open() as matrix:
+            problem = _start_at(x0, runner.problem(matrix))
+        result, origin = runner.balance(sample, problem)
     if not rescale_marginals:
         settings, scale = result._settings, result._blocks.scale
         assert settings
@@ -100,8 +94,7 @@ def balance_cooler(
         category = import_module(cooler.balance_cooler.__module__).ConvergenceWarning
         warnings.warn(f"{address}: {result.message}", category, stacklevel=2)
     if store:
-        record = Record.of(result, store_name)
-        store_columns(address.path, [Pending(str(address.group), record, origin)])
+        front.store(address, origin, result, store_name, True, "store_final")
     return result.weights.copy(), {name: result.stats[name] for name in _STATS}
 
 

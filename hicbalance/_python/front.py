@@ -1,23 +1,26 @@
-"""What the public functions share: their options, their wording, and running a job."""
+"""What the public functions share: their options, their warnings, and running a job."""
 
 import inspect
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import fields
-from functools import wraps
+from dataclasses import fields, replace
+from functools import partial, wraps
 from textwrap import fill
-from typing import ParamSpec, TypeVar
-
-import numpy as np
+from typing import Any, ParamSpec, TypeVar
 
 from hicbalance._balance.options import Options, suggest
 from hicbalance._balance.result import Result
-from hicbalance._errors import HicBalanceWarning, OptionError
-from hicbalance._jobs.outcome import Job, NoWeights, Outcome
-from hicbalance._jobs.resources import Resources
-from hicbalance._progress import Bars, Progress
+from hicbalance._errors import HicBalanceError, HicBalanceWarning
+from hicbalance._formats.address import Address
+from hicbalance._formats.base import HeldMatrix, Origin
+from hicbalance._jobs.request import Policy, Resources, Storing, make_request
+from hicbalance._jobs.run import NoWeights, run
+from hicbalance._jobs.runner import Runner
+from hicbalance._jobs.stores.choice import in_place
+from hicbalance._jobs.tasks import Balanced, Job, Outcome, Sample
+from hicbalance._progress import SILENT, Bars, Progress
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
@@ -73,33 +76,75 @@ def watching(bars: bool) -> Iterator[Progress]:
         yield progress
 
 
-def collect(
-    job: Job,
-    progress: Progress,
-    finish: Callable[[Outcome, Result], Result] = lambda _, result: result,
-) -> dict[str, Result]:
-    """Run a job to its end, and return each result by its group or raise the first error."""
-    outcomes: list[Outcome] = []
+@contextmanager
+def running(bars: bool = False, together: bool = False, /, **given: Any) -> Iterator[Runner]:
+    """Start a runner. The default name stands for the usual one, which a .hic file spells apart."""
+    if given.get("name") == Storing.name:
+        del given["name"]
+    with (
+        watching(bars) as progress,
+        Runner(make_request(**given), progress, together=together) as runner,
+    ):
+        yield runner
+
+
+def collect(job: Job, progress: Progress) -> list[Outcome]:
+    """Run a job to its end, and return the outcomes or raise the first error."""
+    events: list[Outcome | HicBalanceError] = []
     try:
-        outcomes.extend(job.run())
-    except NoWeights:
-        if not any(outcome.error for outcome in outcomes):
-            raise
+        events.extend(job)
+    except NoWeights as error:
+        events.append(error)
     finally:
         # Only now, so that a filter that turns warnings into errors cannot stop the job.
+        outcomes = [event for event in events if isinstance(event, Outcome)]
         for outcome in outcomes:
             for message in outcome.warnings:
                 progress.warn(f"{outcome.address}: {message}")
-    for outcome in outcomes:
-        if outcome.error:
-            raise outcome.error
-    return {str(each.address.group): finish(each, each.result) for each in outcomes if each.result}
+    for event in events:
+        if failure := event.error if isinstance(event, Outcome) else event:
+            raise failure
+    return outcomes
 
 
-def bin_sizes(resolutions: int | Sequence[int] | None) -> list[int] | None:
-    if resolutions is None:
-        return None
-    sizes = np.ravel(resolutions)
-    if not (sizes.size and sizes.dtype.kind in "iuf" and all(float(s).is_integer() for s in sizes)):
-        raise OptionError(f"resolutions must be one or more whole numbers, not {resolutions!r}")
-    return [int(size) for size in sizes]
+def by_group(outcomes: Sequence[Outcome]) -> dict[str, Result]:
+    """Return the results. Those of a dry run can still store themselves."""
+    return {
+        str(each.address.group): (
+            storable(Sample(each.address), Balanced(each.result, each.origin))
+            if each.action == "dry run" and each.origin
+            else each.result
+        )
+        for each in outcomes
+        if each.result
+    }
+
+
+def storable(sample: Sample, balanced: Balanced) -> Result:
+    """Return the result for a caller, with the way back to its file if it has one."""
+    if isinstance(sample.held, HeldMatrix):
+        return balanced.result
+    # The caller may change its directory before it stores.
+    address = sample.address._replace(path=sample.address.path.absolute())
+    return replace(balanced.result, _store=partial(store, address, balanced.origin))
+
+
+def store(
+    address: Address,
+    origin: Origin,
+    result: Result,
+    name: str,
+    force: bool,
+    policy: Policy = "error",
+) -> None:
+    """Store a result that is at hand, by the rules of any other run."""
+    assert result._settings
+    settings, ready = result._settings, Balanced(replace(result, warnings=()), origin)
+    mode = {"cis_only": settings.used.cis_only, "trans_only": settings.used.trans_only}
+    with (
+        running(name=name, force=force, convergence_policy=policy, **mode) as runner,
+        in_place(runner, runner.request.storing, address, (), settings) as place,
+    ):
+        tasks = (task._replace(ready=ready) for task in place.tasks())
+        outcomes = (each for each in run(runner, tasks, place))
+        collect(outcomes, runner.progress if result.converged else SILENT)

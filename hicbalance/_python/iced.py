@@ -7,14 +7,12 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from hicbalance._arrays import Vector
-from hicbalance._balance.genome import Genome
 from hicbalance._balance.options import Options
 from hicbalance._balance.result import Result
 from hicbalance._errors import InputError, OptionError
-from hicbalance._formats.arrays import ArrayTable
 from hicbalance._jobs.regions import bin_values
-from hicbalance._jobs.runner import Runner
-from hicbalance._python.front import Warner
+from hicbalance._jobs.tasks import Sample
+from hicbalance._python.front import running
 
 _UNFILTERED = {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "tol": 1e18}
 _TIGHTEST = 1e-12  # Below this, rounding can keep a long row from converging.
@@ -119,9 +117,8 @@ def _symmetric(matrix: Any, power: int) -> Any:
 
 
 def _solve(matrix: Any, **options: Any) -> Result:
-    table = ArrayTable(matrix)
-    with Runner(_UNFILTERED | options, Warner()) as runner:
-        result = runner.balance_table(table, runner.regions.problem(Genome.unnamed(table.bins)))
+    with running(**_UNFILTERED, **options) as runner:
+        result, _ = runner.balance(Sample.of(matrix))
     # The result's own messages name flags that this function does not have.
     if count := result.masked.get("unbalanceable"):
         runner.progress.warn(

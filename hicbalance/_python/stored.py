@@ -1,24 +1,22 @@
 """`load`, `check`, `export` and `report`: what can be done with stored weights."""
 
 import os
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
 from hicbalance._balance.options import Options
 from hicbalance._balance.result import Result
+from hicbalance._balance.zoom import bin_sizes
 from hicbalance._errors import InputError, OptionError
-from hicbalance._formats.address import Address
-from hicbalance._formats.cooler.matrix import locate
+from hicbalance._formats.address import Address, expanded
 from hicbalance._formats.files import staged_text
 from hicbalance._formats.text.exports import WRITERS
 from hicbalance._jobs import export as exporting
-from hicbalance._jobs.check import check_file, file_passes
-from hicbalance._jobs.policy import Storing
-from hicbalance._jobs.resources import Resources
-from hicbalance._jobs.sources import is_array, to_sample
-from hicbalance._progress import SILENT
-from hicbalance._python.front import bin_sizes, public, watching
+from hicbalance._jobs.check.files import check_file, file_passes
+from hicbalance._jobs.request import Resources, Storing
+from hicbalance._jobs.tasks import Sample, address_of, is_array
+from hicbalance._python.front import public, watching
 from hicbalance._threads import ThreadPool
 
 if TYPE_CHECKING:
@@ -40,10 +38,10 @@ def load(source: Any, *, resolution: int | None = None, name: str = Storing.name
     name
         The column. Its weights are made to multiply, even if it divides.
     """
-    _address(source)
-    with to_sample(source, bin_sizes(resolution)).open() as matrix, ThreadPool() as threads:
+    address_of(source)
+    with Sample.of(source, resolution).open() as matrix, ThreadPool() as threads:
         record = exporting.require_column(matrix, name)
-        track = exporting.to_track(matrix, record, threads, SILENT, keep_total=False)
+        track = exporting.to_track(matrix, record, threads, keep_total=False)
     return record.to_result(track.genome, track.weights)
 
 
@@ -81,15 +79,15 @@ def check(
     import pandas as pd
 
     rtol, rows = None if rtol is None else Options(rtol=rtol).rtol, []
-    with watching(progress) as watcher, _thread_pool(nproc) as threads:
+    with _reading(nproc, progress) as threads:
         for address in _addresses(sources):
-            found = dict(check_file(address, bin_sizes(resolutions), name, rtol, threads, watcher))
+            found = dict(check_file(address, bin_sizes(resolutions), name, rtol, threads))
             any_passed = any(file_passes([verdict]) for verdict in found.values())
             for matrix, each in found.items():
                 passed = each.state == "ok" or (each.excused and any_passed)
                 rows.append((str(matrix), each.kept, each.error, each.state, each.detail, passed))
                 for message in each.warnings:
-                    watcher.warn(f"{matrix}: {message}")
+                    threads.progress.warn(f"{matrix}: {message}")
     return pd.DataFrame(rows, columns=["matrix", "kept", "row_error", "state", "detail", "passed"])
 
 
@@ -125,10 +123,10 @@ def export(
     """
     if format not in WRITERS:
         raise OptionError(f"format must be one of {', '.join(WRITERS)}, not {format!r}")
-    address, sizes = _address(source), bin_sizes(resolutions)
-    with watching(progress) as watcher, _thread_pool(nproc) as threads:
-        pieces = exporting.export(address, sizes, name, format, threads, watcher, stderr=stderr)
-        exporting.save(pieces, Path(output).expanduser(), force=force, source=address.path)
+    address, sizes = address_of(source), bin_sizes(resolutions)
+    with _reading(nproc, progress) as threads:
+        pieces = exporting.export(address, sizes, name, format, threads, stderr=stderr)
+        exporting.save(pieces, expanded(output), force=force, source=address.path)
 
 
 @public
@@ -154,29 +152,20 @@ def report(
 
     addresses, sizes = _addresses(sources), bin_sizes(resolutions)
     with (
-        watching(progress) as watcher,
-        _thread_pool(nproc) as threads,
-        staged_text(Path(output).expanduser(), [address.path for address in addresses]) as page,
+        _reading(nproc, progress) as threads,
+        staged_text(expanded(output), [address.path for address in addresses]) as page,
     ):
-        write_report(
-            addresses, page, name=name, threads=threads, progress=watcher, resolutions=sizes
-        )
+        write_report(addresses, page, name, threads, sizes)
 
 
-def _thread_pool(nproc: int | None) -> ThreadPool:
-    return ThreadPool(Resources(nproc=nproc).nproc)
-
-
-def _address(source: Any) -> Address:
-    if is_array(source):
-        raise InputError(
-            f"a {type(source).__name__} has no stored weights: give a path or a Cooler"
-        )
-    return Address.parse(source) if isinstance(source, str | os.PathLike) else locate(source)[0]
+@contextmanager
+def _reading(nproc: int | None, bars: bool) -> Iterator[ThreadPool]:
+    with watching(bars) as progress, ThreadPool(Resources(nproc=nproc).nproc, progress) as threads:
+        yield threads
 
 
 def _addresses(sources: Any) -> list[Address]:
     several = is_array(sources) and isinstance(sources, Iterable)
-    if not (addresses := [_address(source) for source in (sources if several else [sources])]):
+    if not (addresses := [address_of(source) for source in (sources if several else [sources])]):
         raise InputError("give one source or more")
     return addresses

@@ -18,8 +18,8 @@ from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes, Matrix
 from hicbalance._formats.files import open_matrix
 from hicbalance._formats.record import Record
-from hicbalance._jobs.check import Verdict, check_file
-from hicbalance._progress import Progress
+from hicbalance._jobs.check.columns import Verdict
+from hicbalance._jobs.check.files import check_file
 from hicbalance._threads import ThreadPool
 
 Tone = Literal["good", "doubt", "bad"]
@@ -93,10 +93,9 @@ def examine(
     resolutions: Sequence[int] | None,
     name: str,
     threads: ThreadPool,
-    progress: Progress,
 ) -> Iterator[Finding]:
     genomes = Genomes()
-    for at, verdict in check_file(address, resolutions, name, None, threads, progress):
+    for at, verdict in check_file(address, resolutions, name, None, threads):
         finding = Finding(at, verdict)
         if verdict.state not in ("half written", "unreadable"):
             try:

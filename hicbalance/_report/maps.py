@@ -9,8 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from hicbalance._arrays import Mask
 from hicbalance._balance.genome import Genome
 from hicbalance._report.axes import EXTREME, FONT, dress, genome_axis, log_ticks, show_length
-from hicbalance._report.subject import Subject
-from hicbalance._report.survey import Picture
+from hicbalance._report.subject import Picture, Subject
 
 CLOSE_UP = 150  # Bins; few enough that a single one shows as a stripe.
 COLOURS = LinearSegmentedColormap.from_list(

@@ -14,8 +14,8 @@ from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address, HalfWritten
 from hicbalance._formats.base import Genomes
 from hicbalance._formats.files import find_matrices, open_matrix
-from hicbalance._jobs.check import Verdict, file_passes
-from hicbalance._progress import Progress
+from hicbalance._jobs.check.columns import Verdict
+from hicbalance._jobs.check.files import file_passes
 from hicbalance._report.axes import shorten, show_length, show_number
 from hicbalance._report.findings import (
     ADVICE,
@@ -50,10 +50,8 @@ class Section(NamedTuple):
 def write_report(
     addresses: Sequence[Address],
     target: Path,
-    *,
     name: str,
     threads: ThreadPool,
-    progress: Progress,
     resolutions: Sequence[int] | None = None,
 ) -> None:
     """Write the page for the column `name` to exactly `target`.
@@ -62,7 +60,7 @@ def write_report(
     """
     wrecks = {address: _half_written(address, resolutions) for address in addresses}
     by_file = [
-        [wreck] if wreck else list(examine(address, resolutions, name, threads, progress))
+        [wreck] if wreck else list(examine(address, resolutions, name, threads))
         for address, wreck in wrecks.items()
     ]
     findings = list({each.address: each for found in by_file for each in found}.values())
@@ -74,7 +72,7 @@ def write_report(
     sections = {}
     for k in drawn:
         try:
-            sections[k] = _section(findings[k], name, share, threads, progress)
+            sections[k] = _section(findings[k], name, share, threads)
         except HicBalanceError as error:  # Without weights, no pixel has been read until now.
             findings[k] = unreadable(findings[k].address, error)
     overview = None
@@ -118,13 +116,11 @@ def _half_written(address: Address, resolutions: Sequence[int] | None) -> Findin
     return None
 
 
-def _section(
-    finding: Finding, name: str, share: int, threads: ThreadPool, progress: Progress
-) -> Section:
-    progress.matrix(str(finding.address))
+def _section(finding: Finding, name: str, share: int, threads: ThreadPool) -> Section:
+    threads.progress.matrix(str(finding.address))
     with open_matrix(finding.address) as matrix:
         genome, record = Genomes().of(matrix), matrix.record(name)
-        subject = Subject(genome, record, matrix, (), finding.verdict, threads, progress)
+        subject = Subject(genome, record, matrix, (), finding.verdict, threads)
         subject.windows = list(dict.fromkeys([range(genome.bins), close_up(genome, subject.kept)]))
         # Our exact weights that pass have even rows, and a pass to draw a flat line is wasted.
         exact = record and record.ours and record.method == "exact" and not record.pooled

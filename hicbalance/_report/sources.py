@@ -9,10 +9,10 @@ import numpy as np
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.result import Result
 from hicbalance._errors import InputError
-from hicbalance._formats.arrays import ArrayMatrix
+from hicbalance._formats.arrays import array_matrix
 from hicbalance._formats.base import Genomes
 from hicbalance._formats.record import Record
-from hicbalance._jobs.sources import is_array, to_sample
+from hicbalance._jobs.tasks import Sample, is_array
 from hicbalance._report.subject import Subject
 from hicbalance._threads import ThreadPool
 
@@ -32,9 +32,9 @@ def open_subject(
             raise InputError("a Result holds no pixels: pass the map first, and then the Result")
         yield Subject(source._genome, Record.of(source, ""))
         return
-    sample = to_sample(source, None)
+    sample = Sample.of(source)
     if is_array(source) and isinstance(result, Result):  # The result knows the array's bins.
-        sample = sample._replace(held=ArrayMatrix(source, result._genome))
+        sample = sample._replace(held=array_matrix(source, result._genome))
     with sample.open() as matrix, ThreadPool() as threads:
         genome, record = Genomes().of(matrix), None
         if result is not None:

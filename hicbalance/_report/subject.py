@@ -3,22 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
-from hicbalance._arrays import Bytes, Mask, Vector
-from hicbalance._balance.audit import Convention, row_sums
+from hicbalance._arrays import Bytes, Ids, Mask, Vector
+from hicbalance._balance.audit import Convention, Tally, row_sums
 from hicbalance._balance.filters import FILTERS, Filtered, apply_filters, mad_filter
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import explain
-from hicbalance._contacts.pixels import PixelSource
+from hicbalance._contacts.base import Coverage
+from hicbalance._contacts.layout import Selection
+from hicbalance._contacts.pixels import Pixels, PixelSource, stream
 from hicbalance._formats.base import Matrix
 from hicbalance._formats.record import Record
-from hicbalance._jobs.check import Verdict, judge
-from hicbalance._progress import SILENT, Progress
-from hicbalance._report.survey import Survey, survey
+from hicbalance._jit import kernel
+from hicbalance._jobs.check.columns import Verdict, judge
 from hicbalance._threads import ONE_THREAD, ThreadPool
 
 
@@ -35,7 +37,6 @@ class Subject:
     windows: Sequence[range] = ()
     verdict: Verdict | None = None
     threads: ThreadPool = ONE_THREAD
-    progress: Progress = SILENT
 
     @cached_property
     def kept(self) -> Mask:
@@ -50,10 +51,10 @@ class Subject:
             return Convention("genome", Options.ignore_diags)
         if record.ours or self.matrix is None:
             return record.conventions[0]
-        threads, progress = self.threads, self.progress
-        sums = partial(row_sums, self._pixels(), self.genome, threads, progress)
+        threads = self.threads
+        sums = partial(row_sums, self._pixels(), self.genome, threads)
         claimed = record.conventions[0]._replace(divisive=record.divides(self.genome, sums))
-        verdict = self.verdict or judge(self.matrix, self.genome, record, None, threads, progress)
+        verdict = self.verdict or judge(self.matrix, self.genome, record, None, threads)
         nearest = verdict.convention or claimed
         # Among misfits the nearest is luck, and must not turn the weights upside down.
         return nearest if verdict.state == "ok" or nearest.divisive == claimed.divisive else claimed
@@ -76,9 +77,9 @@ class Subject:
         return record.problem(self.genome, self.convention)
 
     @cached_property
-    def survey(self) -> Survey:
+    def survey(self) -> "Survey":
         table, selection = self._pixels(), self.problem.selection
-        return survey(table, selection, self.factors, self.windows, self.threads, self.progress)
+        return survey(table, selection, self.factors, self.windows, self.threads)
 
     @cached_property
     def filtered(self) -> Filtered:
@@ -102,8 +103,81 @@ class Subject:
     def balanced_sums(self) -> Vector:
         assert self.record is not None
         table, weights = self._pixels(), self.record.weights
-        return row_sums(table, self.genome, self.threads, self.progress, weights, self.convention)
+        return row_sums(table, self.genome, self.threads, weights, self.convention)
 
     def _pixels(self) -> PixelSource:
         assert self.matrix
         return self.matrix.pixels()
+
+
+SIDE = 360  # The most squares along a map, about the dots that it gets on the page.
+
+
+class Picture(NamedTuple):
+    """The map of the bins in `window`, averaged over squares of `step` bins a side.
+
+    `balanced` averages over kept bins only, and is NaN where a square has none.
+    """
+
+    window: range
+    step: int
+    raw: Vector
+    balanced: Vector
+
+
+class Survey(NamedTuple):
+    coverage: Coverage
+    pictures: list[Picture]
+
+
+def survey(
+    source: PixelSource,
+    selection: Selection,
+    factors: Vector,
+    windows: Sequence[range],
+    threads: ThreadPool,
+) -> Survey:
+    """Measure coverage as the filters do. `factors` are multiplicative weights, 0 if masked."""
+    tally = Tally(selection, source.square)
+    steps = [-(-len(window) // SIDE) for window in windows]
+    sides = [len(window[::step]) for window, step in zip(windows, steps, strict=True)]
+    canvases = list(zip(windows, steps, (np.zeros((n, n, 2)) for n in sides), strict=True))
+
+    def visit(pixels: Pixels) -> None:
+        tally.add(pixels)
+        rows, columns, counts, _ = pixels
+        if source.square:
+            upper = rows <= columns
+            rows, columns, counts = rows[upper], columns[upper], counts[upper]
+        for window, step, totals in canvases:
+            _paint(rows, columns, counts, factors, window.start, window.stop, step, totals)
+
+    threads.progress.stage("drawing", source.size)
+    stream(source, selection.bins, visit, threads)
+    pictures = [_average(*canvas, factors > 0) for canvas in canvases]
+    return Survey(tally.coverage, pictures)
+
+
+def _average(window: range, step: int, totals: Vector, kept: Mask) -> Picture:
+    squares = np.arange(len(window)) // step
+    sizes = np.bincount(squares)
+    usable = np.bincount(squares, kept[window.start : window.stop])
+    with np.errstate(over="ignore", invalid="ignore"):
+        whole = totals + totals.transpose(1, 0, 2)
+        raw = whole[..., 0] / np.outer(sizes, sizes)
+        return Picture(window, step, raw, whole[..., 1] / np.outer(usable, usable))
+
+
+@kernel
+def _paint(
+    rows: Ids, columns: Ids, counts: Vector,
+    factors: Vector, lo: int, hi: int, step: int, totals: Vector,
+) -> None:  # fmt: skip
+    """Add to one triangle. The main diagonal is halved, since mirroring will double it."""
+    for k in range(len(rows)):
+        i, j = rows[k], columns[k]
+        if lo <= i < hi and lo <= j < hi:
+            count = counts[k] / 2 if i == j else counts[k]
+            row, column = (i - lo) // step, (j - lo) // step
+            totals[row, column, 0] += count
+            totals[row, column, 1] += count * factors[i] * factors[j]

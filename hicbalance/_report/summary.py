@@ -10,7 +10,7 @@ import numpy as np
 
 from hicbalance._balance.reasons import Reason
 from hicbalance._balance.result import Result
-from hicbalance._jobs.outcome import Outcome
+from hicbalance._jobs.tasks import Outcome
 from hicbalance._version import __version__
 
 FORMAT = "hicbalance-summary"

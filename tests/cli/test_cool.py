@@ -148,7 +148,7 @@ def test_dry_run_shows_cutoffs_in_contacts(lone, cli):
         (["sample.mcool", "--blacklist", "absent.bed"], 1, "absent.bed"),
         (["sample.mcool", "--chroms", "1"], 1, "names '1', but the map has 'chr1'"),
         (["sample.mcool", "--memory", "100M"], 1, "would do"),
-        (["sample.mcool", "-r", "5kb"], 2, "bin sizes in bp"),
+        (["sample.mcool", "-r", "5x"], 2, "takes bin sizes"),
         (["sample.mcool", "--cis-only", "--trans-only"], 2, "exclude each other"),
         (["sample.mcool", "--ignore-diags", "-1"], 2, "--ignore-diags must be"),
         (["sample.mcool", "--rtol", "nan"], 2, "--rtol must be"),
@@ -307,11 +307,12 @@ def test_json_and_report_are_written_beside_the_weights(lone, tmp_path, cli):
     assert balanced(lone) == []
 
 
-@pytest.mark.parametrize("resolutions", [[], "50000", ["50000"], 0.5])
+@pytest.mark.parametrize("resolutions", [[], "50000N", ["50.000"], 0.5, True])
 def test_resolutions_must_be_numbers(sample, resolutions):
-    with pytest.raises(hicbalance.InputError, match="whole numbers"):
+    with pytest.raises(hicbalance.InputError, match="takes bin sizes"):
         hicbalance.balance_file(sample, resolutions=resolutions)
-    assert list(hicbalance.balance_file(sample, resolutions=1e5)) == [LEVELS[1]]
+    for size in (1e5, "100kb", "0.1 Mb", ["100000"]):
+        assert list(hicbalance.balance_file(sample, resolutions=size)) == [LEVELS[1]]
 
 
 def test_a_copy_that_keeps_old_weights_says_so(lone, tmp_path, cli):

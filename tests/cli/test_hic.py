@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hicbalance._formats.juicer import read
+from hicbalance._contacts import budget
 
 pytestmark = pytest.mark.hictkpy
 LENGTHS = {"one": 3050, "two": 2000, "tiny": 7}
@@ -57,7 +57,7 @@ def assert_balanced(target, resolution):
 
 
 def test_every_resolution_is_converted_and_the_input_left_alone(hic, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(read, "_BATCH_PIXELS", 100)
+    monkeypatch.setattr(budget, "BAND", 600)
     before, target = hic.read_bytes(), tmp_path / "out.mcool"
     ran = cli("hic", hic, "-o", target)
     assert ran.code == 0
@@ -133,7 +133,7 @@ def test_other_files_are_refused_in_one_line(make, cause, hic, cli, tmp_path):
     ran = cli("hic", source, "-o", tmp_path / "out.mcool", "-q")
     assert ran.code == 1
     assert ran.err.splitlines() == ran.errors
-    assert f"{source}: " in ran.err
+    assert ran.err.startswith(f"error: {source}:")
     assert cause in ran.err
     assert set(tmp_path.iterdir()) <= {source}
 

@@ -34,10 +34,14 @@ def weights(path):
     return cooler.Cooler(str(path)).bins()["weight"][:].to_numpy()
 
 
-def test_a_name_that_promises_levels_is_a_warning_without_them(hicpro):
-    assert "a.mcool gets the layout of a .cool" in hicpro("-o", "a.mcool").err
-    assert "layout" not in hicpro("-o", "b.mcool", "-r", 10).err
-    assert cooler.fileops.list_coolers("b.mcool") == ["/resolutions/10"]
+def test_an_output_has_the_layout_that_its_name_promises(hicpro):
+    for name, flags, groups in [
+        ("a.mcool", [], ["/resolutions/10"]),
+        ("b.cool", ["-r", 10], ["/"]),
+    ]:
+        assert hicpro("-o", name, *flags).code == 0
+        assert cooler.fileops.list_coolers(name) == groups
+    assert "a .cool holds one resolution" in hicpro("-o", "c.cool", "-r", "10,20").errors[0]
 
 
 def test_the_defaults_are_cools(hicpro):

@@ -2,10 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hicbalance._contacts.budget import Room
 from hicbalance._contacts.coarsen import coarsen
 from hicbalance._contacts.level import Level
-from hicbalance._contacts.room import Room
-from hicbalance._progress import SILENT
 from hicbalance._threads import ThreadPool
 
 TYPES = {"count": np.dtype(np.int32), "score": np.dtype(np.float64)}
@@ -29,7 +28,7 @@ def test_any_band_and_any_spill_give_the_sums_of_a_groupby(seed, tmp_path):
             fine.put(lo, *ids, [table[name].to_numpy()[lo : lo + 111] for name in TYPES])
 
     with ThreadPool(2) as pool:
-        coarsen(fine, parents, coarse, pool, SILENT)
+        coarsen(fine, parents, coarse, pool)
 
     expected = table.groupby(["row", "column"], as_index=False).sum()
     lo, hi = rng.integers(len(expected)), len(expected)

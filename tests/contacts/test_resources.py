@@ -15,6 +15,8 @@ from scipy import sparse
 import hicbalance
 from hicbalance._contacts import budget
 from hicbalance._jobs import runner
+from hicbalance._jobs.request import make_request
+from hicbalance._jobs.tasks import Sample
 from hicbalance._progress import Progress
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
@@ -142,7 +144,6 @@ def test_a_workers_refusal_and_unsorted_pixels_reach_the_user(tmp_path, client, 
 
 @pytest.mark.slow
 def test_losing_a_worker_in_mid_solve_costs_no_result(path, expected, client):
-    from hicbalance._formats.address import Address
 
     killed = []
 
@@ -152,7 +153,7 @@ def test_losing_a_worker_in_mid_solve_costs_no_result(path, expected, client):
                 killed.append(min(client.run(os.getpid).values()))
                 os.kill(killed[0], signal.SIGKILL)
 
-    with runner.Runner({"client": client, "chunksize": 50_000, **THIN}, Saboteur()) as job:
-        result = job.balance_stored(Address.parse(path)).result
+    with runner.Runner(make_request(client=client, chunksize=50_000, **THIN), Saboteur()) as job:
+        result = job.balance(Sample.of(path)).result
     assert len(killed) == 1
     np.testing.assert_allclose(result.weights, expected.weights, rtol=1e-7)

@@ -17,7 +17,6 @@ from hicbalance._contacts.load import load
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.newton import Stopping, newton
 from hicbalance._formats.arrays import ArrayTable
-from hicbalance._progress import SILENT
 from hicbalance._threads import ONE_THREAD, ThreadPool
 
 
@@ -26,7 +25,7 @@ def tiles_of(matrix, bands=1, shard=1000, pool=ONE_THREAD, resident=1 << 26):
     geometry = Geometry(bands, -(-bins // bands), shard)
     selection, spans = Selection(np.array([0, bins]), 0, "genome"), geometry.spans(0, source.size)
     allowance = Allowance(resident, pool.size, None)
-    return load(source, spans, selection, geometry, allowance, pool, SILENT)[0]
+    return load(source, spans, selection, geometry, allowance, pool)[0]
 
 
 def product(tiles, x):
@@ -68,7 +67,7 @@ def test_a_rough_product_has_five_digits_at_any_size(size):
 
 
 def test_threads_and_spilling_change_no_bit(monkeypatch):
-    monkeypatch.setattr("hicbalance._contacts.schedule.PIXELS_PER_TASK", 1)
+    monkeypatch.setattr("hicbalance._contacts.tiles.PIXELS_PER_TASK", 1)
     matrix, x = scattered(5000, 200_000, 0)
     products = []
     for threads, resident in [(1, 1 << 26), (2, 1 << 26), (3, 1 << 20), (7, 0), (64, 1 << 26)]:

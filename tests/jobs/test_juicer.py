@@ -10,10 +10,8 @@ from hics import LENGTHS, Norms, both_readers, contacts, dense, offsets, write_h
 
 import hicbalance
 from hicbalance._formats.address import Address
-from hicbalance._formats.juicer.expected import add_up, expected_values
+from hicbalance._formats.juicer.expected import normalise
 from hicbalance._formats.juicer.matrix import open_level
-from hicbalance._formats.juicer.read import read_header
-from hicbalance._progress import SILENT
 from hicbalance._threads import ONE_THREAD
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")  # Shallow toys.
@@ -73,7 +71,8 @@ def test_readers_get_even_rows_and_observed_over_expected(reader, file, chrom, s
     old = Norms(path)
     assert cli("hic", path, "--preset", "juicer", "-r", size).code == 0
     assert cli("hic", path, "-r", size).code == 0
-    norms, number = Norms(path), list(read_header(path).header.lengths).index(chrom) + 1
+    with open_level(Address(path)) as matrix:
+        norms, number = Norms(path), list(matrix.header.lengths).index(chrom) + 1
     np.testing.assert_equal({key: norms.vectors[key] for key in old.vectors}, old.vectors)
     for name in ("GW_NEWTON", "NEWTON"):
         observed, ratios = (reader(path, chrom, size, name, kind) for kind in ("observed", "oe"))
@@ -108,9 +107,9 @@ def test_expected_values_match_juicers(file, name, corpus):
     for size in sizes:
         with open_level(Address(corpus / file, f"/resolutions/{size}")) as matrix:
             genome, vector = matrix.lay_out(matrix.vectors(name))
-            table, weights = matrix.pixels(True, genome), np.nan_to_num(1 / vector)
-            totals = add_up(table, genome, weights, 1, ONE_THREAD, SILENT)
-            ours = expected_values(totals.diagonals, genome.offsets, matrix.header.whole_bins(size))
+            work = size, matrix.pixels(True, genome), genome, 1, ONE_THREAD
+            every = range(len(genome.names))
+            ((_, ours),) = normalise(matrix.header, *work, [(vector, "cis", every)])
         values, factors = stored[name, "BP", size]
         np.testing.assert_allclose(ours.values, values, rtol=1e-9)
         assert {k + 1: factor for k, factor in ours.factors.items()} == pytest.approx(factors, 1e-9)
@@ -194,10 +193,9 @@ def test_a_rerun_changes_no_byte_and_other_vectors_need_force(hic, cli):
     before = hic.read_bytes()
     for flags in ([], ["--force"], ["-p", 1, "--rtol", 1e-10]):
         assert cli("hic", hic, *flags).out.count("up to date") == 2
-    for flags in ([], ["-o", hic.with_name("copy.hic")]):
-        ran = cli("hic", hic, "--ignore-diags", 1, *flags)
-        assert (ran.code, len(ran.errors)) == (1, 1)
-        assert "'GW_NEWTON' exist, and differ" in ran.err
+    ran = cli("hic", hic, "--ignore-diags", 1)
+    assert (ran.code, len(ran.errors)) == (1, 1)
+    assert "'GW_NEWTON' exist, and differ" in ran.err
     assert [path.read_bytes() for path in hic.parent.iterdir()] == [before]
     assert cli("hic", hic, "--ignore-diags", 1, "--force").code == 0
     assert cli("check", hic).out.count("--ignore-diags 1") == 2
@@ -225,11 +223,11 @@ def test_a_copy_gets_what_the_file_would(hic, cli):
         (["--fill"], 2, "needs --name KR or --name SCALE"),
         (["--fill", "--name", "KR", "--force"], 2, "Give one"),
         (["--fill", "--name", "KR", "--trans-only"], 2, "cis-only"),
-        (["--fill", "--name", "KR", "-o", "a.mcool"], 2, "go to a cooler"),
+        (["--fill", "--name", "KR", "-o", "a.mcool"], 2, "go to a new file"),
         (["--name", "none"], 2, "NONE"),
         (["--name", "two words"], 2, "one word"),
         (["--scale", "unit"], 2, "keep the total count"),
-        (["--shared-mask"], 2, "needs several samples"),
+        (["--shared-mask"], 2, "needs two or more"),
         (["-r", 300], 1, "Choose from 100, 200"),
         (["--chroms", "chr1"], 1, "the map has 'one'"),
         (["-r", 100, "--memory", "1M"], 1, "too little memory"),

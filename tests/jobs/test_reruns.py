@@ -125,12 +125,15 @@ def cells(tmp_path, cli):
 def test_a_run_that_finds_no_weights_keeps_the_old_ones(cells, cli, flags, cause):
     before = cells.read_bytes()
     ran = cli("cool", cells, "--force", "--min-nnz", 45 if flags else 999, *flags)
-    assert (ran.code, ran.out.count("discarded"), cause in ran.err) == (1, 2, True)
+    assert (ran.code, ran.out.count("empty, failed"), cause in ran.err) == (1, 2, True)
     assert cells.read_bytes() == before
 
 
-def test_an_empty_matrix_loses_its_old_weights_once_another_has_new_ones(cells, cli):
+def test_an_empty_matrix_loses_its_old_weights_only_if_that_is_asked_for(cells, cli):
+    old = stored(f"{cells}::/cells/a")[0]
     ran = cli("cool", cells, "--force", "--min-nnz", 45)
-    assert (ran.code, ["NaN" in row for row in ran.out.splitlines()[1:]]) == (0, [True, False])
+    assert (ran.code, "Its old weights stay" in ran.errors[0]) == (1, True)
+    np.testing.assert_array_equal(stored(f"{cells}::/cells/a")[0], old)
+    assert cli("cool", cells, "-f", "--min-nnz", 45, "--convergence-policy", "store_nan").code == 0
     assert np.isnan(stored(f"{cells}::/cells/a")[0]).all()
     assert audit(f"{cells}::/cells/b")[1] < 1e-8

@@ -14,7 +14,7 @@ from maps import audit, bin_table, random_map, rewrite_pixels, stored, write_coo
 import hicbalance
 from hicbalance import Reason
 from hicbalance._errors import StorageError
-from hicbalance._jobs import batches
+from hicbalance._jobs.stores import columns
 from hicbalance._report.groups import _correlations
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
@@ -87,7 +87,7 @@ def test_any_method_shares_a_mask(files, method):
 @pytest.mark.parametrize(
     "flags", [[], ["--cis-only"], ["--method", "shrink"], ["--min-nnz", 60], ["--scale", "counts"]]
 )
-@pytest.mark.parametrize("depth", [None, 3000])  # Deep ones are summed in a dense triangle.
+@pytest.mark.parametrize("depth", [None, 3000])
 @pytest.mark.slow
 def test_pooled_weights_are_those_of_the_merged_map(files, cli, tmp_path, flags, depth):
     for k, path in enumerate(files if depth else ()):
@@ -151,7 +151,7 @@ def test_nothing_is_stored_unless_every_sample_is_solved(files, cli):
 
 
 def test_a_failed_store_names_the_files_and_a_rerun_finishes(files, cli, monkeypatch):
-    store = batches.store_columns
+    store = columns.store_columns
 
     def full(path, columns):
         if path == files[1]:
@@ -159,7 +159,7 @@ def test_a_failed_store_names_the_files_and_a_rerun_finishes(files, cli, monkeyp
         store(path, columns)
 
     with monkeypatch.context() as patch:
-        patch.setattr(batches, "store_columns", full)
+        patch.setattr(columns, "store_columns", full)
         ran = cli("cool", *files, "--pooled")
     assert f"{files[0]}, {files[2]} has all the new weights, and {files[1]} has not" in ran.err
     ran = cli("cool", *files, "--pooled")

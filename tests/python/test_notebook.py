@@ -113,7 +113,7 @@ def test_convert_takes_hicpro(path, tmp_path):
     ).values()
     expected = hicbalance.balance(path, ignore_diags=0, min_nnz=0, mad_max=0, min_percentile=2)
     np.testing.assert_allclose(result.weights, expected.weights)
-    with pytest.raises(InputError, match="needs bins="):
+    with pytest.raises(InputError, match="--bins NAME_abs"):
         hicbalance.convert(matrix, tmp_path / "other.cool")
 
 
@@ -146,8 +146,11 @@ def test_an_array_with_bins_is_as_good_as_a_file(path, given):
         ({"bins": [50, 30]}, "bins must be a table"),
         ({"resolution": 1000}, "resolution needs a path"),
         ({"blacklist": bin_table([2])}, "give it bins="),
-        ({"bins": bin_table(SIZES), "include": pd.DataFrame({"chr": []})}, "it has chr"),
-        ({"bins": bin_table(SIZES), "include": bin_table([2]).assign(end=np.nan)}, "row 0 of"),
+        ({"bins": bin_table(SIZES), "include": pd.DataFrame({"chr": []})}, "needs the columns"),
+        (
+            {"bins": bin_table(SIZES), "include": bin_table([2]).assign(end=np.nan)},
+            "include, row 0: the end is missing",
+        ),
         ({"bins": bin_table(SIZES), "targets": bin_table([2]).assign(a=1, b=2)}, "targets_column="),
     ],
 )

@@ -1,8 +1,8 @@
-"""List the public surface, one promise a line.
+"""List what the manual shows, one promise a line.
 
     python tests/released/surface.py
 
-adds what is new to surface.txt. It never takes a line away.
+cuts the snapshot in surface.txt, which is done once for each release.
 """
 
 import dataclasses
@@ -21,7 +21,7 @@ import yaml
 import hicbalance
 from hicbalance._balance.options import Options
 from hicbalance._cli import main
-from hicbalance._jobs.resources import Resources
+from hicbalance._jobs.request import Resources
 
 ROOT = Path(__file__).parents[2]
 RECORD = Path(__file__).with_name("surface.txt")
@@ -80,7 +80,7 @@ def commands():
         command.parse_args(context, [])
         yield f"command {name}"
         for option in command.params:
-            if isinstance(option, click.Option):
+            if isinstance(option, click.Option) and not option.hidden:
                 long = max(option.opts, key=len)
                 yield from (
                     f"command {name} {flag}" for flag in option.opts + option.secondary_opts
@@ -123,9 +123,12 @@ def workflow():
             if "default" in spec:
                 yield f"workflow {name} {key} has the default {spec['default']}"
     text = (ROOT / "workflows" / "Snakefile").read_text()
-    yield from (f"workflow rule {name}" for name in re.findall(r"^rule (\w+):", text, re.M))
-    for block in re.findall(r"^    (?:output|log):\n((?: {8}.*\n)+)", text, re.M):
-        yield from (f"workflow writes {path}" for path in re.findall(r'"(.+?)"', block))
+    shown = set(re.findall(r"`(.+?)`", (ROOT / "docs" / "workflow.md").read_text()))
+    rules = {"all", *shown}.intersection(re.findall(r"^rule (\w+):", text, re.M))
+    yield from (f"workflow rule {name}" for name in rules)
+    for path in re.findall(r'"results/hicbalance/(.+?)"', text):
+        if {path.replace("{sample}", "SAMPLE"), f"{path}/"} & shown:
+            yield f"workflow writes results/hicbalance/{path}"
 
 
 def current():
@@ -137,4 +140,4 @@ def recorded():
 
 
 if __name__ == "__main__":
-    RECORD.write_text("".join(f"{line}\n" for line in sorted(recorded() | current())))
+    RECORD.write_text("".join(f"{line}\n" for line in sorted(current())))

@@ -1,9 +1,7 @@
-"""The public surface may grow, on purpose, and never shrinks."""
+"""What the last release's manual showed is still there."""
 
 from released import surface
 
 
-def test_the_code_offers_exactly_what_is_recorded():
-    current, recorded = surface.current(), surface.recorded()
-    assert sorted(recorded - current) == [], "these promises are broken"
-    assert sorted(current - recorded) == [], "to promise these, run tests/released/surface.py"
+def test_no_promise_is_broken():
+    assert sorted(surface.recorded() - surface.current()) == []

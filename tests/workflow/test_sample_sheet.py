@@ -11,8 +11,7 @@ from snakemake.exceptions import WorkflowError
 
 from hicbalance._balance.options import Options
 from hicbalance._cli.main import cli
-from hicbalance._jobs.convert import HICPRO_PRESETS
-from hicbalance._jobs.juicer.settings import PRESETS
+from hicbalance._jobs.request import PRESETS
 
 WORKFLOWS = Path(__file__).parents[2] / "workflows"
 SCHEMAS = [WORKFLOWS / "schemas" / f"{name}.schema.yaml" for name in ("config", "samples")]
@@ -204,7 +203,7 @@ def test_the_schema_has_the_declared_limits_choices_and_presets(names):
             declared.most,
         )
         assert tuple(ours.get("enum", ())) == declared.choices
-    assert names["PRESETS"] == PRESETS | HICPRO_PRESETS
+    assert names["PRESETS"] == PRESETS
     assert specs["preset"]["enum"] == list(names["PRESETS"])
 
 
@@ -212,6 +211,7 @@ def test_every_flag_is_a_setting_or_is_left_out_for_a_reason():
     settings = {key for path in SCHEMAS for key in yaml.safe_load(path.read_text())["properties"]}
     commands = [cli.get_command(None, name) for name in ("cool", "zoomify", "hic", "hicpro")]
     flags = {option.name for command in commands for option in command.params}
+    flags = {{"fields": "field", "base_uris": "base_uri"}.get(name, name) for name in flags}
     left_out = {
         "the rules set them": "addresses uri output json report force only balance tmpdir",
         "threads and mem_mb stand for them": "nproc n memory chunksize scheduler",

@@ -65,9 +65,8 @@ class Sample:
         if plain.get("prior", "pooled") != "pooled":
             self.regions["prior"], self._prior_inner = _address(plain.pop("prior"))
         self.flags = [_flag(*item) for item in sorted(plain.items())]
-        # Empty ones are left out, or results from release 0.1.0 would be made again.
-        more = filter(None, (self.bins, base, fields, self._prior_inner))
-        self.sources = repr((self.file, self.inner, self.resolutions, self.regions, *more))
+        self.sources = [path, self.bins, base, self._prior_inner, *self.regions.values()]
+        self.sources += self.level_flags
         self.is_ready = self.file.endswith(".mcool") and not (
             self.inner or self.level_flags or base
         )

@@ -11,7 +11,6 @@ from hicbalance._balance.settings import Fitted
 from hicbalance._contacts.base import Contacts, Coverage
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.newton import Step
-from hicbalance._progress import Progress
 
 
 class Weights(NamedTuple):
@@ -50,7 +49,7 @@ class Claim(NamedTuple):
 
 
 class Method(NamedTuple):
-    weigh: Callable[[Contacts, Filtered, Problem, Blocks, Progress], Weights | Unsolvable]
+    weigh: Callable[[Contacts, Filtered, Problem, Blocks], Weights | Unsolvable]
     errors: Callable[[Claim], Vector]  # How far each bin is from its equation, relatively.
     options: tuple[str, ...] = ()  # Those that not every method takes.
     defaults: Mapping[str, float] = {}  # Where they differ from the declared ones.

@@ -28,7 +28,6 @@ from hicbalance._contacts.base import Contacts
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.newton import Solution, newton
 from hicbalance._engine.support.forest import level_sides, proves_solvable
-from hicbalance._progress import Progress
 
 FEW_PARTNERS = 2
 LEASH_STEPS, LEASH_PASSES = 12, 80
@@ -51,7 +50,7 @@ class Attempt(NamedTuple):
 
 
 def weigh(
-    contacts: Contacts, mask: Filtered, problem: Problem, blocks: Blocks, progress: Progress
+    contacts: Contacts, mask: Filtered, problem: Problem, blocks: Blocks
 ) -> Weights | Unsolvable:
     passed = mask.reasons == Reason.KEPT.value
     if not passed.any():
@@ -61,7 +60,7 @@ def weigh(
         cause = advice.why_trans_is_impossible(kept.bins if kept.bins.any() else passed, problem)
         if cause:
             return Unsolvable(cause)
-    solved = solve(contacts, problem, kept, blocks, progress) if kept.bins.any() else None
+    solved = solve(contacts, problem, kept, blocks) if kept.bins.any() else None
     if solved is None:
         return Unsolvable()
     weights = to_weights(
@@ -101,25 +100,23 @@ def with_partners(contacts: Contacts, bins: Mask) -> Kept:
     return Kept(linked, coverage.sums, fewest)
 
 
-def solve(
-    contacts: Contacts, problem: Problem, kept: Kept, blocks: Blocks, progress: Progress
-) -> Attempt | None:
+def solve(contacts: Contacts, problem: Problem, kept: Kept, blocks: Blocks) -> Attempt | None:
     """Return None if no bin can be balanced."""
     if kept.fewest_partners > FEW_PARTNERS:
-        solved = _newton(contacts, problem, kept, blocks, progress, leashed=True)
-        progress.stage("proving that no bin is unbalanceable")
+        solved = _newton(contacts, problem, kept, blocks, leashed=True)
+        blocks.progress.stage("proving that no bin is unbalanceable")
         if solved.solution.converged and _is_proof(contacts, solved, blocks):
             return solved
         del solved
     from hicbalance._engine.support.symmetric import balanceable
 
-    progress.stage("finding unbalanceable bins")
+    blocks.progress.stage("finding unbalanceable bins")
     bins = balanceable(contacts, kept.bins, problem.targets)
     if not bins.any():
         return None
     if (bins != kept.bins).any():
         kept = with_partners(contacts, bins)
-    solved = _newton(contacts, problem, kept, blocks, progress, leashed=False)
+    solved = _newton(contacts, problem, kept, blocks, leashed=False)
     parts = contacts.connect(bins.astype(np.float64), 0.0).parts()
     level_sides(solved.solution.theta, parts, bins)
     return solved
@@ -130,11 +127,10 @@ def _newton(
     problem: Problem,
     kept: Kept,
     blocks: Blocks,
-    progress: Progress,
     *,
     leashed: bool,
 ) -> Attempt:
-    progress.stage("solving")
+    blocks.progress.stage("solving")
     options, profile = problem.options, problem.unit_targets(kept.bins)
     targets = np.ones(blocks.size) if profile is None else np.where(kept.bins, profile, 1.0)
     with np.errstate(invalid="ignore"):  # An empty block has no scale.
@@ -146,7 +142,7 @@ def _newton(
         ContactModel(contacts, blocks, kept.bins, targets, memory=problem.memory),
         _start(problem, kept, blocks, targets, scale),
         stop,
-        lambda step: progress.step(step.step, step.error),
+        lambda step: blocks.progress.step(step.step, step.error),
     )
     return Attempt(kept.bins, solution, targets, scale)
 

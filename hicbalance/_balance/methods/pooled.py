@@ -13,7 +13,6 @@ from hicbalance._balance.model import product
 from hicbalance._balance.problem import Problem
 from hicbalance._contacts.base import Contacts
 from hicbalance._engine.solver.blocks import Blocks
-from hicbalance._progress import Progress
 
 ROW_SUMS = "row_sums"  # The sample's own, by which its column can be checked without the others.
 
@@ -33,7 +32,7 @@ def borrowing(pool: Pool) -> Method:
     """The pool's mask and weights, times the one factor that gives a sample's rows their mean."""
 
     def weigh(
-        contacts: Contacts, _: Filtered, problem: Problem, blocks: Blocks, __: Progress
+        contacts: Contacts, _: Filtered, problem: Problem, blocks: Blocks
     ) -> Weights | Unsolvable:
         if isinstance(weights := pool.weights, Unsolvable):
             return weights
@@ -57,11 +56,11 @@ def leaning(pool: Pool) -> Method:
     real = np.maximum(totals / weights.values - pseudo, 0)  # A·x, by the pool's equation.
 
     def weigh(
-        contacts: Contacts, mask: Filtered, problem: Problem, blocks: Blocks, progress: Progress
+        contacts: Contacts, mask: Filtered, problem: Problem, blocks: Blocks
     ) -> Weights | Unsolvable:
         own = product(contacts, np.ones(len(real)))
         share = np.divide(own, pool.coverage, np.zeros(len(own)), where=pool.coverage > 0)
         problem = replace(problem, reference=(real * (1 - share) + pseudo) / totals)
-        return SHRINK.weigh(contacts, mask, problem, blocks, progress)
+        return SHRINK.weigh(contacts, mask, problem, blocks)
 
     return SHRINK._replace(weigh=weigh)

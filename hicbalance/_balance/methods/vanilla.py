@@ -16,7 +16,6 @@ from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import CHOSEN, Reason
 from hicbalance._contacts.base import Contacts
 from hicbalance._engine.solver.blocks import Blocks
-from hicbalance._progress import Progress
 
 
 def vanilla(power: float) -> Method:
@@ -24,7 +23,7 @@ def vanilla(power: float) -> Method:
 
 
 def _weigh(
-    power: float, contacts: Contacts, mask: Filtered, problem: Problem, blocks: Blocks, _: Progress
+    power: float, contacts: Contacts, mask: Filtered, problem: Problem, blocks: Blocks
 ) -> Weights | Unsolvable:
     kept, sums, _fewest = with_partners(contacts, passed := mask.reasons == Reason.KEPT.value)
     if not kept.any():

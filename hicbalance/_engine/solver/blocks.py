@@ -27,7 +27,7 @@ class Blocks:
         self.offsets: Indices = np.asarray(offsets, dtype=np.int64)
         self.count = len(self.offsets) - 1
         self.size = int(self.offsets[-1])
-        self._threads = threads
+        self._threads, self.progress = threads, threads.progress
         self._cuts = np.union1d(self.offsets, np.arange(0, self.size, PIECE))
         self._owner = np.searchsorted(self.offsets, self._cuts[:-1], side="right") - 1
         shares = max(1, min(threads.size, self.size // LEAST_SHARE))

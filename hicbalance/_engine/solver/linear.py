@@ -7,7 +7,6 @@ try then waits four times as long, and may be four times as large.
 """
 
 import math
-import sys
 from functools import cached_property, partial
 
 import numpy as np
@@ -105,9 +104,6 @@ class LinearSolver:
             self.factor = self._band(sketch) if len(sketch.values) else None
 
     def _band(self, sketch: Sketch) -> Factor | None:
-        # The command line hides this module, so that Numba does not import SciPy as it starts.
-        if sys.modules.get("scipy.linalg.cython_blas", sys) is None:
-            del sys.modules["scipy.linalg.cython_blas"]
         from hicbalance._engine.solver.band import NARROW, Band
 
         size, entries = len(sketch.scales), len(sketch.values)

@@ -109,18 +109,18 @@ def _at_resolutions(entries: list[Entry], resolutions: Sequence[int]) -> list[En
     """Choose by bin size, or else by name: variable bins are coarsened by a factor."""
     chosen: set[Entry] = set()
     for wanted in sorted(resolutions):
-        found = [entry for entry in entries if (entry.binsize or _level(entry)) == wanted]
+        found = [entry for entry in entries if (entry.binsize or level_of(entry)) == wanted]
         # cooler records a bin size wherever the few bins of a coarse level happen to fit one.
-        found = found or [entry for entry in entries if _level(entry) == wanted]
+        found = found or [entry for entry in entries if level_of(entry) == wanted]
         if not found:
-            present = sorted({_level(entry) or entry.binsize or 0 for entry in entries} - {0})
+            present = sorted({level_of(entry) or entry.binsize or 0 for entry in entries} - {0})
             has = ", ".join(map(str, present)) or "only variable bins"
             raise InputError(f"no matrix has the resolution {wanted}. It has {has}.")
         chosen.update(found)
     return [entry for entry in entries if entry in chosen]
 
 
-def _level(entry: Entry) -> int | None:
+def level_of(entry: Entry) -> int | None:
     named = re.search(r"/resolutions/([0-9]{1,18})$", entry.group)
     return int(named[1]) if named else None
 

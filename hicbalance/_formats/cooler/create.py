@@ -16,39 +16,24 @@ import numpy as np
 
 from hicbalance._contacts.extent import Extent, Values
 from hicbalance._contacts.level import Level
-from hicbalance._errors import InputError
 from hicbalance._formats.cooler.packing import CHUNK, pack
 from hicbalance._formats.record import Record
-from hicbalance._formats.safe import Column, Stamp
+from hicbalance._formats.safe import Column
 from hicbalance._formats.safe.hdf5.columns import write_column
 from hicbalance._formats.safe.hdf5.overlay import Draft, drafting
-from hicbalance._formats.sources import Heading
-from hicbalance._progress import Progress
+from hicbalance._formats.sources import LONGEST, Heading
 from hicbalance._threads import ThreadPool
 from hicbalance._version import __version__
 
-_LARGEST = np.iinfo(np.int32).max
 _ENUM_BYTES = 60_000  # HDF5 keeps an enum's names in a header of 64 KiB.
 _IDS, _SHORT = np.dtype(np.int64), np.dtype(np.int32)
 _BANDS_A_THREAD = 4  # That are compressed before they are written.
 _COPY_BYTES = 1 << 24  # To copy at a time, counted as if inflated.
 
 
-def require_storable(source: Path, lengths: dict[str, int]) -> None:
-    """Refuse chromosomes that cooler's tables would mangle."""
-    for name, length in lengths.items():
-        if not (name.isascii() and name.isprintable()):
-            raise InputError(f"a cooler needs plain ASCII names. Rename {name!r}.", source)
-        if length > _LARGEST:
-            raise InputError(
-                f"{name!r} is longer than the {_LARGEST:,} bases that a cooler allows. Split it.",
-                source,
-            )
-
-
 class CoolerWriter:
-    def __init__(self, draft: Draft, threads: ThreadPool, progress: Progress) -> None:
-        self.edit, self._threads, self._progress = draft.edit, threads, progress
+    def __init__(self, draft: Draft, threads: ThreadPool) -> None:
+        self.edit, self._threads, self._progress = draft.edit, threads, threads.progress
 
     def write(
         self, group: str, heading: Heading, level: Level, copies: Mapping[str, h5py.Dataset]
@@ -72,7 +57,10 @@ class CoolerWriter:
 
     def store(self, group: str, record: Record) -> None:
         parts = record.name, record.weights, record.attributes, record.extras
-        column = Column(group, *parts, Stamp(0, 0, 0, 0), lambda _: None)  # No one else writes.
+        column = Column(
+            group,
+            *parts,
+        )
         self.edit(lambda file: write_column(file[group], column))
 
     def _write_tables(self, root: str, heading: Heading, level: Level) -> None:
@@ -80,7 +68,7 @@ class CoolerWriter:
         names = np.array([name.encode() for name in genome.names])
         labels = {name: k for k, name in enumerate(genome.names) if name}
         listed = len(labels) == len(names) and names.nbytes + 12 * len(names) < _ENUM_BYTES
-        place = _SHORT if lengths.max() <= _LARGEST else _IDS
+        place = _SHORT if lengths.max() <= LONGEST else _IDS
         columns = {
             "chroms/length": (lengths, place),
             "bins/chrom": (
@@ -151,16 +139,14 @@ class CoolerWriter:
 
 
 @contextmanager
-def creating(
-    path: Path, threads: ThreadPool, progress: Progress, *, nested: bool
-) -> Iterator[CoolerWriter]:
+def creating(path: Path, threads: ThreadPool, *, nested: bool) -> Iterator[CoolerWriter]:
     """Create a file, as an .mcool if `nested`."""
     with drafting(path) as draft:
         if nested:
             draft.edit(
                 lambda file: file.attrs.update({"format": "HDF5::MCOOL", "format-version": 2})
             )
-        yield CoolerWriter(draft, threads, progress)
+        yield CoolerWriter(draft, threads)
 
 
 def _create(

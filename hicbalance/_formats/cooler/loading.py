@@ -1,31 +1,27 @@
 """A matrix in a cooler file, as the base of a new one."""
 
-import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 
 from hicbalance._arrays import Ids
-from hicbalance._contacts.budget import require_room
+from hicbalance._contacts.budget import PER_BAND_PIXEL, Room, overhead, require_room
 from hicbalance._contacts.extent import Extent, Values
 from hicbalance._contacts.level import Level
-from hicbalance._contacts.pixels import MAX_PIXELS
-from hicbalance._contacts.room import PER_BAND_PIXEL, Room
+from hicbalance._contacts.pixels import MAX_COUNT, MAX_PIXELS, Pixels, refuse_invalid
+from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import InputError, flag
 from hicbalance._formats.address import Address
-from hicbalance._formats.base import Genomes
 from hicbalance._formats.cooler.chunks import GZIP, SHUFFLE, ChunkReader
+from hicbalance._formats.cooler.container import find_coolers, level_of
 from hicbalance._formats.cooler.matrix import open_cooler
 from hicbalance._formats.cooler.tables import PixelTable, column
 from hicbalance._formats.record import COORDINATES
 from hicbalance._formats.safe.hdf5.columns import EXTRAS
-from hicbalance._formats.sorting import PixelSorter
 from hicbalance._formats.sources import Heading, Loaded
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
@@ -33,22 +29,45 @@ from hicbalance._threads import ThreadPool
 ID_COLUMNS = ("bin1_id", "bin2_id")
 
 
-@dataclass(frozen=True)
-class CoolerSource:
-    """A `Source` of these `fields` of the pixel table, or of `all_fields` if they are numbers.
+class Taking(NamedTuple):
+    """These `fields` of the pixel table are taken, or `all_fields` if they are numbers.
 
-    The columns of the bin table go with it, except those that are `stale`.
+    The columns of the bin table go with them, except those that are `stale`.
     """
 
-    address: Address
     fields: Sequence[str]
     all_fields: bool
     stale: Collection[str]
     memory: int | None
+    balanced: bool  # Then a count that the solver would refuse must not vanish in a sum.
+
+
+def cooler_sources(
+    address: Address, taking: Taking, progress: Progress
+) -> Iterator[tuple[int, "CoolerSource"]]:
+    """Yield the matrices with their sizes. Variable bins have the size 1, as they do for cooler."""
+    entries = find_coolers(address)
+    # As in cooler, a single matrix is reduced to its fields. A collection is taken as it is.
+    taking = taking._replace(all_fields=taking.all_fields or entries[0].group != "/")
+    for entry in entries:
+        matrix = Address(address.path, entry.group)
+        if entry.flaw:
+            progress.warn(f"{matrix}: skipped, because it is {entry.state}: {entry.flaw}.")
+            continue
+        # In an .mcool the name tells: the few bins of a coarse level show no size, or a false one.
+        named = level_of(entry) if entries[1:] else None
+        yield named or entry.binsize or 1, CoolerSource(matrix, taking)
+
+
+class CoolerSource(NamedTuple):
+    address: Address
+    taking: Taking
 
     def heading(self) -> Heading:
         with open_cooler(self.address) as matrix:
-            group, genome = matrix.group, Genomes(self.memory).of(matrix)
+            memory, more = self.taking.memory, overhead(matrix.bins) if self.taking.balanced else 0
+            require_room(memory, matrix.bins, matrix.footprint + more)
+            group, genome = matrix.group, matrix.genome()
             self._columns(group)
             genome.ends  # noqa: B018  (refuses lost coordinates now, with the file's name)
             stored = group["chroms"].get("length")
@@ -56,45 +75,47 @@ class CoolerSource:
             return Heading(genome, dict(group.attrs), stored[:].astype(int) if usable else None)
 
     @contextmanager
-    def load(
-        self, bins: int, room: Room, scratch: Path, threads: ThreadPool, progress: Progress
-    ) -> Iterator[Loaded]:
+    def load(self, bins: int, room: Room, threads: ThreadPool) -> Iterator[Loaded]:
         with open_cooler(self.address) as matrix:
-            table = _Table(matrix.pixels(), self._columns(matrix.group), bins, room)
+            columns = self._columns(matrix.group)
+            table = _Table(matrix.pixels(), columns, bins, room, self.taking.balanced)
             if table.band > room.band:
-                require_room(self.memory, bins, table.buffers)
-            progress.stage("loading", table.size)
-            level, copies = table.in_order(threads, progress), table.plain
+                require_room(self.taking.memory, bins, table.buffers)
+            threads.progress.stage("loading", table.size)
+            level, copies = table.in_order(threads), table.plain
             totals = level.extents
             if not level.ordered:
                 level.close()
-                progress.stage("sorting", table.size)
-                (level, totals), copies = table.sorted(scratch, progress), {}
+                threads.progress.stage("sorting", table.size)
+                (level, totals), copies = table.sorted(threads), {}
                 repeats = table.size - level.size
                 summed = f", and {repeats:,} duplicates were summed" if repeats else ""
-                progress.warn(f"{self.address}: the pixels had to be sorted{summed}.")
-            yield Loaded(level, totals, copies, partial(_carry, matrix.group, self.stale))
+                threads.progress.warn(f"{self.address}: the pixels had to be sorted{summed}.")
+            yield Loaded(level, totals, copies, partial(_carry, matrix.group, self.taking.stale))
 
     def _columns(self, group: h5py.Group) -> dict[str, h5py.Dataset]:
         table, size = group["pixels"], group["pixels/count"].shape
         present = [
             name for name in table if name not in ID_COLUMNS and _is_column(table, name, size)
         ]
-        if absent := [name for name in self.fields if name not in present]:
+        if absent := [name for name in self.taking.fields if name not in present]:
             raise InputError(
                 f"the pixels have no numbers named {absent[0]!r}. "
                 f"Choose a {flag('fields')} from {', '.join(present)}."
             )
-        names = dict.fromkeys([*ID_COLUMNS, *self.fields, *(present if self.all_fields else ())])
+        more = present if self.taking.all_fields else ()
+        names = dict.fromkeys([*ID_COLUMNS, *self.taking.fields, *more])
         return {name: column(group, f"pixels/{name}", "iufb", MAX_PIXELS) for name in names}
 
 
 class _Table:
-    """Reads a pixel table whose values, unlike the solver's, may be any numbers."""
+    """Reads a pixel table whose values may be any numbers, but for counts if it is `strict`."""
 
     def __init__(
-        self, pixels: PixelTable, columns: Mapping[str, h5py.Dataset], bins: int, room: Room
-    ) -> None:
+        self, pixels: PixelTable, columns: Mapping[str, h5py.Dataset],
+        bins: int, room: Room, strict: bool,
+    ) -> None:  # fmt: skip
+        self._strict = strict
         self._pixels, self._bins, self._room, self.size = pixels, bins, room, pixels.size
         self._types = {
             name: data.dtype.newbyteorder("=")
@@ -110,7 +131,7 @@ class _Table:
         self.buffers = PER_BAND_PIXEL * len(self._types) * min(band, self.size)
         self._spans = [(lo, min(lo + band, self.size)) for lo in range(0, self.size, band)]
 
-    def in_order(self, threads: ThreadPool, progress: Progress) -> Level:
+    def in_order(self, threads: ThreadPool) -> Level:
         """Take the table as it stands, and give up as soon as it proves not to be `ordered`."""
         level = Level(self._bins, self._pixels.square, self._types, self._room, self.size)
 
@@ -119,56 +140,38 @@ class _Table:
         def work(span: tuple[int, int]) -> None:
             if level.ordered:
                 level.put(span[0], *self._read(*span))
-                progress.advance(span[1] - span[0])
+                threads.progress.advance(span[1] - span[0])
 
         with level.filling():
             threads.map(work, self._spans, min(self._room.nproc, 1 + affordable))
         return level
 
-    def sorted(self, folder: Path, progress: Progress) -> tuple[Level, dict[str, Extent]]:
+    def sorted(self, threads: ThreadPool) -> tuple[Level, dict[str, Extent]]:
         """Sort the table, mirror what strays below the diagonal, and sum the repeats."""
-        bins, square = self._bins, self._pixels.square
-        level = Level(bins, square, self._types, self._room, self.size)
-        extents = [Extent()] * len(self._types)
-        with level.filling(), tempfile.TemporaryFile(dir=folder) as scratch:
-            sorter = PixelSorter(scratch, bins, bins, list(map(_as_read, self._types.values())))
+        with Sorter(self._bins, self._room) as sorter:
             for lo, hi in self._spans:
                 i, j, values = self._read(lo, hi)
-                i, j = (i, j) if square else (np.minimum(i, j), np.maximum(i, j))
-                sorter.add(i.astype(np.int64) * bins + j, *values)
-                extents = [e.joined(Extent.of(v)) for e, v in zip(extents, values, strict=True)]
-                progress.advance(hi - lo)
-            for number, (keys, *values) in enumerate(sorter.slabs()):
-                firsts = np.flatnonzero(np.diff(keys, prepend=-1))
-                rows, columns = (part.astype(np.int32) for part in np.divmod(keys[firsts], bins))
-                sums = [_sum_runs(v, firsts, e) for v, e in zip(values, extents, strict=True)]
-                level.put(number, rows, columns, sums)
-        return level, dict(zip(self._types, extents, strict=True))
+                i, j = (i, j) if self._pixels.square else (np.minimum(i, j), np.maximum(i, j))
+                sorter.add(lo, i, j, *values)
+                threads.progress.advance(hi - lo)
+            level = sorter.level(threads, self._types, square=self._pixels.square)
+            return level, dict(zip(self._types, sorter.totals, strict=True))
 
     def _read(self, lo: int, hi: int) -> tuple[Ids, Ids, list[Values]]:
         rows, columns = (self._readers[name].read(lo, hi, np.int32)[0] for name in ID_COLUMNS)
+        values = {n: self._readers[n].read(lo, hi, _as_read(t))[0] for n, t in self._types.items()}
+        counts = values["count"] if self._strict else np.zeros(1)
         # As unsigned numbers, negative ids are too large.
-        outside = np.maximum(rows.view(np.uint32), columns.view(np.uint32)) >= self._bins
-        if outside.any():
-            pixel = self._pixels.describe(lo + int(outside.argmax()))
-            raise InputError(f"{pixel} is invalid: bin ids must be from 0 to {self._bins - 1}")
-        values = [
-            self._readers[name].read(lo, hi, _as_read(t))[0] for name, t in self._types.items()
-        ]
-        return rows, columns, values
+        largest = max(rows.view(np.uint32).max(), columns.view(np.uint32).max())
+        if largest >= self._bins or not 0 <= counts.min() <= float(counts.max()) <= MAX_COUNT:
+            refuse_invalid(self._pixels, lo, Pixels(rows, columns, counts), self._bins)
+        return rows, columns, list(values.values())
 
 
 def _as_read(stored: np.dtype[Any]) -> np.dtype[Any]:
     """Choose one of a few types, since each needs its own compiled loops."""
     choices = ("f8",) if stored.kind == "f" else ("i4", "i8", "u8")
     return np.dtype(next((name for name in choices if np.can_cast(stored, name)), "f8"))
-
-
-def _sum_runs(values: Values, firsts: Values, extent: Extent) -> Values:
-    sizes = np.diff(firsts, append=len(values))
-    skipped = np.isnan(values) & np.repeat(sizes > 1, sizes)
-    sums: Values = np.add.reduceat(np.where(skipped, 0, values).astype(extent.wide), firsts)
-    return sums
 
 
 def _is_column(table: h5py.Group, name: str, shape: tuple[int, ...]) -> bool:

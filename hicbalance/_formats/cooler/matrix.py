@@ -1,11 +1,10 @@
 """Cooler files as a `Format`: a matrix with its columns, and where a record's parts are kept."""
 
-import sys
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -15,7 +14,7 @@ from hicbalance._contacts.pixels import MAX_BINS
 from hicbalance._errors import InputError, StorageError
 from hicbalance._formats import safe
 from hicbalance._formats.address import Address, naming
-from hicbalance._formats.base import Format, Pending
+from hicbalance._formats.base import Format, Matrix, Origin
 from hicbalance._formats.cooler.container import binsize_of, find_coolers
 from hicbalance._formats.cooler.tables import (
     PixelTable,
@@ -89,8 +88,8 @@ def open_cooler(address: Address) -> Iterator[CoolerMatrix]:
 
 
 def is_cooler(source: object) -> bool:
-    cooler = sys.modules.get("cooler")  # Whoever holds a Cooler has imported the package.
-    return cooler is not None and isinstance(source, cooler.Cooler)
+    """Go by its parts, since the package is slow to import."""
+    return all(hasattr(source, part) for part in ("filename", "root", "store", "pixels"))
 
 
 def locate(clr: Any) -> tuple[Address, CoolerMatrix | None]:
@@ -99,13 +98,30 @@ def locate(clr: Any) -> tuple[Address, CoolerMatrix | None]:
     return address, CoolerMatrix(clr.store[clr.root]) if isinstance(clr.store, h5py.Group) else None
 
 
-def _store(path: Path, columns: Sequence[Pending]) -> None:
+class Pending(NamedTuple):
+    """A column on its way to the matrix at `group`. `admit` raises if it must not go there."""
+
+    group: str
+    record: Record
+    origin: Origin
+    admit: Callable[[Matrix], None]
+
+
+def store_columns(path: Path, columns: Sequence[Pending]) -> None:
+    """Add or replace the columns, or raise and leave the file whole."""
+
     def to_column(pending: Pending) -> safe.Column:
-        group, record, origin = pending
+        group, record, origin, _ = pending
         parts = record.name, record.weights, record.attributes, record.extras
-        return safe.Column(group, *parts, origin.stamp, partial(_verify, path, pending))
+        tests = (partial(test, path, pending) for test in (_verify, _admit))
+        return safe.Column(group, *parts, origin.stamp, *tests)
 
     safe.store(path, [to_column(pending) for pending in columns])
+
+
+def _admit(path: Path, pending: Pending, group: h5py.Group) -> None:
+    with naming(Address(path, pending.group)):
+        pending.admit(CoolerMatrix(group))
 
 
 def _verify(path: Path, pending: Pending, file: h5py.File) -> None:
@@ -127,4 +143,4 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-COOLER = Format(claims=lambda _: True, find=find_coolers, open=open_cooler, store=_store)
+COOLER = Format(claims=lambda _: True, find=find_coolers, open=open_cooler)

@@ -1,5 +1,6 @@
 """What Juicer's conventions take from the pixels: a vector's scale, and its expected values."""
 
+from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -7,10 +8,11 @@ import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Vector
 from hicbalance._balance.genome import Genome
-from hicbalance._contacts.layout import SHARD, Mode
-from hicbalance._contacts.pixels import PixelSource, read_checked
+from hicbalance._balance.problem import trans_factors
+from hicbalance._contacts.layout import Mode
+from hicbalance._contacts.pixels import Pixels, PixelSource, stream
+from hicbalance._formats.juicer.header import Header
 from hicbalance._jit import kernel
-from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
 
 ENOUGH = 400  # Contacts in the window that gives one expected value.
@@ -32,26 +34,43 @@ class Expected(NamedTuple):
     factors: dict[int, float]
 
 
-def add_up(
-    source: PixelSource,
-    genome: Genome,
-    weights: Vector,
-    readers: int,
-    threads: ThreadPool,
-    progress: Progress,
-) -> Totals:
-    """`weights` multiply, and are 0 where masked. The order of the sums is the same on any run."""
-    totals = Totals(np.zeros(genome.bins), *np.zeros((3, len(genome.names))))
-    owners, step = genome.chromosome_ids().astype(np.int32), max(SHARD, 2 * source.grain)
-    progress.stage("measuring expected values", source.size)
-    for wave in range(0, source.size, step * readers):
-        for pixels, _ in threads.map(
-            lambda lo: read_checked(source, lo, min(lo + step, source.size), genome.bins),
-            range(wave, min(wave + step * readers, source.size), step),
-        ):
-            _add(*pixels[:3], weights, owners, genome.offsets, *totals)
-            progress.advance(len(pixels.rows))
-    return totals
+def divisors(
+    header: Header, resolution: int, genome: Genome, weights: Vector, mode: Mode
+) -> dict[int, Vector]:
+    """Split weights into Juicer's vectors, each with a value for a bin at its very end."""
+    # Juicer's trans-only vectors give equal sums as they are, and cooler's only with factors.
+    values = (trans_factors(genome) if mode == "trans" else 1) / weights
+    lengths = header.whole_bins(resolution) + 1
+    return {
+        k: np.r_[values[lo:hi], np.nan][: lengths[k]]
+        for k, (lo, hi) in enumerate(pairwise(genome.offsets))
+    }
+
+
+def normalise(
+    header: Header, resolution: int, table: PixelSource, genome: Genome,
+    readers: int, threads: ThreadPool,
+    norms: Sequence[tuple[Vector, Mode, Collection[int]]],
+) -> Iterator[tuple[Vector, Expected]]:  # fmt: skip
+    """Yield each chromosome's factor that makes divisors keep the total, and the expected values.
+
+    Each of the `norms` has a divisor a bin, its mode, and the chromosomes whose scale is to stay.
+    """
+    owners = genome.chromosome_ids().astype(np.int32)
+    weights = [np.nan_to_num(1 / values, posinf=0) for values, *_ in norms]
+    sums = [Totals(np.zeros(genome.bins), *np.zeros((3, len(genome.names)))) for _ in norms]
+
+    def visit(pixels: Pixels) -> None:
+        for x, totals in zip(weights, sums, strict=True):
+            _add(*pixels[:3], x, owners, genome.offsets, *totals)
+
+    threads.progress.stage("measuring expected values", table.size)
+    stream(table, genome.bins, visit, threads, readers)
+    for totals, (_, mode, staying) in zip(sums, norms, strict=True):
+        ratios = excess(totals, genome.offsets, mode)
+        ratios[list(staying)] = 1
+        diagonals, whole_bins = totals.diagonals / ratios[owners], header.whole_bins(resolution)
+        yield np.sqrt(ratios), expected_values(diagonals, genome.offsets, whole_bins)
 
 
 def excess(totals: Totals, offsets: Indices, mode: Mode) -> Vector:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hicbalance._arrays import Indices
+from hicbalance._arrays import Indices, Vector
 from hicbalance._balance.genome import Genome
 from hicbalance._contacts.budget import require_room
 from hicbalance._contacts.pixels import MAX_BINS
@@ -42,6 +42,11 @@ class Header:
     def real(self) -> str:
         """The type of a value in a vector."""
         return "f" if self.version > 8 else "d"
+
+    def rounded(self, values: Vector) -> Vector:
+        """Round to the file's precision."""
+        with np.errstate(over="ignore"):
+            return values.astype(f"<{self.real}")
 
     def choose(self, wanted: Sequence[int] | None) -> list[int]:
         """Return the wanted resolutions, finest first. None stands for all."""

@@ -5,13 +5,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple
 
 import numpy as np
 
 from hicbalance._arrays import Indices, Vector
 from hicbalance._balance.audit import Convention, has_weight
 from hicbalance._balance.genome import Genome
+from hicbalance._contacts.budget import Room
+from hicbalance._contacts.load import pour
+from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import InputError
 from hicbalance._formats.address import Address, Entry, naming
 from hicbalance._formats.base import Format
@@ -20,7 +23,8 @@ from hicbalance._formats.juicer.footer import Footer, Norm, read_footer, read_ma
 from hicbalance._formats.juicer.header import MAGIC, Header, open_hic
 from hicbalance._formats.juicer.names import OURS, UNNAMED, mode_of
 from hicbalance._formats.record import Record
-from hicbalance._formats.safe.foreign import describe_other
+from hicbalance._formats.sources import Heading, Loaded, Source, require_storable
+from hicbalance._threads import ThreadPool
 
 Vectors = Mapping[int, Vector]  # Divisors, by their chromosome's place in the genome.
 
@@ -100,22 +104,24 @@ class HicMatrix:
         return self.header.genome(self.resolution, sizes), _join(vectors, sizes)
 
     def record(self, name: str) -> Record | None:
-        if not (vectors := self.vectors(name := self.resolve(name))):
-            return None
-        return replace(
-            Record.parse(name, _join(vectors, self.sizes), {}, {}),
-            divisive=True,
-            conventions=conventions(name),
-            in_hic=True,
-        )
+        vectors = self.vectors(name := self.resolve(name))
+        return as_record(name, _join(vectors, self.sizes)) if vectors else None
+
+    def basis(self, name: str) -> Hashable:
+        """Return what changes whenever the vectors of a name do, or the chromosomes."""
+        norm = Norm(name, self.resolution)
+        spans = tuple((k, span) for (of, k), span in self.footer.vectors.items() if of == norm)
+        return self.genome_key, spans
 
 
-def conventions(name: str) -> list[Convention]:
-    """List those to try for a vector, likeliest first."""
+def as_record(name: str, divisors: Vector) -> Record:
+    """Describe joined vectors, with the conventions to try for them, likeliest first."""
     modes = sorted(OURS, key=lambda mode: mode != mode_of(name))
-    return [
+    conventions = [
         Convention(mode, band, divisive=True, plain=True) for mode in modes for band in (0, 2, 1, 3)
     ]
+    record = Record.parse(name, divisors, {}, {})
+    return replace(record, divisive=True, conventions=conventions, in_hic=True)
 
 
 def _join(vectors: Vectors, sizes: Indices) -> Vector:
@@ -155,9 +161,29 @@ def _levels(header: Header, group: str | None, resolutions: Sequence[int] | None
     raise InputError(f"no matrix at {group}. It has {', '.join(e.group for e in entries)}.")
 
 
-def refuse_columns(path: Path, *_: object) -> NoReturn:
-    """A vector needs its expected values, so it is stored by `update` and not as a column."""
-    raise InputError(f"{describe_other(path)}", path)
+JUICER = Format(claims=is_hic, find=find_levels, open=open_level)
 
 
-JUICER = Format(claims=is_hic, find=find_levels, open=open_level, store=refuse_columns)
+class HicSource(NamedTuple):
+    address: Address
+
+    def heading(self) -> Heading:
+        with open_level(self.address) as matrix:
+            require_storable(self.address.path, matrix.header.lengths)
+            assembly = matrix.header.assembly.decode(errors="replace")
+            return Heading(matrix.genome(), {"genome-assembly": assembly} if assembly else {})
+
+    @contextmanager
+    def load(self, bins: int, room: Room, threads: ThreadPool) -> Iterator[Loaded]:
+        with Sorter(bins, room) as sorter, open_level(self.address) as matrix:
+            threads.progress.stage("converting", (table := matrix.pixels()).size)
+            pour(table, sorter, threads)
+            level = sorter.level(threads)
+        for message in table.warnings:
+            threads.progress.warn(f"{self.address.path}: at {matrix.resolution:,} bp, {message}")
+        yield Loaded(level, level.extents)
+
+
+def hic_sources(address: Address) -> dict[int, Source]:
+    levels = find_levels(address)
+    return {each.binsize or 0: HicSource(address._replace(group=each.group)) for each in levels}

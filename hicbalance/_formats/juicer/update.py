@@ -9,7 +9,7 @@ Each stage is synced. So there is no journal and no recovery; the old footer sta
 
 import os
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -17,16 +17,18 @@ from typing import NamedTuple
 import numpy as np
 
 from hicbalance._arrays import Vector
+from hicbalance._contacts.layout import Mode
 from hicbalance._errors import StorageError, cause, flag
 from hicbalance._formats.address import naming
-from hicbalance._formats.base import Origin
+from hicbalance._formats.base import Checksums, Origin
+from hicbalance._formats.juicer.blocks import BlockTable
 from hicbalance._formats.juicer.cursor import read_at
 from hicbalance._formats.juicer.expected import Expected
 from hicbalance._formats.juicer.footer import Footer, Norm, Span, read_footer
 from hicbalance._formats.juicer.header import Header, parse_header
 from hicbalance._formats.juicer.matrix import HicMatrix, Vectors
 from hicbalance._formats.safe.access import exclusive, require_unchanged, stamp, write_synced
-from hicbalance._formats.safe.signals import deferred_signals
+from hicbalance._signals import deferred_signals
 
 WRITTEN_VERSIONS = (8, 9)
 POINTERS = 8  # Where the header's pointers begin.
@@ -43,9 +45,9 @@ class Revision(NamedTuple):
     vectors: Vectors
     expected: Expected
     # What they were made from.
-    lengths: dict[str, int]
-    cis_only: bool
-    origin: Origin
+    basis: Hashable
+    mode: Mode
+    origin: Origin | None  # None if only the expected values are new.
 
 
 def require_updatable(header: Header, footer: Footer) -> None:
@@ -61,27 +63,28 @@ def require_updatable(header: Header, footer: Footer) -> None:
         )
 
 
-def update(path: Path, revisions: Sequence[Revision]) -> None:
-    """Store all the revisions, or raise and store none."""
+def update(path: Path, revisions: Sequence[Revision]) -> bool:
+    """Store all the revisions or none. Return False if the vectors that they saw have changed."""
     with exclusive(path) as descriptor, naming(path):
         now, header = stamp(path), parse_header(descriptor)
         require_updatable(header, footer := read_footer(descriptor, header))
         for revision in revisions:
-            if revision.origin.stamp != now:
-                _verify(descriptor, header, revision)
+            matrix = HicMatrix(descriptor, header, revision.norm.resolution)
+            matrix.footer = footer
+            if revision.origin and revision.origin.stamp != now:
+                _verify(matrix.pixels(revision.mode == "cis"), revision.origin.checksums)
+            if matrix.basis(revision.norm.name) != revision.basis:
+                return False
         pieces, pointers = _plan(header, footer, revisions, now.size + footer.lacking)
         require_unchanged(path, now)
         with deferred_signals():
             _carry_out(descriptor, now.size, footer.lacking, pieces, pointers)
+    return True
 
 
-def _verify(descriptor: int, header: Header, revision: Revision) -> None:
-    checksums = revision.origin.checksums
-    table = HicMatrix(descriptor, header, revision.norm.resolution).pixels(revision.cis_only)
-    if (
-        list(header.lengths.items()) != list(revision.lengths.items())
-        or table.size != max((hi for (_, hi), _ in checksums), default=0)
-        or any(table.checksum(*span) != checksum for span, checksum in checksums)
+def _verify(table: BlockTable, checksums: Checksums) -> None:
+    if table.size != max((hi for (_, hi), _ in checksums), default=0) or any(
+        table.checksum(*span) != checksum for span, checksum in checksums
     ):
         raise StorageError(
             "the pixels changed while they were being balanced, so nothing was stored. Run again."
@@ -154,20 +157,14 @@ def _size(pieces: Iterable[Piece]) -> int:
     return sum(piece.size if isinstance(piece, Span) else len(piece) for piece in pieces)
 
 
-def as_stored(header: Header, values: Vector) -> Vector:
-    """Round to the file's precision."""
-    with np.errstate(over="ignore"):
-        return values.astype(f"<{header.real}")
-
-
 def _array(header: Header, values: Vector) -> bytes:
-    return struct.pack(f"<{header.long}", len(values)) + as_stored(header, values).tobytes()
+    return struct.pack(f"<{header.long}", len(values)) + header.rounded(values).tobytes()
 
 
 def _expected(header: Header, norm: Norm, expected: Expected) -> bytes:
     factors = np.empty(len(expected.factors), f"<i,<{header.real}")
     factors["f0"] = [k + header.first for k in expected.factors]
-    factors["f1"] = as_stored(header, np.array([*expected.factors.values()]))
+    factors["f1"] = header.rounded(np.array([*expected.factors.values()]))
     key = _text(norm.name) + norm.unit + struct.pack("<xi", norm.resolution)
     count = struct.pack("<i", len(factors))
     return key + _array(header, expected.values) + count + factors.tobytes()

@@ -9,7 +9,7 @@ from pathlib import Path
 from hicbalance._errors import HicBalanceError, StorageError, cause, flag
 from hicbalance._formats.address import rename
 from hicbalance._formats.safe.access import shared
-from hicbalance._formats.safe.signals import removed_afterwards
+from hicbalance._signals import removed_afterwards
 
 
 @contextmanager

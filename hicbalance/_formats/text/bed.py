@@ -13,7 +13,7 @@ from hicbalance._balance.genome import Genome
 from hicbalance._errors import InputError
 from hicbalance._formats.text.columns import Column
 from hicbalance._formats.text.profiles import SAMPLE, require_one_sample, value_column
-from hicbalance._formats.text.table import Rows, read_table
+from hicbalance._formats.text.table import Rows, Table, read_table
 
 _PLACE = "(chr|chrom|loc|seg|segment|bin|window|region|geno)?{}(pos|position|bp)?"
 _NO_PLACE = r".*(id|length|len|width|size|count|ratio|depth|score|value|copynumber)|cn|log.*"
@@ -124,18 +124,18 @@ class _Placed:
         return total
 
 
-def read_bed(path: Path) -> Intervals:
-    """Read the first three columns of a BED file."""
-    rows = read_table(path, BED_COLUMNS)
+def read_bed(table: Table, name: str = "regions") -> Intervals:
+    """Read the first three columns of a BED file, or a data frame that goes by `name`."""
+    rows = read_table(table, BED_COLUMNS, name=name)
     return to_intervals(rows, np.ones(len(rows.lines)))
 
 
-def read_bedgraph(path: Path, column: str | int | None = None) -> Intervals:
+def read_bedgraph(table: Table, column: str | int | None = None) -> Intervals:
     """Read intervals with a value each, which is finite and not negative.
 
     `column` is the values' title, or their place counted from 1.
     """
-    rows = read_table(path, (*BED_COLUMNS, value_column(column)), optional=SAMPLE)
+    rows = read_table(table, (*BED_COLUMNS, value_column(column)), optional=SAMPLE, name="targets")
     intervals = to_intervals(rows, rows["value"].copy())
     require_one_sample(rows, intervals.contigs)
     return intervals

@@ -1,23 +1,28 @@
 """Read HiC-Pro's text matrices, and write its normalised ones."""
 
 import gzip
-import tempfile
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NoReturn
 
-import h5py
 import numpy as np
 
-from hicbalance._arrays import Indices, Vector
+from hicbalance._arrays import Ids, Indices, Vector
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.zoom import common_width
-from hicbalance._contacts.pixels import Triplets
+from hicbalance._contacts.budget import Room
+from hicbalance._contacts.extent import Values
+from hicbalance._contacts.pixels import Pixels, PixelSource
+from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import InputError
-from hicbalance._formats.cooler.create import require_storable
-from hicbalance._formats.sorting import PixelSorter
+from hicbalance._formats.address import Address
+from hicbalance._formats.base import Matrix
+from hicbalance._formats.sources import Heading, Loaded, require_storable
 from hicbalance._formats.text.bed import BED_COLUMNS, to_intervals
-from hicbalance._formats.text.table import Column, Rows, read_batches, read_table
+from hicbalance._formats.text.columns import Column
+from hicbalance._formats.text.table import Rows, read_batches, read_table
+from hicbalance._threads import ThreadPool
 
 _BIN_COLUMNS = (*BED_COLUMNS, Column("bin id", int, ("id", "bin", "index")))
 _TRIPLET_COLUMNS = (
@@ -28,26 +33,7 @@ _TRIPLET_COLUMNS = (
 _BATCH_PIXELS = 1 << 18
 
 
-@dataclass(frozen=True, eq=False)
-class BinTable:
-    """The bins of an _abs.bed file, and the ascending ids by which a matrix refers to them."""
-
-    path: Path
-    genome: Genome
-    ids: Indices
-
-    def positions(self, rows: Rows, column: str) -> Indices:
-        """Translate a column of ids."""
-        found: Indices = np.minimum(np.searchsorted(self.ids, rows[column]), len(self.ids) - 1)
-        rows.refuse(
-            self.ids[found] != rows[column],
-            f"bin {{{column}}} is not in the BED file, whose ids run from {self.ids[0]} to "
-            f"{self.ids[-1]}. Give the _abs.bed file that was made with this matrix.",
-        )
-        return found
-
-
-def read_bins(path: Path) -> BinTable:
+def read_bins(path: Path) -> Heading:
     """Read bins that tile each chromosome, counting bases from 0 or, like iced, from 1."""
     table = read_table(path, _BIN_COLUMNS)
     if not len(table.lines):
@@ -69,88 +55,93 @@ def read_bins(path: Path) -> BinTable:
     last = offsets[1:] - 1
     require_storable(path, dict(zip(bins.names, bins.ends[last].tolist(), strict=True)))
     binsize = common_width(bins.ends - starts, offsets)
-    return BinTable(path, Genome(bins.names, offsets, starts, bins.ends, binsize), ids)
+    return Heading(Genome(bins.names, offsets, starts, bins.ends, binsize), ids=ids)
 
 
-def read_pixels(
-    source: Path, bins: BinTable, warn: Callable[[str], None], folder: Path
-) -> Iterator[Triplets]:
-    """Sort triplets, given in any order and in either triangle or both, in a scratch `folder`."""
-    size = bins.genome.bins
-    with tempfile.TemporaryFile(dir=folder) as scratch:
-        sorter = PixelSorter(scratch, size, 2 * size)
-        for rows in read_batches(source, _TRIPLET_COLUMNS, exact=True):
-            i, j = bins.positions(rows, "first bin"), bins.positions(rows, "second bin")
-            keys = 2 * (np.minimum(i, j) * size + np.maximum(i, j)) + (i > j)
-            present = rows["count"] > 0
-            sorter.add(keys[present], rows["count"][present])
-        if not len(sorter):
-            raise InputError("holds no contacts. Check the step that wrote it.", source)
-        triangle = _UpperTriangle(source, bins.ids, sorter)
-        yield from triangle.pixels()
-    if triangle.repeats:
-        warn(f"{source}: {triangle.repeats:,} rows repeat a pixel; their counts were summed.")
+class HicProSource:
+    """A `Source` of triplets, in any order and in either triangle or both."""
 
+    def __init__(self, address: Address, bins: Path) -> None:
+        self.address, self._heading = address, read_bins(bins)
 
-class _UpperTriangle:
-    """Folds sorted pixels whose key ends in a bit for "written below the diagonal"."""
+    def heading(self) -> Heading:
+        return self._heading
 
-    def __init__(self, source: Path, ids: Indices, sorter: PixelSorter) -> None:
-        self.source, self.ids, self.sorter = source, ids, sorter
-        self.repeats = 0
-
-    def pixels(self) -> Iterator[Triplets]:
-        any_mirrored, lone = False, np.empty(0, np.int64)
-        for keys, counts in self.sorter.slabs():
-            distinct = np.flatnonzero(np.diff(keys, prepend=-1))
-            self.repeats += len(keys) - len(distinct)
-            cells, counts = keys[distinct] // 2, np.add.reduceat(counts, distinct)
-            mirrored = np.diff(cells, append=-1) == 0  # The next one is its mirror image.
-            images = np.roll(mirrored, 1)
-            unequal = ~np.isclose(counts[mirrored], counts[images], rtol=1e-9, atol=0)
-            self._refuse(cells[mirrored][unequal])
-            rows, columns = np.divmod(cells, len(self.ids))
-            any_mirrored |= bool(mirrored.any())
-            lone = np.r_[lone, cells[~mirrored & ~images & (rows != columns)]][:1]
-            if any_mirrored:
-                self._refuse(lone)
-            yield Triplets(rows[~images], columns[~images], counts[~images])
-
-    def _refuse(self, cells: Indices) -> None:
-        if len(cells):
-            i, j = self.ids[list(divmod(cells[0], len(self.ids)))]
-            raise InputError(
-                f"has both triangles, but the counts of bins {i}, {j} and "
-                f"{j}, {i} differ. Give a symmetric matrix or one triangle "
-                "(MATRIX_FORMAT = upper in HiC-Pro).",
-                self.source,
+    @contextmanager
+    def load(self, bins: int, room: Room, threads: ThreadPool) -> Iterator[Loaded]:
+        path, self._repeats = self.address.path, 0
+        self._lone: tuple[int, int] | None = None
+        self._mirrored = False
+        threads.progress.stage("converting")
+        with Sorter(bins, room) as sorter:
+            for number, rows in enumerate(read_batches(path, _TRIPLET_COLUMNS, exact=True)):
+                present = rows["count"] > 0
+                i, j = (self._bins(rows, end)[present] for end in ("first bin", "second bin"))
+                sides = (rows["count"][present] * side for side in (i <= j, i > j))
+                sorter.add(number, np.minimum(i, j), np.maximum(i, j), *sides)
+                self._repeats += len(i)
+            if not self._repeats:
+                raise InputError("holds no contacts. Check the step that wrote it.", path)
+            level = sorter.level(ThreadPool(1, threads.progress), fold=self._fold)
+        if self._repeats:
+            threads.progress.warn(
+                f"{path}: {self._repeats:,} rows repeat a pixel; their counts were summed."
             )
+        yield Loaded(level, level.extents)
+
+    def _bins(self, rows: Rows, column: str) -> Indices:
+        ids = self._heading.ids
+        found: Indices = np.minimum(np.searchsorted(ids, rows[column]), len(ids) - 1)
+        rows.refuse(
+            ids[found] != rows[column],
+            f"bin {{{column}}} is not in the BED file, whose ids run from {ids[0]} to "
+            f"{ids[-1]}. Give the _abs.bed file that was made with this matrix.",
+        )
+        return found
+
+    def _fold(self, rows: Ids, columns: Ids, sums: list[Values]) -> list[Values]:
+        """Take one triangle, given each pixel's sums above and below the diagonal."""
+        above, below = sums
+        self._repeats -= int(np.count_nonzero(sums))
+        mirrored = (above > 0) & (below > 0)
+        if (unequal := mirrored & ~np.isclose(above, below, rtol=1e-9, atol=0)).any():
+            self._refuse(rows[unequal][0], columns[unequal][0])
+        if not self._lone and (lone := ~mirrored & (rows != columns)).any():
+            self._lone = rows[lone][0], columns[lone][0]
+        self._mirrored |= bool(mirrored.any())
+        if self._mirrored and self._lone:
+            self._refuse(*self._lone)
+        return [np.where(above > 0, above, below)]
+
+    def _refuse(self, row: int, column: int) -> NoReturn:
+        i, j = self._heading.ids[[row, column]]
+        raise InputError(
+            f"has both triangles, but the counts of bins {i}, {j} and {j}, {i} differ. "
+            "Give a symmetric matrix or one triangle (MATRIX_FORMAT = upper in HiC-Pro).",
+            self.address.path,
+        )
 
 
-def write_iced(cooler: h5py.Group, name: str, ids: Indices, matrix: Path, biases: Path) -> None:
+def write_iced(matrix: Matrix, weights: Vector, ids: Indices, triplets: Path, biases: Path) -> None:
     """Write the balanced triplets and one divisive bias a bin, as HiC-Pro's `ice` step does.
 
     The biases are scaled so that the triplets keep the total count of the kept bins.
     """
-    stored = cooler["bins"].get(name)  # Absent if the convergence policy discarded it.
-    weights: Vector = np.full(len(ids), np.nan) if stored is None else stored[:]
-    raw = balanced = 0.0
-    for rows, columns, counts in _kept(cooler, weights):
+    table, raw, balanced = matrix.pixels(), 0.0, 0.0
+    for rows, columns, counts, _ in _kept(table, weights):
         raw += counts.sum()
         balanced += (counts * weights[rows] * weights[columns]).sum()
-    if balanced:
-        weights *= np.sqrt(raw / balanced)
+    weights = weights * np.sqrt(raw / balanced)
     np.savetxt(biases, 1 / weights)
-    with gzip.open(matrix, "wb", 6) if matrix.suffix == ".gz" else matrix.open("wb") as file:
-        for rows, columns, counts in _kept(cooler, weights):
+    with gzip.open(triplets, "wb", 6) if triplets.suffix == ".gz" else triplets.open("wb") as file:
+        for rows, columns, counts, _ in _kept(table, weights):
             values = counts * weights[rows] * weights[columns]
             fields = ids[rows].tolist(), ids[columns].tolist(), values.tolist()
             file.write("".join(map("{}\t{}\t{:f}\n".format, *fields)).encode())
 
 
-def _kept(cooler: h5py.Group, weights: Vector) -> Iterator[Triplets]:
-    table = [cooler["pixels"][column] for column in ("bin1_id", "bin2_id", "count")]
-    for start in range(0, len(table[0]), _BATCH_PIXELS):
-        rows, columns, counts = (column[start : start + _BATCH_PIXELS] for column in table)
+def _kept(table: PixelSource, weights: Vector) -> Iterator[Pixels]:
+    for lo in range(0, table.size, _BATCH_PIXELS):
+        rows, columns, counts, _ = table.read(lo, min(lo + _BATCH_PIXELS, table.size))
         kept = np.isfinite(weights[rows]) & np.isfinite(weights[columns])
-        yield Triplets(rows[kept], columns[kept], counts[kept].astype(np.float64))
+        yield Pixels(rows[kept], columns[kept], counts[kept])

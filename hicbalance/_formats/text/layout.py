@@ -114,6 +114,17 @@ def read_top(blank: Layout, text: Iterable[str]) -> tuple[Layout, int, str] | No
     return None
 
 
+def place(blank: Layout, header: Titles) -> Layout:
+    """Find each column under a header."""
+    try:
+        columns, places = blank.columns, locate(blank.columns, header, exact=blank.exact)
+    except ValueError as error:
+        raise InputError(f"{error}.", blank.path) from None
+    if blank.optional and (at := blank.optional.find(header.words)) not in (None, *places):
+        columns, places = (*columns, blank.optional), [*places, at or 0]
+    return replace(blank, columns=columns, places=places)
+
+
 def _titles(blank: Layout, header: str, comment: str, line: str) -> list[str]:
     """Choose the titles for a row. Prose may hold a name or two, and must move no column."""
     row, count = blank.fields(line), len(blank.columns)
@@ -133,15 +144,8 @@ def _fit(blank: Layout, titles: list[str], line: str, number: int) -> Layout:
     row = blank.fields(line)
 
     def under(all_titles: list[str]) -> Layout:
-        columns, header = blank.columns, Titles(all_titles, row)
-        try:
-            places = locate(columns, header, exact=blank.exact)
-        except ValueError as error:
-            raise InputError(f"{error}.", blank.path) from None
-        if blank.optional and (at := blank.optional.find(header.words)) not in (None, *places):
-            columns, places = (*columns, blank.optional), [*places, at or 0]
         width = len(all_titles) if len(all_titles) >= len(row) else 0
-        layout = replace(blank, columns=columns, places=places, titles=titles, width=width)
+        layout = replace(place(blank, Titles(all_titles, row)), titles=titles, width=width)
         layout.record(line, number)
         return layout
 

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from hicbalance._arrays import Indices, Mask
 from hicbalance._errors import InputError
-from hicbalance._formats.text.columns import THOUSANDS_POINT, Column
-from hicbalance._formats.text.layout import Layout, read_top
+from hicbalance._formats.text.columns import THOUSANDS_POINT, Column, Titles
+from hicbalance._formats.text.layout import Layout, place, read_top
 from hicbalance._formats.text.lines import is_remark, open_text, separator_of
 
-__all__ = ["Column", "Rows", "read_batches", "read_table"]
+Table = Path | Any  # A file, or a data frame.
 
 _BATCH_CHARACTERS = 1 << 22
 _DTYPES = {str: object, int: np.int64, float: np.float64}
@@ -31,6 +31,7 @@ class Rows:
     path: Path
     records: NDArray[Any]
     lines: Indices
+    in_frame: bool = False  # Then `lines` count its rows from 0.
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.records[name]
@@ -40,11 +41,17 @@ class Rows:
         if bad.any():
             row = int(bad.argmax())
             fields = dict(zip(self.records.dtype.names or (), self.records[row], strict=True))
-            raise InputError(f"{cause.format(**fields)}", self.path, self.lines[row])
+            if self.in_frame:
+                raise InputError(cause.format(**fields), f"{self.path}, row {self.lines[row]}")
+            raise InputError(cause.format(**fields), self.path, self.lines[row])
 
 
-def read_table(path: Path, columns: Sequence[Column], *, optional: Column | None = None) -> Rows:
+def read_table(
+    path: Table, columns: Sequence[Column], *, optional: Column | None = None, name: str = ""
+) -> Rows:
     """Read a whole table. Further columns are ignored, unless the header names one `optional`."""
+    if not isinstance(path, Path):
+        return _read_frame(path, Layout(Path(name), columns, False, optional))
     empty = Rows(path, np.empty(0, _dtype(columns)), np.empty(0, np.int64))
     batches = list(read_batches(path, columns, optional=optional)) or [empty]
     records = np.concatenate([batch.records for batch in batches])
@@ -73,6 +80,41 @@ def read_batches(
             number += len(lines)
         for watch in watches:
             watch.conclude()
+
+
+def _read_frame(frame: Any, blank: Layout) -> Rows:
+    """Read a data frame as the file that it could have been. As in cooltools, NaN is no value."""
+    first = [str(value) for value in frame.iloc[:1].to_numpy(object).ravel()]
+    layout = place(blank, Titles([str(title) for title in frame.columns], first))
+    if max(layout.places) >= len(frame.columns):
+        raise InputError(f"it needs the columns {layout.needs}.", blank.path)
+    rows = Rows(
+        blank.path, np.empty(len(frame), _dtype(layout.columns)), np.arange(len(frame)), True
+    )
+    present = np.ones(len(frame), dtype=bool)
+    for column, at in zip(layout.columns, layout.places, strict=True):
+        cells = frame.iloc[:, at]
+        doubtful, values = cells.isna().to_numpy(copy=True), cells.to_numpy()
+        if column.kind is float or column is blank.optional:
+            present &= ~doubtful | (column is blank.optional)
+            doubtful[:] = False
+        if column.kind is str:
+            values = cells.astype(str).to_numpy(object)
+        elif values.dtype.kind in "iufb":
+            with np.errstate(invalid="ignore"):
+                doubtful |= (
+                    (values < 0) | (values >= 2.0**63) | ((column.kind is int) & (values % 1 > 0))
+                )
+        else:
+            doubtful |= cells.notna().to_numpy()
+        rows[column.name][present & ~doubtful] = values[present & ~doubtful]
+        for row in np.flatnonzero(doubtful):
+            cell = cells.iloc[row : row + 1]
+            try:
+                rows[column.name][row] = column.parse("" if cell.isna().any() else str(cell.item()))
+            except ValueError as error:
+                raise InputError(f"{error}.", f"{blank.path}, row {row}") from None
+    return Rows(blank.path, rows.records[present], rows.lines[present], True)
 
 
 def _dtype(columns: Sequence[Column]) -> np.dtype[Any]:

@@ -2,13 +2,13 @@ import pytest
 from maps import write_cool
 from zooms import BINS, contacts
 
-from hicbalance._contacts import room
+from hicbalance._contacts import budget
 
 
 @pytest.fixture(autouse=True)
 def _in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(room, "BAND", 500)
+    monkeypatch.setattr(budget, "BAND", 500)
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ def files():
         (["--field", "count:dtype=text"], 2, "dtype must be"),
         (["--field", "count", "--field", "gc"], 1, "no numbers named 'gc'"),
         (["--field", "gc", "--balance"], 2, "balancing needs the counts"),
-        (["-r", "10kb"], 2, "'10kb' is neither"),
+        (["-r", "10x"], 2, "'10x' is neither"),
         (["-r", "2,000"], 2, "'000' is neither"),
         (["-r", 2500], 1, "in.cool: the resolution 2500 is not a multiple"),
         (["--no-balance", "--cis-only"], 2, "--cis-only is for balancing"),

@@ -12,8 +12,7 @@ from scipy import sparse
 from zooms import BINS, LENGTHS, contacts, level_of, sizes
 
 import hicbalance
-from hicbalance._contacts import room
-from hicbalance._formats import sorting
+from hicbalance._contacts import budget
 from hicbalance._formats.cooler.chunks import ChunkReader
 
 PROVENANCE = {"creation-date", "generated-by", "genome-assembly", "metadata"}
@@ -146,7 +145,7 @@ def test_a_sum_that_outgrows_its_type_widens(dtype, value, field, wider, cli):
 @pytest.mark.parametrize("flaw", ["shuffled", "split", "mirrored", "index", "lzf", "contiguous"])
 @pytest.mark.slow
 def test_a_flawed_table_gives_the_clean_ones_levels(flaw, cool, cli, monkeypatch):
-    monkeypatch.setattr(sorting, "_SLAB_PIXELS", 700)
+    monkeypatch.setattr(budget, "BAND", 700)
     reference = theirs(cool, "-r", 3000)
     swap = {"bin1_id": "bin2_id", "bin2_id": "bin1_id"}
     changes = {
@@ -254,7 +253,7 @@ def test_the_base_is_inflated_once_and_no_byte_depends_on_the_resources(monkeypa
     monkeypatch.setattr(ChunkReader, "read", counting)
     hicbalance.zoomify("in.cool", resolutions=[2000, 30_000], nproc=1)
     assert sum(counted) == 3 * cooler.Cooler("in.cool").info["nnz"]
-    monkeypatch.setattr(room.Room, "of", lambda *_: room.Room(9000, None, 3, 20_000))
+    monkeypatch.setattr(budget.Room, "of", lambda *_: budget.Room(9000, None, 3, 20_000))
     hicbalance.zoomify("in.cool", resolutions=[2000, 30_000], nproc=3, output="spilled.mcool")
     with h5py.File("in.cool") as base, h5py.File("in.mcool") as a, h5py.File("spilled.mcool") as b:
         assert stored_chunks(a) == stored_chunks(b)
@@ -275,7 +274,7 @@ def test_the_base_is_inflated_once_and_no_byte_depends_on_the_resources(monkeypa
     ],
 )
 def test_real_files(uri, corpus, cli, monkeypatch):
-    monkeypatch.setattr(room, "BAND", 1 << 15)
+    monkeypatch.setattr(budget, "BAND", 1 << 15)
     uri = f"{corpus}/{uri}"
     levels = [cooler.Cooler(uri).binsize * factor for factor in (1, 2, 5)]
     listed = ",".join(map(str, levels))
@@ -296,8 +295,10 @@ def test_hic_builds_a_resolution_that_its_input_lacks(corpus, cli):
     assert_same("built.mcool", reference, [1_500_000])
 
 
-def test_an_output_named_like_one_matrix_is_a_warning(cool, cli):
-    ran = cli("zoomify", cool, "-r", 2000, "-o", "a.cool")
-    assert (ran.code, sizes("a.cool")) == (0, [1000, 2000])
-    assert "a.cool gets the layout of an .mcool" in ran.err
-    assert "layout" not in cli("zoomify", cool, "-r", 2000, "-o", "a.mcool").err
+def test_an_output_is_what_its_suffix_says(cool, cli):
+    assert "a .cool holds one resolution" in cli("zoomify", cool, "-r", 2000, "-o", "a.cool").err
+    assert cli("zoomify", cool, "-r", 2000, "--only", "-o", "a.cool").code == 0
+    assert cooler.Cooler("a.cool").binsize == 2000
+    assert cli("zoomify", cool, "-o", "a.scool").code == 2
+    for suffix in (".mcool", ".hic"):
+        assert "a copy of a whole .cool file" in cli("cool", cool, "-o", f"b{suffix}").errors[0]

@@ -200,7 +200,7 @@ def test_duplicates_are_summed_and_count_as_one_partner(path, tmp_path, in_order
     rewrite_pixels(
         path, lambda t: pd.concat([t, t]).sort_index() if in_order else pd.concat([t, t])
     )
-    with pytest.warns(HicBalanceWarning, match=f"{np.count_nonzero(np.triu(MATRIX, 2)):,} dupl"):
+    with pytest.warns(HicBalanceWarning, match=f"{np.count_nonzero(np.triu(MATRIX)):,} dupl"):
         result = hicbalance.balance(path, min_nnz=30, chunksize=500)
     np.testing.assert_allclose(result.weights, doubled.weights, rtol=1e-7)
 

@@ -3,17 +3,21 @@
 import shutil
 import struct
 import zlib
+from contextlib import closing
 
 import numpy as np
 import pytest
 from hics import LENGTHS, Norms, block, contacts, dense, write_hic
 
 import hicbalance
+from hicbalance._contacts import sorting
+from hicbalance._contacts.budget import Room
 from hicbalance._errors import InputError
 from hicbalance._formats.address import Address
-from hicbalance._formats.juicer import blocks, read
-from hicbalance._formats.juicer.matrix import open_level
+from hicbalance._formats.juicer import blocks
+from hicbalance._formats.juicer.matrix import hic_sources, open_level
 from hicbalance._formats.juicer.records import decode
+from hicbalance._threads import ONE_THREAD
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")  # Shallow toys.
 LAYOUTS = [(6, "rows"), (7, "rows"), (8, "rows"), (8, "dense"), (9, "rows"), (9, "dense")]
@@ -22,15 +26,17 @@ FILES = ["fly_4dn_v9.hic", "human_straw_v8.hic", "human_chr22_9levels.hic"]
 
 
 def triplets(path, resolution):
-    batches = list(read.read_header(path).pixels(resolution))
-    return [np.concatenate(column) for column in zip(*batches, strict=True)]
+    source = hic_sources(Address(path))[resolution]
+    bins = source.heading().genome.bins
+    room = Room(1 << 20, None, 1, 37)  # Runs then begin and end inside blocks.
+    with source.load(bins, room, ONE_THREAD) as loaded, closing(loaded.level) as level:
+        return level.read(0, level.size)[:3]
 
 
 @pytest.mark.parametrize("scale", [1, 0.25])
 @pytest.mark.parametrize(("version", "form"), LAYOUTS)
 def test_every_layout_gives_the_planted_pixels(version, form, scale, tmp_path, monkeypatch):
-    monkeypatch.setattr(read, "_BATCH_PIXELS", 500)
-    monkeypatch.setattr(read, "SHARD", 37)  # Runs then begin and end inside blocks.
+    monkeypatch.setattr(sorting, "SAMPLED", 4)
     rows = contacts(scale=scale, size=4000)
     path, upper = write_hic(tmp_path / "a.hic", rows, version, form), np.triu(dense(rows, 100))
     np.testing.assert_array_equal(triplets(path, 100), [*upper.nonzero(), upper[upper > 0]])
@@ -52,7 +58,7 @@ def test_hictkpy_reads_those_layouts_alike(version, form, tmp_path):
 def test_real_files_give_hictkpys_pixels(name, corpus):
     import hictkpy
 
-    for resolution in read.read_header(corpus / name).resolutions[::4]:
+    for resolution in sorted(hic_sources(Address(corpus / name)))[::4]:
         theirs = hictkpy.File(corpus / name, resolution).fetch(count_type="float").to_df()
         np.testing.assert_array_equal(triplets(corpus / name, resolution), theirs.T)
 

@@ -16,7 +16,7 @@ import hicbalance
 from hicbalance import StorageError
 from hicbalance._formats.juicer import update as updating
 from hicbalance._formats.juicer.update import update
-from hicbalance._jobs.juicer import job
+from hicbalance._jobs.stores import vectors
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")  # Shallow toys.
 
@@ -30,7 +30,7 @@ def case(request, tmp_path, monkeypatch):
         hicbalance.balance_file(path, name="OLD", preset="juicer")
     held = []
     with monkeypatch.context() as patch:
-        patch.setattr(job, "update", lambda _, revisions: held.extend(revisions))
+        patch.setattr(vectors, "update", lambda _, revisions: not held.extend(revisions))
         hicbalance.balance_file(path, name="NEW", preset="juicer")
     return path, held, ["NONE"] if bare else ["NONE", "OLD"]
 

@@ -135,7 +135,7 @@ def test_size_caps(specimen, kind, form, history):
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
     for cap in [len(image) // 2, *np.linspace(len(image), peak - 1, 6)]:
-        with pytest.raises(StorageError, match=r"file too large.*as it was.*-o"):
+        with pytest.raises(StorageError, match=r"file too large.*as it was.*output="):
             capped(cap)
         assert path.read_bytes() == image
     capped(peak)

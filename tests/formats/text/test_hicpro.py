@@ -4,11 +4,12 @@ import cooler
 import numpy as np
 import pytest
 
+from hicbalance._contacts import budget, sorting
 from hicbalance._errors import InputError
-from hicbalance._formats import sorting
+from hicbalance._formats.address import Address
 from hicbalance._formats.text import table
-from hicbalance._jobs.convert import convert_hicpro
-from hicbalance._jobs.policy import Storing
+from hicbalance._jobs import building
+from hicbalance._jobs.request import make_request
 from hicbalance._jobs.runner import Runner
 from hicbalance._progress import Progress
 
@@ -24,11 +25,9 @@ def convert(tmp_path):
         (tmp_path / "abs.bed").write_bytes(pack(bins.encode()))
         target, progress = tmp_path / "out.cool", Progress()
         progress.warn = warn
-        with Runner({}, progress) as runner:
-            files = tmp_path / "in.matrix", tmp_path / "abs.bed"
-            job = convert_hicpro(runner, Storing(output=target, force=True), *files, None)
-            job.balance = False
-            list(job.run())
+        request = make_request(output=target, force=True, balance=False, bins=tmp_path / "abs.bed")
+        with Runner(request, progress) as runner:
+            list(building.convert(runner, [Address(tmp_path / "in.matrix")]))
         return cooler.Cooler(str(target))
 
     return convert
@@ -37,7 +36,9 @@ def convert(tmp_path):
 @pytest.fixture
 def small_batches(monkeypatch):
     monkeypatch.setattr(table, "_BATCH_CHARACTERS", 200)
-    monkeypatch.setattr(sorting, "_SLAB_PIXELS", 30)
+    monkeypatch.setattr(budget, "BAND", 30)
+    monkeypatch.setattr(sorting, "SAMPLED", 4)
+    monkeypatch.setattr(sorting, "PIECE", 1)
 
 
 @pytest.mark.usefixtures("small_batches")
@@ -60,7 +61,7 @@ def test_any_order_and_triangle_give_the_same_cooler(seed, layout, convert):
     pixels = result.pixels()[:]
     np.testing.assert_array_equal(pixels[["bin1_id", "bin2_id"]], np.argwhere(upper))
     np.testing.assert_array_equal(result.matrix(balance=False)[:], dense)
-    assert pixels["count"].dtype == (np.float64 if seed else np.int32)
+    assert pixels["count"].dtype == (np.int32, np.float64, np.int64)[seed]
     assert result.info["sum"] == upper.sum()
     assert result.chromsizes.to_dict() == {"c0": 90, "c1": 90, "c2": 70}
 

@@ -25,11 +25,10 @@ from hicbalance._contacts.base import Contacts
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.newton import newton
 from hicbalance._errors import InputError, flag
-from hicbalance._progress import Progress
 
 
 def weigh(
-    contacts: Contacts, mask: Filtered, problem: Problem, blocks: Blocks, progress: Progress
+    contacts: Contacts, mask: Filtered, problem: Problem, blocks: Blocks
 ) -> Weights | Unsolvable:
     if not problem.whole_counts:
         raise InputError(
@@ -45,7 +44,7 @@ def weigh(
         allowed = allowed & (problem.excluded == 0)
     if not passed.any() or not (prior := _fit(contacts, allowed, problem)):
         return no_contacts(passed, problem)
-    progress.stage("solving")
+    blocks.progress.stage("solving")
     kept, pseudo, totals = prior.kept, prior.pseudo, np.where(prior.kept, prior.totals, 1.0)
     sums, wanted = product(contacts, kept.astype(np.float64)), problem.row_totals(kept, blocks)
     with np.errstate(invalid="ignore"):  # An empty block has no scale.
@@ -54,7 +53,7 @@ def weigh(
         ContactModel(contacts, blocks, kept, totals, pseudo, problem.memory),
         _guess(sums, blocks.spread(np.fmax(scale, 1e-3)), prior),
         stopping(problem.options, scale),
-        lambda step: progress.step(step.step, step.error),
+        lambda step: blocks.progress.step(step.step, step.error),
     )
     weights = to_weights(solution, kept, totals, scale, problem, blocks)
     # Real rows fall short of their targets by what the imaginary bin takes. Any multiple of x

@@ -20,7 +20,8 @@ _HEADER_ATTRIBUTES = 1024
 class Column:
     """Weights for `{group}/bins/{name}`, and extras for `{group}/hicbalance/{name}/{key}`.
 
-    `stamp` is the file's when its pixels were read. `verify` raises if they have changed.
+    `stamp` is the file's when its pixels were read. `verify` raises if they have changed, and
+    `admit` if the matrix, as it is under the lock, must not get the column.
     """
 
     group: str
@@ -28,8 +29,9 @@ class Column:
     weights: Vector
     attrs: Mapping[str, object]
     extras: Mapping[str, np.ndarray]
-    stamp: Stamp
-    verify: Callable[[h5py.File], None]
+    stamp: Stamp | None = None
+    verify: Callable[[h5py.File], None] = lambda _: None
+    admit: Callable[[h5py.Group], None] = lambda _: None
 
 
 def arrays_of(columns: Iterable[Column]) -> list[np.ndarray]:

@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 
 from hicbalance._formats.safe.access import write_at
-from hicbalance._formats.safe.signals import deferred_signals
+from hicbalance._signals import deferred_signals
 
 # Called with a size and an offset, like `os.pread`.
 Source = Callable[[int, int], bytes]

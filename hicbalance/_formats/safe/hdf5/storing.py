@@ -22,7 +22,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from hicbalance._errors import StorageError, UnsafeError, cause, flag
+from hicbalance._errors import HicBalanceError, StorageError, UnsafeError, cause, flag
 from hicbalance._formats.safe.access import (
     Stamp,
     exclusive,
@@ -41,7 +41,7 @@ from hicbalance._formats.safe.hdf5.columns import (
 from hicbalance._formats.safe.hdf5.overlay import Overlay, Source, Write
 from hicbalance._formats.safe.hdf5.standins import Matrices, StandIns
 from hicbalance._formats.safe.hdf5.structures import Superblock
-from hicbalance._formats.safe.signals import deferred_signals
+from hicbalance._signals import deferred_signals
 
 
 @dataclass(frozen=True)
@@ -109,6 +109,8 @@ def _change(path: Path, descriptor: int, columns: Sequence[Column], now: Stamp) 
             plan = _plan(partial(os.pread, descriptor), columns)
         except UnsafeError as error:
             raise StorageError(f"nothing was stored: {error}.", path) from error
+        except HicBalanceError:
+            raise
         except Exception as error:
             raise StorageError(f"nothing was stored ({cause(error)}).", path) from error
     require_unchanged(path, now)
@@ -154,6 +156,7 @@ def _plan(source: Source, columns: Sequence[Column]) -> Plan:
     with result.opened("r+") as file:
         for group, own in _by_matrix(file, columns):
             for column in own:
+                column.admit(group)
                 write_column(group, column)
     size = Superblock.read(result.get).end
 

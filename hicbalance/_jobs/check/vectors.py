@@ -1,33 +1,31 @@
 """Which chromosomes of a .hic file lack a vector, or have one that does not fit."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from hicbalance._arrays import Bytes
-from hicbalance._balance.audit import has_weight
-from hicbalance._balance.coverage import Tally
+from hicbalance._balance.audit import Tally, has_weight
 from hicbalance._balance.filters import apply_filters
 from hicbalance._balance.options import Options
 from hicbalance._balance.reasons import Reason
-from hicbalance._contacts.stream import stream
+from hicbalance._contacts.pixels import stream
 from hicbalance._errors import flag
 from hicbalance._formats.address import Address
-from hicbalance._formats.juicer.matrix import HicMatrix, open_level
+from hicbalance._formats.juicer.matrix import HicMatrix, as_record, open_level
 from hicbalance._formats.juicer.names import FILLABLE, OURS, listed, mode_of, stem
-from hicbalance._jobs.check import FOREIGN_RTOL, ROUNDING, Verdict
-from hicbalance._jobs.juicer.fits import Fit, best_fit
-from hicbalance._jobs.juicer.settings import PRESETS
+from hicbalance._jobs.check.columns import FOREIGN_RTOL, NOTHING_TO_BALANCE, ROUNDING, Verdict
+from hicbalance._jobs.check.fits import Fit, best_fit
+from hicbalance._jobs.request import make_request
 from hicbalance._jobs.runner import Runner
-from hicbalance._progress import Progress
+from hicbalance._jobs.tasks import Sample
 from hicbalance._threads import ThreadPool
 
 SINGLE = 4 * 2.0**-24  # Two rounded factors, in a row and in the one that it is held against.
 
 
-def judge_level(
-    at: Address, name: str, rtol: float | None, threads: ThreadPool, progress: Progress
-) -> Verdict:
+def judge_level(at: Address, name: str, rtol: float | None, threads: ThreadPool) -> Verdict:
     with open_level(at) as matrix:
         name, names = matrix.resolve(name), list(matrix.header.lengths)
         stored = matrix.vectors(name)
@@ -38,15 +36,20 @@ def judge_level(
         if rtol is None:  # Twice, since rows are held against each other and not their target.
             rtol = 2 * Options.rtol if name in OURS.values() else FOREIGN_RTOL
         rtol += SINGLE if matrix.header.real == "f" else ROUNDING
-        usable = matrix.usable(stored)
-        fit = best_fit(matrix, name, usable, rtol, threads, progress) if usable else None
+        usable, fit = matrix.usable(stored), None
+        if usable:
+            genome, values = matrix.lay_out(usable)
+            pixels = partial(matrix.pixels, genome=genome)
+            fit = best_fit(as_record(name, values), genome, pixels, rtol, threads)
         blank = set(range(len(names))) - usable.keys()
-        with Runner(_settings(name, fit) | {"nproc": threads.size}, progress) as runner:
+        with Runner(
+            make_request(**_settings(name, fit), nproc=threads.size), threads.progress
+        ) as runner:
             missing = _balanceable(at, matrix, blank, runner)
         kept = sum(int(has_weight(v[: matrix.sizes[k]]).sum()) for k, v in usable.items())
         lacks_expected = bool(usable) and not matrix.has_expected(name)
     if not (fit or missing):
-        return Verdict("empty", "no bin could be balanced at this resolution", excused=True)
+        return NOTHING_TO_BALANCE
     faults = [f"is missing for {listed(names, missing)}"] if missing else []
     faults += ["has no expected values"] * lacks_expected
     verdict, how = Verdict("missing" if faults else "ok", "", kept), ""
@@ -75,7 +78,7 @@ def _settings(name: str, fit: Fit | None) -> dict[str, Any]:
     if fit:
         options["ignore_diags"] = fit.convention.ignore_diags
     if stem(name) in (*FILLABLE, "VC", "VC_SQRT") and not options.get("ignore_diags"):
-        return PRESETS["juicer"] | options
+        return options | {"preset": "juicer"}
     return options
 
 
@@ -92,7 +95,7 @@ def _balanceable(at: Address, matrix: HicMatrix, chromosomes: set[int], runner: 
     # The filters usually settle it, in one pass and with no need to hold the pixels.
     table, tally = matrix.pixels(cis_only), Tally(problem.selection, False)
     runner.progress.stage("checking", table.size)
-    stream(table, matrix.bins, tally.add, runner.threads, runner.progress)
+    stream(table, matrix.bins, tally.add, runner.threads)
     if not with_kept_bins(apply_filters(tally.coverage, problem).reasons):
         return set()
-    return with_kept_bins(runner.balance_stored(at, matrix).result.reasons)
+    return with_kept_bins(runner.balance(Sample(at, matrix)).result.reasons)

@@ -1,0 +1,193 @@
+"""Running a balancing job for a command: its messages, its table, its JSON and its report."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from hicbalance._balance.filters import FILTERS, Cutoff
+from hicbalance._balance.zoom import bin_sizes
+from hicbalance._cli.console import Console
+from hicbalance._cli.options import open_console
+from hicbalance._errors import HicBalanceError, OptionError, flag
+from hicbalance._formats.address import Address, expanded
+from hicbalance._formats.files import staged_text
+from hicbalance._jobs.request import make_request
+from hicbalance._jobs.run import NoWeights
+from hicbalance._jobs.runner import Runner
+from hicbalance._jobs.stores.choice import stored_name
+from hicbalance._jobs.tasks import STORED, Job, Outcome
+
+_COLUMNS = {
+    "matrix": "<", "bins kept": ">", "steps": ">", "row error": ">", "seconds": ">", "result": "<",
+    "costs the rest": ">", "trust in prior": ">", "masked": "<",
+}  # fmt: skip
+_CUTOFF_HEADER = ("matrix", "filter", "cutoff", "non-empty bins beyond it")
+
+
+def execute(
+    job: Callable[[Runner, Sequence[Address]], Job],
+    addresses: Sequence[Address],
+    given: dict[str, Any],
+    printer: Callable[[Outcome], None] | None = None,
+    require: Callable[[Address], object] = lambda _: None,
+) -> NoReturn:
+    """Run a job with the flags that were `given`, on addresses that pass `require`.
+
+    A `printer` takes over standard output, in a run that stores nothing.
+    """
+    json, report = (expanded(given[name]) if name in given else None for name in ("json", "report"))
+    request = make_request(**given | ({"dry_run": True} if printer else {}))
+    storing, inputs = request.storing, [*(at.path for at in addresses), *request.side_inputs]
+    if report and not storing.balance:
+        raise click.UsageError("--report is for balancing, and --no-balance does none")
+    if report and storing.dry_run:
+        raise click.UsageError("--report draws stored weights, and this run stores none")
+    _require_free([path for path in (json, report) if path], storing.written, inputs)
+    with open_console(given) as console:
+        account = Account(console, described=bool(json), cutoffs="dry_run" in given)
+        try:
+            for address in addresses:
+                require(address)
+            with Runner(request, console, together=True) as runner:
+                written = account.follow(job(runner, addresses), printer)
+                if report and written:
+                    _draw(runner, addresses, report, inputs)
+                elif report:
+                    console.warn(f"{report}: not written, since there is no output to draw.")
+        except HicBalanceError as error:
+            account.errors[str(error)] = None
+            raise
+        finally:
+            if json and (account.errors or account.finished):
+                from hicbalance._report.summary import write_summary
+
+                with staged_text(json, inputs) as temporary:
+                    write_summary(account.matrices, temporary, list(account.errors))
+    raise click.exceptions.Exit(1 if account.errors else 0)
+
+
+def _require_free(texts: Sequence[Path], others: Sequence[Path], inputs: Sequence[Path]) -> None:
+    outputs = [path.resolve() for path in (*texts, *others)]
+    if len(set(outputs)) < len(outputs):
+        raise click.UsageError("the outputs need different files")
+    for target in texts:
+        with suppress(_Rehearsal), staged_text(target, inputs):
+            raise _Rehearsal
+
+
+class _Rehearsal(Exception):
+    """Leaves a staging without publishing anything."""
+
+
+def _draw(runner: Runner, addresses: Sequence[Address], target: Path, inputs: list[Path]) -> None:
+    from hicbalance._report.page import write_report
+
+    request, sizes = runner.request, None
+    if request.storing.output:
+        addresses = [Address(request.storing.output[0])]
+    with suppress(OptionError):  # A progression has made levels, and all are drawn.
+        sizes = bin_sizes(request.reading.resolutions or None) if request.reading.only else None
+    name = stored_name(addresses[0].path, request)
+    with staged_text(target, inputs) as page:
+        write_report(addresses, page, name, runner.threads, sizes)
+
+
+class Account:
+    """What a job has told. Outcomes are not kept, since thousands of cells have many weights."""
+
+    def __init__(self, console: Console, *, described: bool, cutoffs: bool) -> None:
+        self._console, self._described, self._with_cutoffs = console, described, cutoffs
+        self._rows: list[dict[str, str]] = []
+        self._cutoffs: list[Sequence[str]] = [_CUTOFF_HEADER]
+        self.matrices: list[dict[str, Any]] = []
+        self.errors: dict[str, None] = {}
+        self.finished = False
+
+    def follow(self, job: Job, printer: Callable[[Outcome], None] | None) -> bool:
+        """Go through a job and print its tables. Return whether its output has been written."""
+        try:
+            with closing(job):
+                for event in job:
+                    if isinstance(event, HicBalanceError):
+                        self._fail(event)
+                        continue
+                    self._add(event)
+                    if printer:
+                        printer(event)
+            self.finished = True
+        except HicBalanceError as error:
+            for entry in (*self._rows, *self.matrices):
+                entry["action"] = "discarded" if entry["action"] in STORED else entry["action"]
+            if not self._rows:
+                raise
+            self._fail(error)
+        self._console.table(self._cutoffs, "<<<>", err=bool(printer))
+        self._print_table(err=bool(printer))
+        return self.finished
+
+    def _add(self, outcome: Outcome) -> None:
+        for message in outcome.warnings:
+            self._console.warn(f"{outcome.address}: {message}")
+        if outcome.error:
+            self._fail(outcome.error)
+        self._rows.append(_row(outcome))
+        if self._with_cutoffs and outcome.result:
+            self._cutoffs += [(str(outcome.address), *_cutoff(c)) for c in outcome.result.cutoffs]
+        if self._described:
+            from hicbalance._report.summary import describe
+
+            self.matrices.append(describe(outcome))
+
+    def _fail(self, error: HicBalanceError) -> None:
+        explained = isinstance(error, NoWeights) and any(
+            row["action"] == "failed" and row["path"] == str(error.subjects[0])
+            for row in self._rows
+        )
+        if not explained and str(error) not in self.errors:
+            self.errors[str(error)] = None
+            self._console.error(error)
+
+    def _print_table(self, *, err: bool) -> None:
+        rows = [row | {"result": row["result"] + row["action"]} for row in self._rows]
+        if len(rows) == 1 and rows[0]["result"] == "failed" and rows[0]["bins kept"] == "-":
+            return  # Its error has said all.
+        titles = [
+            title for title in _COLUMNS if title == "masked" or any(r.get(title) for r in rows)
+        ]
+        table = [titles, *([row.get(title, "") for title in titles] for row in rows)]
+        self._console.table(table, "".join(_COLUMNS[title] for title in titles), err=err)
+
+
+def show_error(error: float) -> str:
+    return "-" if math.isnan(error) else f"{error:.1e}"
+
+
+def _row(outcome: Outcome) -> dict[str, str]:
+    row = dict.fromkeys(("bins kept", "steps", "row error"), "-")
+    row |= {"matrix": str(outcome.address), "path": str(outcome.address.path), "result": ""}
+    row |= {"seconds": f"{outcome.seconds:.2f}", "action": outcome.action}
+    if (result := outcome.result) is None:
+        return row
+    group, trust = result._membership, result._settings and result._settings.fitted.shrink_trust
+    return row | {
+        "bins kept": f"{result.kept:,} of {len(result.weights):,}",
+        "steps": "-" if outcome.action == "up to date" else str(result.steps),
+        "row error": show_error(result.error),
+        "result": "" if result.converged else f"{result.status}, ",
+        "costs the rest": "" if group is None or group.cost is None else f"{group.cost:,}",
+        "trust in prior": "" if trust is None else f"{trust:g}",
+        "masked": ", ".join(f"{label} {count:,}" for label, count in result.masked.items()),
+    }
+
+
+def _cutoff(cutoff: Cutoff) -> tuple[str, str, str]:
+    least, most = (
+        f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
+        for value in (cutoff.least, cutoff.most)
+    )
+    amount = least if least == most else f"{least} to {most}"
+    return flag(cutoff.option), f"{amount} {FILTERS[cutoff.option].unit}", f"{cutoff.removes:,}"

@@ -1,0 +1,1 @@
+"""Whether stored weights still balance their matrix. Start at `files`."""

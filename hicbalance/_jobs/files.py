@@ -1,0 +1,78 @@
+"""Balancing the matrices of files that exist, each in place or in a copy."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+
+from hicbalance._balance.zoom import bin_sizes
+from hicbalance._errors import ConvergenceError, HicBalanceError, OptionError, StorageError, flag
+from hicbalance._formats.address import Address
+from hicbalance._jobs.groups import Group, by_bin_size, make_groups
+from hicbalance._jobs.run import is_failure, run
+from hicbalance._jobs.runner import Runner
+from hicbalance._jobs.stores.base import InPlace
+from hicbalance._jobs.stores.choice import in_place
+from hicbalance._jobs.tasks import STORED, Job, Spool, Task
+
+Found = dict[Address, Group | HicBalanceError]
+
+
+def balance_files(runner: Runner, addresses: Sequence[Address]) -> Job:
+    storing, sizes = runner.request.storing, bin_sizes(runner.request.reading.resolutions or None)
+    if storing.output and len(addresses) + len(storing.output) > 2:
+        raise OptionError(f"{flag('output')} takes one file")
+    if not storing.balance:
+        raise OptionError(f"{flag('balance', False)} leaves nothing to do without a conversion")
+    with ExitStack() as stack:
+        stores = [stack.enter_context(in_place(runner, storing, at, sizes)) for at in addresses]
+        yield from balance_stores(runner, stores)
+
+
+def balance_stores(runner: Runner, stores: Sequence[InPlace]) -> Job:
+    """Run each store's tasks. Groups are all solved before anything is stored."""
+    stored, missed = dict[str, None](), dict[str, None]()
+    with closing(Spool(runner.resources.spill_dir)) as spool:
+        found = _solve_groups(runner, stores, spool) if runner.options.together else {}
+        for store in stores:
+            try:
+                for outcome in run(runner, _tasks(store, found), store):
+                    if outcome.action in (*STORED, "up to date"):
+                        stored[str(store.target)] = None
+                    elif isinstance(outcome.error, StorageError) and outcome.result:
+                        missed[str(store.target)] = None
+                    yield outcome
+            except HicBalanceError as error:
+                if store.is_staged:
+                    raise
+                yield error
+    if found and missed and stored:
+        whole = ", ".join(path for path in stored if path not in missed) or "no file"
+        yield StorageError(
+            f"the group is stored in part: {whole} has all the new weights, and "
+            f"{', '.join(missed)} has not. Run the same command again to finish."
+        )
+
+
+def _tasks(store: InPlace, found: Found) -> Iterator[Task]:
+    for task in store.tasks():
+        group = found.get(address := task.sample.address)
+        yield task._replace(ready=group[address] if isinstance(group, Group) else group)
+
+
+def _solve_groups(runner: Runner, stores: Sequence[InPlace], spool: Spool) -> Found:
+    """Solve a group for each bin size. If one of its samples fails, none gets weights."""
+    found, policy = Found(), runner.request.storing.convergence_policy
+    members = by_bin_size([task for store in stores for task in store.tasks()])
+    alone = {store.samples[0].address for store in stores if len(store.samples) == 1}
+    for group in make_groups(runner, members, spool):
+        addresses = [sample.address for sample in group.samples]
+        try:
+            group.solve()
+        except HicBalanceError as error:
+            found |= dict.fromkeys(addresses, error)
+            continue
+        failed = [at for at in addresses if is_failure(group[at].result, policy, alone=at in alone)]
+        found |= dict.fromkeys(addresses, group)
+        if failed:
+            others = f"{failed[0]} got no weights, so none are stored for its group."
+            found |= dict.fromkeys({*addresses} - {*failed}, ConvergenceError(others))
+    return found

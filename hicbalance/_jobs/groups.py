@@ -1,0 +1,164 @@
+"""Solving the samples that share a bin table, one in memory at a time."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from hicbalance._arrays import Bytes, Indices, Mask
+from hicbalance._balance import pipeline
+from hicbalance._balance.methods.base import Method
+from hicbalance._balance.methods.pooled import Pool, borrowing, leaning
+from hicbalance._balance.model import product
+from hicbalance._balance.problem import Problem
+from hicbalance._balance.reasons import Reason
+from hicbalance._balance.settings import Membership
+from hicbalance._contacts.load import pour
+from hicbalance._contacts.sorting import Sorter
+from hicbalance._errors import InputError, OptionError, flag
+from hicbalance._formats.address import Address
+from hicbalance._formats.base import Origin
+from hicbalance._jobs.runner import Runner
+from hicbalance._jobs.tasks import Balanced, Sample, Spool, Task
+
+NOTABLE_COST = 0.02  # The share of the other samples' bins from which a sample may be named.
+
+
+def by_bin_size(tasks: Sequence[Task]) -> list[list[Sample]]:
+    """Sort the matrices into groups. Variable bins have no size, and go by their level's name."""
+    groups: dict[object, list[Sample]] = defaultdict(list)
+    for task in tasks:
+        level = str(task.sample.address.group)
+        if not task.flaw:
+            groups[task.binsize or (level if "/resolutions/" in level else None)].append(
+                task.sample
+            )
+    return list(groups.values())
+
+
+def make_groups(runner: Runner, members: Sequence[Sequence[Sample]], spool: Spool) -> list["Group"]:
+    named: set[object] = set()
+    for sample in (sample for samples in members for sample in samples):
+        path, group = sample.address
+        file = path if sample.held else (path.stat().st_dev, path.stat().st_ino)
+        if (identity := (file, group)) in named:
+            raise OptionError(f"{sample.address} is named twice, and would count twice")
+        named.add(identity)
+    if max(map(len, members)) < 2:
+        asking = runner.options.together or "a group"
+        raise OptionError(f"{asking} needs two or more matrices of one bin size")
+    return [Group(runner, samples, spool) for samples in members]
+
+
+class Group:
+    """Making it refuses samples whose bins differ. Once it is solved, it has their results."""
+
+    def __init__(self, runner: Runner, samples: Sequence[Sample], spool: Spool) -> None:
+        self._runner, self._spool = runner, spool
+        self._origins: dict[Address, Origin] = {}
+        # In a fixed order, so that no bit depends on the order of the command line.
+        self.samples = sorted(samples, key=lambda sample: str(sample.address))
+        for sample in self.samples:
+            with sample.open() as matrix:
+                problem = runner.problem(matrix)
+                if sample is self.samples[0]:
+                    self._problem = problem
+                elif difference := problem.genome.difference(self._problem.genome):
+                    raise InputError(
+                        f"needs the same bins as {self.samples[0].address} to be balanced with it, "
+                        f"but {difference}. Bin both alike, or balance them apart."
+                    )
+
+    def __getitem__(self, address: Address) -> Balanced:
+        return Balanced(self._spool[address], self._origins[address])
+
+    def solve(self) -> None:
+        options, method = self._runner.options, None
+        if len(self.samples) == 1:
+            self._runner.progress.warn(
+                f"{self.samples[0].address}: no other matrix has its bin size."
+            )
+        if options.pooled or options.prior_is_pool:
+            method = (borrowing if options.pooled else leaning)(self._pool())
+        for sample in self.samples:
+            self._balance(sample, self._problem, method)
+        self._stamp(self._share_mask(method) if options.shared_mask else None)
+
+    def _balance(self, sample: Sample, problem: Problem, method: Method | None) -> None:
+        self._runner.progress.matrix(str(sample.address))
+        self._spool[sample.address], origin = self._runner.balance(sample, problem, method)
+        # The weights hold only beside the pixels that were read first, for the pool or the mask.
+        self._origins.setdefault(sample.address, origin)
+
+    def _pool(self) -> Pool:
+        runner, problem, bins = self._runner, self._problem, self._problem.genome.bins
+        runner.progress.matrix(f"the pool of {len(self.samples):,} samples")
+        runner.progress.stage("pooling")
+        whole = True
+        with Sorter(bins, runner.room(bins)) as sorter:
+            for sample in self.samples:
+                with sample.open() as matrix:
+                    mark, table = sample.stamp(), matrix.pixels(problem.options.cis_only)
+                    shards = pour(table, sorter, runner.threads)
+                self._origins[sample.address] = Origin(mark, [shard[:2] for shard in shards])
+                whole &= all(shard.whole for shard in shards)
+            level = sorter.level(runner.threads, {"count": np.dtype(float)})
+        options = problem.options
+        if not options.pooled:  # That strength was chosen for the samples.
+            options = replace(options, shrink_strength=None)
+        problem = replace(problem, options=options, whole_counts=whole)
+        with closing(level), closing(runner.load(level, problem, None).contacts) as tiles:
+            _, mask, weights = pipeline.weigh(tiles, problem, runner.threads)
+            return Pool(mask, weights, product(tiles, np.ones(bins)))
+
+    def _share_mask(self, method: Method | None) -> Indices:
+        """Mask in all what any masks, until none masks more. Return how many blame each bin.
+
+        Every round starts from the last one's union, so the order of the samples cannot matter.
+        """
+        while True:
+            blamed, uneven = np.zeros(self._problem.genome.bins, dtype=np.int64), []
+            for sample in self.samples:
+                reasons = self._spool[sample.address].reasons
+                blamed += _own_losses(reasons)
+                uneven.append((sample, np.count_nonzero(reasons)))
+            uneven = [(sample, n) for sample, n in uneven if n < np.count_nonzero(blamed)]
+            if not uneven:
+                return blamed
+            for sample, _ in uneven:
+                # What the sample masked by itself keeps its reason.
+                own = self._spool[sample.address].reasons
+                excluded = np.where(blamed > 0, np.where(own, own, Reason.SHARED), 0)
+                problem = replace(self._problem, excluded=excluded.astype(np.uint8))
+                self._balance(sample, problem, method)
+
+    def _stamp(self, blamed: Indices | None) -> None:
+        """Tell each result its group, and how many bins it alone costs the others."""
+        digests, costs = [], []
+        for sample in self.samples:
+            result, origin = self[sample.address]
+            digests.append(hashlib.sha256(repr(list(origin.checksums)).encode()).digest())
+            alone = None if blamed is None else _own_losses(result.reasons) & (blamed == 1)
+            costs.append(None if alone is None else int(np.count_nonzero(alone)))
+        digest = hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+        names = [str(s.address._replace(path=Path(s.address.path.name))) for s in self.samples]
+        total = sum(filter(None, costs))
+        for sample, cost in zip(self.samples, costs, strict=True):
+            membership = Membership.among(names, digest, cost)
+            result = replace(self._spool[sample.address], _membership=membership)
+            if cost and 2 * cost > total and cost > NOTABLE_COST * (result.kept + cost):
+                warning = (
+                    f"this sample alone costs the others {cost:,} bins, and {result.kept:,} are "
+                    "left. Leave it out, or use a coarser resolution or "
+                    f"{flag('method', 'shrink')}."
+                )
+                result = replace(result, warnings=(*result.warnings, warning))
+            self._spool[sample.address] = result
+
+
+def _own_losses(reasons: Bytes) -> Mask:
+    return np.asarray((reasons != Reason.KEPT.value) & (reasons != Reason.SHARED.value))

@@ -1,0 +1,176 @@
+"""What a job is asked to do. Both fronts pass only what the user gave, and it is layered here."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, get_args
+
+from hicbalance._balance.methods import make_options
+from hicbalance._balance.options import Options, Spec, normalise, option
+from hicbalance._balance.zoom import terms_of
+from hicbalance._contacts.budget import parse_size
+from hicbalance._errors import OptionError, flag
+from hicbalance._formats.address import Address, expanded
+
+Policy = Literal["auto", "error", "store_final", "store_nan", "discard"]
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "juicer": {"cis_only": True, "ignore_diags": 0, "min_nnz": 0, "mad_max": 0},
+    "hicpro": {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "min_percentile": 2},
+}
+_PATHS = ("blacklist", "include", "targets", "tmpdir", "bins", "iced")
+_FOR_BALANCING = ("preset", "name", "convergence_policy", "iced", "scheduler", "client")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Resources:
+    """The options that decide how a job runs, and not what it finds."""
+
+    nproc: int | None = option(
+        None, Spec(int, "Threads.  [default: the cores this process may use]", 1, 4096)
+    )
+    chunksize: int | None = option(None, Spec(int, "The most pixels a thread reads at a time.", 1))
+    memory: int | str | None = option(
+        None, Spec("SIZE", "Bound on peak memory, such as 4G.  [default: what is available]")
+    )
+    tmpdir: str | os.PathLike[str] | None = option(
+        None, Spec("DIR", "Where pixels go that do not fit in memory.  [default: $TMPDIR]")
+    )
+    scheduler: str | None = option(
+        None, Spec("ADDRESS", "Hold the pixels on the workers of this Dask scheduler.")
+    )
+    client: Any = option(None, Spec("", "A Dask client to use instead."))
+
+    def __post_init__(self) -> None:
+        normalise(self)
+        self.memory_bytes  # noqa: B018  (refuses a bad size now)
+        if self.scheduler and self.client is not None:
+            raise OptionError("give a scheduler or a client, not both")
+        if self.spill_dir and not self.on_workers and not self.spill_dir.is_dir():
+            raise OptionError(f"{flag('tmpdir', str(self.tmpdir))} is not a directory")
+
+    @property
+    def on_workers(self) -> bool:
+        return bool(self.scheduler) or self.client is not None
+
+    @property
+    def memory_bytes(self) -> int | None:
+        return None if self.memory is None else parse_size(self.memory)
+
+    @property
+    def spill_dir(self) -> Path | None:
+        return None if self.tmpdir is None else Path(self.tmpdir)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Storing:
+    """The options that decide what is stored, and where."""
+
+    name: str = option("weight", Spec("NAME", "The column of weights."))
+    force: bool = option(False, Spec(bool, "Replace an existing column or output file."))
+    convergence_policy: Policy = option(
+        "auto",
+        Spec(
+            "POLICY",
+            "What to do without convergence. auto is error, but stores NaN for an empty matrix "
+            "among several.",
+            choices=get_args(Policy),
+        ),
+    )
+    output: tuple[Path, ...] = ()
+    iced: Path | None = None
+    dry_run: bool = False
+    fill: bool = False
+    balance: bool = True
+
+    def __post_init__(self) -> None:
+        normalise(self)
+        if self.iced and (policy := self.convergence_policy) in ("discard", "store_nan"):
+            raise OptionError(
+                f"{flag('iced')} needs weights, and {flag('convergence_policy', policy)} may "
+                "keep none"
+            )
+        if self.fill and self.force and not self.output:
+            raise OptionError(
+                f"{flag('fill', True)} keeps the usable vectors and {flag('force', True)} "
+                "replaces them. Give one."
+            )
+
+    @property
+    def written(self) -> list[Path]:
+        return [*self.output, *([self.iced, Path(f"{self.iced}.biases")] if self.iced else [])]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Reading:
+    """The options that decide which matrices are taken from the inputs, or made of them."""
+
+    resolutions: tuple[str, ...] = ()
+    only: bool = True  # Whether to leave out the input's levels, unless they are listed.
+    base_uris: tuple[Address, ...] = ()
+    fields: tuple[str, ...] = ()
+    bins: Path | None = None
+
+
+class Request(NamedTuple):
+    options: Options
+    resources: Resources
+    storing: Storing
+    reading: Reading
+    given: Mapping[str, Any]
+
+    @property
+    def side_inputs(self) -> list[Path]:
+        """The files that the options name, which no output may replace."""
+        named = (self.given.get(name) for name in _PATHS if name not in ("tmpdir", "iced"))
+        maps = filter(None, (*self.reading.base_uris, self.prior))
+        return [path for path in named if isinstance(path, Path)] + [at.path for at in maps]
+
+    @property
+    def prior(self) -> Address | None:
+        prior = self.options.prior
+        return None if prior is None or self.options.prior_is_pool else Address.parse(prior)
+
+
+def make_request(**given: Any) -> Request:
+    """Layer the declared defaults, the method's, the preset's and what was given, in that order."""
+    given = {name: _typed(name, value) for name, value in given.items() if value is not None}
+    layered = _preset(given) | given
+
+    def share(declared: type[Any]) -> dict[str, Any]:
+        return {item.name: layered[item.name] for item in fields(declared) if item.name in layered}
+
+    request = Request(
+        make_options(share(Options)),
+        Resources(**share(Resources)),
+        Storing(**share(Storing)),
+        Reading(**share(Reading)),
+        given,
+    )
+    defaults = vars(Options()) | vars(Storing())
+    for name, value in () if request.storing.balance else given.items():
+        needless = name in _FOR_BALANCING or hasattr(Options, name)
+        if needless and (defaults.get(name) is None or value != defaults[name]):
+            raise OptionError(
+                f"{flag(name)} is for balancing, and {flag('balance', False)} does none"
+            )
+    return request
+
+
+def _typed(name: str, value: Any) -> Any:
+    is_path = isinstance(value, str | os.PathLike)
+    if name in ("output", "base_uris", "fields"):
+        read = {"output": expanded, "base_uris": Address.parse, "fields": str}[name]
+        return tuple(map(read, [value] if is_path else value))
+    if name == "resolutions":
+        return terms_of(value)
+    return expanded(value) if name in _PATHS and is_path else value
+
+
+def _preset(given: Mapping[str, Any]) -> dict[str, Any]:
+    name = str(given.get("preset", "juicer" if given.get("fill") else "")).lower()
+    if "preset" in given and name not in PRESETS:
+        raise OptionError(f"{flag('preset')} must be one of {', '.join(PRESETS)}, not {name!r}")
+    # A preset's mode gives way to the other one, instead of contradicting it.
+    return PRESETS.get(name, {}) | ({"cis_only": False} if given.get("trans_only") else {})

@@ -1,0 +1,151 @@
+"""The one loop of every job: for each matrix solve, decide, store."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from hicbalance._balance.result import Result
+from hicbalance._errors import ConvergenceError, HicBalanceError, flag
+from hicbalance._formats.address import rename
+from hicbalance._jobs.request import Policy
+from hicbalance._jobs.runner import Runner
+from hicbalance._jobs.stores.base import Store, Taken
+from hicbalance._jobs.tasks import STORED, Outcome, Spool, Task
+
+Item = TypeVar("Item")
+
+
+class NoWeights(ConvergenceError):
+    """Every matrix of a file failed or was empty, and each has said why."""
+
+
+def run(runner: Runner, tasks: Iterable[Task], store: Store) -> Iterator[Outcome]:
+    """Yield each outcome once its weights are in the store.
+
+    A run that gives no weights changes nothing. So matrices without any wait until one has some.
+    """
+    storing, batch = store.storing, list[Outcome]()
+    strict = storing.balance and storing.convergence_policy == "auto" and not storing.fill
+    waiting: list[tuple[Task, Outcome]] = []
+    stands = failed = False
+    with closing(Spool(runner.resources.spill_dir)) as spool:
+        for task, outcome in _attempts(runner, tasks, store):
+            stands, failed = stands or outcome.has_weights, failed or bool(outcome.error)
+            held = strict and not stands
+            waiting.append((task._replace(ready=None), spool.park(outcome) if held else outcome))
+            for task, outcome in () if held else _emptied(waiting):
+                batch.append(_add(store, task, spool.fetch(outcome)))
+                if store.is_due:
+                    yield from _commit(store, batch)
+        yield from _commit(store, batch)
+        alone = sum(outcome.action != "skipped" for _, outcome in waiting) == 1
+        yield from (_fruitless(spool.fetch(outcome), alone) for _, outcome in waiting)
+    if not stands and (strict or (failed and not storing.fill)):
+        raise NoWeights("no matrix got weights.", store.target)
+
+
+def is_failure(result: Result, policy: Policy, *, alone: bool = False) -> bool:
+    """Tell whether the policy takes a result for an error. It may be `alone` in its file."""
+    excused = policy == "auto" and result.status == "empty" and not alone
+    return not (result.converged or excused) and policy in ("auto", "error")
+
+
+def _attempts(
+    runner: Runner, tasks: Iterable[Task], store: Store
+) -> Iterator[tuple[Task, Outcome]]:
+    started = time.perf_counter()  # The making of a task counts too, since it may build a level.
+    for task in tasks:
+        outcome = Outcome(task.sample.address._replace(path=store.target), task.binsize, "built")
+        try:
+            outcome = _solve(runner, task, store, outcome)
+        except HicBalanceError as error:
+            rename(error, store.path, store.target)
+            outcome = outcome.failed(error)
+        if outcome.action in ("discarded", "failed") and store.keeps_old(task):
+            outcome = outcome.warned(f"the input's own column '{store.name}' is left in any copy.")
+        yield task, replace(outcome, seconds=time.perf_counter() - started)
+        started = time.perf_counter()
+
+
+def _solve(runner: Runner, task: Task, store: Store, outcome: Outcome) -> Outcome:
+    if task.flaw:
+        return replace(outcome, action="skipped").warned(f"skipped, because it is {task.flaw}.")
+    if isinstance(task.ready, HicBalanceError):
+        raise task.ready
+    if not store.storing.balance:
+        return outcome
+    if not task.ready:
+        runner.progress.matrix(str(outcome.address))
+        if current := store.current(task, outcome):
+            return current
+    result, origin = task.ready or runner.balance(task.sample, task.problem)
+    outcome = replace(outcome, action="stored", result=result, origin=origin)
+    outcome = outcome.warned(*result.warnings)
+    return outcome if result.converged else _decide(task, outcome, result, store)
+
+
+def _decide(task: Task, outcome: Outcome, result: Result, store: Store) -> Outcome:
+    """Apply the convergence policy to a result that has not converged."""
+    policy = store.storing.convergence_policy
+    if is_failure(result, policy):
+        return outcome.failed(ConvergenceError(result.message, outcome.address))
+    if policy == "discard":
+        return replace(outcome, action="discarded").warned(result.message)
+    if policy == "store_final" and result.kept:
+        return outcome.warned(result.message)
+    if policy != "store_nan" and store.has_weights(task):
+        kept = f"Its old weights stay: only {flag('convergence_policy', 'store_nan')} erases them."
+        return outcome.failed(ConvergenceError(f"{result.message} {kept}", outcome.address))
+    blank = replace(result, weights=np.full(len(result.weights), np.nan), _stderr=None)
+    return replace(outcome, action="stored NaN", result=blank).warned(result.message)
+
+
+def _fruitless(outcome: Outcome, alone: bool) -> Outcome:
+    """Withdraw a column of NaN. If it is the only matrix, its warning becomes the error."""
+    if outcome.action not in STORED or not (result := outcome.result):
+        return outcome
+    if not alone:
+        return replace(outcome, action="discarded")
+    error = ConvergenceError(result.message, outcome.address)
+    return replace(outcome, warnings=result.warnings).failed(error)
+
+
+def _add(store: Store, task: Task, outcome: Outcome) -> Outcome:
+    if outcome.action not in STORED:
+        return outcome
+    if store.storing.dry_run:
+        return replace(outcome, action="dry run")
+    started = time.perf_counter()
+    try:
+        outcome = store.add(task, outcome)
+    except HicBalanceError as error:
+        if store.is_staged or isinstance(error, Taken):
+            raise
+        outcome = outcome.failed(error)
+    return replace(outcome, seconds=outcome.seconds + time.perf_counter() - started)
+
+
+def _commit(store: Store, batch: list[Outcome]) -> Iterator[Outcome]:
+    """Store what has been added. A failure ends the job only if its file is whole or absent."""
+    started, failure = time.perf_counter(), None
+    try:
+        store.commit()
+    except HicBalanceError as error:
+        if store.is_staged:
+            raise
+        failure = error
+    share = (time.perf_counter() - started) / max(1, sum(o.action in STORED for o in batch))
+    for outcome in store.in_order(_emptied(batch)):
+        if outcome.action in STORED:
+            outcome = replace(outcome, seconds=outcome.seconds + share)
+            outcome = outcome.failed(failure) if failure else outcome
+        yield outcome
+
+
+def _emptied(items: list[Item]) -> list[Item]:
+    taken, items[:] = items[:], []
+    return taken

@@ -1,0 +1,66 @@
+"""Which store a file gets. An output is what its suffix says, or is refused."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from hicbalance._balance.settings import Settings
+from hicbalance._errors import OptionError, flag
+from hicbalance._formats.address import Address
+from hicbalance._formats.files import find_matrices, is_hic
+from hicbalance._jobs.inputs import Plan
+from hicbalance._jobs.request import Request, Storing
+from hicbalance._jobs.runner import Runner
+from hicbalance._jobs.stores.base import InPlace
+from hicbalance._jobs.stores.columns import Columns
+from hicbalance._jobs.stores.new import New, NewCooler
+from hicbalance._jobs.stores.vectors import Vectors, vector_name
+
+SUFFIXES = (".cool", ".mcool", ".scool", ".hic")
+
+
+def needs_converting(path: Path, storing: Storing) -> bool:
+    """Tell whether the output is to be a cooler, for an input that is none."""
+    copies = storing.dry_run or all(each.suffix.lower() == ".hic" for each in storing.output)
+    return is_hic(path) and not copies
+
+
+def stored_name(path: Path, request: Request) -> str:
+    return vector_name(request) if is_hic(path) else request.storing.name
+
+
+def in_place(
+    runner: Runner, storing: Storing, address: Address,
+    sizes: Sequence[int] = (), settings: Settings | None = None,
+) -> InPlace:  # fmt: skip
+    for output in () if storing.dry_run else storing.output:
+        suffix, own = output.suffix.lower(), _suffix(address.path)
+        if suffix in SUFFIXES and suffix not in (own, address.path.suffix.lower()):
+            raise OptionError(
+                f"would be a copy of a whole {own} file. End its name so, or use "
+                "`hicbalance convert`.",
+                output,
+            )
+    return (Vectors if is_hic(address.path) else Columns)(runner, storing, address, sizes, settings)
+
+
+def new_file(runner: Runner, storing: Storing, target: Path, plan: Plan) -> New:
+    suffix = target.suffix.lower()
+    if "::" in str(target.resolve()):
+        raise OptionError(f"{flag('output')} takes a file, and no ::GROUP")
+    if suffix == ".cool" and len(plan.sizes) > 1:
+        raise OptionError(
+            f"a .cool holds one resolution, and this would have {len(plan.sizes)}. Name it "
+            f".mcool, or choose one with {flag('resolutions')}"
+            + ("." if runner.request.reading.only else f" and {flag('only', True)}."),
+            target,
+        )
+    if suffix in (".scool", ".hic"):
+        raise OptionError(f"cannot be written as {suffix}. Name it .cool or .mcool.", target)
+    return NewCooler(runner, storing, target, plan)
+
+
+def _suffix(path: Path) -> str:
+    if is_hic(path):
+        return ".hic"
+    group = find_matrices(Address(path))[0].group
+    return ".cool" if group == "/" else ".scool" if group.startswith("/cells/") else ".mcool"

@@ -1,0 +1,160 @@
+"""Columns in a cooler that exists, and whether an old one may stay, is made again or needs --force.
+
+A store waits for the disk, so small matrices are stored together.
+"""
+
+import time
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from hicbalance._balance.result import Result
+from hicbalance._balance.settings import Settings
+from hicbalance._errors import InputError, flag
+from hicbalance._formats.address import Address
+from hicbalance._formats.base import Matrix
+from hicbalance._formats.cooler.matrix import Pending, store_columns
+from hicbalance._formats.record import NewerFormat, Record, require_valid_name
+from hicbalance._formats.safe import require_writable
+from hicbalance._jobs.check.columns import Verdict, judge
+from hicbalance._jobs.stores.base import InPlace
+from hicbalance._jobs.tasks import Outcome, Task
+
+# An interrupted run loses at most this much finished work.
+BATCH_SECONDS = 2.0
+BATCH_BINS = 1 << 21
+MATRIX_BINS = 1 << 14  # Storing a matrix of any size takes the memory of about this many bins.
+
+
+class Columns(InPlace):
+    def reserve(self) -> None:
+        require_valid_name(self.name)
+        if self.storing.fill:
+            raise InputError(f"{flag('fill', True)} is for the vectors of a .hic file", self.source)
+        self._reruns: dict[Address, Verdict | None] = {}
+        self._pending: list[Pending] = []
+        self._since, self._bins = time.perf_counter(), 0
+        super().reserve()
+
+    def refuse(self) -> None:
+        for sample in () if self.replaces else self.samples:
+            with sample.open() as matrix:
+                if self.name in matrix.columns():
+                    asked = self.settings or Settings.asked_in(self.runner.problem(matrix))
+                    _require_rerun(matrix, self.name, asked)
+                    self._reruns[sample.address] = None
+        if not self.is_copy and len(self._reruns) < len(self.samples):
+            require_writable(self.source)
+
+    def current(self, task: Task, outcome: Outcome) -> Outcome | None:
+        """Judge a column of the same settings by one pass. If that leaves doubt, `add` decides."""
+        if task.sample.address not in self._reruns:
+            return None
+        with task.sample.open() as matrix:
+            runner, record = self.runner, matrix.record(self.name)
+            if record is None or record.reasons is None:
+                return None
+            genome = runner.problem(matrix).genome
+            verdict = judge(matrix, genome, record, None, runner.threads)
+        self._reruns[task.sample.address] = verdict
+        if verdict.state == "ok" and verdict.mask_holds:
+            return replace(outcome, action="up to date", result=record.to_result(genome))
+        return None
+
+    def has_weights(self, task: Task) -> bool:
+        with task.sample.open() as matrix:
+            return not self.storing.dry_run and _is_usable(matrix, self.name)
+
+    def keeps_old(self, task: Task) -> bool:
+        if not self.is_copy:
+            return False
+        with task.sample.open() as matrix:
+            return self.name in matrix.columns()
+
+    def add(self, task: Task, outcome: Outcome) -> Outcome:
+        address, result, origin = task.sample.address, outcome.result, outcome.origin
+        assert result
+        assert origin
+        self._bins += MATRIX_BINS + len(result.weights)
+        if address in self._reruns:
+            with task.sample.open() as matrix:
+                old, verdict = matrix.record(self.name), self._reruns[address]
+            if old and _is_current(old, verdict, result):
+                result = old.to_result(result._genome) if verdict and verdict.kept else result
+                return replace(outcome, action="up to date", result=result, warnings=())
+            if verdict and verdict.state == "stale":
+                outcome = outcome.warned(
+                    f"'{self.name}' did not fit the pixels, and is made again."
+                )
+        record = Record.of(result, self.name)
+        admit = partial(self._admit, record)
+        self._pending.append(Pending(str(address.group), record, origin, admit))
+        return outcome
+
+    @property
+    def is_due(self) -> bool:  # type: ignore[override]
+        return time.perf_counter() - self._since > BATCH_SECONDS or self._bins > BATCH_BINS
+
+    def commit(self) -> None:
+        pending, self._pending, self._bins = self._pending, [], 0
+        try:
+            if pending:
+                self.runner.progress.stage("storing")
+                store_columns(self.path, pending)
+        finally:
+            self._since = time.perf_counter()
+
+    def _admit(self, new: Record, matrix: Matrix) -> None:
+        """Test again, under the lock, what allowed the store. Another job may have come between."""
+        if self.name not in matrix.columns():
+            return
+        if not self.replaces:
+            assert new.settings
+            _require_rerun(matrix, self.name, new.settings)
+        erases = not new.kept.any() and self.storing.convergence_policy != "store_nan"
+        if erases and _is_usable(matrix, self.name):
+            raise InputError(f"another job has stored weights as '{self.name}', and they stay.")
+
+
+def _readable(matrix: Matrix, name: str) -> Record | None:
+    try:
+        return matrix.record(name)
+    except NewerFormat:
+        raise
+    except InputError:
+        return None
+
+
+def _is_usable(matrix: Matrix, name: str) -> bool:
+    try:
+        record = _readable(matrix, name)
+    except NewerFormat:
+        return True
+    return bool(record and record.converged and record.kept.any())
+
+
+def _require_rerun(matrix: Matrix, name: str, asked: Settings) -> None:
+    """Refuse an existing column, unless we wrote it with these settings."""
+    why, record = "", _readable(matrix, name)
+    if record and record.ours:
+        if not (setting := record.other_setting(asked)):
+            return
+        why = f", made with another {flag(setting)}"
+        if setting == "include":
+            why += f" or {flag('chroms')}"
+        elif setting == "scale" and not record.rescaled:
+            why += ", and is not rescaled"
+    raise InputError(
+        f"the column '{name}' exists{why}. Use {flag('force', True)} to replace it, or "
+        f"{flag('name')} for a new one."
+    )
+
+
+def _is_current(old: Record, verdict: Verdict | None, fresh: Result) -> bool:
+    """Tell whether a column has the mask just found, and weights that pass or are the same."""
+    same_parts = old.is_whole and old.membership == fresh._membership and old.reasons is not None
+    if not (same_parts and np.array_equal(old.reasons, fresh.reasons)):  # type: ignore[arg-type]
+        return False
+    close = np.allclose(old.weights, fresh.weights, rtol=old.rtol or 0, atol=0, equal_nan=True)
+    return close or bool(verdict and verdict.state == "ok")

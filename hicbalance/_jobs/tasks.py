@@ -1,0 +1,165 @@
+"""One matrix on its way through a job: where it is, what is to be done, and what became of it."""
+
+import os
+import pickle
+import tempfile
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any, Literal, NamedTuple, Self
+
+from hicbalance._balance.genome import Genome
+from hicbalance._balance.problem import Problem
+from hicbalance._balance.result import Result
+from hicbalance._balance.zoom import bin_sizes
+from hicbalance._errors import HicBalanceError, InputError, OptionError, StorageError, cause, flag
+from hicbalance._formats.address import Address, naming
+from hicbalance._formats.arrays import array_matrix, to_genome
+from hicbalance._formats.base import Matrix, Origin
+from hicbalance._formats.cooler.matrix import is_cooler, locate
+from hicbalance._formats.files import find_one, open_matrix
+from hicbalance._formats.safe import Stamp, stamp
+
+Action = Literal[
+    "built", "stored", "stored NaN", "up to date", "dry run", "discarded", "failed", "skipped"
+]
+STORED = ("stored", "stored NaN")
+
+
+class Sample(NamedTuple):
+    """A matrix in a file, or one that is `held` in memory and that `address` only names."""
+
+    address: Address
+    held: Matrix | None = None
+
+    @classmethod
+    def of(
+        cls, source: Any, resolution: object = None, bins: Any = None, label: str = "the matrix"
+    ) -> Self:
+        """Take what a Python caller has: a path, a Cooler, or an array and perhaps its bins."""
+        sizes = bin_sizes(resolution)
+        if len(sizes) > 1:
+            raise OptionError("resolution must be one bin size")
+        if bins is not None and not is_array(source):
+            raise OptionError("bins is for an array: a file has its own")
+        if isinstance(source, str | os.PathLike):
+            return cls(find_one(Address.parse(source), sizes))
+        if sizes and bins is None:
+            raise OptionError("resolution needs a path to choose from, or chromosome sizes as bins")
+        if is_cooler(source):
+            return cls(*locate(source))
+        genome = None if bins is None else to_genome(bins, sizes[0] if sizes else None)
+        return cls(Address(Path(label)), array_matrix(source, genome))
+
+    @contextmanager
+    def open(self) -> Iterator[Matrix]:
+        with (
+            naming(self.address),
+            nullcontext(self.held) if self.held else open_matrix(self.address) as matrix,
+        ):
+            yield matrix
+
+    def stamp(self) -> Stamp:
+        return Stamp(0, 0, 0, 0) if self.held else stamp(self.address.path)
+
+
+def is_array(source: object) -> bool:
+    return not (isinstance(source, str | os.PathLike) or is_cooler(source))
+
+
+def address_of(source: Any) -> Address:
+    if is_array(source):
+        raise InputError(f"give a path or a Cooler, and not a {type(source).__name__}")
+    return locate(source)[0] if is_cooler(source) else Address.parse(source)
+
+
+class Balanced(NamedTuple):
+    """A result, and what is needed to store it only beside the pixels that it came from."""
+
+    result: Result
+    origin: Origin
+
+
+class Task(NamedTuple):
+    sample: Sample
+    binsize: int | None = None
+    flaw: str | None = None  # Why it is skipped.
+    problem: Problem | None = None  # In place of the one that the request gives.
+    size: int = 0  # Of a new level. With variable bins it is not their size.
+    ready: Balanced | HicBalanceError | None = None  # What a group or a notebook has found.
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """What became of one matrix. `result` is None if it was not solved."""
+
+    address: Address
+    binsize: int | None
+    action: Action
+    result: Result | None = None
+    origin: Origin | None = None
+    error: HicBalanceError | None = None
+    warnings: tuple[str, ...] = ()
+    seconds: float = 0.0
+
+    @property
+    def has_weights(self) -> bool:
+        return self.result is not None and self.result.kept > 0 and self.error is None
+
+    def warned(self, *messages: str) -> Self:
+        return replace(self, warnings=(*dict.fromkeys([*self.warnings, *messages]),))
+
+    def failed(self, error: HicBalanceError) -> Self:
+        return replace(self, action="failed", error=error)
+
+
+# A job yields each outcome once it is final, and the error of any file that fails as a whole
+# while others go on. If it raises, no output file has been written.
+Job = Generator[Outcome | HicBalanceError]
+
+
+class Spool:
+    """A mapping from matrices to their results. Its file has no name."""
+
+    def __init__(self, tmpdir: Path | None) -> None:
+        self._tmpdir = tmpdir
+        self._places: dict[Address, tuple[int, Genome]] = {}
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        return tempfile.TemporaryFile(dir=self._tmpdir, buffering=0)
+
+    def close(self) -> None:
+        if "_file" in vars(self):
+            self._file.close()
+
+    def __setitem__(self, address: Address, result: Result) -> None:
+        try:
+            # A bin table is shared by many results, and stays in memory.
+            self._places[address] = self._file.seek(0, os.SEEK_END), result._genome
+            with open(self._file.fileno(), "wb", closefd=False) as buffered:
+                pickle.dump(replace(result, _genome=Genome.unnamed(1)), buffered, protocol=5)
+        except OSError as error:
+            raise StorageError(
+                f"cannot keep weights in {self._tmpdir or tempfile.gettempdir()} ({cause(error)}). "
+                f"Choose a {flag('tmpdir')} with room for about 40 bytes a bin and sample."
+            ) from error
+
+    def __getitem__(self, address: Address) -> Result:
+        place, genome = self._places[address]
+        self._file.seek(place)
+        with open(self._file.fileno(), "rb", closefd=False) as buffered:
+            result: Result = pickle.load(buffered)
+        return replace(result, _genome=genome)
+
+    def park(self, outcome: Outcome) -> Outcome:
+        """Return the outcome without its result, which `fetch` puts back."""
+        if outcome.result:
+            self[outcome.address] = outcome.result
+        return replace(outcome, result=None)
+
+    def fetch(self, outcome: Outcome) -> Outcome:
+        parked = outcome.address in self._places
+        return replace(outcome, result=self[outcome.address]) if parked else outcome

@@ -1,1 +1,0 @@
-"""Balancing several samples together. Start at `job`."""
