@@ -20,7 +20,7 @@ from scipy import sparse
 
 import hicbalance
 
-UNFILTERED = {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0}
+UNFILTERED = {"method": "exact", "ignore_diags": 0, "min_nnz": 0, "mad_max": 0}
 REPEATS, SECONDS = 3, 4.0
 
 Job = Callable[[], Any]

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 BINSIZE = 1000
-UNFILTERED = {"min_nnz": 0, "mad_max": 0, "ignore_diags": 0}
+UNFILTERED = {"preset": "cooler", "min_nnz": 0, "mad_max": 0, "ignore_diags": 0}
 
 
 def random_map(bins, seed=0, depth=30.0):

@@ -10,11 +10,7 @@ from hicbalance._engine.solver.newton import Outcome, Solution
 from hicbalance._errors import flag, flag_is
 
 EXTREME_SPREAD = 1e4
-RIVALS = 0.5  # The share of the spread from which shrinking pays.
-NEGLIGIBLE = 0.1  # An error that is harmless however even the weights are.
-ENOUGH = 400.0  # Contacts a bin for a negligible error, once merging has put half on the diagonals.
-FEWEST_BINS = 20  # A coarser map with fewer has too few partners to pass the filters.
-SAMPLE = 1 << 16  # Bins enough to judge a map by.
+SHALLOW = 50  # Contacts of the median bin, below which exact weights mostly follow chance.
 
 
 def why_trans_is_impossible(kept: Mask, problem: Problem) -> str | None:
@@ -51,9 +47,7 @@ def why_unconverged(solution: Solution, failed: Mask, problem: Problem) -> str:
         )
     if solution.outcomes[worst] == Outcome.OUT_OF_STEPS:
         return f"{state}. Raise {flag('max_iters')}."
-    return (
-        f"{state}: rounding lets no step lower it. Raise {flag(tolerance)}, or {flag('min_nnz')}."
-    )
+    return f"{state}: rounding lets no step lower it. Raise {flag(tolerance)}."
 
 
 def why_out_of_range(solution: Solution, kept: Mask, failed: Mask, problem: Problem) -> str:
@@ -88,29 +82,15 @@ def spread_warnings(weights: Vector, problem: Problem) -> list[str]:
         return []
     return [
         f"the weights span a factor of {spread:.0e}, so a few contacts dominate some rows. "
-        f"Use a coarser resolution, or raise {flag('min_nnz')}."
+        f"Use {flag('method', 'shrink')}."
     ]
 
 
-def noise_warnings(weights: Vector, stderr: Vector, scale: Vector, problem: Problem) -> list[str]:
-    """Warn if exact weights are mostly noise. `scale` is each block's contacts a bin."""
-    bins = np.flatnonzero(np.isfinite(stderr))
-    if not len(bins := bins[:: 1 + len(bins) // SAMPLE]):
+def noise_warnings(depth: float) -> list[str]:
+    """Warn of exact weights where the default would not have chosen them."""
+    if depth >= SHALLOW:
         return []
-    blocks, logs = np.searchsorted(problem.block_offsets, bins, "right") - 1, np.log(weights[bins])
-    logs -= (np.bincount(blocks, logs) / np.maximum(1, np.bincount(blocks)))[blocks]
-    error, spread = float(np.median(stderr[bins])), float(logs.std())
-    if error < max(RIVALS * spread, NEGLIGIBLE):
-        return []
-    merged, size = max(2.0, ENOUGH / float(np.median(scale[blocks]))), problem.genome.binsize
-    coarser = f"bins {math.ceil(merged):,} times as large"
-    if size:
-        unit = 10 ** math.floor(math.log10(size * merged))
-        rounded = next(unit * step for step in (1, 2, 5, 10) if unit * step >= size * merged)
-        coarser, merged = f"a coarser resolution of {rounded:,} bp", rounded / size
-    if np.diff(problem.block_offsets).max() < FEWEST_BINS * merged:
-        coarser = "a deeper map"
     return [
-        f"the weights are mostly noise: their sampling error is {error:.2f}, and their whole "
-        f"spread {spread:.2f} (in log units). Use {flag('method', 'shrink')}, or {coarser}."
+        f"the weights are mostly noise, since the median bin has only {depth:.0f} contacts. "
+        f"Use {flag('method', 'auto')}."
     ]

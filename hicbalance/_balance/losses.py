@@ -4,6 +4,7 @@ A bin counts under the one reason that it was masked for.
 """
 
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from hicbalance._arrays import Bytes
 from hicbalance._balance.filters import FILTERS, Filtered
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
+from hicbalance._balance.stretches import MOST_CAPTURED, listed, stretches_of
 from hicbalance._errors import flag, flag_is
 
 # The shares from which a cause gets a warning: one of ours, and a choice of the user's.
@@ -38,15 +40,28 @@ def loss_warnings(mask: Filtered, reasons: Bytes, problem: Problem) -> list[str]
     """Name each cause that takes a large share of the bins."""
     losses, warnings = _losses(mask, reasons), []
     for loss in losses:
-        # The contacts of bins outside the regions are never read.
-        outside = loss.reason is Reason.OUTSIDE
-        share = loss.bins / (len(reasons) if outside else np.count_nonzero(mask.occupied))
-        said = f"{loss.name} masks {share:.0%} of the {'' if outside else 'non-empty '}bins."
-        if loss.reason in _CHOICES and share > MOST:
+        share = loss.bins / np.count_nonzero(mask.occupied)
+        said = f"{loss.name} masks {share:.0%} of the non-empty bins."
+        if loss.reason in _CHOICES and loss.reason is not Reason.OUTSIDE and share > MOST:
             warnings.append(f"{said} If that is not meant, {loss.remedies[0]}.")
         elif loss.reason not in _CHOICES and share > LARGE_SHARE:
             warnings.append(f"{said} {_advice(loss, losses, mask, problem)}")
-    return warnings + _chromosome_warnings(mask, reasons, problem)
+    return [*_findings(mask, problem), *warnings, *_chromosome_warnings(mask, reasons, problem)]
+
+
+def _findings(mask: Filtered, problem: Problem) -> Iterator[str]:
+    """Say where the mask has allowed for the kind of map."""
+    if problem.captured is not None and not problem.captured.all():
+        regions = listed(stretches_of(problem.captured, problem.genome), MOST_CAPTURED)
+        yield (
+            f"this is a region capture, so only these bins are balanced: {regions}. "
+            f"{flag('include')} chooses others."
+        )
+    if mask.lost_copies:
+        yield (
+            f"kept what looks like a lost copy, at half the coverage: {listed(mask.lost_copies)}. "
+            f"Balancing evens that out, unless {flag('targets')} gives the copy numbers."
+        )
 
 
 def why_empty(mask: Filtered, reasons: Bytes, problem: Problem) -> str:
@@ -55,12 +70,14 @@ def why_empty(mask: Filtered, reasons: Bytes, problem: Problem) -> str:
         return (
             f"{flag('shared_mask', True)} leaves no bin: other samples mask the last {shared:,}. "
             "Leave out the shallowest, use a coarser resolution, or use "
-            f"{flag('method', 'shrink')} {flag('prior', 'pooled')} instead."
+            f"{flag('prior', 'pooled')} instead."
         )
     choices = " and ".join(loss.name for loss in losses if loss.reason in _CHOICES)
     ours = [loss for loss in losses if loss.reason not in _CHOICES]
     if choices and not ours:
         return f"no bin with contacts is left by {choices}. Check the regions against the map."
+    if problem.captured is not None and not problem.captured.all():
+        return f"the captured regions have too few bins ({problem.captured.sum():,}) at this size."
     if not ours:
         kind = "cis contacts" if problem.options.cis_only else "contacts"
         if not problem.ignore_diags:
@@ -91,7 +108,7 @@ def _chromosome_warnings(mask: Filtered, reasons: Bytes, problem: Problem) -> li
     if np.count_nonzero(sizes >= 50) < 3:
         return []
     judged = mask.occupied.copy()
-    for reason in _CHOICES:
+    for reason in (*_CHOICES, Reason.ABSENT):
         judged &= reasons != reason.value
     # Large is a fifth of the length of the chromosome that the typical bin lies on.
     ordered = np.sort(sizes)
@@ -171,7 +188,7 @@ def _better_resolution(loss: Loss, mask: Filtered, problem: Problem) -> str | No
         offsets if problem.included is None else np.r_[0, problem.included.cumsum()][offsets]
     )
     within_reach = bins.max() - max(0, 2 * problem.ignore_diags - 1)
-    needed = max(problem.options.min_nnz, 3)
+    needed = max(problem.options.min_nnz or 0, 3)
     if within_reach < needed:
         return "finer"
     return "coarser" if within_reach - bins.max() / 2 >= needed else None

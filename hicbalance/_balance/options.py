@@ -37,19 +37,22 @@ def suggest(name: str, known: Sequence[str]) -> str:
     return f"there is no option {name!r}" + (f". Did you mean {near[0]!r}?" if near else "")
 
 
-def is_number(item: Field[Any]) -> bool:
-    return not isinstance(item.metadata["spec"].kind, str)
+def declared(*declarations: Any) -> dict[str, Field[Any]]:
+    """Return the fields that are flags and keywords, by name."""
+    return {item.name: item for each in declarations for item in fields(each) if item.metadata}
 
 
-def normalise(declared: Any) -> None:
+def normalise(options: Any) -> None:
     """Check each number, choice and switch of a frozen dataclass, and give it its declared type."""
-    for item in filter(lambda item: item.metadata, fields(declared)):
-        spec, value = item.metadata["spec"], getattr(declared, item.name)
+    for item in declared(options).values():
+        spec, value = item.metadata["spec"], getattr(options, item.name)
+        if value is None and item.default is None:
+            continue
         if spec.choices and not (isinstance(value, str) and value in spec.choices):
             raise OptionError(
                 f"{flag(item.name)} must be one of {', '.join(spec.choices)}, not {value!r}"
             )
-        if isinstance(spec.kind, str) or (value is None and item.default is None):
+        if isinstance(spec.kind, str):
             continue
         if spec.kind is bool:
             wanted, valid = "True or False", isinstance(value, Real | np.bool_) and value in (0, 1)
@@ -61,20 +64,28 @@ def normalise(declared: Any) -> None:
             valid = valid and (spec.kind is float or value == math.floor(value))
         if not valid:
             raise OptionError(f"{flag(item.name)} must be {wanted}, not {value!r}")
-        object.__setattr__(declared, item.name, spec.kind(value))
+        object.__setattr__(options, item.name, spec.kind(value))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Options:
     """Everything that decides the weights."""
 
+    preset: str | None = option(
+        None,
+        Spec(
+            "NAME",
+            "Take another program's method, mask and settings. Further options override them.",
+            choices=("cooler", "juicer", "hicpro"),
+        ),
+    )
     method: str = option(
-        "exact",
+        "auto",
         Spec(
             "METHOD",
-            "exact: equal row sums. shrink: for shallow maps; by default it has no cutoff for "
-            "partners or MADs. vc, vc-sqrt: one over the coverage, or over its root.",
-            choices=("exact", "shrink", "vc", "vc-sqrt"),
+            "exact: equal row sums. shrink: for shallow maps. auto: shrink below 50 contacts a "
+            "bin, and else exact. vc, vc-sqrt: one over the coverage, or over its root.",
+            choices=("auto", "exact", "shrink", "vc", "vc-sqrt"),
         ),
     )
     shrink_strength: float | None = option(
@@ -103,13 +114,20 @@ class Options:
     ignore_dist: int | None = option(
         None, Spec(int, "Also ignore the diagonals within this many bp.")
     )
-    min_nnz: int = option(10, Spec(int, "Mask bins with fewer partners than this."))
+    min_nnz: int | None = option(
+        None, Spec(int, "Mask bins with fewer partners than this.  [default: 10, or 0 with shrink]")
+    )
     min_count: float = option(0, Spec(float, "Mask bins with fewer contacts than this."))
     min_percentile: float = option(
         0, Spec(float, "Mask this percentage of non-empty bins, lowest first.", most=99)
     )
-    mad_max: float = option(
-        5, Spec(float, "Mask bins this many MADs below the median log coverage; 0 for none.")
+    mad_max: float | None = option(
+        None,
+        Spec(
+            float,
+            "Mask bins this many MADs below the median log coverage; 0 for none.  "
+            "[default: 5, or 0 with shrink below 50 contacts a bin]",
+        ),
     )
     mad_high: float = option(
         0, Spec(float, "Mask bins this many MADs above the median log coverage; 0 for none.")
@@ -132,6 +150,8 @@ class Options:
     )
     tol: float = option(1e-5, Spec(float, "The largest variance allowed in row sums, in counts²."))
     max_iters: int = option(200, Spec(int, "The most Newton steps to take."))
+    # Whether the mask allows for drafts, lost copies and captures. Only presets turn it off.
+    adaptive: bool = True
 
     def __post_init__(self) -> None:
         normalise(self)

@@ -1,16 +1,21 @@
 """Balancing one contact matrix: measure, adapt, mask, weigh, conclude."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hicbalance._balance import losses
-from hicbalance._balance.filters import Filtered
-from hicbalance._balance.methods import METHODS
+from hicbalance._balance.advice import why_trans_is_impossible
+from hicbalance._balance.filters import Filtered, median
+from hicbalance._balance.methods import METHODS, settle
 from hicbalance._balance.methods.base import Method, Unsolvable, Weights
+from hicbalance._balance.methods.exact import EXACT
 from hicbalance._balance.model import product
 from hicbalance._balance.problem import Problem, trans_factors
 from hicbalance._balance.reasons import Reason
 from hicbalance._balance.result import BlockStats, Result
 from hicbalance._balance.settings import Fitted, Settings
+from hicbalance._balance.stretches import find_capture
 from hicbalance._contacts.base import Contacts, Coverage
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._threads import ThreadPool
@@ -36,10 +41,16 @@ def weigh(
     method: Method | None = None,
 ) -> tuple[Problem, Filtered, Weights | Unsolvable]:
     threads.progress.stage("filtering")
-    problem, coverage = adapt(problem, measure(contacts, problem))
-    method = method or METHODS[problem.options.method]
-    mask, blocks = method.mask(coverage, problem), Blocks(problem.block_offsets, threads)
-    return problem, mask, method.weigh(contacts, mask, problem, blocks)
+    used, coverage = adapt(contacts, problem, measure(contacts, problem))
+    chosen, blocks = method or METHODS[used.options.method], Blocks(used.block_offsets, threads)
+    weights = chosen.weigh(contacts, mask := chosen.mask(coverage, used), used, blocks)
+    free = problem.options.method == "auto" and not problem.decided and problem.whole_counts
+    if free and chosen is EXACT and weights.ran_away:
+        # The map is deep on the whole, but some bins hang on a few contacts.
+        return weigh(
+            contacts, replace(problem, decided=replace(problem.options, method="shrink")), threads
+        )
+    return used, mask, weights
 
 
 def measure(contacts: Contacts, problem: Problem) -> Coverage:
@@ -47,9 +58,27 @@ def measure(contacts: Contacts, problem: Problem) -> Coverage:
     return contacts.tally(np.ones(problem.genome.bins, dtype=bool), aside=True)
 
 
-def adapt(problem: Problem, coverage: Coverage) -> tuple[Problem, Coverage]:
+def adapt(contacts: Contacts, problem: Problem, coverage: Coverage) -> tuple[Problem, Coverage]:
     """Return the problem that suits a map with this coverage, and the coverage under it."""
-    return problem, coverage
+    if problem.seeks_capture:
+        captured = find_capture(coverage.sums, problem.genome, lambda b: contacts.tally(b).sums)
+        if captured is not None:
+            problem, coverage = replace(problem, captured=captured), contacts.tally(captured)
+    sums, shrinkable = coverage.sums, problem.whole_counts
+    if problem.options.trans_only:  # The filters see the cis contacts too.
+        sums = product(contacts, np.ones(len(sums)))
+        # No method mends a chromosome that outweighs the rest, and the exact one says so.
+        shrinkable &= not (sums.any() and why_trans_is_impossible(sums > 0, problem))
+    depth = median(sums[sums > 0]) if sums.any() else 0.0
+    options = settle(problem.decided or problem.options, depth, shrinkable)
+    if (
+        problem.options.min_nnz is None
+        and problem.captured is not None
+        and not problem.captured.all()
+    ):
+        # At a coarse resolution the regions have too few bins for the usual number of partners.
+        options = replace(options, min_nnz=min(options.min_nnz or 0, problem.captured.sum() // 3))
+    return replace(problem, options=options, depth=depth), coverage
 
 
 def rescale(weights: Weights, contacts: Contacts, problem: Problem, blocks: Blocks) -> Weights:

@@ -1,5 +1,6 @@
 """Options as they apply to one bin table."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,9 @@ class Problem:
     start: Vector | None = None
     reference: Vector | None = None  # The visibility in another map, NaN where that is masked.
     excluded: Bytes | None = None  # Reasons that the group has settled, where they are not 0.
+    decided: Options | None = None  # What the group has made of the options.
+    captured: Mask | None = None  # All true if the map is known to be no capture.
+    depth: float = math.inf  # The contacts of the median non-empty bin, once they are measured.
     whole_counts: bool = True  # Known once the pixels are read.
     memory: int | None = None  # The bound on the process, in bytes.
 
@@ -40,7 +44,18 @@ class Problem:
 
     @property
     def selection(self) -> Selection:
-        return Selection(self.genome.offsets, self.ignore_diags, self.options.mode, self.included)
+        parts = [
+            bins for bins in (self.included, self.captured) if bins is not None and not bins.all()
+        ]
+        included = np.logical_and.reduce(parts) if parts else None
+        return Selection(self.genome.offsets, self.ignore_diags, self.options.mode, included)
+
+    @property
+    def seeks_capture(self) -> bool:
+        """Whether that is still to be decided. Regions or a profile of the user's settle it."""
+        options = self.options
+        told = options.include is not None or options.targets is not None or options.trans_only
+        return options.adaptive and self.captured is None and not told
 
     @property
     def block_offsets(self) -> Indices:

@@ -24,6 +24,8 @@ class Reason(IntEnum):
     SHARED = 11
     MAD_HIGH = 12
     UNRECORDED = 13  # Never stored: the column does not say why.
+    OFF_TARGET = 14
+    ABSENT = 15
 
     @property
     def label(self) -> str:
@@ -31,7 +33,8 @@ class Reason(IntEnum):
         return self.name.lower()
 
 
-CHOSEN = (Reason.OUTSIDE, Reason.BLACKLISTED, Reason.NO_TARGET)  # The user left these bins out.
+# These bins were left out on purpose, by the user or by the design of the experiment.
+CHOSEN = (Reason.OUTSIDE, Reason.BLACKLISTED, Reason.NO_TARGET, Reason.OFF_TARGET)
 
 
 def explain(kept: Mask, reasons: Bytes | None) -> Bytes:

@@ -186,11 +186,15 @@ class Result:
         rows = (f"<tr><th {left}>{k}<td {left}>{html.escape(value)}" for k, value in self._rows())
         return f"<table>{''.join(rows)}</table>"
 
+    @property
+    def _method(self) -> str:
+        return self._settings.used.method if self._settings else "another tool's"
+
     def _rows(self) -> list[tuple[str, str]]:
         errors, bins = self.stderr[np.isfinite(self.stderr)], len(self.weights)
         rows = [
             ("status", self.status + f" in {self.steps} steps" * (self.steps > 1)),
-            ("method", self._settings.used.method if self._settings else "another tool's"),
+            ("method", self._method),
             ("bins kept", f"{self.kept:,} of {bins:,} ({self.kept / bins:.0%})"),
             ("masked", ", ".join(f"{label} {count:,}" for label, count in self.masked.items())),
             ("row error", f"{self.error:.1e}" if np.isfinite(self.error) else ""),

@@ -3,16 +3,19 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hicbalance._balance.options import Options, is_number
+from hicbalance._balance.options import Options, declared
 from hicbalance._balance.problem import Problem
 
 NAMED_MEMBERS = 12  # Listing all would make the columns of an .scool grow with its cells.
-_OPTIONAL = ("shared_mask", "pooled", "prior_digest", "mad_high")  # Stored only where they are set.
+# These attributes are stored only where they are set.
+_OPTIONAL = ("shared_mask", "pooled", "prior_digest", "mad_high", "adaptive", "chosen")
+_CHOSEN = ("method", "min_nnz", "mad_max")  # These may be left to the map.
 
 
 class Digests(NamedTuple):
@@ -32,6 +35,8 @@ class Fitted(NamedTuple):
     shrink_pull: float | None = None
     shrink_trust: float | None = None  # How far a prior was followed, from 0 to 1.
     gain: float | None = None  # The factor by which trans-only weights keep the total.
+    median_contacts: float | None = None  # Of the non-empty bins, in what is balanced.
+    whole_counts: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +76,7 @@ class Settings:
     def of(cls, asked: Problem, used: Problem, fitted: Fitted) -> Self:
         prior = "pooled" if asked.options.prior_is_pool else _digest(asked.reference)
         digests = Digests(prior, *map(_digest, (asked.blacklist, asked.included, asked.targets)))
+        fitted = fitted._replace(median_contacts=used.depth, whole_counts=used.whole_counts)
         return cls(_stored_part(asked), _stored_part(used), digests, fitted)
 
     @classmethod
@@ -79,14 +85,16 @@ class Settings:
 
     @classmethod
     def read(cls, attrs: Mapping[str, Any]) -> Self:
-        """An absent attribute means the default, so that a new option leaves old columns valid."""
+        """An absent attribute means what was done without the option, so old columns stay valid."""
         named = {name: attrs[name] for name in _stored_options() if name in attrs}
         if attrs.get("shrink_strength_fitted"):
             named["shrink_strength"] = None
         named["scale"] = "unit" if attrs.get("rescaled", True) else "counts"
-        options = Options(**named)
+        used = replace(Options(method="exact", min_nnz=10, mad_max=5, adaptive=False), **named)
+        chosen = set(attrs.get("chosen", "").split()) & set(_CHOSEN)
+        asked = replace(used, **{name: getattr(Options, name) for name in chosen})
         digests = Digests._make(attrs.get(f"{name}_digest", "") for name in Digests._fields)
-        return cls(options, options, digests, Fitted._make(map(attrs.get, Fitted._fields)))
+        return cls(asked, used, digests, Fitted._make(map(attrs.get, Fitted._fields)))
 
     def attributes(self) -> dict[str, Any]:
         attrs = {name: getattr(self.used, name) for name in _stored_options()}
@@ -94,25 +102,33 @@ class Settings:
             if attrs[name].is_integer():
                 attrs[name] = int(attrs[name])
         attrs["rescaled"] = attrs.pop("scale") == "unit"
+        attrs["chosen"] = " ".join(
+            n for n in _CHOSEN if getattr(self.asked, n) == getattr(Options, n)
+        )
         if self.used.method == "shrink":
             attrs["shrink_strength_fitted"] = self.used.shrink_strength is None
         attrs |= {f"{name}_digest": value for name, value in self.digests._asdict().items()}
         attrs |= {k: value for k, value in self.fitted._asdict().items() if value is not None}
         return {k: v for k, v in attrs.items() if v is not None and (v or k not in _OPTIONAL)}
 
-    def difference(self, other: "Settings") -> str | None:
-        """Name the first option that was asked for with another value."""
-        for name in _stored_options():
-            if getattr(self.asked, name) != getattr(other.asked, name):
-                return name
-        pairs = zip(Digests._fields, self.digests, other.digests, strict=True)
-        return next((name for name, ours, theirs in pairs if ours != theirs), None)
+    def difference(self, other: "Settings", *outcomes: Options) -> str | None:
+        """Name an option that `other` asks otherwise for, unless it has one of these `outcomes`."""
+        pairs = [(self.asked, other.asked), *((self.used, outcome) for outcome in outcomes)]
+        unequal = [
+            [n for n in _stored_options() if getattr(a, n) != getattr(b, n)] for a, b in pairs
+        ]
+        if all(unequal):
+            return min(unequal, key=len)[0].replace("adaptive", "preset")
+        digests = zip(Digests._fields, self.digests, other.digests, strict=True)
+        return next((name for name, ours, theirs in digests if ours != theirs), None)
 
 
+@cache
 def _stored_options() -> list[str]:
     """List the numbers, switches and choices. `ignore_diags` takes in `ignore_dist`."""
-    plain = (f.name for f in fields(Options) if is_number(f) or f.metadata["spec"].choices)
-    return [name for name in plain if name != "ignore_dist"]
+    specs = {name: item.metadata["spec"] for name, item in declared(Options).items()}
+    plain = [name for name, spec in specs.items() if spec.choices or not isinstance(spec.kind, str)]
+    return [name for name in (*plain, "adaptive") if name not in ("ignore_dist", "preset")]
 
 
 def _stored_part(problem: Problem) -> Options:

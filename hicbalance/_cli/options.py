@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 from click.core import ParameterSource
 
-from hicbalance._balance.options import Options
+from hicbalance._balance.options import Options, declared
 from hicbalance._balance.zoom import bin_sizes
 from hicbalance._cli.console import Console
 from hicbalance._formats.address import Address
-from hicbalance._jobs.request import PRESETS, Resources, Storing
+from hicbalance._jobs.request import Resources, Storing
 from hicbalance._threads import ThreadPool
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -30,12 +29,10 @@ def combine(*decorators: Decorator[Any]) -> Decorator[Any]:
     return decorate
 
 
-def declared(declaration: type[Any], *names: str) -> Decorator[Any]:
+def flags(declaration: type[Any], *names: str) -> Decorator[Any]:
     """Make a flag of each field of a dataclass, or of those named."""
     decorators = []
-    for item in fields(declaration):
-        if not item.metadata or (names and item.name not in names):
-            continue
+    for item in map(declared(declaration).__getitem__, names or declared(declaration)):
         kind, text, _, _, choices = item.metadata["spec"]
         settings: dict[str, Any] = {"default": item.default, "show_default": True}
         if kind is bool:
@@ -99,16 +96,9 @@ levels = click.option(
 building = click.option(
     "--balance/--no-balance", default=None, help="Balance each new level.  [default: balance]"
 )
-column_name = declared(Storing, "name")
-nproc = declared(Resources, "nproc")
-balancing = combine(
-    click.option(
-        "--preset",
-        type=click.Choice(list(PRESETS), case_sensitive=False),
-        help="Start from another program's settings.",
-    ),
-    *map(declared, (Options, Storing, Resources)),
-)
+column_name = flags(Storing, "name")
+nproc = flags(Resources, "nproc")
+balancing = combine(*map(flags, (Options, Storing, Resources)))
 companions = combine(
     click.option("--json", type=FILE, help="Also write a summary of the run, as JSON."),
     click.option("--report", type=FILE, help="Also write an HTML report."),

@@ -23,7 +23,7 @@ from hicbalance._jobs.tasks import STORED, Job, Outcome
 
 _COLUMNS = {
     "matrix": "<", "bins kept": ">", "steps": ">", "row error": ">", "seconds": ">", "result": "<",
-    "costs the rest": ">", "trust in prior": ">", "masked": "<",
+    "method": "<", "masked only here": ">", "trust in prior": ">", "masked": "<",
 }  # fmt: skip
 _CUTOFF_HEADER = ("matrix", "filter", "cutoff", "non-empty bins beyond it")
 
@@ -174,11 +174,12 @@ def _row(outcome: Outcome) -> dict[str, str]:
         return row
     group, trust = result._membership, result._settings and result._settings.fitted.shrink_trust
     return row | {
+        "method": result._method,
         "bins kept": f"{result.kept:,} of {len(result.weights):,}",
         "steps": "-" if outcome.action == "up to date" else str(result.steps),
         "row error": show_error(result.error),
         "result": "" if result.converged else f"{result.status}, ",
-        "costs the rest": "" if group is None or group.cost is None else f"{group.cost:,}",
+        "masked only here": "" if group is None or group.cost is None else f"{group.cost:,}",
         "trust in prior": "" if trust is None else f"{trust:g}",
         "masked": ", ".join(f"{label} {count:,}" for label, count in result.masked.items()),
     }

@@ -69,6 +69,7 @@ class Origin(NamedTuple):
 
     stamp: Stamp
     checksums: Checksums
+    whole_counts: bool = True
 
 
 class Format(NamedTuple):

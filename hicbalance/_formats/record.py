@@ -17,7 +17,7 @@ from hicbalance._arrays import Bytes, Mask, Vector
 from hicbalance._balance.audit import Convention, has_weight
 from hicbalance._balance.filters import FILTERS
 from hicbalance._balance.genome import Genome
-from hicbalance._balance.methods import METHODS, pooled
+from hicbalance._balance.methods import METHODS, pooled, settle
 from hicbalance._balance.methods.base import Claim, Method
 from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem, trans_factors
@@ -29,7 +29,7 @@ from hicbalance._engine.solver.newton import Step
 from hicbalance._errors import InputError, OptionError, flag
 from hicbalance._version import __version__
 
-FORMATS = (1, 2)  # Every one that a release has stored.
+FORMATS = (1, 2, 3)  # Every one that a release has stored, and the one that is written now.
 _TERMS = {term for method in METHODS.values() for term in method.terms} | {pooled.ROW_SUMS}
 # The arrays that may be kept beside the weights.
 EXTRAS = {"reasons": np.uint8} | dict.fromkeys(("targets", "stderr", *_TERMS), np.float64)
@@ -162,6 +162,19 @@ class Record:
         return has_weight(self.weights)
 
     @property
+    def depth(self) -> float:
+        """The contacts of a typical bin, or NaN. Other tools and earlier formats have the mean."""
+        if self.settings and (depth := self.settings.fitted.median_contacts) is not None:
+            return depth
+        scales = self.scale[np.isfinite(self.scale)]
+        return float(np.median(scales)) if len(scales) else np.nan
+
+    @property
+    def is_earlier(self) -> bool:
+        """Whether an earlier release of ours stored it."""
+        return self.ours and int(self.attributes["hicbalance_format"]) < FORMATS[-1]
+
+    @property
     def is_whole(self) -> bool:
         """Whether all is there that its equation needs. Tools that copy a column leave that."""
         terms = len(self._terms) == len(self._equation.terms)
@@ -189,7 +202,12 @@ class Record:
     def other_setting(self, asked: Settings) -> str | None:
         """Name the first option that had another value than it is now `asked` to have."""
         assert self.settings
-        if name := self.settings.difference(asked):
+        *_, depth, whole = self.settings.fitted
+        if depth is None:  # An earlier release had no choice of method, and only cooler's mask.
+            outcomes = [settle(replace(asked.asked, adaptive=False), d, True) for d in (np.inf, 0)]
+        else:
+            outcomes = [settle(asked.asked, depth, bool(whole))]
+        if name := self.settings.difference(asked, *outcomes):
             return name
         # cooler's unscaled trans-only weights do not keep the total.
         gain = self.settings.fitted.gain
@@ -217,6 +235,8 @@ class Record:
             ignore_diags=diagonals,
             min_nnz=0,
             mad_max=0,
+            method=self.method,
+            adaptive=bool(self.settings and self.settings.used.adaptive),
         )
         for name in attrs.keys() & FILTERS.keys():
             with suppress(OptionError):  # Another tool may mean something else by the name.
@@ -228,7 +248,8 @@ class Record:
         if self.has_targets and self.targets is None:
             options = replace(options, mad_max=0, mad_high=0)
         blacklist = None if self.reasons is None else self.reasons == Reason.BLACKLISTED.value
-        return Problem(genome, options, blacklist, included, self.targets)
+        captured = None if self.reasons is None else self.reasons != Reason.OFF_TARGET.value
+        return Problem(genome, options, blacklist, included, self.targets, captured=captured)
 
     def divides(self, genome: Genome, row_sums: Callable[[Vector], Vector]) -> bool:
         """Tell the sense. Only if none is recorded are the map's `row_sums` asked for."""

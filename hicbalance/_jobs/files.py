@@ -1,5 +1,6 @@
 """Balancing the matrices of files that exist, each in place or in a copy."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 
@@ -12,6 +13,8 @@ from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.stores.base import InPlace
 from hicbalance._jobs.stores.choice import in_place
 from hicbalance._jobs.tasks import STORED, Job, Spool, Task
+
+CELLS = 3  # Shallow matrices of one bin size in one file, from which a pool of them pays.
 
 Found = dict[Address, Group | HicBalanceError]
 
@@ -33,17 +36,26 @@ def balance_stores(runner: Runner, stores: Sequence[InPlace]) -> Job:
     with closing(Spool(runner.resources.spill_dir)) as spool:
         found = _solve_groups(runner, stores, spool) if runner.options.together else {}
         for store in stores:
+            shrunk = Counter[int | None]()
             try:
                 for outcome in run(runner, _tasks(store, found), store):
                     if outcome.action in (*STORED, "up to date"):
                         stored[str(store.target)] = None
                     elif isinstance(outcome.error, StorageError) and outcome.result:
                         missed[str(store.target)] = None
+                    if outcome.action == "stored" and outcome.result:
+                        shrunk[outcome.binsize] += outcome.result._method == "shrink"
                     yield outcome
             except HicBalanceError as error:
                 if store.is_staged:
                     raise
                 yield error
+            options = runner.options
+            if max(shrunk.values(), default=0) >= CELLS and not (options.prior or options.pooled):
+                runner.progress.warn(
+                    f"{store.target}: its shallow cells would get better weights by learning from "
+                    f"each other, with {flag('prior', 'pooled')}."
+                )
     if found and missed and stored:
         whole = ", ".join(path for path in stored if path not in missed) or "no file"
         yield StorageError(

@@ -16,10 +16,11 @@ from hicbalance._balance.methods.pooled import Pool, borrowing, leaning
 from hicbalance._balance.model import product
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
+from hicbalance._balance.result import Result
 from hicbalance._balance.settings import Membership
 from hicbalance._contacts.load import pour
 from hicbalance._contacts.sorting import Sorter
-from hicbalance._errors import InputError, OptionError, flag
+from hicbalance._errors import InputError, OptionError
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Origin
 from hicbalance._jobs.runner import Runner
@@ -83,16 +84,35 @@ class Group:
                 f"{self.samples[0].address}: no other matrix has its bin size."
             )
         if options.pooled or options.prior_is_pool:
-            method = (borrowing if options.pooled else leaning)(self._pool())
-        for sample in self.samples:
-            self._balance(sample, self._problem, method)
+            pool = self._pool()
+            method = (borrowing if options.pooled else leaning)(pool)
+            # Each sample would see a capture, or pick a method, in its own way.
+            captured = pool.problem.captured
+            self._problem = replace(
+                self._problem,
+                captured=np.ones(len(pool.coverage), bool) if captured is None else captured,
+                decided=pool.problem.options if options.pooled else None,
+            )
+        methods = {
+            sample.address: self._balance(sample, self._problem, method) for sample in self.samples
+        }
+        if len(set(methods.values())) > 1:
+            whole = all(origin.whole_counts for origin in self._origins.values())
+            decided = replace(options, method="shrink" if whole else "exact")
+            self._problem = replace(self._problem, decided=decided)
+            for sample in self.samples:
+                if methods[sample.address] != decided.method:
+                    self._balance(sample, self._problem, method)
         self._stamp(self._share_mask(method) if options.shared_mask else None)
 
-    def _balance(self, sample: Sample, problem: Problem, method: Method | None) -> None:
+    def _balance(self, sample: Sample, problem: Problem, method: Method | None) -> str:
+        """Keep a sample's result, and return the name of the method that it got."""
         self._runner.progress.matrix(str(sample.address))
-        self._spool[sample.address], origin = self._runner.balance(sample, problem, method)
+        result, origin = self._runner.balance(sample, problem, method)
+        self._spool[sample.address] = result
         # The weights hold only beside the pixels that were read first, for the pool or the mask.
         self._origins.setdefault(sample.address, origin)
+        return result._method
 
     def _pool(self) -> Pool:
         runner, problem, bins = self._runner, self._problem, self._problem.genome.bins
@@ -112,8 +132,8 @@ class Group:
             options = replace(options, shrink_strength=None)
         problem = replace(problem, options=options, whole_counts=whole)
         with closing(level), closing(runner.load(level, problem, None).contacts) as tiles:
-            _, mask, weights = pipeline.weigh(tiles, problem, runner.threads)
-            return Pool(mask, weights, product(tiles, np.ones(bins)))
+            solved = pipeline.weigh(tiles, problem, runner.threads)
+            return Pool(*solved, product(tiles, np.ones(bins)))
 
     def _share_mask(self, method: Method | None) -> Indices:
         """Mask in all what any masks, until none masks more. Return how many blame each bin.
@@ -151,14 +171,28 @@ class Group:
             membership = Membership.among(names, digest, cost)
             result = replace(self._spool[sample.address], _membership=membership)
             if cost and 2 * cost > total and cost > NOTABLE_COST * (result.kept + cost):
-                warning = (
-                    f"this sample alone costs the others {cost:,} bins, and {result.kept:,} are "
-                    "left. Leave it out, or use a coarser resolution or "
-                    f"{flag('method', 'shrink')}."
-                )
+                warning = _blame(_own_losses(result.reasons) & (blamed == 1), result)
                 result = replace(result, warnings=(*result.warnings, warning))
             self._spool[sample.address] = result
 
 
 def _own_losses(reasons: Bytes) -> Mask:
     return np.asarray((reasons != Reason.KEPT.value) & (reasons != Reason.SHARED.value))
+
+
+def _blame(alone: Mask, result: Result) -> str:
+    """Explain the bins that only this sample masks: it lacks a chromosome, or is too shallow."""
+    owners, cost = result._genome.chromosome_ids(), np.count_nonzero(alone)
+    worst = int(np.bincount(owners[alone]).argmax())
+    on = owners == worst
+    lost, left = np.count_nonzero(alone & on), np.count_nonzero(on & (result.reasons == 0))
+    if 2 * lost > cost and lost > 4 * left and result.kept:
+        name = result._genome.names[worst]
+        return (
+            f"this sample has hardly any contacts on {name}, so the others lose {lost:,} bins "
+            f"there. To compare {name}, balance the samples that have it apart."
+        )
+    return (
+        f"this sample alone costs the others {cost:,} bins, and {result.kept:,} are left. "
+        "Leave it out, or use a coarser resolution."
+    )

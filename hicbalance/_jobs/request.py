@@ -15,12 +15,14 @@ from hicbalance._formats.address import Address, expanded
 
 Policy = Literal["auto", "error", "store_final", "store_nan", "discard"]
 
+_PEER = {"method": "exact", "adaptive": False}
 PRESETS: dict[str, dict[str, Any]] = {
-    "juicer": {"cis_only": True, "ignore_diags": 0, "min_nnz": 0, "mad_max": 0},
-    "hicpro": {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "min_percentile": 2},
+    "cooler": _PEER,
+    "juicer": _PEER | {"cis_only": True, "ignore_diags": 0, "min_nnz": 0, "mad_max": 0},
+    "hicpro": _PEER | {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "min_percentile": 2},
 }
 _PATHS = ("blacklist", "include", "targets", "tmpdir", "bins", "iced")
-_FOR_BALANCING = ("preset", "name", "convergence_policy", "iced", "scheduler", "client")
+_FOR_BALANCING = ("name", "convergence_policy", "iced", "scheduler", "client")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -134,7 +136,7 @@ class Request(NamedTuple):
 
 
 def make_request(**given: Any) -> Request:
-    """Layer the declared defaults, the method's, the preset's and what was given, in that order."""
+    """Layer the declared defaults, the preset and what was given. The map decides the rest."""
     given = {name: _typed(name, value) for name, value in given.items() if value is not None}
     layered = _preset(given) | given
 
@@ -163,14 +165,14 @@ def _typed(name: str, value: Any) -> Any:
     if name in ("output", "base_uris", "fields"):
         read = {"output": expanded, "base_uris": Address.parse, "fields": str}[name]
         return tuple(map(read, [value] if is_path else value))
+    if name == "preset":
+        return str(value).lower()
     if name == "resolutions":
         return terms_of(value)
     return expanded(value) if name in _PATHS and is_path else value
 
 
 def _preset(given: Mapping[str, Any]) -> dict[str, Any]:
-    name = str(given.get("preset", "juicer" if given.get("fill") else "")).lower()
-    if "preset" in given and name not in PRESETS:
-        raise OptionError(f"{flag('preset')} must be one of {', '.join(PRESETS)}, not {name!r}")
+    name = given.get("preset", "juicer" if given.get("fill") else "")
     # A preset's mode gives way to the other one, instead of contradicting it.
     return PRESETS.get(name, {}) | ({"cis_only": False} if given.get("trans_only") else {})

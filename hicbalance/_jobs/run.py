@@ -34,7 +34,8 @@ def run(runner: Runner, tasks: Iterable[Task], store: Store) -> Iterator[Outcome
     stands = failed = False
     with closing(Spool(runner.resources.spill_dir)) as spool:
         for task, outcome in _attempts(runner, tasks, store):
-            stands, failed = stands or outcome.has_weights, failed or bool(outcome.error)
+            stands |= outcome.has_weights or outcome.action == "up to date"
+            failed |= bool(outcome.error)
             held = strict and not stands
             waiting.append((task._replace(ready=None), spool.park(outcome) if held else outcome))
             for task, outcome in () if held else _emptied(waiting):
@@ -80,8 +81,8 @@ def _solve(runner: Runner, task: Task, store: Store, outcome: Outcome) -> Outcom
         return outcome
     if not task.ready:
         runner.progress.matrix(str(outcome.address))
-        if current := store.current(task, outcome):
-            return current
+    if current := store.current(task, outcome):
+        return current
     result, origin = task.ready or runner.balance(task.sample, task.problem)
     outcome = replace(outcome, action="stored", result=result, origin=origin)
     outcome = outcome.warned(*result.warnings)

@@ -3,11 +3,14 @@
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple, Self
 
 from hicbalance._balance import pipeline
 from hicbalance._balance.methods.base import Method
 from hicbalance._balance.problem import Problem
+from hicbalance._balance.reasons import Reason
+from hicbalance._balance.stretches import Stretch, stretches_of
 from hicbalance._contacts.base import Contacts
 from hicbalance._contacts.budget import Room, allot
 from hicbalance._contacts.layout import Geometry, Selection
@@ -19,6 +22,7 @@ from hicbalance._errors import OptionError
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.base import Genomes, Matrix, Origin
 from hicbalance._formats.files import open_pixels
+from hicbalance._jobs.captures import captured_in, with_capture
 from hicbalance._jobs.regions import Regions
 from hicbalance._jobs.request import Request
 from hicbalance._jobs.tasks import Balanced, Sample
@@ -48,6 +52,7 @@ class Runner(ExitStack):
             )
         self.progress, self.regions = progress, Regions(request, progress.warn)
         self._genomes, self._client = Genomes(self.resources.memory_bytes), self.resources.client
+        self._captures: dict[Path, list[Stretch] | None] = {}
         self.threads = self.enter_context(ThreadPool(self.resources.nproc, progress))
 
     def __enter__(self) -> Self:
@@ -64,9 +69,12 @@ class Runner(ExitStack):
         self, sample: Sample, problem: Problem | None = None, method: Method | None = None
     ) -> Balanced:
         """Balance a matrix. Unless the caller holds it, its file is closed for the solve."""
+        known = self._capture(sample) if self.options.adaptive else None
         with sample.open() as matrix:
             self.regions.require_other_prior(sample.address)
             problem, mark = problem or self.problem(matrix), sample.stamp()
+            if known is not None and problem.seeks_capture:
+                problem = with_capture(problem, known)
             source = matrix.pixels(problem.options.cis_only)
             contacts, shards, repeats = self.load(
                 source, problem, None if sample.held else sample.address
@@ -75,11 +83,23 @@ class Runner(ExitStack):
         problem = replace(problem, whole_counts=whole, memory=self.resources.memory_bytes)
         with naming(sample.address), closing(contacts):
             result = pipeline.balance(contacts, problem, self.threads, method)
+        if sample.held and known is None:  # The finest of the levels that are being built.
+            on_target = result.reasons != Reason.OFF_TARGET.value
+            stretches = [] if on_target.all() else stretches_of(on_target, problem.genome)
+            self._captures[sample.address.path] = stretches
         warnings = [*source.warnings]
         if repeats:
             warnings += [f"{repeats:,} duplicate pixels were summed with the first of their kind."]
-        origin = Origin(mark, [(shard.span, shard.checksum) for shard in shards])
+        origin = Origin(mark, [(shard.span, shard.checksum) for shard in shards], whole)
         return Balanced(replace(result, warnings=(*warnings, *result.warnings)), origin)
+
+    def _capture(self, sample: Sample) -> list[Stretch] | None:
+        """Return the captured regions, if they are decided once for all the levels of a map."""
+        path, group = sample.address
+        is_level = not (sample.held or group in (None, "/") or str(group).startswith("/cells/"))
+        if is_level and path not in self._captures:
+            self._captures[path] = captured_in(path, self.threads)
+        return self._captures.get(path)
 
     def room(self, bins: int, fields: int = 1) -> Room:
         """Return what a level may use. The system's temporary folder is often small, or memory."""

@@ -115,7 +115,6 @@ def balance_file(
     force: bool = Storing.force,
     convergence_policy: Policy = Storing.convergence_policy,
     dry_run: bool = Storing.dry_run,
-    preset: str | None = None,
     fill: bool = False,
     progress: bool = False,
     **options: Unpack[Keywords],
@@ -140,8 +139,6 @@ def balance_file(
         ``auto``, ``error``, ``store_final``, ``store_nan`` or ``discard``.
     dry_run
         Store nothing. Each result can still `store` itself.
-    preset
-        ``juicer`` starts from Juicer's settings for KR.
     fill
         Add only the KR or SCALE vectors that a .hic file lacks.
     progress
@@ -159,7 +156,7 @@ def balance_file(
     """
     with running(
         progress, True, resolutions=resolutions, output=output, name=name, force=force,
-        convergence_policy=convergence_policy, dry_run=dry_run, preset=preset, fill=fill, **options,
+        convergence_policy=convergence_policy, dry_run=dry_run, fill=fill, **options,
     ) as runner:  # fmt: skip
         return by_group(collect(balance_or_convert(runner, [address_of(path)]), runner.progress))
 

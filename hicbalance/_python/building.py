@@ -78,7 +78,6 @@ def convert(
     *,
     bins: PathLike | None = None,
     resolutions: int | str | Sequence[int | str] | None = None,
-    preset: str | None = None,
     iced: PathLike | None = None,
     name: str = Storing.name,
     force: bool = Storing.force,
@@ -98,8 +97,6 @@ def convert(
         HiC-Pro's _abs.bed file.
     resolutions
         The bin sizes to write. By default, those of the input. HiC-Pro's takes progressions too.
-    preset
-        ``juicer`` or ``hicpro``: start from the settings of the program that made the input.
     iced
         For HiC-Pro's later steps, also write the normalised triplets here, and the biases beside.
     name, force, convergence_policy, progress
@@ -111,7 +108,7 @@ def convert(
         The `Result` of each matrix by its group.
     """
     with running(
-        progress, output=output, bins=bins, resolutions=resolutions, preset=preset, iced=iced,
+        progress, output=output, bins=bins, resolutions=resolutions, iced=iced,
         name=name, force=force, convergence_policy=convergence_policy, **options,
     ) as runner:  # fmt: skip
         return by_group(collect(building.convert(runner, [address_of(path)]), runner.progress))

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hicbalance._arrays import Vector
+from hicbalance._balance.methods import MADS, PARTNERS
 from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem
 from hicbalance._errors import InputError
@@ -34,8 +35,8 @@ def balance_cooler(
     cis_only: bool = Options.cis_only,
     trans_only: bool = Options.trans_only,
     ignore_diags: int = Options.ignore_diags,
-    mad_max: float = Options.mad_max,
-    min_nnz: int = Options.min_nnz,
+    mad_max: float = MADS,
+    min_nnz: int = PARTNERS,
     min_count: float = Options.min_count,
     blacklist: ArrayLike | None = None,
     rescale_marginals: bool = True,
@@ -71,6 +72,7 @@ def balance_cooler(
         require_valid_name(store_name)
         require_writable(address.path)
     with running(
+        preset="cooler",
         cis_only=cis_only, trans_only=trans_only and not cis_only, ignore_diags=ignore_diags or 0,
         mad_max=mad_max, min_nnz=min_nnz, min_count=min_count or 0, blacklist=blacklist,
         tol=tol, max_iters=max_iters, chunksize=chunksize,

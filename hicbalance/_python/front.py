@@ -5,12 +5,12 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial, wraps
 from textwrap import fill
 from typing import Any, ParamSpec, TypeVar
 
-from hicbalance._balance.options import Options, suggest
+from hicbalance._balance.options import Options, declared, suggest
 from hicbalance._balance.result import Result
 from hicbalance._errors import HicBalanceError, HicBalanceWarning
 from hicbalance._formats.address import Address
@@ -25,7 +25,7 @@ from hicbalance._progress import SILENT, Bars, Progress
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
 
-OPTIONS = {item.name: item for item in (*fields(Options), *fields(Resources))}
+OPTIONS = declared(Options, Resources)
 
 
 def public(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:

@@ -14,7 +14,7 @@ from hicbalance._jobs.regions import bin_values
 from hicbalance._jobs.tasks import Sample
 from hicbalance._python.front import running
 
-_UNFILTERED = {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "tol": 1e18}
+_UNFILTERED = {"preset": "cooler", "ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "tol": 1e18}
 _TIGHTEST = 1e-12  # Below this, rounding can keep a long row from converging.
 
 

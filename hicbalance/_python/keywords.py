@@ -8,7 +8,8 @@ from hicbalance._balance.options import PerBin
 
 
 class Keywords(TypedDict, total=False):
-    method: Literal["exact", "shrink", "vc", "vc-sqrt"]
+    preset: Literal["cooler", "juicer", "hicpro"]
+    method: Literal["auto", "exact", "shrink", "vc", "vc-sqrt"]
     shrink_strength: float | None
     scale: Literal["unit", "counts"]
     shared_mask: bool
@@ -18,10 +19,10 @@ class Keywords(TypedDict, total=False):
     trans_only: bool
     ignore_diags: int
     ignore_dist: int | None
-    min_nnz: int
+    min_nnz: int | None
     min_count: float
     min_percentile: float
-    mad_max: float
+    mad_max: float | None
     mad_high: float
     blacklist: PerBin | None
     include: PerBin | None

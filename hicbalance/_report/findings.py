@@ -40,15 +40,15 @@ ADVICE = {
     "weights do not fit": "The rows do not have the sums they should: the map has changed, or "
     "the weights never balanced it. Balance again with hicbalance cool --force.",
     "unverified": "A .hic file records no settings, and the vectors fit none that were tried. "
-    "They may come from --method shrink, --targets or many ignored diagonals, or be wrong.",
+    "They may come from --prior, --targets or many ignored diagonals, or be wrong.",
     "half written": "Part of the matrix is missing from the file. Rebuild it.",
     "unreadable": "The matrix or its weights cannot be read.",
     MOSTLY_MASKED: "The weights fit, but under half of the bins have one. "
     "The plots of masked bins say why.",
     WIDE_WEIGHTS: "The weights fit, but differ so much that a few contacts dominate some rows. "
-    "Use a coarser resolution, or raise --min-nnz.",
+    "Use --method shrink.",
     NOISY: "The weights fit, but the map is so shallow that they mostly follow chance. "
-    "Use --method shrink, or a coarser resolution.",
+    "Use --method auto, the default.",
 }
 
 
@@ -142,10 +142,10 @@ def choose(findings: Sequence[Finding], most: int) -> list[int]:
     return sorted(chosen)
 
 
-def weight_warnings(record: Record, problem: Problem) -> list[str]:
-    if record.method != "exact" or record.stderr is None:
+def weight_warnings(record: Record) -> list[str]:
+    if record.method != "exact" or record.stderr is None or record.pooled:
         return []
-    return noise_warnings(record.weights, record.stderr, record.scale, problem)
+    return noise_warnings(record.depth)
 
 
 def _describe(finding: Finding, matrix: Matrix, name: str, genomes: Genomes) -> Finding:
@@ -165,9 +165,9 @@ def _describe(finding: Finding, matrix: Matrix, name: str, genomes: Genomes) -> 
         with np.errstate(over="ignore"):
             if spread_warnings(np.where(record.kept, record.weights, np.nan), problem):
                 cautions.append(WIDE_WEIGHTS)
-        if weight_warnings(record, problem):
+        if weight_warnings(record):
             cautions.append(NOISY)
-    writer = "hicbalance" + f" ({record.method})" * (record.method != "exact")
+    writer = f"hicbalance ({record.method})"
     return replace(
         finding,
         steps=len(record.history) - 1 if record.history else None,

@@ -143,7 +143,7 @@ def _notes(subject: Subject) -> list[str]:
             if subject.filtered.cutoffs
             else "The file says neither why bins are masked nor which cutoffs were used."
         )
-    notes += weight_warnings(record, subject.problem)
+    notes += weight_warnings(record)
     if record.pooled:
         notes.append(
             "These are the weights and the mask of the pool, so the rows here are not even."
@@ -151,7 +151,7 @@ def _notes(subject: Subject) -> list[str]:
     if record.trust is not None:
         notes.append(f"The prior was followed to the power {record.trust:g}, of at most 1.")
     if record.method != "exact":
-        notes.append(f"With --method {record.method}, rows are not meant to have equal sums.")
+        notes.append(f"With the method {record.method}, rows are not meant to have equal sums.")
     if record.has_targets:
         notes.append("Rows were balanced to --targets, so their sums differ on purpose.")
     if subject.convention.mode == "cis" and len(subject.genome.names) > 1:

@@ -11,6 +11,7 @@ from hicbalance._arrays import Bytes, Ids, Mask, Vector
 from hicbalance._balance.audit import Convention, Tally, row_sums
 from hicbalance._balance.filters import FILTERS, Filtered, apply_filters, mad_filter
 from hicbalance._balance.genome import Genome
+from hicbalance._balance.methods import settle
 from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import explain
@@ -73,7 +74,7 @@ class Subject:
     def problem(self) -> Problem:
         """The settings on record, with every other filter off; the defaults without a column."""
         if (record := self.record) is None:
-            return Problem(self.genome, Options())
+            return Problem(self.genome, settle(Options(), np.inf, True))
         return record.problem(self.genome, self.convention)
 
     @cached_property
@@ -97,7 +98,7 @@ class Subject:
         """Return each bin's cutoff in contacts, NaN where there is none."""
         sums, problem = self.survey.coverage.sums, self.problem
         mads = FILTERS[option].side * getattr(problem.options, option)
-        _, limits = mad_filter(sums, self.genome.offsets, mads, problem.targets)
+        _, limits, _ = mad_filter(sums, problem, mads)
         return np.where(limits > 0, limits, np.nan)
 
     def balanced_sums(self) -> Vector:

@@ -34,6 +34,8 @@ LOOKS: dict[int, tuple[str, str]] = {
     Reason.SHARED: ("masked in another", "#f0e442"),
     Reason.MAD_HIGH: ("high coverage", "#8b008b"),
     Reason.UNRECORDED: ("unknown reason", "#6a3d9a"),
+    Reason.OFF_TARGET: ("off target", "#a0c8c4"),
+    Reason.ABSENT: ("absent chromosome", "#2f4f4f"),
 }
 
 

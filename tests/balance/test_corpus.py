@@ -21,7 +21,9 @@ def test_every_real_matrix_balances_or_is_known_to_be_empty(corpus, tmp_path, cl
     assert len(expected) > 40
     for name, rows in expected.groupby("file"):
         copy = tmp_path / name
-        ran = cli("cool", corpus / name, "-o", copy, *["--cis-only"] * (mode == "cis"))
+        ran = cli(
+            "cool", corpus / name, "-o", copy, "--preset=cooler", *["--cis-only"] * (mode == "cis")
+        )
         assert ran.code == 0, ran.err
         for row in rows.itertuples():
             kept, error = audit(f"{copy}::{row.group}")
@@ -46,7 +48,9 @@ def test_real_weights_are_coolers(corpus, uri, options):
     clr = cooler.Cooler(f"{corpus}/{uri}")
     theirs, stats = cooler.balance_cooler(clr, tol=1e-16, max_iters=1000, **options)
     assert np.all(stats["converged"])
-    np.testing.assert_allclose(hicbalance.balance(clr, **options).weights, theirs, rtol=1e-6)
+    np.testing.assert_allclose(
+        hicbalance.balance(clr, preset="cooler", **options).weights, theirs, rtol=1e-6
+    )
 
 
 @pytest.mark.parametrize(

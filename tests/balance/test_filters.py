@@ -31,7 +31,7 @@ def test_mad_high_masks_collapsed_repeats(tmp_path, cli):
     ]
     assert row.endswith(" 2")
     assert "mad_high 2" in cli("cool", path, "--mad-high", 6).out
-    assert (cli("check", path).code, stored(path)[1]["hicbalance_format"]) == (0, 2)
+    assert (cli("check", path).code, stored(path)[1]["hicbalance_format"]) == (0, 3)
     assert "up to date" in cli("cool", path, "--mad-high", 6).out
     assert "another --mad-high" in cli("cool", path).errors[0]
     labels = plot.coverage(path, ax=Figure().add_subplot()).get_legend_handles_labels()[1]
@@ -47,14 +47,18 @@ def test_a_poor_chromosome_is_named(tmp_path, name, size, warned):
     upper = np.triu(np.random.default_rng(0).poisson(0.03 * np.outer(seen, seen)))
     bins = cooler.binnify(1000 * pd.Series({"a": 300, "b": 300, "c": 300, name: size}), 1000)
     path = write_cool(tmp_path / "map.cool", upper + upper.T, bins=bins)
-    found = [w for w in hicbalance.balance(path).warnings if w.startswith(f"{name} keeps")]
+    found = [
+        w
+        for w in hicbalance.balance(path, method="exact").warnings
+        if w.startswith(f"{name} keeps")
+    ]
     assert len(found) == warned
     assert all("min_nnz= takes most of the rest" in warning for warning in found)
 
 
 @pytest.mark.slow
 def test_the_male_mouses_x(corpus):
-    result = hicbalance.balance(corpus / "mouse_scc1ctrl_10kb.cool")
+    result = hicbalance.balance(corpus / "mouse_scc1ctrl_10kb.cool", method="exact")
     (warning,) = [each for each in result.warnings if " keeps " in each]
     bins = result.to_frame().query("reason != 'empty'")
     shares = bins["weight"].notna().groupby(bins["chrom"], observed=True).mean()

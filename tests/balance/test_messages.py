@@ -20,7 +20,6 @@ quiet = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
     [
         ({"targets": np.arange(100) < 40}, "targets= masks 60% of the non-empty bins."),
         ({"blacklist": np.arange(80)}, "blacklist= masks 80% of the non-empty bins."),
-        ({"include": np.arange(30)}, "include= or chroms= masks 70% of the bins."),
         ({"min_percentile": 40}, "min_percentile= masks 40% of the non-empty bins. Lower"),
     ],
 )

@@ -105,7 +105,7 @@ def test_strength_and_named_filters(path, cli):
     assert min(attrs["shrink_strength"], attrs["shrink_width"]) > 0
     again = cli("cool", path, "--method", "shrink", "--shrink-strength", 5)
     assert "another --shrink-strength" in again.errors[0]
-    assert "another --method" in cli("cool", path).errors[0]
+    assert "another --method" in cli("cool", path, "--method", "exact").errors[0]
     # The declared default, once named, is the user's own filter.
     assert "few_partners" in cli("cool", path, "-f", "--min-nnz", 10, "--method", "shrink").out
     assert hicbalance.balance(path, method="shrink", min_nnz=10).masked["few_partners"] > 0
@@ -143,7 +143,7 @@ def test_counts_keep_the_total_and_every_column_is_checked(path, cli, method, op
     x, matrix = np.nan_to_num(weights), balanced_pixels(SHALLOW, options)
     assert x @ matrix @ x == pytest.approx((x > 0) @ matrix @ (x > 0))
     assert np.nanstd((weights / unit)[:45]) < 1e-12
-    assert attrs["hicbalance_format"] == 2
+    assert attrs["hicbalance_format"] == 3
     assert cli("check", path).code == 0
     with Path(path).open("rb") as file:
         before = file.read()
@@ -172,7 +172,10 @@ def test_other_methods_are_read_by_cooler_and_go_stale(path, cli, tmp_path, meth
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        (["--shrink-strength", 3], "--shrink-strength needs --method shrink, not exact"),
+        (
+            ["--shrink-strength", 3, "--method=exact"],
+            "--shrink-strength needs --method shrink, not exact",
+        ),
         (
             ["--method", "vc", "--rtol", 1e-3],
             "--rtol needs --method exact or --method shrink, not vc",
@@ -186,19 +189,13 @@ def test_an_option_of_another_method_is_refused(path, cli, flags, words):
     assert (ran.code, words in ran.err) == (2, True)
 
 
-def test_noise_is_named_with_a_resolution_that_ends_it(tmp_path, cli):
-    path = write_cool(tmp_path / "map.cool", random_map(600, depth=1))
-    (warning,) = hicbalance.balance(path).warnings
-    assert "mostly noise: their sampling error is 0." in warning
-    assert warning.endswith('Use method="shrink", or a coarser resolution of 20,000 bp.')
-    cooler.coarsen_cooler(path, coarse := str(tmp_path / "coarse.cool"), 20, 10**6)
-    assert hicbalance.balance(coarse).warnings == ()
-    assert hicbalance.balance(path, method="shrink").warnings == ()
-
-
-def test_a_resolution_that_would_leave_too_few_bins_is_not_advised(tmp_path):
-    path = write_cool(tmp_path / "map.cool", random_map(150, depth=1))
-    assert hicbalance.balance(path, min_nnz=3).warnings[-1].endswith(", or a deeper map.")
+def test_noise_is_named_only_where_the_default_would_have_avoided_it():
+    shallow = random_map(600, depth=1)
+    (warning,) = hicbalance.balance(shallow, method="exact").warnings
+    assert "mostly noise" in warning
+    assert warning.endswith('Use method="auto".')
+    assert hicbalance.balance(shallow).warnings == ()
+    assert hicbalance.balance(random_map(600, depth=1.5), method="exact").warnings == ()
 
 
 def test_fractions_have_no_poisson_error():

@@ -63,7 +63,7 @@ def test_the_column_has_the_contracts_attributes_and_a_record(lone, cli):
     weights, attrs = stored(lone)
     settings = {"tol": 1e-5, "min_nnz": 10, "min_count": 3, "mad_max": 5, "ignore_diags": 3}
     flags = {"cis_only": False, "converged": True, "divisive_weights": False}
-    ours = {"hicbalance_version": hicbalance.__version__, "hicbalance_format": 2, "rtol": 1e-8}
+    ours = {"hicbalance_version": hicbalance.__version__, "hicbalance_format": 3, "rtol": 1e-8}
     assert {key: attrs[key] for key in settings | flags | ours} == settings | flags | ours
     assert attrs["var"] < 1e-5 < attrs["scale"]
     with h5py.File(lone) as file:
@@ -204,14 +204,14 @@ def test_a_failed_replacement_keeps_the_old_column(lone, cli):
 
 
 def test_a_lone_empty_matrix_fails_and_says_what_to_try(mixed, cli):
-    ran = cli("cool", f"{mixed}::/0")
+    ran = cli("cool", f"{mixed}::/0", "--method=exact")
     assert ran.code == 1
     assert "median 2 partners a bin; --min-nnz is 10). Use a coarser resolution" in ran.errors[0]
     assert balanced(mixed) == []
 
 
 def test_an_empty_matrix_in_a_container_gets_nan(mixed, cli):
-    ran = cli("cool", mixed)
+    ran = cli("cool", mixed, "--method=exact")
     assert ran.code == 0
     assert f"warning: {mixed}::/0: no bin passes" in ran.err
     weights, attrs = stored(f"{mixed}::/0")
@@ -219,13 +219,13 @@ def test_an_empty_matrix_in_a_container_gets_nan(mixed, cli):
     assert not attrs["converged"]
     assert cli("check", mixed).code == 0
     assert cli("check", f"{mixed}::/0").code == 1
-    assert cli("cool", mixed).out.count("up to date") == 2
+    assert cli("cool", mixed, "--method=exact").out.count("up to date") == 2
     assert cli("cool", mixed, "--force", "--min-nnz", 99).code == 1
 
 
 def test_one_matrixs_failure_does_not_stop_the_others(mixed):
     with pytest.raises(hicbalance.ConvergenceError, match="::/0: no bin passes"):
-        hicbalance.balance_file(mixed, convergence_policy="error")
+        hicbalance.balance_file(mixed, method="exact", convergence_policy="error")
     assert balanced(mixed) == ["/1"]
 
 
@@ -278,7 +278,7 @@ def test_matrices_are_found_once_in_any_group(tmp_path):
 def test_warnings_name_the_flag_that_helps(lone, cli):
     assert "lower --min-count" in cli("cool", lone, "--dry-run", "--min-count", 250).err
     matrix = np.ones((30, 30)) * np.outer(*[np.r_[1e-5, np.ones(29)]] * 2)
-    with pytest.warns(hicbalance.HicBalanceWarning, match=r"span a factor of 1e\+05.*min_nnz="):
+    with pytest.warns(hicbalance.HicBalanceWarning, match=r"span a factor of 1e\+05.*method="):
         assert hicbalance.balance(matrix, mad_max=0).converged
 
 

@@ -185,7 +185,11 @@ def test_each_level_is_a_group_and_cells_join_files(sample, tmp_path, cli):
         (["a.cool", "--pooled"], 2, "--pooled needs two or more matrices"),
         (["a.cool", "./a.cool", "--pooled"], 2, "named twice"),
         (["a.cool", "b.cool", "--pooled", "--shared-mask"], 2, "exclude each other"),
-        (["a.cool", "b.cool", "--prior", "pooled"], 2, "--prior needs --method shrink"),
+        (
+            ["a.cool", "b.cool", "--prior", "pooled", "--method=exact"],
+            2,
+            "--prior needs --method shrink",
+        ),
         (["a.cool", "--method", "shrink", "--prior", "b.cool"], 1, "b.cool: --prior needs conv"),
         (["c.cool", "-f", "--method", "shrink", "--prior", "c.cool"], 1, "is its own --prior"),
     ],

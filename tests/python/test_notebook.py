@@ -185,7 +185,7 @@ def test_apply_gives_what_cooler_gives(path):
 )
 def test_options_are_visible_and_misspellings_are_mended(name):
     function = getattr(hicbalance, name)
-    assert inspect.signature(function).parameters["min_nnz"].default == 10
+    assert inspect.signature(function).parameters["ignore_diags"].default == 2
     assert "Mask bins with fewer partners than this." in pydoc.render_doc(function)
     with pytest.raises(TypeError, match=r"no option 'min_nzz'. Did you mean 'min_nnz'"):
         function("a.cool", min_nzz=3)

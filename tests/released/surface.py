@@ -5,7 +5,6 @@
 cuts the snapshot in surface.txt, which is done once for each release.
 """
 
-import dataclasses
 import enum
 import inspect
 import json
@@ -19,7 +18,7 @@ import numpy as np
 import yaml
 
 import hicbalance
-from hicbalance._balance.options import Options
+from hicbalance._balance.options import Options, declared
 from hicbalance._cli import main
 from hicbalance._jobs.request import Resources
 
@@ -33,6 +32,8 @@ def signature(name, function):
     ):
         if parameter.kind is parameter.VAR_KEYWORD:
             yield f"python {name} takes the options"
+            yield f"python {name} takes preset"
+            yield f"python {name} has the default preset=None"
         elif parameter.kind is parameter.VAR_POSITIONAL:
             yield f"python {name} takes *{parameter.name}"
         elif parameter.name != "self":
@@ -68,7 +69,7 @@ def python():
             yield from members(f"{module.__name__.split('.')[1]}.{name}", getattr(module, name))
     for function in (hicbalance.balance_matrix, hicbalance.balance_tensor):
         yield from members(f"{function.__name__}()", type(function(np.ones((2, 2)))))
-    for option in (*dataclasses.fields(Options), *dataclasses.fields(Resources)):
+    for option in declared(Options, Resources).values():
         yield f"python option {option.name}={option.default!r}"
 
 

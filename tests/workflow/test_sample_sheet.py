@@ -102,7 +102,7 @@ def test_a_row_overrides_the_config_or_drops_its_value(load):
         ("sample,path\na,a.hic::1000", "only a cooler takes ::1000"),
         ("sample,path\na,a.matrix.gz", "needs its _abs.bed file in the column 'bins'"),
         ("sample,path,bins\na,a.cool,a.bed", "bins is for a HiC-Pro matrix"),
-        ("sample,path,prior\na,a.cool,b.cool", "prior needs method: shrink"),
+        ("sample,path,prior,method\na,a.cool,b.cool,vc", "prior needs method: shrink"),
         ("sample,path,targets_column\na,a.cool,4", "targets_column needs targets"),
         ("sample,path,pooled\na,a.cool,yes", "pooled needs a name in the column 'group'"),
         ("sample,path,group,pooled\na,a.cool,../g,yes", "group: '../g' is not a file name"),
@@ -167,8 +167,8 @@ def test_a_prior_is_an_input_unless_it_is_the_pool(load):
 def test_a_preset_yields_to_the_settings_beside_it(load):
     rows = "sample,path,preset,min_nnz,trans_only\na,a.hic\nb,b.hic,Juicer,3,yes\nc,c.hic,none"
     a, b, c = load(rows, preset="hicpro", mad_max=4).values()
-    assert a.options == {"ignore_diags": 0, "min_nnz": 0, "mad_max": 4, "min_percentile": 2}
-    assert b.options == {"ignore_diags": 0, "min_nnz": 3, "mad_max": 0, "trans_only": True}
+    assert a.options == {"preset": "hicpro", "mad_max": 4}
+    assert b.options == {"preset": "juicer", "min_nnz": 3, "trans_only": True}
     assert c.options == {"mad_max": 4}
 
 
@@ -195,7 +195,7 @@ def test_a_faulty_group_is_refused_with_the_cause(names, load, rows, cause):
 def test_the_schema_has_the_declared_limits_choices_and_presets(names):
     specs = yaml.safe_load(SCHEMAS[0].read_text())["properties"]
     kinds = {bool: ["boolean"], int: ["integer"], float: ["number"]}
-    for item in fields(Options):
+    for item in filter(lambda item: item.metadata, fields(Options)):
         ours, declared = specs[item.name], item.metadata["spec"]
         assert ours["type"] in kinds.get(declared.kind, ["string", "array"])
         assert (ours.get("minimum", 0), ours.get("maximum", 1e18)) == (
@@ -203,7 +203,7 @@ def test_the_schema_has_the_declared_limits_choices_and_presets(names):
             declared.most,
         )
         assert tuple(ours.get("enum", ())) == declared.choices
-    assert names["PRESETS"] == PRESETS
+    assert names["PRESETS"] == {name: {*keys} - {"adaptive"} for name, keys in PRESETS.items()}
     assert specs["preset"]["enum"] == list(names["PRESETS"])
 
 

@@ -4,6 +4,5 @@ samples: workflows/config/samples.tsv
 # These hold for every sample whose cell in the sheet is empty.
 # schemas/config.schema.yaml lists the other settings.
 resolutions: [100000, 500000]
-mad_max: 5
 threads: 2
 mem_mb: 2000

@@ -17,10 +17,11 @@ if TYPE_CHECKING:  # The Snakefile includes both files in one namespace.
     from sheet import plain_name, read_sheet
 
 _REGION_OPTIONS = ("blacklist", "include", "targets")
-# Those of `hicbalance hic` and `hicbalance hicpro`. `hicbalance cool` has no --preset.
+# The settings that each preset has, in which a row's preset outranks the config.
 PRESETS = {
-    "juicer": {"cis_only": True, "ignore_diags": 0, "min_nnz": 0, "mad_max": 0},
-    "hicpro": {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "min_percentile": 2},
+    "cooler": {"method"},
+    "juicer": {"method", "cis_only", "ignore_diags", "min_nnz", "mad_max"},
+    "hicpro": {"method", "ignore_diags", "min_nnz", "mad_max", "min_percentile"},
 }
 _BLANKS = ("", "na", "n/a", "nan", "null", "-")
 _SWITCHES = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True)
@@ -177,12 +178,8 @@ def _kind(file: str, inner: str, bins: str) -> str:
 
 def _combined(common: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     """A preset yields to the settings beside it, and a row's outranks the config."""
-    preset = PRESETS.get((common | own).get("preset") or "", {})
-    chosen = common | preset | own if "preset" in own else preset | common | own
-    if chosen.get("trans_only") and "cis_only" not in common | own:
-        chosen.pop("cis_only", None)
-    chosen.pop("preset", None)
-    return chosen
+    outranked = PRESETS.get(own.get("preset") or "", set())
+    return {key: value for key, value in common.items() if key not in outranked} | own
 
 
 def _together(options: Mapping[str, Any]) -> str | None:
@@ -201,7 +198,9 @@ def _refuse_conflicts(options: Mapping[str, Any]) -> None:
     if "targets_column" in options and "targets" not in options:
         raise ValueError("targets_column needs targets. Set that, or put 'none' in the cell.")
     for key in ("shrink_strength", "prior"):
-        if key in options and options.get("method") != "shrink":
+        if key in options and options.get(
+            "method", "exact" if "preset" in options else "auto"
+        ) not in ("auto", "shrink"):
             raise ValueError(f"{key} needs method: shrink. Set that, or put 'none' in the cell.")
 
 

@@ -12,10 +12,10 @@ properties:
   field: {type: array, items: {type: string}, description: The pixel columns that zoomify sums.}
   threads: {type: integer, minimum: 1, default: 4}
   mem_mb: {type: integer, minimum: 500, default: 4000}
-  preset: {type: string, enum: [juicer, hicpro]}
+  preset: {type: string, enum: [cooler, juicer, hicpro]}
 
   # The options of `hicbalance cool`, which has their defaults.
-  method: {type: string, enum: [exact, shrink, vc, vc-sqrt]}
+  method: {type: string, enum: [auto, exact, shrink, vc, vc-sqrt]}
   shrink_strength: {type: number, minimum: 0.001, maximum: 1.0e+9}
   scale: {type: string, enum: [unit, counts]}
   shared_mask: {type: boolean}

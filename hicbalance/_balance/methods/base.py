@@ -29,12 +29,14 @@ class Weights(NamedTuple):
     fitted: Fitted = Fitted()
     terms: Mapping[str, Vector] = {}  # Stored beside the column, for `Method.errors`.
     warnings: tuple[str, ...] = ()
+    ran_away: bool = False  # Whether they span too wide a range to be of use.
 
 
 class Unsolvable(NamedTuple):
     """No bin can have a weight: for lack of contacts, unless there is another `cause`."""
 
     cause: str | None = None
+    ran_away: bool = False
 
 
 class Claim(NamedTuple):
@@ -52,6 +54,5 @@ class Method(NamedTuple):
     weigh: Callable[[Contacts, Filtered, Problem, Blocks], Weights | Unsolvable]
     errors: Callable[[Claim], Vector]  # How far each bin is from its equation, relatively.
     options: tuple[str, ...] = ()  # Those that not every method takes.
-    defaults: Mapping[str, float] = {}  # Where they differ from the declared ones.
     terms: tuple[str, ...] = ()
     mask: Callable[[Coverage, Problem], Filtered] = apply_filters

@@ -67,13 +67,14 @@ def weigh(
         solved.solution, solved.kept, solved.targets, solved.scale, problem, blocks
     )
     if not weights.kept.any():
-        return Unsolvable(weights.message)
+        return Unsolvable(weights.message, ran_away=True)
     if not weights.converged.all():
         return weights
     warnings = advice.spread_warnings(weights.values, problem)
+    weights = weights._replace(ran_away=bool(warnings))
     if problem.whole_counts:
         stderr = standard_errors(contacts, weights.values, solved.targets)
-        warnings += advice.noise_warnings(weights.values, stderr, weights.scale, problem)
+        warnings += advice.noise_warnings(problem.depth)
         weights = weights._replace(stderr=stderr)
     return weights._replace(warnings=tuple(warnings))
 

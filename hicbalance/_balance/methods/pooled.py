@@ -18,6 +18,7 @@ ROW_SUMS = "row_sums"  # The sample's own, by which its column can be checked wi
 
 
 class Pool(NamedTuple):
+    problem: Problem  # As it was adapted to the pool.
     mask: Filtered
     weights: Weights | Unsolvable
     coverage: Vector  # In the pixels that are balanced.

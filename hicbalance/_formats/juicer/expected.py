@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Vector
+from hicbalance._balance.audit import has_weight
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.problem import trans_factors
 from hicbalance._contacts.layout import Mode
@@ -15,6 +16,7 @@ from hicbalance._formats.juicer.header import Header
 from hicbalance._jit import kernel
 from hicbalance._threads import ThreadPool
 
+AGREEMENT = 1e-6  # Between the vectors of two runs, which may be on different machines.
 ENOUGH = 400  # Contacts in the window that gives one expected value.
 
 
@@ -45,6 +47,17 @@ def divisors(
         k: np.r_[values[lo:hi], np.nan][: lengths[k]]
         for k, (lo, hi) in enumerate(pairwise(genome.offsets))
     }
+
+
+def agree(old: dict[int, Vector], new: dict[int, Vector], rtol: float) -> bool:
+    """Tell whether the same bins have weights, and the same ones. Padding does not matter."""
+    for k, ours in new.items():
+        theirs, kept = old.get(k, np.zeros(0)), np.flatnonzero(has_weight(ours))
+        if not np.array_equal(np.flatnonzero(has_weight(theirs)), kept):
+            return False
+        if not np.allclose(theirs[kept], ours[kept], rtol=rtol, atol=0):
+            return False
+    return True
 
 
 def normalise(

@@ -1,18 +1,22 @@
 """Which chromosomes of a .hic file lack a vector, or have one that does not fit."""
 
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from hicbalance._arrays import Bytes
-from hicbalance._balance.audit import Tally, has_weight
+from hicbalance._arrays import Bytes, Vector
+from hicbalance._balance.audit import Convention, Tally, has_weight
 from hicbalance._balance.filters import apply_filters
+from hicbalance._balance.methods import settle
 from hicbalance._balance.options import Options
 from hicbalance._balance.reasons import Reason
+from hicbalance._balance.result import Result
 from hicbalance._contacts.pixels import stream
-from hicbalance._errors import flag
+from hicbalance._errors import InputError, flag
 from hicbalance._formats.address import Address
+from hicbalance._formats.juicer.expected import AGREEMENT, agree, divisors
 from hicbalance._formats.juicer.matrix import HicMatrix, as_record, open_level
 from hicbalance._formats.juicer.names import FILLABLE, OURS, listed, mode_of, stem
 from hicbalance._jobs.check.columns import FOREIGN_RTOL, NOTHING_TO_BALANCE, ROUNDING, Verdict
@@ -41,12 +45,24 @@ def judge_level(at: Address, name: str, rtol: float | None, threads: ThreadPool)
             genome, values = matrix.lay_out(usable)
             pixels = partial(matrix.pixels, genome=genome)
             fit = best_fit(as_record(name, values), genome, pixels, rtol, threads)
-        blank = set(range(len(names))) - usable.keys()
-        with Runner(
-            make_request(**_settings(name, fit), nproc=threads.size), threads.progress
-        ) as runner:
-            missing = _balanceable(at, matrix, blank, runner)
         kept = sum(int(has_weight(v[: matrix.sizes[k]]).sum()) for k, v in usable.items())
+        sample, doubted = Sample(at, matrix), fit and fit.typical > rtol
+        # Shrunk weights meet an equation whose terms the file cannot hold.
+        for method in ("auto", "shrink") if doubted and stem(name) not in FILLABLE else ():
+            with suppress(InputError), _runner(name, None, threads, method=method) as runner:
+                result = runner.balance(sample).result
+                if are_vectors_of(result, stored, matrix) and matrix.has_expected(name):
+                    convention = Convention(mode_of(name), Options.ignore_diags, True, plain=True)
+                    detail = f"{name} ({convention}, {flag('method', 'shrink')}, solved again)"
+                    return Verdict("ok", detail, kept, result.error, convention)
+        missing = blank = set(range(len(names))) - usable.keys()
+        juicers = stem(name) in (*FILLABLE, "VC", "VC_SQRT") and not (
+            fit and fit.convention.ignore_diags
+        )
+        # Any release's default may have made them, so only what both would balance is missing.
+        for preset in ["juicer"] if juicers else ["cooler", None]:
+            with _runner(name, fit, threads, preset=preset) as runner:
+                missing = _balanceable(at, matrix, missing, runner)
         lacks_expected = bool(usable) and not matrix.has_expected(name)
     if not (fit or missing):
         return NOTHING_TO_BALANCE
@@ -65,21 +81,37 @@ def judge_level(at: Address, name: str, rtol: float | None, threads: ThreadPool)
             faults.append(f"is not converged for {off}")
             verdict = verdict._replace(state="unconverged")
         elif off:
-            cause = f"it is unconverged, or made another way, such as by {flag('method', 'shrink')}"
+            cause = f"it is unconverged, or made another way, such as with {flag('prior')}"
             faults.append(f"cannot be verified for {off}: {cause}")
             verdict, how = verdict._replace(state="unverified"), f" (nearest convention: {fit})"
     return verdict._replace(detail=f"{name} {', and '.join(faults)}".rstrip() + how)
 
 
-def _settings(name: str, fit: Fit | None) -> dict[str, Any]:
-    """Guess the options: Juicer's for its own vectors, and otherwise our default filters."""
+def are_vectors_of(result: Result, stored: dict[int, Vector], matrix: HicMatrix) -> bool:
+    """Tell whether stored vectors are a result's weights, at whatever scale."""
+    assert result._settings
+    mode, weights = result._settings.used.mode, result.weights
+    new = divisors(matrix.header, matrix.resolution, result._genome, weights, mode)
+    factor = None
+    for k, vector in new.items():
+        first = int(has_weight(vector).argmax()) if len(vector) else 0
+        if has_weight(vector).any() and first < len(stored.get(k, ())):
+            factor = factor if factor and mode != "cis" else stored[k][first] / vector[first]
+            new[k] = vector * factor
+    return agree(stored, new, AGREEMENT)
+
+
+def _runner(name: str, fit: Fit | None, threads: ThreadPool, **given: str | None) -> Runner:
+    """Take the mode and the diagonals that fit, or else those that the name stands for."""
     mode = fit.convention.mode if fit else mode_of(name)
-    options: dict[str, Any] = {"cis_only": mode == "cis", "trans_only": mode == "trans"}
-    if fit:
-        options["ignore_diags"] = fit.convention.ignore_diags
-    if stem(name) in (*FILLABLE, "VC", "VC_SQRT") and not options.get("ignore_diags"):
-        return options | {"preset": "juicer"}
-    return options
+    request = make_request(
+        cis_only=mode == "cis",
+        trans_only=mode == "trans",
+        ignore_diags=fit and fit.convention.ignore_diags,
+        nproc=threads.size,
+        **given,
+    )
+    return Runner(request, threads.progress)
 
 
 def _balanceable(at: Address, matrix: HicMatrix, chromosomes: set[int], runner: Runner) -> set[int]:
@@ -96,6 +128,7 @@ def _balanceable(at: Address, matrix: HicMatrix, chromosomes: set[int], runner: 
     table, tally = matrix.pixels(cis_only), Tally(problem.selection, False)
     runner.progress.stage("checking", table.size)
     stream(table, matrix.bins, tally.add, runner.threads)
-    if not with_kept_bins(apply_filters(tally.coverage, problem).reasons):
+    filtering = replace(problem, options=settle(problem.options, 0, True))
+    if not with_kept_bins(apply_filters(tally.coverage, filtering).reasons):
         return set()
     return with_kept_bins(runner.balance(Sample(at, matrix)).result.reasons)

@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
+from hicbalance._balance.result import Result
 from hicbalance._balance.settings import Settings
-from hicbalance._errors import InputError
+from hicbalance._errors import InputError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.files import find_matrices
 from hicbalance._formats.safe import copy_file, staged
@@ -14,6 +18,8 @@ from hicbalance._formats.sources import Heading, Loaded
 from hicbalance._jobs.request import Storing
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.tasks import Outcome, Sample, Task
+
+NOTABLE = 0.005  # The share of the bins from which another mask is worth a run.
 
 
 class Taken(InputError):
@@ -115,3 +121,15 @@ class InPlace(Store):
         for entry in self.entries:
             flaw = entry.flaw and f"{entry.state}: {entry.flaw}"
             yield Task(Sample(Address(self.source, entry.group)), entry.binsize, flaw)
+
+
+def left_as_it_is(outcome: Outcome, old: Result, today: Result) -> Outcome:
+    """Keep weights of an earlier release's default, and say if today's would do better."""
+    outcome = replace(outcome, action="up to date", result=old)
+    method, differing = today._method, np.mean((old.reasons > 0) != (today.reasons > 0))
+    if today.kept and (method != old._method or differing > NOTABLE):
+        return outcome.warned(
+            f"its weights keep {old.kept:,} bins. Today's default would do better, with the "
+            f"method {method} and {today.kept:,} bins. Use {flag('force', True)} to replace them."
+        )
+    return outcome

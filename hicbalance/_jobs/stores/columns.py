@@ -18,8 +18,8 @@ from hicbalance._formats.cooler.matrix import Pending, store_columns
 from hicbalance._formats.record import NewerFormat, Record, require_valid_name
 from hicbalance._formats.safe import require_writable
 from hicbalance._jobs.check.columns import Verdict, judge
-from hicbalance._jobs.stores.base import InPlace
-from hicbalance._jobs.tasks import Outcome, Task
+from hicbalance._jobs.stores.base import InPlace, left_as_it_is
+from hicbalance._jobs.tasks import Balanced, Outcome, Task
 
 # An interrupted run loses at most this much finished work.
 BATCH_SECONDS = 2.0
@@ -51,16 +51,39 @@ class Columns(InPlace):
         """Judge a column of the same settings by one pass. If that leaves doubt, `add` decides."""
         if task.sample.address not in self._reruns:
             return None
+        runner, verdict = self.runner, None
         with task.sample.open() as matrix:
-            runner, record = self.runner, matrix.record(self.name)
-            if record is None or record.reasons is None:
+            if (record := matrix.record(self.name)) is None:
                 return None
             genome = runner.problem(matrix).genome
-            verdict = judge(matrix, genome, record, None, runner.threads)
+            if not task.ready and (record.reasons is not None or record.is_earlier):
+                verdict = judge(matrix, genome, record, None, runner.threads)
         self._reruns[task.sample.address] = verdict
-        if verdict.state == "ok" and verdict.mask_holds:
+        if record.is_earlier:
+            return left_as_it_is(
+                outcome, record.to_result(genome), self._today(task, record, verdict)
+            )
+        if verdict and verdict.state == "ok" and verdict.mask_holds:
             return replace(outcome, action="up to date", result=record.to_result(genome))
         return None
+
+    def _today(self, task: Task, old: Record, verdict: Verdict | None) -> Result:
+        """Solve a matrix whose column an earlier release stored. Only --force replaces that."""
+        today = (
+            task.ready if isinstance(task.ready, Balanced) else self.runner.balance(task.sample)
+        ).result
+        if verdict:
+            holds = verdict.state == "ok" or old.status in ("empty", "impossible")
+        else:
+            same_group = self.settings is None and old.membership == today._membership
+            holds = same_group or _is_current(old, None, today)
+        if not holds:
+            raise InputError(
+                f"an earlier release stored the column '{self.name}', and it is not what this run "
+                f"finds. Use {flag('force', True)} to replace it.",
+                task.sample.address,
+            )
+        return today
 
     def has_weights(self, task: Task) -> bool:
         with task.sample.open() as matrix:

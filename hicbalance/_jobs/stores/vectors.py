@@ -15,17 +15,16 @@ from hicbalance._balance.result import Result
 from hicbalance._contacts.budget import affordable_readers
 from hicbalance._errors import InputError, OptionError, flag
 from hicbalance._formats.address import Address, naming
-from hicbalance._formats.juicer.expected import divisors, normalise
+from hicbalance._formats.juicer.expected import AGREEMENT, agree, divisors, normalise
 from hicbalance._formats.juicer.footer import Norm
 from hicbalance._formats.juicer.matrix import HicMatrix, open_level
 from hicbalance._formats.juicer.names import FILLABLE, OURS, listed, require_valid_name
 from hicbalance._formats.juicer.update import Revision, require_updatable, update
 from hicbalance._formats.safe import require_writable
+from hicbalance._jobs.check.vectors import are_vectors_of
 from hicbalance._jobs.request import Request
-from hicbalance._jobs.stores.base import InPlace, Taken
+from hicbalance._jobs.stores.base import InPlace, Taken, left_as_it_is
 from hicbalance._jobs.tasks import Outcome, Task
-
-AGREEMENT = 1e-6  # Between the vectors of two runs, which may be on different machines.
 
 
 def vector_name(request: Request) -> str:
@@ -79,10 +78,22 @@ class Vectors(InPlace):
         return outcomes[::-1]
 
     def current(self, task: Task, outcome: Outcome) -> Outcome | None:
-        """Where a fill has no chromosome to balance, expected values may still be missing."""
-        if task.problem is None or np.any(task.problem.included):
+        if task.problem:  # Where a fill has no chromosome to balance, expected values may lack.
+            return None if np.any(task.problem.included) else replace(outcome, action="stored")
+        runner, options = self.runner, self.runner.options
+        if task.ready or self.replaces or self.storing.dry_run or not options.adaptive:
             return None
-        return replace(outcome, action="stored")
+        with open_level(task.sample.address) as matrix:
+            old, problem = matrix.vectors(self.name), runner.problem(matrix)
+            if not (old and matrix.has_expected(self.name)):
+                return None
+        # Nothing records who stored them, so see whether they are what earlier releases found.
+        method = "exact" if options.method == "auto" else options.method
+        earlier = replace(problem, options=replace(options, method=method, adaptive=False))
+        result = runner.balance(task.sample, earlier).result
+        if not are_vectors_of(result, old, matrix):
+            return None
+        return left_as_it_is(outcome, result, runner.balance(task.sample).result)
 
     def has_weights(self, task: Task) -> bool:
         if self.storing.fill or self.storing.dry_run:
@@ -137,7 +148,7 @@ class Vectors(InPlace):
             ((factors, expected),) = normalise(matrix.header, *work, [(values, mode, staying)])
             new = {k: matrix.header.rounded(vector * factors[k]) for k, vector in new.items()}
             outcome = outcome.warned(*table.warnings if genome.bins == matrix.bins else ())
-            same = _agree(old, new, 0 if self.storing.force else AGREEMENT)
+            same = agree(old, new, 0 if self.storing.force else AGREEMENT)
             if same and new.keys() <= old.keys() and matrix.has_expected(name):
                 return replace(outcome, action="up to date")
             if old and not (same or self.replaces or self.storing.fill):
@@ -176,14 +187,3 @@ class Vectors(InPlace):
                 f"{flag('name')} for new vectors, or {flag('convergence_policy', 'store_nan')}."
             )
         return new, []
-
-
-def _agree(old: dict[int, Vector], new: dict[int, Vector], rtol: float) -> bool:
-    """Tell whether the same bins have weights, and the same ones. Padding does not matter."""
-    for k, ours in new.items():
-        theirs, kept = old.get(k, np.zeros(0)), np.flatnonzero(has_weight(ours))
-        if not np.array_equal(np.flatnonzero(has_weight(theirs)), kept):
-            return False
-        if not np.allclose(theirs[kept], ours[kept], rtol=rtol, atol=0):
-            return False
-    return True

@@ -22,8 +22,8 @@ from hicbalance._jobs import runner
 from hicbalance._threads import ThreadPool
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
-RAW = {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0}
-FLAGS = "--ignore-diags=0", "--min-nnz=0", "--mad-max=0"
+RAW = {"method": "exact", "ignore_diags": 0, "min_nnz": 0, "mad_max": 0}
+FLAGS = "--method=exact", "--ignore-diags=0", "--min-nnz=0", "--mad-max=0"
 BINS = 4000
 FEW = 400  # Passes. Without a factor these problems take 900 or more.
 

@@ -140,7 +140,8 @@ def test_unwritten_values_need_a_declared_fill_value(tmp_path, storage, fill):
         if storage:
             counts[200:300] = 1
     if fill:
-        np.testing.assert_allclose(row_sums(ones, hicbalance.balance(path).weights), 1, rtol=1e-8)
+        weights = hicbalance.balance(path, method="exact").weights
+        np.testing.assert_allclose(row_sums(ones, weights), 1, rtol=1e-8)
     else:
         with pytest.raises(InputError, match="count declares more values than it stores"):
             hicbalance.balance(path)

@@ -80,8 +80,6 @@ SHRINK = Method(
     weigh,
     errors,
     options=(*SOLVER_OPTIONS, "shrink_strength", "prior"),
-    # On a shallow map these would keep only the bins that were lucky.
-    defaults={"min_nnz": 0, "mad_max": 0},
     terms=("pseudo", "totals"),
 )
 

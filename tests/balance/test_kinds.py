@@ -1,0 +1,222 @@
+"""The default on each kind of map: shallow, a draft, a tumour, a capture, a missing chromosome."""
+
+import json
+import shutil
+from pathlib import Path
+
+import cooler
+import h5py
+import numpy as np
+import pytest
+from hics import contacts, write_hic
+from maps import audit, bin_table, pixel_table, stored, write_cool
+
+import hicbalance
+from hicbalance import Reason
+
+pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
+SIZES = [300, 200, 100]
+BINS = sum(SIZES)
+RELEASED = Path(__file__).parents[1] / "released" / "0.2.0"
+
+
+def planted(depth, dose=1.0, seed=0, spread=0.08, cis=np.multiply):
+    """Return a map with about `depth` contacts a bin, and each bin's visibility."""
+    rng, dose = np.random.default_rng(seed), np.ones(BINS) * dose
+    seen = rng.lognormal(0, spread, BINS)
+    decay = 0.002 + 1 / (1 + np.abs(np.subtract.outer(*[np.arange(BINS)] * 2)))
+    means = depth / 10 * decay * np.outer(seen, seen) * cis.outer(dose, dose)
+    upper = np.triu(rng.poisson(means))
+    return upper + np.triu(upper, 1).T, seen
+
+
+def between(lo, hi):
+    return (np.arange(BINS) >= lo) & (np.arange(BINS) < hi)
+
+
+def balance(matrix, sizes=SIZES, **options):
+    return hicbalance.balance(matrix, bins=bin_table(sizes), **options)
+
+
+@pytest.mark.parametrize(("depth", "method"), [(5, "shrink"), (30, "shrink"), (100, "exact")])
+def test_the_default_chooses_by_depth_and_beats_no_correction(depth, method):
+    matrix, seen = planted(depth, spread=0.4)
+    result = balance(matrix)
+    assert (result.stats["method"], result.warnings) == (method, ())
+    assert result.kept > 0.95 * BINS
+    assert np.nanstd(np.log(result.weights * seen)) < 0.8 * np.log(seen).std()
+    np.testing.assert_array_equal(result.weights, balance(matrix, method=method).weights)
+    assert balance(matrix * 1.5 + 0.0, min_nnz=2).stats["method"] == "exact"
+
+
+def test_shrink_masks_poor_bins_only_on_a_deep_map():
+    poor = np.where(np.arange(BINS) % 50 == 7, 0.4, 1.0)
+    assert balance(planted(3000, poor)[0], method="shrink").masked["mad"] >= 12
+    assert balance(planted(10, poor)[0], method="shrink").stats["mad_max"] == 0
+
+
+def test_weights_that_would_run_away_are_shrunk():
+    matrix = planted(3000)[0]
+    matrix[:, 500:] = matrix[500:] = 0
+    matrix[500:, 500:] = planted(3000)[0][:100, :100] * 10**9
+    assert "span a factor" in balance(matrix, method="exact").warnings[0]
+    assert (balance(matrix).stats["method"], balance(matrix).warnings) == ("shrink", ())
+
+
+@pytest.mark.parametrize("depth", [8, 40, 2000])
+def test_shrink_masks_a_chromosome_of_stray_reads_but_not_a_single_copy(depth):
+    last = between(500, BINS)
+    absent = balance(planted(depth, np.where(last, 0.02, 1), cis=np.minimum)[0], method="shrink")
+    assert np.isnan(absent.weights[last]).all()
+    assert (absent.masked["absent"] > 0, absent.warnings) == (True, ())
+    single = balance(planted(depth, np.where(last, 0.5, 1), cis=np.minimum)[0], method="shrink")
+    assert np.isfinite(single.weights[last]).mean() > 0.9
+
+
+@pytest.mark.parametrize("length", [1, 2, 5, 10])
+@pytest.mark.parametrize("real", [[300], [300, 200]])
+def test_a_draft_keeps_its_real_chromosomes(length, real):
+    matrix, end = planted(3000)[0], sum(real)
+    whole, draft = balance(matrix), balance(matrix, real + [length] * ((BINS - end) // length))
+    shares = [np.isfinite(result.weights[:end]).mean() for result in (whole, draft)]
+    assert abs(shares[0] - shares[1]) < 0.03
+
+
+def test_a_drafts_small_contigs_are_judged_against_the_genome():
+    matrix = planted(3000, np.where(np.arange(BINS) == 550, 0.2, 1))[0]
+    assert balance(matrix, [300] + [1] * 300).reasons[550] == Reason.MAD
+    assert balance(matrix, [300] + [1] * 300, preset="cooler").kept < 500
+
+
+@pytest.mark.parametrize(("lo", "hi"), [(0, 60), (100, 130), (380, 440)])
+def test_a_lost_copy_is_kept_and_mentioned_but_a_poor_bin_in_it_is_not(lo, hi):
+    dose = np.where(between(lo, hi), 0.5, 1)
+    dose[lo + 15] = 0.1
+    matrix = planted(5000, dose, cis=np.minimum)[0]
+    result = balance(matrix)
+    assert np.isfinite(result.weights[lo:hi]).mean() > 0.9
+    assert result.reasons[lo + 15] == Reason.MAD
+    assert "lost copy" in result.warnings[0]
+    assert np.isfinite(balance(matrix, preset="cooler").weights[lo:hi]).mean() < 0.5
+
+
+@pytest.mark.parametrize("baited", [between(100, 160), between(20, 60) | between(350, 400)])
+def test_a_capture_is_balanced_as_include_would(baited):
+    matrix = planted(5000, np.where(baited, 1, 0.1))[0]
+    result = balance(matrix)
+    np.testing.assert_array_equal(result.reasons == Reason.OFF_TARGET, ~baited)
+    chosen = balance(matrix, include=baited)
+    np.testing.assert_allclose(result.weights, chosen.weights, rtol=1e-7)
+    assert chosen.warnings == ()
+    assert f"chr1:{baited.argmax() * 1000:,}-" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("dose", "sizes", "cis"),
+    [
+        (np.where(np.arange(BINS) % 12 == 0, 1, 0.02), SIZES, np.multiply),
+        (np.where(between(100, 112), 1, 0.05), SIZES, np.minimum),
+        (np.where(between(580, BINS), 1, 0.02), [300, 280, 20], np.multiply),
+    ],
+    ids=["scattered baits", "an amplicon", "an organelle"],
+)
+def test_what_is_no_capture(dose, sizes, cis):
+    assert "off_target" not in balance(planted(50_000, dose, cis=cis)[0], sizes).masked
+
+
+def test_a_capture_is_decided_once_for_all_levels(tmp_path, cli):
+    matrix = planted(5000, np.where(between(100, 160), 1, 0.1))[0]
+    path, levels = write_cool(tmp_path / "a.cool", matrix, SIZES), tmp_path / "a.mcool"
+    built = hicbalance.zoomify(path, resolutions=[2000, 6000])
+    assert [result.masked["off_target"] for result in built.values()] == [540, 270, 90]
+    assert cli("cool", levels).out.count("up to date") == 3
+    assert cli("check", levels).code == 0
+    alone = hicbalance.balance(levels, resolution=6000)
+    np.testing.assert_array_equal(alone.reasons, built["/resolutions/6000"].reasons)
+
+
+@pytest.mark.parametrize("flag", ["--shared-mask", "--pooled"])
+def test_a_group_has_one_method_and_every_output_names_it(tmp_path, cli, flag):
+    paths = [write_cool(tmp_path / f"{n}.cool", planted(n, seed=n)[0], SIZES) for n in (20, 200)]
+    ran, method = cli("cool", *paths, flag, "--json", tmp_path / "j"), "exact"
+    method = "shrink" if flag == "--shared-mask" else method
+    assert ran.out.count(f" {method}") == 2
+    assert [stored(path)[1]["method"] for path in paths] == [method] * 2
+    entries = json.loads((tmp_path / "j").read_text())["matrices"]
+    assert [entry["result"]["settings"]["method"] for entry in entries] == [method] * 2
+    assert cli("check", *paths).code == 0
+    assert cli("cool", *paths, flag).out.count("up to date") == 2
+
+
+def test_a_shared_mask_names_the_chromosome_that_a_sample_lacks(tmp_path, cli):
+    doses = {"male": 1, "female": np.where(between(500, BINS), 0.002, 1)}
+    paths = [
+        write_cool(tmp_path / f"{k}.cool", planted(500, d)[0], SIZES) for k, d in doses.items()
+    ]
+    err = cli("cool", *paths, "--shared-mask").err
+    assert "female.cool: this sample has hardly any contacts on chr3" in err
+    assert "Leave it out" not in err
+
+
+def test_cells_are_told_once_of_the_pool(tmp_path, cli):
+    cells = {f"c{k}": pixel_table(planted(6, seed=k)[0]) for k in range(4)}
+    cooler.create_scool(str(path := tmp_path / "a.scool"), bin_table(SIZES), cells)
+    warnings = [line for line in cli("cool", path).err.splitlines() if "warning" in line]
+    assert [line.endswith("--prior pooled.") for line in warnings] == [True]
+    assert "warning" not in cli("cool", path, "--prior", "pooled", "-f").err
+
+
+@pytest.fixture
+def earlier(tmp_path, cli):
+    """A shallow map with the exact weights that release 0.2.0 stored by default."""
+    path = Path(write_cool(tmp_path / "old.cool", planted(14)[0], SIZES))
+    assert cli("cool", path, "--preset", "cooler").code == 0
+    with h5py.File(path, "r+") as file:
+        attrs = file["bins/weight"].attrs
+        attrs["hicbalance_format"] = 2
+        for key in ("chosen", "median_contacts", "whole_counts"):
+            del attrs[key]
+    return path
+
+
+def test_an_earlier_releases_column_stays_and_is_told_of_the_better_default(earlier, cli):
+    before, ran = earlier.read_bytes(), cli("cool", earlier)
+    assert (ran.code, "up to date" in ran.out) == (0, True)
+    assert "Today's default would do better, with the method shrink" in ran.err
+    assert "better" not in cli("cool", earlier, "--preset", "cooler").err
+    assert earlier.read_bytes() == before
+    assert "shrink" in cli("cool", earlier, "--force").out
+
+
+def test_an_earlier_releases_stale_column_needs_force(tmp_path, cli):
+    path = Path(shutil.copy(RELEASED / "deep.cool", tmp_path))
+    with h5py.File(path, "r+") as file:
+        file["pixels/count"][5] += 500
+    before, ran = path.read_bytes(), cli("cool", path)
+    assert (ran.code, "--force" in ran.errors[0], path.read_bytes()) == (1, True, before)
+
+
+@pytest.mark.parametrize("version", [8, 9])
+def test_the_defaults_vectors_are_checked_and_earlier_ones_stay(tmp_path, cli, version):
+    path = write_hic(tmp_path / "a.hic", contacts(size=1500), version)
+    assert cli("hic", path, "-r", 100, "--preset", "cooler").code == 0
+    before, ran = path.read_bytes(), cli("hic", path, "-r", 100)
+    assert (ran.code, "would do better" in ran.err, path.read_bytes()) == (0, True, before)
+    assert cli("check", path, "-r", 100).code == 0
+    assert "shrink" in cli("hic", path, "--force").out
+    assert cli("check", path).code == 0
+    assert cli("hic", path).out.count("up to date") == 2
+
+
+@pytest.mark.slow
+def test_on_ordinary_deep_maps_the_mask_is_nearly_coolers(corpus, tmp_path):
+    for source in sorted(corpus.glob("*cool")):
+        theirs = hicbalance.balance_file(
+            source, preset="cooler", dry_run=True, convergence_policy="store_nan"
+        )
+        for group, result in hicbalance.balance_file(source, output=tmp_path / source.name).items():
+            assert not any(word in " ".join(result.warnings) for word in ("noise", "masks", "span"))
+            assert result.kept or not result.stats["median_contacts"]
+            if result.stats["method"] == "exact":
+                assert np.mean(np.isnan(result.weights) != np.isnan(theirs[group].weights)) < 0.015
+                assert audit(f"{tmp_path / source.name}::{group}")[1] <= 1e-8
