@@ -1,17 +1,17 @@
 """The entry point, and the one place where errors become a line and an exit code."""
 
 import gc
+import io
 import os
 import signal
 import sys
 import traceback
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 import click
 
-from hicbalance._cli.streams import Outlet, OutputLost, guard_streams
 from hicbalance._errors import HicBalanceError, OptionError, spelling
 from hicbalance._progress import printable
 from hicbalance._signals import stop_on_signals
@@ -20,6 +20,27 @@ from hicbalance._version import __version__
 COMMANDS = ("cool", "zoomify", "check", "report", "export", "hic", "hicpro", "multiqc", "workflow")
 FAILURE, USAGE = 1, 2
 HELP: dict[str, Any] = {"help_option_names": ["-h", "--help"]}
+
+
+class OutputLost(Exception):
+    """Standard output failed, in a command that writes nothing else."""
+
+
+class Outlet(io.FileIO):
+    """Keeps its first failure and drops the rest, so that the job can finish its files."""
+
+    failure: OSError | None = None
+    raises = False
+
+    def write(self, data: Any, /) -> int:
+        if self.failure is None:
+            try:
+                return super().write(data)
+            except OSError as error:
+                self.failure = error
+                if self.raises:
+                    raise OutputLost from error
+        return len(data)
 
 
 class Commands(click.Group):
@@ -64,7 +85,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def main() -> NoReturn:
     stop_on_signals()
-    output = guard_streams()
+    output = _guard_streams()
     output.raises = sys.argv[1:2] == ["export"]
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads only slow the start.
     gc.set_threshold(200_000)  # Imports make many objects and no garbage.
@@ -72,6 +93,25 @@ def main() -> NoReturn:
     lost = _finish(output)
     gc.freeze()  # Spares the interpreter a search through Numba's objects as it exits.
     sys.exit(code or lost)
+
+
+def _guard_streams() -> Outlet:
+    """Let standard output and error close or fill up safely. Return the outlet of the first."""
+    # Otherwise a map could be opened as descriptor 2, and receive some library's warning.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    output, errors = (Outlet(number, "w", closefd=False) for number in (1, 2))
+    sys.stdout, sys.stderr = _like(sys.stdout, output), _like(sys.stderr, errors)
+    return output
+
+
+def _like(stream: Any, outlet: Outlet) -> TextIO:
+    buffer = io.BufferedWriter(outlet)
+    if stream is None:  # Its descriptor was closed when Python started.
+        return io.TextIOWrapper(buffer, "utf-8", "backslashreplace")
+    by_line = stream.line_buffering or stream.write_through
+    return io.TextIOWrapper(buffer, stream.encoding, stream.errors, line_buffering=by_line)
 
 
 def _finish(output: Outlet) -> int:

@@ -15,7 +15,7 @@ import pytest
 from numba.extending import is_jitted
 
 import hicbalance
-from hicbalance._jit.fingerprint import fingerprint
+from hicbalance._jit.cache import fingerprint
 
 SOURCES = {
     "far": """
@@ -198,7 +198,7 @@ def test_every_kernel_has_the_same_fingerprint_in_another_process():
             kernels |= {(found.name, name): k for name, k in names.items() if is_jitted(k)}
     code = f"""if True:
         from importlib import import_module
-        from hicbalance._jit.fingerprint import fingerprint
+        from hicbalance._jit.cache import fingerprint
         for module, name in {list(kernels)}:
             print(ascii(fingerprint(getattr(import_module(module), name))))
     """

@@ -12,7 +12,6 @@ from hicbalance._arrays import Vector
 from hicbalance._engine.scaling.formulation import Layout
 from hicbalance._engine.scaling.margins import Margin
 from hicbalance._engine.scaling.scaled import NOTHING, ScaledArray
-from hicbalance._engine.scaling.sinkhorn import sinkhorn
 from hicbalance._engine.solver.newton import Outcome, Solution, Step, Stopping, newton
 from hicbalance._errors import HicBalanceWarning, OptionError
 from hicbalance._threads import ThreadPool
@@ -97,7 +96,7 @@ def _anneal(
         allowed = max(1, settings.max_passes - spent)
         stopping = Stopping(max(ROUGH, settings.rtol) if root else settings.rtol, allowed, allowed)
         if settings.method == "sinkhorn":
-            solution = sinkhorn(model, layout.parts, theta, stopping)
+            solution = _sinkhorn(model, layout.parts, theta, stopping)
         else:
             solution = _sweeps_then_newton(model, layout.parts, theta, stopping)
         first = len(history)
@@ -110,10 +109,38 @@ def _sweeps_then_newton(
     model: ScaledArray, parts: list[slice], theta: Vector, stopping: Stopping
 ) -> Solution:
     """The sweeps count as the start, so that the steps in the history are Newton's."""
-    swept = sinkhorn(model, parts, theta, stopping, LEAST_GAIN)
+    swept = _sinkhorn(model, parts, theta, stopping, LEAST_GAIN)
     _, error, spent = swept.history[-1]
     if swept.converged:
         return replace(swept, history=(Step(0, error, spent),))
     solution = newton(model, swept.theta, replace(stopping, max_passes=stopping.max_passes - spent))
     history = tuple(step._replace(passes=spent + step.passes) for step in solution.history)
     return replace(solution, history=history)
+
+
+def _sinkhorn(
+    model: ScaledArray,
+    parts: list[slice],
+    start: Vector,
+    stopping: Stopping,
+    least_gain: float = 0.0,
+) -> Solution:
+    """Run Sinkhorn–Knopp, or iterative proportional fitting: Newton's baseline, and its start.
+
+    A step rescales each part of the unknowns in turn, at one pass each. Stop early after one
+    that divides the error by less than `least_gain`.
+    """
+    theta = start.copy()
+    eta = model.eta(theta)
+    history: list[Step] = []
+    while True:
+        errors = model.blocks.peak(eta - model.targets, model.targets)
+        history.append(Step(len(history), float(errors[0]), 1 + len(history) * len(parts)))
+        outcomes = np.where(errors <= stopping.rtol, Outcome.CONVERGED, Outcome.OUT_OF_STEPS)
+        gained = len(history) == 1 or history[-2].error > least_gain * history[-1].error
+        slow = least_gain and not gained
+        if outcomes[0] == Outcome.CONVERGED or slow or history[-1].passes >= stopping.max_passes:
+            return Solution(theta, eta, errors, outcomes, tuple(history))
+        for part in parts:
+            theta[part] += model.correction(eta, part)
+            eta = model.eta(theta)

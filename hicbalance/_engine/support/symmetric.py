@@ -24,7 +24,6 @@ from hicbalance._arrays import Ids, Indices, Mask, Vector
 from hicbalance._engine.support.graph import Sample
 from hicbalance._engine.support.sinks import Sinks, find_sinks
 from hicbalance._engine.support.transport import Transport
-from hicbalance._engine.support.units import in_units
 
 ENTRIES_PER_ROW = 6  # Rows with up to twice as many are taken whole.
 SMALL_SAMPLE = 1 << 20  # So many entries cost less to take whole than to come back for.
@@ -72,7 +71,7 @@ class _Search:
         self._partial = self._draw_first()  # Rows with entries that are not in the sample.
         self._suspects = [np.flatnonzero(kept).astype(np.int32)]  # Every dead end has one.
         self._draws = self._rounds = 0
-        self._flows = [Transport(*in_units(kept, targets))]
+        self._flows = [Transport(kept, targets)]
 
     def starved(self) -> Ids:
         """Find the rows that have more to give than their columns can take."""

@@ -1,6 +1,6 @@
 """Maximum flow from rows to columns, kept up to date while the graph changes.
 
-Row i and column i each handle `amounts[i]`. With equal amounts this is a maximum matching.
+Row i and column i each handle target i. With equal targets this is a maximum matching.
 SciPy's routines would start afresh after every change, which on millions of rows costs
 seconds a round.
 
@@ -8,9 +8,11 @@ Most need can be met nearby, one alternating path at a time. Where that takes lo
 many small loads must go far or through one hub, a wave moves them all together.
 """
 
+from fractions import Fraction
+
 import numpy as np
 
-from hicbalance._arrays import Ids, Indices, wide
+from hicbalance._arrays import Ids, Indices, Mask, Vector, wide
 from hicbalance._engine.support.graph import UNSEEN, Sample, across, forget
 from hicbalance._engine.support.shipments import (
     ENDS,
@@ -30,13 +32,18 @@ NODE, PARENT, WAY, NOTE = range(4)
 ROOT, ENTRY = 0, -1
 PATIENCE = 2  # Sweeps of the graph that paths may cost before a wave.
 SHIFTS = 4, 8, 14, 30
+# Unequal targets are counted in units of about 2⁻³⁰ of the largest, and sets whose totals
+# agree to a few units are taken as tied.
+UNITS = 1 << 30
+CRUMB = 16
+LEAST = 64 * CRUMB
 
 
 class Transport:
     """A flow in whole units. A load of at most `crumb` units is taken for rounding error."""
 
-    def __init__(self, amounts: Ids, crumb: int) -> None:
-        self.crumb = crumb
+    def __init__(self, kept: Mask, targets: Vector | None) -> None:
+        amounts, self.crumb = _in_units(kept, targets)
         self.first: Ids = np.zeros(2 * len(amounts), dtype=np.int32)
         self.shipments: Ids = np.zeros((3 * len(amounts) // 2 + 2, 4), dtype=np.int32)
         self._unmet, self._largest = amounts.repeat(2), int(amounts.max(initial=0))
@@ -82,6 +89,35 @@ class Transport:
     def _state(self, sample: Sample) -> tuple[Indices, Ids, Ids, Ids, Ids, Ids, Ids, int]:
         graph = sample.starts, sample.partners, sample.place, sample.trail
         return *graph, self._unmet, self.first, self.shipments, self.crumb
+
+
+def _in_units(kept: Mask, targets: Vector | None) -> tuple[Ids, int]:
+    """Return the targets as whole numbers, and the largest load that is only rounding error."""
+    amounts = kept.astype(np.int32)
+    if targets is None:
+        return amounts, 0
+    shares = targets[kept] / targets[kept].max(initial=1e-300)
+    units = UNITS - UNITS % _denominator(shares)
+    amounts[kept] = np.maximum(np.rint(shares * units), LEAST)
+    return amounts, CRUMB
+
+
+def _denominator(shares: Vector) -> int:
+    """Find a small common denominator, or return 1.
+
+    Copy numbers and counts have one. Rounded without it, thousands of them would err the same
+    way, by more than a crumb in all.
+    """
+    common, most = 1, UNITS // LEAST
+    while True:
+        scaled = shares * common
+        uneven = scaled[np.abs(scaled - np.rint(scaled)) > 1e-13 * common]
+        if not len(uneven):
+            return common
+        factor = Fraction(uneven[0]).limit_denominator(most // common).denominator
+        if factor == 1:
+            return 1
+        common *= factor
 
 
 @kernel

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 import hicbalance
 from hicbalance import poset
 from hicbalance._engine.posets import projection
-from hicbalance._engine.scaling import factors, lanes
+from hicbalance._engine.scaling import factors, scaled
 from hicbalance._engine.solver import linear
 from hicbalance._jobs import runner
 from hicbalance._threads import ThreadPool
@@ -260,7 +260,7 @@ def test_a_skewed_boltzmann_machine_gets_the_dense_solve(monkeypatch):
 
 
 def test_arrays_have_the_same_bits_on_any_threads(monkeypatch):
-    monkeypatch.setattr(lanes, "LEAST_CELLS", 1000)
+    monkeypatch.setattr(scaled, "LEAST_CELLS", 1000)
     arrays, found = (hessenberg(400), np.random.default_rng(0).random((40,) * 3) ** 9), set()
     for threads in (1, 3):
         monkeypatch.setattr(factors, "ThreadPool", lambda threads=threads: ThreadPool(threads))
