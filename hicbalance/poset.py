@@ -6,6 +6,7 @@ one value an element.
 """
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Integral
 
 import numpy as np
@@ -42,21 +43,21 @@ class Poset:
     """
 
     def __init__(self, order: Order) -> None:
-        self._order = order
+        self._order, self._transform = order, order.transform
         self.size = order.size
-        self.zeta = self._transform(inverse=False)
-        self.mobius = self._transform(inverse=True)
+        self.zeta = self._linear_map(inverse=False)
+        self.mobius = self._linear_map(inverse=True)
 
     def __repr__(self) -> str:
         return f"<Poset of {self.size:,} elements>"
 
     def theta(self, p: ArrayLike) -> Vector:
         """Return the natural coordinates θ of a positive distribution."""
-        return self._apply(np.log(self._positive(p)), inverse=True, transpose=True)
+        return self._transform(np.log(self._positive(p)), inverse=True, transpose=True)
 
     def eta(self, p: ArrayLike) -> Vector:
         """Return the expectation coordinates η of a distribution."""
-        return self._apply(self._distribution(p))
+        return self._transform(self._distribution(p))
 
     def from_theta(self, theta: ArrayLike) -> Vector:
         """Return the distribution with these natural coordinates."""
@@ -67,7 +68,7 @@ class Poset:
         values = _finite(eta, "eta", self.size)
         if abs(values[0] - 1) > _SLACK:
             raise InputError(f"eta[0] is {values[0]:.12g}, but η of the bottom is always 1.")
-        p = self._apply(values, inverse=True)
+        p = self._transform(values, inverse=True)
         if p.min() < -_SLACK:
             raise InputError(
                 f"eta belongs to no distribution: it makes p[{p.argmin()}] = {p.min():g}."
@@ -87,8 +88,8 @@ class Poset:
         weights = self._distribution(p)
 
         def multiply(vector: Vector) -> Vector:
-            rates = self._apply(np.append(0.0, vector), transpose=True)
-            return self._apply(weights * (rates - weights @ rates))[1:]
+            rates = self._transform(np.append(0.0, vector), transpose=True)
+            return self._transform(weights * (rates - weights @ rates))[1:]
 
         return _operator(self.size - 1, multiply, multiply)
 
@@ -97,8 +98,8 @@ class Poset:
         weights = self._positive(p)
 
         def multiply(vector: Vector) -> Vector:
-            rates = self._apply(np.append(0.0, vector), inverse=True)
-            return self._apply(rates / weights, inverse=True, transpose=True)[1:]
+            rates = self._transform(np.append(0.0, vector), inverse=True)
+            return self._transform(rates / weights, inverse=True, transpose=True)[1:]
 
         return _operator(self.size - 1, multiply, multiply)
 
@@ -135,10 +136,10 @@ class Poset:
         require_nonnegative(targets, "eta")
         forbidden = np.zeros(self.size)
         forbidden[elements[targets == 0]] = 1
-        weights = np.where(self._apply(forbidden, transpose=True) > 0, 0.0, weights)
+        weights = np.where(self._transform(forbidden, transpose=True) > 0, 0.0, weights)
         elements, targets = elements[targets > 0], targets[targets > 0]
         needed = np.append(0, elements)
-        empty = needed[self._apply(weights)[needed] == 0]
+        empty = needed[self._transform(weights)[needed] == 0]
         if len(empty):
             raise InputError(
                 f"η at element {empty[0]} cannot be positive: p or a target of zero leaves "
@@ -175,26 +176,22 @@ class Poset:
         guesses = [np.zeros(self.size)] + ([self.theta(weights)] if weights.all() else [])
         for guess in guesses:
             guess[elements] = _per_element(theta, "theta", len(elements))
-        eta = self._apply(weights / weights.sum())
+        eta = self._transform(weights / weights.sum())
         kept = np.ones(self.size, bool)
         kept[elements] = kept[0] = False
-        forbidden = self._apply((kept & (eta == 0)) * 1.0, transpose=True) > 0
+        forbidden = self._transform((kept & (eta == 0)) * 1.0, transpose=True) > 0
         bases = [np.where(forbidden, -np.inf, self._log_weights(guess)) for guess in guesses]
         others = np.flatnonzero(kept & (eta > 0))
         return project(self._order, bases, others, eta[others], rtol)
 
-    def _apply(self, vector: Vector, inverse: bool = False, transpose: bool = False) -> Vector:
-        return self._order.transform(vector, inverse=inverse, transpose=transpose)
-
-    def _transform(self, inverse: bool) -> LinearOperator:
-        return _operator(
-            self.size,
-            lambda vector: self._apply(vector, inverse),
-            lambda vector: self._apply(vector, inverse, transpose=True),
-        )
+    def _linear_map(self, inverse: bool) -> LinearOperator:
+        forward = partial(self._transform, inverse=inverse)
+        return _operator(self.size, forward, partial(forward, transpose=True))
 
     def _log_weights(self, theta: ArrayLike) -> Vector:
-        return self._apply(np.append(0.0, _finite(theta, "theta", self.size)[1:]), transpose=True)
+        return self._transform(
+            np.append(0.0, _finite(theta, "theta", self.size)[1:]), transpose=True
+        )
 
     def _distribution(self, p: ArrayLike) -> Vector:
         return _normalised(_finite(p, "p", self.size), "p")

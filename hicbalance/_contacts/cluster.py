@@ -6,8 +6,10 @@ is lost, Dask runs its task elsewhere, where the range is read again.
 
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
@@ -114,7 +116,7 @@ class Cluster:
 
     def tally(self, kept: Mask, *, aside: bool = False) -> Coverage:
         sums, partners = np.zeros(self._bins), np.zeros(self._bins)
-        for part in self._ask(_tally, kept, aside):
+        for part in self._ask(partial(Tiles.tally, aside=aside), kept):
             sums += part.sums
             partners += part.partners
         return Coverage(sums, partners)
@@ -130,11 +132,11 @@ class Cluster:
 
     def first_links(self, needs: Ids) -> list[Ids]:
         parts = self._ask(Tiles.first_links, needs)
-        return [np.require(operands, requirements="W") for part in parts for operands in part]
+        return [np.require(pairs, requirements="W") for part in parts for pairs in part]
 
     def sample_links(self, labels: Ids, rates: Vector, seed: int) -> list[Ids]:
         parts = self._ask(Tiles.sample_links, labels, rates, seed)
-        return [np.require(operands, requirements="W") for part in parts for operands in part]
+        return [np.require(pairs, requirements="W") for part in parts for pairs in part]
 
     def ask(self, question: Callable[..., Answer], *arguments: object) -> list[Answer]:
         return [answer for part in self._ask(Tiles.ask, question, *arguments) for answer in part]
@@ -161,8 +163,6 @@ class Cluster:
         return self._client.submit(*task, workers=home, allow_other_workers=True, pure=False)
 
     def _wait(self, future: Any) -> Any:
-        from concurrent.futures import CancelledError
-
         from distributed import KilledWorker
 
         while True:
@@ -214,7 +214,3 @@ def _multiply(tiles: Tiles, x: Operands) -> Operands:
     operands = np.column_stack([x, np.zeros_like(x)])
     tiles.multiply(operands)
     return operands[:, 1].copy()
-
-
-def _tally(tiles: Tiles, kept: Mask, aside: bool) -> Coverage:
-    return tiles.tally(kept, aside=aside)

@@ -92,7 +92,7 @@ class Tiles:
         most, drawn = int(np.maximum(needs[:, 0], 0).sum()), []
         for tasks in self._plan:
             drawn += self._threads.map(lambda task: [draw(batch) for batch in task], tasks)
-        return [operands for task in drawn for operands in task]
+        return [pairs for task in drawn for pairs in task]
 
     def sample_links(self, labels: Ids, rates: Vector, seed: int) -> list[Ids]:
         def draw(batch: Batch) -> Ids:

@@ -18,7 +18,7 @@ class Order(Protocol):
     @property
     def size(self) -> int: ...
 
-    def transform(self, vector: Vector, *, inverse: bool, transpose: bool) -> Vector:
+    def transform(self, vector: Vector, inverse: bool = False, transpose: bool = False) -> Vector:
         """Multiply by ζ, which sums over everything above, or by its inverse or transpose."""
 
     def greatest_above(self, scores: Indices) -> Indices:
@@ -35,7 +35,7 @@ class GridOrder:
             for axis, side in enumerate(shape)
         ]
 
-    def transform(self, vector: Vector, *, inverse: bool, transpose: bool) -> Vector:
+    def transform(self, vector: Vector, inverse: bool = False, transpose: bool = False) -> Vector:
         result = np.array(vector, np.float64)
         for view in self._views:
             _sweep(result.reshape(view), inverse, transpose)
@@ -85,7 +85,7 @@ class GraphOrder:
         # An element has more above it than any of those have.
         self._upwards = np.argsort(-counts, kind="stable")
 
-    def transform(self, vector: Vector, *, inverse: bool, transpose: bool) -> Vector:
+    def transform(self, vector: Vector, inverse: bool = False, transpose: bool = False) -> Vector:
         result = np.array(vector, np.float64)
         sequence = self._upwards if transpose == inverse else self._upwards[::-1].copy()
         _substitute(self._starts, self._above, sequence, result, inverse, transpose)

@@ -76,9 +76,12 @@ def balance_tensor(
     if symmetric:
         if margins is not None:
             raise OptionError("margins cannot be chosen with symmetric=True; give only one.")
-        layout = lay_out_symmetric(entries, _symmetric_margin(entries, targets))
+        if len(set(entries.shape)) > 1:
+            raise InputError(f"T has shape {entries.shape}, but symmetric=True needs equal sides.")
+        shared = Margin.read(entries, (0,), 1.0 if targets is None else targets, "targets")
+        layout = lay_out_symmetric(entries, shared)
         axes: list[Axes] = [(axis,) for axis in range(len(entries.shape))]
-        sums = [layout.free[0]] * len(axes)
+        sums = [shared] * len(axes)
     else:
         sums = _margins(entries, margins, targets)
         layout = lay_out(entries, sums)
@@ -90,12 +93,6 @@ def balance_tensor(
     factors, solution = solve(layout, settings)
     logs = tuple(factors[margin] for margin in sums)
     return Scaling(tuple(axes), logs, solution.converged, solution.history, entries)
-
-
-def _symmetric_margin(entries: Entries, targets: object) -> Margin:
-    if len(set(entries.shape)) > 1:
-        raise InputError(f"T has shape {entries.shape}, but symmetric=True needs equal sides.")
-    return Margin.read(entries, (0,), 1.0 if targets is None else targets, "targets")
 
 
 def _margins(

@@ -39,9 +39,10 @@ def tsv(track: Track) -> Iterator[str]:
     genome = track.genome
     chroms = _per_bin(genome, [_cell(name) for name in _names(genome, spaces=True)])
     columns = chroms, genome.starts, genome.ends, track.weights, _LABELS[track.codes()]
-    more = [] if track.stderr is None else [track.stderr]
-    header = "chrom\tstart\tend\tweight\treason" + "\tstderr" * len(more)
-    return _rows(*columns, *more, header=f"{header}\n")
+    header = "chrom\tstart\tend\tweight\treason"
+    if track.stderr is None:
+        return _rows(*columns, header=f"{header}\n")
+    return _rows(*columns, track.stderr, header=f"{header}\tstderr\n")
 
 
 def bedgraph(track: Track) -> Iterator[str]:
