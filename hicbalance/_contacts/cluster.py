@@ -41,7 +41,7 @@ Opener = Callable[[], AbstractContextManager[PixelSource]]
 
 
 @contextmanager
-def connect(address: str) -> Iterator[Any]:
+def open_client(address: str) -> Iterator[Any]:
     """Open a client on a running scheduler."""
     try:
         from distributed import Client
@@ -58,7 +58,7 @@ def connect(address: str) -> Iterator[Any]:
 
 
 @dataclass(frozen=True)
-class Order:
+class Portion:
     """What one worker is to read."""
 
     opener: Opener
@@ -69,28 +69,29 @@ class Order:
     tmpdir: Path | None
     flags: bool = field(default_factory=ON_COMMAND_LINE.get)  # How its errors spell options.
 
+    def read(self, worker: Any) -> tuple[Tiles, list[ShardSummary]]:
+        threads = ThreadPool(worker.state.nthreads)
+        limit = self.memory or int(WORKER_SHARE * (worker.memory_manager.memory_limit or 0))
+        pixels, bins = self.spans[-1][1] - self.spans[0][0], self.selection.bins
+        tmpdir = self.tmpdir or Path(worker.local_directory)
+        with spelling(flags=self.flags), self.opener() as source:
+            allowance = allot(limit or None, bins, pixels, self.geometry, threads.size, tmpdir)
+            return load(source, self.spans, self.selection, self.geometry, allowance, threads)
+
 
 class Holding:
-    """An order's tiles, on a worker. Dask frees them when the client lets go, or dies."""
+    """A portion's tiles, on a worker. Dask frees them when the client lets go, or dies."""
 
-    def __init__(self, order: Order) -> None:
-        self._order = order
+    def __init__(self, portion: Portion) -> None:
+        self._portion = portion
         self._loaded: tuple[Tiles, list[ShardSummary]] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Holding, (self._order,)  # Pixels never travel: a copy reads them again.
+        return Holding, (self._portion,)  # Pixels never travel: a copy reads them again.
 
     def open(self, worker: Any) -> tuple[Tiles, list[ShardSummary]]:
         if self._loaded is None:
-            order, threads = self._order, ThreadPool(worker.state.nthreads)
-            limit = order.memory or int(WORKER_SHARE * (worker.memory_manager.memory_limit or 0))
-            pixels, bins = order.spans[-1][1] - order.spans[0][0], order.selection.bins
-            tmpdir = order.tmpdir or Path(worker.local_directory)
-            with spelling(flags=order.flags), order.opener() as source:
-                allowance = allot(limit or None, bins, pixels, order.geometry, threads.size, tmpdir)
-                self._loaded = load(
-                    source, order.spans, order.selection, order.geometry, allowance, threads
-                )
+            self._loaded = self._portion.read(worker)
             weakref.finalize(self, self._loaded[0].close)
         return self._loaded
 
@@ -98,12 +99,12 @@ class Holding:
 class Cluster:
     """The client's side. It implements `Contacts`."""
 
-    def __init__(self, client: Any, whole: Order) -> None:
+    def __init__(self, client: Any, whole: Portion) -> None:
         self._client, self._bins = client, whole.selection.bins
         self._homes = self._workers()[: len(whole.spans)]
         shares = np.array_split(np.arange(len(whole.spans)), len(self._homes))
-        orders = [replace(whole, spans=[whole.spans[k] for k in share]) for share in shares]
-        self._holdings = [self._submit(k, Holding, order) for k, order in enumerate(orders)]
+        portions = [replace(whole, spans=[whole.spans[k] for k in share]) for share in shares]
+        self._holdings = [self._submit(k, Holding, part) for k, part in enumerate(portions)]
         self._digests: dict[int, int] = {}
         self.summaries: list[ShardSummary] = [seen for part in self._ask(None) for seen in part]
 
@@ -124,7 +125,7 @@ class Cluster:
     def connect(self, x: Vector, threshold: float) -> Forest:
         forest = Forest(self._bins)
         for part in self._ask(Tiles.connect, x, threshold):
-            forest.absorb(np.require(part.parent, requirements="W"))
+            forest.merge(np.require(part.parent, requirements="W"))
         return forest
 
     def count_links(self, labels: Ids) -> Indices:

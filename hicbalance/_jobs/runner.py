@@ -57,9 +57,9 @@ class Runner(ExitStack):
 
     def __enter__(self) -> Self:
         if self.resources.scheduler:
-            from hicbalance._contacts.cluster import connect
+            from hicbalance._contacts.cluster import open_client
 
-            self._client = self.enter_context(connect(self.resources.scheduler))
+            self._client = self.enter_context(open_client(self.resources.scheduler))
         return self
 
     def problem(self, matrix: Matrix) -> Problem:
@@ -116,13 +116,13 @@ class Runner(ExitStack):
         memory, tmpdir = resources.memory_bytes, resources.spill_dir
         self.progress.stage("reading", source.size)
         if self._client is not None and spans:
-            from hicbalance._contacts.cluster import Cluster, Order
+            from hicbalance._contacts.cluster import Cluster, Portion
 
             if address:
                 absolute = address._replace(path=address.path.resolve())
                 opener = partial(open_pixels, absolute, problem.options.cis_only)
-                order = Order(opener, spans, selection, geometry, memory, tmpdir)
-                cluster = Cluster(self._client, order)
+                whole = Portion(opener, spans, selection, geometry, memory, tmpdir)
+                cluster = Cluster(self._client, whole)
                 if source.distinct or in_order(cluster.summaries):
                     require_symmetry(cluster.summaries)
                     return _Loaded(cluster, cluster.summaries)

@@ -9,14 +9,14 @@ from typing import Literal
 import numpy as np
 
 from hicbalance._arrays import Vector
-from hicbalance._engine.scaling.formulation import Layout
+from hicbalance._engine.scaling.formulation import Formulation
 from hicbalance._engine.scaling.margins import Margin
 from hicbalance._engine.scaling.scaled import NOTHING, ScaledArray
 from hicbalance._engine.solver.newton import Outcome, Solution, Step, Stopping, newton
 from hicbalance._errors import HicBalanceWarning, OptionError
 from hicbalance._threads import ThreadPool
 
-Method = Literal["newton", "sinkhorn"]
+Algorithm = Literal["newton", "sinkhorn"]
 
 # Values that span more than this, in logs, make J singular to rounding far from the solution.
 # So a root of them is balanced first, roughly, and then squared until they are whole again.
@@ -27,10 +27,10 @@ LEAST_GAIN = 3.0  # A round of sweeps that divides the error by this much beats 
 
 
 @dataclass(frozen=True)
-class Settings:
+class Controls:
     """The options that matrices and tensors share."""
 
-    method: Method = "newton"
+    method: Algorithm = "newton"
     rtol: float = 1e-8
     max_passes: int = 100_000
 
@@ -48,57 +48,57 @@ def require_tolerance(rtol: object) -> None:
         raise OptionError(f"rtol is {rtol!r}, but must be a number between 0 and 1.")
 
 
-def solve(layout: Layout, settings: Settings) -> tuple[dict[Margin, Vector], Solution]:
+def solve(form: Formulation, controls: Controls) -> tuple[dict[Margin, Vector], Solution]:
     """Return each margin's log factors, and how the solver ended. Warn if it fell short."""
     with ThreadPool() as threads:
-        model, solution = _anneal(layout, settings, threads)
-        log_sums = model.log_sums(solution.theta) if layout.exact else NOTHING
+        model, solution = _anneal(form, controls, threads)
+        log_sums = model.log_sums(solution.theta) if form.exact else NOTHING
     if not solution.converged:
         stalled = solution.outcomes[0] == Outcome.STALLED
         advice = "It stalled: raise rtol or try 'sinkhorn'" if stalled else "Raise max_passes"
         warnings.warn(
             f"Not converged: after {solution.history[-1].passes:,} passes a sum is off its target "
-            f"by a relative {solution.errors[0]:.2g} (rtol is {settings.rtol:g}). {advice}.",
+            f"by a relative {solution.errors[0]:.2g} (rtol is {controls.rtol:g}). {advice}.",
             HicBalanceWarning,
             stacklevel=3,
         )
     factors = {}
-    for margin, live, part in zip(layout.free, layout.live, layout.parts, strict=True):
+    for margin, live, part in zip(form.free, form.live, form.parts, strict=True):
         logs = np.where(margin.targets > 0, np.nan, -np.inf)
         logs[live] = solution.theta[part]
         factors[margin] = logs
-    if layout.exact is None:
+    if form.exact is None:
         # The solver's sums count a cell once for each axis; the user's are their mean.
-        order = len(layout.cells.owners)
-        logs += (math.log(order) + math.log(layout.unit)) / order
+        order = len(form.cells.owners)
+        logs += (math.log(order) + math.log(form.unit)) / order
     else:
-        live = layout.exact.targets > 0
+        live = form.exact.targets > 0
         logs = np.full(live.shape, -np.inf)
-        logs[live] = np.log(layout.exact.targets[live]) - log_sums
-        factors[layout.exact] = logs
+        logs[live] = np.log(form.exact.targets[live]) - log_sums
+        factors[form.exact] = logs
     return factors, solution
 
 
 def _anneal(
-    layout: Layout, settings: Settings, threads: ThreadPool
+    form: Formulation, controls: Controls, threads: ThreadPool
 ) -> tuple[ScaledArray, Solution]:
-    values = layout.values
+    values = form.values
     top, bottom = math.log(values.max()), math.log(values.min(where=values > 0, initial=np.inf))
     roots = math.ceil(math.log2(max(1.0, (top - bottom) / WIDE)))
     raw = not roots and max(top, -bottom) < SAFE
-    theta = np.zeros(sum(part.stop - part.start for part in layout.parts))
-    if layout.exact is None and not raw:
-        theta -= top / 2**roots / len(layout.cells.owners)
+    theta = np.zeros(sum(part.stop - part.start for part in form.parts))
+    if form.exact is None and not raw:
+        theta -= top / 2**roots / len(form.cells.owners)
     history: list[Step] = []
     for root in range(roots, -1, -1):
-        model = layout.model(values, None if raw else 0.5**root, threads)
+        model = form.model(values, None if raw else 0.5**root, threads)
         spent = history[-1].passes if history else 0
-        allowed = max(1, settings.max_passes - spent)
-        stopping = Stopping(max(ROUGH, settings.rtol) if root else settings.rtol, allowed, allowed)
-        if settings.method == "sinkhorn":
-            solution = _sinkhorn(model, layout.parts, theta, stopping)
+        allowed = max(1, controls.max_passes - spent)
+        stopping = Stopping(max(ROUGH, controls.rtol) if root else controls.rtol, allowed, allowed)
+        if controls.method == "sinkhorn":
+            solution = _sinkhorn(model, form.parts, theta, stopping)
         else:
-            solution = _sweeps_then_newton(model, layout.parts, theta, stopping)
+            solution = _sweeps_then_newton(model, form.parts, theta, stopping)
         first = len(history)
         history += [Step(first + s.step, s.error, spent + s.passes) for s in solution.history]
         theta = 2 * solution.theta

@@ -21,7 +21,7 @@ BATCH = 1024
 
 
 @dataclass(frozen=True)
-class Layout:
+class Formulation:
     """A scaling problem. Its unknowns are the `live` sums of the `free` margins, in order.
 
     The `exact` margin groups the cells; a symmetric problem has none. Totals and targets are
@@ -62,7 +62,7 @@ class Layout:
         return self.free[number].describe(int(owner))
 
 
-def lay_out(entries: Entries, margins: Sequence[Margin]) -> Layout:
+def formulate(entries: Entries, margins: Sequence[Margin]) -> Formulation:
     """Arrange the cells, and refuse a sum that has a positive target but no positive cell."""
     # The largest margin is the best one to take out of the problem.
     exact = max(margins, key=lambda margin: (margin.targets.size, [-axis for axis in margin.axes]))
@@ -77,7 +77,7 @@ def lay_out(entries: Entries, margins: Sequence[Margin]) -> Layout:
     return _sparse(entries, exact, free)
 
 
-def lay_out_symmetric(entries: Entries, margin: Margin) -> Layout:
+def formulate_symmetric(entries: Entries, margin: Margin) -> Formulation:
     """Put each index below the cells that it takes part in. Empty indices are left out."""
     coords, values = entries.nonzero()
     if not margin.targets.all():
@@ -92,10 +92,12 @@ def lay_out_symmetric(entries: Entries, margin: Margin) -> Layout:
     groups = np.append(np.arange(0, len(values), BATCH), len(values))
     cells = _single_cells(groups, np.stack([numbers[axis] for axis in coords]))
     values = np.ascontiguousarray(values)
-    return Layout(cells, values, None, [margin], [live], lambda k: [axis[k] for axis in coords])
+    return Formulation(
+        cells, values, None, [margin], [live], lambda k: [axis[k] for axis in coords]
+    )
 
 
-def _dense(entries: Entries, exact: Margin, free: list[Margin]) -> Layout:
+def _dense(entries: Entries, exact: Margin, free: list[Margin]) -> Formulation:
     axes = exact.axes + summed_axes(exact.axes, len(entries.shape))
     values = np.ascontiguousarray(entries.values.transpose(axes))
     *outer, width = values.shape
@@ -120,10 +122,10 @@ def _dense(entries: Entries, exact: Margin, free: list[Margin]) -> Layout:
         return [int(index[k]) for k in np.argsort(axes)]
 
     live = [np.ones(margin.targets.shape, bool) for margin in free]
-    return Layout(cells, values.ravel(), exact, free, live, locate)
+    return Formulation(cells, values.ravel(), exact, free, live, locate)
 
 
-def _sparse(entries: Entries, exact: Margin, free: list[Margin]) -> Layout:
+def _sparse(entries: Entries, exact: Margin, free: list[Margin]) -> Formulation:
     coords, values = entries.nonzero()
     zeroed = [margin for margin in (exact, *free) if not margin.targets.all()]
     for margin in zeroed:
@@ -140,7 +142,7 @@ def _sparse(entries: Entries, exact: Margin, free: list[Margin]) -> Layout:
         owners[number] = _numbers(live[number], first)[flat][order]
         first += int(live[number].sum())
     cells = _single_cells(np.append(0, starts[1:][np.diff(starts) > 0]), owners)
-    return Layout(
+    return Formulation(
         cells, values[order], exact, free, live, lambda k: [axis[order[k]] for axis in coords]
     )
 

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from hicbalance._arrays import Indices, Vector
 from hicbalance._engine.scaling.bottleneck import require_scalable
 from hicbalance._engine.scaling.entries import Entries
-from hicbalance._engine.scaling.factors import Method, Settings, solve
-from hicbalance._engine.scaling.formulation import lay_out
+from hicbalance._engine.scaling.factors import Algorithm, Controls, solve
+from hicbalance._engine.scaling.formulation import formulate
 from hicbalance._engine.scaling.margins import Margin, require_agreement
 from hicbalance._engine.scaling.results import MatrixScaling
 from hicbalance._errors import InputError
@@ -20,9 +20,9 @@ def balance_matrix(
     row_sums: ArrayLike | None = None,
     col_sums: ArrayLike | None = None,
     *,
-    method: Method = Settings.method,
-    rtol: float = Settings.rtol,
-    max_passes: int = Settings.max_passes,
+    method: Algorithm = Controls.method,
+    rtol: float = Controls.rtol,
+    max_passes: int = Controls.max_passes,
 ) -> MatrixScaling:
     """Find row and column factors that give a matrix the wanted sums.
 
@@ -57,15 +57,15 @@ def balance_matrix(
     HicBalanceWarning
         If the solver stops short of `rtol`. Then ``converged`` is False.
     """
-    settings = Settings(method, rtol, max_passes)
+    controls = Controls(method, rtol, max_passes)
     entries = Entries.read(A, "A")
     if len(entries.shape) != 2:
         raise InputError(f"A has shape {entries.shape}, which is no matrix. Use balance_tensor.")
     rows, columns = _margins(entries, row_sums, col_sums)
     require_agreement([rows, columns])
-    layout = lay_out(entries, [rows, columns])
+    form = formulate(entries, [rows, columns])
     components = require_scalable(rows, columns)
-    factors, solution = solve(layout, settings)
+    factors, solution = solve(form, controls)
     logs = _share_equally(factors[rows], factors[columns], components)
     return MatrixScaling(((0,), (1,)), logs, solution.converged, solution.history, entries)
 

@@ -13,7 +13,7 @@ import numpy as np
 from hicbalance._arrays import Vector
 from hicbalance._engine.scaling.cells import steepest_fall
 from hicbalance._engine.scaling.entries import place
-from hicbalance._engine.scaling.formulation import Layout
+from hicbalance._engine.scaling.formulation import Formulation
 from hicbalance._engine.scaling.scaled import ScaledArray, ScaledPoint
 from hicbalance._engine.solver.linear import LinearSolver
 from hicbalance._engine.solver.newton import ROUNDING, Outcome, Stopping, newton
@@ -29,36 +29,36 @@ ROUNDS = 20
 STEPS_A_ROUND = 3
 
 
-def require_bounded_factors(layout: Layout) -> None:
+def require_bounded_factors(form: Formulation) -> None:
     """Raise if the factors of this problem run away."""
-    if not _plainly_scalable(layout):
+    if not _plainly_scalable(form):
         with ThreadPool() as threads:
-            _require_positive_cells(layout, layout.model(np.sign(layout.values), threads=threads))
+            _require_positive_cells(form, form.model(np.sign(form.values), threads=threads))
 
 
-def _require_positive_cells(layout: Layout, model: ScaledArray) -> None:
-    theta = model.start(np.zeros(model.blocks.size), layout.parts)
+def _require_positive_cells(form: Formulation, model: ScaledArray) -> None:
+    theta = model.start(np.zeros(model.blocks.size), form.parts)
     for rtol in TOLERANCES:
-        theta, point = _approach(layout, model, theta, rtol)
+        theta, point = _approach(form, model, theta, rtol)
         residual = point.eta - model.targets
         error = model.blocks.peak(residual, model.targets)
         forcing = np.maximum(FORCING, ROUNDING / np.maximum(error, ROUNDING))
         step = LinearSolver(model).solve(point, residual, forcing, Stopping.max_products)
         fall, cell = steepest_fall(model.cells, point.p, model.totals, step.direction)
-        smallest = point.p.min(where=layout.values > 0, initial=np.inf)
+        smallest = point.p.min(where=form.values > 0, initial=np.inf)
         if fall < FATAL_FALL and smallest > CLEARANCE * np.abs(residual).max():
             return
     if fall >= FATAL_FALL:
-        name = layout.free[0].entries.name
+        name = form.free[0].entries.name
         raise ConvergenceError(
             f"{name} has no exact scaling: its factors run away, because the sums can be met "
-            f"only with zero at {name}{place(layout.locate(cell))}, and perhaps elsewhere. "
-            + _advice(layout)
+            f"only with zero at {name}{place(form.locate(cell))}, and perhaps elsewhere. "
+            + _advice(form)
         )
 
 
 def _approach(
-    layout: Layout, model: ScaledArray, theta: Vector, rtol: float
+    form: Formulation, model: ScaledArray, theta: Vector, rtol: float
 ) -> tuple[Vector, ScaledPoint]:
     """Meet the targets to `rtol`, or raise."""
     for _ in range(ROUNDS):
@@ -73,24 +73,24 @@ def _approach(
     worst = int(np.argmax(np.abs(point.eta / model.targets - 1)))
     verdict = "has" if impossible else "seems to have"
     raise ConvergenceError(
-        f"{layout.free[0].entries.name} {verdict} no scaling: its factors run away while the sum "
-        f"of {layout.describe(worst)} misses its target by a relative {solution.errors[0]:.2g}. "
-        + _advice(layout)
+        f"{form.free[0].entries.name} {verdict} no scaling: its factors run away while the sum "
+        f"of {form.describe(worst)} misses its target by a relative {solution.errors[0]:.2g}. "
+        + _advice(form)
     )
 
 
-def _advice(layout: Layout) -> str:
-    other = "keep fewer margins" if layout.exact else "give the sparsest indices a target of zero"
+def _advice(form: Formulation) -> str:
+    other = "keep fewer margins" if form.exact else "give the sparsest indices a target of zero"
     return f"Too many cells are zero for these targets: use coarser bins, or {other}."
 
 
-def _plainly_scalable(layout: Layout) -> bool:
+def _plainly_scalable(form: Formulation) -> bool:
     """Tell whether a constant tensor, or the product of the targets, is a witness."""
-    if not layout.free:
+    if not form.free:
         return True
-    entries = layout.free[0].entries
+    entries = form.free[0].entries
     if entries.coords is not None or not entries.values.all():
         return False
-    margins = [*layout.free, *([layout.exact] if layout.exact else [])]
+    margins = [*form.free, *([form.exact] if form.exact else [])]
     disjoint = not any(set(a.axes) & set(b.axes) for a, b in combinations(margins, 2))
     return disjoint or all(np.ptp(margin.targets) == 0 for margin in margins)

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from hicbalance._engine.scaling.bottleneck import require_scalable
 from hicbalance._engine.scaling.entries import Axes, Entries, summed_axes
-from hicbalance._engine.scaling.factors import Method, Settings, solve
-from hicbalance._engine.scaling.formulation import lay_out, lay_out_symmetric
+from hicbalance._engine.scaling.factors import Algorithm, Controls, solve
+from hicbalance._engine.scaling.formulation import formulate, formulate_symmetric
 from hicbalance._engine.scaling.margins import (
     Margin,
     read_axes,
@@ -26,9 +26,9 @@ def balance_tensor(
     *,
     margins: Sequence[Sequence[int] | int] | None = None,
     symmetric: bool = False,
-    method: Method = Settings.method,
-    rtol: float = Settings.rtol,
-    max_passes: int = Settings.max_passes,
+    method: Algorithm = Controls.method,
+    rtol: float = Controls.rtol,
+    max_passes: int = Controls.max_passes,
 ) -> Scaling:
     """Find factors that give a tensor the wanted sums: by default, 1 along every fiber.
 
@@ -71,7 +71,7 @@ def balance_tensor(
     HicBalanceWarning
         If the solver stops short of `rtol`. Then ``converged`` is False.
     """
-    settings = Settings(method, rtol, max_passes)
+    controls = Controls(method, rtol, max_passes)
     entries = Entries.read(T, "T")
     if symmetric:
         if margins is not None:
@@ -79,18 +79,18 @@ def balance_tensor(
         if len(set(entries.shape)) > 1:
             raise InputError(f"T has shape {entries.shape}, but symmetric=True needs equal sides.")
         shared = Margin.read(entries, (0,), 1.0 if targets is None else targets, "targets")
-        layout = lay_out_symmetric(entries, shared)
+        form = formulate_symmetric(entries, shared)
         axes: list[Axes] = [(axis,) for axis in range(len(entries.shape))]
         sums = [shared] * len(axes)
     else:
         sums = _margins(entries, margins, targets)
-        layout = lay_out(entries, sums)
+        form = formulate(entries, sums)
         axes = [margin.axes for margin in sums]
     if len(entries.shape) == 2 and not symmetric and sorted(axes) == [(0,), (1,)]:
         require_scalable(*sorted(sums, key=lambda margin: margin.axes))
     else:
-        require_bounded_factors(layout)
-    factors, solution = solve(layout, settings)
+        require_bounded_factors(form)
+    factors, solution = solve(form, controls)
     logs = tuple(factors[margin] for margin in sums)
     return Scaling(tuple(axes), logs, solution.converged, solution.history, entries)
 

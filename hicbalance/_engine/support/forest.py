@@ -26,9 +26,9 @@ class Forest:
     def __init__(self, size: int) -> None:
         self.parent: Ids = np.arange(2 * size, dtype=np.int32)
 
-    def absorb(self, parent: Ids) -> None:
+    def merge(self, parent: Ids) -> None:
         """Join whatever another forest has joined."""
-        _absorb(self.parent, parent)
+        _merge(self.parent, parent)
 
     def parts(self) -> Parts:
         _flatten(self.parent)
@@ -92,7 +92,7 @@ def _join(parent: Ids, a: int, b: int) -> None:
 
 
 @kernel
-def _absorb(parent: Ids, other: Ids) -> None:
+def _merge(parent: Ids, other: Ids) -> None:
     for node in range(len(parent)):
         _join(parent, node, other[node])
 

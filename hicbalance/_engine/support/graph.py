@@ -1,4 +1,4 @@
-"""A growing sample of a symmetric matrix's non-zeros, as a graph of rows and columns.
+"""A growing subset of a symmetric matrix's non-zeros, as a graph of rows and columns.
 
 Index i is node 2i as a row and node 2i + 1 as a column.
 """
@@ -13,7 +13,7 @@ from hicbalance._jit import inline, kernel
 UNSEEN, GONE = -1, -2
 
 
-class Sample:
+class Subgraph:
     """Index i's partners are `partners[starts[i]:starts[i + 1]]`.
 
     A search lists the nodes it meets in `trail[0]`, with its notes in the other rows, and

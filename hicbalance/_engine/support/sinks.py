@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Mask, wide
-from hicbalance._engine.support.graph import GONE, UNSEEN, Sample, across, forget
+from hicbalance._engine.support.graph import GONE, UNSEEN, Subgraph, across, forget
 from hicbalance._engine.support.shipments import ENDS, LOAD, following
 from hicbalance._engine.support.transport import Transport
 from hicbalance._jit import kernel
@@ -29,10 +29,10 @@ class Sinks(NamedTuple):
         return rows
 
 
-def find_sinks(sample: Sample, flow: Transport, rows: Ids) -> Sinks:
+def find_sinks(subgraph: Subgraph, flow: Transport, rows: Ids) -> Sinks:
     """Find every such component that holds one of `rows`, and perhaps others."""
     found = _find(
-        sample.starts, sample.partners, sample.place, sample.trail,
+        subgraph.starts, subgraph.partners, subgraph.place, subgraph.trail,
         flow.first, flow.shipments, flow.crumb, rows,
     )  # fmt: skip
     return Sinks(found[0], found[1], found[2] > 0)

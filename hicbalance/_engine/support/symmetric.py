@@ -7,8 +7,8 @@ The rule, from the Dulmage–Mendelsohn decomposition, repeats until it finds no
 2. Once all are satisfied, drop the rows of each strong component that has links coming in
    and none going out.
 
-It runs on a thin sample of the non-zeros. A set of rows is dropped only after a pass over the
-whole matrix has shown that no entry leads out of it; entries that do are sampled in turn. So
+It runs on a thin subgraph of the non-zeros. A set of rows is dropped only after a pass over the
+whole matrix has shown that no entry leads out of it; entries that do are added in turn. So
 the answer is that of the whole matrix, and memory grows with its side only.
 
 A chain loses one link a round, so a round looks only near what the last one dropped. A set
@@ -21,7 +21,7 @@ from typing import Protocol
 import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Mask, Vector
-from hicbalance._engine.support.graph import Sample
+from hicbalance._engine.support.graph import Subgraph
 from hicbalance._engine.support.sinks import Sinks, find_sinks
 from hicbalance._engine.support.transport import Transport
 
@@ -67,8 +67,8 @@ class _Search:
     def __init__(self, pattern: Pattern, kept: Mask, targets: Vector | None) -> None:
         self.kept = kept.copy()
         self._pattern = pattern
-        self._sample = Sample(kept)
-        self._partial = self._draw_first()  # Rows with entries that are not in the sample.
+        self._subgraph = Subgraph(kept)
+        self._partial = self._draw_first()  # Rows with entries that are not in the subgraph.
         self._suspects = [np.flatnonzero(kept).astype(np.int32)]  # Every dead end has one.
         self._draws = self._rounds = 0
         self._flows = [Transport(kept, targets)]
@@ -76,7 +76,7 @@ class _Search:
     def starved(self) -> Ids:
         """Find the rows that have more to give than their columns can take."""
         while True:
-            rows, columns = self._flows[0].maximise(self._sample)
+            rows, columns = self._flows[0].maximise(self._subgraph)
             if not len(rows) or not self._partial[rows].any():
                 return rows
             if not self._draw(np.concatenate([2 * rows, 2 * columns + 1]), 0):
@@ -86,14 +86,14 @@ class _Search:
         """Find the components that use up columns which other rows need as well."""
         suspects, self._suspects = np.concatenate(self._suspects), []
         while True:
-            sinks = find_sinks(self._sample, self._flows[0], suspects)
+            sinks = find_sinks(self._subgraph, self._flows[0], suspects)
             if not self._partial[sinks.nodes >> 1].any() or not self._draw(*_with_mirrors(sinks)):
                 return sinks.dead_rows
             suspects = sinks.nodes >> 1
 
     def drop(self, culprits: Ids) -> None:
         self.kept[culprits] = False
-        partners = self._sample.drop(culprits)
+        partners = self._subgraph.drop(culprits)
         self._suspects.append(partners)
         for flow in self._flows:
             flow.withdraw(culprits, partners)
@@ -110,7 +110,7 @@ class _Search:
         self._flows.reverse()
 
     def _draw_first(self) -> Mask:
-        """Start the sample, and return the rows that are not in it whole."""
+        """Start the subgraph, and return the rows that are not in it whole."""
         labels = _apart(self.kept, self.kept)
         links = self._pattern.count_links(labels)
         quota = max(ENTRIES_PER_ROW, SMALL_SAMPLE // max(1, 2 * int(self.kept.sum())))
@@ -118,11 +118,11 @@ class _Search:
         needs = np.empty_like(labels)
         needs[:, 0], needs[:, 1] = links, links
         needs[partial, 0], needs[~self.kept, 0] = quota, -1
-        self._sample.add(self._pattern.first_links(needs))
+        self._subgraph.add(self._pattern.first_links(needs))
         return partial
 
     def _draw(self, nodes: Ids, sets: Ids | int) -> bool:
-        """Sample the entries that lead from a set's rows out of it. Return whether any do."""
+        """Draw entries that lead from a set's rows out of it. Return whether any do."""
         labels = _apart(np.zeros_like(self.kept), self.kept)
         labels.reshape(-1)[nodes] = sets
         labels[~self._partial, 0] = -1
@@ -139,7 +139,7 @@ class _Search:
         if links.any():
             self._draws += 1
             rates = quota / np.maximum(links, quota)
-            self._sample.add(self._pattern.sample_links(labels, rates, self._draws))
+            self._subgraph.add(self._pattern.sample_links(labels, rates, self._draws))
         return bool(links.any())
 
 

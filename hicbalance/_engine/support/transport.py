@@ -13,7 +13,7 @@ from fractions import Fraction
 import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Mask, Vector, wide
-from hicbalance._engine.support.graph import UNSEEN, Sample, across, forget
+from hicbalance._engine.support.graph import UNSEEN, Subgraph, across, forget
 from hicbalance._engine.support.shipments import (
     ENDS,
     LOAD,
@@ -50,16 +50,16 @@ class Transport:
         # Every index whose row or column is unsatisfied is among these.
         self._waiting = [np.flatnonzero(amounts).astype(np.int32)]
 
-    def maximise(self, sample: Sample) -> tuple[Ids, Ids]:
-        """Ship all that the sample allows.
+    def maximise(self, subgraph: Subgraph) -> tuple[Ids, Ids]:
+        """Ship all that the subgraph allows.
 
         Return the rows and the columns that alternating paths reach from unsatisfied rows.
         """
         waiting = np.concatenate(self._waiting)
-        budget = PATIENCE * (len(sample.place) + 2 * len(sample.partners))
+        budget = PATIENCE * (len(subgraph.place) + 2 * len(subgraph.partners))
         waves = 0
         while True:
-            stuck, lacking = _satisfy(*self._state(sample), waiting, budget)
+            stuck, lacking = _satisfy(*self._state(subgraph), waiting, budget)
             if stuck >= 0:
                 break
             if lacking:
@@ -70,9 +70,9 @@ class Transport:
                 light = max(self.crumb, self._largest >> SHIFTS[waves % len(SHIFTS)])
                 waves += 1
                 for side in range(2):
-                    _wave(*self._state(sample), light, side)
+                    _wave(*self._state(subgraph), light, side)
             waiting = np.flatnonzero(self._unmet > self.crumb).astype(np.int32) >> 1
-        nodes, entered = sample.trail[NODE, :stuck], sample.trail[WAY, :stuck] == ENTRY
+        nodes, entered = subgraph.trail[NODE, :stuck], subgraph.trail[WAY, :stuck] == ENTRY
         short, is_column = nodes[self._unmet[nodes] > self.crumb], nodes & 1 == 1
         # The rounding errors of a whole set gather at its last few members.
         if self._unmet[short].sum() <= self.crumb * np.count_nonzero(~entered):
@@ -86,9 +86,9 @@ class Transport:
         withdraw(self._unmet, self.first, self.shipments, indices)
         self._waiting.append(partners)
 
-    def _state(self, sample: Sample) -> tuple[Indices, Ids, Ids, Ids, Ids, Ids, Ids, int]:
-        graph = sample.starts, sample.partners, sample.place, sample.trail
-        return *graph, self._unmet, self.first, self.shipments, self.crumb
+    def _state(self, subgraph: Subgraph) -> tuple[Indices, Ids, Ids, Ids, Ids, Ids, Ids, int]:
+        arrays = subgraph.starts, subgraph.partners, subgraph.place, subgraph.trail
+        return *arrays, self._unmet, self.first, self.shipments, self.crumb
 
 
 def _in_units(kept: Mask, targets: Vector | None) -> tuple[Ids, int]:

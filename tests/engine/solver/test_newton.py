@@ -11,7 +11,7 @@ from scipy import linalg, sparse
 from hicbalance._engine.posets.orders import GraphOrder, GridOrder
 from hicbalance._engine.posets.projection import Projection
 from hicbalance._engine.scaling.entries import Entries
-from hicbalance._engine.scaling.formulation import lay_out, lay_out_symmetric
+from hicbalance._engine.scaling.formulation import formulate, formulate_symmetric
 from hicbalance._engine.scaling.margins import Margin
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.cg import conjugate_gradients
@@ -59,8 +59,8 @@ def scaled_array(kind, margins, power=None):
         Margin.read(entries, axes, other.sum(tuple({0, 1, 2} - set(axes))), "targets")
         for axes in margins or [(0,)]
     ]
-    layout = lay_out(entries, sums) if margins else lay_out_symmetric(entries, sums[0])
-    return layout.model(layout.values, power)
+    form = formulate(entries, sums) if margins else formulate_symmetric(entries, sums[0])
+    return form.model(form.values, power)
 
 
 def projection(order, subset):
