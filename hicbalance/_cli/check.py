@@ -52,9 +52,10 @@ def command(
             for warning in _warnings(verdicts):
                 console.warn(warning)
             any_passed = any(verdict.state == "ok" for verdict in verdicts.values())
-            for matrix, (state, detail, kept, worst, _, excused, *_) in verdicts.items():
-                rows.append((str(matrix), f"{kept:,}", show_error(worst), state, detail))
-                if excused and any_passed:
+            for matrix, verdict in verdicts.items():
+                state, detail, worst = verdict.state, verdict.detail, show_error(verdict.error)
+                rows.append((str(matrix), f"{verdict.kept:,}", worst, state, detail))
+                if verdict.excused and any_passed:
                     console.warn(f"{matrix}: {state}: {detail}")
                 elif state != "ok":
                     console.error(HicBalanceError(f"{state}: {detail}", matrix))

@@ -13,7 +13,7 @@ from scipy.sparse import csgraph
 from hicbalance._arrays import Indices, Vector
 from hicbalance._engine.scaling.cells import sort_into_groups
 from hicbalance._engine.scaling.entries import place
-from hicbalance._engine.scaling.margins import AGREEMENT, Margin
+from hicbalance._engine.scaling.margins import AGREEMENT, Margin, cells_to_scale
 from hicbalance._errors import ConvergenceError
 from hicbalance._jit import kernel
 
@@ -28,11 +28,8 @@ def require_scalable(rows: Margin, columns: Margin) -> Indices:
     wanted = np.concatenate([rows.targets, columns.targets])
     if entries.coords is None and entries.values.all() and wanted.all():
         return np.zeros(height + width, np.int64)
-    row, column = entries.nonzero()[0]
+    row, column = cells_to_scale([rows, columns])[0]
     tail, head = row.astype(np.int64), column.astype(np.int64) + height
-    if not wanted.all():
-        kept = (wanted[tail] > 0) & (wanted[head] > 0)
-        tail, head = tail[kept], head[kept]
     supply = wanted
     if np.ptp(rows.targets) == 0 == np.ptp(columns.targets):  # Whole numbers do not round.
         supply = np.repeat([float(width), float(height)], [height, width])

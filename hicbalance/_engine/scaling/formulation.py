@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hicbalance._arrays import Indices, Mask, Vector
 from hicbalance._engine.scaling.cells import Cells, sort_into_groups
 from hicbalance._engine.scaling.entries import Entries, summed_axes
-from hicbalance._engine.scaling.margins import Margin
+from hicbalance._engine.scaling.margins import Margin, cells_to_scale
 from hicbalance._engine.scaling.scaled import NOTHING, ScaledArray
 from hicbalance._errors import InputError
 from hicbalance._threads import ONE_THREAD, ThreadPool
@@ -74,15 +74,13 @@ def formulate(entries: Entries, margins: Sequence[Margin]) -> Formulation:
             for margin in margins if filled < 1 else ():
                 _require_filled(margin, entries.values.any(summed_axes(margin.axes, order)))
             return _dense(entries, exact, free)
-    return _sparse(entries, exact, free)
+    return _sparse(exact, free)
 
 
 def formulate_symmetric(entries: Entries, margin: Margin) -> Formulation:
     """Put each index below the cells that it takes part in. Empty indices are left out."""
-    coords, values = entries.nonzero()
-    if not margin.targets.all():
-        kept = np.logical_and.reduce([margin.targets[axis] > 0 for axis in coords])
-        coords, values = tuple(axis[kept] for axis in coords), values[kept]
+    each_axis = [replace(margin, axes=(axis,)) for axis in range(len(entries.shape))]
+    coords, values = cells_to_scale(each_axis)
     if not len(values):
         raise InputError(f"{entries.name} has no positive entry to balance.")
     live = np.zeros(entries.shape[0], bool)
@@ -125,20 +123,17 @@ def _dense(entries: Entries, exact: Margin, free: list[Margin]) -> Formulation:
     return Formulation(cells, values.ravel(), exact, free, live, locate)
 
 
-def _sparse(entries: Entries, exact: Margin, free: list[Margin]) -> Formulation:
-    coords, values = entries.nonzero()
-    zeroed = [margin for margin in (exact, *free) if not margin.targets.all()]
-    for margin in zeroed:
-        kept = margin.targets.ravel()[margin.owners(coords)] > 0
-        coords, values = tuple(axis[kept] for axis in coords), values[kept]
+def _sparse(exact: Margin, free: list[Margin]) -> Formulation:
+    coords, values = cells_to_scale([exact, *free])
+    zeroed = not all(margin.targets.all() for margin in (exact, *free))
     order, starts = sort_into_groups(exact.owners(coords), exact.targets.size)
-    _require_filled(exact, np.diff(starts) > 0, bool(zeroed))
+    _require_filled(exact, np.diff(starts) > 0, zeroed)
     owners = np.empty((len(free), len(values)), np.uint32)
     live = [np.asarray(margin.targets > 0) for margin in free]
     first = 0
     for number, margin in enumerate(free):
         flat = margin.owners(coords)
-        _require_filled(margin, np.bincount(flat, minlength=margin.targets.size) > 0, bool(zeroed))
+        _require_filled(margin, np.bincount(flat, minlength=margin.targets.size) > 0, zeroed)
         owners[number] = _numbers(live[number], first)[flat][order]
         first += int(live[number].sum())
     cells = _single_cells(np.append(0, starts[1:][np.diff(starts) > 0]), owners)

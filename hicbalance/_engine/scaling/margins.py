@@ -85,6 +85,16 @@ def read_axes(margins: Sequence[Sequence[int] | int], order: int) -> list[Axes]:
     return chosen
 
 
+def cells_to_scale(margins: Sequence[Margin]) -> tuple[Coordinates, Vector]:
+    """Return the positive cells, without those of any sum whose target is zero."""
+    coords, values = margins[0].entries.nonzero()
+    for margin in margins:
+        if not margin.targets.all():
+            kept = margin.targets.ravel()[margin.owners(coords)] > 0
+            coords, values = tuple(axis[kept] for axis in coords), values[kept]
+    return coords, values
+
+
 def require_enough_cells(margin: Margin) -> None:
     """Refuse one target for more sums than a sparse array has cells, without listing the sums."""
     entries = margin.entries
