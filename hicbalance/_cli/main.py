@@ -129,14 +129,12 @@ def _explain(error: BaseException) -> tuple[str, int]:
     match error:
         case OptionError():
             return str(error), USAGE
-        case HicBalanceError():
+        case HicBalanceError() | OSError():
             return str(error), FAILURE
         case KeyboardInterrupt():
             return "interrupted", 128 + signal.SIGINT
         case MemoryError():
             return "out of memory. Give the job more memory, or lower --memory.", FAILURE
-        case OSError():
-            return str(error), FAILURE
     return f"unexpected {type(error).__name__}: {error}. --debug shows where.", FAILURE
 
 

@@ -35,18 +35,20 @@ def steepest(batches: Batches, theta: Vector, direction: Vector) -> Vector:
 
 def count_octaves(batches: Batches, theta: Vector) -> Indices:
     """Count the balanced pixels of each octave."""
-    counts = np.zeros(OCTAVES + 1, np.int64)
-    for batch in batches:
-        _count_octaves(*batch, theta, counts)
-    return counts
+    return _rank(batches, theta, octaves=0, most=0)[0]
 
 
 def heaviest(batches: Batches, theta: Vector, octaves: int, most: int) -> tuple[Ids, Vector]:
     """List the balanced pixels of the first octaves, of which there are at most `most`."""
+    return _rank(batches, theta, octaves, most)[1:]
+
+
+def _rank(batches: Batches, theta: Vector, octaves: int, most: int) -> tuple[Indices, Ids, Vector]:
+    counts = np.zeros(OCTAVES + 1, np.int64)
     ends, values, found = np.empty((2, most), np.int32), np.empty(most), 0
     for batch in batches:
-        found = _heaviest(*batch, theta, octaves, ends, values, found)
-    return ends[:, :found], values[:found]
+        found = _rank_pixels(*batch, theta, octaves, counts, ends, values, found)
+    return counts, ends[:, :found], values[:found]
 
 
 @inline
@@ -83,22 +85,9 @@ def _steepest(
 
 
 @kernel
-def _count_octaves(
-    table: Indices, places: Places, narrow: Bytes, wide: Vector, theta: Vector, counts: Indices
-) -> None:
-    for segment in range(len(table)):
-        at, size, corner, first = _open(table, segment)
-        form = table[segment, KIND] & FORM
-        for k in range(size):
-            i, j = _ends(places, at + k, corner)
-            p = _balanced(_value(narrow, wide, form, first, k), theta[i] + theta[j])
-            counts[octave(p)] += 1
-
-
-@kernel
-def _heaviest(
+def _rank_pixels(
     table: Indices, places: Places, narrow: Bytes, wide: Vector,
-    theta: Vector, octaves: int, ends: Ids, values: Vector, found: int,
+    theta: Vector, octaves: int, counts: Indices, ends: Ids, values: Vector, found: int,
 ) -> int:  # fmt: skip
     for segment in range(len(table)):
         at, size, corner, first = _open(table, segment)
@@ -106,6 +95,7 @@ def _heaviest(
         for k in range(size):
             i, j = _ends(places, at + k, corner)
             p = _balanced(_value(narrow, wide, form, first, k), theta[i] + theta[j])
+            counts[octave(p)] += 1
             if octave(p) < octaves and found < len(values):
                 ends[0, found], ends[1, found], values[found] = i, j, p
                 found += 1

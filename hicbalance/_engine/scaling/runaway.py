@@ -37,7 +37,9 @@ def require_bounded_factors(form: Formulation) -> None:
 
 
 def _require_positive_cells(form: Formulation, model: ScaledArray) -> None:
-    theta = model.start(np.zeros(model.blocks.size), form.parts)
+    theta = np.zeros(model.blocks.size)
+    for part in form.parts:  # One round of Sinkhorn's method is the start for Newton's.
+        theta[part] += model.correction(model.eta(theta), part)
     for rtol in TOLERANCES:
         theta, point = _approach(form, model, theta, rtol)
         residual = point.eta - model.targets

@@ -6,7 +6,7 @@ pass), halves the CG steps on a matrix, and keeps every cell finite however long
 A symmetric array has no margin to spare: it has no totals, and its groups are only batches.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations, pairwise
 from typing import NamedTuple
@@ -154,13 +154,6 @@ class ScaledArray:
         # In a symmetric array a cell lies above several unknowns of the one margin.
         repeats = 1 if len(self.totals) else len(self.cells.owners)
         return -np.log(np.maximum(eta[part] / self.targets[part], 1e-300)) / repeats
-
-    def start(self, theta: Vector, parts: Sequence[slice]) -> Vector:
-        """Correct each margin once, at one pass each: a starting point for Newton."""
-        theta = theta.copy()
-        for part in parts:
-            theta[part] += self.correction(self.eta(theta), part)
-        return theta
 
     def reach(self, direction: Vector) -> Vector:
         reach = len(self.cells.owners) * self.blocks.peak(direction)
