@@ -14,6 +14,8 @@ from hicbalance._errors import HicBalanceError, InputError, StorageError, cause,
 from hicbalance._formats.safe.foreign import describe_other
 from hicbalance._formats.safe.locks import locked, require_locks
 
+SECTOR = 512  # The bytes that any disk writes whole or not at all.
+
 
 class Stamp(NamedTuple):
     """What the file system knows of a file's contents. A write moves it."""
@@ -101,6 +103,11 @@ def require_unchanged(path: Path, locked_at: Stamp) -> None:
             "Let only one job at a time use the file.",
             path,
         )
+
+
+def can_tear(offset: int, data: bytes | memoryview) -> bool:
+    """Could a kill or a power cut leave only a part of this write?"""
+    return offset % SECTOR + len(data) > SECTOR
 
 
 def write_at(descriptor: int, offset: int, data: bytes | memoryview) -> None:

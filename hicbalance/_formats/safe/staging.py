@@ -2,13 +2,19 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from hicbalance._errors import HicBalanceError, StorageError, cause, flag
 from hicbalance._formats.address import rename
-from hicbalance._formats.safe.access import shared
+from hicbalance._formats.safe.access import (
+    exclusive,
+    require_unchanged,
+    shared,
+    stamp,
+    write_synced,
+)
 from hicbalance._signals import removed_afterwards
 
 
@@ -43,6 +49,33 @@ def copy_file(source: Path, destination: Path) -> None:
             shutil.copyfile(source, destination)
         except OSError as error:
             raise StorageError(f"cannot copy {source} ({cause(error)}).", destination) from error
+
+
+def change_through_copy(
+    path: Path, writes: Iterable[tuple[int, bytes | memoryview]], size: int
+) -> None:
+    """Replace a file, which the caller has locked, by a copy with these writes and this size."""
+    real, status, before = path.resolve(), path.stat(), stamp(path)
+    refusal = "nothing was stored: it can be changed safely only by way of a copy beside it"
+    way_out = f"Write a new file with {flag('output')}."
+    if status.st_nlink > 1:
+        raise StorageError(f"{refusal}, which its other hard links would miss. {way_out}", path)
+    try:
+        # The copy stays locked until its new name is on the disk.
+        with ExitStack() as lock, staged(real, force=True) as temporary:
+            temporary.touch(0o600, exist_ok=False)
+            descriptor = lock.enter_context(exclusive(temporary))
+            os.fchown(descriptor, status.st_uid, status.st_gid)
+            shutil.copyfile(real, temporary)
+            shutil.copystat(real, temporary)
+            write_synced(descriptor, writes)
+            os.ftruncate(descriptor, size)
+            require_unchanged(path, before)
+    except StorageError as error:
+        if not isinstance(error.__cause__, OSError):
+            raise
+        why = f"with the same owner ({cause(error.__cause__)})"
+        raise StorageError(f"{refusal}, {why}. {way_out}", path) from error
 
 
 def _require_free(target: Path, *, force: bool, inputs: Sequence[Path] = ()) -> None:

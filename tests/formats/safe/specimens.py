@@ -1,5 +1,7 @@
 """Small coolers to store into, and a view of them that owes nothing to hicbalance."""
 
+import zlib
+
 import cooler
 import h5py
 import numpy as np
@@ -8,6 +10,7 @@ import pandas as pd
 from hicbalance._formats.safe import Column, stamp
 
 BINS = cooler.binnify(pd.Series({"chr1": 7000, "chr2": 5000}), 100)
+SECTOR = 512
 GROUPS = {
     "cool": ["/"],
     "mcool": ["/resolutions/100", "/resolutions/200"],
@@ -49,6 +52,33 @@ def rebuild(source, target, **options):
 
     with h5py.File(source) as old, h5py.File(target, "w", **options) as new:
         fill(old["/"], new["/"])
+
+
+def pad_to(file, place):
+    """Make HDF5's next large block begin at this place within a sector."""
+    name = f"padding{len(file)}"
+    dataset = file.create_dataset(name, (9000,), "u1", chunks=(4500,), compression="gzip")
+    dataset.id.write_direct_chunk((0,), zlib.compress(bytes(4500), 0))
+    end = file.id.get_filesize()
+    # Bytes after the stream are never inflated.
+    stream = zlib.compress(bytes(4500), 0)
+    dataset.id.write_direct_chunk((4500,), stream + bytes((place - end - len(stream)) % SECTOR))
+
+
+def straddling(path, room, form):
+    """Write a cooler at /m, whose group's header begins `room` bytes before a sector ends."""
+    create(base := path.with_suffix(".base"), "cool")
+    options = {"libver": "latest"} if form == "newest" else {}
+    # With blocks this small HDF5 puts each new header at the end of the file.
+    with h5py.File(base) as old, h5py.File(path, "w", meta_block_size=1, **options) as file:
+        pad_to(file, -room)
+        matrix = file.create_group("m")
+        assert (h5py.h5o.get_info(matrix.id).addr + room) % SECTOR == 0
+        matrix.attrs.update(old.attrs)
+        for name in old:
+            old.copy(name, matrix)
+    base.unlink()
+    return path
 
 
 def add_plain_weights(path, groups):

@@ -10,7 +10,16 @@ import signal
 import h5py
 import numpy as np
 import pytest
-from formats.safe.specimens import GROUPS, add_plain_weights, assert_whole, columns, contents
+from formats.safe.specimens import (
+    GROUPS,
+    SECTOR,
+    add_plain_weights,
+    assert_whole,
+    columns,
+    contents,
+    pad_to,
+    straddling,
+)
 
 from hicbalance._errors import StorageError
 from hicbalance._formats.safe import store
@@ -18,7 +27,6 @@ from hicbalance._formats.safe.hdf5.overlay import Overlay
 
 HISTORIES = ["first", "over cooler's", "over ours"]
 CASES = list(itertools.product(GROUPS, ["cooler", "newest"], HISTORIES))
-SECTOR = 512
 
 
 def prepare(path, groups, history):
@@ -83,24 +91,41 @@ def replay(path, image, writes):
             file.write(data)
 
 
+def sectors(offset, data):
+    cuts = sorted({0, *range(-offset % SECTOR, len(data), SECTOR), len(data)})
+    return [(offset + a, data[a:b]) for a, b in itertools.pairwise(cuts)]
+
+
 def assert_whole_after_power_cuts(path, new, tries):
-    """Of the writes since the last sync, any sectors may have reached the disk."""
+    """Of the writes since the last sync, any sectors may have reached the disk.
+
+    Each write is torn at every boundary, keeping either side, and then sectors are drawn at random.
+    Return whether the store was made in place.
+    """
     image, before, rng = path.read_bytes(), contents(path), np.random.default_rng(0)
-    synced = []
-    for stage in record(path, new):
-        pieces = []
-        for offset, data in stage:
-            # A stub or a superblock is taken to land whole; see the limits in docs/safety.md.
-            cuts = range(-offset % SECTOR, len(data), SECTOR) if len(data) > 100 else []
-            edges = itertools.pairwise([0, *cuts, len(data)])
-            pieces += [(offset + a, data[a:b]) for a, b in edges]
-        for _ in range(tries if len(pieces) > 1 else 0):
-            replay(path, image, synced + [piece for piece in pieces if rng.random() < 0.5])
-            assert_whole(path, before, new)
+    with path.open("rb") as original:
+        stages = record(path, new)
+        if not os.path.samestat(os.fstat(original.fileno()), path.stat()):
+            assert original.read() == image
+            assert assert_whole(path, before, new) == len(new)
+            return False
+    synced, seen = [], set()
+    for stage in stages:
+        writes = [sectors(*write) for write in stage]
+        pieces = [*itertools.chain(*writes)]
+        cases = [[piece for piece in pieces if rng.random() < 0.5] for _ in range(tries)]
+        for own in writes:
+            cases += [side for k in range(1, len(own)) for side in (own[:k], own[k:])]
+        for case in [*cases, stage]:
+            replay(path, image, synced + case)
+            # Until the superblock moves, HDF5 ignores whatever follows the old end.
+            state = hash(path.read_bytes()[: None if synced else len(image)])
+            if state not in seen or case is stage:
+                landed = assert_whole(path, before, new)
+                seen.add(state)
         synced += stage
-        replay(path, image, synced)
-        landed = assert_whole(path, before, new)
     assert landed == len(new)
+    return True
 
 
 @pytest.mark.slow
@@ -147,7 +172,78 @@ def test_size_caps(specimen, kind, form, history):
 @pytest.mark.parametrize("history", HISTORIES)
 def test_power_cut(specimen, form, history):
     path = specimen("cool", form)
-    assert_whole_after_power_cuts(path, prepare(path, ["/"], history)[2], tries=3)
+    assert assert_whole_after_power_cuts(path, prepare(path, ["/"], history)[2], tries=3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["cooler", "newest"])
+@pytest.mark.parametrize("room", [1, 3, 8, 17, 24, 30, 40])
+def test_power_cut_with_a_header_across_two_sectors(tmp_path, form, room):
+    path = straddling(tmp_path / "a.cool", room, form)
+    for seed in (1, 2):
+        in_place = assert_whole_after_power_cuts(path, columns(path, ["/m"], seed), tries=1)
+        assert in_place == (form == "cooler" or room == 40)
+
+
+@pytest.mark.slow
+def test_power_cut_with_a_second_link_to_such_a_header(tmp_path):
+    path = straddling(tmp_path / "a.cool", 20, "cooler")
+    with h5py.File(path, "r+") as file:
+        file["again"] = file["m"]
+    inode, new = path.stat().st_ino, columns(path, ["/m"], 1)
+    store(path, new)
+    assert path.stat().st_ino != inode
+    with h5py.File(path) as file:
+        np.testing.assert_array_equal(file["again/bins/weight"], new[0].weights)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("room", "in_place"), [(4, False), (8, False), (16, True), (40, True)])
+def test_power_cut_while_a_shared_heap_gains_a_string(specimen, room, in_place):
+    path = specimen()
+    store(path, columns(path, ["/"], 1, mode=0))
+    with h5py.File(path, "r+") as file:
+        # A new heap, which holds a string of the column and one of another object.
+        pad_to(file, -room - 16 - 2 * 24)
+        file["bins/weight"].attrs["seed"] = "1"
+        file["pixels"].attrs["note"] = "kept"
+    assert (path.read_bytes().rindex(b"GCOL") + 16 + 2 * 24 + room) % SECTOR == 0
+    new = columns(path, ["/"], 2, mode="x" * 1000)
+    assert assert_whole_after_power_cuts(path, new, tries=4) == in_place
+
+
+def test_a_store_through_a_copy_keeps_all_but_the_inode(tmp_path):
+    path, link = straddling(tmp_path / "a.cool", 20, "newest"), tmp_path / "link"
+    link.symlink_to(path)
+    path.chmod(0o640)
+    if os.geteuid() == 0:
+        os.chown(path, 1234, 4321)
+    old, before, new = path.stat(), contents(path), columns(path, ["/m"], 1)
+    store(link, new)
+    assert assert_whole(path, before, new) == 1
+    now = path.stat()
+    assert now.st_ino != old.st_ino
+    assert (now.st_mode, now.st_uid, now.st_gid) == (old.st_mode, old.st_uid, old.st_gid)
+    assert link.is_symlink()
+    assert set(tmp_path.iterdir()) == {path, link}
+
+
+@pytest.mark.parametrize("obstacle", ["hard link", "fchown", "pwrite", "fsync"])
+def test_a_copy_that_cannot_take_the_files_place_changes_nothing(tmp_path, monkeypatch, obstacle):
+    path = straddling(tmp_path / "a.cool", 20, "newest")
+    image, new = path.read_bytes(), columns(path, ["/m"], 1)
+
+    def fail(*_):
+        raise OSError(errno.EPERM, "refused")
+
+    if obstacle == "hard link":
+        (tmp_path / "hard").hardlink_to(path)
+    else:
+        monkeypatch.setattr(os, obstacle, fail)
+    with pytest.raises(StorageError, match=r"a.cool: nothing was stored.* copy.*output="):
+        store(path, new)
+    assert path.read_bytes() == image
+    assert not [*tmp_path.glob(".partial*")]
 
 
 @pytest.mark.slow

@@ -36,6 +36,13 @@ class Write(NamedTuple):
         span = slice(first - self.offset, max(first, stop) - self.offset)
         return Write(first, memoryview(self.data)[span])
 
+    def trimmed(self, source: Source) -> "Write":
+        """Return the part from the first to the last byte that it changes, which may be empty."""
+        old = source(len(self.data), self.offset)
+        changed = np.flatnonzero(np.frombuffer(self.data, np.uint8) != np.frombuffer(old, np.uint8))
+        first, last = changed[[0, -1]].tolist() if len(changed) else (0, -1)
+        return self.within(self.offset + first, self.offset + last + 1)
+
 
 class Overlay:
     """A file object that reads through to `source` and keeps what is written to itself.

@@ -2,7 +2,8 @@
 
 A stand-in is a copy of a group's header, placed past the end of the file, with the links written
 into it. It leads to the same pixels, but through none of the blocks that the store rewrites.
-One small write over the start of the real header, a stub, diverts readers to it.
+One small write over the start of the real header, a stub, diverts readers to it. Where that
+write would cross a sector's boundary, the link to the matrix is pointed to the stand-in instead.
 """
 
 import io
@@ -12,6 +13,7 @@ from dataclasses import replace
 import h5py
 
 from hicbalance._errors import UnsafeError
+from hicbalance._formats.safe.access import can_tear
 from hicbalance._formats.safe.hdf5.columns import (
     EXTRAS,
     Column,
@@ -24,7 +26,13 @@ from hicbalance._formats.safe.hdf5.columns import (
     write_weights,
 )
 from hicbalance._formats.safe.hdf5.overlay import Overlay, Source, Write
-from hicbalance._formats.safe.hdf5.structures import Kind, ObjectHeader, Superblock, relinked
+from hicbalance._formats.safe.hdf5.structures import (
+    Kind,
+    ObjectHeader,
+    Superblock,
+    find_link,
+    relinked,
+)
 
 Matrices = Sequence[tuple[h5py.Group, Sequence[Column]]]
 
@@ -50,6 +58,7 @@ class StandIns:
     ) -> None:
         self._source, self._superblock = source, superblock
         self._headers = bytearray()
+        self._matrices = {address(group) for group, _ in matrices}
 
         # An old column may be overwritten where it lies, so its stand-in shows the new one.
         replacing = [
@@ -73,7 +82,7 @@ class StandIns:
             for index, column in replacing
             for parent in _parents(matrices[index][0])
             for alias in _aliases(parent, column.name)
-        } - {address(group) for group, _ in matrices}
+        } - self._matrices
         self.alias_stubs = [self._divert(alias, self._read(alias)) for alias in sorted(aliases)]
         self.extension = self._extension()
         self.appended = [*writes, Write(self._start, bytes(self._headers))]
@@ -85,7 +94,15 @@ class StandIns:
         changes = {"bins": self._add(self._relinked(group["bins"], weights))}
         if extras or has_link(group, EXTRAS):
             changes[EXTRAS] = self._add(self._relinked(hard(group, EXTRAS), extras))
-        return self._divert(address(group), self._relinked(group, changes))
+        stub = self._divert(address(group), self._relinked(group, changes))
+        # Another link, or a parent's own stand-in, would still lead to the real header.
+        alone = link_count(group) == 1 and address(group.parent) not in self._matrices
+        if alone and can_tear(*stub):
+            link = find_link(self._source, self._superblock, group.name, address(group))
+            if link is not None:
+                target = self._superblock.address(self._append(bytes(stub.data)))
+                return Write(link, target).trimmed(self._source)
+        return stub
 
     def _extension(self) -> int | None:
         if self._superblock.extension is None:

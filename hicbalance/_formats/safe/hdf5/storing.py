@@ -6,10 +6,12 @@ h5py makes its changes on an overlay in memory. They then reach the file in sync
 2. Move the end of the file, in the superblock, past both.
 3. Divert each matrix to its stand-in, with one small write.
 4. Patch the old blocks, which no reader can reach now.
-5. Lead each matrix back to its own groups, with one small write.
-6. Write the final superblock, and cut off the stand-ins.
+5. Admit new strings to each heap that other objects share, with one small write.
+6. Lead each matrix back to its own groups, with one small write.
+7. Write the final superblock, and cut off the stand-ins.
 
 So there is no journal and no recovery, and the finished file holds only what HDF5 wrote.
+If one of the small writes cannot be kept within a sector, the stages go to a copy of the file.
 """
 
 import os
@@ -17,6 +19,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import h5py
@@ -25,6 +28,7 @@ import numpy as np
 from hicbalance._errors import HicBalanceError, StorageError, UnsafeError, cause, flag
 from hicbalance._formats.safe.access import (
     Stamp,
+    can_tear,
     exclusive,
     reading,
     require_unchanged,
@@ -40,7 +44,8 @@ from hicbalance._formats.safe.hdf5.columns import (
 )
 from hicbalance._formats.safe.hdf5.overlay import Overlay, Source, Write
 from hicbalance._formats.safe.hdf5.standins import Matrices, StandIns
-from hicbalance._formats.safe.hdf5.structures import Superblock
+from hicbalance._formats.safe.hdf5.structures import Superblock, used_heaps
+from hicbalance._formats.safe.staging import change_through_copy
 from hicbalance._signals import deferred_signals
 
 
@@ -51,6 +56,7 @@ class Plan:
     appended: Sequence[Write]  # Past the end of the data, where no reader looks.
     stages: Sequence[Sequence[Write]]
     size: int  # Of the finished file.
+    can_tear: bool  # If so, all this holds only after whole writes.
 
 
 def store(path: Path, columns: Sequence[Column]) -> None:
@@ -114,6 +120,9 @@ def _change(path: Path, descriptor: int, columns: Sequence[Column], now: Stamp) 
         except Exception as error:
             raise StorageError(f"nothing was stored ({cause(error)}).", path) from error
     require_unchanged(path, now)
+    if plan.can_tear:
+        change_through_copy(path, chain(plan.appended, *plan.stages), plan.size)
+        return
     # As one step, or a signal between the two would leave appended bytes that nothing uses.
     with deferred_signals():
         _write(path, descriptor, plan)
@@ -171,14 +180,17 @@ def _plan(source: Source, columns: Sequence[Column]) -> Plan:
     def final(writes: Sequence[Write]) -> list[Write]:
         return [Write(offset, result.get(len(data), offset)) for offset, data in writes]
 
+    heaps = [*used_heaps(source, superblock, result.changes(grow.end, min(old_end, size)))]
+    strings = [write for heap in final(heaps) if (write := heap.trimmed(source)).data]
     # Aliases first: one may have lost its last link, and a new column may lie in its place.
-    returns = [final(stand_ins.alias_stubs), final(stand_ins.matrix_stubs), final([grow])]
-    # The patches must not undo the diversion.
-    for write in (grow, *stubs):
+    returns = [strings, *map(final, (stand_ins.alias_stubs, stand_ins.matrix_stubs, [grow]))]
+    # The patches must not undo the diversion, nor touch what readers see of a heap.
+    for write in (grow, *stubs, *heaps):
         result.put(write)
     patches = result.changes(grow.end, min(old_end, size))
     appended = [*result.changes(old_end, size), *stand_ins.appended]
-    return Plan(appended, [stage for stage in ([grow], stubs, patches, *returns) if stage], size)
+    stages = [stage for stage in ([grow], stubs, patches, *returns) if stage]
+    return Plan(appended, stages, size, any(can_tear(*write) for write in chain(*returns)))
 
 
 def _by_matrix(file: h5py.File, columns: Sequence[Column]) -> Matrices:

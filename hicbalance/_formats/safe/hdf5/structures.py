@@ -1,7 +1,8 @@
 """The parts of HDF5's file format that we encode ourselves: superblocks, headers and links."""
 
+import re
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import NamedTuple
@@ -10,9 +11,10 @@ import h5py
 from h5py import h5l
 
 from hicbalance._errors import UnsafeError
-from hicbalance._formats.safe.hdf5.overlay import Source, Write
+from hicbalance._formats.safe.hdf5.overlay import Overlay, Source, Write
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_HEAP = b"GCOL\1\0\0\0"
 # By version, where the run of addresses starts. These are its first three.
 _ADDRESSES = {0: 24, 1: 28, 2: 12, 3: 12}
 _BASE, _EXTENSION, _END = range(3)
@@ -229,6 +231,40 @@ def _message(name: bytes, link: _Link, *, tracked: bool) -> Message:
     data = bytes([1, flags, link.kind]) + (struct.pack("<q", link.order) if tracked else b"")
     data += struct.pack("<BH", link.charset, len(name)) + name + link.target
     return Message(Kind.LINK, data)
+
+
+def find_link(source: Source, superblock: Superblock, path: str, address: int) -> int | None:
+    """Return the offset at which the last link of a path holds its target's address.
+
+    Only an old-style group has such a place. The others keep their links under a checksum.
+    """
+    blocks: dict[int, bytes] = {}
+
+    def read(size: int, offset: int) -> bytes:
+        blocks[offset] = source(size, offset)
+        return blocks[offset]
+
+    # HDF5 walks the group's tree for us, and reads the node of symbols on its way.
+    with Overlay(read, superblock.end).opened("r") as file:
+        file.get(path)
+    step = superblock.length_size + superblock.address_size + 24
+    for offset, block in blocks.items():
+        entries = int.from_bytes(block[6:8], "little") if block.startswith(b"SNOD") else 0
+        for at in range(8 + superblock.length_size, 8 + entries * step, step):
+            if block.startswith(superblock.address(address), at):
+                return offset + at
+    return None
+
+
+def used_heaps(source: Source, superblock: Superblock, patches: Iterable[Write]) -> Iterator[Write]:
+    """Yield each old heap of strings among the patches, up to the record of its free space."""
+    for patch in patches:
+        for match in re.finditer(_HEAP, patch.data):
+            head = source(8 + superblock.length_size, offset := patch.offset + match.start())
+            if head.startswith(_HEAP):
+                heap = source(int.from_bytes(head[8:], "little"), offset)
+                used = len(heap.rstrip(b"\0"))  # Free space is all zeros, and records are padded.
+                yield Write(offset, heap[: used + -used % 8])
 
 
 def _with_checksum(data: bytes) -> bytes:
