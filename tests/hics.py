@@ -68,16 +68,19 @@ def block(cells, version, form):
 
 
 def write_hic(
-    path, rows=None, version=8, form="rows", *, bare=False, resolutions=RESOLUTIONS, lengths=LENGTHS
-):
+    path, rows=None, version=8, form="rows", *,
+    bare=False, resolutions=RESOLUTIONS, lengths=LENGTHS, genome="toy", fragments=(),
+):  # fmt: skip
     """Write a file with no vectors. A `bare` one ends after the raw expected values."""
     rows, (long, real) = contacts() if rows is None else rows, "qf" if version > 8 else "id"
-    out = bytearray(b"HIC\0" + struct.pack("<iq", version, 0) + text("toy"))
+    out = bytearray(b"HIC\0" + struct.pack("<iq", version, 0) + text(genome))
     out += bytes(16) * (version > 8) + struct.pack("<i", 1) + text("graphs") + text("x" * 300)
     out += struct.pack("<i", len(lengths) + 1)
     for name, length in ({"All": 6} | lengths).items():
         out += text(name) + struct.pack(f"<{long}", length)
-    out += struct.pack(f"<{len(resolutions) + 2}i", len(resolutions), *resolutions, 0)
+    for sizes in (resolutions, fragments):
+        out += struct.pack(f"<{len(sizes) + 1}i", len(sizes), *sizes)
+    out += bytes(4 * (len(lengths) + 1) * bool(fragments))  # No chromosome has a site.
     master = []
     for c1, c2 in combinations_with_replacement(range(len(lengths)), 2):
         if len(mine := rows[(rows[:, 0] == c1) & (rows[:, 2] == c2)]):
@@ -99,7 +102,7 @@ def write_hic(
     out[8:16] = struct.pack("<q", len(out))
     out += struct.pack(f"<{long}", len(raw)) + raw
     if version > 8 and not bare:
-        out[20:36] = struct.pack("<qq", len(out) + 4, 4)
+        out[17 + len(genome) : 33 + len(genome)] = struct.pack("<qq", len(out) + 4, 4)
     path.write_bytes(out + bytes(0 if bare else 8))
     return path
 

@@ -32,6 +32,7 @@ class Header:
     first: int  # The number of the first chromosome: 1, after the overview named All.
     lengths: dict[str, int]
     resolutions: list[int]  # In base pairs, finest first.
+    fragments: Sequence[int] = ()  # The resolutions in restriction fragments.
 
     @property
     def long(self) -> str:
@@ -101,13 +102,15 @@ def parse_header(descriptor: int) -> Header:
     if (overview := next(iter(lengths), "")).upper() == "ALL":
         del lengths[overview]
     resolutions = sorted(set(cursor.numbers(f"{cursor.count(4, most=MAX_LISTED)}i")))
+    fragments = cursor.numbers(f"{cursor.count(4, most=MAX_LISTED)}i")
     cursor.require(any(lengths.values()), "lists no chromosome")
     cursor.require(min(resolutions, default=1) > 0, "has a resolution below 1")
     cursor.require(footer >= cursor.position, "leads to no footer, as if Juicer had not finished")
     cursor.require_inside(footer, 8)
     if not resolutions:
         raise InputError("has no resolution in base pairs, and fragments are not read.")
-    return Header(version, footer, assembly, index, count - len(lengths), lengths, resolutions)
+    first = count - len(lengths)
+    return Header(version, footer, assembly, index, first, lengths, resolutions, fragments)
 
 
 def _require_magic(start: bytes) -> None:

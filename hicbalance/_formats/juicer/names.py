@@ -8,6 +8,9 @@ from hicbalance._errors import OptionError, flag
 
 OURS: dict[Mode, str] = {"cis": "NEWTON", "genome": "GW_NEWTON", "trans": "INTER_NEWTON"}
 FILLABLE = ("KR", "SCALE")
+JUICERS = (*FILLABLE, "VC", "VC_SQRT")
+# Java matches a name against these titles too. Its other titles have a space in them.
+TITLES = {"BALANCED": "KR", "COVERAGE": "VC", "BALANCED++": "SCALE"}
 UNNAMED = "weight"  # The default of --name, which stands for ours.
 LISTED = 30  # Chromosomes in a message.
 
@@ -28,9 +31,14 @@ def listed(chromosomes: Sequence[str], places: Iterable[int]) -> str:
 
 
 def require_valid_name(name: str) -> None:
-    if not (isinstance(name, str) and re.fullmatch(r"[!-~]{1,200}", name)):
+    # straw and juicebox.js fetch only so many bytes for each entry of the index.
+    if not (isinstance(name, str) and re.fullmatch(r"[!-~]{1,32}", name)):
         raise OptionError(
-            f"{flag('name')} must be one word of up to 200 ASCII characters, not {name!r}"
+            f"{flag('name')} must be one word of up to 32 ASCII characters, not {name!r}"
+        )
+    if meant := TITLES.get(name.upper()):
+        raise OptionError(
+            f"{flag('name', name)} is refused: Juicer takes it for {meant}. Choose another."
         )
     if "NONE" in name.upper():
         raise OptionError(

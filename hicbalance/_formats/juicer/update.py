@@ -5,12 +5,14 @@
 3. Point the header to the new footer, with one small write.
 
 Each stage is synced. So there is no journal and no recovery; the old footer stays as dead bytes.
+If the last write would cross a sector's boundary, the stages go to a copy of the file.
 """
 
 import os
 import struct
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,12 +29,18 @@ from hicbalance._formats.juicer.expected import Expected
 from hicbalance._formats.juicer.footer import Footer, Norm, Span, read_footer
 from hicbalance._formats.juicer.header import Header, parse_header
 from hicbalance._formats.juicer.matrix import HicMatrix, Vectors
-from hicbalance._formats.safe.access import exclusive, require_unchanged, stamp, write_synced
+from hicbalance._formats.safe.access import (
+    can_tear,
+    exclusive,
+    require_unchanged,
+    stamp,
+    write_synced,
+)
+from hicbalance._formats.safe.staging import change_through_copy
 from hicbalance._signals import deferred_signals
 
 WRITTEN_VERSIONS = (8, 9)
 POINTERS = 8  # Where the header's pointers begin.
-PADDING = bytes(128)  # juicebox.js never returns from an index that ends the file.
 COPIED = 1 << 22  # Bytes at a time.
 
 Piece = bytes | Span  # New bytes, or old ones to copy.
@@ -63,6 +71,14 @@ def require_updatable(header: Header, footer: Footer) -> None:
         )
 
 
+def padding(header: Header) -> bytes:
+    """Return the zeros that must end a file, since two readers read past what they need."""
+    if min(*header.resolutions, *header.fragments, 500) < 500:
+        # At such a level Java takes 500,000 expected values at once, however few there are.
+        return bytes(500_000 * struct.calcsize(header.real))
+    return bytes(128)  # juicebox.js never returns from an index that ends the file.
+
+
 def update(path: Path, revisions: Sequence[Revision]) -> bool:
     """Store all the revisions or none. Return False if the vectors that they saw have changed."""
     with exclusive(path) as descriptor, naming(path):
@@ -75,8 +91,12 @@ def update(path: Path, revisions: Sequence[Revision]) -> bool:
                 _verify(matrix.pixels(revision.mode == "cis"), revision.origin.checksums)
             if matrix.basis(revision.norm.name) != revision.basis:
                 return False
-        pieces, pointers = _plan(header, footer, revisions, now.size + footer.lacking)
+        pieces, pointers = _plan(header, footer, revisions, start := now.size + footer.lacking)
         require_unchanged(path, now)
+        if can_tear(POINTERS, pointers):  # A long name of the genome lies between them.
+            writes = chain(_writes(descriptor, start, pieces), [(POINTERS, pointers)])
+            change_through_copy(path, writes, start + _size(pieces))
+            return True
         with deferred_signals():
             _carry_out(descriptor, now.size, footer.lacking, pieces, pointers)
     return True
@@ -113,7 +133,7 @@ def _plan(
     index, pointers = _index(header, spans), struct.pack("<q", start)
     if header.index is not None:
         pointers += header.assembly + struct.pack("<xqq", index_at, len(index))
-    return [*pieces, index, *vectors.values(), PADDING], pointers
+    return [*pieces, index, *vectors.values(), padding(header)], pointers
 
 
 def _carry_out(
@@ -122,7 +142,8 @@ def _carry_out(
     old, diverted = read_at(descriptor, POINTERS, len(pointers)), False
     try:
         if lacking:  # Or readers would take the start of a half-written footer for these parts.
-            write_synced(descriptor, [(size, bytes(lacking))])
+            os.ftruncate(descriptor, size + lacking)  # Unlike a write, this cannot be torn.
+            os.fsync(descriptor)
         write_synced(descriptor, _writes(descriptor, size + lacking, pieces))
         diverted = True
         write_synced(descriptor, [(POINTERS, pointers)])

@@ -18,7 +18,7 @@ from hicbalance._errors import InputError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.juicer.expected import AGREEMENT, agree, divisors
 from hicbalance._formats.juicer.matrix import HicMatrix, as_record, open_level
-from hicbalance._formats.juicer.names import FILLABLE, OURS, listed, mode_of, stem
+from hicbalance._formats.juicer.names import FILLABLE, JUICERS, OURS, listed, mode_of, stem
 from hicbalance._jobs.check.columns import FOREIGN_RTOL, NOTHING_TO_BALANCE, ROUNDING, Verdict
 from hicbalance._jobs.check.fits import Fit, best_fit
 from hicbalance._jobs.request import make_request
@@ -33,10 +33,13 @@ def judge_level(at: Address, name: str, rtol: float | None, threads: ThreadPool)
     with open_level(at) as matrix:
         name, names = matrix.resolve(name), list(matrix.header.lengths)
         stored = matrix.vectors(name)
-        if all(norm.name != name for norm, _ in matrix.footer.vectors):
+        if not (levels := {n.resolution for n, _ in matrix.footer.vectors if n.name == name}):
             others = " or ".join(matrix.columns())
             advice = f". Use {flag('name')} with {others}" if others else ""
             return Verdict("missing", f"there are no vectors '{name}'{advice}")
+        if stem(name) in JUICERS and mode_of(name) != "cis" and matrix.resolution < min(levels):
+            detail = f"'{name}' goes only down to {min(levels):,} bp"
+            return Verdict("missing", detail, excused=True)
         if rtol is None:  # Twice, since rows are held against each other and not their target.
             rtol = 2 * Options.rtol if name in OURS.values() else FOREIGN_RTOL
         rtol += SINGLE if matrix.header.real == "f" else ROUNDING
@@ -56,9 +59,7 @@ def judge_level(at: Address, name: str, rtol: float | None, threads: ThreadPool)
                     detail = f"{name} ({convention}, {flag('method', 'shrink')}, solved again)"
                     return Verdict("ok", detail, kept, result.error, convention)
         missing = blank = set(range(len(names))) - usable.keys()
-        juicers = stem(name) in (*FILLABLE, "VC", "VC_SQRT") and not (
-            fit and fit.convention.ignore_diags
-        )
+        juicers = stem(name) in JUICERS and not (fit and fit.convention.ignore_diags)
         # Any release's default may have made them, so only what both would balance is missing.
         for preset in ["juicer"] if juicers else ["cooler", None]:
             with _runner(name, fit, threads, preset=preset) as runner:

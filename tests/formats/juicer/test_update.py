@@ -25,6 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning") 
 def case(request, tmp_path, monkeypatch):
     """A file that is bare or has the vectors OLD, and the revisions that would add NEW to it."""
     version, bare = request.param
+    monkeypatch.setattr(updating, "padding", lambda _: bytes(128))  # As for coarser levels.
     path = write_hic(tmp_path / "a.hic", contacts(size=1500), version, bare=bare)
     if not bare:
         hicbalance.balance_file(path, name="OLD", preset="juicer")
@@ -42,13 +43,13 @@ def seen(reader, path, names):
 
 @contextmanager
 def watching(monkeypatch, before):
-    """Call `before` ahead of every write and sync. Writes are cut, as a full disk cuts them."""
+    """Call `before` ahead of every write and sync. Writes are cut in half, and at every sector."""
     pwrite, fsync = os.pwrite, os.fsync
 
     def write(descriptor, data, position):
         before()
-        whole = position == updating.POINTERS or len(data) <= 8
-        return pwrite(descriptor, data if whole else data[: len(data) // 2 + 40], position)
+        size = len(data) if position == updating.POINTERS else len(data) // 2 + 40
+        return pwrite(descriptor, data[: min(size, 512 - position % 512)], position)
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "pwrite", write)
@@ -178,6 +179,64 @@ def test_another_jobs_vectors_are_kept_and_other_pixels_refused(case):
     with pytest.raises(StorageError, match="the pixels changed"):
         update(path, revisions)
     assert path.read_bytes() == before
+
+
+@both_readers
+@pytest.mark.parametrize("version", [8, 9])
+@pytest.mark.parametrize("awkward", ["pointers", "end"])
+@pytest.mark.slow
+def test_no_torn_write_shows(reader, version, awkward, tmp_path, monkeypatch):
+    """A sector ends between the header's pointers, or within the lists that a bare file lacks."""
+    monkeypatch.setattr(updating, "padding", lambda _: bytes(128))
+    path, rows, states = tmp_path / "a.hic", contacts(size=1500), []
+    size = write_hic(path, rows, version, bare=True, genome="").stat().st_size
+    genome = "g" * (600 if awkward == "pointers" else (-size - 3) % 512)
+    image = write_hic(path, rows, version, bare=True, genome=genome).read_bytes()
+    old, inode = seen(reader, path, ["NONE"]), path.stat().st_ino
+    with watching(monkeypatch, lambda: states.append(path.read_bytes())):
+        hicbalance.balance_file(path, name="NEW", preset="juicer")
+    finished = path.read_bytes()
+    assert seen(reader, path, ["NEW"])[0].keys() == old[0].keys()
+    assert (path.stat().st_ino != inode) == (version == 9 and len(genome) > 479)
+    for state in set(states) - {finished}:
+        assert state.startswith(image)
+        assert len(state) == len(image) or len(state) >= len(image) + 8
+        path.write_bytes(state)
+        np.testing.assert_equal(seen(reader, path, ["NONE"]), old)
+
+
+@pytest.mark.parametrize(("version", "width"), [(8, 8), (9, 4)])
+@pytest.mark.parametrize(("finest", "fragments"), [(499, []), (500, [200]), (500, [500])])
+def test_java_can_read_500_000_expected_values_below_500(
+    version, width, finest, fragments, tmp_path
+):
+    path = write_hic(tmp_path / "a.hic", None, version, resolutions=[finest], fragments=fragments)
+    hicbalance.balance_file(path, preset="juicer")
+    data = path.read_bytes()
+    zeros = len(data) - len(data.rstrip(b"\0"))
+    assert zeros >= 500_000 * width if min([finest, *fragments]) < 500 else 128 <= zeros < 200
+
+
+@pytest.mark.parametrize("name", ["balanced", "Coverage", "BALANCED++", "N" * 33])
+def test_a_name_that_other_readers_mistake_is_refused(name, tmp_path, cli):
+    before = (path := write_hic(tmp_path / "a.hic")).read_bytes()
+    assert "--name" in cli("hic", path, "--name", name).errors[0]
+    with pytest.raises(ValueError, match="name"):
+        hicbalance.balance(path, resolution=200).store(name=name)
+    assert path.read_bytes() == before
+    assert cli("hic", path, "--name", name[:-1]).code == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "level", "code"),
+    [("GW_SCALE", 200, 0), ("INTER_KR", 200, 0), ("GW_SCALE", 100, 1), ("KR", 200, 1)],
+)
+def test_juicer_leaves_out_genome_wide_vectors_at_fine_levels(name, level, code, tmp_path, cli):
+    path = write_hic(tmp_path / "a.hic")
+    mode = {"cis_only": name == "KR", "trans_only": name == "INTER_KR"}
+    hicbalance.balance_file(path, name=name, resolutions=[level], **mode)
+    assert cli("check", path, "--name", name).code == code
+    assert cli("check", path, "--name", name, "-r", 300 - level).code == 1
 
 
 def test_a_list_of_vectors_that_only_the_header_knows_is_not_lost(tmp_path):
