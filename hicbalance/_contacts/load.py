@@ -27,7 +27,7 @@ class ShardSummary(NamedTuple):
     ordered: bool
     first: tuple[int, int]
     last: tuple[int, int]
-    skew: float  # See `_skew`.
+    skew: float  # See `measure_skew`.
     total: float
     whole: bool  # Whether every count is a whole number.
 
@@ -94,7 +94,10 @@ def read_shards(
         visit(span[0], pixels)
         threads.progress.advance(span[1] - span[0])
         first, last = ((int(pixels.rows[k]), int(pixels.columns[k])) for k in (0, -1))
-        skew, whole = _skew(pixels) if source.square else (0.0, 0.0), are_whole(pixels.counts)
+        skew, whole = (
+            measure_skew(pixels) if source.square else (0.0, 0.0),
+            are_whole(pixels.counts),
+        )
         return ShardSummary(span, pixels.checksum, ordered, first, last, *skew, whole)
 
     return threads.map(read, spans, readers)
@@ -115,7 +118,7 @@ def require_symmetry(summaries: Sequence[ShardSummary]) -> None:
         )
 
 
-def _skew(pixels: Pixels) -> tuple[float, float]:
+def measure_skew(pixels: Pixels) -> tuple[float, float]:
     """Sum the counts with random factors that cancel between a pixel and its mirror image."""
     rows, columns = pixels.rows.astype(np.int64), pixels.columns.astype(np.int64)
     keys = (np.minimum(rows, columns) << 32 | np.maximum(rows, columns)).view(np.uint64)

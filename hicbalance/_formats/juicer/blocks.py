@@ -1,25 +1,29 @@
 """The compressed blocks of one resolution, as a pixel table that any thread may read."""
 
 import zlib
+from contextlib import suppress
 
 import deflate
 import numpy as np
 from numpy.typing import NDArray
 
-from hicbalance._arrays import Indices
+from hicbalance._arrays import Indices, Vector
+from hicbalance._contacts.load import measure_skew
 from hicbalance._contacts.pixels import MAX_PIXELS, Pixels
 from hicbalance._errors import InputError
 from hicbalance._formats.juicer.cursor import Cursor, damage, read_at
-from hicbalance._formats.juicer.footer import BP, FRAG, read_matrices
+from hicbalance._formats.juicer.footer import BP, FRAG, Span, read_matrices
 from hicbalance._formats.juicer.header import Header
-from hicbalance._formats.juicer.records import unpack
+from hicbalance._formats.juicer.records import DENSE, decode, unpack
 
 _LISTED = np.dtype([("number", "<i4"), ("position", "<i8"), ("size", "<i4")])
 # x and y are the chromosomes, counted from the first real one.
 _BLOCK = np.dtype([("position", "i8"), ("size", "i4"), ("x", "i4"), ("y", "i4")])
-PEEK = 512  # Compressed bytes that nearly always hold a block's first number.
+PEEK = 512  # Compressed bytes that nearly always hold a block's heading.
+SINGLE = 2.0**-23  # The precision of a count.
+ZLIB = b"x"  # The first byte of a block.
 MOST_INFLATION = 1032  # Of DEFLATE.
-# A record takes at most this, in a row of its own. Writers use the dense form only if smaller.
+# A record takes at most this, in a row of its own.
 RECORD_BYTES, SPARE_BYTES = 16, 1 << 16
 
 Blocks = NDArray[np.void]
@@ -32,29 +36,47 @@ def list_blocks(descriptor: int, header: Header, resolution: int, *, cis_only: b
     for pair in sorted(matrices, key=sorted):
         if cis_only and pair[0] != pair[1]:
             continue
-        listed = _listed(Cursor(descriptor, matrices[pair], "list of blocks"), pair, resolution)
-        if len(listed := listed[listed["size"] != 0]):
-            positions, sizes = listed["position"], listed["size"].astype(np.int64)
-            whole.require_inside(int(positions.min()), int(sizes.min()))
-            whole.require_inside(0, int((positions.clip(max=whole.left) + sizes).max()))
-            whole.require_inside(0, total := total + int(sizes.sum()))  # Blocks share no bytes.
+        if len(listed := _listed(descriptor, matrices[pair], header, resolution)):
+            whole.require_inside(0, total := total + int(listed["size"].sum(dtype=np.int64)))
             part = np.empty(len(listed), _BLOCK)
-            part["position"], part["size"] = positions, sizes
+            part["position"], part["size"] = listed["position"], listed["size"]
             part["x"], part["y"] = (number - header.first for number in pair)
             parts.append(part)
-    return np.concatenate(parts)
+    _require_apart(whole, blocks := np.concatenate(parts))
+    return blocks
 
 
-def _listed(cursor: Cursor, pair: tuple[int, int], resolution: int) -> Blocks:
-    cursor.require(cursor.numbers("ii") == pair, "is not where the footer says")
+def _listed(descriptor: int, record: Span, header: Header, resolution: int) -> Blocks:
+    """Return one level's blocks. No checksum covers a record, so all its parts must agree."""
+    cursor, levels = Cursor(descriptor, record.position + 8, "list of blocks"), {}
     for _ in range(cursor.count(39)):
         unit, (size,) = cursor.name(), cursor.numbers("20xi8x")
         cursor.require(unit in (BP, FRAG), "has a unit that is neither BP nor FRAG")
-        length = _LISTED.itemsize * cursor.count(_LISTED.itemsize)
-        if (unit, size) == (BP, resolution):
-            return np.frombuffer(cursor.take(length), _LISTED)
-        cursor.skip(length)
-    return np.zeros(0, _LISTED)
+        cursor.require((unit, size) not in levels, f"has the resolution {size:,} twice")
+        levels[unit, size] = cursor.take(_LISTED.itemsize * cursor.count(_LISTED.itemsize))
+    if (BP, resolution) not in levels:
+        known = all(size in header.resolutions for unit, size in levels if unit == BP)
+        cursor.require(known, "has a resolution that the header lacks")
+    every = np.frombuffer(b"".join(levels.values()), _LISTED)
+    _require_apart(cursor, filled := every[every["size"] != 0])
+    # The footer may give a record too few bytes, or count its blocks in.
+    if cursor.position < sum(record):
+        inside = (filled["position"] >= cursor.position) & (filled["position"] < sum(record))
+        cursor.require(inside.any(), "is shorter than the footer says")
+    for position in every["position"][every["size"] == 0].tolist():
+        unclaimed = position not in filled["position"]
+        cursor.require(not unclaimed or read_at(descriptor, position, 1) != ZLIB, "omits a block")
+    listed: Blocks = np.frombuffer(levels.get((BP, resolution), b""), _LISTED)
+    return listed.compress(listed["size"] != 0)
+
+
+def _require_apart(cursor: Cursor, blocks: Blocks) -> None:
+    if len(blocks):
+        order = blocks["position"].argsort(kind="stable")
+        positions, sizes = blocks["position"][order], blocks["size"][order]
+        cursor.require_inside(int(positions[0]), int(sizes.min()))
+        cursor.require_inside(int(positions[-1]), int(sizes[-1]))
+        cursor.require((np.diff(positions) >= sizes[:-1]).all(), "has blocks that overlap")
 
 
 class BlockTable:
@@ -76,6 +98,7 @@ class BlockTable:
         # A whole block is inflated to get at a part, but only that part is decoded.
         self.grain = int(records.max(initial=2)) // 2
         self._lost: list[tuple[float, list[int]]] = []  # Contacts, and their chromosomes.
+        self._mirrored: dict[int, bool] = {}
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -91,6 +114,36 @@ class BlockTable:
         )
 
     def read(self, lo: int, hi: int) -> Pixels:
+        pixels, lost = self._decode(lo, hi)
+        if lost.any():
+            self._lost.append((float(lost.sum()), np.flatnonzero(lost).tolist()))
+        rows, columns, counts, _ = pixels
+        if len(below := np.flatnonzero(rows > columns)):
+            owners = self._offsets.searchsorted(rows[below], "right") - 1
+            mirrored = [k for k in np.unique(owners).tolist() if self._is_mirrored(k)]
+            rows[below], columns[below] = columns[below], rows[below]
+            repeats = below[np.isin(owners, mirrored)]
+            rows[repeats], columns[repeats], counts[repeats] = 0, 0, 0
+        return pixels
+
+    def _is_mirrored(self, k: int) -> bool:
+        """Tell whether a chromosome's lower triangle repeats the upper one, or stands for it."""
+        if k not in self._mirrored:
+            sums = np.zeros(3)
+            for at in np.flatnonzero((self.blocks["x"] == k) & (self.blocks["y"] == k)):
+                pixels, _ = self._decode(*self.firsts[at : at + 2])
+                sums += *measure_skew(pixels), pixels.counts[pixels.rows < pixels.columns].sum()
+            skew, total, upper = sums
+            if upper and abs(skew) > SINGLE * total:
+                raise InputError(
+                    f"lists both triangles of {self._names[k]!r}, and they differ, so its "
+                    "counts are unclear. Make the file again from one triangle."
+                )
+            self._mirrored[k] = bool(upper)
+        return self._mirrored[k]
+
+    def _decode(self, lo: int, hi: int) -> tuple[Pixels, Vector]:
+        """Return the pixels in either triangle, and the contacts that each chromosome loses."""
         blocks, firsts = self._covering(lo, hi)
         stored, raw, starts = self._stored(blocks), bytearray(), [0]
         try:
@@ -104,9 +157,7 @@ class BlockTable:
         run = np.frombuffer(raw, np.uint8), np.array(starts), firsts - lo, pairs
         if (sound := unpack(*run, self._version, self._offsets, *out, lost)) < len(blocks):
             raise _corrupt(blocks["position"][sound])
-        if lost.any():
-            self._lost.append((float(lost.sum()), np.flatnonzero(lost).tolist()))
-        return Pixels(*out, deflate.crc32(b"".join(stored)))
+        return Pixels(*out, deflate.crc32(b"".join(stored))), lost
 
     def checksum(self, lo: int, hi: int) -> int:
         """Return the checksum that `read` would, without inflating."""
@@ -125,17 +176,25 @@ class BlockTable:
         return [read_at(self._descriptor, position, size) for position, size, *_ in blocks.tolist()]
 
     def _peek(self, position: int, size: int) -> int:
-        """Return a block's number of records, which only the block itself holds."""
-        for length in (min(size, PEEK), size):
-            try:
-                start = zlib.decompressobj().decompress(
-                    read_at(self._descriptor, position, length), 4
-                )
-            except zlib.error:
-                break
-            records = int.from_bytes(start, "little", signed=True)
-            if len(start) == 4 and 0 <= 2 * records <= MOST_INFLATION * size:
-                return records
+        """Return how many pixels to allow for a block, which only the block itself tells."""
+        form = 15 if self._version > 8 else 13  # Its place. A dense block's cells follow it.
+        with suppress(zlib.error, deflate.DeflateError):
+            for length in (min(size, PEEK), size):
+                data = read_at(self._descriptor, position, length)
+                if len(start := zlib.decompressobj().decompress(data, form + 5)) == form + 5:
+                    break
+            dense = self._version > 6 and len(start) == form + 5 and start[form] == DENSE
+            declared = int.from_bytes(start[-4:] if dense else start[:4], "little", signed=True)
+            if len(start) >= 4 and 0 <= 2 * declared <= MOST_INFLATION * size:
+                if declared and not dense:
+                    return declared
+                # `pre -m` declares too few records in a dense block, and a 0 may be damage.
+                data = read_at(self._descriptor, position, size)
+                raw = bytearray(deflate.zlib_decompress(data, 4 * declared + SPARE_BYTES))
+                nowhere = np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0)
+                found = decode(np.frombuffer(raw, np.uint8), self._version, 0, *nowhere)
+                if 0 <= found <= declared:  # A thinly filled block takes the memory of more.
+                    return max(found, declared * 4 // RECORD_BYTES)
         raise _corrupt(position)
 
 

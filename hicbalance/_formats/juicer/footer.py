@@ -7,13 +7,14 @@
 5. The index of the normalisation vectors, which may lie anywhere.
 """
 
+import re
 import struct
 from typing import NamedTuple
 
 import numpy as np
 
 from hicbalance._arrays import Vector
-from hicbalance._formats.juicer.cursor import Cursor
+from hicbalance._formats.juicer.cursor import Cursor, read_at
 from hicbalance._formats.juicer.header import Header
 
 BP, FRAG = b"BP", b"FRAG"
@@ -42,11 +43,22 @@ class Footer(NamedTuple):
     lacking: int  # The zero bytes that would complete an empty part 4 or 5.
 
 
-def read_matrices(descriptor: int, header: Header) -> dict[tuple[int, int], int]:
-    """Return the position of each pair's matrix. The rest of the footer is left unread."""
+def read_matrices(descriptor: int, header: Header) -> dict[tuple[int, int], Span]:
+    """Return where each pair's matrix is. The rest of the footer is left unread."""
     cursor = Cursor(descriptor, header.footer, "footer")
     cursor.count(1, header.long)
-    return _master_index(cursor, header)
+    matrices = _master_index(cursor, header)
+    following = cursor.take(min(12, cursor.left))
+    cursor.require(not re.match(rb"\d+_\d", following), "has more matrices than it declares")
+    for pair, span in matrices.items():
+        found = struct.unpack("<ii", read_at(descriptor, span.position, 8))
+        cursor.require(found == pair, "does not lead to the matrix that it names")
+    # The overview is no matrix of contacts, and one that mirrors another is not read twice.
+    return {
+        (a, b): span
+        for (a, b), span in matrices.items()
+        if a >= header.first and (a <= b or (b, a) not in matrices)
+    }
 
 
 def read_footer(descriptor: int, header: Header) -> Footer:
@@ -85,16 +97,17 @@ def read_vector(descriptor: int, header: Header, span: Span, most: int) -> Vecto
         return np.frombuffer(cursor.take(min(count, most) * width), f"<{header.real}").astype(float)
 
 
-def _master_index(cursor: Cursor, header: Header) -> dict[tuple[int, int], int]:
-    matrices, chromosomes = {}, header.first + len(header.lengths)
+def _master_index(cursor: Cursor, header: Header) -> dict[tuple[int, int], Span]:
+    matrices, chromosomes = dict[tuple[int, int], Span](), header.first + len(header.lengths)
     for _ in range(cursor.count(16)):
         keys, (position, size) = cursor.name().split(b"_"), cursor.numbers("qi")
         pair = [int(key) for key in keys if key.isdigit() and len(key) < 10]
         known = len(keys) == len(pair) == 2 and max(pair) < chromosomes
+        known = known and (min(pair) >= header.first or pair == [0, 0])
         cursor.require(known, "lists a matrix of unknown chromosomes")
+        cursor.require((pair[0], pair[1]) not in matrices, "lists a matrix twice")
         cursor.require_inside(position, size)
-        if min(pair) >= header.first:
-            matrices[pair[0], pair[1]] = position
+        matrices[pair[0], pair[1]] = Span(position, size)
     return matrices
 
 

@@ -73,10 +73,10 @@ def decode(raw: Bytes, version: int, skip: int, xs: Ids, ys: Ids, counts: Vector
         for k in range(min(len(xs), total - skip)):
             at = 4 + 12 * (skip + k)
             xs[k], ys[k], counts[k] = _int(raw, at), _int(raw, at + 4), _count(raw, at + 8, 4)
-        return total
+        return total if total == _int(raw, 0) else DAMAGED
     at = 16 if version > 8 else 14
     if len(raw) < at:
-        return DAMAGED
+        return DAMAGED if _int(raw, 0) else 0
     x, y, count_width = _int(raw, 4), _int(raw, 8), 4 if raw[12] else 2
     if raw[at - 1] == DENSE:
         return _dense(raw[at:], x, y, count_width, skip, xs, ys, counts)
@@ -134,12 +134,15 @@ def _dense(
 def _place(
     xs: Ids, ys: Ids, counts: Vector, x: int, y: int, offsets: Indices, lost: Vector
 ) -> None:
-    """Turn places on the chromosomes x and y into rows and columns of the upper triangle."""
+    """Turn places on the chromosomes x and y into rows and columns.
+
+    Those between chromosomes go to the upper triangle, and the others stay in theirs.
+    """
     x_bins, y_bins = offsets[x + 1] - offsets[x], offsets[y + 1] - offsets[y]
     for k in range(len(xs)):
         if 0 <= xs[k] < x_bins and 0 <= ys[k] < y_bins:
             i, j = offsets[x] + xs[k], offsets[y] + ys[k]
-            xs[k], ys[k] = min(i, j), max(i, j)
+            xs[k], ys[k] = (i, j) if x <= y else (j, i)
         else:
             lost[y if 0 <= xs[k] < x_bins else x] += counts[k]
             xs[k], ys[k], counts[k] = 0, 0, 0.0

@@ -1,10 +1,13 @@
 """Reading .hic files: every layout of a block, and damage of any kind."""
 
+import os
 import shutil
 import struct
 import zlib
 from contextlib import closing
+from itertools import product
 
+import hics
 import numpy as np
 import pytest
 from hics import LENGTHS, Norms, block, contacts, dense, write_hic
@@ -14,7 +17,7 @@ from hicbalance._contacts import sorting
 from hicbalance._contacts.budget import Room
 from hicbalance._errors import InputError
 from hicbalance._formats.address import Address
-from hicbalance._formats.juicer import blocks
+from hicbalance._formats.juicer import blocks, update
 from hicbalance._formats.juicer.matrix import hic_sources, open_level
 from hicbalance._formats.juicer.records import decode
 from hicbalance._threads import ONE_THREAD
@@ -79,6 +82,101 @@ def test_contacts_past_an_end_are_left_out_and_counted(version, tmp_path, cli):
     assert "left out 3 contacts" in cli("hic", path, "--cis-only").err
 
 
+def mirrored(rows):
+    return rows[:, [2, 3, 0, 1, 4]]
+
+
+@pytest.mark.parametrize(("version", "form"), LAYOUTS[:6])
+def test_a_contact_counts_once_in_whichever_triangles_it_is_listed(version, form, tmp_path):
+    """The first chromosome has both triangles, the second the lower, and the third the upper."""
+    rows = contacts(size=4000)
+    off = (rows[:, 0] == rows[:, 2]) & (rows[:, 1] // 100 != rows[:, 3] // 100)
+    both, lower = (off & (rows[:, 0] == k) for k in (0, 1))
+    listed = np.r_[rows[~lower], mirrored(rows[both | lower])]
+    path, upper = write_hic(tmp_path / "a.hic", listed, version, form), np.triu(dense(rows, 100))
+    np.testing.assert_array_equal(triplets(path, 100), [*upper.nonzero(), upper[upper > 0]])
+    plain = write_hic(tmp_path / "plain.hic", rows)
+    ours, right = (hicbalance.balance(each, resolution=100).weights for each in (path, plain))
+    np.testing.assert_allclose(ours, right)
+    listed[np.argmax(both[~lower]), 4] += 1
+    with pytest.raises(InputError, match="both triangles of 'one', and they differ"):
+        triplets(write_hic(path, listed, version, form), 100)
+
+
+def test_a_pair_of_chromosomes_counts_once_in_whichever_orders_it_is_listed(tmp_path, monkeypatch):
+    monkeypatch.setattr(hics, "combinations_with_replacement", lambda k, _: product(k, k))
+    rows = contacts(size=4000)
+    both, lower = ((rows[:, 0] == 0) & (rows[:, 2] == k) for k in (1, 2))
+    path = write_hic(tmp_path / "a.hic", np.r_[rows[~lower], mirrored(rows[both | lower])])
+    upper = np.triu(dense(rows, 100))
+    np.testing.assert_array_equal(triplets(path, 100), [*upper.nonzero(), upper[upper > 0]])
+
+
+@pytest.mark.parametrize("version", [8, 9])
+@pytest.mark.parametrize("declared", [0, 1])
+def test_a_dense_block_is_read_whatever_it_declares(version, declared, tmp_path, monkeypatch):
+    """`pre -m` declares only the records that reach its threshold, and writes them all."""
+    compress, rows = zlib.compress, contacts(size=4000)
+    monkeypatch.setattr(
+        zlib, "compress", lambda b, _: compress(struct.pack("<i", declared) + b[4:])
+    )
+    path, upper = write_hic(tmp_path / "a.hic", rows, version, "dense"), np.triu(dense(rows, 100))
+    np.testing.assert_array_equal(triplets(path, 100), [*upper.nonzero(), upper[upper > 0]])
+    with open_level(Address(path, "/resolutions/200")) as matrix:
+        assert matrix.pixels().size == np.count_nonzero(np.triu(dense(rows, 200)))
+
+
+def test_a_thinly_filled_dense_block_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(hics, "SIDE", 300)
+    rows, sizes = np.array([[0, 0, 0, 1, 3], [0, 298, 0, 299, 4]]), {"one": 300}
+    path = write_hic(tmp_path / "a.hic", rows, 8, "dense", resolutions=[1], lengths=sizes)
+    np.testing.assert_array_equal(triplets(path, 1), [[0, 298], [1, 299], [3, 4]])
+
+
+def contacts_at(path, cis_only):
+    """Return the pixels by their places on their chromosomes, or None after a warning."""
+    with open_level(Address(path, "/resolutions/100")) as matrix:
+        table, starts = matrix.pixels(cis_only), np.cumsum(matrix.sizes) - matrix.sizes
+        rows, columns, counts, _ = table.read(0, table.size) if table.size else [np.zeros(0)] * 4
+    bins = np.array([rows, columns])[:, counts != 0]
+    owners = starts.searchsorted(bins, "right") - 1
+    numbers = owners + matrix.header.first
+    found = sorted(zip(*numbers, *(bins - starts[owners]), counts[counts != 0], strict=True))
+    return None if table.warnings else found
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("version", "cis_only"), [(7, False), (8, True), (9, False)])
+def test_no_flipped_bit_loses_or_moves_a_contact_in_silence(version, cis_only, tmp_path):
+    path = write_hic(tmp_path / "a.hic", contacts(size=60), version, resolutions=[200, 100, 50])
+    whole, right, refused = path.read_bytes(), contacts_at(path, cis_only), 0
+    bits = np.random.default_rng(version).permutation(8 * len(whole))[:4000]
+    with path.open("r+b", buffering=0) as file:
+        for at, bit in zip(*np.divmod(bits, 8), strict=True):
+            os.pwrite(file.fileno(), bytes([whole[at] ^ 1 << bit]), at)
+            try:
+                if contacts_at(path, cis_only) not in (right, None):
+                    # Once in a long while a changed block has the checksum of the old one.
+                    start, data = whole.rindex(b"x\1", 0, at), path.read_bytes()
+                    assert zlib.decompress(data[start:]) != zlib.decompress(whole[start:])
+            except InputError:
+                refused += 1
+            os.pwrite(file.fileno(), whole[at : at + 1], at)
+    assert refused > len(bits) / 5
+
+
+@pytest.mark.parametrize("field", [8, 35, 47, 63], ids=["levels", "bin size", "blocks", "bytes"])
+def test_a_record_with_a_number_too_small_is_refused(field, tmp_path):
+    path = write_hic(tmp_path / "a.hic", resolutions=[100])
+    data = bytearray(path.read_bytes())
+    at = data.index(struct.pack("<iii", 2, 2, 1) + b"BP\0") + field
+    (value,) = struct.unpack_from("<i", data, at)
+    struct.pack_into("<i", data, at, 0 if field == 63 else value - 1)
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="damaged"):
+        hicbalance.balance(path, resolution=100)
+
+
 def read_everything(path):
     with open_level(Address(path, "/resolutions/100")) as matrix:
         if matrix.bins < 10_000:  # A changed length can be a valid one.
@@ -90,7 +188,8 @@ def read_everything(path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("version", [8, 9])
-def test_a_damaged_file_is_read_or_refused_but_never_crashes(version, tmp_path):
+def test_a_damaged_file_is_read_or_refused_but_never_crashes(version, tmp_path, monkeypatch):
+    monkeypatch.setattr(update, "padding", lambda _: bytes(128))
     path = write_hic(tmp_path / "a.hic", contacts(size=600), version, resolutions=[100])
     hicbalance.balance_file(path, preset="juicer")
     whole, rng, refused = path.read_bytes(), np.random.default_rng(version), 0
@@ -136,7 +235,7 @@ def test_a_malformed_block_is_never_read_or_written_past_its_end(version, form):
         np.testing.assert_array_equal(*found)
 
 
-@pytest.mark.parametrize("declared", [-1, 1, 2**31 - 1])
+@pytest.mark.parametrize("declared", [-1, 0, 1, 2**31 - 1])
 def test_a_wrong_number_of_records_is_refused(declared, tmp_path, monkeypatch):
     compress = zlib.compress
     monkeypatch.setattr(
