@@ -10,11 +10,11 @@ class Progress:
     def matrix(self, label: str) -> None:
         """Work on a matrix begins."""
 
-    def stage(self, name: str, total: int | None = None) -> None:
-        """A stage begins, with `total` pixels to go through if that is known."""
+    def stage(self, name: str, total: int | None = None, unit: str = "pixels") -> None:
+        """A stage begins, with a `total` to go through if that is known."""
 
-    def advance(self, pixels: int) -> None:
-        """Some pixels are done. May be called from any thread."""
+    def advance(self, amount: int) -> None:
+        """So much of the total is done. May be called from any thread."""
 
     def step(self, number: int, error: float) -> None:
         """A Newton step is done."""
@@ -34,7 +34,7 @@ class Bars(Progress):
     def matrix(self, label: str) -> None:
         self._label = printable(label)
 
-    def stage(self, name: str, total: int | None = None) -> None:
+    def stage(self, name: str, total: int | None = None, unit: str = "pixels") -> None:
         if self.shown:
             from tqdm import tqdm
 
@@ -42,16 +42,16 @@ class Bars(Progress):
             self._bar = tqdm(
                 desc=f"{self._label[-40:]}: {name}".removeprefix(": "),
                 total=total,
-                unit=" pixels",
+                unit=f" {unit}",
                 unit_scale=True,
                 leave=False,
                 bar_format=None if total else "{desc}{postfix}",
             )
 
-    def advance(self, pixels: int) -> None:
+    def advance(self, amount: int) -> None:
         if self._bar is not None:
             with self._lock:
-                self._bar.update(pixels)
+                self._bar.update(amount)
 
     def step(self, number: int, error: float) -> None:
         if self._bar is not None:

@@ -36,9 +36,9 @@ class Console(Bars):
             self._say(f"working on {label}")
         super().matrix(label)
 
-    def stage(self, name: str, total: int | None = None) -> None:
-        self._detail(name + (f" {total:,} pixels" if total else ""))
-        super().stage(name, total)
+    def stage(self, name: str, total: int | None = None, unit: str = "pixels") -> None:
+        self._detail(name + (f" {total:,} {unit}" if total else ""))
+        super().stage(name, total, unit)
 
     def step(self, number: int, error: float) -> None:
         self._detail(f"step {number}, worst row error {error:.1e}")

@@ -17,7 +17,18 @@ from hicbalance._progress import printable
 from hicbalance._signals import stop_on_signals
 from hicbalance._version import __version__
 
-COMMANDS = ("cool", "zoomify", "check", "report", "export", "hic", "hicpro", "multiqc", "workflow")
+COMMANDS = (
+    "convert",
+    "cool",
+    "zoomify",
+    "check",
+    "report",
+    "export",
+    "hic",
+    "hicpro",
+    "multiqc",
+    "workflow",
+)
 FAILURE, USAGE = 1, 2
 HELP: dict[str, Any] = {"help_option_names": ["-h", "--help"]}
 

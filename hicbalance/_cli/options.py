@@ -12,7 +12,7 @@ from hicbalance._balance.options import Options, declared
 from hicbalance._balance.zoom import bin_sizes
 from hicbalance._cli.console import Console
 from hicbalance._formats.address import Address
-from hicbalance._jobs.request import Resources, Storing
+from hicbalance._jobs.request import Reading, Resources, Storing
 from hicbalance._threads import ThreadPool
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -77,6 +77,14 @@ FILE = click.Path(path_type=Path, dir_okay=False)
 paths = click.argument(
     "addresses", metavar="PATH[::GROUP]...", nargs=-1, required=True, callback=_addresses
 )
+inputs = click.argument(
+    "addresses",
+    metavar="IN...",
+    nargs=-1,
+    required=True,
+    callback=lambda _, __, uris: [*map(Address.parse, uris)],
+)
+reading = flags(Reading)
 resolutions = click.option(
     "-r",
     "--resolutions",

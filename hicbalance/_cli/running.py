@@ -15,6 +15,7 @@ from hicbalance._cli.options import open_console
 from hicbalance._errors import HicBalanceError, OptionError, flag
 from hicbalance._formats.address import Address, expanded
 from hicbalance._formats.files import staged_text
+from hicbalance._formats.sources import Facts
 from hicbalance._jobs.request import make_request
 from hicbalance._jobs.run import NoWeights
 from hicbalance._jobs.runner import Runner
@@ -53,7 +54,7 @@ def execute(
             for address in addresses:
                 require(address)
             with Runner(request, console, together=True) as runner:
-                written = account.follow(job(runner, addresses), printer)
+                written = account.follow(job(runner, addresses), printer, runner.facts)
                 if report and written:
                     _draw(runner, addresses, report, inputs)
                 elif report:
@@ -66,7 +67,7 @@ def execute(
                 from hicbalance._report.summary import write_summary
 
                 with staged_text(json, inputs) as temporary:
-                    write_summary(account.matrices, temporary, list(account.errors))
+                    write_summary(account.matrices, temporary, list(account.errors), account.facts)
     raise click.exceptions.Exit(1 if account.errors else 0)
 
 
@@ -105,10 +106,12 @@ class Account:
         self._cutoffs: list[Sequence[str]] = [_CUTOFF_HEADER]
         self.matrices: list[dict[str, Any]] = []
         self.errors: dict[str, None] = {}
+        self.facts: Facts = {}
         self.finished = False
 
-    def follow(self, job: Job, printer: Callable[[Outcome], None] | None) -> bool:
+    def follow(self, job: Job, printer: Callable[[Outcome], None] | None, facts: Facts) -> bool:
         """Go through a job and print its tables. Return whether its output has been written."""
+        self.facts = facts
         try:
             with closing(job):
                 for event in job:
@@ -125,6 +128,8 @@ class Account:
             if not self._rows:
                 raise
             self._fail(error)
+        for rows in facts.values():
+            self._console.table(table := _facts(rows), "<".ljust(len(table[0]), ">"))
         self._console.table(self._cutoffs, "<<<>", err=bool(printer))
         self._print_table(err=bool(printer))
         return self.finished
@@ -183,6 +188,15 @@ def _row(outcome: Outcome) -> dict[str, str]:
         "trust in prior": "" if trust is None else f"{trust:g}",
         "masked": ", ".join(f"{label} {count:,}" for label, count in result.masked.items()),
     }
+
+
+def _facts(rows: Sequence[dict[str, Any]]) -> list[list[str]]:
+    """Lay out a table of names and counts, with a column for each entry of a nested count."""
+    flat = [
+        {k: v for k, v in (row | row.get("dropped", {})).items() if k != "dropped"} for row in rows
+    ]
+    cells = ([f"{v:,}" if isinstance(v, int) else str(v) for v in row.values()] for row in flat)
+    return [[title.replace("_", " ") for title in flat[0]], *cells]
 
 
 def _cutoff(cutoff: Cutoff) -> tuple[str, str, str]:

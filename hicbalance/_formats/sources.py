@@ -1,8 +1,9 @@
 """What a new file's levels are made from: the stored levels of an input, in any format."""
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
@@ -10,17 +11,22 @@ from typing import Any, NamedTuple, Protocol
 import h5py
 import numpy as np
 
-from hicbalance._arrays import Indices
+from hicbalance._arrays import Ids, Indices
 from hicbalance._balance.genome import Genome
+from hicbalance._balance.zoom import merge_bins
 from hicbalance._contacts.budget import Room
 from hicbalance._contacts.extent import Extent
 from hicbalance._contacts.level import Level
+from hicbalance._contacts.load import pour
+from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import InputError
-from hicbalance._formats.address import Address
+from hicbalance._formats.address import Address, naming
 from hicbalance._threads import ThreadPool
 
 LONGEST = (1 << 31) - 1
 _INHERITED = ("genome-assembly", "metadata")
+
+Facts = Mapping[str, Sequence[dict[str, Any]]]  # Tables on how the pixels were got, by their names.
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +50,15 @@ class Heading:
         genome = self.genome
         return int(self.chromosome_lengths.sum()) if genome.binsize else genome.bins * size
 
+    def noting(self, facts: Facts) -> "Heading":
+        """Add to the metadata, which cooler keeps as JSON."""
+        try:
+            old = json.loads(self.attributes.get("metadata", "{}"))
+        except (TypeError, ValueError):
+            old = str(self.attributes["metadata"])
+        new = (old if isinstance(old, dict) else {"metadata": old}) | dict(facts)
+        return replace(self, attributes={**self.attributes, "metadata": json.dumps(new)})
+
     def for_bins(self, genome: Genome) -> "Heading":
         """Return the heading of a coarser level."""
         kept = {key: self.attributes[key] for key in _INHERITED if key in self.attributes}
@@ -57,6 +72,7 @@ class Loaded(NamedTuple):
     totals: Mapping[str, Extent]  # Of each column of values, as it was read.
     copies: Mapping[str, h5py.Dataset] = MappingProxyType({})  # See `CoolerWriter.write`.
     carry: Callable[[h5py.File, str], None] | None = None  # Adds the rest to a written group.
+    facts: Facts = MappingProxyType({})
 
 
 class Source(Protocol):
@@ -79,3 +95,46 @@ def require_storable(source: Path, lengths: dict[str, int]) -> None:
                 f"{name!r} is longer than the {LONGEST:,} bases that a cooler allows. Split it.",
                 source,
             )
+
+
+class Summed(NamedTuple):
+    """A `Source` of the counts of several, each of which is coarsened by its factor."""
+
+    parts: Sequence[tuple[Source, int]]
+
+    @property
+    def address(self) -> Address:
+        return self.parts[0][0].address
+
+    def heading(self) -> Heading:
+        first, *others = (_coarsened(part.heading(), factor)[0] for part, factor in self.parts)
+        for other, (part, _) in zip(others, self.parts[1:], strict=True):
+            if difference := other.genome.difference(first.genome):
+                raise InputError(
+                    f"must be on the assembly of {self.address} to be summed with it, but "
+                    f"{difference}.",
+                    part.address,
+                )
+        return first
+
+    @contextmanager
+    def load(self, bins: int, room: Room, threads: ThreadPool) -> Iterator[Loaded]:
+        facts: dict[str, list[dict[str, Any]]] = {}
+        half = room._replace(resident=room.resident // 2)
+        with Sorter(bins, room) as sorter:
+            for part, factor in self.parts:
+                threads.progress.matrix(str(part.address))
+                parents = _coarsened(part.heading(), factor)[1]
+                with part.load(len(parents), half, threads) as loaded, closing(loaded.level):
+                    threads.progress.stage("summing", loaded.level.size)
+                    with naming(part.address):
+                        pour(loaded.level, sorter, threads, parents)
+                for name, rows in loaded.facts.items():
+                    facts.setdefault(name, []).extend(rows)
+            level = sorter.level(threads)
+        yield Loaded(level, level.extents, facts=facts)
+
+
+def _coarsened(heading: Heading, factor: int) -> tuple[Heading, Ids]:
+    genome, parents = merge_bins(heading.genome, factor)
+    return heading.for_bins(genome), parents

@@ -7,7 +7,10 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import is_jitted
+
+from hicbalance._arrays import Bytes
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -40,6 +43,15 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Mark a helper that is compiled into the kernels that call it."""
     return cast(Function, numba.njit(function, inline="always"))
+
+
+@inline
+def word_at(data: Bytes, at: np.uint64) -> np.uint64:
+    """Read eight bytes, which the compiler does in one load."""
+    word = np.uint64(0)
+    for k in range(8):
+        word |= np.uint64(data[at + np.uint64(k)]) << np.uint64(8 * k)
+    return word
 
 
 @contextmanager

@@ -38,6 +38,8 @@ def convert(runner: Runner, addresses: Sequence[Address]) -> Job:
         raise OptionError(f"{flag('fill', True)} completes a .hic file, and these go to a new file")
     if together := runner.options.together:
         raise OptionError(f"{together} needs several samples, and a conversion makes one")
+    if not storing.output:
+        raise OptionError(f"{flag('output')} must name a file")
     plan = make_plan(runner, addresses)
     # Dask's workers read a closed file. Otherwise the solver gets each level as it is made.
     later = storing.balance and runner.resources.on_workers
@@ -106,6 +108,9 @@ class Levels:
         heading = source.heading()
         room = self._runner.room(bins := heading.genome.bins, len(self._plan.fields))
         loaded = stack.enter_context(source.load(bins, room, self._runner.threads))
+        heading = heading.noting(loaded.facts) if loaded.facts else heading
+        for name, rows in loaded.facts.items():
+            self._runner.facts.setdefault(name, []).extend(rows)
         self._held[size] = _Made(heading, loaded.level, loaded.totals)
         if total := loaded.totals.get("count"):
             finest, expected = self._finest = self._finest or (size, total)

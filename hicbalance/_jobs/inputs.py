@@ -1,5 +1,6 @@
 """From any inputs to a plan: the levels that they have, and those that a new file is to have."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -15,8 +16,12 @@ from hicbalance._formats.address import Address, naming
 from hicbalance._formats.cooler.loading import Taking, cooler_sources
 from hicbalance._formats.files import is_hic
 from hicbalance._formats.juicer.matrix import hic_sources
-from hicbalance._formats.sources import Heading, Source
+from hicbalance._formats.safe.foreign import may_be_list
+from hicbalance._formats.sources import Heading, Source, Summed
 from hicbalance._jobs.runner import Runner
+from hicbalance._progress import SILENT
+
+LIST_BASE = 1000  # Where a progression starts for a contact list, which has no bins of its own.
 
 Fields = Mapping[str, np.dtype[Any] | None]  # The columns to sum, and any types asked for them.
 
@@ -38,7 +43,7 @@ def make_plan(runner: Runner, addresses: Sequence[Address]) -> Plan:
             f"balancing needs the counts. Add {flag('fields', 'count')}, or "
             f"{flag('balance', False)}."
         )
-    stored = _sources(runner, addresses[0], fields)
+    stored, listed = _joined(runner, addresses, fields)
     heading = stored[base := min(stored)].heading()
     for address in reading.base_uris:
         more = _sources(runner, address, fields)
@@ -54,8 +59,8 @@ def make_plan(runner: Runner, addresses: Sequence[Address]) -> Plan:
     for source in stored.values():
         runner.regions.require_other_prior(source.address)
     terms = reading.resolutions or (() if reading.only else ("B",))
-    sizes = expand(terms, base, heading.breadth(base), runner.progress.warn)
-    sizes |= set() if reading.only and sizes else set(stored)
+    sizes = listed or expand(terms, base, heading.breadth(base), runner.progress.warn)
+    sizes |= set() if listed or (reading.only and sizes) else set(stored)
     if storing.iced and not (reading.bins and base in sizes):
         raise OptionError(
             f"{flag('iced')} needs the matrix's own resolution. Add {base} to "
@@ -73,6 +78,52 @@ def make_plan(runner: Runner, addresses: Sequence[Address]) -> Plan:
     runner.regions.problem(merge_bins(genome, first // parent)[0] if first > parent else genome)
     nested = bool(reading.resolutions) or not reading.bins
     return Plan([address.path for address in addresses], stored, sizes, fields, nested)
+
+
+def _joined(
+    runner: Runner, addresses: Sequence[Address], fields: Fields
+) -> tuple[dict[int, Source], set[int]]:
+    """Return the levels to start from. For lists and sums, also the sizes that are to be made.
+
+    Each of those inputs is read once, at the largest size that divides them all.
+    """
+    reading, given = runner.request.reading, runner.request.given
+    lists = [at for at in addresses if not reading.bins and may_be_list(at.path)]
+    for name in given.keys() & {"chromsizes", "columns", "zero_based", "min_mapq"}:
+        if not lists and given[name] is not False:
+            raise OptionError(f"{flag(name)} is for contact lists, and no input is one")
+    if not (lists or addresses[1:]):
+        return _sources(runner, addresses[0], fields), set()
+    if reading.fields or reading.base_uris:
+        name = "fields" if reading.fields else "base_uris"
+        raise OptionError(f"{flag(name)} is for one cooler, and not for lists or sums")
+    if len({(at.path.resolve(), at.group) for at in addresses}) < len(addresses):
+        raise OptionError("an input is named twice, and would count twice")
+    from hicbalance._formats.lists.source import Listing, ListSource
+
+    listing = Listing(reading.chromsizes, reading.columns, reading.zero_based, reading.min_mapq)
+    read = {at: ListSource(at, listing, runner) for at in lists}
+    maps = {at: _sources(runner, at, fields) for at in addresses if at not in read}
+    base, warn = math.lcm(*map(min, maps.values())) if maps else LIST_BASE, runner.progress.warn
+    if maps:
+        first = next(iter(maps.values()))
+        breadth = first[max(first)].heading().breadth(max(first))
+        common = set(first).intersection(*maps.values()) or {base}
+    else:
+        breadth, common = sum(read[lists[0]].lengths.values()), set()
+    sizes = expand(reading.resolutions, base, breadth, warn) or common
+    sizes = sizes or expand(["4DN"], base, breadth, warn if reading.resolutions else SILENT.warn)
+    root, parts = math.gcd(*sizes), list[tuple[Source, int]]()
+    for at in addresses:
+        if at in read:
+            read[at].binsize = root
+            parts.append((read[at], 1))
+        else:
+            with naming(at.path):
+                size = lineage(maps[at], [root])[root] or root
+            runner.regions.require_other_prior(maps[at][size].address)
+            parts.append((maps[at][size], root // size))
+    return {root: Summed(parts) if parts[1:] else parts[0][0]}, sizes
 
 
 def _sources(runner: Runner, address: Address, fields: Fields) -> dict[int, Source]:

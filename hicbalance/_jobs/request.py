@@ -21,7 +21,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "juicer": _PEER | {"cis_only": True, "ignore_diags": 0, "min_nnz": 0, "mad_max": 0},
     "hicpro": _PEER | {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "min_percentile": 2},
 }
-_PATHS = ("blacklist", "include", "targets", "tmpdir", "bins", "iced")
+_PATHS = ("blacklist", "include", "targets", "tmpdir", "bins", "chromsizes", "iced")
 _FOR_BALANCING = ("name", "convergence_policy", "iced", "scheduler", "client")
 
 
@@ -112,7 +112,22 @@ class Reading:
     only: bool = True  # Whether to leave out the input's levels, unless they are listed.
     base_uris: tuple[Address, ...] = ()
     fields: tuple[str, ...] = ()
-    bins: Path | None = None
+    bins: Path | None = option(None, Spec("FILE", "The _abs.bed file of a HiC-Pro matrix."))
+    chromsizes: Path | None = option(
+        None, Spec("FILE", "A list's contigs and their sizes, in order.  [default: its header's]")
+    )
+    columns: str | None = option(
+        None,
+        Spec("N,N,N,N", "A list's columns of chrom1, pos1, chrom2, pos2 and any score, from 1."),
+    )
+    zero_based: bool = option(False, Spec(bool, "A list's positions count from 0."))
+    min_mapq: int | None = option(
+        None,
+        Spec(int, "Drop a list's rows below this quality.  [default: 1 for Juicer's, else 0]"),
+    )
+
+    def __post_init__(self) -> None:
+        normalise(self)
 
 
 class Request(NamedTuple):
@@ -165,6 +180,8 @@ def _typed(name: str, value: Any) -> Any:
     if name in ("output", "base_uris", "fields"):
         read = {"output": expanded, "base_uris": Address.parse, "fields": str}[name]
         return tuple(map(read, [value] if is_path else value))
+    if name == "columns":
+        return ",".join(terms_of(value))
     if name == "preset":
         return str(value).lower()
     if name == "resolutions":

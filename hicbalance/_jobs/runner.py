@@ -4,7 +4,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from hicbalance._balance import pipeline
 from hicbalance._balance.methods.base import Method
@@ -52,6 +52,7 @@ class Runner(ExitStack):
             )
         self.progress, self.regions = progress, Regions(request, progress.warn)
         self._genomes, self._client = Genomes(self.resources.memory_bytes), self.resources.client
+        self.facts: dict[str, list[dict[str, Any]]] = {}  # For the table and the JSON.
         self._captures: dict[Path, list[Stretch] | None] = {}
         self.threads = self.enter_context(ThreadPool(self.resources.nproc, progress))
 

@@ -3,7 +3,7 @@
 import os
 import pickle
 import tempfile
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -73,6 +73,13 @@ def address_of(source: Any) -> Address:
     if is_array(source):
         raise InputError(f"give a path or a Cooler, and not a {type(source).__name__}")
     return locate(source)[0] if is_cooler(source) else Address.parse(source)
+
+
+def addresses_of(sources: Any) -> list[Address]:
+    several = is_array(sources) and isinstance(sources, Iterable)
+    if not (addresses := [address_of(source) for source in (sources if several else [sources])]):
+        raise InputError("give one source or more")
+    return addresses
 
 
 class Balanced(NamedTuple):

@@ -1,4 +1,4 @@
-"""`zoomify` and `convert`: the functions that write a new cooler."""
+"""`zoomify` and `convert`: the functions that write new files."""
 
 import os
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from hicbalance._balance.result import Result
 from hicbalance._jobs import building
 from hicbalance._jobs.inputs import default_output
 from hicbalance._jobs.request import Policy, Storing
-from hicbalance._jobs.tasks import address_of
+from hicbalance._jobs.tasks import address_of, addresses_of
 from hicbalance._python.front import by_group, collect, public, running
 from hicbalance._python.keywords import Keywords
 
@@ -73,11 +73,16 @@ def zoomify(
 
 @public
 def convert(
-    path: PathLike,
-    output: PathLike,
+    path: PathLike | Sequence[PathLike],
+    output: PathLike | Sequence[PathLike],
     *,
-    bins: PathLike | None = None,
     resolutions: int | str | Sequence[int | str] | None = None,
+    balance: bool = True,
+    chromsizes: PathLike | None = None,
+    columns: str | Sequence[int] | None = None,
+    zero_based: bool = False,
+    min_mapq: int | None = None,
+    bins: PathLike | None = None,
     iced: PathLike | None = None,
     name: str = Storing.name,
     force: bool = Storing.force,
@@ -85,18 +90,22 @@ def convert(
     progress: bool = False,
     **options: Unpack[Keywords],
 ) -> dict[str, Result]:
-    """Write a .hic file or HiC-Pro's matrix as a balanced cooler, as ``hic`` and ``hicpro`` do.
+    """Sum the inputs and write them as a balanced map, as ``hicbalance convert`` does.
 
     Parameters
     ----------
     path
-        A .hic file or, with `bins`, HiC-Pro's raw triplets. It is only read.
+        A contact list, a cooler, a .hic file or HiC-Pro's matrix, or a list of them.
     output
-        The cooler to write.
+        The .cool, .mcool or .hic file to write, or a list of them.
+    resolutions
+        Bin sizes and progressions. By default ``"4DN"`` for a contact list, and a map's own.
+    balance
+        False only builds the levels.
+    chromsizes, columns, zero_based, min_mapq
+        How to read a contact list, as for the command's flags.
     bins
         HiC-Pro's _abs.bed file.
-    resolutions
-        The bin sizes to write. By default, those of the input. HiC-Pro's takes progressions too.
     iced
         For HiC-Pro's later steps, also write the normalised triplets here, and the biases beside.
     name, force, convergence_policy, progress
@@ -108,7 +117,8 @@ def convert(
         The `Result` of each matrix by its group.
     """
     with running(
-        progress, output=output, bins=bins, resolutions=resolutions, iced=iced,
+        progress, output=output, resolutions=resolutions, balance=balance, bins=bins, iced=iced,
+        chromsizes=chromsizes, columns=columns, zero_based=zero_based, min_mapq=min_mapq,
         name=name, force=force, convergence_policy=convergence_policy, **options,
     ) as runner:  # fmt: skip
-        return by_group(collect(building.convert(runner, [address_of(path)]), runner.progress))
+        return by_group(collect(building.convert(runner, addresses_of(path)), runner.progress))

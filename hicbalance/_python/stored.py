@@ -1,21 +1,21 @@
 """`load`, `check`, `export` and `report`: what can be done with stored weights."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
 from hicbalance._balance.options import Options
 from hicbalance._balance.result import Result
 from hicbalance._balance.zoom import bin_sizes
-from hicbalance._errors import InputError, OptionError
-from hicbalance._formats.address import Address, expanded
+from hicbalance._errors import OptionError
+from hicbalance._formats.address import expanded
 from hicbalance._formats.files import staged_text
 from hicbalance._formats.text.exports import WRITERS
 from hicbalance._jobs import export as exporting
 from hicbalance._jobs.check.files import check_file, file_passes
 from hicbalance._jobs.request import Resources, Storing
-from hicbalance._jobs.tasks import Sample, address_of, is_array
+from hicbalance._jobs.tasks import Sample, address_of, addresses_of
 from hicbalance._python.front import public, watching
 from hicbalance._threads import ThreadPool
 
@@ -80,7 +80,7 @@ def check(
 
     rtol, rows = None if rtol is None else Options(rtol=rtol).rtol, []
     with _reading(nproc, progress) as threads:
-        for address in _addresses(sources):
+        for address in addresses_of(sources):
             found = dict(check_file(address, bin_sizes(resolutions), name, rtol, threads))
             any_passed = any(file_passes([verdict]) for verdict in found.values())
             for matrix, each in found.items():
@@ -150,7 +150,7 @@ def report(
     """
     from hicbalance._report.page import write_report
 
-    addresses, sizes = _addresses(sources), bin_sizes(resolutions)
+    addresses, sizes = addresses_of(sources), bin_sizes(resolutions)
     with (
         _reading(nproc, progress) as threads,
         staged_text(expanded(output), [address.path for address in addresses]) as page,
@@ -162,10 +162,3 @@ def report(
 def _reading(nproc: int | None, bars: bool) -> Iterator[ThreadPool]:
     with watching(bars) as progress, ThreadPool(Resources(nproc=nproc).nproc, progress) as threads:
         yield threads
-
-
-def _addresses(sources: Any) -> list[Address]:
-    several = is_array(sources) and isinstance(sources, Iterable)
-    if not (addresses := [address_of(source) for source in (sources if several else [sources])]):
-        raise InputError("give one source or more")
-    return addresses

@@ -10,6 +10,7 @@ import numpy as np
 
 from hicbalance._balance.reasons import Reason
 from hicbalance._balance.result import Result
+from hicbalance._formats.sources import Facts
 from hicbalance._jobs.tasks import Outcome
 from hicbalance._version import __version__
 
@@ -34,7 +35,7 @@ def describe(outcome: Outcome) -> dict[str, Any]:
 
 
 def write_summary(
-    matrices: Sequence[dict[str, Any]], target: Path, errors: Sequence[str] = ()
+    matrices: Sequence[dict[str, Any]], target: Path, errors: Sequence[str], facts: Facts
 ) -> None:
     """Write the document. `errors` may add failures that belong to no single matrix."""
     failures = [matrix["error"] for matrix in matrices if matrix["error"]]
@@ -43,6 +44,7 @@ def write_summary(
         "format_version": FORMAT_VERSION,
         "hicbalance_version": __version__,
         "errors": list(dict.fromkeys([*failures, *errors])),
+        **facts,
         "matrices": list(matrices),
     }
     target.write_text(json.dumps(document, indent=2, allow_nan=False) + "\n", encoding="utf-8")

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hicbalance._arrays import Bytes, Ids, Indices
-from hicbalance._jit import inline, kernel
+from hicbalance._jit import inline, kernel, word_at
 
 CHUNK = 1 << 14  # Values. It also keeps a block under 2¹⁵ symbols, and so its codes to 15 bits.
 U = np.uint64  # Numba checks a signed index for being negative.
@@ -72,15 +72,6 @@ def _deflate(planes: Bytes, out: Bytes) -> int:
     return int((bit + 7) // 8)
 
 
-@inline
-def _word(data: Bytes, at: U) -> U:
-    """Read eight bytes, which the compiler does in one load."""
-    word = U(0)
-    for k in range(8):
-        word |= U(data[at + U(k)]) << U(8 * k)
-    return word
-
-
 @kernel
 def _tokenise(plane: Bytes, seen: NDArray[np.uint16], tokens: Tokens) -> int:
     """Split a plane into literals and repeats. `seen` has the last place of each hashed word.
@@ -92,17 +83,19 @@ def _tokenise(plane: Bytes, seen: NDArray[np.uint16], tokens: Tokens) -> int:
     for k in range(CHUNK):
         varies = np.uint8(varies | plane[k] ^ plane[0])
     while at < CHUNK - 8:
-        word, source = _word(plane, at - one), at - one
+        word, source = word_at(plane, at - one), at - one
         if (word ^ word >> U(8)) << U(40):  # Not a run. Dense rows repeat their neighbours' ids.
-            word = _word(plane, at)
+            word = word_at(plane, at)
             slot = (word << U(16)) * U(0x9E3779B185EBCA87) >> U(52)
             source, seen[slot] = U(seen[slot]), at
-            if (_word(plane, source) ^ word) << U(16) or source >= at:
+            if (word_at(plane, source) ^ word) << U(16) or source >= at:
                 tokens[count], count, at = word & U(255), count + one, at + one
                 continue
         most = min(U(258), U(CHUNK) - at)
         length = U(0) if varies else most
-        while length + U(8) <= most and _word(plane, at + length) == _word(plane, source + length):
+        while length + U(8) <= most and word_at(plane, at + length) == word_at(
+            plane, source + length
+        ):
             length += U(8)
         while length < most and plane[at + length] == plane[source + length]:
             length += one

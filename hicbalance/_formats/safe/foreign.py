@@ -9,8 +9,9 @@ from pathlib import Path
 
 import h5py
 
+_UNKNOWN = "is not an HDF5 file, so not a cooler."
 _GZIP = b"\x1f\x8b"
-_PAIRS = "Bin it: `cooler cload pairs {} CHROM.SIZES:BINSIZE {{}} out.cool`"
+_LIST = "a contact list", "Use `hicbalance convert {} -o out.mcool`"
 # A pattern for the first bytes, one for the name, what such a file is, and the way out.
 _KINDS = (
     (
@@ -33,8 +34,8 @@ _KINDS = (
     (rb"\x93NUMPY", r"\.npz", "a NumPy file", "Load it in Python, and call hicbalance.balance"),
     (rb"PK\x03\x04", None, "a zip archive", "Unpack it: `unzip {}`"),
     (rb"(?s).{257}ustar", None, "a tar archive", "Unpack it: `tar -xf {}`"),
-    (rb"## pairs format", r"\.pairs", "a list of pairs", _PAIRS.format("-c1 2 -p1 3 -c2 4 -p2 5")),
-    (None, r"validpairs", "HiC-Pro's list of pairs", _PAIRS.format("-c1 2 -p1 3 -c2 5 -p2 6")),
+    (rb"\x04\x22\x4d\x18", None, "packed by LZ4", "Unpack it: `lz4 -d {}`"),
+    (rb"## pairs format", r"(\.pairs|validpairs)", *_LIST),
     (
         rb"\d+\t\d+\t[\d.]+\r?\n",
         r"\.matrix",
@@ -42,6 +43,15 @@ _KINDS = (
         "Use `hicbalance hicpro {} --bins NAME_abs.bed -o out.cool`",
     ),
 )
+
+
+def may_be_list(path: Path) -> bool:
+    """Tell whether an input is a pipe, or a file that is nothing else that we know."""
+    if not path.is_file():
+        return str(path) == "-" or path.is_fifo()
+    if h5py.is_hdf5(path) or path.suffix.lower().endswith(("cool", ".hic")):
+        return False
+    return path.stat().st_size > 0 and describe_other(path).startswith((f"is {_LIST[0]}", _UNKNOWN))
 
 
 def describe_other(path: Path) -> str:
@@ -58,7 +68,7 @@ def describe_other(path: Path) -> str:
         named = suffix and re.search(rf"{suffix}(\.gz)?$", path.name, re.IGNORECASE)
         if named or (signature and re.match(signature, start)):
             return f"is {kind}, not a cooler. {remedy.format(quoted)}."
-    return "is not an HDF5 file, so not a cooler."
+    return _UNKNOWN
 
 
 def describe_hdf5(file: h5py.File) -> str:

@@ -1,0 +1,1 @@
+"""Contact lists, such as .pairs files. Start at `source`."""

@@ -1,0 +1,311 @@
+"""Contact lists, against a plain count in Python."""
+
+import gzip
+import io
+import json
+import struct
+import sys
+import zlib
+from collections import Counter
+from pathlib import Path
+
+import cooler
+import h5py
+import numpy as np
+import pytest
+from hics import write_hic
+
+import hicbalance
+from hicbalance._formats.lists import pieces
+
+pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
+LENGTHS = {"chr2": 5000, "1": 3001, "01": 999, "NA": 700, "a_long_scaffold_name.1": 123_456_789}
+SIZES = "".join(f"{name}\t{length}\n" for name, length in LENGTHS.items())
+HEADER = "## pairs format v1.0\n#genome_assembly: toy\n" + "".join(
+    f"#chromsize: {line}\n" for line in SIZES.splitlines()
+)
+COLUMNS = "#columns: readID chr1 pos1 chr2 pos2 strand1 strand2 pair_type mapq1 mapq2\n"
+# A row's template, and the causes for which the format drops one by default.
+FORMATS = {
+    "pairs": ("{id}\t{a}\t{x}\t{b}\t{y}\t+\t-\t{kind}\t{p}\t{q}", {"duplicate"}),
+    "pairsam": ('{id}\t{a}\t{x}\t{b}\t{y}\t+\t-\t{kind}\t"r\x19!\t"q', {"duplicate"}),
+    "hicpro": ("{id}\t{a}\t{x}\t+\t{b}\t{y}\t-\t300\tf1\tf2\t{p}\t{q}\t", set()),
+    "long": ("0 {a} {x} {f} 16 {b} {y} {g} {p} 5M ACGT {q} 5M ACGT r r", {"mapq", "fragment"}),
+    "medium": ("r 0 {a} {x} {f} 16 {b} {y} {g} {p} {q}", {"mapq", "fragment"}),
+    "short": ("0 {a} {x} {f} 16 {b} {y} {g}", {"fragment"}),
+    "scored": ("0 {a} {x} {f} 16 {b} {y} {g} {score}", {"fragment", "score"}),
+    "extra short": ("{a} {x} {b} {y}", set()),
+}
+
+
+def random_rows(seed, size=400):
+    rng, names = np.random.default_rng(seed), [*LENGTHS, "!", "chrUn"]
+    for k in range(size):
+        a, b = (names[n] for n in rng.choice(7, 2, p=[0.4, 0.2, 0.1, 0.1, 0.1, 0.05, 0.05]))
+        x, y = (
+            int(rng.choice([1, 1000, 1001, n, *rng.integers(1, n + 1, 4)]).clip(max=n))
+            for n in (LENGTHS.get(a, 50), LENGTHS.get(b, 50))
+        )
+        p, q, f, g = rng.integers(0, 4, 4).tolist()
+        kind, score = rng.choice(["UU", "LL", "DD", "RU"]), rng.choice(["1", "0.25", "2.5e1", "0"])
+        values = "#r" if k == 7 else "r" * (k % 19 + 1), a, x, b, y, p, q, f, g, kind, score
+        yield dict(zip(["id", *"axbypqfg", "kind", "score"], values, strict=True))
+
+
+def count(rows, drops, size=1000, origin=1, lengths=LENGTHS):
+    bins = np.cumsum([0, *(-(-length // size) for length in lengths.values())])
+    first, pixels = dict(zip(lengths, bins.tolist(), strict=False)), Counter()
+    for r in rows:
+        if not (
+            {r["a"], r["b"]} - first.keys()
+            or ("duplicate" in drops and r["kind"] == "DD")
+            or ("mapq" in drops and min(r["p"], r["q"]) == 0)
+            or ("fragment" in drops and (r["a"], r["f"]) == (r["b"], r["g"]))
+        ):
+            ends = (first[r[c]] + (int(r[p]) - origin) // size for c, p in ("ax", "by"))
+            pixels[*sorted(ends)] += float(r["score"]) if "score" in drops else 1
+    return +pixels
+
+
+def pixels_of(path):
+    with h5py.File(path) as file:
+        i, j, counts = (
+            file["pixels"][name][:].tolist() for name in ("bin1_id", "bin2_id", "count")
+        )
+    return Counter(dict(zip(zip(i, j, strict=True), counts, strict=True)))
+
+
+def bgzf(data, size=700, end=True):
+    out = b""
+    for part in [data[at : at + size] for at in range(0, len(data), size)] + [b""] * end:
+        packed = zlib.compress(part, wbits=-15)
+        out += b"\x1f\x8b\x08\x04" + bytes(6) + b"\6\0BC\2\0" + struct.pack("<H", len(packed) + 25)
+        out += packed + struct.pack("<II", zlib.crc32(part), len(part))
+    return out
+
+
+def text_of(rows, name="pairs"):
+    return "".join(FORMATS[name][0].format(**row) + "\n" for row in rows)
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(pieces, "PIECE", 1500)  # Many lines then cross from one into the next.
+    monkeypatch.setattr(pieces, "READ", 1 << 16)
+    Path("sizes").write_text(SIZES)
+
+
+def convert(data, size=1000, **options):
+    Path("in").write_bytes(data if isinstance(data, bytes) else data.encode())
+    hicbalance.convert("in", "o.cool", resolutions=size, balance=False, force=True, **options)
+    return pixels_of("o.cool")
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, bgzf])
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_gives_a_plain_count(name, pack):
+    rows = list(random_rows(len(name)))
+    found = convert(pack(text_of(rows, name).encode()), 100_000, chromsizes="sizes")
+    assert found == count(rows, FORMATS[name][1], 100_000)
+    (account,) = cooler.Cooler("o.cool").info["metadata"]["inputs"]
+    assert account["rows"] == len(rows) == account["kept"] + sum(account["dropped"].values())
+
+
+ROWS = list(random_rows(0))
+CLEAN = HEADER + COLUMNS + text_of(ROWS)
+BODY = CLEAN.index(COLUMNS) + len(COLUMNS)
+FORMS = {
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no final newline": CLEAN.rstrip(),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n\n"),
+    "spaces": CLEAN.replace("\t", " "),
+    "aligned": CLEAN.replace("\t", "   "),
+    "commas": CLEAN.replace("\t", ", "),
+    "semicolons": CLEAN.replace("\t", ";"),
+    "quotes": CLEAN.replace("\tchr2\t", '\t"chr2"\t').replace("DD", '"DD"'),
+    "one row with spaces": CLEAN[:BODY] + CLEAN[BODY:].replace("\t", " ", 9),
+    "numbers as R writes them": CLEAN.replace("\t1000\t", "\t1e+03\t").replace(
+        "\t1001\t", "\t1001.0\t"
+    ),
+    "letter case": CLEAN[:BODY] + CLEAN[BODY:].replace("chr2", "CHR2").replace("DD", "dd"),
+    "titles without a mark": "Sample 3, lane 1\n" + CLEAN.replace("#columns: ", ""),
+    "the header again": CLEAN + HEADER + COLUMNS,
+    "gzip after BGZF": bgzf(CLEAN[:5000].encode()) + gzip.compress(CLEAN[5000:].encode()),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_list_as_people_save_it(form):
+    assert convert(FORMS[form], 100_000) == count(ROWS, {"duplicate"}, 100_000)
+    assert cooler.Cooler("o.cool").info["genome-assembly"] == "toy"
+
+
+def test_the_options():
+    assert convert(CLEAN, min_mapq=1) == count(ROWS, {"duplicate", "mapq"})
+    rows = [row | {"x": row["x"] - 1, "y": row["y"] - 1} for row in ROWS]
+    assert convert(HEADER + text_of(rows), zero_based=True) == count(ROWS, {"duplicate"})
+    text = "".join("{y},x,{b},{score},{a},{x}\n".format(**row) for row in ROWS)
+    assert convert(text, columns=[5, 6, 3, 1, 4], chromsizes="sizes") == count(ROWS, {"score"})
+    Path("fai").write_text("".join(f"{n}\t{LENGTHS[n]}\t6\t60\t61\n" for n in ("1", "chr2")))
+    assert convert(CLEAN, chromsizes="fai") == count(
+        ROWS, {"duplicate"}, lengths={"1": 3001, "chr2": 5000}
+    )
+    dummies = [row | {"f": 0, "g": 0} for row in ROWS]
+    assert convert(text_of(dummies, "short"), chromsizes="sizes") == count(ROWS, set())
+
+
+LINE = CLEAN.count("\n") + 1
+ROW = "r\tchr2\t5\tchr2\t{}\t+\t-\tUU\t1\t1\n"
+
+
+@pytest.mark.parametrize(
+    ("data", "flags", "words"),
+    [
+        (CLEAN + ROW.format(5001) + text_of(ROWS), [], f"line {LINE}: the position 5,001 is past"),
+        (
+            CLEAN + ROW.format(0) + text_of(ROWS),
+            [],
+            f"line {LINE}: a position is 0. If they count from 0",
+        ),
+        (CLEAN + ROW.format(5000), ["--zero-based"], "past the end"),
+        (CLEAN + ROW.format("7.5") + ROW.format(0), [], f"line {LINE}: the position '7.5' is not"),
+        (CLEAN + ROW.format("."), [], f"line {LINE}: the position '.' is not a number"),
+        (CLEAN + "r\tchr2\t5\n" + text_of(ROWS), [], f"line {LINE}: the contig is missing"),
+        (CLEAN + "r\tchr2\t5\tchr2\t12", [], f"line {LINE}: the last row is cut short"),
+        (CLEAN + "#chromsize: chr2 6000\n", [], "a second one"),
+        (gzip.compress(CLEAN.encode())[:-9], [], "cut short"),
+        (bgzf(CLEAN.encode(), end=False), [], "cut short"),
+        (bgzf(CLEAN.encode())[:-40], [], "cut short"),
+        (HEADER, [], "holds no row"),
+        (CLEAN.encode("utf-16"), [], "UTF-8"),
+        (text_of(ROWS), [], "no sizes in its header. Give them with --chromsizes"),
+        (HEADER + ROW.format(9).replace("chr2", "2"), [], "has '2', and the sizes have 'chr2'"),
+        (HEADER + ROW.format(9).replace("UU", "DD"), [], "(duplicate 1)"),
+        ("1\t5\t6\t1\t8\t9\n", ["--chromsizes", "sizes"], "--columns"),
+        (text_of(ROWS, "short"), ["--min-mapq", 30], "no mapping qualities"),
+        (CLEAN, ["--columns", "1,2,3"], "--columns takes"),
+        (CLEAN.replace("5000", "5500", 1), ["--chromsizes", "sizes"], "different assemblies"),
+        (CLEAN, ["-r", "2Mb"], "a .cool holds one resolution"),
+    ],
+    ids=lambda value: value[-30:] if isinstance(value, str) and len(value) < 99 else "",
+)
+def test_bad_input_gets_one_line_and_no_output(cli, data, flags, words):
+    Path("in").write_bytes(data if isinstance(data, bytes) else data.encode())
+    ran = cli("convert", "in", "-r", "1Mb", "-o", "o.cool", *flags)
+    assert (ran.code > 0, len(ran.errors)) == (True, 1)
+    assert words in ran.errors[0]
+    assert {path.name for path in Path().iterdir()} == {"in", "sizes"}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_damaged_text_gives_a_count_or_a_refusal(seed):
+    rng, data = np.random.default_rng(seed), (HEADER + text_of(ROWS[:60])).encode()
+    for _ in range(25):
+        damaged = bytearray(data)
+        for at in rng.integers(len(HEADER), len(data), 2):
+            damaged[at : at + rng.integers(3)] = (
+                rng.choice([*b'\t\n\r "#!-.e9\xff'], rng.integers(3)).astype("u1").tobytes()
+            )
+        try:
+            total = convert(bytes(damaged), 10**6).total()
+        except hicbalance.InputError:
+            continue
+        assert total == cooler.Cooler("o.cool").info["metadata"]["inputs"][0]["kept"]
+        assert abs(total - count(ROWS[:60], {"duplicate"}).total()) <= 4
+
+
+def test_a_pipe_and_any_threads_or_memory_give_the_same_bytes(cli, monkeypatch):
+    rows = list(random_rows(1, 3000))
+    data, found = bgzf(text_of(rows, "scored").replace(" 0.25", " 0.1").encode()), []
+    for threads in (1, 3):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+        words = [
+            "convert",
+            "-",
+            "--chromsizes",
+            "sizes",
+            "-r",
+            "1Mb",
+            "-o",
+            "o.cool",
+            "-f",
+            "--no-balance",
+            "-p",
+        ]
+        assert cli(*words, threads).code == 0
+        found.append(pixels_of("o.cool"))
+        monkeypatch.setattr("hicbalance._contacts.budget.spare_bytes", lambda _: 0)
+    assert found[0] == found[1]
+
+
+def test_inputs_of_any_kind_are_summed_and_accounted_for(cli):
+    other = list(random_rows(5))
+    Path("a.pairs").write_text(CLEAN)
+    Path("b.pairs").write_text(HEADER + text_of(other))
+    assert cli("convert", "b.pairs", "-r", "50kb", "-o", "b.cool", "--no-balance").code == 0
+    for second in ("b.pairs", "b.cool"):
+        ran = cli("convert", "a.pairs", second, "-r", "100kb", "-o", "o.cool", "-f", "--json", "j")
+        assert pixels_of("o.cool") == count(ROWS + other, {"duplicate"}, 100_000)
+        accounts = json.loads(Path("j").read_text())["inputs"]
+        assert [each["rows"] for each in accounts] == [400] * (1 + (second == "b.pairs"))
+        assert ran.out.splitlines()[1].split()[:3] == ["a.pairs", "400", str(accounts[0]["kept"])]
+    ran = cli("convert", "a.pairs", write_hic(Path("c.hic")), "-r", 1000, "-o", "p.cool")
+    assert "its chromosome 1 is 'one', not 'chr2'" in ran.errors[0]
+    assert "named twice" in cli("convert", "a.pairs", "a.pairs", "-o", "p.mcool").errors[0]
+    assert "for contact lists" in cli("convert", "b.cool", "--zero-based", "-o", "p.cool").err
+
+
+def test_levels_need_not_divide_each_other():
+    Path("in").write_text(CLEAN)
+    hicbalance.convert("in", "o.mcool", resolutions="200kb,0.5Mb", balance=False)
+    for size in (200_000, 500_000):
+        table = cooler.Cooler(f"o.mcool::/resolutions/{size}").pixels()[:]
+        assert {(i, j): n for i, j, n in table.to_numpy()} == count(ROWS, {"duplicate"}, size)
+
+
+# Each real list: its columns, the fields that its filters read, and the options that it needs.
+REAL = {
+    "human_4dn.pairs.gz": ("- a x b y", {}),
+    "human_4dn_portal.pairs.gz": ("- a x b y", {}),
+    "mosquito_pairtools.pairs": ("- a x b y", {}),
+    "hicstuff_unsorted.pairs": ("- a x b y", {}),
+    "metagenome_zero_based.pairs.gz": ("- a x b y", {"zero_based": True}),
+    "human_no_header.pairs.gz": ("- a x b y", {}),
+    "mock_duplicates.pairs": ("- a x b y - - kind", {}),
+    "mock_unflipped.pairs": ("- a x b y", {}),
+    "mock_mapq.pairs": ("- a x b y", {}),
+    "assembly_cphasing.pairs": ("- a x b y", {}),
+    "human_hicpro_allValidPairs": ("- a x - b y", {}),
+    "mock.validPairs": ("- a x - b y", {}),
+    "human_juicer_long.txt": ("- a x f - b y g p - - q", {}),
+    "human_juicer_medium.txt": ("- - a x f - b y g p q", {}),
+    "encode_juicer_short.txt.gz": ("- a x f - b y g", {}),
+    "human_six_columns.txt.gz": ("a x - b y", {"columns": "1,2,4,5"}),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", REAL)
+def test_real_lists(corpus, name, monkeypatch):
+    monkeypatch.setattr(pieces, "PIECE", 1 << 18)
+    data, (fields, options) = (corpus.with_name("pairs") / name).read_bytes(), REAL[name]
+    lines = (gzip.decompress(data) if name.endswith("gz") else data).decode().splitlines()
+    rows = [
+        dict(zip(fields.split(), line.split(), strict=False)) for line in lines if line[0] != "#"
+    ]
+    lengths = {w[1]: int(w[2]) for w in map(str.split, lines) if w[0] == "#chromsize:"}
+    if not lengths:
+        lengths = dict.fromkeys(sorted({row[c] for row in rows for c in "ab"}), 250_000_000)
+        Path("sizes").write_text("".join(f"{n} {size}\n" for n, size in lengths.items()))
+        options = options | {"chromsizes": "sizes"}
+    drops = {
+        drop
+        for key, drop in [("kind", "duplicate"), ("p", "mapq"), ("f", "fragment")]
+        if key in rows[0]
+    }
+    rows = [row | {key: int(row[key]) for key in "pq" if key in row} for row in rows]
+    origin = int("zero_based" not in options)
+    assert convert(data, 50_000, **options) == count(rows, drops, 50_000, origin, lengths)
