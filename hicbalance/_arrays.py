@@ -1,10 +1,12 @@
-"""Names for the array types that the package passes around."""
+"""The array types that the package passes around, and what it asks of a caller's arrays."""
 
 from collections.abc import Callable
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
+
+from hicbalance._errors import InputError
 
 Vector = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -14,3 +16,17 @@ Bytes = NDArray[np.uint8]
 
 # For kernels, where `int` keeps a narrow or literal type, and each type compiles the callee again.
 wide = cast(Callable[[int], int], np.int64)
+
+
+def unambiguous(value: Any, name: str) -> Any:
+    """Return an argument, unless taking it as a plain array would lose a mask or an order."""
+    if np.ma.is_masked(value):
+        raise InputError(f"{name} has masked entries. Say what they stand for, with .filled().")
+    index: Any = getattr(value, "index", None)
+    ordered = getattr(index, "is_monotonic_increasing", True)
+    if not ordered and (value.ndim == 1 or index.dtype.kind in "iu"):
+        raise InputError(
+            f"the index of {name} is not in order. Use .sort_index() to go by the index, or "
+            ".to_numpy() to go by position."
+        )
+    return value

@@ -9,10 +9,11 @@ from typing import Any, Literal
 from matplotlib.axes import Axes
 
 from hicbalance._balance.result import Result
+from hicbalance._balance.zoom import find_region
 from hicbalance._errors import OptionError
 from hicbalance._python.front import public
 from hicbalance._report import charts, maps, tracks
-from hicbalance._report.sources import find_region, open_subject
+from hicbalance._report.sources import open_subject
 
 __all__ = ["contact_map", "convergence", "coverage", "cutoffs", "masked_bins", "weights"]
 
@@ -52,7 +53,9 @@ def contact_map(
     matplotlib.axes.Axes
     """
     with open_subject(source, result, name if balanced else None, weighted=balanced) as subject:
-        subject.windows = [find_region(subject.genome, region)]
+        subject.windows = [
+            range(subject.genome.bins) if region is None else find_region(subject.genome, region)
+        ]
         (picture,) = subject.survey.pictures
         maps.draw_map(ax := ax or _new((5.6, 5)), subject, picture, balanced=balanced)
     return ax

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 from scipy.special import entr, logsumexp, rel_entr, softmax
 
-from hicbalance._arrays import Indices, Vector
+from hicbalance._arrays import Indices, Vector, unambiguous
 from hicbalance._engine.posets.orders import GraphOrder, GridOrder, Order
 from hicbalance._engine.posets.projection import project
 from hicbalance._engine.scaling.entries import real_array, require_nonnegative
@@ -203,7 +203,7 @@ class Poset:
         return values
 
     def _subset(self, subset: ArrayLike) -> Indices:
-        given = np.asarray(subset)
+        given = np.asarray(unambiguous(subset, "subset"))
         if given.dtype == bool and given.shape == (self.size,):
             given = np.flatnonzero(given)
         if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):

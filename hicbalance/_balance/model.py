@@ -20,7 +20,7 @@ import numpy as np
 from hicbalance._arrays import Mask, Vector
 from hicbalance._contacts import logs
 from hicbalance._contacts.base import CACHED_BINS, Contacts, Operands
-from hicbalance._contacts.budget import spare_bytes
+from hicbalance._contacts.budget import factor_bytes, require_spare
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.sketch import Costs, Sketch, heaviest_octaves
 from hicbalance._jit import kernel
@@ -45,7 +45,9 @@ class ContactModel:
         self.contacts, self.pseudo = contacts, pseudo
         self.operands = np.empty((blocks.size, 2))
         entries = max(SKETCH_A_BIN * blocks.size, LEAST_SKETCH)
-        self.costs = Costs(PATIENCE, RENEWAL, entries, partial(spare_bytes, memory))
+        claim = partial(require_spare, memory, what="the factor of this ill-conditioned map")
+        room = partial(factor_bytes, memory, blocks.size)
+        self.costs = Costs(PATIENCE, RENEWAL, entries, room, claim if memory else None)
         self.hard = False
 
     def weights(self, theta: Vector) -> Vector:

@@ -132,9 +132,11 @@ class Options:
     mad_high: float = option(
         0, Spec(float, "Mask bins this many MADs above the median log coverage; 0 for none.")
     )
-    blacklist: PerBin | None = option(None, Spec("BED", "Mask the bins that these regions touch."))
+    blacklist: PerBin | None = option(
+        None, Spec("BED|REGIONS", "Mask the bins that these regions touch.")
+    )
     include: PerBin | None = option(
-        None, Spec("BED", "Balance only the bins that these regions touch.")
+        None, Spec("BED|REGIONS", "Balance only the bins that these touch, such as chr2:10M-15M.")
     )
     chroms: str | Sequence[str] | None = option(
         None, Spec("NAMES", "Balance only these chromosomes, separated by commas.")

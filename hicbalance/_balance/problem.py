@@ -32,14 +32,17 @@ class Problem:
     memory: int | None = None  # The bound on the process, in bytes.
 
     def __post_init__(self) -> None:
-        if self.options.ignore_dist and not self.genome.binsize:
+        # Where each contig is one bin, any distance lies on the main diagonal.
+        divided = np.diff(self.genome.offsets).max() > 1
+        if self.options.ignore_dist and not self.genome.binsize and divided:
             raise InputError(
                 f"{flag('ignore_dist')} needs bins of one size. Use {flag('ignore_diags')}."
             )
 
     @property
     def ignore_diags(self) -> int:
-        within = -(-(self.options.ignore_dist or 0) // (self.genome.binsize or 1))
+        distance = self.options.ignore_dist or 0
+        within = -(-distance // (self.genome.binsize or distance or 1))
         return max(self.options.ignore_diags, within)
 
     @property

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from hicbalance._arrays import Bytes, Mask, Vector
+from hicbalance._balance.applying import apply_weights
 from hicbalance._balance.filters import Cutoff
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.reasons import Reason, count_masked
@@ -18,7 +19,7 @@ from hicbalance._errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-Status = Literal["converged", "unconverged", "empty", "impossible"]
+Status = Literal["converged", "unconverged", "empty", "impossible", "unverified"]
 
 
 class BlockStats(NamedTuple):
@@ -41,7 +42,8 @@ class Result:
         One `Reason` code a bin, 0 where kept. Read-only.
     status
         ``converged``; ``unconverged``; ``empty`` if no bin is left; or ``impossible`` if the
-        map as a whole has no trans-only weights, or none that float64 can hold.
+        map as a whole has no trans-only weights, or none that float64 can hold. A loaded
+        column that records no status is ``unverified``.
     message
         Why it did not converge and what to try, or an empty string.
     error
@@ -136,7 +138,8 @@ class Result:
         Parameters
         ----------
         contacts
-            The whole matrix, or a pixel table with ``bin1_id``, ``bin2_id`` and ``count``.
+            The whole matrix, a pixel table with ``bin1_id``, ``bin2_id`` and ``count``, or a
+            `cooler.Cooler`, whose pixel table is taken.
 
         Returns
         -------
@@ -144,23 +147,7 @@ class Result:
             The same kind of matrix, or the table with a column ``balanced``. As in cooler,
             what lies in a masked row or column is NaN.
         """
-        weights, size = self.weights, len(self.weights)
-        if {"bin1_id", "bin2_id", "count"} <= set(getattr(contacts, "columns", ())):
-            ids = contacts[["bin1_id", "bin2_id"]].to_numpy()
-            if ids.size and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= size):
-                raise InputError(f"bin ids must be whole numbers from 0 to {size - 1}")
-            factors = weights[ids.astype(np.int64)].prod(axis=1)
-            return contacts.assign(balanced=contacts["count"] * factors)
-        if np.shape(contacts) != (size, size):
-            raise InputError(
-                f"apply takes the whole matrix, {size:,} by {size:,}, or a table of bin1_id, "
-                f"bin2_id and count. This has the shape {np.shape(contacts)}."
-            )
-        if not hasattr(contacts, "tocoo"):
-            return np.asarray(contacts) * weights[:, None] * weights
-        entries = contacts.tocoo().astype(np.float64)
-        entries.data = entries.data * weights[entries.row] * weights[entries.col]
-        return entries.asformat(contacts.format)
+        return apply_weights(self.weights, self._genome, contacts)
 
     def store(self, *, name: str = "weight", force: bool = False) -> None:
         """Store the weights in the file that they came from, if its pixels have not changed.

@@ -15,6 +15,7 @@ from hicbalance._balance.genome import Genome
 from hicbalance._errors import InputError, OptionError, flag
 
 TILE = 256  # A progression stops where the whole map fits one of HiGlass's tiles.
+LIKE_BASES = 1000  # From here on, a factor for variable bins was probably meant as a length.
 _UNITS = {
     "": 1,
     "bp": 1,
@@ -56,7 +57,34 @@ def _parse(term: str) -> tuple[int, str | None]:
     return (0, None) if doubtful or size % 1 or (match[1] and not size) else (int(size), match[3])
 
 
-def expand(terms: Sequence[str], base: int, breadth: int, warn: Callable[[str], None]) -> set[int]:
+def find_region(genome: Genome, region: str | tuple[str, int, int | None]) -> range:
+    """Return the bins that chr2, chr2:10M-15M, chr2:10,000,000- or such a triple touches."""
+    name, start, end = _region(genome, region) if isinstance(region, str) else region
+    if name not in genome.names:
+        raise InputError(f"there is no chromosome {name!r}")
+    lo, hi = genome.offsets[genome.names.index(name) :][:2].tolist()
+    first = np.searchsorted(genome.ends[lo:hi], start or 0, "right")
+    last = hi - lo if end is None else np.searchsorted(genome.starts[lo:hi], end)
+    if first >= last or (end is not None and end <= (start or 0)):
+        raise InputError(f"no bin lies in {region}")
+    return range(lo + first, lo + last)
+
+
+def _region(genome: Genome, text: str) -> tuple[str, int, int | None]:
+    if text in genome.names or ":" not in text:  # A name can itself hold a colon.
+        return text, 0, None
+    name, _, span = text.rpartition(":")
+    # Commas may only part thousands: 1,5M could be a decimal.
+    start, dash, end = re.sub(r",(?=\d{3}(?!\d))", "", span).replace("\u2013", "-").partition("-")
+    places = [(0, "") if re.fullmatch("0[kKmM]?b?", t) else _parse(t) for t in (start, end or "0")]
+    if not dash or any(style != "" for _, style in places):
+        raise InputError(f"{text!r} is not a region like chr2:10M-15M")
+    return name, places[0][0], places[1][0] if end else None
+
+
+def expand(
+    terms: Sequence[str], base: int, breadth: int, warn: Callable[[str], None], genome: Genome
+) -> set[int]:
     """Read sizes, and cooler's progressions: B, N, 1000B, 1000N and 4DN.
 
     `breadth` is the size at which the whole map would be one bin.
@@ -73,6 +101,11 @@ def expand(terms: Sequence[str], base: int, breadth: int, warn: Callable[[str], 
                 f"commas, as in 5kb,10000N, B or 4DN. {term!r} is neither."
             )
         start = start or base
+        if not genome.binsize and base < LIKE_BASES <= start:
+            said = f"the bins vary in size, so {flag('resolutions', start)} joins {start:,} of them"
+            if start > stop or not term.lower().rstrip("bn").isdecimal():
+                raise InputError(f"{said}, and is no size in bp. Give factors, such as 2,5,10.")
+            warn(f"{said}, and is no size in bp.")
         found = set(takewhile(stop.__ge__, _progression(start, style))) if style else {start}
         if not found:
             warn(
@@ -110,8 +143,8 @@ def merge_bins(genome: Genome, factor: int) -> tuple[Genome, Ids]:
     firsts = np.flatnonzero(leads)
     starts, ends = genome.starts[firsts], genome.ends[np.r_[firsts[1:], genome.bins] - 1]
     offsets = np.searchsorted(firsts, genome.offsets)
-    merged = Genome(genome.names, offsets, starts, ends, common_width(ends - starts, offsets))
-    return merged, np.cumsum(leads, dtype=np.int32) - 1
+    size = genome.binsize * factor if genome.binsize else common_width(ends - starts, offsets)
+    return Genome(genome.names, offsets, starts, ends, size), np.cumsum(leads, dtype=np.int32) - 1
 
 
 def common_width(widths: Indices, offsets: Indices) -> int | None:

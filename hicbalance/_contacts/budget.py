@@ -26,6 +26,7 @@ DEFAULT_SHARE = 0.85
 PROCESS = 350 * MB  # The program with its kernels, and room to compile more.
 READING = 45 * MB  # Buffers and segments, up to about half a billion pixels.
 PER_BIN_READ = 60  # The bin table and the masks, which later checks find already in memory.
+PER_BIN_HELD = 80  # The weights and vectors of other resolutions, while they wait to be stored.
 # For the levels of a new file. The `large` section of benchmarks/zoomify.py checks these.
 BAND, SMALLEST_BAND = 1 << 18, 1 << 14  # Pixels that a thread works on at a time.
 PER_BAND_PIXEL = 64  # One thread's buffers, for each column of values.
@@ -57,6 +58,7 @@ class Room(NamedTuple):
         band = min(BAND, max(SMALLEST_BAND, chunksize or BAND))
         free = min(spare_bytes(None), spare_bytes(memory))
         spare = max(0, free - COMPILER - PER_BIN * bins - overhead(bins))
+        spare -= min(factor_bytes(memory, bins) if memory else 0, spare // 2)
         nproc = min(nproc, 1 + spare // (3 * (PER_BAND_PIXEL * band * fields + bins)))
         # The solver has more use for memory: it goes through its copy many times.
         return cls(spare // 3, tmpdir, nproc, band)
@@ -90,6 +92,22 @@ def spare_bytes(memory: int | None) -> int:
     return memory - resident_bytes() if memory else int(DEFAULT_SHARE * available_bytes())
 
 
+def require_spare(memory: int | None, size: int, what: str, subject: object = None) -> None:
+    """Refuse to take `size` more bytes for something that no plan allowed for."""
+    if (lacking := size - spare_bytes(memory)) > 0:
+        advice = f"Raise {flag('memory')}" if memory else "Give the job more"
+        raise InputError(
+            f"too little memory for {what}, by {lacking // MB + 1:,}M or more. {advice}.", subject
+        )
+
+
+def factor_bytes(memory: int | None, bins: int) -> int:
+    """Return the room for the solver's factor. It decides bits, so a bound gives a fixed share."""
+    if not memory:
+        return spare_bytes(None)
+    return max(0, memory - PROCESS - READING - (PER_BIN + PER_BIN_READ) * bins) // 3
+
+
 def allot(
     memory: int | None,
     bins: int,
@@ -109,6 +127,7 @@ def allot(
     limit = memory or used + int(DEFAULT_SHARE * available_bytes())
     if limit < needed:
         raise _refusal(memory, limit, used, bins, other + max(READING, reading))
+    needed += min(factor_bytes(memory, bins) if memory else 0, (limit - needed) // 2)
     readers = min(nproc, 1 + (limit - needed) // (2 * reader))
     everything = WIDEST_PIXEL * pixels + 16 * min(pixels, KINDS * shards * geometry.bands**2)
     return Allowance(min(everything, limit - needed - (readers - 1) * reader), readers, tmpdir)

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from hicbalance._arrays import unambiguous
 from hicbalance._balance.genome import Genome
+from hicbalance._balance.zoom import common_width
 from hicbalance._contacts.pixels import MAX_BINS, Pixels
 from hicbalance._errors import InputError
 from hicbalance._formats.base import HeldMatrix
@@ -59,7 +61,7 @@ def _square(matrix: Any) -> Any:
     from scipy import sparse
 
     if not sparse.issparse(matrix):
-        matrix = np.asarray(matrix)
+        matrix = np.asarray(unambiguous(matrix, "the matrix"))
     shape = matrix.shape
     if len(shape) != 2 or matrix.dtype.kind not in "iufb":
         raise InputError("the source must be a path, a Cooler, or a matrix of numbers")
@@ -110,13 +112,14 @@ def to_genome(bins: Any, resolution: int | None) -> Genome:
 def _from_table(frame: Any) -> Genome:
     from hicbalance._formats.text.bed import read_bed
 
-    _, names, contigs, starts, ends, _ = vars(read_bed(frame, "bins")).values()
+    bins = read_bed(frame, "bins")
+    contigs, starts, ends = (bins.rows()[field].copy() for field in ("contig", "start", "end"))
     steps = np.diff(contigs, prepend=-1)
     if not len(frame) or (steps < 0).any() or ((steps == 0) & (starts < np.roll(ends, 1))).any():
         raise InputError(
             "bins must list each chromosome's bins together, in order, with no overlap"
         )
     offsets = np.append(np.flatnonzero(steps), len(frame))
-    size = int((ends - starts).max())
-    even = np.array_equal(starts, (np.arange(len(frame)) - offsets[contigs]) * size)
-    return Genome(names, offsets, starts, ends, size if even and len(frame) > len(names) else None)
+    size = common_width(ends - starts, offsets)
+    even = size and np.array_equal(starts, (np.arange(len(frame)) - offsets[contigs]) * size)
+    return Genome(tuple(bins.names), offsets, starts, ends, size if even else None)

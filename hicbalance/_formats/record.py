@@ -35,6 +35,7 @@ _TERMS = {term for method in METHODS.values() for term in method.terms} | {poole
 EXTRAS = {"reasons": np.uint8} | dict.fromkeys(("targets", "stderr", *_TERMS), np.float64)
 COORDINATES = ("chrom", "start", "end")
 DIVISIVE_NAMES = ("KR", "VC", "VC_SQRT")  # cooler divides by columns with these names.
+_MESSAGES = {"converged": "", "unverified": "the column records no status. `check` tests it."}
 
 
 class NewerFormat(InputError):
@@ -138,13 +139,14 @@ class Record:
     def to_result(self, genome: Genome, multipliers: Vector | None = None) -> Result:
         """Rebuild the result. Another tool's column may divide, so give its `multipliers`."""
         status = self.status or ("converged" if self.converged else "unconverged")
+        status = status if self.has_status else "unverified"
         status = status if self.ours or self.kept.any() else "empty"
         blocks = (np.ravel(self.attributes.get(name, np.nan)) for name in BlockStats._fields)
         return Result(
             weights=self.weights if multipliers is None else multipliers,
             reasons=explain(self.kept, self.reasons),
             status=cast(Status, status),
-            message="" if status == "converged" else f"the column is recorded as {status}.",
+            message=_MESSAGES.get(status, f"the column is recorded as {status}."),
             error=self.error,
             history=self.history,
             _settings=self.settings,
@@ -173,6 +175,10 @@ class Record:
     def is_earlier(self) -> bool:
         """Whether an earlier release of ours stored it."""
         return self.ours and int(self.attributes["hicbalance_format"]) < FORMATS[-1]
+
+    @property
+    def has_status(self) -> bool:
+        return np.asarray(self.attributes.get("converged")).dtype.kind in "biu"
 
     @property
     def is_whole(self) -> bool:

@@ -1,6 +1,7 @@
 """What a new file's levels are made from: the stored levels of an input, in any format."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field, replace
@@ -24,7 +25,11 @@ from hicbalance._formats.address import Address, naming
 from hicbalance._threads import ThreadPool
 
 LONGEST = (1 << 31) - 1
-_INHERITED = ("genome-assembly", "metadata")
+# Attributes that describe one file or level, and would be false of another.
+_OWN = re.compile(
+    r"format(-version|-url)?|generated-by|creation-date|storage-mode|bin-(type|size)|sum"
+    r"|n(chroms|bins|nz|cells)|max-zoom|\d+"
+)
 
 Facts = Mapping[str, Sequence[dict[str, Any]]]  # Tables on how the pixels were got, by their names.
 
@@ -37,6 +42,7 @@ class Heading:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     lengths: Indices | None = None
     ids: Indices = field(default_factory=lambda: np.zeros(0, np.int64))  # HiC-Pro's, of the bins.
+    root: Mapping[str, Any] = field(default_factory=dict)  # The attributes of the file around it.
 
     @property
     def chromosome_lengths(self) -> Indices:
@@ -61,8 +67,11 @@ class Heading:
 
     def for_bins(self, genome: Genome) -> "Heading":
         """Return the heading of a coarser level."""
-        kept = {key: self.attributes[key] for key in _INHERITED if key in self.attributes}
-        return Heading(genome, kept, self.lengths)
+        return Heading(genome, inherited(self.attributes), self.lengths, root=self.root)
+
+
+def inherited(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in attributes.items() if not _OWN.fullmatch(key)}
 
 
 class Loaded(NamedTuple):
@@ -72,6 +81,7 @@ class Loaded(NamedTuple):
     totals: Mapping[str, Extent]  # Of each column of values, as it was read.
     copies: Mapping[str, h5py.Dataset] = MappingProxyType({})  # See `CoolerWriter.write`.
     carry: Callable[[h5py.File, str], None] | None = None  # Adds the rest to a written group.
+    own: Sequence[str] = ()  # What no coarser level has a place for.
     facts: Facts = MappingProxyType({})
 
 

@@ -96,6 +96,11 @@ class Levels:
                     loaded = self._load(size, stack)
                 if wanted:
                     store.write(size, held[size].heading, loaded)
+                elif loaded.own:
+                    self._runner.progress.warn(
+                        f"{plan.stored[size].address}: left out, with the level that has them: "
+                        f"{', '.join(loaded.own)}. Add {size} to {flag('resolutions')}."
+                    )
             needed = {parent for later, parent in parents.items() if later > size}
             self._release(held.keys() - needed - {size})
             if wanted:

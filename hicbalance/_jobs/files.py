@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 
 from hicbalance._balance.zoom import bin_sizes
+from hicbalance._contacts.budget import PER_BIN_HELD, require_room
 from hicbalance._errors import ConvergenceError, HicBalanceError, OptionError, StorageError, flag
-from hicbalance._formats.address import Address
+from hicbalance._formats.address import Address, naming
 from hicbalance._jobs.groups import Group, by_bin_size, make_groups
 from hicbalance._jobs.run import is_failure, run
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.stores.base import InPlace
 from hicbalance._jobs.stores.choice import in_place
-from hicbalance._jobs.tasks import STORED, Job, Spool, Task
+from hicbalance._jobs.tasks import STORED, Job, Sample, Spool, Task
 
 CELLS = 3  # Shallow matrices of one bin size in one file, from which a pool of them pays.
 
@@ -32,6 +33,10 @@ def balance_files(runner: Runner, addresses: Sequence[Address]) -> Job:
 
 def balance_stores(runner: Runner, stores: Sequence[InPlace]) -> Job:
     """Run each store's tasks. Groups are all solved before anything is stored."""
+    members = by_bin_size([task for store in stores for task in InPlace.tasks(store)])
+    runner.regions.require_one_size(len(members))
+    if memory := runner.resources.memory_bytes:
+        _require_room(memory, members)
     stored, missed = dict[str, None](), dict[str, None]()
     with closing(Spool(runner.resources.spill_dir)) as spool:
         found = _solve_groups(runner, stores, spool) if runner.options.together else {}
@@ -62,6 +67,20 @@ def balance_stores(runner: Runner, stores: Sequence[InPlace]) -> Job:
             f"the group is stored in part: {whole} has all the new weights, and "
             f"{', '.join(missed)} has not. Run the same command again to finish."
         )
+
+
+def _require_room(memory: int, members: Sequence[Sequence[Sample]]) -> None:
+    """Refuse a bound once, for the dearest matrix, so that the size advised does for them all."""
+    needs: dict[int, tuple[int, Address]] = {}
+    for sample in (sample for samples in members for sample in samples):
+        with suppress(HicBalanceError), sample.open() as matrix:  # Its own task will tell.
+            need = matrix.footprint, sample.address
+            needs[matrix.bins] = max(need, needs.get(matrix.bins, need))
+    if needs:
+        *others, bins = sorted(needs)
+        held = PER_BIN_HELD * min(sum(others), 2 * bins)
+        with naming(needs[bins][1]):
+            require_room(memory, bins, max(needs.values())[0] + held)
 
 
 def _tasks(store: InPlace, found: Found) -> Iterator[Task]:

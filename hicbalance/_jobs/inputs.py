@@ -44,7 +44,10 @@ def make_plan(runner: Runner, addresses: Sequence[Address]) -> Plan:
             f"{flag('balance', False)}."
         )
     stored, listed = _joined(runner, addresses, fields)
-    heading = stored[base := min(stored)].heading()
+    # Any level of a .hic file tells its chromosomes, and the finest may not be wanted.
+    base = min(stored)
+    shown = max(stored) if is_hic(addresses[0].path) else base
+    heading = stored[shown].heading()
     for address in reading.base_uris:
         more = _sources(runner, address, fields)
         if shared := stored.keys() & more.keys():
@@ -59,8 +62,11 @@ def make_plan(runner: Runner, addresses: Sequence[Address]) -> Plan:
     for source in stored.values():
         runner.regions.require_other_prior(source.address)
     terms = reading.resolutions or (() if reading.only else ("B",))
-    sizes = listed or expand(terms, base, heading.breadth(base), runner.progress.warn)
+    sizes = listed or expand(
+        terms, base, heading.breadth(base), runner.progress.warn, heading.genome
+    )
     sizes |= set() if listed or (reading.only and sizes) else set(stored)
+    runner.regions.require_one_size(len(sizes))
     if storing.iced and not (reading.bins and base in sizes):
         raise OptionError(
             f"{flag('iced')} needs the matrix's own resolution. Add {base} to "
@@ -70,8 +76,10 @@ def make_plan(runner: Runner, addresses: Sequence[Address]) -> Plan:
         )
     with naming(addresses[0].path):
         first = min(sizes)
-        parent = lineage(stored, sizes)[first] or first
-        genome = (heading if parent == base else stored[parent].heading()).genome
+        parent = (parents := lineage(stored, sizes))[first] or first
+        if min(parents) < parent:  # The finest level that is read decides the memory.
+            stored[min(parents)].heading()
+        genome = (heading if parent == shown else stored[parent].heading()).genome
         load_compiler()
         memory = runner.resources.memory_bytes
         require_room(memory, genome.bins, overhead(genome.bins) if storing.balance else 0)
@@ -134,12 +142,14 @@ def _sources(runner: Runner, address: Address, fields: Fields) -> dict[int, Sour
     if reading.bins:
         from hicbalance._formats.text.hicpro import HicProSource
 
-        source = HicProSource(address, reading.bins)
+        source = HicProSource(
+            address, reading.bins, runner.resources.memory_bytes, runner.resources.spill_dir
+        )
         return {source.heading().genome.binsize or 1: source}
     if is_hic(address.path):
-        return hic_sources(address)
+        return hic_sources(address, runner.resources.memory_bytes)
     stale, memory = {"weight", storing.name}, runner.resources.memory_bytes
-    taking = Taking(list(fields), reading.only, stale, memory, storing.balance)
+    taking = Taking(list(fields), not reading.fields, stale, memory, storing.balance)
     found: dict[int, Source] = {}
     for size, cooler in cooler_sources(address, taking, runner.progress):
         _refuse_twins(found.setdefault(size, cooler).address, cooler.address)

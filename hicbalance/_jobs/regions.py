@@ -1,5 +1,7 @@
 """Turning the options that name regions, profiles or a prior into one value a bin."""
 
+import os
+import re
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -7,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hicbalance._arrays import Mask, Vector
+from hicbalance._arrays import Mask, Vector, unambiguous
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.problem import Problem
-from hicbalance._errors import InputError, flag
-from hicbalance._formats.address import Address
+from hicbalance._balance.zoom import find_region
+from hicbalance._errors import InputError, OptionError, flag
+from hicbalance._formats.address import Address, naming
 from hicbalance._formats.arrays import is_frame
 from hicbalance._formats.files import find_matrices, find_one, open_matrix
+from hicbalance._formats.record import DIVISIVE_NAMES
 from hicbalance._jobs.export import to_track
 from hicbalance._jobs.request import Request
 from hicbalance._threads import ONE_THREAD
@@ -33,16 +37,32 @@ class Regions:
         self._options, self._prior, self._warn = request.options, request.prior, warn
         self._warned: set[str] = set()
         self._files: dict[str, Intervals] = {}
+        self._typed: dict[str, list[str]] = {}
+        self._by_bin: list[str] = []
+        limits = request.resources.memory_bytes, request.resources.spill_dir
         for name in ("blacklist", "include", "targets"):
-            if isinstance(table := getattr(self._options, name), Path) or is_frame(table):
+            value = getattr(self._options, name)
+            if name != "targets" and (typed := _typed_regions(value)):
+                self._typed[name] = typed
+            elif isinstance(value, Path) or is_frame(value):
                 from hicbalance._formats.text.bed import read_bed, read_bedgraph
 
                 if name == "targets":
-                    self._files[name] = read_bedgraph(table, self._options.targets_column)
+                    self._files[name] = read_bedgraph(value, self._options.targets_column, *limits)
                 else:
-                    self._files[name] = read_bed(table, name)
-        self.given = bool(self._files or self._prior) or self._options.chroms is not None
+                    self._files[name] = read_bed(value, name, *limits)
+            elif value is not None and (not isinstance(value, list | tuple) or value):
+                self._by_bin.append(name)
+        named = self._files or self._typed or self._prior
+        self.given = bool(named) or self._options.chroms is not None
         self._last: Problem | None = None
+
+    def require_one_size(self, sizes: int) -> None:
+        if sizes > 1 and self._by_bin:
+            raise OptionError(
+                f"{self._by_bin[0]} goes by bin, and a bin is another place at each of the {sizes} "
+                "resolutions. Give coordinates, in a file or a data frame, or one resolution."
+            )
 
     def require_other_prior(self, matrix: Address) -> None:
         path, prior = matrix.path, self._prior
@@ -82,6 +102,13 @@ class Regions:
     def _bins(self, name: str, genome: Genome) -> Mask | None:
         if (value := getattr(self._options, name)) is None:
             return None
+        if name in self._typed:
+            covered = np.zeros(genome.bins, dtype=bool)
+            with naming(f"{flag(name)} names no file, so it is read as regions"):
+                for region in self._typed[name]:
+                    bins = find_region(genome, region)
+                    covered[bins.start : bins.stop] = True
+            return covered
         if name not in self._files:
             return bin_mask(value, genome.bins, name)
         covered = self._intervals(name, genome).covered(genome)
@@ -115,6 +142,17 @@ class Regions:
         return np.repeat([name in wanted for name in genome.names], np.diff(genome.offsets))
 
 
+def _typed_regions(value: Any) -> list[str]:
+    """Return the regions in a list of texts, or in one that cannot be meant as a file's name."""
+    if isinstance(value, list | tuple) and all(isinstance(each, str) for each in value):
+        return list(value)
+    if not isinstance(value, Path) or os.path.lexists(value):
+        return []
+    regions = re.findall(r"[^\s;]+", str(value))
+    # A word with a folder or an ending, and no span, is a file that is missing.
+    return [] if any(re.search(r"/|\.[A-Za-z][^:]*$", each) for each in regions) else regions
+
+
 def _read_prior(address: Address, genome: Genome) -> Vector:
     """Return one over each weight of another map, at the bin size of `genome`. NaN is masked."""
     several = len(find_matrices(address)) > 1
@@ -123,7 +161,11 @@ def _read_prior(address: Address, genome: Genome) -> Vector:
         columns = matrix.columns()
         usual = [name for name in USUAL_NAMES if name in columns]
         record = matrix.record((usual or columns)[0]) if usual or len(columns) == 1 else None
-        if not (record and record.kept.any() and record.converged):
+        # A lone column may be anything, such as GC content, unless its name or record tells.
+        known = record and (
+            usual or record.in_hic or record.name in (*DIVISIVE_NAMES, "SCALE") or record.has_status
+        )
+        if not (record and known and record.kept.any() and record.converged):
             raise InputError(
                 f"{flag('prior')} needs converged weights in a column 'weight'. Balance it first."
             )
@@ -135,22 +177,29 @@ def _read_prior(address: Address, genome: Genome) -> Vector:
 
 def bin_mask(value: Any, bins: int, name: str) -> Mask:
     """Read bin ids, or one boolean a bin."""
+    if isinstance(value, tuple) and len(value) == 1 and isinstance(value[0], np.ndarray):
+        (value,) = value  # What np.nonzero returns.
     given = np.asarray(list(value) if isinstance(value, set | frozenset) else value)
+    if given.dtype.kind == "b" or np.ma.is_masked(value):  # The order of ids does not matter.
+        unambiguous(value, name)
     if given.dtype.kind == "b" and given.shape == (bins,):
         return given.copy()
     mask = np.zeros(bins, dtype=bool)
     if given.size:
-        if given.dtype.kind not in "iu" or given.min() < -bins or given.max() >= bins:
+        if given.dtype.kind not in "iu" or given.ndim > 1 or given.min() < 0 or given.max() >= bins:
             raise InputError(
-                f"{name} must be bin ids below {bins:,}, one boolean a bin, or a BED path"
+                f"{name} must be bin ids below {bins:,} and not negative, one boolean a bin, "
+                "regions such as chr2:10M-15M, or a BED path"
             )
+        if given.max() <= 1 and given.size >= min(bins, 10):
+            raise InputError(f"{name} is all 0 and 1: mask or ids? Give booleans, or each id once.")
         mask[given] = True
     return mask
 
 
 def bin_values(value: Any, bins: int, name: str) -> Vector:
     """Read one number a bin, taking NaN as 0."""
-    given = np.asarray(value)
+    given = np.asarray(unambiguous(value, name))
     if given.shape != (bins,) or given.dtype.kind not in "iufb":
         raise InputError(f"{name} must have one number for each of the {bins:,} bins")
     values = np.where(np.isnan(given), 0.0, given).astype(np.float64)

@@ -41,9 +41,9 @@ def balance(
 
     Notes
     -----
-    `blacklist` and `include` take a BED file, a data frame of ``chrom``, ``start`` and ``end``, bin
-    ids or a mask. `targets` takes a bedGraph file, such a frame with a column of numbers, or one
-    number a bin.
+    `blacklist` and `include` take a BED file, regions such as ``"chr2:10M-15M"``, a data frame of
+    ``chrom``, ``start`` and ``end``, bin ids or booleans. `targets` takes a bedGraph file, such a
+    frame with a column of numbers, or one number a bin.
 
     Returns
     -------

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from hicbalance._arrays import Vector
+from hicbalance._arrays import Vector, unambiguous
 from hicbalance._balance.options import Options
 from hicbalance._balance.result import Result
 from hicbalance._errors import InputError, OptionError
@@ -98,7 +98,7 @@ def ICE_normalization(
 
 def _entries(X: Any) -> Any:
     """Return a float copy in COO format, without zeros, NaN or duplicates."""
-    X = X if sparse.issparse(X) else np.asarray(X)
+    X = X if sparse.issparse(X) else np.asarray(unambiguous(X, "X"))
     if len(X.shape) != 2 or X.shape[0] != X.shape[1] or X.dtype.kind not in "iufb":
         raise InputError(f"X must be a square matrix of numbers, not {X.dtype} of shape {X.shape}")
     matrix = sparse.csr_matrix(X.astype(np.float64))

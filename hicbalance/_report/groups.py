@@ -75,8 +75,8 @@ def compare(group: list[Finding], name: str) -> Comparison:
         noise = np.array(
             [row - np.nanmean(np.delete(means, k, 0), 0) for k, row in enumerate(means)]
         )
-    # Of two samples, each departs from the other in the same places.
-    rows = range(1, 2) if len(members) == 2 else range(len(members))
+    # Of two samples, neither can be blamed, so the first is given against the second.
+    rows = range(1 if len(members) == 2 else len(members))
     found = [each for k in rows for each in _departures(k, differences[k], noise[k], edges, genome)]
     found.sort(key=lambda each: -abs(np.log(each.factor)) * each.size**0.5)
     shared = genome, _correlations(np.array(sampled)), differences, edges, found[:MOST_REGIONS]
@@ -104,7 +104,7 @@ def group_sheet(comparison: Comparison, labels: list[str]) -> Figure:
     mesh = right.pcolormesh(edges, rows, folds, cmap="RdBu_r", vmin=-1, vmax=1)
     figure.colorbar(mesh, ax=right, label="log₂ of the ratio").ax.tick_params(labelsize=FONT)
     genome_axis(right, genome, range(genome.bins))
-    dress(right, "Each sample's weights over those of the rest")
+    dress(right, f"Each sample's weights over those of the {'other' if count == 2 else 'rest'}")
     return figure
 
 

@@ -4,9 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
-from hicbalance._balance.genome import Genome
 from hicbalance._balance.result import Result
 from hicbalance._errors import InputError
 from hicbalance._formats.arrays import array_matrix
@@ -38,7 +35,7 @@ def open_subject(
     with sample.open() as matrix, ThreadPool() as threads:
         genome, record = Genomes().of(matrix), None
         if result is not None:
-            if not isinstance(result, Result) or len(result.weights) != genome.bins:
+            if not isinstance(result, Result) or result._genome.difference(genome):
                 raise InputError(f"result must be a Result for these {genome.bins:,} bins")
             record = Record.of(result, "")
         elif name is not None:
@@ -46,25 +43,3 @@ def open_subject(
         if weighted and record is None:
             raise InputError(f"there is no column '{name}'. Balance the matrix, or give its name.")
         yield Subject(genome, record, matrix, threads=threads)
-
-
-def find_region(genome: Genome, region: str | tuple[str, int, int] | None) -> range:
-    """Return the bins that a region touches."""
-    if region is None:
-        return range(genome.bins)
-    name, start, end = (region, None, None) if isinstance(region, str) else region
-    if isinstance(region, str) and region not in genome.names:  # A name can itself hold a colon.
-        from cooler.util import parse_region_string
-
-        try:
-            name, start, end = parse_region_string(region)
-        except ValueError as error:
-            raise InputError(f"{region!r} is not a region like chr2:10M-15M ({error})") from error
-    if name not in genome.names:
-        raise InputError(f"there is no chromosome {name!r}")
-    lo, hi = genome.offsets[genome.names.index(name) :][:2].tolist()
-    first = np.searchsorted(genome.ends[lo:hi], start or 0, "right")
-    last = hi - lo if end is None else np.searchsorted(genome.starts[lo:hi], end)
-    if first >= last:
-        raise InputError(f"no bin lies in {region}")
-    return range(lo + first, lo + last)

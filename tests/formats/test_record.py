@@ -55,7 +55,7 @@ def test_only_the_record_reads_attributes():
         for file in package.rglob("*.py")
         if re.search(r"\.attributes(\[|\.get)|record\.attrs|stats\[[\"']", file.read_text())
     ]
-    assert sorted(readers) == ["record.py", "sources.py"]  # The second has those of a matrix.
+    assert sorted(readers) == ["record.py"]
 
 
 @pytest.mark.parametrize("name", ["min_percentile", "max_iters", "rtol", "targets_digest"])

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from hicbalance._arrays import Vector
+from hicbalance._arrays import Vector, unambiguous
 from hicbalance._errors import InputError
 
 Axes = tuple[int, ...]
@@ -22,6 +22,7 @@ def place(index: Iterable[Any]) -> str:
 
 def real_array(data: object, name: str) -> Vector:
     """Convert to float64, copying only if need be."""
+    unambiguous(data, name)
     try:
         array = np.asarray(data)
     except ValueError:

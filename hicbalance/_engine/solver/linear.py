@@ -99,9 +99,15 @@ class LinearSolver:
         self.factor, self._fresh, self._waited = None, True, 0
         wanted, fit = self._model.costs.entries * self._effort, self._room // PER_ENTRY
         self._tight = fit < wanted
+        self._claim(PER_ENTRY * min(wanted, fit))
         if fit and self._shift <= LARGEST_SHIFT and (sketch := point.sketch(min(wanted, fit))):
             self._passes += sketch.passes
             self.factor = self._band(sketch) if len(sketch.values) else None
+
+    def _claim(self, size: int) -> None:
+        """Fail rather than shrink the factor, which would make the bits depend on the process."""
+        if size > 0 and self._model.costs.claim:
+            self._model.costs.claim(size)
 
     def _band(self, sketch: Sketch) -> Factor | None:
         from hicbalance._engine.solver.band import NARROW, Band
@@ -111,6 +117,7 @@ class LinearSolver:
         fit = (self._room - PER_ENTRY * entries) // (8 * size) - 1
         widest = min(math.isqrt(int(flops * self._effort / size)), fit)
         self._tight |= widest == fit
+        self._claim(8 * size * min(widest, size))
         while widest > 0 and self._shift <= LARGEST_SHIFT:
             try:
                 return Band(sketch, widest, min(widest, NARROW + 4 * entries // size), self._shift)

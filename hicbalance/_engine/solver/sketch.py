@@ -32,7 +32,8 @@ class Costs(NamedTuple):
     patience: int  # The products of one solve after which a sketch is tried.
     renewal: int  # And those after which an old one is replaced.
     entries: int  # The size of a first sketch.
-    room: Callable[[], int]  # The bytes that are free for it now.
+    room: Callable[[], int]  # The bytes that it may take.
+    claim: Callable[[int], None] | None = None  # Raises unless so many of them are free now.
 
 
 @inline

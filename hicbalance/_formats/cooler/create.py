@@ -56,11 +56,7 @@ class CoolerWriter:
         return stored
 
     def store(self, group: str, record: Record) -> None:
-        parts = record.name, record.weights, record.attributes, record.extras
-        column = Column(
-            group,
-            *parts,
-        )
+        column = Column(group, record.name, record.weights, record.attributes, record.extras)
         self.edit(lambda file: write_column(file[group], column))
 
     def _write_tables(self, root: str, heading: Heading, level: Level) -> None:
@@ -185,4 +181,7 @@ def _describe(file: h5py.File, group: str, heading: Heading, level: Level) -> No
         "nnz": level.size,
         "sum": int(total) if whole else float(total),
     }
-    file[group].attrs.update({**provenance, **heading.attributes, **facts})
+    # Where the level is the root, its own attributes win over those of the file that it was in.
+    file.attrs.update({key: value for key, value in heading.root.items() if key not in file.attrs})
+    outer = heading.root if group == "/" else {}
+    file[group].attrs.update({**provenance, **outer, **heading.attributes, **facts})

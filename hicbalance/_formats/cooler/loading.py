@@ -22,11 +22,12 @@ from hicbalance._formats.cooler.matrix import open_cooler
 from hicbalance._formats.cooler.tables import PixelTable, column
 from hicbalance._formats.record import COORDINATES
 from hicbalance._formats.safe.hdf5.columns import EXTRAS
-from hicbalance._formats.sources import Heading, Loaded
+from hicbalance._formats.sources import Heading, Loaded, inherited
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
 
 ID_COLUMNS = ("bin1_id", "bin2_id")
+_TABLES = ("bins", "chroms", "pixels", "indexes")
 
 
 class Taking(NamedTuple):
@@ -47,8 +48,6 @@ def cooler_sources(
 ) -> Iterator[tuple[int, "CoolerSource"]]:
     """Yield the matrices with their sizes. Variable bins have the size 1, as they do for cooler."""
     entries = find_coolers(address)
-    # As in cooler, a single matrix is reduced to its fields. A collection is taken as it is.
-    taking = taking._replace(all_fields=taking.all_fields or entries[0].group != "/")
     for entry in entries:
         matrix = Address(address.path, entry.group)
         if entry.flaw:
@@ -72,7 +71,9 @@ class CoolerSource(NamedTuple):
             genome.ends  # noqa: B018  (refuses lost coordinates now, with the file's name)
             stored = group["chroms"].get("length")
             usable = getattr(stored, "shape", None) == (len(genome.names),)
-            return Heading(genome, dict(group.attrs), stored[:].astype(int) if usable else None)
+            lengths = stored[:].astype(int) if usable else None
+            root = inherited(group.file.attrs) if group.name != "/" else {}
+            return Heading(genome, dict(group.attrs), lengths, root=root)
 
     @contextmanager
     def load(self, bins: int, room: Room, threads: ThreadPool) -> Iterator[Loaded]:
@@ -91,7 +92,27 @@ class CoolerSource(NamedTuple):
                 repeats = table.size - level.size
                 summed = f", and {repeats:,} duplicates were summed" if repeats else ""
                 threads.progress.warn(f"{self.address}: the pixels had to be sorted{summed}.")
-            yield Loaded(level, totals, copies, partial(_carry, matrix.group, self.taking.stale))
+            own, lost = self._extras(matrix.group, columns)
+            if lost:
+                threads.progress.warn(f"{self.address}: not carried over: {', '.join(lost)}.")
+            yield Loaded(level, totals, copies, partial(_carry, matrix.group, own), own)
+
+    def _extras(self, group: h5py.Group, taken: Collection[str]) -> tuple[list[str], list[str]]:
+        """List what only this level has a place for, and what the new file has none for."""
+        usual = {"bins": (*COORDINATES, *self.taking.stale), "chroms": ("name", "length")}
+        usual["pixels"] = (*ID_COLUMNS, *self.taking.fields)
+        own, lost = list[str](), sorted(set(group) - {*_TABLES, EXTRAS})
+        for table, names in usual.items():
+            for name in sorted(set(group[table]) - set(names)):
+                whole = isinstance(group[table].get(name), h5py.Dataset)  # A link can lead nowhere.
+                fits = name in taken if table == "pixels" else whole
+                (own if fits else lost).append(f"{table}/{name}")
+        if group.name != "/":
+            others = set(group.file) - {*_TABLES, group.name.split("/")[1]}
+            lost += [f"/{name}" for name in sorted(others) if not name.isdecimal()]
+        if not self.taking.balanced:
+            lost += [f"bins/{name}" for name in sorted(self.taking.stale) if name in group["bins"]]
+        return own, lost
 
     def _columns(self, group: h5py.Group) -> dict[str, h5py.Dataset]:
         table, size = group["pixels"], group["pixels/count"].shape
@@ -179,20 +200,21 @@ def _is_column(table: h5py.Group, name: str, shape: tuple[int, ...]) -> bool:
     return isinstance(data, h5py.Dataset) and data.shape == shape and data.dtype.kind in "iufb"
 
 
-def _carry(old: h5py.Group, stale: Collection[str], file: h5py.File, group: str) -> None:
-    """Copy the other columns of the bin and chromosome tables, and our records of them."""
-    for table, skipped in (("bins", (*COORDINATES, *stale)), ("chroms", ("name", "length"))):
-        for name in sorted(set(old[table]) - set(skipped)):
-            path, target = f"{table}/{name}", f"{group}/{table}/{name}"
-            if not isinstance(data := old.get(path), h5py.Dataset):  # A link can lead nowhere.
-                continue
-            storage = data.id.get_create_plist()
-            filters = {storage.get_filter(k)[0] for k in range(storage.get_nfilters())}
-            if filters <= {GZIP, SHUFFLE} and not (data.is_virtual or data.external):
-                file.copy(data, target)
-            else:
-                file.create_dataset(target, data=data[()], dtype=data.dtype).attrs.update(
-                    data.attrs
-                )
-            if table == "bins" and (record := old.get(f"{EXTRAS}/{name}")):
-                file.copy(record, f"{group}/{EXTRAS}/{name}")
+def _carry(old: h5py.Group, own: Sequence[str], file: h5py.File, group: str) -> None:
+    """Copy the attributes of what is written, the further columns, and our records of those."""
+    new = file[group]
+    for path in [*_TABLES, *(f"{table}/{name}" for table in _TABLES for name in new[table])]:
+        attributes = getattr(old.get(path), "attrs", {})
+        new[path].attrs.update({key: attributes[key] for key in attributes if key != "enum_path"})
+    for path in own:
+        table, name = path.split("/")
+        if table == "pixels":
+            continue
+        storage = (data := old[path]).id.get_create_plist()
+        filters = {storage.get_filter(k)[0] for k in range(storage.get_nfilters())}
+        if filters <= {GZIP, SHUFFLE} and not (data.is_virtual or data.external):
+            new.copy(data, path)
+        else:
+            new.create_dataset(path, data=data[()], dtype=data.dtype).attrs.update(data.attrs)
+        if table == "bins" and (record := old.get(f"{EXTRAS}/{name}")):
+            new.copy(record, f"{EXTRAS}/{name}")

@@ -95,7 +95,17 @@ def is_cooler(source: object) -> bool:
 def locate(clr: Any) -> tuple[Address, CoolerMatrix | None]:
     """Return a Cooler's address, and its matrix if it wraps a file that is already open."""
     address = Address(Path(clr.filename), "/" + clr.root.strip("/"))
-    return address, CoolerMatrix(clr.store[clr.root]) if isinstance(clr.store, h5py.Group) else None
+    if isinstance(clr.store, h5py.Group):
+        if not clr.store:
+            raise InputError("the Cooler's file has been closed. Make a new Cooler.", address)
+        return address, CoolerMatrix(clr.store[clr.root])
+    # A Cooler remembers its bin size and chromosomes from when it was made.
+    with open_cooler(address) as matrix:
+        now = type(clr)(matrix.group)
+        same = (now.binsize, now.shape) == (clr.binsize, clr.shape)
+    if not (same and now.chromsizes.equals(clr.chromsizes)):
+        raise InputError("has been replaced since the Cooler was made. Make a new one.", address)
+    return address, None
 
 
 class Pending(NamedTuple):

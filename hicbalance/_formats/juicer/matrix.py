@@ -12,7 +12,7 @@ import numpy as np
 from hicbalance._arrays import Indices, Vector
 from hicbalance._balance.audit import Convention, has_weight
 from hicbalance._balance.genome import Genome
-from hicbalance._contacts.budget import Room
+from hicbalance._contacts.budget import Room, overhead, require_room
 from hicbalance._contacts.load import pour
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import InputError
@@ -166,9 +166,11 @@ JUICER = Format(claims=is_hic, find=find_levels, open=open_level)
 
 class HicSource(NamedTuple):
     address: Address
+    memory: int | None = None
 
     def heading(self) -> Heading:
         with open_level(self.address) as matrix:
+            require_room(self.memory, matrix.bins, overhead(matrix.bins))
             require_storable(self.address.path, matrix.header.lengths)
             assembly = matrix.header.assembly.decode(errors="replace")
             return Heading(matrix.genome(), {"genome-assembly": assembly} if assembly else {})
@@ -184,6 +186,7 @@ class HicSource(NamedTuple):
         yield Loaded(level, level.extents)
 
 
-def hic_sources(address: Address) -> dict[int, Source]:
-    levels = find_levels(address)
-    return {each.binsize or 0: HicSource(address._replace(group=each.group)) for each in levels}
+def hic_sources(address: Address, memory: int | None = None) -> dict[int, Source]:
+    """The coarsest level's heading is read to make a plan, before it is known what that needs."""
+    levels = {at.binsize or 0: address._replace(group=at.group) for at in find_levels(address)}
+    return {k: HicSource(at, memory if k < max(levels) else None) for k, at in levels.items()}

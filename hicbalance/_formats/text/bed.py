@@ -1,19 +1,23 @@
 """BED and bedGraph files, and the bins that their intervals fall on."""
 
+import tempfile
 import unicodedata
+import weakref
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from hicbalance._arrays import Indices, Mask, Vector
 from hicbalance._balance.genome import Genome
-from hicbalance._errors import InputError
+from hicbalance._contacts.budget import require_spare
+from hicbalance._errors import InputError, StorageError, cause, flag
 from hicbalance._formats.text.columns import Column
-from hicbalance._formats.text.profiles import SAMPLE, require_one_sample, value_column
-from hicbalance._formats.text.table import Rows, Table, read_table
+from hicbalance._formats.text.profiles import SAMPLE, overlapping, value_column
+from hicbalance._formats.text.table import Rows, Table, read_batches
 
 _PLACE = "(chr|chrom|loc|seg|segment|bin|window|region|geno)?{}(pos|position|bp)?"
 _NO_PLACE = r".*(id|length|len|width|size|count|ratio|depth|score|value|copynumber)|cn|log.*"
@@ -22,32 +26,69 @@ BED_COLUMNS = (
     Column("start", int, ("chromstart", "begin", _PLACE.format("start")), unlike=_NO_PLACE),
     Column("end", int, ("chromend", "stop", _PLACE.format("(end|stop)")), unlike=_NO_PLACE),
 )
+_FIELDS = ("contig", "start", "end", "bin id", "sample", "line")
+_ROW = np.dtype([*((name, np.int64) for name in _FIELDS), ("value", np.float64)])
+_BATCH_ROWS = 1 << 17
+_PER_NAME, _PER_ROW = 400, 200  # Bytes at the peak, with a name's spellings and a row's copies.
 
 
-@dataclass(frozen=True, eq=False)
 class Intervals:
-    """Zero-based, half-open intervals in any order; number k lies on `names[contigs[k]]`.
+    """Zero-based, half-open intervals in any order. Those of a BED file all have the value 1.
 
-    Those of a BED file all have the value 1.
+    All but a few wait in a temporary file. Only the names of contigs and samples stay in memory.
     """
 
-    path: Path
-    names: tuple[str, ...]
-    contigs: Indices
-    starts: Indices
-    ends: Indices
-    values: Vector
+    def __init__(
+        self, table: Table, columns: Sequence[Column], name: str = "", memory: int | None = None,
+        tmpdir: Path | None = None, optional: Column | None = None,
+    ) -> None:  # fmt: skip
+        self.in_frame, self.size = not isinstance(table, Path), 0
+        self.path: Path = Path(name) if self.in_frame else table
+        self.names: Counter[str] = Counter()  # With the number of intervals on each.
+        self.samples: dict[str, int] = {}
+        self._file = tempfile.SpooledTemporaryFile(1 << 22, dir=str(tmpdir) if tmpdir else None)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+        contigs: dict[str, int] = {}
+        for rows in read_batches(table, columns, optional=optional, name=name):
+            backwards = rows["end"] < rows["start"]
+            rows.refuse(backwards, "the end, {end}, is before the start, {start}. Correct it.")
+            records = np.ones(len(rows.lines), _ROW)
+            records["contig"], records["line"] = _numbered(rows["chromosome"], contigs), rows.lines
+            for field in {*rows.records.dtype.names} - {"chromosome"}:  # type: ignore[misc]
+                values = rows[field]
+                records[field] = _numbered(values, self.samples) if field == "sample" else values
+            self.names.update(rows["chromosome"])
+            self.size += len(records)
+            if (count := len(contigs) + len(self.samples)) > 1000:
+                require_spare(memory, _PER_NAME * count, "its names", self.path)
+            try:
+                self._file.write(records.tobytes())
+                self._file.flush()
+            except OSError as error:
+                raise StorageError(
+                    f"cannot keep its rows in a temporary file ({cause(error)}). Choose a "
+                    f"{flag('tmpdir')} with room for {_ROW.itemsize} bytes a row.",
+                    self.path,
+                ) from error
+
+    def rows(self, first: int = 0, count: int | None = None) -> Rows:
+        self._file.seek(first * _ROW.itemsize)
+        records = np.frombuffer(self._file.read((count or self.size) * _ROW.itemsize), _ROW)
+        return Rows(self.path, records, records["line"], self.in_frame)
 
     def covered(self, genome: Genome) -> Mask:
         """Mark the bins that any interval overlaps."""
-        placed = self._place(genome)
-        return _range_sums(placed.first, placed.stop, np.ones(len(placed.first)), genome.bins) > 0
+        covered = np.zeros(genome.bins, bool)
+        for each in self._place(genome):
+            covered |= _range_sums(each.first, each.stop, np.ones(len(each.first)), genome.bins) > 0
+        return covered
 
     def averaged(self, genome: Genome) -> Vector:
         """Return the mean value over the covered part of each bin, by length; 0 if uncovered."""
-        placed = self._place(genome)
-        bases = placed.integrate(np.ones(len(placed.values)))
-        total = placed.integrate(placed.values)
+        bases, total = np.zeros((2, genome.bins))
+        for placed in self._place(genome):
+            bases += placed.integrate(np.ones(len(placed.values)))
+            total += placed.integrate(placed.values)
         return np.divide(total, bases, out=np.zeros(genome.bins), where=bases > 0)
 
     def unknown(self, genome: Genome) -> str | None:
@@ -57,7 +98,7 @@ class Intervals:
             return None
         names = [name for name, lacking in zip(self.names, missing, strict=True) if lacking]
         return (
-            f"{self.path}: ignored {missing[self.contigs].sum():,} of {len(self.contigs):,} "
+            f"{self.path}: ignored {sum(map(self.names.__getitem__, names)):,} of {self.size:,} "
             f"intervals, on contigs that the map lacks: {_some(names)}."
         )
 
@@ -69,7 +110,7 @@ class Intervals:
         found = [exact.get(name, loose.get(_folded(name), -1)) for name in self.names]
         return np.array(found, np.int64)
 
-    def _place(self, genome: Genome) -> "_Placed":
+    def _place(self, genome: Genome) -> Iterator["_Placed"]:
         matches = self._match(genome)
         if self.names and matches.max() < 0:
             raise InputError(
@@ -90,15 +131,18 @@ class Intervals:
                 self.path,
             )
 
-        known = matches[self.contigs] >= 0
-        on = matches[self.contigs[known]]
-        starts = origins[on] + np.minimum(self.starts[known], lengths[on])
-        ends = origins[on] + np.minimum(self.ends[known], lengths[on])
-        first = np.searchsorted(bin_ends, starts, side="right")
-        stop = np.searchsorted(bin_starts, ends, side="left")
-        hit = first < stop
-        values = self.values[known][hit]
-        return _Placed(bin_starts, bin_ends, starts[hit], ends[hit], first[hit], stop[hit], values)
+        # Each batch costs a pass over the bins, so a large map takes larger ones.
+        for at in range(0, self.size, step := max(_BATCH_ROWS, genome.bins // 4)):
+            rows = self.rows(at, step).records
+            rows = rows[matches[rows["contig"]] >= 0]
+            on = matches[rows["contig"]]
+            starts, ends = (
+                origins[on] + np.minimum(rows[k], lengths[on]) for k in ("start", "end")
+            )
+            first = np.searchsorted(bin_ends, starts, side="right")
+            stop = np.searchsorted(bin_starts, ends, side="left")
+            parts = starts, ends, first, stop, rows["value"]
+            yield _Placed(bin_starts, bin_ends, *(part[first < stop] for part in parts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,32 +168,36 @@ class _Placed:
         return total
 
 
-def read_bed(table: Table, name: str = "regions") -> Intervals:
+def read_bed(
+    table: Table, name: str = "regions", memory: int | None = None, tmpdir: Path | None = None
+) -> Intervals:
     """Read the first three columns of a BED file, or a data frame that goes by `name`."""
-    rows = read_table(table, BED_COLUMNS, name=name)
-    return to_intervals(rows, np.ones(len(rows.lines)))
+    return Intervals(table, BED_COLUMNS, name, memory, tmpdir)
 
 
-def read_bedgraph(table: Table, column: str | int | None = None) -> Intervals:
+def read_bedgraph(
+    table: Table, column: str | int | None = None, memory: int | None = None,
+    tmpdir: Path | None = None,
+) -> Intervals:  # fmt: skip
     """Read intervals with a value each, which is finite and not negative.
 
     `column` is the values' title, or their place counted from 1.
     """
-    rows = read_table(table, (*BED_COLUMNS, value_column(column)), optional=SAMPLE, name="targets")
-    intervals = to_intervals(rows, rows["value"].copy())
-    require_one_sample(rows, intervals.contigs)
-    return intervals
+    read = Intervals(table, (*BED_COLUMNS, value_column(column)), "targets", memory, tmpdir, SAMPLE)
+    # The mean of a cohort's segments would be no sample's profile. Ids of rows are no samples.
+    if 1 < len(read.samples) < read.size:
+        require_spare(memory, _PER_ROW * read.size, "the rows of several samples", read.path)
+        cause = "the sample {sample!r} overlaps another one. Keep one sample's rows."
+        (rows := read.rows()).refuse(overlapping(rows), cause, sample=[*read.samples])
+    read.samples.clear()
+    return read
 
 
-def to_intervals(rows: Rows, values: Vector) -> Intervals:
-    """Check rows of `BED_COLUMNS`, and number their contigs in order of appearance."""
-    rows.refuse(
-        rows["end"] < rows["start"], "the end, {end}, is before the start, {start}. Correct it."
-    )
-    numbers = {name: k for k, name in enumerate(dict.fromkeys(rows["chromosome"]))}
-    contigs = np.fromiter(map(numbers.__getitem__, rows["chromosome"]), np.int64, len(values))
-    starts, ends = rows["start"].copy(), rows["end"].copy()
-    return Intervals(rows.path, tuple(numbers), contigs, starts, ends, values)
+def _numbered(names: Collection[str], numbers: dict[str, int]) -> Indices:
+    """Number names in order of appearance."""
+    for name in dict.fromkeys(names):
+        numbers.setdefault(name, len(numbers))
+    return np.fromiter(map(numbers.__getitem__, names), np.int64, len(names))
 
 
 def _range_sums(first: Indices, stop: Indices, values: Vector, size: int) -> Vector:
@@ -173,6 +221,6 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).lower()
 
 
-def _some(names: Sequence[str]) -> str:
+def _some(names: Collection[str]) -> str:
     more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-    return ", ".join(map(repr, names[:3])) + more
+    return ", ".join(map(repr, islice(names, 3))) + more

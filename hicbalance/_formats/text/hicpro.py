@@ -11,17 +11,17 @@ import numpy as np
 from hicbalance._arrays import Ids, Indices, Vector
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.zoom import common_width
-from hicbalance._contacts.budget import Room
+from hicbalance._contacts.budget import Room, overhead, require_room
 from hicbalance._contacts.extent import Values
 from hicbalance._contacts.pixels import Pixels, PixelSource
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import InputError
-from hicbalance._formats.address import Address
+from hicbalance._formats.address import Address, naming
 from hicbalance._formats.base import Matrix
 from hicbalance._formats.sources import Heading, Loaded, require_storable
-from hicbalance._formats.text.bed import BED_COLUMNS, to_intervals
+from hicbalance._formats.text.bed import BED_COLUMNS, Intervals
 from hicbalance._formats.text.columns import Column
-from hicbalance._formats.text.table import Rows, read_batches, read_table
+from hicbalance._formats.text.table import Rows, read_batches
 from hicbalance._threads import ThreadPool
 
 _BIN_COLUMNS = (*BED_COLUMNS, Column("bin id", int, ("id", "bin", "index")))
@@ -33,36 +33,45 @@ _TRIPLET_COLUMNS = (
 _BATCH_PIXELS = 1 << 18
 
 
-def read_bins(path: Path) -> Heading:
+def read_bins(path: Path, memory: int | None = None, tmpdir: Path | None = None) -> Heading:
     """Read bins that tile each chromosome, counting bases from 0 or, like iced, from 1."""
-    table = read_table(path, _BIN_COLUMNS)
-    if not len(table.lines):
+    bins = Intervals(path, _BIN_COLUMNS, "", memory, tmpdir)
+    if not bins.size:
         raise InputError("holds no bins. Give the matrix's _abs.bed file.", path)
-    order = np.argsort(table["bin id"], kind="stable")
-    rows = Rows(path, table.records[order], table.lines[order])
-    ids = rows["bin id"].copy()
+    with naming(path):
+        require_room(memory, bins.size, overhead(bins.size))
+    records, names = bins.rows().records, [*bins.names]
+    records = records[np.argsort(records["bin id"], kind="stable")]
+    rows = Rows(path, records, records["line"])
+    ids, ends = rows["bin id"].copy(), rows["end"].copy()
     rows.refuse(np.diff(ids, prepend=-1) == 0, "the bin id {bin id} is used twice. Correct it.")
-    bins = to_intervals(rows, np.ones(len(ids)))
-    steps = np.diff(bins.contigs, prepend=-1)
-    rows.refuse(steps < 0, "the ids of {chromosome} are interrupted by another chromosome's.")
-    starts = bins.starts - (bins.starts[0] == 1)
+    leads = np.diff(rows["contig"], prepend=-1) != 0
+    again = leads.copy()
+    again[np.unique(rows["contig"], return_index=True)[1]] = False
+    rows.refuse(again, "the ids of {contig} are interrupted by another chromosome's.", contig=names)
+    starts = rows["start"] - (rows["start"][0] == 1)
     rows.refuse(
-        starts != np.where(steps > 0, 0, np.roll(bins.ends, 1)),
-        "bin {bin id}, at {chromosome}:{start}, leaves a gap or overlaps the bin before it. "
+        starts != np.where(leads, 0, np.roll(ends, 1)),
+        "bin {bin id}, at {contig}:{start}, leaves a gap or overlaps the bin before it. "
         "Bins must cover each chromosome from its start, in the order of their ids.",
+        contig=names,
     )
-    offsets = np.r_[np.flatnonzero(steps), len(ids)]
-    last = offsets[1:] - 1
-    require_storable(path, dict(zip(bins.names, bins.ends[last].tolist(), strict=True)))
-    binsize = common_width(bins.ends - starts, offsets)
-    return Heading(Genome(bins.names, offsets, starts, bins.ends, binsize), ids=ids)
+    offsets, names = (
+        np.r_[np.flatnonzero(leads), len(ids)],
+        [names[k] for k in rows["contig"][leads]],
+    )
+    require_storable(path, dict(zip(names, ends[offsets[1:] - 1].tolist(), strict=True)))
+    binsize = common_width(ends - starts, offsets)
+    return Heading(Genome(tuple(names), offsets, starts, ends, binsize), ids=ids)
 
 
 class HicProSource:
     """A `Source` of triplets, in any order and in either triangle or both."""
 
-    def __init__(self, address: Address, bins: Path) -> None:
-        self.address, self._heading = address, read_bins(bins)
+    def __init__(
+        self, address: Address, bins: Path, memory: int | None = None, tmpdir: Path | None = None
+    ) -> None:
+        self.address, self._heading = address, read_bins(bins, memory, tmpdir)
 
     def heading(self) -> Heading:
         return self._heading

@@ -12,6 +12,7 @@ from typing import TextIO
 
 from hicbalance._errors import InputError
 
+LONGEST_LINE = 1 << 20
 _FIRST_SEPARATOR = re.compile(r" *([;,])|[ \t]")
 # A row that begins with a spreadsheet's error value is damaged data, not a comment.
 _COMMENT = r"#(?!N/A|NAME\?|(DIV/0|NULL|NUM|REF|VALUE)!)"
@@ -35,6 +36,14 @@ def open_text(path: Path) -> Iterator[TextIO]:
         raise InputError("the gzip data is damaged or cut short. Copy it again.", path) from None
     except OSError as error:
         raise InputError(f"cannot be read ({error.strerror or error}).", path) from None
+
+
+def read_lines(text: TextIO, path: Path, characters: int) -> list[str]:
+    """Read so many characters, and on to the end of a line."""
+    lines = io.StringIO(text.read(characters) + text.readline(LONGEST_LINE + 1)).readlines()
+    if max(map(len, lines), default=0) > LONGEST_LINE:
+        raise InputError(f"a line has over {LONGEST_LINE:,} characters, the limit. Split it.", path)
+    return lines
 
 
 def is_remark(line: str) -> bool:

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from hicbalance._arrays import Indices
+from hicbalance._arrays import Mask
 from hicbalance._errors import flag
 from hicbalance._formats.text.columns import Column, Titles, is_word, plain
 from hicbalance._formats.text.table import Rows
@@ -30,19 +30,16 @@ def value_column(asked: str | int | None) -> Column:
     return Column("value", float, ("datavalue",), choose=choose, advice=advice)
 
 
-def require_one_sample(rows: Rows, contigs: Indices) -> None:
-    """Refuse a cohort's segments, whose mean would be no sample's profile."""
-    if SAMPLE.name not in (rows.records.dtype.names or ()):
-        return
-    if len(set(rows["sample"])) == len(contigs):  # The ids are those of rows.
-        return
+def overlapping(rows: Rows) -> Mask:
+    """Mark the intervals that overlap the one before, if that is another sample's."""
+    contigs = rows["contig"]
     order = np.lexsort((rows["start"], contigs))
     before, after = order[:-1], order[1:]
     # Where ends are inclusive, neighbours may share a base.
     overlap = (contigs[before] == contigs[after]) & (rows["end"][before] - 1 > rows["start"][after])
     clash = np.zeros(len(contigs), bool)
     clash[after] = overlap & (rows["sample"][before] != rows["sample"][after])
-    rows.refuse(clash, "the sample {sample!r} overlaps another one. Keep one sample's rows.")
+    return clash
 
 
 def _asked(asked: str, header: Titles, taken: Sequence[int]) -> int:
@@ -51,6 +48,11 @@ def _asked(asked: str, header: Titles, taken: Sequence[int]) -> int:
         found = [
             at for at in range(max(len(header.titles), len(header.row))) if at + 1 == int(asked)
         ]
+        if found and asked in header.titles and header.titles.index(asked) != found[0]:
+            raise ValueError(
+                f"{flag('targets_column', asked)} is the title of one column and the number of "
+                "another. Give the values' column a name, and choose that"
+            )
     else:
         exact = [at for at, title in enumerate(header.titles) if title == asked]
         found = exact or [at for at, word in enumerate(header.words) if word == plain(asked) != ""]

@@ -15,11 +15,11 @@ from hicbalance._arrays import Indices, Mask
 from hicbalance._errors import InputError
 from hicbalance._formats.text.columns import THOUSANDS_POINT, Column, Titles
 from hicbalance._formats.text.layout import Layout, place, read_top
-from hicbalance._formats.text.lines import is_remark, open_text, separator_of
+from hicbalance._formats.text.lines import is_remark, open_text, read_lines, separator_of
 
 Table = Path | Any  # A file, or a data frame.
 
-_BATCH_CHARACTERS = 1 << 22
+_BATCH_CHARACTERS = 1 << 20
 _DTYPES = {str: object, int: np.int64, float: np.float64}
 _PLAIN_NAME = re.compile(r'[^\s"]+')
 
@@ -36,44 +36,38 @@ class Rows:
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.records[name]
 
-    def refuse(self, bad: Mask, cause: str) -> None:
-        """Raise for the first bad row, if any. `cause` may name its fields in braces."""
+    def refuse(self, bad: Mask, cause: str, **names: Sequence[str]) -> None:
+        """Raise for the first bad row. `cause` may hold fields in braces; `names` decode them."""
         if bad.any():
             row = int(bad.argmax())
             fields = dict(zip(self.records.dtype.names or (), self.records[row], strict=True))
+            fields |= {field: listed[fields[field]] for field, listed in names.items()}
             if self.in_frame:
                 raise InputError(cause.format(**fields), f"{self.path}, row {self.lines[row]}")
             raise InputError(cause.format(**fields), self.path, self.lines[row])
 
 
-def read_table(
-    path: Table, columns: Sequence[Column], *, optional: Column | None = None, name: str = ""
-) -> Rows:
-    """Read a whole table. Further columns are ignored, unless the header names one `optional`."""
-    if not isinstance(path, Path):
-        return _read_frame(path, Layout(Path(name), columns, False, optional))
-    empty = Rows(path, np.empty(0, _dtype(columns)), np.empty(0, np.int64))
-    batches = list(read_batches(path, columns, optional=optional)) or [empty]
-    records = np.concatenate([batch.records for batch in batches])
-    return Rows(path, records, np.concatenate([batch.lines for batch in batches]))
-
-
 def read_batches(
-    path: Path, columns: Sequence[Column], *, exact: bool = False, optional: Column | None = None
-) -> Iterator[Rows]:
+    path: Table, columns: Sequence[Column], *,
+    exact: bool = False, optional: Column | None = None, name: str = "",
+) -> Iterator[Rows]:  # fmt: skip
     """Read a table in bounded memory. With `exact`, refuse columns that no header names.
 
     Remarks are skipped anywhere, and titles and a header at the top. Any other line is data, or
-    an error.
+    an error. An `optional` column is read if the header names it. A frame goes by `name`.
     """
+    if not isinstance(path, Path):
+        yield _read_frame(path, Layout(Path(name), columns, False, optional))
+        return
     with open_text(path) as text:
-        if not (start := read_top(Layout(path, columns, exact, optional), text)):
+        top = chain.from_iterable(iter(lambda: read_lines(text, path, 0), []))
+        if not (start := read_top(Layout(path, columns, exact, optional), top)):
             return
         layout, number, first = start
         watches = [
             _PointWatch(layout, k) for k, column in enumerate(columns) if column.kind is float
         ]
-        for lines in chain([[first]], iter(lambda: text.readlines(_BATCH_CHARACTERS), [])):
+        for lines in chain([[first]], iter(lambda: read_lines(text, path, _BATCH_CHARACTERS), [])):
             yield _parse(layout, lines, number)
             for watch in watches:
                 watch.look(lines, number)

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 import hicbalance
 from hicbalance import poset
+from hicbalance._contacts import budget
 from hicbalance._engine.posets import projection
 from hicbalance._engine.scaling import factors, scaled
 from hicbalance._engine.solver import linear
@@ -157,7 +158,9 @@ def test_one_chromosome_out_of_range_spares_the_others(tmp_path, cli):
 
 
 def test_without_room_the_solver_goes_on_and_blames_memory(monkeypatch):
-    monkeypatch.setattr("hicbalance._balance.model.spare_bytes", lambda memory: memory - (1 << 40))
+    monkeypatch.setattr(
+        "hicbalance._balance.model.factor_bytes", lambda memory, _: memory - (1 << 40)
+    )
     matrix = ring()[0]
     result = hicbalance.balance(matrix, memory=1 << 40, **RAW)
     assert_quick(result, matrix, passes=2000)
@@ -181,9 +184,24 @@ def test_a_factor_stays_within_its_room(room, monkeypatch):
         tracemalloc.stop()
 
     monkeypatch.setattr(linear.LinearSolver, "_factorise", traced)
-    monkeypatch.setattr("hicbalance._balance.model.spare_bytes", lambda _: linear.LIBRARIES + room)
+    monkeypatch.setattr(
+        "hicbalance._balance.model.factor_bytes", lambda *_: linear.LIBRARIES + room
+    )
     assert_quick(hicbalance.balance(matrix, **RAW), matrix, passes=2000)
     assert max(peaks) < room
+
+
+def test_under_a_bound_the_factor_does_not_depend_on_what_the_process_holds(monkeypatch):
+    matrix, results = ring()[0], []
+    for held, nproc in [(100, 1), (350, 4), (520, 2)]:
+        monkeypatch.setattr(budget, "resident_bytes", lambda held=held: held << 20)
+        monkeypatch.setattr(budget, "_compiler_bytes", lambda: 0)
+        results.append(hicbalance.balance(matrix, memory="560M", nproc=nproc, **RAW))
+        assert_quick(results[-1], matrix)
+    assert len({result.weights.tobytes() for result in results}) == 1
+    monkeypatch.setattr(budget, "resident_bytes", lambda: 550 << 20)
+    with pytest.raises(hicbalance.InputError, match="too little memory for the factor"):
+        hicbalance.balance(matrix, memory="560M", **RAW)
 
 
 def test_threads_and_spilling_change_no_bit(monkeypatch):

@@ -11,8 +11,8 @@ from maps import random_map, write_cool
 
 import hicbalance
 from hicbalance import InputError
+from hicbalance._balance.zoom import find_region
 from hicbalance._formats.cooler.tables import read_genome
-from hicbalance._report.sources import find_region
 
 BINS = cooler.binnify(pd.Series({"chr1": 3 * 10**9, "chr2": 10**9}), 50_000_000)
 MATRIX = random_map(len(BINS))
