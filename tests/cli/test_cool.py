@@ -171,7 +171,7 @@ def test_bad_input_gets_one_line(sample, cli, monkeypatch, arguments, code, word
     ran = cli("cool", "-q", *arguments)
     assert (ran.code, ran.out) == (code, "")
     assert words in ran.err
-    assert len(ran.err.splitlines()) == (3 if "100M" in arguments else 1)
+    assert len(ran.err.splitlines()) == 1
     assert sample.read_bytes() == before
 
 
