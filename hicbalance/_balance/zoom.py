@@ -83,7 +83,11 @@ def _region(genome: Genome, text: str) -> tuple[str, int, int | None]:
 
 
 def expand(
-    terms: Sequence[str], base: int, breadth: int, warn: Callable[[str], None], genome: Genome
+    terms: Sequence[str],
+    base: int,
+    breadth: int,
+    warn: Callable[[str], None],
+    variable: bool = False,
 ) -> set[int]:
     """Read sizes, and cooler's progressions: B, N, 1000B, 1000N and 4DN.
 
@@ -101,7 +105,7 @@ def expand(
                 f"commas, as in 5kb,10000N, B or 4DN. {term!r} is neither."
             )
         start = start or base
-        if not genome.binsize and base < LIKE_BASES <= start:
+        if variable and base < LIKE_BASES <= start:
             said = f"the bins vary in size, so {flag('resolutions', start)} joins {start:,} of them"
             if start > stop or not term.lower().rstrip("bn").isdecimal():
                 raise InputError(f"{said}, and is no size in bp. Give factors, such as 2,5,10.")

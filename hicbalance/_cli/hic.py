@@ -25,7 +25,7 @@ from hicbalance._jobs.building import balance_or_convert
 @click.option(
     "--fill",
     is_flag=True,
-    help="With --name KR or SCALE, add only the vectors that are missing. Implies --preset juicer.",
+    help="Add the KR, SCALE, VC and VC_SQRT vectors that are missing, or those of --name.",
 )
 @options.building
 @options.balancing

@@ -121,6 +121,18 @@ class Sorter(ExitStack):
         return level
 
 
+def sort_order(keys: Indices) -> tuple[Indices, Indices]:
+    """Return the keys in order, and where each was. Equal ones keep their order."""
+    least, bits = int(keys.min(initial=1 << 62)), len(keys).bit_length()
+    if (int(keys.max(initial=least)) - least).bit_length() + bits >= 64:
+        return keys[order := np.argsort(keys, kind="stable")], order
+    # Plain numbers sort many times faster than their indices, so the index joins the key.
+    _pack(keys, least, bits)
+    keys.sort()
+    _unpack(keys, least, bits, order := np.empty(len(keys), np.int64))
+    return keys, order
+
+
 def _summed(keys: Indices, values: Sequence[Values]) -> tuple[Indices, list[Values]]:
     """Return the distinct keys in order, and the sums of their values or else their numbers."""
     if not values:
@@ -128,15 +140,7 @@ def _summed(keys: Indices, values: Sequence[Values]) -> tuple[Indices, list[Valu
         counts = np.empty(len(keys), np.int32)
         size = _count(keys, counts)
         return keys[:size], [counts[:size]]
-    least, bits = int(keys.min()), (len(keys) - 1).bit_length()
-    order = np.empty(len(keys), np.int64)
-    if (int(keys.max()) - least).bit_length() + bits < 64:
-        # Plain numbers sort many times faster than their indices, so the index joins the key.
-        _pack(keys, least, bits)
-        keys.sort()
-        _unpack(keys, least, bits, order)
-    else:
-        keys = keys[order := np.argsort(keys, kind="stable")]
+    keys, order = sort_order(keys)
     sums = [np.empty_like(column) for column in values]
     for column, out in zip(values, sums, strict=True):
         _add(keys, order, column, out)

@@ -63,7 +63,7 @@ def make_plan(runner: Runner, addresses: Sequence[Address]) -> Plan:
         runner.regions.require_other_prior(source.address)
     terms = reading.resolutions or (() if reading.only else ("B",))
     sizes = listed or expand(
-        terms, base, heading.breadth(base), runner.progress.warn, heading.genome
+        terms, base, heading.breadth(base), runner.progress.warn, not heading.genome.binsize
     )
     sizes |= set() if listed or (reading.only and sizes) else set(stored)
     runner.regions.require_one_size(len(sizes))

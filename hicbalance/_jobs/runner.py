@@ -84,7 +84,7 @@ class Runner(ExitStack):
         problem = replace(problem, whole_counts=whole, memory=self.resources.memory_bytes)
         with naming(sample.address), closing(contacts):
             result = pipeline.balance(contacts, problem, self.threads, method)
-        if sample.held and known is None:  # The finest of the levels that are being built.
+        if sample.held and problem.seeks_capture:  # The finest of the levels that are being built.
             on_target = result.reasons != Reason.OFF_TARGET.value
             stretches = [] if on_target.all() else stretches_of(on_target, problem.genome)
             self._captures[sample.address.path] = stretches

@@ -16,7 +16,7 @@ from hicbalance._formats.juicer.footer import BP, FRAG, Span, read_matrices
 from hicbalance._formats.juicer.header import Header
 from hicbalance._formats.juicer.records import DENSE, decode, unpack
 
-_LISTED = np.dtype([("number", "<i4"), ("position", "<i8"), ("size", "<i4")])
+LISTED = np.dtype([("number", "<i4"), ("position", "<i8"), ("size", "<i4")])
 # x and y are the chromosomes, counted from the first real one.
 _BLOCK = np.dtype([("position", "i8"), ("size", "i4"), ("x", "i4"), ("y", "i4")])
 PEEK = 512  # Compressed bytes that nearly always hold a block's heading.
@@ -53,11 +53,11 @@ def _listed(descriptor: int, record: Span, header: Header, resolution: int) -> B
         unit, (size,) = cursor.name(), cursor.numbers("20xi8x")
         cursor.require(unit in (BP, FRAG), "has a unit that is neither BP nor FRAG")
         cursor.require((unit, size) not in levels, f"has the resolution {size:,} twice")
-        levels[unit, size] = cursor.take(_LISTED.itemsize * cursor.count(_LISTED.itemsize))
+        levels[unit, size] = cursor.take(LISTED.itemsize * cursor.count(LISTED.itemsize))
     if (BP, resolution) not in levels:
         known = all(size in header.resolutions for unit, size in levels if unit == BP)
         cursor.require(known, "has a resolution that the header lacks")
-    every = np.frombuffer(b"".join(levels.values()), _LISTED)
+    every = np.frombuffer(b"".join(levels.values()), LISTED)
     _require_apart(cursor, filled := every[every["size"] != 0])
     # The footer may give a record too few bytes, or count its blocks in.
     if cursor.position < sum(record):
@@ -66,7 +66,7 @@ def _listed(descriptor: int, record: Span, header: Header, resolution: int) -> B
     for position in every["position"][every["size"] == 0].tolist():
         unclaimed = position not in filled["position"]
         cursor.require(not unclaimed or read_at(descriptor, position, 1) != ZLIB, "omits a block")
-    listed: Blocks = np.frombuffer(levels.get((BP, resolution), b""), _LISTED)
+    listed: Blocks = np.frombuffer(levels.get((BP, resolution), b""), LISTED)
     return listed.compress(listed["size"] != 0)
 
 

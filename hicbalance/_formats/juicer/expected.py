@@ -44,7 +44,7 @@ def divisors(
     values = (trans_factors(genome) if mode == "trans" else 1) / weights
     lengths = header.whole_bins(resolution) + 1
     return {
-        k: np.r_[values[lo:hi], np.nan][: lengths[k]]
+        k: np.r_[values[lo:hi], [np.nan] * (lengths[k] - hi + lo)][: lengths[k]]
         for k, (lo, hi) in enumerate(pairwise(genome.offsets))
     }
 
@@ -124,7 +124,9 @@ def _add(
     for k in range(len(rows)):
         i, j = np.uint32(rows[k]), np.uint32(columns[k])
         owner, product = np.uint32(owners[i]), weights[i] * weights[j]
-        count = counts[k] if product > 0 else 0.0
+        if not (product > 0 and i <= j):  # A square table has each pixel twice.
+            continue
+        count = counts[k]
         if owner == owners[j]:
             diagonals[offsets[owner] + columns[k] - rows[k]] += count * product
             raw_cis[owner] += count if i == j else 2 * count

@@ -101,11 +101,11 @@ class HicMatrix:
         sizes = self.sizes.copy()
         for k, vector in vectors.items():
             sizes[k] = max(sizes[k], np.flatnonzero(has_weight(vector)).max(initial=-1) + 1)
-        return self.header.genome(self.resolution, sizes), _join(vectors, sizes)
+        return self.header.genome(self.resolution, sizes), join(vectors, sizes)
 
     def record(self, name: str) -> Record | None:
         vectors = self.vectors(name := self.resolve(name))
-        return as_record(name, _join(vectors, self.sizes)) if vectors else None
+        return as_record(name, join(vectors, self.sizes)) if vectors else None
 
     def basis(self, name: str) -> Hashable:
         """Return what changes whenever the vectors of a name do, or the chromosomes."""
@@ -124,7 +124,7 @@ def as_record(name: str, divisors: Vector) -> Record:
     return replace(record, divisive=True, conventions=conventions, in_hic=True)
 
 
-def _join(vectors: Vectors, sizes: Indices) -> Vector:
+def join(vectors: Vectors, sizes: Indices) -> Vector:
     joined, starts = np.full(sizes.sum(), np.nan), np.cumsum(sizes) - sizes
     for k, vector in vectors.items():
         part = vector[: sizes[k]]

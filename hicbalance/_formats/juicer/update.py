@@ -117,20 +117,20 @@ def _plan(
     """Return what to append at `start`, and the pointers to it."""
     revised = {revision.norm for revision in revisions}
     expected: list[Piece] = [span for norm, span in footer.expected if norm not in revised]
-    expected += [_expected(header, revision.norm, revision.expected) for revision in revisions]
+    expected += [pack_expected(header, revision.norm, revision.expected) for revision in revisions]
     pieces = [footer.raw, struct.pack("<i", len(expected)), *expected]
     vectors = {
-        (revision.norm, k + header.first): _array(header, vector)
+        (revision.norm, k + header.first): pack_array(header, vector)
         for revision in revisions
         for k, vector in revision.vectors.items()
     }
     index_at = start + _size(pieces)
     spans = footer.vectors | dict.fromkeys(vectors, Span(0, 0))
-    position = index_at + len(_index(header, spans))
+    position = index_at + len(pack_index(header, spans))
     for key, vector in vectors.items():
         spans[key] = Span(position, len(vector))
         position += len(vector)
-    index, pointers = _index(header, spans), struct.pack("<q", start)
+    index, pointers = pack_index(header, spans), struct.pack("<q", start)
     if header.index is not None:
         pointers += header.assembly + struct.pack("<xqq", index_at, len(index))
     return [*pieces, index, *vectors.values(), padding(header)], pointers
@@ -178,20 +178,20 @@ def _size(pieces: Iterable[Piece]) -> int:
     return sum(piece.size if isinstance(piece, Span) else len(piece) for piece in pieces)
 
 
-def _array(header: Header, values: Vector) -> bytes:
+def pack_array(header: Header, values: Vector) -> bytes:
     return struct.pack(f"<{header.long}", len(values)) + header.rounded(values).tobytes()
 
 
-def _expected(header: Header, norm: Norm, expected: Expected) -> bytes:
+def pack_expected(header: Header, norm: Norm, expected: Expected) -> bytes:
     factors = np.empty(len(expected.factors), f"<i,<{header.real}")
     factors["f0"] = [k + header.first for k in expected.factors]
     factors["f1"] = header.rounded(np.array([*expected.factors.values()]))
     key = _text(norm.name) + norm.unit + struct.pack("<xi", norm.resolution)
     count = struct.pack("<i", len(factors))
-    return key + _array(header, expected.values) + count + factors.tobytes()
+    return key + pack_array(header, expected.values) + count + factors.tobytes()
 
 
-def _index(header: Header, spans: dict[tuple[Norm, int], Span]) -> bytes:
+def pack_index(header: Header, spans: dict[tuple[Norm, int], Span]) -> bytes:
     return struct.pack("<i", len(spans)) + b"".join(
         _text(norm.name)
         + struct.pack("<i", chromosome)

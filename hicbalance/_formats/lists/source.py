@@ -24,7 +24,7 @@ from hicbalance._formats.lists.pieces import PIECE, SLACK, Piece, read_pieces
 from hicbalance._formats.sources import Heading, Loaded
 from hicbalance._formats.text.columns import Column
 from hicbalance._formats.text.lines import is_remark
-from hicbalance._formats.text.table import read_table
+from hicbalance._formats.text.table import read_batches
 from hicbalance._threads import ThreadPool
 
 LONGEST_LINE, LONGEST_HEADER = 1 << 20, 1 << 27  # Bytes.
@@ -304,11 +304,13 @@ def _lengths(declared: dict[str, int], path: Path | None) -> dict[str, int]:
         if not declared:
             raise InputError(f"has no sizes in its header. Give them with {flag('chromsizes')}.")
         return declared
-    rows, lengths = read_table(path, _SIZE_COLUMNS), dict[str, int]()
-    pairs = zip(rows["chromosome"], rows["length"].tolist(), strict=True)
-    twice = [lengths.setdefault(name, length) != length for name, length in pairs]
-    rows.refuse(np.array(twice, bool), "{chromosome!r} has a second size. Keep one.")
-    rows.refuse((rows["length"] < 1) | (rows["length"] >= 10**15), "{length} is no contig's size.")
+    lengths = dict[str, int]()
+    for rows in read_batches(path, _SIZE_COLUMNS):
+        sizes = rows["length"]
+        pairs = zip(rows["chromosome"], sizes.tolist(), strict=True)
+        twice = [lengths.setdefault(name, length) != length for name, length in pairs]
+        rows.refuse(np.array(twice, bool), "{chromosome!r} has a second size. Keep one.")
+        rows.refuse((sizes < 1) | (sizes >= 10**15), "{length} is no contig's size.")
     if not lengths:
         raise InputError("holds no sizes. Give each contig's name and length.", path)
     for name in (name for name in lengths if declared.get(name, lengths[name]) != lengths[name]):

@@ -12,7 +12,7 @@ from hicbalance._jobs.request import Request, Storing
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.stores.base import InPlace
 from hicbalance._jobs.stores.columns import Columns
-from hicbalance._jobs.stores.new import New, NewCooler
+from hicbalance._jobs.stores.new import New, NewCooler, NewHic
 from hicbalance._jobs.stores.vectors import Vectors, vector_name
 
 SUFFIXES = (".cool", ".mcool", ".scool", ".hic")
@@ -54,9 +54,9 @@ def new_file(runner: Runner, storing: Storing, target: Path, plan: Plan) -> New:
             + ("." if runner.request.reading.only else f" and {flag('only', True)}."),
             target,
         )
-    if suffix in (".scool", ".hic"):
-        raise OptionError(f"cannot be written as {suffix}. Name it .cool or .mcool.", target)
-    return NewCooler(runner, storing, target, plan)
+    if suffix == ".scool":
+        raise OptionError("holds one sample, so name it .cool, .mcool or .hic.", target)
+    return (NewHic if suffix == ".hic" else NewCooler)(runner, storing, target, plan)
 
 
 def _suffix(path: Path) -> str:

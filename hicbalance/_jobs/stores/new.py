@@ -1,14 +1,27 @@
 """New files, which take the pixels too, and are whole or absent."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
 
-from hicbalance._errors import HicBalanceError
-from hicbalance._formats.address import Address
+from hicbalance._arrays import Vector
+from hicbalance._contacts.budget import affordable_readers
+from hicbalance._contacts.layout import Mode
+from hicbalance._contacts.level import Level
+from hicbalance._contacts.load import pour
+from hicbalance._contacts.pixels import SHARD
+from hicbalance._contacts.sorting import Sorter
+from hicbalance._errors import HicBalanceError, OptionError, flag
+from hicbalance._formats.address import Address, naming
+from hicbalance._formats.base import HeldMatrix
 from hicbalance._formats.cooler.create import creating
+from hicbalance._formats.juicer.create import HicWriter, make_header
+from hicbalance._formats.juicer.expected import divisors, normalise
+from hicbalance._formats.juicer.footer import Norm
+from hicbalance._formats.juicer.matrix import join
+from hicbalance._formats.juicer.names import JUICERS
 from hicbalance._formats.record import Record, require_valid_name
 from hicbalance._formats.sources import Heading, Loaded
 from hicbalance._formats.text.hicpro import write_iced
@@ -16,7 +29,8 @@ from hicbalance._jobs.inputs import Plan
 from hicbalance._jobs.request import Storing
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.stores.base import Store
-from hicbalance._jobs.tasks import Outcome, Task
+from hicbalance._jobs.stores.vectors import juicers_weights, vector_name
+from hicbalance._jobs.tasks import Outcome, Sample, Task
 
 
 class New(Store):
@@ -68,6 +82,72 @@ class NewCooler(New):
     def commit(self) -> None:
         self.runner.progress.stage("syncing")
         self._open.close()
+
+
+class NewHic(New):
+    """A .hic file. Its readers ask for vectors by name, so it gets Juicer's beside our own."""
+
+    def reserve(self) -> None:
+        self.name, base = vector_name(self.runner.request), min(self.plan.stored)
+        if list(self.plan.fields) != ["count"]:
+            raise OptionError(
+                f"a .hic file holds counts alone. Drop {flag('fields')}.", self.target
+            )
+        with naming(self.target):
+            header = make_header(self.plan.stored[base].heading(), base, self.plan.sizes)
+        self.path, self._rounded = self.stage(self.target, self.plan.inputs), False
+        self._file = self.enter_context(self.path.open("xb"))
+        self._writer = HicWriter(self._file, header, self.runner.threads)
+
+    def write(self, size: int, heading: Heading, loaded: Loaded) -> None:
+        level, runner, address = loaded.level, self.runner, Address(self.target, self.group(size))
+        with ExitStack() as stack, naming(address):
+            if level.square:
+                with Sorter(level.bins, level.room) as sorter:
+                    pour(level, sorter, runner.threads)
+                    level = stack.enter_context(closing(sorter.level(runner.threads)))
+            self._writer.write(size, heading, level)
+            self._mention_losses(level, loaded)
+            sample = Sample(address, HeldMatrix(heading.genome, level))
+            weights = {"": np.ones(level.bins)}
+            if runner.request.storing.balance:
+                weights |= juicers_weights(runner, sample, {*JUICERS} - {self.name})
+            self._store(sample, size, weights, "cis")
+
+    def add(self, task: Task, outcome: Outcome) -> Outcome:
+        assert outcome.result
+        weights = {self.name: outcome.result.weights}
+        self._store(task.sample, task.size, weights, self.runner.options.mode)
+        return outcome
+
+    def commit(self) -> None:
+        self._writer.finish()
+        self._file.close()
+
+    def _store(self, sample: Sample, size: int, weights: dict[str, Vector], mode: Mode) -> None:
+        header, threads = self._writer.header, self.runner.threads
+        with sample.open() as matrix:
+            genome, table = matrix.genome(), matrix.pixels()
+        vectors = {name: divisors(header, size, genome, x, mode) for name, x in weights.items()}
+        norms = [(join(each, np.diff(genome.offsets)), mode, ()) for each in vectors.values()]
+        readers = affordable_readers(self.runner.resources.memory_bytes, table.grain)
+        found = normalise(header, size, table, genome, readers, threads, norms)
+        for (name, each), (factors, expected) in zip(vectors.items(), found, strict=True):
+            scaled = {k: vector * factors[k] for k, vector in each.items() if name}
+            self._writer.store(Norm(name, size), scaled, expected)
+
+    def _mention_losses(self, level: Level, loaded: Loaded) -> None:
+        warn, counts = self.runner.progress.warn, level.extents["count"]
+        if loaded.own:
+            warn(f"{self.target}: a .hic file has no place for {', '.join(loaded.own)}.")
+        if self._rounded or (counts.whole and counts.most <= 1 << 24):
+            return
+        parts = (
+            level.read(lo, min(lo + SHARD, level.size)).counts for lo in range(0, level.size, SHARD)
+        )
+        if any((part != part.astype(np.float32)).any() for part in parts):
+            self._rounded = True
+            warn(f"{self.target}: some counts are rounded, since the format has single precision.")
 
 
 class Iced(New):

@@ -3,51 +3,73 @@
 All resolutions are stored together at the end, since every store leaves a dead footer behind.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from hicbalance._arrays import Vector
-from hicbalance._balance.audit import has_weight
+from hicbalance._balance.audit import Convention, has_weight, row_sums
+from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
-from hicbalance._balance.result import Result
 from hicbalance._contacts.budget import affordable_readers
 from hicbalance._errors import InputError, OptionError, flag
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.juicer.expected import AGREEMENT, agree, divisors, normalise
 from hicbalance._formats.juicer.footer import Norm
 from hicbalance._formats.juicer.matrix import HicMatrix, open_level
-from hicbalance._formats.juicer.names import FILLABLE, OURS, listed, require_valid_name
+from hicbalance._formats.juicer.names import FILLABLE, JUICERS, OURS, listed, require_valid_name
 from hicbalance._formats.juicer.update import Revision, require_updatable, update
 from hicbalance._formats.safe import require_writable
 from hicbalance._jobs.check.vectors import are_vectors_of
-from hicbalance._jobs.request import Request
+from hicbalance._jobs.request import Request, make_request
+from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.stores.base import InPlace, Taken, left_as_it_is
-from hicbalance._jobs.tasks import Outcome, Task
+from hicbalance._jobs.tasks import Outcome, Sample, Task
 
 
 def vector_name(request: Request) -> str:
     """Return the name that weights get in a .hic file, where Juicer's rules hold."""
+    only_hic = all(path.suffix.lower() == ".hic" for path in request.storing.output)
+    if request.given.get("scale") == "unit" and only_hic:
+        raise OptionError(
+            f"{flag('scale', 'unit')} is refused: a .hic file's vectors keep the total count"
+        )
     if "name" not in request.given:
-        return OURS[request.options.mode]
+        return "KR" if request.storing.fill else OURS[request.options.mode]
     require_valid_name(request.storing.name)
     return request.storing.name.upper()
+
+
+def juicers_weights(runner: Runner, sample: Sample, names: Collection[str]) -> dict[str, Vector]:
+    """Find those of KR, SCALE, VC and VC_SQRT that are named, under Juicer's conventions."""
+    with sample.open() as matrix:
+        genome, table = matrix.genome(), matrix.pixels(cis_only=True)
+        coverage = row_sums(
+            table, genome, runner.threads, np.ones(genome.bins), Convention("cis", 0)
+        )
+    vanilla = 1 / np.where(coverage > 0, coverage, np.nan)
+    weights = {"VC": vanilla, "VC_SQRT": np.sqrt(vanilla)}
+    if {*FILLABLE}.intersection(names):
+        problem = Problem(genome, make_request(preset="juicer").options)
+        result = runner.balance(sample, problem).result
+        converged = result._blocks.converged[genome.chromosome_ids()]
+        weights |= dict.fromkeys(FILLABLE, np.where(converged, result.weights, np.nan))
+        if result.status in ("unconverged", "impossible"):
+            runner.progress.warn(
+                f"{sample.address}: KR and SCALE lack a chromosome: {result.message}"
+            )
+    return {name: weights[name] for name in JUICERS if name in names}
 
 
 class Vectors(InPlace):
     def reserve(self) -> None:
         request, self.name = self.runner.request, vector_name(self.runner.request)
+        self._names = JUICERS if self.storing.fill and "name" not in request.given else [self.name]
         self._added: list[tuple[Address, Outcome]] = []
         self._revisions: list[Revision] = []
-        if request.given.get("scale") == "unit":
-            raise OptionError(
-                f"{flag('scale', 'unit')} is refused: a .hic file's vectors keep the total count"
-            )
-        if self.storing.fill and self.name not in FILLABLE:
-            raise OptionError(
-                f"{flag('fill', True)} needs {' or '.join(flag('name', n) for n in FILLABLE)}"
-            )
+        if self.storing.fill and self.name not in JUICERS:
+            raise OptionError(f"{flag('fill', True)} is for {', '.join(JUICERS)}, not {self.name}")
         if self.storing.fill and (request.options.together or not request.options.cis_only):
             raise OptionError(
                 f"{flag('fill', True)} makes each file's own cis-only vectors, as Juicer does. "
@@ -59,7 +81,7 @@ class Vectors(InPlace):
         with open_level(self.samples[-1].address) as matrix, naming(self.source):
             require_updatable(matrix.header, matrix.footer)
             present = {norm for norm, _ in matrix.footer.vectors}
-        new = any(Norm(self.name, entry.binsize or 0) not in present for entry in self.entries)
+        new = {Norm(name, e.binsize or 0) for name in self._names for e in self.entries} - present
         if not self.is_copy and (new or self.storing.force):
             require_writable(self.source)
 
@@ -69,7 +91,9 @@ class Vectors(InPlace):
             if self.storing.fill:
                 with open_level(task.sample.address) as matrix:
                     problem = self.runner.problem(matrix)
-                    gaps = np.isin(problem.genome.chromosome_ids(), self._gaps(matrix))
+                    solved = {*FILLABLE}.intersection(self._names)
+                    lacking = [k for name in solved for k in _gaps(matrix, name)]
+                    gaps = np.isin(problem.genome.chromosome_ids(), lacking)
                 gaps &= True if problem.included is None else problem.included
                 task = task._replace(problem=replace(problem, included=gaps))
             yield task
@@ -120,70 +144,92 @@ class Vectors(InPlace):
                 for address, outcome in self._added:
                     self._revise(address._replace(path=self.path), outcome)
 
-    def _gaps(self, matrix: HicMatrix) -> list[int]:
-        """List the chromosomes that have contacts and no usable vector."""
-        usable = matrix.usable(matrix.vectors(self.name))
-        return sorted(matrix.with_contacts(cis_only=True) - usable.keys())
-
     def _revise(self, address: Address, outcome: Outcome) -> Outcome:
         """Queue what is to be stored, unless the file has it already."""
-        runner, name, mode = self.runner, self.name, self.runner.options.mode
+        queued, result = len(self._revisions), outcome.result
         with open_level(address) as matrix:
-            old, new = matrix.vectors(name), dict[int, Vector]()
-            if result := outcome.result:
-                if not np.array_equal(matrix.sizes, np.diff(result._genome.offsets)):
-                    raise InputError("the file was replaced while it was balanced. Run again.")
-                new = divisors(
-                    matrix.header, matrix.resolution, result._genome, result.weights, mode
+            problem = self.runner.problem(matrix)
+            if result and not np.array_equal(problem.genome.offsets, result._genome.offsets):
+                raise InputError("the file was replaced while it was being balanced. Run again.")
+            if result and not self.storing.fill:  # A notebook's result had regions of its own.
+                problem = replace(problem, included=result.reasons != Reason.OUTSIDE)
+            weights = dict.fromkeys(self._names, result.weights) if result else {}
+            if self.storing.fill:
+                vanilla = [n for n in self._names if n not in FILLABLE and _gaps(matrix, n)]
+                weights |= (
+                    juicers_weights(self.runner, Sample(address, matrix), vanilla)
+                    if vanilla
+                    else {}
                 )
-                new, warnings = self._chosen(matrix, old, new, result)
-                outcome = outcome.warned(*warnings)
-            staying = {k: vector for k, vector in matrix.usable(old).items() if k not in new}
-            if not new and (not staying or matrix.has_expected(name)):
-                return replace(outcome, action="up to date")
-            genome, values = matrix.lay_out(staying | new)
-            table = matrix.pixels(mode == "cis", genome)
-            readers = affordable_readers(runner.resources.memory_bytes, table.grain)
-            work = matrix.resolution, table, genome, readers, runner.threads
-            ((factors, expected),) = normalise(matrix.header, *work, [(values, mode, staying)])
-            new = {k: matrix.header.rounded(vector * factors[k]) for k, vector in new.items()}
-            outcome = outcome.warned(*table.warnings if genome.bins == matrix.bins else ())
-            same = agree(old, new, 0 if self.storing.force else AGREEMENT)
-            if same and new.keys() <= old.keys() and matrix.has_expected(name):
-                return replace(outcome, action="up to date")
-            if old and not (same or self.replaces or self.storing.fill):
-                raise Taken(
-                    f"the vectors '{name}' exist, and differ from those of this run. Use "
-                    f"{flag('force', True)} to replace them, or {flag('name')} for new ones."
+            for name in self._names:
+                outcome = outcome.warned(
+                    *self._queue(matrix, name, weights.get(name), problem, outcome)
                 )
+        return outcome if len(self._revisions) > queued else replace(outcome, action="up to date")
+
+    def _queue(
+        self,
+        matrix: HicMatrix,
+        name: str,
+        weights: Vector | None,
+        problem: Problem,
+        outcome: Outcome,
+    ) -> list[str]:
+        """Queue the vectors of one name with their expected values, and return any warnings."""
+        runner, mode, header = self.runner, self.runner.options.mode, matrix.header
+        old, new, warnings = matrix.vectors(name), dict[int, Vector](), list[str]()
+        if weights is not None:
+            new = divisors(header, matrix.resolution, problem.genome, weights, mode)
+            new, warnings = self._chosen(matrix, name, new, problem)
+        staying = {k: vector for k, vector in matrix.usable(old).items() if k not in new}
+        if not new and (not staying or matrix.has_expected(name)):
+            return warnings
+        genome, values = matrix.lay_out(staying | new)
+        table = matrix.pixels(mode == "cis", genome)
+        readers = affordable_readers(runner.resources.memory_bytes, table.grain)
+        work = matrix.resolution, table, genome, readers, runner.threads
+        ((factors, expected),) = normalise(header, *work, [(values, mode, staying)])
+        new = {k: header.rounded(vector * factors[k]) for k, vector in new.items()}
+        same = agree(old, new, 0 if self.storing.force else AGREEMENT)
+        if old and not (same or self.replaces or self.storing.fill):
+            raise Taken(
+                f"the vectors '{name}' exist, and differ from those of this run. Use "
+                f"{flag('force', True)} to replace them, or {flag('name')} for new ones."
+            )
+        if not (same and new.keys() <= old.keys() and matrix.has_expected(name)):
             norm, basis = Norm(name, matrix.resolution), matrix.basis(name)
             self._revisions.append(Revision(norm, new, expected, basis, mode, outcome.origin))
-        return outcome
+        return [*warnings, *(table.warnings if genome.bins == matrix.bins else ())]
 
     def _chosen(
-        self, matrix: HicMatrix, old: dict[int, Vector], new: dict[int, Vector], result: Result
+        self, matrix: HicMatrix, name: str, new: dict[int, Vector], problem: Problem
     ) -> tuple[dict[int, Vector], list[str]]:
         """Leave out the new vectors that must not replace old ones, and say what comes of that."""
-        names, owners = result._genome.names, result._genome.chromosome_ids()
+        names, owners = problem.genome.names, problem.genome.chromosome_ids()
         blank = {k for k, vector in new.items() if not has_weight(vector).any()}
-        asked = set(np.unique(owners[result.reasons != Reason.OUTSIDE]).tolist())
+        asked = set(
+            np.unique(owners if problem.included is None else owners[problem.included]).tolist()
+        )
         if self.storing.fill:
-            gaps = asked.intersection(self._gaps(matrix))
+            gaps = asked.intersection(_gaps(matrix, name))
             hopeless = listed(names, gaps & blank)
             warnings = [f"no bin of {hopeless} can be balanced."] if hopeless else []
             return {k: new[k] for k in sorted(gaps)}, warnings
-        spared = blank & matrix.usable(old).keys()
+        spared = blank & matrix.usable(matrix.vectors(name)).keys()
         if self.storing.convergence_policy == "store_nan" or not spared:
             return new, []
         if self.runner.options.cis_only:
-            new = {k: vector for k, vector in new.items() if k not in spared}
             unbalanced = listed(names, spared & asked)
-            return new, [
-                f"{unbalanced} got no weights, so the old ones stay."
-            ] if unbalanced else []
+            warnings = [f"{unbalanced} got no weights, so the old ones stay."] if unbalanced else []
+            return {k: vector for k, vector in new.items() if k not in spared}, warnings
         if spared - asked:  # Weights that span chromosomes cannot be mixed with older ones.
             raise Taken(
-                f"'{self.name}' would lose its weights for {listed(names, spared - asked)}. Use "
+                f"'{name}' would lose its weights for {listed(names, spared - asked)}. Use "
                 f"{flag('name')} for new vectors, or {flag('convergence_policy', 'store_nan')}."
             )
         return new, []
+
+
+def _gaps(matrix: HicMatrix, name: str) -> set[int]:
+    """Return the chromosomes that have contacts and no usable vector."""
+    return matrix.with_contacts(cis_only=True) - matrix.usable(matrix.vectors(name)).keys()

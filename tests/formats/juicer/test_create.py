@@ -1,0 +1,197 @@
+"""Whole .hic files that we write, as other readers see them."""
+
+import shutil
+import struct
+import zlib
+from pathlib import Path
+
+import cooler
+import numpy as np
+import pandas as pd
+import pytest
+from hics import Norms, both_readers, write_hic
+from maps import bin_table, random_map, write_cool
+
+import hicbalance
+from hicbalance._formats.address import Address
+from hicbalance._formats.juicer import encode
+from hicbalance._formats.juicer.matrix import open_level
+
+pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
+SIZES = [150, 1, 90, 60]
+MATRIX = random_map(sum(SIZES), depth=40).astype(np.int32)
+NAMES = ["KR", "SCALE", "VC", "VC_SQRT", "GW_NEWTON"]
+
+
+@pytest.fixture(autouse=True)
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(encode, "STRIPE", 3000)  # Cis blocks then have several depths.
+
+
+def written(matrix=MATRIX, sizes=SIZES, **options):
+    write_cool("a.cool", matrix, sizes)
+    hicbalance.convert("a.cool", "a.hic", **{"resolutions": "1kb,3kb", "force": True} | options)
+    return Path("a.hic")
+
+
+def by_straw(path, clr, a, b, size):
+    """Return a rectangle of the map. `a` and `b` are a name, a start and an end."""
+    straw = pytest.importorskip("hicstraw")
+    places = (f"{name}:{lo}:{hi - 1}" for name, lo, hi in (a, b))
+    found = np.zeros([len(clr.bins().fetch(region)) for region in (a, b)])
+    for r in straw.straw("observed", "NONE", str(path), *places, "BP", size):
+        for x, y in {(r.binX, r.binY), (r.binY, r.binX) if a[0] == b[0] else (r.binX, r.binY)}:
+            if a[1] <= x < a[2] and b[1] <= y < b[2]:
+                found[(x - a[1]) // size, (y - b[1]) // size] += r.counts
+    return found
+
+
+def by_hictkpy(path, clr, a, b, size):
+    import hictkpy
+
+    with hictkpy.File(path, size) as file:
+        places = (f"{name}:{lo}-{hi}" for name, lo, hi in (a, b))
+        return file.fetch(*places, count_type="float").to_numpy()
+
+
+READERS = [pytest.param(by_hictkpy, marks=pytest.mark.hictkpy), by_straw]
+
+
+@pytest.mark.parametrize("read", READERS)
+@pytest.mark.parametrize("scale", [1, 40_000, 0.25], ids=["short", "large", "fractional"])
+def test_readers_find_every_pixel_in_cis_in_trans_and_in_regions(read, scale):
+    path, clr = written(MATRIX * scale, balance=False), cooler.Cooler("a.cool")
+    whole = [(name, 0, int(length)) for name, length in clr.chromsizes.items()]
+    queries = [(a, b) for k, a in enumerate(whole) for b in whole[k:]]
+    queries += [(("chr1", 10_000, 30_000), ("chr1", lo, lo + 25_000)) for lo in (20_000, 120_000)]
+    queries += [(("chr1", 33_000, 70_000), ("chr3", 15_000, 52_000))]
+    for a, b in queries:
+        expected = clr.matrix(balance=False).fetch(a, b)
+        np.testing.assert_array_equal(read(path, clr, a, b, 1000), expected)
+
+
+@pytest.mark.parametrize("read", READERS)
+def test_a_full_block_of_ones_and_spans_beyond_16_bits(read, monkeypatch):
+    monkeypatch.setattr(encode, "STRIPE", 1 << 19)
+    path, region = written(np.ones((500, 500), np.int32), [500]), ("chr1", 0, 500_000)
+    assert (read(path, cooler.Cooler("a.cool"), region, region, 1000) == 1).all()
+    with open_level(Address(path, "/resolutions/1000")) as matrix:
+        for position, size, *_ in matrix.pixels().blocks.tolist():
+            assert len(zlib.decompress(path.read_bytes()[position : position + size])) < 10 * size
+    pixels = pd.DataFrame({"bin1_id": [3, 5, 90_000], "bin2_id": [4, 99_000, 90_001], "count": 7})
+    cooler.create_cooler("wide.cool", bin_table([100_000]), pixels)
+    hicbalance.convert("wide.cool", "wide.hic", balance=False)
+    a, b = ("chr1", 0, 10_000), ("chr1", 98_995_000, 99_005_000)
+    assert read("wide.hic", cooler.Cooler("wide.cool"), a, b, 1000)[5, 5] == 7
+
+
+@both_readers
+def test_observed_over_expected_works_under_each_name(reader):
+    path = written()
+    for name in ["NONE", *NAMES]:
+        ratios = np.array([*reader(path, "chr1", 3000, name, "oe").values()])
+        assert 0.7 < np.nanmean(ratios) < 1.5
+
+
+def test_the_vectors_are_those_that_a_fill_and_a_run_in_place_give(cli):
+    ours = Norms(written())
+    for name in NAMES:
+        assert cli("check", "a.hic", "--name", name).code == 0
+    bare = written(balance=False)
+    assert (Norms(bare).vectors, Norms(bare).expected) == ({}, {})
+    other = shutil.copy(bare, "b.hic")
+    assert cli("hic", bare, other, "--fill").code == cli("hic", bare).code == 0
+    before = bare.read_bytes()
+    assert (cli("hic", bare, "--fill").out.count("up to date"), bare.read_bytes()) == (2, before)
+    later = Norms(bare)
+    assert ours.vectors.keys() == later.vectors.keys()
+    for key, vector in ours.vectors.items():
+        np.testing.assert_allclose(vector, later.vectors[key], rtol=1e-6)
+    for key, (values, _) in ours.expected.items():
+        np.testing.assert_allclose(values, later.expected[key][0], rtol=1e-5)
+    block = MATRIX[:150, :150].sum(axis=1)
+    coverage = ours.vectors["VC", "BP", 1000, 1][:150]
+    np.testing.assert_allclose(coverage / coverage[0], block / block[0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("square", [False, True])
+def test_two_outputs_at_once_convert_back_to_the_same_pixels(cli, square):
+    write_cool("a.cool", MATRIX, SIZES, square=square)
+    assert cli("convert", "a.cool", "-r", "1kb,2kb", "-o", "b.mcool", "-o", "b.hic").code == 0
+    assert cli("convert", "b.hic", "-o", "c.mcool", "--no-balance").code == 0
+    for size in (1000, 2000):
+        first, second = (cooler.Cooler(f"{name}.mcool::/resolutions/{size}") for name in "bc")
+        if not square or size == 1000:
+            np.testing.assert_array_equal(*(c.matrix(balance=False)[:] for c in (first, second)))
+    assert cli("check", "b.hic").code == cli("check", "b.mcool").code == 0
+
+
+def test_the_bytes_depend_on_neither_threads_nor_memory(monkeypatch):
+    first = written(nproc=1).read_bytes()
+    assert written(nproc=3).read_bytes() == first
+    monkeypatch.setattr("hicbalance._contacts.budget.spare_bytes", lambda _: 0)
+    assert written(nproc=2).read_bytes() == first
+
+
+def test_the_whole_genome_matrix_comes_first_and_has_every_contact():
+    data = written(balance=False).read_bytes()
+    (position,) = struct.unpack_from("<q", data, data.rindex(b"0_0\0") + 4)
+    a, b, levels, unit, total, size = struct.unpack_from("<3i3s4xf12xi", data, position)
+    assert (a, b, levels, unit, size, total) == (0, 0, 1, b"BP\0", 1, MATRIX.sum())
+    assert position < len(data) / 2
+
+
+def test_a_drafts_file_grows_with_its_contacts_and_not_with_the_square_of_its_contigs():
+    ids = np.arange(3000)
+    pixels = pd.DataFrame({"bin1_id": ids, "bin2_id": ids, "count": 3})
+    cooler.create_cooler("a.cool", bin_table([2] * 1500), pixels)
+    hicbalance.convert("a.cool", "a.hic", balance=False)
+    assert Path("a.hic").stat().st_size < 1500 * 250
+
+
+@pytest.mark.parametrize(
+    ("names", "ends", "words"),
+    [
+        ("aab", [10, 25, 10], "bins of one size"),
+        (["small", "small", "b"], [10, 20, 10], "for the whole genome"),
+        (["chr1", "chr1", "1"], [10, 20, 10], "would confuse 'chr1' and '1'"),
+    ],
+)
+def test_what_juicer_cannot_read_is_refused(cli, names, ends, words):
+    bins = pd.DataFrame({"chrom": [*names], "start": [0, 10, 0], "end": ends})
+    if ends[1] == 25:
+        bins = pd.DataFrame({"chrom": "a", "start": [0, 10, 25], "end": [10, 25, 30]})
+    pixels = pd.DataFrame({"bin1_id": [0], "bin2_id": [1], "count": 1})
+    cooler.create_cooler("a.cool", bins, pixels, assembly="hg19")
+    ran = cli("convert", "a.cool", "-o", "b.mcool", "-o", "b.hic")
+    assert (ran.code, words in ran.errors[0], "or write an .mcool" in ran.err) == (1, True, True)
+    assert [path.name for path in Path().iterdir()] == ["a.cool"]
+
+
+def test_a_long_chromosome_is_refused_and_rounding_is_mentioned(cli):
+    Path("list").write_text(f"#chromsize: a {2**31}\na 1 a 2\n")
+    assert "too many for Juicer" in cli("convert", "list", "-r", "1Mb", "-o", "a.hic").errors[0]
+    for scale, said in ((0.1, 1), (0.5, 0)):
+        write_cool("a.cool", MATRIX * scale, SIZES)
+        assert cli("zoomify", "a.cool", "-r", 2000, "-fo", "a.hic").err.count("rounded") == said
+
+
+def test_hic_balances_several_files_as_a_group(cli):
+    paths = [write_hic(Path("a.hic")), write_hic(Path("b.hic"), version=9)]
+    assert cli("hic", *paths, "--pooled").code == 0
+    np.testing.assert_allclose(*(Norms(p).joined("GW_NEWTON", 100) for p in paths), rtol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.hictkpy
+def test_real_maps(corpus, monkeypatch):
+    import hictkpy
+
+    monkeypatch.setattr(encode, "STRIPE", 50_000)
+    for name in ("yeast_10kb.cool", "human_gm12878_2mb.cool", "mouse_capture_midbrain_1kb.cool"):
+        hicbalance.convert(corpus / name, "a.hic", force=True)
+        clr = cooler.Cooler(str(corpus / name))
+        with hictkpy.File("a.hic", clr.binsize) as file:
+            np.testing.assert_array_equal(file.fetch().to_df(), clr.pixels()[:])
+        assert hicbalance.check("a.hic")["passed"].all()
