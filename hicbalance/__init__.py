@@ -22,7 +22,7 @@ if _TYPE_CHECKING:
     from hicbalance._engine.scaling.matrix import balance_matrix
     from hicbalance._engine.scaling.tensor import balance_tensor
     from hicbalance._python.balancing import balance, balance_file, balance_together
-    from hicbalance._python.building import convert, zoomify
+    from hicbalance._python.building import convert, match, zoomify
     from hicbalance._python.cooler import balance_cooler
     from hicbalance._python.iced import ICE_normalization
     from hicbalance._python.stored import check, export, load, report
@@ -47,6 +47,7 @@ __all__ = [
     "convert",
     "export",
     "load",
+    "match",
     "report",
     "zoomify",
 ]
@@ -66,6 +67,7 @@ _HOMES = {
     "convert": "_python.building",
     "export": "_python.stored",
     "load": "_python.stored",
+    "match": "_python.building",
     "report": "_python.stored",
     "zoomify": "_python.building",
 }

@@ -20,6 +20,8 @@ from hicbalance._contacts.base import Contacts, Coverage
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._threads import ThreadPool
 
+DEEP_BIN = 1000  # Contacts, in the rule for a map's resolution of Rao et al. (2014).
+
 
 def balance(
     contacts: Contacts,
@@ -60,6 +62,9 @@ def measure(contacts: Contacts, problem: Problem) -> Coverage:
 
 def adapt(contacts: Contacts, problem: Problem, coverage: Coverage) -> tuple[Problem, Coverage]:
     """Return the problem that suits a map with this coverage, and the coverage under it."""
+    totals = coverage.sums + contacts.ignored
+    deep = totals[totals > 0] >= DEEP_BIN
+    problem = replace(problem, deep_share=float(deep.mean()) if len(deep) else 0.0)
     if problem.seeks_capture:
         captured = find_capture(coverage.sums, problem.genome, lambda b: contacts.tally(b).sums)
         if captured is not None:

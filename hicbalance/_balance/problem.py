@@ -28,6 +28,7 @@ class Problem:
     decided: Options | None = None  # What the group has made of the options.
     captured: Mask | None = None  # All true if the map is known to be no capture.
     depth: float = math.inf  # The contacts of the median non-empty bin, once they are measured.
+    deep_share: float = 0.0  # Of the non-empty bins, with 1,000 contacts of any kind.
     whole_counts: bool = True  # Known once the pixels are read.
     memory: int | None = None  # The bound on the process, in bytes.
 

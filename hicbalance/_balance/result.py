@@ -1,7 +1,7 @@
 """What balancing one matrix gives."""
 
 import html
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -9,10 +9,11 @@ import numpy as np
 
 from hicbalance._arrays import Bytes, Mask, Vector
 from hicbalance._balance.applying import apply_weights
-from hicbalance._balance.filters import Cutoff
+from hicbalance._balance.distances import Library
+from hicbalance._balance.filters import Cutoff, median
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.reasons import Reason, count_masked
-from hicbalance._balance.settings import Membership, Settings
+from hicbalance._balance.settings import Fitted, Membership, Settings
 from hicbalance._engine.solver.newton import Step
 from hicbalance._errors import InputError
 
@@ -69,6 +70,7 @@ class Result:
     _blocks: BlockStats
     _membership: Membership | None = None
     _genome: Genome
+    _library: Library | None = None
     _targets: Vector | None = None
     _stderr: Vector | None = None
     _terms: Mapping[str, Vector] = field(default_factory=dict)
@@ -177,16 +179,35 @@ class Result:
     def _method(self) -> str:
         return self._settings.used.method if self._settings else "another tool's"
 
+    @property
+    def _fitted(self) -> Fitted:
+        return self._settings.fitted if self._settings else Fitted()
+
     def _rows(self) -> list[tuple[str, str]]:
-        errors, bins = self.stderr[np.isfinite(self.stderr)], len(self.weights)
+        error, bins = typical_error(self.stderr), len(self.weights)
         rows = [
             ("status", self.status + f" in {self.steps} steps" * (self.steps > 1)),
             ("method", self._method),
             ("bins kept", f"{self.kept:,} of {bins:,} ({self.kept / bins:.0%})"),
             ("masked", ", ".join(f"{label} {count:,}" for label, count in self.masked.items())),
             ("row error", f"{self.error:.1e}" if np.isfinite(self.error) else ""),
-            ("median stderr", f"{np.median(errors):.3f}" if len(errors) else ""),
+            ("median stderr", f"{error:.3f}" if np.isfinite(error) else ""),
             ("message", self.message),
             *(("warning", warning) for warning in self.warnings),
         ]
         return [row for row in rows if row[1]]
+
+
+def typical_error(stderr: Vector) -> float:
+    """Return the median standard error, or NaN."""
+    return median(stderr[np.isfinite(stderr)])
+
+
+def supported_resolution(levels: Iterable[tuple[int | None, float | None]]) -> str:
+    """Apply the rule of Rao et al. (2014) to each matrix's bin size and `share_with_1000`."""
+    known = [(size, share) for size, share in levels if size and share is not None]
+    deep = {size for size, _ in known} - {size for size, share in known if share < 0.8}
+    rule = "80% of the non-empty bins have 1,000 contacts"
+    if deep:
+        return f"{min(deep):,} bp is the finest level at which {rule}."
+    return f"there is no level at which {rule}." if known else ""

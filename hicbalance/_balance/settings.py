@@ -35,6 +35,7 @@ class Fitted(NamedTuple):
     shrink_pull: float | None = None
     shrink_trust: float | None = None  # How far a prior was followed, from 0 to 1.
     gain: float | None = None  # The factor by which trans-only weights keep the total.
+    share_with_1000: float | None = None  # Of the non-empty bins, counting every contact.
     median_contacts: float | None = None  # Of the non-empty bins, in what is balanced.
     whole_counts: bool | None = None
 
@@ -76,7 +77,11 @@ class Settings:
     def of(cls, asked: Problem, used: Problem, fitted: Fitted) -> Self:
         prior = "pooled" if asked.options.prior_is_pool else _digest(asked.reference)
         digests = Digests(prior, *map(_digest, (asked.blacklist, asked.included, asked.targets)))
-        fitted = fitted._replace(median_contacts=used.depth, whole_counts=used.whole_counts)
+        fitted = fitted._replace(
+            share_with_1000=used.deep_share,
+            median_contacts=used.depth,
+            whole_counts=used.whole_counts,
+        )
         return cls(_stored_part(asked), _stored_part(used), digests, fitted)
 
     @classmethod

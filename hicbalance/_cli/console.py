@@ -19,7 +19,7 @@ class Console(Bars):
     def __init__(self, *, quiet: bool, verbose: bool, debug: bool) -> None:
         self.quiet, self._verbose, self._debug = quiet, verbose and not quiet, debug
         super().__init__(shown=sys.stderr.isatty() and not quiet and not verbose)
-        self._warnings = 0
+        self._warnings, self._announced = 0, set[str]()
         self._started = time.perf_counter()
 
     def __enter__(self) -> Self:
@@ -32,8 +32,9 @@ class Console(Bars):
             self._say(f"warning: and {self._warnings - MOST_WARNINGS:,} more; -v shows them all.")
 
     def matrix(self, label: str) -> None:
-        if not (self.shown or self.quiet or printable(label) == self._label):
-            self._say(f"working on {label}")
+        if not (self.shown or label in self._announced):
+            self.note(f"working on {label}")
+            self._announced.add(label)
         super().matrix(label)
 
     def stage(self, name: str, total: int | None = None, unit: str = "pixels") -> None:
@@ -48,6 +49,10 @@ class Console(Bars):
         self._warnings += 1
         if self._verbose or self._warnings <= MOST_WARNINGS:
             self._say(f"warning: {message}")
+
+    def note(self, message: str) -> None:
+        if not self.quiet:
+            self._say(message)
 
     def error(self, error: Exception) -> None:
         """Report a failure that does not end the run."""

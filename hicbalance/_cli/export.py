@@ -8,7 +8,7 @@ import click
 
 from hicbalance._cli import options
 from hicbalance._formats.address import Address
-from hicbalance._formats.text.exports import WRITERS
+from hicbalance._formats.text.exports import FORMS
 from hicbalance._jobs.export import export, save
 
 
@@ -19,12 +19,14 @@ from hicbalance._jobs.export import export, save
 @click.option(
     "--format",
     "form",
-    type=click.Choice(list(WRITERS), case_sensitive=False),
+    type=click.Choice(list(FORMS), case_sensitive=False),
     default="tsv",
     show_default=True,
     help="tsv: every bin, with its weight and why it is masked. bedgraph: the weights. "
-    "bed: the masked regions. fithic: Fit-Hi-C's biases. juicer: vectors for addNorm.",
+    "bed: the masked regions. fithic: Fit-Hi-C's biases. juicer: vectors for addNorm. "
+    "expected: the table for cooltools.",
 )
+@click.option("--view", type=options.FILE, help="A BED file of regions, for expected values.")
 @click.option("--stderr", is_flag=True, help="Add the standard error of each log weight to a tsv.")
 @click.option(
     "-o",
@@ -41,6 +43,7 @@ def command(
     name: str,
     form: str,
     stderr: bool,
+    view: Path | None,
     output: Path | None,
     force: bool,
     **arguments: Any,
@@ -51,8 +54,8 @@ def command(
     """
     address = Address.parse(uri)
     with options.open_reader(arguments) as (threads, _):
-        pieces = export(address, resolutions, name, form, threads, stderr=stderr)
+        pieces = export(address, resolutions, name, form, threads, stderr=stderr, view=view)
         if output:
-            save(pieces, output, force=force, source=address.path)
+            save(pieces, output, force=force, inputs=[address.path, *filter(None, [view])])
         else:
             sys.stdout.writelines(pieces)

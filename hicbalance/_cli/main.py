@@ -21,6 +21,7 @@ COMMANDS = (
     "convert",
     "cool",
     "zoomify",
+    "match",
     "check",
     "report",
     "export",

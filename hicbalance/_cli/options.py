@@ -84,7 +84,7 @@ inputs = click.argument(
     required=True,
     callback=lambda _, __, uris: [*map(Address.parse, uris)],
 )
-reading = flags(Reading)
+reading = flags(Reading, "bins", "chromsizes", "columns", "zero_based", "min_mapq")
 resolutions = click.option(
     "-r",
     "--resolutions",

@@ -1,6 +1,7 @@
 """Running a balancing job for a command: its messages, its table, its JSON and its report."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, NoReturn
 import click
 
 from hicbalance._balance.filters import FILTERS, Cutoff
+from hicbalance._balance.result import supported_resolution, typical_error
 from hicbalance._balance.zoom import bin_sizes
 from hicbalance._cli.console import Console
 from hicbalance._cli.options import open_console
@@ -24,8 +26,10 @@ from hicbalance._jobs.tasks import STORED, Job, Outcome
 
 _COLUMNS = {
     "matrix": "<", "bins kept": ">", "steps": ">", "row error": ">", "seconds": ">", "result": "<",
-    "method": "<", "masked only here": ">", "trust in prior": ">", "masked": "<",
+    "method": "<", "contacts a bin": ">", "weight error": ">", "masked only here": ">",
+    "trust in prior": ">", "masked": "<",
 }  # fmt: skip
+SAMPLED = 1 << 16  # Bins enough for a median.
 _CUTOFF_HEADER = ("matrix", "filter", "cutoff", "non-empty bins beyond it")
 
 
@@ -41,7 +45,7 @@ def execute(
     A `printer` takes over standard output, in a run that stores nothing.
     """
     json, report = (expanded(given[name]) if name in given else None for name in ("json", "report"))
-    request = make_request(**given | ({"dry_run": True} if printer else {}))
+    request = make_request(**given | ({"dry_run": True} if printer else {}), describes=bool(json))
     storing, inputs = request.storing, [*(at.path for at in addresses), *request.side_inputs]
     if report and not storing.balance:
         raise click.UsageError("--report is for balancing, and --no-balance does none")
@@ -56,7 +60,12 @@ def execute(
             with Runner(request, console, together=True) as runner:
                 written = account.follow(job(runner, addresses), printer, runner.facts)
                 if report and written:
-                    _draw(runner, addresses, report, inputs)
+                    _draw(
+                        runner,
+                        [*map(Address, account.files)] if storing.output else addresses,
+                        report,
+                        inputs,
+                    )
                 elif report:
                     console.warn(f"{report}: not written, since there is no output to draw.")
         except HicBalanceError as error:
@@ -88,8 +97,6 @@ def _draw(runner: Runner, addresses: Sequence[Address], target: Path, inputs: li
     from hicbalance._report.page import write_report
 
     request, sizes = runner.request, None
-    if request.storing.output:
-        addresses = [Address(request.storing.output[0])]
     with suppress(OptionError):  # A progression has made levels, and all are drawn.
         sizes = bin_sizes(request.reading.resolutions or None) if request.reading.only else None
     name = stored_name(addresses[0].path, request)
@@ -107,7 +114,12 @@ class Account:
         self.matrices: list[dict[str, Any]] = []
         self.errors: dict[str, None] = {}
         self.facts: Facts = {}
+        self._levels: dict[Path, list[tuple[int | None, float | None]]] = defaultdict(list)
         self.finished = False
+
+    @property
+    def files(self) -> list[Path]:
+        return [*map(Path, dict.fromkeys(row["path"] for row in self._rows))]
 
     def follow(self, job: Job, printer: Callable[[Outcome], None] | None, facts: Facts) -> bool:
         """Go through a job and print its tables. Return whether its output has been written."""
@@ -132,6 +144,9 @@ class Account:
             self._console.table(table := _facts(rows), "<".ljust(len(table[0]), ">"))
         self._console.table(self._cutoffs, "<<<>", err=bool(printer))
         self._print_table(err=bool(printer))
+        for path, levels in self._levels.items():
+            if self.finished and (verdict := supported_resolution(levels)):
+                self._console.note(f"{path}: {verdict}")
         return self.finished
 
     def _add(self, outcome: Outcome) -> None:
@@ -140,6 +155,9 @@ class Account:
         if outcome.error:
             self._fail(outcome.error)
         self._rows.append(_row(outcome))
+        if outcome.result:
+            share = outcome.result._fitted.share_with_1000
+            self._levels[outcome.address.path].append((outcome.binsize, share))
         if self._with_cutoffs and outcome.result:
             self._cutoffs += [(str(outcome.address), *_cutoff(c)) for c in outcome.result.cutoffs]
         if self._described:
@@ -177,9 +195,16 @@ def _row(outcome: Outcome) -> dict[str, str]:
     row |= {"seconds": f"{outcome.seconds:.2f}", "action": outcome.action}
     if (result := outcome.result) is None:
         return row
-    group, trust = result._membership, result._settings and result._settings.fitted.shrink_trust
+    group, trust, depth = (
+        result._membership,
+        result._fitted.shrink_trust,
+        result._fitted.median_contacts,
+    )
+    error = typical_error(result.stderr[:: 1 + len(result.weights) // SAMPLED])
     return row | {
         "method": result._method,
+        "contacts a bin": "" if depth is None else f"{depth:,.0f}",
+        "weight error": "" if math.isnan(error) else f"{error:.1%}",
         "bins kept": f"{result.kept:,} of {len(result.weights):,}",
         "steps": "-" if outcome.action == "up to date" else str(result.steps),
         "row error": show_error(result.error),

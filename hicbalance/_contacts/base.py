@@ -26,6 +26,10 @@ class Coverage(NamedTuple):
 class Contacts(Pattern, Protocol):
     """A symmetric matrix that answers by passes over its pixels."""
 
+    @property
+    def ignored(self) -> Vector:
+        """Each bin's contacts in the pixels that take no part, such as the first diagonals."""
+
     def tally(self, kept: Mask, *, aside: bool = False) -> Coverage:
         """Measure the matrix of the kept bins; with `aside`, as the filters see it."""
 

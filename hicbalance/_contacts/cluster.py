@@ -10,6 +10,7 @@ from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
@@ -107,6 +108,10 @@ class Cluster:
         self._holdings = [self._submit(k, Holding, part) for k, part in enumerate(portions)]
         self._digests: dict[int, int] = {}
         self.summaries: list[ShardSummary] = [seen for part in self._ask(None) for seen in part]
+
+    @property
+    def ignored(self) -> Vector:
+        return sum(self._ask(attrgetter("ignored")), np.zeros(self._bins))
 
     def close(self) -> None:
         self._holdings.clear()

@@ -1,5 +1,6 @@
 """Reading a pixel table, once: into tiles, or into a sorter."""
 
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hicbalance._arrays import Ids, Indices
+from hicbalance._arrays import Ids, Indices, Vector
 from hicbalance._contacts.budget import Allowance
 from hicbalance._contacts.layout import START, Geometry, Selection, Tiler, fill, segment_bytes
 from hicbalance._contacts.pixels import Pixels, PixelSource, are_whole, read_checked
@@ -16,6 +17,7 @@ from hicbalance._contacts.sorting import Sorter
 from hicbalance._contacts.storage import SegmentStore
 from hicbalance._contacts.tiles import Tiles
 from hicbalance._errors import InputError
+from hicbalance._jit import kernel
 from hicbalance._threads import ThreadPool
 
 
@@ -39,25 +41,32 @@ def load(
     geometry: Geometry,
     allowance: Allowance,
     threads: ThreadPool,
+    watch: Callable[[Pixels], None] | None = None,
 ) -> tuple[Tiles, list[ShardSummary]]:
-    """Read the shards in `spans`."""
+    """Read the shards in `spans`, and show each to `watch`."""
     # Freeing one large block makes glibc keep smaller ones, such as each shard's buffers,
     # instead of handing them back to the system and faulting them in again.
     np.empty(30 << 20, dtype=np.uint8)
     store, tables = SegmentStore(allowance.resident, allowance.tmpdir), dict[int, Indices]()
     tiler, bins = Tiler(selection, geometry, source.square), selection.bins
 
+    ignored, turn = np.zeros(bins), threading.Lock()
+
     def keep(lo: int, pixels: Pixels) -> None:
         segments, tables[lo] = tiler.plan(pixels)
         size = int(segment_bytes(table := tables[lo]).sum())
         table[:, START] += store.put(size, partial(fill, pixels, segments, table))
+        with turn:
+            _add_ignored(*pixels[:3], segments, source.square, ignored)
+        if watch:
+            watch(pixels)
 
     with ExitStack() as on_error:
         on_error.callback(store.close)
         summaries = read_shards(source, spans, bins, keep, threads, allowance.readers)
         on_error.pop_all()
     table = np.concatenate([np.zeros((0, 5), np.int64), *(tables[lo] for lo, _ in spans)])
-    return Tiles(bins, geometry, table, store, threads), summaries
+    return Tiles(bins, geometry, table, store, threads, ignored), summaries
 
 
 def pour(
@@ -126,3 +135,13 @@ def measure_skew(pixels: Pixels) -> tuple[float, float]:
         keys = (keys ^ keys >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
     factors = np.sign(columns - rows) * (1 + keys / 2.0**64)
     return float((factors * pixels.counts).sum()), float(pixels.counts.sum())
+
+
+@kernel
+def _add_ignored(
+    rows: Ids, columns: Ids, counts: Vector, segments: Ids, square: bool, sums: Vector
+) -> None:
+    for k in range(len(segments)):
+        if segments[k] < 0:
+            sums[np.uint32(rows[k])] += counts[k]
+            sums[np.uint32(columns[k])] += counts[k] * (rows[k] != columns[k] and not square)

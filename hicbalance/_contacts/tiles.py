@@ -35,7 +35,9 @@ class Tiles:
         table: Indices,
         store: SegmentStore,
         threads: ThreadPool,
+        ignored: Vector,
     ) -> None:
+        self.ignored = ignored
         self._bins, self._geometry, self._store, self._threads = bins, geometry, store, threads
         aside = table[:, KIND] & ASIDE > 0
         self._everything = table

@@ -121,8 +121,7 @@ class Summed(NamedTuple):
         for other, (part, _) in zip(others, self.parts[1:], strict=True):
             if difference := other.genome.difference(first.genome):
                 raise InputError(
-                    f"must be on the assembly of {self.address} to be summed with it, but "
-                    f"{difference}.",
+                    f"is not on the assembly of {self.address}: {difference}.",
                     part.address,
                 )
         return first
@@ -130,18 +129,23 @@ class Summed(NamedTuple):
     @contextmanager
     def load(self, bins: int, room: Room, threads: ThreadPool) -> Iterator[Loaded]:
         facts: dict[str, list[dict[str, Any]]] = {}
-        half = room._replace(resident=room.resident // 2)
         with Sorter(bins, room) as sorter:
             for part, factor in self.parts:
                 threads.progress.matrix(str(part.address))
                 parents = _coarsened(part.heading(), factor)[1]
-                with part.load(len(parents), half, threads) as loaded, closing(loaded.level):
-                    threads.progress.stage("summing", loaded.level.size)
-                    with naming(part.address):
-                        pour(loaded.level, sorter, threads, parents)
+                with part.load(
+                    len(parents), room._replace(resident=room.resident // 2), threads
+                ) as loaded:
+                    level = loaded.level
                 for name, rows in loaded.facts.items():
                     facts.setdefault(name, []).extend(rows)
-            level = sorter.level(threads)
+                if len(self.parts) == factor == len(level.types) == 1 and not level.square:
+                    break  # There is nothing to sum.
+                threads.progress.stage("summing", level.size)
+                with closing(level), naming(part.address):
+                    pour(level, sorter, threads, parents)
+            else:
+                level = sorter.level(threads)
         yield Loaded(level, level.extents, facts=facts)
 
 

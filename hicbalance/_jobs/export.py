@@ -3,21 +3,26 @@
 import gzip
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from hicbalance._arrays import Vector
 from hicbalance._balance.audit import Convention, row_sums
+from hicbalance._balance.distances import Diagonals, valid_pairs
 from hicbalance._contacts.budget import require_room
 from hicbalance._contacts.layout import Mode
+from hicbalance._contacts.pixels import stream
 from hicbalance._errors import InputError, OptionError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes, Matrix
 from hicbalance._formats.files import find_matrices, find_one, open_matrix
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe import staged
-from hicbalance._formats.text.exports import WRITERS, Track
+from hicbalance._formats.text.exports import EXPECTED_HEADER, WRITERS, Track, expected
 from hicbalance._threads import ThreadPool
 
 
@@ -29,13 +34,16 @@ def export(
     threads: ThreadPool,
     *,
     stderr: bool = False,
+    view: Any = None,
 ) -> Iterator[str]:
     """Yield the text in pieces. Whatever can be refused is refused before the first."""
     if stderr and form != "tsv":
         raise OptionError(
             f"{flag('stderr', True)} needs {flag('format', 'tsv')}: {form} has no place for it"
         )
-    texts = []
+    if view is not None and form != "expected":
+        raise OptionError(f"{flag('view')} needs {flag('format', 'expected')}")
+    texts: list[Iterator[str]] = []
     for at in _matrices(address, resolutions, several=form == "juicer"):
         with open_matrix(at) as matrix:
             record = require_column(matrix, name)
@@ -45,7 +53,10 @@ def export(
                 threads.progress.warn(f"{at}: '{name}' is recorded as not converged.")
             track = to_track(matrix, record, threads, keep_total=form == "juicer")
             track = replace(track, stderr=_require_stderr(record)) if stderr else track
-            texts.append(WRITERS[form](track))
+            if form == "expected":
+                texts.append(chain(*_expected(matrix, track, view, threads)))
+            else:
+                texts.append(WRITERS[form](track))
     if form == "juicer":
         threads.progress.warn(
             "addNorm in Juicer tools 2.20 and 2.24 destroys a version 8 file with these vectors, "
@@ -55,10 +66,36 @@ def export(
         yield from pieces
 
 
-def save(pieces: Iterable[str], target: Path, *, force: bool, source: Path) -> None:
+def _expected(matrix: Matrix, track: Track, view: Any, threads: ThreadPool) -> list[Iterable[str]]:
+    """Sum the diagonals of each chromosome, or of each region of a view."""
+    genome, kept = track.genome, ~np.isnan(track.weights)
+    if not genome.binsize:
+        raise InputError("expected values need bins of one size.")
+    regions = dict(zip(genome.names, pairwise(genome.offsets.tolist()), strict=True))
+    if view is not None:
+        from hicbalance._formats.text.bed import read_view
+
+        regions = read_view(view, genome)
+    owners, starts = np.full(genome.bins, -1), np.zeros(len(regions), np.int64)
+    for k, (lo, hi) in enumerate(regions.values()):
+        owners[lo:hi] = k  # As in cooltools, the later region gets the pixels of a shared bin.
+    present, firsts = np.unique(owners, return_index=True)
+    starts[present[present >= 0]] = firsts[present >= 0]
+    sums = Diagonals(owners, starts, [kept * 1.0, np.nan_to_num(track.weights)], trans=False)
+    threads.progress.stage("measuring expected values", (table := matrix.pixels(True)).size)
+    stream(table, genome.bins, partial(sums.add, square=table.square), threads)
+    texts: list[Iterable[str]] = [[EXPECTED_HEADER]]
+    for k, (name, (lo, hi)) in enumerate(regions.items()):
+        own = sums.weighted[lo:hi][owners[lo:hi] == k]
+        diagonals = np.pad(own, ((0, hi - lo - len(own)), (0, 0))).T
+        texts.append(expected(name, genome.binsize, valid_pairs(kept[lo:hi]), *diagonals))
+    return texts
+
+
+def save(pieces: Iterable[str], target: Path, *, force: bool, inputs: Sequence[Path]) -> None:
     """Write the text whole or not at all, gzipped if the name ends in .gz."""
     data = (piece.encode() for piece in pieces)
-    with staged(target, force=force, inputs=[source]) as temporary, temporary.open("wb") as file:
+    with staged(target, force=force, inputs=inputs) as temporary, temporary.open("wb") as file:
         if target.suffix.lower() == ".gz":
             # Digits hardly shrink more at a slower level. No name or time: equal runs, equal bytes.
             with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as packed:

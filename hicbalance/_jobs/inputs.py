@@ -43,7 +43,11 @@ def make_plan(runner: Runner, addresses: Sequence[Address]) -> Plan:
             f"balancing needs the counts. Add {flag('fields', 'count')}, or "
             f"{flag('balance', False)}."
         )
-    stored, listed = _joined(runner, addresses, fields)
+    if _lists(runner, addresses) or addresses[1:]:
+        root, parts, listed = common_base(runner, addresses)
+        stored = {root: Summed(parts) if parts[1:] else parts[0][0]}
+    else:
+        stored, listed = _sources(runner, addresses[0], fields), set()
     # Any level of a .hic file tells its chromosomes, and the finest may not be wanted.
     base = min(stored)
     shown = max(stored) if is_hic(addresses[0].path) else base
@@ -88,20 +92,14 @@ def make_plan(runner: Runner, addresses: Sequence[Address]) -> Plan:
     return Plan([address.path for address in addresses], stored, sizes, fields, nested)
 
 
-def _joined(
-    runner: Runner, addresses: Sequence[Address], fields: Fields
-) -> tuple[dict[int, Source], set[int]]:
-    """Return the levels to start from. For lists and sums, also the sizes that are to be made.
+def common_base(
+    runner: Runner, addresses: Sequence[Address]
+) -> tuple[int, list[tuple[Source, int]], set[int]]:
+    """Choose the sizes to make of several inputs, and read each at the largest that divides all.
 
-    Each of those inputs is read once, at the largest size that divides them all.
+    Return that base, a source for each input with the factor to coarsen it by, and the sizes.
     """
-    reading, given = runner.request.reading, runner.request.given
-    lists = [at for at in addresses if not reading.bins and may_be_list(at.path)]
-    for name in given.keys() & {"chromsizes", "columns", "zero_based", "min_mapq"}:
-        if not lists and given[name] is not False:
-            raise OptionError(f"{flag(name)} is for contact lists, and no input is one")
-    if not (lists or addresses[1:]):
-        return _sources(runner, addresses[0], fields), set()
+    reading, lists, fields = runner.request.reading, _lists(runner, addresses), parse_fields(())
     if reading.fields or reading.base_uris:
         name = "fields" if reading.fields else "base_uris"
         raise OptionError(f"{flag(name)} is for one cooler, and not for lists or sums")
@@ -131,7 +129,16 @@ def _joined(
                 size = lineage(maps[at], [root])[root] or root
             runner.regions.require_other_prior(maps[at][size].address)
             parts.append((maps[at][size], root // size))
-    return {root: Summed(parts) if parts[1:] else parts[0][0]}, sizes
+    return root, parts, sizes
+
+
+def _lists(runner: Runner, addresses: Sequence[Address]) -> list[Address]:
+    reading, given = runner.request.reading, runner.request.given
+    lists = [at for at in addresses if not reading.bins and may_be_list(at.path)]
+    for name in given.keys() & {"chromsizes", "columns", "zero_based", "min_mapq"}:
+        if not lists and given[name] is not False:
+            raise OptionError(f"{flag(name)} is for contact lists, and no input is one")
+    return lists
 
 
 def _sources(runner: Runner, address: Address, fields: Fields) -> dict[int, Source]:

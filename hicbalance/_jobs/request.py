@@ -85,6 +85,7 @@ class Storing:
     dry_run: bool = False
     fill: bool = False
     balance: bool = True
+    describes: bool = False  # Whether each result is to have its library's figures.
 
     def __post_init__(self) -> None:
         normalise(self)
@@ -125,6 +126,10 @@ class Reading:
         None,
         Spec(int, "Drop a list's rows below this quality.  [default: 1 for Juicer's, else 0]"),
     )
+    contacts: int | None = option(
+        None, Spec(int, "The depth to thin to.  [default: that of the shallowest sample]", 1)
+    )
+    seed: int = option(0, Spec(int, "Seeds the random draws."))
 
     def __post_init__(self) -> None:
         normalise(self)

@@ -63,6 +63,8 @@ def _attempts(
         outcome = Outcome(task.sample.address._replace(path=store.target), task.binsize, "built")
         try:
             outcome = _solve(runner, task, store, outcome)
+            if store.storing.describes and outcome.result and not outcome.result._library:
+                outcome = replace(outcome, result=runner.described(task.sample, outcome.result))
         except HicBalanceError as error:
             rename(error, store.path, store.target)
             outcome = outcome.failed(error)

@@ -1,5 +1,6 @@
 """Reading and balancing matrices one after another, with one set of options and threads."""
 
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
@@ -7,15 +8,17 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from hicbalance._balance import pipeline
+from hicbalance._balance.distances import Diagonals, Library
 from hicbalance._balance.methods.base import Method
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
+from hicbalance._balance.result import Result
 from hicbalance._balance.stretches import Stretch, stretches_of
 from hicbalance._contacts.base import Contacts
 from hicbalance._contacts.budget import Room, allot
 from hicbalance._contacts.layout import Geometry, Selection
 from hicbalance._contacts.load import ShardSummary, in_order, load, pour, require_symmetry
-from hicbalance._contacts.pixels import PixelSource
+from hicbalance._contacts.pixels import Pixels, PixelSource, stream
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._contacts.tiles import Tiles
 from hicbalance._errors import OptionError
@@ -28,6 +31,8 @@ from hicbalance._jobs.request import Request
 from hicbalance._jobs.tasks import Balanced, Sample
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
+
+Watch = Callable[[Pixels], None] | None
 
 
 class _Loaded(NamedTuple):
@@ -77,8 +82,14 @@ class Runner(ExitStack):
             if known is not None and problem.seeks_capture:
                 problem = with_capture(problem, known)
             source = matrix.pixels(problem.options.cis_only)
+            # Where the solver is shown every pixel here, the library's figures need no pass.
+            rides = self.request.storing.describes and not (
+                self._client or (source.distinct and problem.options.cis_only)
+            )
+            sums = Diagonals.of(problem.genome) if rides else None
+            watch = partial(sums.add, square=source.square) if sums else None
             contacts, shards, repeats = self.load(
-                source, problem, None if sample.held else sample.address
+                source, problem, None if sample.held else sample.address, watch
             )
         whole = all(shard.whole for shard in shards)
         problem = replace(problem, whole_counts=whole, memory=self.resources.memory_bytes)
@@ -92,7 +103,16 @@ class Runner(ExitStack):
         if repeats:
             warnings += [f"{repeats:,} duplicate pixels were summed with the first of their kind."]
         origin = Origin(mark, [(shard.span, shard.checksum) for shard in shards], whole)
-        return Balanced(replace(result, warnings=(*warnings, *result.warnings)), origin)
+        library = Library.of(sums, problem.genome) if sums else None
+        result = replace(result, warnings=(*warnings, *result.warnings), _library=library)
+        return Balanced(result, origin)
+
+    def described(self, sample: Sample, result: Result) -> Result:
+        """Add the library's figures, by a pass of their own."""
+        with sample.open() as matrix:
+            table, sums = matrix.pixels(), Diagonals.of(result._genome)
+            stream(table, matrix.bins, partial(sums.add, square=table.square), self.threads)
+        return replace(result, _library=Library.of(sums, result._genome))
 
     def _capture(self, sample: Sample) -> list[Stretch] | None:
         """Return the captured regions, if they are decided once for all the levels of a map."""
@@ -109,7 +129,9 @@ class Runner(ExitStack):
         limits = resources.memory_bytes, folder, self.threads.size, resources.chunksize
         return Room.of(*limits, bins, fields)
 
-    def load(self, source: PixelSource, problem: Problem, address: Address | None) -> _Loaded:
+    def load(
+        self, source: PixelSource, problem: Problem, address: Address | None, watch: Watch = None
+    ) -> _Loaded:
         """Read pixels for the solver, on Dask's workers if a closed file at `address` has them."""
         resources, selection = self.resources, problem.selection
         geometry = Geometry.of(selection.bins, source.size, source.grain, resources.chunksize)
@@ -130,7 +152,7 @@ class Runner(ExitStack):
                 cluster.close()
             why = "the pixels are not sorted" if address else "workers can only read closed files"
             self.progress.warn(f"balancing {address or 'the matrix'} without Dask: {why}.")
-        tiles, shards = self._tiles(source, selection)
+        tiles, shards = self._tiles(source, selection, watch)
         if source.distinct or in_order(shards):
             return _Loaded(tiles, shards)
         tiles.close()  # It may hold repeats, which would count as further partners.
@@ -140,13 +162,15 @@ class Runner(ExitStack):
             with closing(sorter.level(self.threads)) as level:
                 return _Loaded(self._tiles(level, selection)[0], shards, sorter.taken - level.size)
 
-    def _tiles(self, source: PixelSource, selection: Selection) -> tuple[Tiles, list[ShardSummary]]:
+    def _tiles(
+        self, source: PixelSource, selection: Selection, watch: Watch = None
+    ) -> tuple[Tiles, list[ShardSummary]]:
         resources, bins, size = self.resources, selection.bins, source.size
         geometry = Geometry.of(bins, size, source.grain, resources.chunksize)
         limits = self.threads.size, resources.spill_dir
         allowance = allot(resources.memory_bytes, bins, size, geometry, *limits)
         tiles, shards = load(
-            source, geometry.spans(0, size), selection, geometry, allowance, self.threads
+            source, geometry.spans(0, size), selection, geometry, allowance, self.threads, watch
         )
         require_symmetry(shards)
         return tiles, shards

@@ -9,6 +9,7 @@ from hicbalance._balance.result import Result
 from hicbalance._errors import InputError
 from hicbalance._jobs.building import balance_or_convert
 from hicbalance._jobs.groups import make_groups
+from hicbalance._jobs.match import sharing_a_mask
 from hicbalance._jobs.request import Policy, Storing
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.tasks import Sample, Spool, address_of, is_array
@@ -90,9 +91,8 @@ def balance_together(
     samples = [
         Sample.of(each, resolution, bins, f"sample {k}") for k, each in enumerate(sources, 1)
     ]
-    pools = options.get("pooled") or str(options.get("prior")) == "pooled"
     with (
-        running(progress, True, **{"shared_mask": not pools, **options}) as runner,
+        running(progress, True, **sharing_a_mask(dict(options), len(samples))) as runner,
         closing(Spool(runner.resources.spill_dir)) as spool,
     ):
         (group,) = make_groups(runner, [samples], spool)

@@ -1,13 +1,15 @@
-"""`zoomify` and `convert`: the functions that write new files."""
+"""`convert`, `zoomify` and `match`: the functions that write new files."""
 
 import os
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Unpack
 
 from hicbalance._balance.result import Result
 from hicbalance._jobs import building
+from hicbalance._jobs import match as matching
 from hicbalance._jobs.inputs import default_output
-from hicbalance._jobs.request import Policy, Storing
+from hicbalance._jobs.request import Policy, Reading, Storing
 from hicbalance._jobs.tasks import address_of, addresses_of
 from hicbalance._python.front import by_group, collect, public, running
 from hicbalance._python.keywords import Keywords
@@ -122,3 +124,57 @@ def convert(
         name=name, force=force, convergence_policy=convergence_policy, **options,
     ) as runner:  # fmt: skip
         return by_group(collect(building.convert(runner, addresses_of(path)), runner.progress))
+
+
+@public
+def match(
+    paths: PathLike | Sequence[PathLike],
+    output: PathLike,
+    *,
+    resolutions: int | str | Sequence[int | str] | None = None,
+    contacts: int | None = None,
+    seed: int = Reading.seed,
+    balance: bool = True,
+    chromsizes: PathLike | None = None,
+    columns: str | Sequence[int] | None = None,
+    zero_based: bool = False,
+    min_mapq: int | None = None,
+    bins: PathLike | None = None,
+    name: str = Storing.name,
+    force: bool = Storing.force,
+    convergence_policy: Policy = Storing.convergence_policy,
+    progress: bool = False,
+    **options: Unpack[Keywords],
+) -> dict[str, dict[str, Result]]:
+    """Thin samples to one depth and balance them under a shared mask, as ``hicbalance match`` does.
+
+    Parameters
+    ----------
+    paths
+        One input for each sample, of any kind that `convert` takes.
+    output
+        The folder that gets ``NAME.mcool`` for each.
+    contacts
+        The depth to thin to. By default, that of the shallowest sample.
+    seed
+        Seeds the random draws.
+    resolutions, balance, chromsizes, columns, zero_based, min_mapq, bins
+        As for `convert`.
+    name, force, convergence_policy, progress
+        As for `balance_file`.
+
+    Returns
+    -------
+    dict
+        For the path of each file that was written, its results as `convert` returns them.
+    """
+    addresses = addresses_of(paths)
+    given = matching.sharing_a_mask({**options, "balance": balance}, len(addresses))
+    with running(
+        progress, True, output=output, resolutions=resolutions, contacts=contacts, seed=seed,
+        chromsizes=chromsizes, columns=columns, zero_based=zero_based, min_mapq=min_mapq, bins=bins,
+        name=name, force=force, convergence_policy=convergence_policy, **given,
+    ) as runner:  # fmt: skip
+        outcomes = collect(matching.match(runner, addresses), runner.progress)
+    by_file = groupby(outcomes, lambda outcome: str(outcome.address.path))
+    return {path: by_group([*own]) for path, own in by_file}

@@ -11,7 +11,7 @@ from hicbalance._balance.zoom import bin_sizes
 from hicbalance._errors import OptionError
 from hicbalance._formats.address import expanded
 from hicbalance._formats.files import staged_text
-from hicbalance._formats.text.exports import WRITERS
+from hicbalance._formats.text.exports import FORMS
 from hicbalance._jobs import export as exporting
 from hicbalance._jobs.check.files import check_file, file_passes
 from hicbalance._jobs.request import Resources, Storing
@@ -96,10 +96,11 @@ def export(
     source: Any,
     output: PathLike,
     *,
-    format: Literal["tsv", "bedgraph", "bed", "fithic", "juicer"] = "tsv",
+    format: Literal["tsv", "bedgraph", "bed", "fithic", "juicer", "expected"] = "tsv",
     resolutions: int | Sequence[int] | None = None,
     name: str = Storing.name,
     stderr: bool = False,
+    view: Any = None,
     force: bool = False,
     nproc: int | None = None,
     progress: bool = False,
@@ -116,17 +117,20 @@ def export(
         What a line holds. Only ``juicer`` takes several resolutions.
     stderr
         Add each log weight's standard error to a ``tsv``.
+    view
+        For ``expected``: the regions, as a BED file or a data frame. By default, the chromosomes.
     force
         Replace `output`.
     resolutions, name, nproc, progress
         As for `check`.
     """
-    if format not in WRITERS:
-        raise OptionError(f"format must be one of {', '.join(WRITERS)}, not {format!r}")
+    if format not in FORMS:
+        raise OptionError(f"format must be one of {', '.join(FORMS)}, not {format!r}")
     address, sizes = address_of(source), bin_sizes(resolutions)
+    files = [view := expanded(view)] if isinstance(view, str | os.PathLike) else []
     with _reading(nproc, progress) as threads:
-        pieces = exporting.export(address, sizes, name, format, threads, stderr=stderr)
-        exporting.save(pieces, expanded(output), force=force, source=address.path)
+        pieces = exporting.export(address, sizes, name, format, threads, stderr=stderr, view=view)
+        exporting.save(pieces, expanded(output), force=force, inputs=[address.path, *files])
 
 
 @public

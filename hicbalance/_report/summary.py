@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from hicbalance._balance.distances import Library
 from hicbalance._balance.reasons import Reason
-from hicbalance._balance.result import Result
+from hicbalance._balance.result import Result, typical_error
 from hicbalance._formats.sources import Facts
 from hicbalance._jobs.tasks import Outcome
 from hicbalance._version import __version__
@@ -30,6 +31,7 @@ def describe(outcome: Outcome) -> dict[str, Any]:
         "error": None if outcome.error is None else str(outcome.error),
         "warnings": list(outcome.warnings),
         "seconds": round(outcome.seconds, 3),
+        "library": outcome.result and _describe_library(outcome.result._library),
         "result": None if outcome.result is None else _describe_result(outcome.result),
     }
 
@@ -52,7 +54,6 @@ def write_summary(
 
 def _describe_result(result: Result) -> dict[str, Any]:
     weights, masked = result.weights[np.isfinite(result.weights)], result.masked
-    errors = result.stderr[np.isfinite(result.stderr)]
     spread = np.quantile(weights, [0, 0.5, 1]) if len(weights) else [math.nan] * 3
     return {
         "status": result.status,
@@ -60,7 +61,7 @@ def _describe_result(result: Result) -> dict[str, Any]:
         "kept": result.kept,
         "masked": {r.label: masked.get(r.label, 0) for r in Reason if r not in _NOT_COUNTED},
         "weights": dict(zip(("min", "median", "max"), map(_number, spread), strict=True)),
-        "stderr": _number(np.median(errors) if len(errors) else math.nan),
+        "stderr": _number(typical_error(result.stderr)),
         "row_error": _number(result.error),
         "steps": result.steps,
         "history": [
@@ -68,6 +69,16 @@ def _describe_result(result: Result) -> dict[str, Any]:
             for step, error, passes in result.history
         ],
         "settings": {k: v for k, v in sorted(result.stats.items()) if k not in _NOT_SETTINGS},
+    }
+
+
+def _describe_library(library: Library | None) -> dict[str, Any] | None:
+    return library and {
+        "contacts": library.contacts,
+        "cis_share": _number(library.cis_share),
+        "share_beyond_20kb": _number(library.far_share),
+        "distances": library.distances.round().tolist(),
+        "frequencies": library.frequencies.tolist(),
     }
 
 

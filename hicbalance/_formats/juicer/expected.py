@@ -1,32 +1,25 @@
 """What Juicer's conventions take from the pixels: a vector's scale, and its expected values."""
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from hicbalance._arrays import Ids, Indices, Vector
+from hicbalance._arrays import Indices, Vector
 from hicbalance._balance.audit import has_weight
+from hicbalance._balance.distances import Diagonals
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.problem import trans_factors
 from hicbalance._contacts.layout import Mode
-from hicbalance._contacts.pixels import Pixels, PixelSource, stream
+from hicbalance._contacts.pixels import PixelSource, stream
 from hicbalance._formats.juicer.header import Header
 from hicbalance._jit import kernel
 from hicbalance._threads import ThreadPool
 
 AGREEMENT = 1e-6  # Between the vectors of two runs, which may be on different machines.
 ENOUGH = 400  # Contacts in the window that gives one expected value.
-
-
-class Totals(NamedTuple):
-    """Sums over the pixels between unmasked bins. The last three have a value a chromosome."""
-
-    diagonals: Vector  # Normalised, of the upper triangle. Diagonal d is at a chromosome's bin d.
-    raw_cis: Vector  # Of both triangles, as are the next two.
-    raw_trans: Vector
-    trans: Vector
 
 
 class Expected(NamedTuple):
@@ -69,33 +62,28 @@ def normalise(
 
     Each of the `norms` has a divisor a bin, its mode, and the chromosomes whose scale is to stay.
     """
-    owners = genome.chromosome_ids().astype(np.int32)
+    # Each needs the sums under its weights, and the raw ones among its bins. Many are the same.
     weights = [np.nan_to_num(1 / values, posinf=0) for values, *_ in norms]
-    sums = [Totals(np.zeros(genome.bins), *np.zeros((3, len(genome.names)))) for _ in norms]
-
-    def visit(pixels: Pixels) -> None:
-        for x, totals in zip(weights, sums, strict=True):
-            _add(*pixels[:3], x, owners, genome.offsets, *totals)
-
+    lanes = {hash(x.tobytes()): x for each in weights for x in (each, np.sign(each))}
+    sums = Diagonals.of(genome, [*lanes.values()], any(mode != "cis" for _, mode, _ in norms))
     threads.progress.stage("measuring expected values", table.size)
-    stream(table, genome.bins, visit, threads, readers)
-    for totals, (_, mode, staying) in zip(sums, norms, strict=True):
-        ratios = excess(totals, genome.offsets, mode)
+    stream(table, genome.bins, partial(sums.add, square=table.square), threads, readers)
+    owners, whole_bins = genome.chromosome_ids(), header.whole_bins(resolution)
+    twice = 2 - np.diff(owners, prepend=-1).clip(max=1)  # The main diagonal has no mirror image.
+
+    def totals(lane: int, mode: Mode) -> Vector:
+        cis = np.bincount(owners, twice * sums.weighted[:, lane], len(genome.names))
+        if mode == "cis":
+            return cis.astype(np.float64)
+        return np.full(len(cis), 2 * sums.trans[1 + lane] + (mode == "genome") * cis.sum())
+
+    for x, (_, mode, staying) in zip(weights, norms, strict=True):
+        lane, among = ([*lanes].index(hash(each.tobytes())) for each in (x, np.sign(x)))
+        raw = totals(among, mode)
+        ratios = np.divide(totals(lane, mode), raw, out=np.ones(len(raw)), where=raw > 0)
         ratios[list(staying)] = 1
-        diagonals, whole_bins = totals.diagonals / ratios[owners], header.whole_bins(resolution)
+        diagonals = sums.weighted[:, lane] / ratios[owners]
         yield np.sqrt(ratios), expected_values(diagonals, genome.offsets, whole_bins)
-
-
-def excess(totals: Totals, offsets: Indices, mode: Mode) -> Vector:
-    """Return for each chromosome the normalised total over the raw one, in the mode's pixels."""
-    parts = (totals.diagonals[lo:hi] for lo, hi in pairwise(offsets))
-    normalised, raw = np.array([2 * part.sum() - part[:1].sum() for part in parts]), totals.raw_cis
-    if mode != "cis":
-        with_cis = mode == "genome"
-        normalised[:] = totals.trans.sum() + with_cis * normalised.sum()
-        raw = np.full(len(raw), totals.raw_trans.sum() + with_cis * raw.sum())
-    ratios: Vector = np.divide(normalised, raw, out=np.ones(len(raw)), where=raw > 0)
-    return ratios
 
 
 def expected_values(diagonals: Vector, offsets: Indices, whole_bins: Indices) -> Expected:
@@ -114,25 +102,6 @@ def expected_values(diagonals: Vector, offsets: Indices, whole_bins: Indices) ->
         for k, part in parts.items()
     }
     return Expected(values, factors)
-
-
-@kernel
-def _add(
-    rows: Ids, columns: Ids, counts: Vector, weights: Vector, owners: Ids, offsets: Indices,
-    diagonals: Vector, raw_cis: Vector, raw_trans: Vector, trans: Vector,
-) -> None:  # fmt: skip
-    for k in range(len(rows)):
-        i, j = np.uint32(rows[k]), np.uint32(columns[k])
-        owner, product = np.uint32(owners[i]), weights[i] * weights[j]
-        if not (product > 0 and i <= j):  # A square table has each pixel twice.
-            continue
-        count = counts[k]
-        if owner == owners[j]:
-            diagonals[offsets[owner] + columns[k] - rows[k]] += count * product
-            raw_cis[owner] += count if i == j else 2 * count
-        else:
-            trans[owner] += 2 * count * product
-            raw_trans[owner] += 2 * count
 
 
 @kernel

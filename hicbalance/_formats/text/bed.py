@@ -193,6 +193,41 @@ def read_bedgraph(
     return read
 
 
+def read_view(table: Table, genome: Genome) -> dict[str, tuple[int, int]]:
+    """Read named regions that do not overlap, as cooltools does. Return each one's run of bins."""
+    named = Column(
+        "name",
+        str,
+        choose=lambda top, taken: max(taken) + 1 if top.row[max(taken) + 1 :] else taken[0],
+    )
+    view: dict[str, tuple[int, int]] = {}
+    reached: dict[str, list[tuple[int, int]]] = {}
+    for rows in read_batches(table, (*BED_COLUMNS, named), name="view"):
+        rows.refuse(~np.isin(rows["chromosome"], genome.names), "the map has no {chromosome!r}.")
+        for k, (chromosome, start, end, name) in enumerate(rows.records.tolist()):
+            lo, hi = genome.offsets[genome.names.index(chromosome) :][:2]
+            taken, this = reached.setdefault(chromosome, []), np.arange(len(rows.lines)) == k
+            if name == chromosome and (rows["chromosome"] == name).sum() > 1:
+                name = f"{chromosome}:{start}-{end}"
+            rows.refuse(
+                this & (lo == hi or not start < end <= genome.ends[hi - 1]),
+                "the region is empty, or reaches past the end of {chromosome!r}.",
+            )
+            rows.refuse(
+                this & any(start < b and a < end for a, b in taken), "the region overlaps another."
+            )
+            rows.refuse(this & (name in view), "the name {name!r} is used twice.")
+            taken.append((start, end))
+            first, last = (
+                genome.ends[lo:hi].searchsorted(start, "right"),
+                genome.starts[lo:hi].searchsorted(end),
+            )
+            view[name] = int(lo + first), int(lo + last)
+    if not view:
+        raise InputError(f"{flag('view')} has no region.")
+    return view
+
+
 def _numbered(names: Collection[str], numbers: dict[str, int]) -> Indices:
     """Number names in order of appearance."""
     for name in dict.fromkeys(names):

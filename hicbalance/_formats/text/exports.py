@@ -92,7 +92,26 @@ def juicer(track: Track) -> Iterator[str]:
     )
 
 
+def expected(
+    name: str, binsize: int, valid: Indices, raw: Vector, balanced: Vector
+) -> Iterator[str]:
+    """Write one region's rows of cooltools' table, from its sums along each diagonal."""
+    _require_field(name, "region", spaces=True)
+    distances = np.arange(len(valid))
+    total, names = len(valid) - distances, np.full(len(valid), name, object)
+    raw, balanced = (np.where(distances < IGNORED, np.nan, sums) for sums in (raw, balanced))
+    average = balanced / np.where(valid > 0, valid, np.nan)
+    places = names, names, distances, distances * binsize
+    return _rows(*places, average, total, valid, raw, balanced, raw / total, average)
+
+
+IGNORED = 2  # Diagonals, as cooltools has it.
+EXPECTED_HEADER = (
+    "region1\tregion2\tdist\tdist_bp\tcontact_frequency\tn_total\tn_valid\t"
+    "count.sum\tbalanced.sum\tcount.avg\tbalanced.avg\n"
+)
 WRITERS = {writer.__name__: writer for writer in (tsv, bedgraph, bed, fithic, juicer)}
+FORMS = (*WRITERS, "expected")
 
 
 def _rows(*columns: NDArray[Any], header: str = "") -> Iterator[str]:

@@ -4,12 +4,15 @@ All resolutions are stored together at the end, since every store leaves a dead 
 """
 
 from collections.abc import Collection, Iterator
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 
 from hicbalance._arrays import Vector
-from hicbalance._balance.audit import Convention, has_weight, row_sums
+from hicbalance._balance import pipeline
+from hicbalance._balance.audit import has_weight
+from hicbalance._balance.model import product
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
 from hicbalance._contacts.budget import affordable_readers
@@ -44,15 +47,15 @@ def vector_name(request: Request) -> str:
 def juicers_weights(runner: Runner, sample: Sample, names: Collection[str]) -> dict[str, Vector]:
     """Find those of KR, SCALE, VC and VC_SQRT that are named, under Juicer's conventions."""
     with sample.open() as matrix:
-        genome, table = matrix.genome(), matrix.pixels(cis_only=True)
-        coverage = row_sums(
-            table, genome, runner.threads, np.ones(genome.bins), Convention("cis", 0)
-        )
+        problem = Problem(genome := matrix.genome(), make_request(preset="juicer").options)
+        contacts = runner.load(matrix.pixels(cis_only=True), problem, None).contacts
+    problem = replace(problem, whole_counts=False, memory=runner.resources.memory_bytes)
+    with closing(contacts):
+        coverage, solves = product(contacts, np.ones(genome.bins)), {*FILLABLE}.intersection(names)
+        result = pipeline.balance(contacts, problem, runner.threads) if solves else None
     vanilla = 1 / np.where(coverage > 0, coverage, np.nan)
     weights = {"VC": vanilla, "VC_SQRT": np.sqrt(vanilla)}
-    if {*FILLABLE}.intersection(names):
-        problem = Problem(genome, make_request(preset="juicer").options)
-        result = runner.balance(sample, problem).result
+    if result:
         converged = result._blocks.converged[genome.chromosome_ids()]
         weights |= dict.fromkeys(FILLABLE, np.where(converged, result.weights, np.nan))
         if result.status in ("unconverged", "impossible"):

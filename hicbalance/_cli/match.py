@@ -1,0 +1,37 @@
+"""`hicbalance match`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hicbalance._cli import options
+from hicbalance._cli.running import execute
+from hicbalance._formats.address import Address
+from hicbalance._jobs.match import match, sharing_a_mask
+from hicbalance._jobs.request import Reading
+
+
+@click.command("match", short_help="Thin samples to one depth, and balance them together.")
+@options.inputs
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path, file_okay=False),
+    required=True,
+    help="The folder that gets NAME.mcool for each input.",
+)
+@options.levels
+@options.flags(Reading, "contacts", "seed")
+@options.reading
+@options.building
+@options.balancing
+@options.companions
+@options.verbosity
+def command(addresses: list[Address], **_: Any) -> None:
+    """Thin each sample at random to the depth of the shallowest, and balance under a shared mask.
+
+    Depth is the cis contacts beyond the ignored diagonals, at the finest level. The inputs are
+    those of convert, and are only read.
+    """
+    execute(match, addresses, sharing_a_mask(options.given(), len(addresses)))

@@ -1,0 +1,186 @@
+"""Making samples comparable: each is thinned to one depth, built, and balanced with the rest."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hicbalance._arrays import Ids, Indices, Vector
+from hicbalance._balance.zoom import merge_bins
+from hicbalance._contacts.budget import BAND, Room
+from hicbalance._contacts.level import Level
+from hicbalance._contacts.pixels import stream
+from hicbalance._errors import InputError, OptionError, StorageError, cause, flag
+from hicbalance._formats.address import Address, naming
+from hicbalance._formats.sources import Heading, Loaded, Source, Summed
+from hicbalance._jit import kernel
+from hicbalance._jobs.building import Levels, reopened
+from hicbalance._jobs.files import balance_stores
+from hicbalance._jobs.inputs import Plan, common_base
+from hicbalance._jobs.run import run
+from hicbalance._jobs.runner import Runner
+from hicbalance._jobs.stores.new import NewCooler
+from hicbalance._jobs.tasks import Job
+from hicbalance._threads import ThreadPool
+
+_ENDINGS = r"(?i)([._](\w?cool|hic|pairs(am)?|(all)?validpairs|matrix|txt|tsv|b?gz))+$"
+
+
+def sharing_a_mask(given: dict[str, Any], samples: int) -> dict[str, Any]:
+    """Ask for a shared mask, unless a pool is asked for or there is nothing to share."""
+    pools = given.get("pooled") or str(given.get("prior")) == "pooled"
+    shares = samples > 1 and not pools and given.get("balance", True)
+    return ({"shared_mask": True} if shares else {}) | given
+
+
+def match(runner: Runner, addresses: Sequence[Address]) -> Job:
+    storing, reading = runner.request.storing, runner.request.reading
+    (folder,), names = storing.output, _names(addresses)
+    if not (addresses[1:] or reading.contacts):
+        raise OptionError(
+            f"one sample has no other to match. Name a depth with {flag('contacts')}."
+        )
+    root, parts, sizes = common_base(runner, addresses)
+    finest, parents = merge_bins(Summed(parts).heading().genome, min(sizes) // root)
+    runner.regions.require_one_size(len(sizes))
+    diagonals = runner.regions.problem(finest).ignore_diags
+    with ExitStack() as stack:
+        if not folder.is_dir():
+            try:
+                folder.mkdir(parents=True)
+            except OSError as error:
+                raise StorageError(f"cannot be made a folder ({cause(error)}).", folder) from error
+            stack.callback(_remove_if_empty, folder)
+        samples, files, unbalanced = (
+            list[Thinned](),
+            list[NewCooler](),
+            replace(storing, balance=False),
+        )
+        for name, (source, factor) in zip(names, parts, strict=True):
+            samples.append(stack.enter_context(Thinned(source, factor, name, reading.seed)))
+            plan = Plan(
+                [at.path for at in addresses], {root: samples[-1]}, sizes, {"count": None}, True
+            )
+            files.append(
+                stack.enter_context(NewCooler(runner, unbalanced, folder / f"{name}.mcool", plan))
+            )
+        for sample in samples:
+            sample.measure(runner, parents, finest.chromosome_ids()[parents], diagonals)
+        depth = _common_depth(runner, samples)
+        for sample, file in zip(samples, files, strict=True):
+            sample.chance = depth / sample.depth
+            with closing(Levels(runner, file.plan)) as levels:
+                outcomes = run(runner, levels.tasks(file, file), file)
+                yield from (outcome for outcome in outcomes if not storing.balance)
+        if storing.balance:
+            yield from balance_stores(runner, [stack.enter_context(reopened(f)) for f in files])
+
+
+class Thinned(ExitStack):
+    """A `Source` that keeps each contact with one `chance`. It is read once, to `measure` it."""
+
+    chance = 1.0
+
+    def __init__(self, source: Source, factor: int, name: str, seed: int) -> None:
+        super().__init__()
+        self.address, self.name, self._sum = source.address, name, Summed([(source, factor)])
+        # Its name, and not its place in the command, gives a sample draws of its own.
+        self._seed = [seed, int.from_bytes(hashlib.sha256(ascii(name).encode()).digest()[:16])]
+
+    def heading(self) -> Heading:
+        return self._sum.heading()
+
+    def measure(self, runner: Runner, parents: Ids, owners: Indices, diagonals: int) -> None:
+        """Count the cis contacts that are so many `diagonals` out, in the bins of `parents`."""
+        threads, bins = runner.threads, len(parents)
+        self._bins = parents, owners, diagonals
+        with self._sum.load(bins, runner.room(bins), threads) as loaded:
+            self._level, self._facts = self.enter_context(closing(loaded.level)), loaded.facts
+        with naming(self.address):
+            self.depth = self._depth(self._level, threads)
+            if not self._level.extents["count"].whole:
+                raise InputError("its counts are not whole numbers, so it has no contacts to draw.")
+            if not self.depth:
+                raise InputError("has no cis contacts beyond the ignored diagonals.")
+
+    @contextmanager
+    def load(self, bins: int, room: Room, threads: ThreadPool) -> Iterator[Loaded]:
+        whole = level = self._level
+
+        def draw(lo: int) -> None:
+            hi, random = min(lo + BAND, whole.size), np.random.default_rng([*self._seed, lo])
+            counts = whole.values("count", lo, hi, np.dtype(np.int64))
+            # Most counts are 1, for which one uniform number is several times quicker.
+            drawn, several = (random.random(hi - lo) < self.chance) * counts, counts > 1
+            drawn[several] = random.binomial(counts[several], self.chance)
+            left = np.flatnonzero(drawn)
+            level.put(lo, whole.rows(lo, hi)[left], whole.columns(lo, hi)[left], [drawn[left]])
+            threads.progress.advance(hi - lo)
+
+        if self.chance < 1:
+            threads.progress.stage("thinning", whole.size)
+            level = Level(bins, False, {"count": np.dtype(np.int32)}, room, whole.size)
+            with closing(whole), level.filling():
+                threads.map(draw, range(0, whole.size, BAND), room.nproc)
+        after = self.depth if level is whole else self._depth(level, threads)
+        depths = {"sample": self.name, "depth_before": self.depth, "depth_after": after}
+        yield Loaded(level, level.extents, facts={**self._facts, "depths": [depths]})
+
+    def _depth(self, level: Level, threads: ThreadPool) -> int:
+        totals: list[float] = []
+        threads.progress.stage("measuring the depth", level.size)
+        stream(
+            level, level.bins, lambda run: totals.append(_far_cis(*run[:3], *self._bins)), threads
+        )
+        return int(sum(totals))
+
+
+def _names(addresses: Sequence[Address]) -> list[str]:
+    """Name each sample after its file, or after its cell."""
+    names = [
+        at.group.rpartition("/")[2] if at.group and "/cells/" in at.group else at.path.name
+        for at in addresses
+    ]
+    names = ["stdin" if name == "-" else re.sub(_ENDINGS, "", name) or name for name in names]
+    seen: dict[str, Address] = {}
+    for name, address in zip(names, addresses, strict=True):
+        if (other := seen.setdefault(name.casefold(), address)) is not address:
+            raise OptionError(f"would be {name}.mcool, as {other} would. Rename one.", address)
+    return names
+
+
+def _common_depth(runner: Runner, samples: Sequence[Thinned]) -> int:
+    shallowest, *others = sorted(samples, key=lambda sample: sample.depth)
+    asked, depth = runner.request.reading.contacts, shallowest.depth
+    if asked and asked > depth:
+        raise InputError(
+            f"has a depth of only {depth:,} contacts. Lower {flag('contacts')}, or leave it out.",
+            shallowest.address,
+        )
+    if not asked and 2 * depth < others[0].depth:
+        runner.progress.warn(
+            f"{shallowest.address}: its depth of {depth:,} costs each of the others "
+            f"{1 - depth / others[0].depth:.0%} of its contacts or more. Consider leaving it out."
+        )
+    return asked or depth
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+@kernel
+def _far_cis(
+    rows: Ids, columns: Ids, counts: Vector, parents: Ids, owners: Indices, diagonals: int
+) -> float:
+    total = 0.0
+    for k in range(len(rows)):
+        i, j = np.uint32(rows[k]), np.uint32(columns[k])
+        total += counts[k] * ((owners[i] == owners[j]) & (parents[j] - parents[i] >= diagonals))
+    return total
