@@ -24,7 +24,7 @@ if _TYPE_CHECKING:
     from hicbalance._python.balancing import balance, balance_file, balance_together
     from hicbalance._python.building import convert, match, zoomify
     from hicbalance._python.cooler import balance_cooler
-    from hicbalance._python.iced import ICE_normalization
+    from hicbalance._python.iced import ICE_normalization, filter_low_counts
     from hicbalance._python.stored import check, export, load, report
 
 __all__ = [
@@ -46,6 +46,7 @@ __all__ = [
     "check",
     "convert",
     "export",
+    "filter_low_counts",
     "load",
     "match",
     "report",
@@ -66,6 +67,7 @@ _HOMES = {
     "check": "_python.stored",
     "convert": "_python.building",
     "export": "_python.stored",
+    "filter_low_counts": "_python.iced",
     "load": "_python.stored",
     "match": "_python.building",
     "report": "_python.stored",

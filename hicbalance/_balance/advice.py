@@ -19,7 +19,7 @@ def why_trans_is_impossible(kept: Mask, problem: Problem) -> str | None:
     by_bin = kept if problem.targets is None else kept * problem.targets
     needs = np.bincount(genome.chromosome_ids(), by_bin, len(genome.names))
     largest, total = int(needs.argmax()), needs.sum()
-    excess = 2 * needs[largest] / total - 1
+    excess = 2 * needs[largest] / (total or 1) - 1
     if excess < -1e-12 or (abs(excess) <= 1e-12 and np.count_nonzero(needs) == 2):
         return None
     what = "kept bins" if problem.targets is None else "kept bins' targets"

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from hicbalance._arrays import Vector, unambiguous
+from hicbalance._arrays import Indices, Vector, unambiguous
 from hicbalance._balance.genome import Genome
+from hicbalance._contacts.pixels import MAX_BINS
 from hicbalance._errors import InputError
 
 
@@ -17,13 +18,8 @@ def apply_weights(weights: Vector, genome: Genome, contacts: Any) -> Any:
             raise InputError(f"the Cooler has {len(bins):,} bins, and the weights are for {size:,}")
         _require_places(genome, bins, np.arange(size), "")
         contacts = contacts.pixels()[:]
-    if hasattr(contacts, "iloc") and {"bin1_id", "bin2_id", "count"} <= set(contacts.keys()):
-        ids = contacts[["bin1_id", "bin2_id"]].to_numpy()
-        if ids.size and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= size):
-            raise InputError(f"bin ids must be whole numbers from 0 to {size - 1}")
-        ids = ids.astype(np.int64)
-        for side in (0, 1):
-            _require_places(genome, contacts, ids[:, side], str(side + 1))
+    if is_pixel_table(contacts):
+        ids = pixel_ids(contacts, genome)
         return contacts.assign(balanced=contacts["count"] * weights[ids].prod(axis=1))
     if np.shape(contacts) != (size, size) or hasattr(contacts, "fetch"):
         raise InputError(
@@ -40,10 +36,26 @@ def apply_weights(weights: Vector, genome: Genome, contacts: Any) -> Any:
     return entries.asformat(contacts.format)
 
 
+def is_pixel_table(value: Any) -> bool:
+    return hasattr(value, "iloc") and {"bin1_id", "bin2_id", "count"} <= set(value.keys())
+
+
+def pixel_ids(table: Any, genome: Genome | None) -> Indices:
+    """Return a pair of bins for each row, once they are found to be the genome's."""
+    ids, size = table[["bin1_id", "bin2_id"]].to_numpy(), genome.bins if genome else MAX_BINS
+    if ids.size and (ids.dtype.kind not in "iu" or ids.min() < 0 or ids.max() >= size):
+        raise InputError(f"bin ids must be whole numbers from 0 to {size - 1}")
+    pairs: Indices = ids.astype(np.int64)
+    if genome:
+        for side in (0, 1):
+            _require_places(genome, table, pairs[:, side], str(side + 1))
+    return pairs
+
+
 def _require_places(genome: Genome, table: Any, ids: Any, side: str) -> None:
     """Compare whichever coordinates a table has with those of its bins. A bare matrix has none."""
     names = np.array(genome.names, object)[genome.chromosome_ids()]
     for name, ours in {"chrom": names, "start": genome.starts, "end": genome.ends}.items():
         given = genome.names != ("",) and name + side in table
         if given and (table[name + side].astype(str if ours is names else int) != ours[ids]).any():
-            raise InputError(f"the weights are for other bins: the column {name + side} differs")
+            raise InputError(f"the table is for other bins: the column {name + side} differs")

@@ -2,14 +2,16 @@
 
 import threading
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Mask, Vector
 from hicbalance._balance.genome import Genome
-from hicbalance._contacts.pixels import Pixels
+from hicbalance._contacts.pixels import Pixels, PixelSource, stream
 from hicbalance._jit import kernel
+from hicbalance._threads import ThreadPool
 
 FAR = 20_000  # Contacts beyond so many bases are hardly ever artefacts.
 STEPS = 8  # Points of the curve for each factor of ten in distance.
@@ -50,6 +52,13 @@ class Library(NamedTuple):
     far_share: float  # Of all contacts: in cis, and `FAR` apart or more. NaN if bins are larger.
     distances: Vector  # In bases.
     frequencies: Vector  # The share of all contacts that one pair of bins has at each distance.
+
+    @classmethod
+    def measure(cls, table: PixelSource, genome: Genome, threads: ThreadPool) -> Self:
+        sums = Diagonals.of(genome)
+        threads.progress.stage("measuring the library", table.size)
+        stream(table, genome.bins, partial(sums.add, square=table.square), threads)
+        return cls.of(sums, genome)
 
     @classmethod
     def of(cls, sums: Diagonals, genome: Genome) -> Self:

@@ -74,6 +74,7 @@ class Result:
     _targets: Vector | None = None
     _stderr: Vector | None = None
     _terms: Mapping[str, Vector] = field(default_factory=dict)
+    _source: Any = None  # The address of its matrix, unless that was an array.
     _store: Callable[["Result", str, bool], None] | None = None
 
     def __post_init__(self) -> None:

@@ -20,7 +20,7 @@ from hicbalance._progress import printable
 _CHECK_OPTIONS = {"addresses", "resolutions", "name", "check", "quiet", "verbose", "debug"}
 
 
-@click.command("cool", short_help="Balance .cool, .mcool and .scool files.")
+@click.command("cool", short_help="Balance .cool, .mcool and .scool files. Also: balance.")
 @options.paths
 @options.resolutions
 @click.option(
@@ -33,7 +33,10 @@ _CHECK_OPTIONS = {"addresses", "resolutions", "name", "check", "quiet", "verbose
 @options.companions
 @options.verbosity
 def command(addresses: list[Address], resolutions: list[int], name: str, **_: Any) -> None:
-    """Balance every matrix in each file, and store the weights in it."""
+    """Balance every matrix in each file, and store the weights in it.
+
+    `hicbalance balance` is the same command.
+    """
     given = options.given()
     if hic := next((address.path for address in addresses if is_hic(address.path)), None):
         raise InputError(describe_other(hic), hic)

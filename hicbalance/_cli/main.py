@@ -7,6 +7,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Sequence
+from difflib import get_close_matches
 from importlib import import_module
 from typing import Any, NoReturn, TextIO
 
@@ -30,6 +31,7 @@ COMMANDS = (
     "multiqc",
     "workflow",
 )
+ALIASES = {"balance": "cool"}  # So that a script for cooler changes one word.
 FAILURE, USAGE = 1, 2
 HELP: dict[str, Any] = {"help_option_names": ["-h", "--help"]}
 
@@ -62,8 +64,13 @@ class Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        cmd_name = ALIASES.get(cmd_name, cmd_name)
         if cmd_name not in COMMANDS:
-            return None
+            if ctx.resilient_parsing:  # The shell is completing a word.
+                return None
+            near = get_close_matches(cmd_name.lower(), [*COMMANDS, *ALIASES], n=1)
+            advice = f"Did you mean {near[0]!r}?" if near else "--help lists them."
+            raise click.UsageError(f"there is no command {cmd_name!r}. {advice}")
         command: click.Command = import_module(f"hicbalance._cli.{cmd_name}").command
         return command
 

@@ -7,7 +7,6 @@ import click
 
 from hicbalance._cli import options
 from hicbalance._errors import InputError
-from hicbalance._report.multiqc import write_multiqc
 from hicbalance._report.summary import FORMAT
 
 
@@ -30,6 +29,8 @@ from hicbalance._report.summary import FORMAT
 @click.option("--debug", is_flag=True, expose_value=False, help="Show the traceback of an error.")
 def command(paths: tuple[Path, ...], output: Path, failed: tuple[tuple[str, str], ...]) -> None:
     """Write MultiQC custom content from the files of --json. Each file's name is its sample's."""
+    from hicbalance._report.multiqc import write_multiqc  # So that --help needs no Matplotlib.
+
     if not (paths or failed):
         raise click.UsageError("Missing argument 'SAMPLE.json...'.")
     summaries: dict[str, Path] = {}

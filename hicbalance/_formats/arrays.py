@@ -1,4 +1,4 @@
-"""What a notebook has: a symmetric NumPy or SciPy matrix, and its bins or chromosome sizes."""
+"""What a notebook has: a symmetric matrix or a pixel table, and its bins or chromosome sizes."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from hicbalance._arrays import unambiguous
+from hicbalance._balance.applying import is_pixel_table, pixel_ids
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.zoom import common_width
 from hicbalance._contacts.pixels import MAX_BINS, Pixels
@@ -51,10 +52,31 @@ class ArrayTable:
 
 
 def array_matrix(matrix: Any, genome: Genome | None = None) -> HeldMatrix:
-    table = ArrayTable(matrix)
+    table = ArrayTable(_from_pixels(matrix, genome) if is_pixel_table(matrix) else matrix)
     if genome and genome.bins != table.bins:
         raise InputError(f"the matrix has {table.bins:,} rows for {genome.bins:,} bins")
     return HeldMatrix(genome or Genome.unnamed(table.bins), table)
+
+
+def mirrored(entries: Any) -> Any:
+    """Fill in the other triangle of a matrix in COO format, if it has only one."""
+    from scipy import sparse
+
+    if (entries.row < entries.col).any() and (entries.row > entries.col).any():
+        return entries
+    return entries + entries.T - sparse.diags(entries.diagonal())
+
+
+def _from_pixels(table: Any, genome: Genome | None) -> Any:
+    from scipy import sparse
+
+    if table["count"].dtype.kind not in "iufb":
+        raise InputError("the column count must hold numbers")
+    ids, counts = pixel_ids(table, genome), table["count"].to_numpy(float, na_value=np.nan)
+    if (bad := ~(np.isfinite(counts) & (counts >= 0))).any():
+        raise InputError(f"row {bad.argmax()} is invalid: counts must be finite and not negative")
+    size = genome.bins if genome else int(ids.max(initial=0)) + 1
+    return mirrored(sparse.coo_matrix((counts, ids.T), shape=(size, size)))
 
 
 def _square(matrix: Any) -> Any:
@@ -64,7 +86,9 @@ def _square(matrix: Any) -> Any:
         matrix = np.asarray(unambiguous(matrix, "the matrix"))
     shape = matrix.shape
     if len(shape) != 2 or matrix.dtype.kind not in "iufb":
-        raise InputError("the source must be a path, a Cooler, or a matrix of numbers")
+        raise InputError(
+            "the source must be a path, a Cooler, a pixel table or a matrix of numbers"
+        )
     if shape[0] != shape[1] or not 0 < shape[0] <= MAX_BINS:
         raise InputError(
             f"the matrix must be square, with 1 to {MAX_BINS:,} rows, and is "

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from hicbalance._balance.genome import Genome
 from hicbalance._contacts.budget import require_room
 from hicbalance._contacts.pixels import PixelSource
+from hicbalance._errors import InputError
 from hicbalance._formats.address import Address, Entry
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe import Stamp
@@ -41,10 +43,11 @@ class Matrix(Protocol):
 
 
 class HeldMatrix(NamedTuple):
-    """A `Matrix` in memory: an array, or a level that was just built."""
+    """A `Matrix` in memory: an array, a level that was just built, or the `weights` of a result."""
 
     genome_key: Genome
-    table: PixelSource
+    table: PixelSource | None
+    weights: Record | None = None
     footprint: int = 0
 
     @property
@@ -55,13 +58,15 @@ class HeldMatrix(NamedTuple):
         return self.genome_key
 
     def pixels(self, cis_only: bool = False) -> PixelSource:
+        if self.table is None:
+            raise InputError("this needs pixels, and the Result of an array holds none")
         return self.table
 
     def columns(self) -> list[str]:
         return []
 
-    def record(self, name: str) -> None:
-        return None
+    def record(self, name: str) -> Record | None:
+        return self.weights and replace(self.weights, name=name)
 
 
 class Origin(NamedTuple):

@@ -19,15 +19,16 @@ from hicbalance._contacts.pixels import stream
 from hicbalance._errors import InputError, OptionError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes, Matrix
-from hicbalance._formats.files import find_matrices, find_one, open_matrix
+from hicbalance._formats.files import find_matrices, find_one
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe import staged
 from hicbalance._formats.text.exports import EXPECTED_HEADER, WRITERS, Track, expected
+from hicbalance._jobs.tasks import Sample
 from hicbalance._threads import ThreadPool
 
 
 def export(
-    address: Address,
+    source: Address | Sample,
     resolutions: Sequence[int] | None,
     name: str,
     form: str,
@@ -44,9 +45,9 @@ def export(
     if view is not None and form != "expected":
         raise OptionError(f"{flag('view')} needs {flag('format', 'expected')}")
     texts: list[Iterator[str]] = []
-    for at in _matrices(address, resolutions, several=form == "juicer"):
-        with open_matrix(at) as matrix:
-            record = require_column(matrix, name)
+    for sample in _matrices(source, resolutions, several=form == "juicer"):
+        with sample.open() as matrix:
+            at, record = sample.address, require_column(matrix, name)
             if not record.kept.any():
                 threads.progress.warn(f"{at}: no bin has a weight in '{name}'.")
             elif not record.converged:
@@ -104,13 +105,17 @@ def save(pieces: Iterable[str], target: Path, *, force: bool, inputs: Sequence[P
             file.writelines(data)
 
 
-def _matrices(address: Address, resolutions: Sequence[int] | None, several: bool) -> list[Address]:
+def _matrices(
+    source: Address | Sample, resolutions: Sequence[int] | None, several: bool
+) -> list[Sample]:
     """Return the only matrix or, if `several` will do, the one at each resolution."""
+    if isinstance(source, Sample):
+        return [source]
     if several:
-        entries = [entry for entry in find_matrices(address, resolutions) if not entry.flaw]
+        entries = [entry for entry in find_matrices(source, resolutions) if not entry.flaw]
         if len({entry.binsize for entry in entries}) == len(entries):
-            return [Address(address.path, entry.group) for entry in entries]
-    return [find_one(address, resolutions)]
+            return [Sample(Address(source.path, entry.group)) for entry in entries]
+    return [Sample(find_one(source, resolutions))]
 
 
 def require_column(matrix: Matrix, name: str) -> Record:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, suppress
 from hicbalance._balance.zoom import bin_sizes
 from hicbalance._contacts.budget import PER_BIN_HELD, require_room
 from hicbalance._errors import ConvergenceError, HicBalanceError, OptionError, StorageError, flag
-from hicbalance._formats.address import Address, naming
+from hicbalance._formats.address import Address, naming, rename
 from hicbalance._jobs.groups import Group, by_bin_size, make_groups
 from hicbalance._jobs.run import is_failure, run
 from hicbalance._jobs.runner import Runner
@@ -99,11 +99,14 @@ def _solve_groups(runner: Runner, stores: Sequence[InPlace], spool: Spool) -> Fo
         try:
             group.solve()
         except HicBalanceError as error:
+            for store in stores:
+                rename(error, store.path, store.target)
             found |= dict.fromkeys(addresses, error)
             continue
         failed = [at for at in addresses if is_failure(group[at].result, policy, alone=at in alone)]
         found |= dict.fromkeys(addresses, group)
         if failed:
-            others = f"{failed[0]} got no weights, so none are stored for its group."
+            label = group.samples[addresses.index(failed[0])].label
+            others = f"{label} got no weights, so none are stored for its group."
             found |= dict.fromkeys({*addresses} - {*failed}, ConvergenceError(others))
     return found

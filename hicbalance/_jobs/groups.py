@@ -62,7 +62,7 @@ class Group:
         self._runner, self._spool = runner, spool
         self._origins: dict[Address, Origin] = {}
         # In a fixed order, so that no bit depends on the order of the command line.
-        self.samples = sorted(samples, key=lambda sample: str(sample.address))
+        self.samples = sorted(samples, key=lambda sample: str(sample.label))
         for sample in self.samples:
             with sample.open() as matrix:
                 problem = runner.problem(matrix)
@@ -81,7 +81,7 @@ class Group:
         options, method = self._runner.options, None
         if len(self.samples) == 1:
             self._runner.progress.warn(
-                f"{self.samples[0].address}: no other matrix has its bin size."
+                f"{self.samples[0].label}: no other matrix has its bin size."
             )
         if options.pooled or options.prior_is_pool:
             pool = self._pool()
@@ -107,7 +107,7 @@ class Group:
 
     def _balance(self, sample: Sample, problem: Problem, method: Method | None) -> str:
         """Keep a sample's result, and return the name of the method that it got."""
-        self._runner.progress.matrix(str(sample.address))
+        self._runner.progress.matrix(str(sample.label))
         result, origin = self._runner.balance(sample, problem, method)
         self._spool[sample.address] = result
         # The weights hold only beside the pixels that were read first, for the pool or the mask.
@@ -165,7 +165,7 @@ class Group:
             alone = None if blamed is None else _own_losses(result.reasons) & (blamed == 1)
             costs.append(None if alone is None else int(np.count_nonzero(alone)))
         digest = hashlib.sha256(b"".join(sorted(digests))).hexdigest()
-        names = [str(s.address._replace(path=Path(s.address.path.name))) for s in self.samples]
+        names = [str(s.label._replace(path=Path(s.label.path.name))) for s in self.samples]
         total = sum(filter(None, costs))
         for sample, cost in zip(self.samples, costs, strict=True):
             membership = Membership.among(names, digest, cost)

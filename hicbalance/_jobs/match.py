@@ -56,19 +56,13 @@ def match(runner: Runner, addresses: Sequence[Address]) -> Job:
             except OSError as error:
                 raise StorageError(f"cannot be made a folder ({cause(error)}).", folder) from error
             stack.callback(_remove_if_empty, folder)
-        samples, files, unbalanced = (
-            list[Thinned](),
-            list[NewCooler](),
-            replace(storing, balance=False),
-        )
+        samples, files = list[Thinned](), list[NewCooler]()
+        inputs, unbalanced = [at.path for at in addresses], replace(storing, balance=False)
         for name, (source, factor) in zip(names, parts, strict=True):
             samples.append(stack.enter_context(Thinned(source, factor, name, reading.seed)))
-            plan = Plan(
-                [at.path for at in addresses], {root: samples[-1]}, sizes, {"count": None}, True
-            )
-            files.append(
-                stack.enter_context(NewCooler(runner, unbalanced, folder / f"{name}.mcool", plan))
-            )
+            plan = Plan(inputs, {root: samples[-1]}, sizes, {"count": None}, True)
+            file = NewCooler(runner, unbalanced, folder / f"{name}.mcool", plan)
+            files.append(stack.enter_context(file))
         for sample in samples:
             sample.measure(runner, parents, finest.chromosome_ids()[parents], diagonals)
         depth = _common_depth(runner, samples)

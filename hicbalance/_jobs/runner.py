@@ -18,7 +18,7 @@ from hicbalance._contacts.base import Contacts
 from hicbalance._contacts.budget import Room, allot
 from hicbalance._contacts.layout import Geometry, Selection
 from hicbalance._contacts.load import ShardSummary, in_order, load, pour, require_symmetry
-from hicbalance._contacts.pixels import Pixels, PixelSource, stream
+from hicbalance._contacts.pixels import Pixels, PixelSource
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._contacts.tiles import Tiles
 from hicbalance._errors import OptionError
@@ -110,9 +110,8 @@ class Runner(ExitStack):
     def described(self, sample: Sample, result: Result) -> Result:
         """Add the library's figures, by a pass of their own."""
         with sample.open() as matrix:
-            table, sums = matrix.pixels(), Diagonals.of(result._genome)
-            stream(table, matrix.bins, partial(sums.add, square=table.square), self.threads)
-        return replace(result, _library=Library.of(sums, result._genome))
+            library = Library.measure(matrix.pixels(), result._genome, self.threads)
+        return replace(result, _library=library)
 
     def _capture(self, sample: Sample) -> list[Stretch] | None:
         """Return the captured regions, if they are decided once for all the levels of a map."""

@@ -17,9 +17,10 @@ from hicbalance._balance.zoom import bin_sizes
 from hicbalance._errors import HicBalanceError, InputError, OptionError, StorageError, cause, flag
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.arrays import array_matrix, to_genome
-from hicbalance._formats.base import Matrix, Origin
+from hicbalance._formats.base import Genomes, HeldMatrix, Matrix, Origin
 from hicbalance._formats.cooler.matrix import is_cooler, locate
 from hicbalance._formats.files import find_one, open_matrix
+from hicbalance._formats.record import Record
 from hicbalance._formats.safe import Stamp, stamp
 
 Action = Literal[
@@ -29,10 +30,28 @@ STORED = ("stored", "stored NaN")
 
 
 class Sample(NamedTuple):
-    """A matrix in a file, or one that is `held` in memory and that `address` only names."""
+    """A matrix in a file, or one that is `held` in memory and that `address` only names.
+
+    The weights of a `result` stand in for every column that it has.
+    """
 
     address: Address
     held: Matrix | None = None
+    result: Result | None = None
+    known_as: Path | None = None  # The name that its file is to get, while that is a draft.
+
+    @classmethod
+    def behind(cls, result: Result) -> Self:
+        held = None if result._source else HeldMatrix(result._genome, None)
+        return cls(result._source or Address(Path("the matrix")), held, result)
+
+    @property
+    def label(self) -> Address:
+        return self.address._replace(path=self.known_as or self.address.path)
+
+    @property
+    def has_pixels(self) -> bool:
+        return not (isinstance(self.held, HeldMatrix) and self.held.table is None)
 
     @classmethod
     def of(
@@ -59,7 +78,13 @@ class Sample(NamedTuple):
             naming(self.address),
             nullcontext(self.held) if self.held else open_matrix(self.address) as matrix,
         ):
-            yield matrix
+            if not (result := self.result):
+                yield matrix
+                return
+            if difference := Genomes().of(matrix).difference(result._genome):
+                raise InputError(f"the Result is for other bins: {difference}.")
+            table = matrix.pixels() if self.has_pixels else None
+            yield HeldMatrix(result._genome, table, Record.of(result, ""))
 
     def stamp(self) -> Stamp:
         return Stamp(0, 0, 0, 0) if self.held else stamp(self.address.path)
@@ -76,10 +101,14 @@ def address_of(source: Any) -> Address:
 
 
 def addresses_of(sources: Any) -> list[Address]:
+    return [address_of(source) for source in listed(sources)]
+
+
+def listed(sources: Any) -> list[Any]:
     several = is_array(sources) and isinstance(sources, Iterable)
-    if not (addresses := [address_of(source) for source in (sources if several else [sources])]):
+    if not (sources := [*sources] if several else [sources]):
         raise InputError("give one source or more")
-    return addresses
+    return list(sources)
 
 
 class Balanced(NamedTuple):

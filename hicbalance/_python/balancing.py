@@ -31,12 +31,12 @@ def balance(
     Parameters
     ----------
     source
-        A path or ``path::group`` with one matrix, a `cooler.Cooler`, or a symmetric NumPy or
-        SciPy matrix.
+        A path or ``path::group`` with one matrix, a `cooler.Cooler`, a symmetric NumPy or SciPy
+        matrix, or a pixel table with ``bin1_id``, ``bin2_id`` and ``count``.
     resolution
         The bin size to take from a .hic or .mcool file, or to cut chromosome sizes by.
     bins
-        For an array: its bin table, or each chromosome's size. Without, it is one chromosome.
+        For a matrix or table: its bins, or each chromosome's size. Without, it is one chromosome.
     progress
         Show progress bars.
 
@@ -140,7 +140,7 @@ def balance_file(
     dry_run
         Store nothing. Each result can still `store` itself.
     fill
-        Add only the KR or SCALE vectors that a .hic file lacks.
+        Add only the KR, SCALE, VC and VC_SQRT vectors that a .hic file lacks, or those of `name`.
     progress
         Show progress bars.
 

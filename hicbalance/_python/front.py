@@ -113,7 +113,7 @@ def by_group(outcomes: Sequence[Outcome]) -> dict[str, Result]:
         str(each.address.group): (
             storable(Sample(each.address), Balanced(each.result, each.origin))
             if each.action == "dry run" and each.origin
-            else each.result
+            else located(each.result, each.address)
         )
         for each in outcomes
         if each.result
@@ -124,9 +124,17 @@ def storable(sample: Sample, balanced: Balanced) -> Result:
     """Return the result for a caller, with the way back to its file if it has one."""
     if isinstance(sample.held, HeldMatrix):
         return balanced.result
-    # The caller may change its directory before it stores.
-    address = sample.address._replace(path=sample.address.path.absolute())
-    return replace(balanced.result, _store=partial(store, address, balanced.origin))
+    result = located(balanced.result, sample.address)
+    return replace(result, _store=partial(store, _absolute(sample.address), balanced.origin))
+
+
+def located(result: Result, address: Address) -> Result:
+    return replace(result, _source=_absolute(address))
+
+
+def _absolute(address: Address) -> Address:
+    """The caller may change its directory before it uses a result."""
+    return address._replace(path=address.path.absolute())
 
 
 def store(

@@ -1,4 +1,4 @@
-"""iced's `ICE_normalization`."""
+"""iced's `ICE_normalization` and `filter_low_counts`."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ from hicbalance._arrays import Vector, unambiguous
 from hicbalance._balance.options import Options
 from hicbalance._balance.result import Result
 from hicbalance._errors import InputError, OptionError
+from hicbalance._formats.arrays import mirrored
 from hicbalance._jobs.regions import bin_values
 from hicbalance._jobs.tasks import Sample
 from hicbalance._python.front import running
@@ -78,9 +79,10 @@ def ICE_normalization(
         counts_profile = bin_values(counts_profile, matrix.shape[0], "counts_profile")
     power = 1 if norm == "l1" else 2
     rtol = min(max(eps, _TIGHTEST), Options.rtol)
-    result = _solve(
-        _symmetric(matrix, power), max_iters=max_iter, rtol=rtol, targets=counts_profile
-    )
+    whole = mirrored(matrix)
+    # The sign stays, so that a negative entry is still refused.
+    powers = whole if power == 1 else whole.multiply(abs(whole))
+    result = _solve(powers, max_iters=max_iter, rtol=rtol, targets=counts_profile)
     if verbose:
         print(f"{result.status} after {result.steps} steps; worst row error {result.error:.1e}")
 
@@ -96,6 +98,68 @@ def ICE_normalization(
     return (normalized, 1 / (np.sqrt(factor) * weights[:, None])) if output_bias else normalized
 
 
+def filter_low_counts(
+    X: Any,
+    lengths: ArrayLike | None = None,
+    percentage: float = 0.02,
+    copy: bool = True,
+    sparsity: bool = True,
+    remove_all_zeros_loci: bool = False,
+    verbose: bool = False,
+) -> Any:
+    """Blank the poorest rows and columns of a contact matrix, as iced 0.6 does.
+
+    Parameters
+    ----------
+    X
+        A NumPy or SciPy matrix. NaN counts as 0.
+    lengths
+        The bins of each chromosome. `sparsity` then goes by each bin's own chromosome.
+    percentage
+        The share of the bins to blank, from 0 up to 1.
+    copy
+        False changes `X` itself, if it is an array of floats or in CSR format.
+    sparsity
+        Rank the bins by their zeros, and not by their contacts.
+    remove_all_zeros_loci
+        Take `percentage` of the non-empty bins, beside the empty ones.
+    verbose
+        Print how many bins are blanked.
+
+    Returns
+    -------
+    filtered
+        An array with NaN in those rows and columns, or a CSR matrix with 0.
+    """
+    if not 0 <= percentage < 1:
+        raise OptionError(f"percentage must be a share from 0 up to 1, not {percentage!r}")
+    entries = _entries(X)
+    rows, columns, size = entries.row, entries.col, entries.shape[0]
+    sums = np.bincount(rows, entries.data, size) + np.bincount(columns, entries.data, size)
+    empty = np.count_nonzero(sums == 0) if remove_all_zeros_loci else 0
+    if sparsity:
+        sizes = np.array([size] if lengths is None else lengths)
+        if sizes.dtype.kind not in "iu" or sizes.min(initial=0) < 0 or sizes.sum() != size:
+            raise InputError(f"lengths must be numbers of bins that sum to {size:,}")
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        filled = np.bincount(columns[owners[rows] == owners[columns]], minlength=size)
+        zeros = (sizes[owners] - filled) / sizes[owners]
+        low = zeros > np.sort(zeros)[min(int((size - empty) * (1 - percentage)), size - empty - 1)]
+    else:
+        low = sums < np.sort(sums)[min(int((size - empty) * percentage) + empty, size - 1)]
+    if verbose:
+        print(f"blanked {low.sum():,} of {size:,} bins")
+    if sparse.issparse(X):
+        X = X.tocsr(copy=copy)
+        X.data[np.repeat(low, np.diff(X.indptr)) | low[X.indices]] = 0
+        return X
+    X = np.asarray(X)
+    X = X.astype(X.dtype if X.dtype.kind == "f" else np.float64, copy=copy)
+    X[np.isnan(X)] = 0
+    X[low] = X[:, low] = np.nan
+    return X
+
+
 def _entries(X: Any) -> Any:
     """Return a float copy in COO format, without zeros, NaN or duplicates."""
     X = X if sparse.issparse(X) else np.asarray(unambiguous(X, "X"))
@@ -106,14 +170,6 @@ def _entries(X: Any) -> Any:
     matrix.data[np.isnan(matrix.data)] = 0
     matrix.eliminate_zeros()
     return matrix.tocoo(copy=False)
-
-
-def _symmetric(matrix: Any, power: int) -> Any:
-    """Fill in a missing triangle, and raise the entries to a power."""
-    if not ((matrix.row < matrix.col).any() and (matrix.row > matrix.col).any()):
-        matrix = matrix + matrix.T - sparse.diags(matrix.diagonal())
-    # The sign stays, so that a negative entry is still refused.
-    return matrix if power == 1 else matrix.multiply(abs(matrix))
 
 
 def _solve(matrix: Any, **options: Any) -> Result:

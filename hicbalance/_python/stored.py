@@ -3,20 +3,21 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from hicbalance._balance.options import Options
 from hicbalance._balance.result import Result
 from hicbalance._balance.zoom import bin_sizes
 from hicbalance._errors import OptionError
-from hicbalance._formats.address import expanded
+from hicbalance._formats.address import Address, expanded
 from hicbalance._formats.files import staged_text
 from hicbalance._formats.text.exports import FORMS
 from hicbalance._jobs import export as exporting
 from hicbalance._jobs.check.files import check_file, file_passes
 from hicbalance._jobs.request import Resources, Storing
-from hicbalance._jobs.tasks import Sample, address_of, addresses_of
-from hicbalance._python.front import public, watching
+from hicbalance._jobs.tasks import Sample, address_of, addresses_of, listed
+from hicbalance._python.front import located, public, watching
 from hicbalance._threads import ThreadPool
 
 if TYPE_CHECKING:
@@ -39,10 +40,11 @@ def load(source: Any, *, resolution: int | None = None, name: str = Storing.name
         The column. Its weights are made to multiply, even if it divides.
     """
     address_of(source)
-    with Sample.of(source, resolution).open() as matrix, ThreadPool() as threads:
+    sample = Sample.of(source, resolution)
+    with sample.open() as matrix, ThreadPool() as threads:
         record = exporting.require_column(matrix, name)
         track = exporting.to_track(matrix, record, threads, keep_total=False)
-    return record.to_result(track.genome, track.weights)
+    return located(record.to_result(track.genome, track.weights), sample.address)
 
 
 @public
@@ -105,12 +107,12 @@ def export(
     nproc: int | None = None,
     progress: bool = False,
 ) -> None:
-    """Write stored weights as text, as ``hicbalance export`` does.
+    """Write weights as text, as ``hicbalance export`` does.
 
     Parameters
     ----------
     source
-        A path or ``path::group``, or a `cooler.Cooler`.
+        A path or ``path::group``, a `cooler.Cooler`, or a `Result`.
     output
         The file to write, gzipped if it ends in .gz.
     format
@@ -126,11 +128,12 @@ def export(
     """
     if format not in FORMS:
         raise OptionError(f"format must be one of {', '.join(FORMS)}, not {format!r}")
-    address, sizes = address_of(source), bin_sizes(resolutions)
+    sizes = bin_sizes(resolutions)
+    source = _weights_in(source, sizes)
     files = [view := expanded(view)] if isinstance(view, str | os.PathLike) else []
     with _reading(nproc, progress) as threads:
-        pieces = exporting.export(address, sizes, name, format, threads, stderr=stderr, view=view)
-        exporting.save(pieces, expanded(output), force=force, inputs=[address.path, *files])
+        pieces = exporting.export(source, sizes, name, format, threads, stderr=stderr, view=view)
+        exporting.save(pieces, expanded(output), force=force, inputs=[_path(source), *files])
 
 
 @public
@@ -143,23 +146,39 @@ def report(
     nproc: int | None = None,
     progress: bool = False,
 ) -> None:
-    """Draw stored weights and their maps on one HTML page, as ``hicbalance report`` does.
+    """Draw weights and their maps on one HTML page, as ``hicbalance report`` does.
 
     Parameters
     ----------
+    sources
+        As for `check`, or each a `Result`. That of an array holds no pixels, so its page has no
+        maps and no coverage.
     output
         The page to write, or to replace.
-    sources, resolutions, name, nproc, progress
+    resolutions, name, nproc, progress
         As for `check`.
     """
     from hicbalance._report.page import write_report
 
-    addresses, sizes = addresses_of(sources), bin_sizes(resolutions)
+    sizes = bin_sizes(resolutions)
+    found = [_weights_in(source, sizes) for source in listed(sources)]
     with (
         _reading(nproc, progress) as threads,
-        staged_text(expanded(output), [address.path for address in addresses]) as page,
+        staged_text(expanded(output), [*map(_path, found)]) as page,
     ):
-        write_report(addresses, page, name, threads, sizes)
+        write_report(found, page, name, threads, sizes)
+
+
+def _weights_in(source: Any, sizes: Sequence[int]) -> Address | Sample:
+    if not isinstance(source, Result):
+        return address_of(source)
+    if sizes:
+        raise OptionError("resolutions chooses among a file's matrices, and a Result is of one")
+    return Sample.behind(source)
+
+
+def _path(source: Address | Sample) -> Path:
+    return (source.address if isinstance(source, Sample) else source).path
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.patches import StepPatch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from hicbalance._arrays import Vector
@@ -43,7 +44,7 @@ def unit_for(length: float) -> tuple[int, str]:
 
 def show_length(length: int) -> str:
     size, unit = unit_for(length)
-    return f"{length / size:g} {unit}"
+    return f"{length / size:.10g} {unit}"
 
 
 def show_number(value: float, _: object = None) -> str:
@@ -74,11 +75,17 @@ def log_ticks(axis: Axis, lo: float, hi: float) -> None:
 
 
 def dress(ax: Axes, title: str, ylabel: str = "") -> None:
-    ax.set_title(title, loc="left", fontsize=FONT + 1.5, fontweight="bold", **LITERAL)
+    # With no height given, Matplotlib lays out every tick label again to find one.
+    ax.set_title(title, loc="left", y=1, fontsize=FONT + 1.5, fontweight="bold", **LITERAL)
     ax.set_ylabel(ylabel, fontsize=FONT)
     ax.xaxis.label.set_fontsize(FONT)
     ax.tick_params(labelsize=FONT)
     ax.spines[["top", "right"]].set_visible(False)
+
+
+def bars(ax: Axes, edges: Any, bottoms: Any, tops: Vector, **style: Any) -> None:
+    """Draw what `ax.stairs` does, without its slow search for limits. The caller sets those."""
+    ax.add_artist(StepPatch(tops, edges, baseline=bottoms, lw=0, **style))
 
 
 def say(ax: Axes, message: str) -> None:

@@ -10,7 +10,7 @@ from hicbalance._arrays import Vector
 from hicbalance._balance.filters import FILTERS
 from hicbalance._balance.options import Options
 from hicbalance._formats.record import Record
-from hicbalance._report.axes import FONT, dress, log_limits, log_ticks, say, show_number
+from hicbalance._report.axes import FONT, bars, dress, log_limits, log_ticks, say, show_number
 from hicbalance._report.subject import Subject
 from hicbalance._report.tracks import KEPT_COLOUR, LOOKS, dashes, name_cutoff
 
@@ -42,7 +42,7 @@ def draw_cutoffs(ax: Axes, subject: Subject, of: Measure) -> None:
     top, room = np.zeros(BARS), 1 - 0.13 * len(cutoffs)  # The legend has the rest.
     for code in np.unique(codes)[::-1]:
         bottom, top = top, top + _histogram(values[codes == code], edges, whole)
-        ax.stairs(top, edges, baseline=bottom, fill=True, color=LOOKS[code][1])
+        bars(ax, edges, bottom, top, color=LOOKS[code][1])
     for cutoff, place in zip(cutoffs, places, strict=True):
         label = name_cutoff(cutoff, subject) + " (median)" * (cutoff.least < cutoff.most)
         ax.axvline(place, 0, room, color="k", lw=0.9, ls=dashes(cutoff), label=label)
@@ -64,8 +64,7 @@ def _histogram(values: Vector, edges: Vector, whole: bool) -> Vector:
     ordered, floors = np.sort(values), np.floor(edges)
     below, through = (np.searchsorted(ordered, floors + extra) for extra in (0, 1))
     passed = np.log(edges / floors) / np.log1p(1 / floors)
-    bars: Vector = np.diff(below + (through - below) * passed)
-    return bars
+    return np.asarray(np.diff(below + (through - below) * passed))
 
 
 def draw_convergence(ax: Axes, record: Record) -> None:

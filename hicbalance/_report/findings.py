@@ -2,29 +2,30 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from hicbalance._balance.advice import noise_warnings, spread_warnings
-from hicbalance._balance.genome import Genome
 from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import CHOSEN
-from hicbalance._balance.settings import Membership
+from hicbalance._balance.result import typical_error
+from hicbalance._balance.settings import Fitted, Membership
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes, Matrix
-from hicbalance._formats.files import open_matrix
 from hicbalance._formats.record import Record
-from hicbalance._jobs.check.columns import Verdict
+from hicbalance._jobs.check.columns import NOTHING_TO_BALANCE, Verdict, judge
 from hicbalance._jobs.check.files import check_file
+from hicbalance._jobs.tasks import Sample
 from hicbalance._threads import ThreadPool
 
 Tone = Literal["good", "doubt", "bad"]
 
 MOSTLY_MASKED, WIDE_WEIGHTS, NOISY = "most bins masked", "extreme weights", "noisy weights"
+VERY_SHALLOW, FEW_CONTACTS = "very shallow", 20  # Of the median bin.
 LABELS = {
     "ok": "balanced",
     "missing": "no weights",
@@ -49,6 +50,8 @@ ADVICE = {
     "Use --method shrink.",
     NOISY: "The weights fit, but the map is so shallow that they mostly follow chance. "
     "Use --method auto, the default.",
+    VERY_SHALLOW: f"The weights fit, but the median bin has under {FEW_CONTACTS} contacts, so "
+    "single bins and pixels say little. Use a coarser resolution for loops and boundaries.",
 }
 
 
@@ -56,7 +59,7 @@ ADVICE = {
 class Finding:
     """A row of the table. `bins` is 0 if the matrix cannot be read."""
 
-    address: Address
+    sample: Sample
     verdict: Verdict
     binsize: int | None = None
     bins: int = 0
@@ -65,8 +68,13 @@ class Finding:
     writer: str = ""
     cautions: tuple[str, ...] = ()
     membership: Membership | None = None
-    depth: float = 0.0  # Contacts for each kept bin.
-    trust: float | None = None
+    depth: float = np.nan  # The contacts of the median bin, if they are whole numbers.
+    weight_error: float = np.nan
+    fitted: Fitted = field(default_factory=Fitted)
+
+    @property
+    def address(self) -> Address:
+        return self.sample.address
 
     @property
     def label(self) -> str:
@@ -75,11 +83,12 @@ class Finding:
     @property
     def troubles(self) -> tuple[str, ...]:
         """The keys of the `ADVICE` that applies."""
-        return self.cautions if self.verdict.state == "ok" else (self.label,)
+        shallow = (VERY_SHALLOW,) if self.depth < FEW_CONTACTS else ()
+        return (self.cautions or shallow) if self.verdict.state == "ok" else (self.label,)
 
     @property
     def tone(self) -> Tone:
-        return "bad" if self.verdict.state != "ok" else "doubt" if self.cautions else "good"
+        return "bad" if self.verdict.state != "ok" else "doubt" if self.troubles else "good"
 
 
 class Headline(NamedTuple):
@@ -89,25 +98,39 @@ class Headline(NamedTuple):
 
 
 def examine(
-    address: Address,
-    resolutions: Sequence[int] | None,
-    name: str,
-    threads: ThreadPool,
+    source: Address | Sample, resolutions: Sequence[int] | None, name: str, threads: ThreadPool
 ) -> Iterator[Finding]:
+    if isinstance(source, Sample):
+        findings = [Finding(source, _judge_result(source, name, threads))]
+    else:
+        verdicts = check_file(source, resolutions, name, None, threads)
+        findings = [Finding(Sample(at), verdict) for at, verdict in verdicts]
     genomes = Genomes()
-    for at, verdict in check_file(address, resolutions, name, None, threads):
-        finding = Finding(at, verdict)
-        if verdict.state not in ("half written", "unreadable"):
+    for finding in findings:
+        if finding.verdict.state not in ("half written", "unreadable"):
             try:
-                with open_matrix(at) as matrix:
+                with finding.sample.open() as matrix:
                     finding = _describe(finding, matrix, name, genomes)
             except HicBalanceError as error:
-                finding = unreadable(at, error)
+                finding = unreadable(finding.address, error)
         yield finding
 
 
+def _judge_result(sample: Sample, name: str, threads: ThreadPool) -> Verdict:
+    with sample.open() as matrix:
+        record = matrix.record(name)
+        assert record
+        if sample.has_pixels:
+            return judge(matrix, matrix.genome(), record, None, threads)
+    if not (kept := int(record.kept.sum())):
+        return NOTHING_TO_BALANCE
+    detail = "as the solver found it: an array's Result has no pixels to draw or to check"
+    state: Literal["ok", "unconverged"] = "ok" if record.converged else "unconverged"
+    return Verdict(state, detail, kept, record.error, record.conventions[0])
+
+
 def unreadable(matrix: Address, error: HicBalanceError) -> Finding:
-    return Finding(matrix, Verdict("unreadable", error.without(matrix)))
+    return Finding(Sample(matrix), Verdict("unreadable", error.without(matrix)))
 
 
 def headline(findings: Sequence[Finding], passes: bool) -> Headline:
@@ -149,7 +172,8 @@ def weight_warnings(record: Record) -> list[str]:
 
 
 def _describe(finding: Finding, matrix: Matrix, name: str, genomes: Genomes) -> Finding:
-    genome, bins, pixels = genomes.of(matrix), matrix.bins, matrix.pixels().size
+    genome, bins = genomes.of(matrix), matrix.bins
+    pixels = matrix.pixels().size if finding.sample.has_pixels else 0
     finding = replace(finding, binsize=genome.binsize, bins=bins, pixels=pixels)
     if (record := matrix.record(name)) is None:
         return finding
@@ -168,19 +192,14 @@ def _describe(finding: Finding, matrix: Matrix, name: str, genomes: Genomes) -> 
         if weight_warnings(record):
             cautions.append(NOISY)
     writer = f"hicbalance ({record.method})"
+    fitted = record.settings.fitted if record.settings else Fitted()
     return replace(
         finding,
         steps=len(record.history) - 1 if record.history else None,
         writer=writer if record.ours else "unrecorded" if record.in_hic else "another tool",
         cautions=tuple(cautions),
         membership=record.membership,
-        depth=_depth(record, genome),
-        trust=record.trust,
+        depth=record.depth if fitted.whole_counts else np.nan,
+        weight_error=np.nan if record.stderr is None else typical_error(record.stderr),
+        fitted=fitted,
     )
-
-
-def _depth(record: Record, genome: Genome) -> float:
-    if not (record.membership and record.kept.any()):
-        return 0.0
-    scale = record.scale[genome.chromosome_ids() * bool(record.cis_only)]
-    return float(np.nan_to_num(scale[record.kept]).mean())

@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from hicbalance._arrays import Indices, Vector
 from hicbalance._balance.genome import Genome
 from hicbalance._formats.base import Genomes
-from hicbalance._formats.files import open_matrix
 from hicbalance._report.axes import FONT, LITERAL, dress, genome_axis, shorten_apart
 from hicbalance._report.findings import Finding
 
@@ -50,12 +49,12 @@ def find_groups(findings: Sequence[Finding]) -> list[list[Finding]]:
 
 def compare(group: list[Finding], name: str) -> Comparison:
     """Compare the samples or, of very many, some from every depth."""
-    by_depth = sorted(range(len(group)), key=lambda k: group[k].depth)
+    by_depth = sorted(range(len(group)), key=lambda k: group[k].pixels)
     picks = np.linspace(0, len(group) - 1, min(len(group), MOST_COMPARED), dtype=int)
     members, genomes = [group[k] for k in sorted(by_depth[k] for k in picks)], Genomes()
     sampled, means = [], []
     for member in members:
-        with open_matrix(member.address) as matrix:
+        with member.sample.open() as matrix:
             genome, record = genomes.of(matrix), matrix.record(name)
         assert record
         logs, edges = np.log(record.own_weights), _stretches(genome)

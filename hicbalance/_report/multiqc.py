@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from hicbalance._balance.reasons import Reason
+from hicbalance._report.axes import show_length
+from hicbalance._report.tracks import LOOKS
 
 _PARENT = {
     "parent_id": "hicbalance",
@@ -17,12 +19,16 @@ _WHOLE = {"format": "{:,.0f}", "min": 0}
 _SAMPLE_COLUMNS = {
     "converged": {"title": "Balanced", "description": "Matrices that converged", "scale": False},
     "kept": {"title": "Bins kept", "description": "At the finest resolution", **_KEPT},
+    "contacts": {"title": "Contacts", **_WHOLE},
+    "cis_share": {"title": "Cis", "description": "Of all contacts", **_KEPT},
+    "share_beyond_20kb": {"title": "Cis > 20 kb", "description": "Of all contacts", **_KEPT},
 }
 _MATRIX_COLUMNS = {
     "status": {"title": "Status", "scale": False},
     "method": {"title": "Method", "scale": False},
     "bins": {"title": "Bins", **_WHOLE},
     "kept": {"title": "Bins kept", "description": "Bins that have a weight", **_KEPT},
+    "median_contacts": {"title": "Contacts a bin", "description": "The median", **_WHOLE},
     "steps": {"title": "Steps", "description": "Newton steps", **_WHOLE},
     "row_error": {
         "title": "Row error",
@@ -47,19 +53,24 @@ def write_multiqc(
     summaries: Mapping[str, Path], folder: Path, failed: Mapping[str, str] | None = None
 ) -> None:
     """Write the files that MultiQC picks up, given JSON summaries and the causes of failures."""
-    samples, matrices, bins, causes = {}, {}, {}, {}
+    samples, matrices, bins, causes, curves = {}, {}, {}, {}, {}
     for name, path in summaries.items():
         sample = name.translate(_LOOKALIKES)
         summary = json.loads(path.read_text(encoding="utf-8"))
-        entries = summary["matrices"]
+        entries: list[Any] = summary["matrices"]
         if summary["errors"]:
             causes[sample] = summary["errors"][0]
-        samples[sample] = _sample_row(entries)
+        finest: Any = max(
+            entries, key=lambda entry: (entry["result"] or {}).get("bins", 0), default={}
+        )
+        samples[sample] = _sample_row(entries, finest)
+        if (library := finest.get("library")) and library["distances"]:
+            curves[sample] = [*zip(library["distances"], library["frequencies"], strict=True)]
         by_size = len({entry["resolution"] for entry in entries} - {None}) == len(entries)
         for entry in entries:
             # MultiQC keeps only what follows a slash.
             group = entry["group"].rpartition("/")[2].translate(_LOOKALIKES)
-            label = f"{sample} {_size(entry['resolution']) if by_size else group}".strip()
+            label = f"{sample} {show_length(entry['resolution']) if by_size else group}".strip()
             matrices[label] = _matrix_row(entry)
             if result := entry["result"]:
                 bins[label] = {"kept": result["kept"], **result["masked"]}
@@ -87,7 +98,14 @@ def write_multiqc(
             ylab="Bins",
             cpswitch_c_active=False,
         )
-        | {"categories": [reason.label for reason in Reason], "data": bins},
+        | {"categories": {r.label: {"color": LOOKS[r][1]} for r in Reason}, "data": bins},
+        "distances": _section(
+            "Contact frequency",
+            "The share of all contacts that one pixel of the finest level has, by its distance.",
+            "linegraph",
+            **{"xlab": "Distance (bp)", "ylab": "Share", "xlog": True, "ylog": True},
+        )
+        | {"data": curves},
     }
     folder.mkdir(parents=True, exist_ok=True)
     for key, section in sections.items():
@@ -108,11 +126,15 @@ def _section(name: str, description: str, plot: str, **settings: Any) -> dict[st
     }
 
 
-def _sample_row(entries: list[dict[str, Any]]) -> dict[str, Any]:
-    rows = [_matrix_row(entry) for entry in entries]
-    converged = sum(row["status"] == "converged" for row in rows)
-    finest = max(rows, key=lambda row: row.get("bins", 0), default={})
-    return {"converged": f"{converged} of {len(rows)}", "kept": finest.get("kept", 0)}
+def _sample_row(entries: list[dict[str, Any]], finest: dict[str, Any]) -> dict[str, Any]:
+    converged = sum(_matrix_row(entry)["status"] == "converged" for entry in entries)
+    kept = _matrix_row(finest).get("kept", 0) if finest else 0
+    row = {"converged": f"{converged} of {len(entries)}", "kept": kept}
+    library = finest.get("library") or {}
+    for key, factor in {"contacts": 1, "cis_share": 100, "share_beyond_20kb": 100}.items():
+        if library.get(key) is not None:
+            row[key] = factor * library[key]
+    return row
 
 
 def _matrix_row(entry: dict[str, Any]) -> dict[str, Any]:
@@ -121,14 +143,9 @@ def _matrix_row(entry: dict[str, Any]) -> dict[str, Any]:
         row |= {key: result[key] for key in ("bins", "steps", "row_error")}
         # Summaries from release 0.1.0 have neither.
         row |= {"method": result["settings"].get("method", "exact"), "stderr": result.get("stderr")}
+        row["median_contacts"] = result["settings"].get("median_contacts")
         row["kept"] = 100 * result["kept"] / result["bins"]
         # A matrix can converge and then fail to be stored.
         if not (entry["error"] and result["status"] == "converged"):
             row["status"] = result["status"]
     return {key: value for key, value in row.items() if value is not None}
-
-
-def _size(bp: int) -> str:
-    if bp % 1000:
-        return f"{bp} bp"
-    return f"{bp // 1000} kb" if bp % 1_000_000 else f"{bp // 1_000_000} Mb"

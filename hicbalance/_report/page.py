@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -9,14 +11,18 @@ from typing import NamedTuple
 
 import jinja2
 
+from hicbalance._balance.filters import median
 from hicbalance._balance.losses import loss_warnings, why_empty
+from hicbalance._contacts.pixels import are_whole
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address, HalfWritten
 from hicbalance._formats.base import Genomes
-from hicbalance._formats.files import find_matrices, open_matrix
+from hicbalance._formats.files import find_matrices
 from hicbalance._jobs.check.columns import Verdict
 from hicbalance._jobs.check.files import file_passes
+from hicbalance._jobs.tasks import Sample
 from hicbalance._report.axes import shorten, show_length, show_number
+from hicbalance._report.darkroom import Darkroom
 from hicbalance._report.findings import (
     ADVICE,
     Finding,
@@ -27,8 +33,9 @@ from hicbalance._report.findings import (
     weight_warnings,
 )
 from hicbalance._report.groups import Comparison, compare, find_groups, group_sheet
+from hicbalance._report.libraries import curves_sheet, find_libraries, short_names
 from hicbalance._report.maps import close_up
-from hicbalance._report.sheet import matrix_sheet, overview_sheet, render
+from hicbalance._report.sheet import matrix_sheet, overview_sheet
 from hicbalance._report.subject import Subject
 from hicbalance._threads import ThreadPool
 from hicbalance._version import __version__
@@ -43,12 +50,12 @@ MANY = 15  # More matrices than this also get one plot of them all.
 class Section(NamedTuple):
     """The plots of one matrix, and what to know when reading them."""
 
-    image: str
+    image: Future[str]
     notes: list[str]
 
 
 def write_report(
-    addresses: Sequence[Address],
+    sources: Sequence[Address | Sample],
     target: Path,
     name: str,
     threads: ThreadPool,
@@ -58,75 +65,84 @@ def write_report(
 
     A matrix in a bad state is shown as such. An address that leads to no matrix is an error.
     """
-    wrecks = {address: _half_written(address, resolutions) for address in addresses}
+    wrecks = [_half_written(source, resolutions) for source in sources]
     by_file = [
-        [wreck] if wreck else list(examine(address, resolutions, name, threads))
-        for address, wreck in wrecks.items()
+        [wreck] if wreck else list(examine(source, resolutions, name, threads))
+        for source, wreck in zip(sources, wrecks, strict=True)
     ]
-    findings = list({each.address: each for found in by_file for each in found}.values())
+    distinct = {(each.address, each.sample.result): each for found in by_file for each in found}
+    findings = list(distinct.values())
     readable = [k for k, finding in enumerate(findings) if finding.bins]
     drawn = [readable[k] for k in choose([findings[k] for k in readable], MOST_DRAWN)]
     groups = find_groups(findings)[:MOST_DRAWN]
-    share = PICTURE_BYTES // (len(drawn) + len(groups) + 1)
     passes = all(file_passes([finding.verdict for finding in found]) for found in by_file)
-    sections = {}
-    for k in drawn:
-        try:
-            sections[k] = _section(findings[k], name, share, threads)
-        except HicBalanceError as error:  # Without weights, no pixel has been read until now.
-            findings[k] = unreadable(findings[k].address, error)
-    overview = None
-    if len(readable) > MANY:
-        overview = render(partial(overview_sheet, [each for each in findings if each.bins]), share)
-    listed = sorted({*drawn, *choose(findings, MOST_ROWS - len(drawn))})
-    page = _template().render(
-        headline=headline(findings, passes),
-        paths=list(dict.fromkeys(str(address.path) for address in addresses)),
-        rows=[(k, findings[k]) for k in listed],
-        total=len(findings),
-        undrawn=len(readable) - len(drawn),
-        scrolls=len(listed) > MOST_DRAWN,
-        sections=sections,
-        overview=overview,
-        groups=[_group(group, name, share) for group in groups],
-        name=name,
-    )
+    with Darkroom(PICTURE_BYTES // (len(drawn) + len(groups) + 2)) as darkroom:
+        sections = {}
+        for k in drawn:
+            try:
+                findings[k], sections[k] = _section(findings[k], name, darkroom, threads)
+            except HicBalanceError as error:  # Without weights, no pixel has been read until now.
+                findings[k] = unreadable(findings[k].address, error)
+        overview = partial(overview_sheet, [each for each in findings if each.bins])
+        libraries = find_libraries(findings, threads)
+        curves = partial(curves_sheet, libraries)
+        listed = sorted({*drawn, *choose(findings, MOST_ROWS - len(drawn))})
+        page = _template().render(
+            headline=headline(findings, passes),
+            paths=list(dict.fromkeys(str(each.address.path) for each in findings)),
+            rows=[(k, findings[k]) for k in listed],
+            total=len(findings),
+            undrawn=len(readable) - len(drawn),
+            scrolls=len(listed) > MOST_DRAWN,
+            sections=sections,
+            overview=darkroom.render(overview) if len(readable) > MANY else None,
+            libraries=libraries,
+            curves=any(len(each.library.distances) for each in libraries)
+            and darkroom.render(curves),
+            groups=[_group(group, name, darkroom) for group in groups],
+            name=name,
+        )
     # A file name need not be valid Unicode.
     target.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _group(group: list[Finding], name: str, share: int) -> tuple[Comparison, list[str], str]:
+def _group(
+    group: list[Finding], name: str, darkroom: Darkroom
+) -> tuple[Comparison, list[str], Future[str]]:
     comparison = compare(group, name)
-    addresses = [member.address for member in comparison.members]
-    # Each sample goes by the shortest name that tells it from the others.
-    namings = (
-        [str(at.path.name) for at in addresses],
-        [str(at.group).rpartition("/")[2] for at in addresses],
-    )
-    labels = next((n for n in namings if len(set(n)) == len(n)), list(map(str, addresses)))
-    return comparison, labels, render(partial(group_sheet, comparison, labels), share)
+    labels = short_names([member.address for member in comparison.members])
+    return comparison, labels, darkroom.render(partial(group_sheet, comparison, labels))
 
 
-def _half_written(address: Address, resolutions: Sequence[int] | None) -> Finding | None:
+def _half_written(source: Address | Sample, resolutions: Sequence[int] | None) -> Finding | None:
     """Raise for a wrong address before any work. Return a finding if nothing there is whole."""
-    try:
-        find_matrices(address, resolutions)
-    except HalfWritten as error:
-        return Finding(address, Verdict("half written", error.flaw))
+    if isinstance(source, Address):
+        try:
+            find_matrices(source, resolutions)
+        except HalfWritten as error:
+            return Finding(Sample(source), Verdict("half written", error.flaw))
     return None
 
 
-def _section(finding: Finding, name: str, share: int, threads: ThreadPool) -> Section:
+def _section(
+    finding: Finding, name: str, darkroom: Darkroom, threads: ThreadPool
+) -> tuple[Finding, Section]:
+    """Draw a matrix. That also measures its depth, which other tools' columns do not record."""
     threads.progress.matrix(str(finding.address))
-    with open_matrix(finding.address) as matrix:
+    with finding.sample.open() as matrix:
         genome, record = Genomes().of(matrix), matrix.record(name)
-        subject = Subject(genome, record, matrix, (), finding.verdict, threads)
+        source = matrix if finding.sample.has_pixels else None
+        subject = Subject(genome, record, source, (), finding.verdict, threads)
         subject.windows = list(dict.fromkeys([range(genome.bins), close_up(genome, subject.kept)]))
         # Our exact weights that pass have even rows, and a pass to draw a flat line is wasted.
         exact = record and record.ours and record.method == "exact" and not record.pooled
         with_sums = finding.verdict.state != "ok" or not exact
-        image = render(partial(matrix_sheet, subject, with_sums=with_sums), share)
-        return Section(image, _notes(subject))
+        image = darkroom.render(partial(matrix_sheet, subject, with_sums=with_sums))
+        if not source:
+            return finding, Section(image, [])
+        if math.isnan(finding.depth) and are_whole(sums := subject.survey.coverage.sums):
+            finding = replace(finding, depth=median(sums[sums > 0]))
+        return finding, Section(image, _notes(subject))
 
 
 def _notes(subject: Subject) -> list[str]:
@@ -170,7 +186,8 @@ def _template() -> jinja2.Template:
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
     environment.filters.update(
-        shorten=shorten, length_of=show_length, commas="{:,}".format, error=_show_error
-    )
+        shorten=shorten, length_of=show_length, commas="{:,}".format, error=_show_error,
+        figure=lambda value, form: "–" if math.isnan(value) else format(value, form),
+    )  # fmt: skip
     source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     return environment.from_string(source, {"advice": ADVICE, "version": __version__})

@@ -1,11 +1,7 @@
 """The figures of the page: one sheet of plots for a matrix, and an overview of many."""
 
-import base64
-import io
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -19,7 +15,6 @@ from hicbalance._report.subject import Subject
 WIDTH, LEFT, RIGHT = 12.6, 1.65, 0.15
 MAP, MAP_PITCH = 2.15, 3.08
 TRACK, LANE, CHART, ABOVE, BELOW = 1.15, 0.24, 1.5, 0.42, 0.42
-DPI = 168
 TONES = {
     "good": ("balanced", tracks.KEPT_COLOUR, "o"),
     "doubt": ("needs a look", "#e69f00", "s"),
@@ -27,32 +22,19 @@ TONES = {
 }
 
 
-def render(draw: Callable[[], Figure], most_bytes: int) -> str:
-    """Return a figure as a data URI, giving up quality if it would take more than its share."""
-    with matplotlib.style.context("default"), warnings.catch_warnings():
-        # A name in a script that the font lacks shows as boxes, and the page still has it right.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = draw()
-        for quality, dpi in ((88, DPI), (65, DPI), (50, 120), (30, 90)):
-            image = io.BytesIO()
-            figure.savefig(image, format="webp", dpi=dpi, pil_kwargs={"quality": quality})
-            if len(text := base64.b64encode(image.getvalue()).decode()) <= most_bytes:
-                break
-    return f"data:image/webp;base64,{text}"
-
-
 def matrix_sheet(subject: Subject, *, with_sums: bool) -> Figure:
     """Draw the maps, then the tracks, then the charts; of each, what there is to show."""
     weighted = bool(subject.kept.any())
-    rows = [(tracks.draw_coverage, TRACK)]
-    if weighted and with_sums:
+    pictures = subject.survey.pictures if subject.matrix else []
+    rows = [(tracks.draw_coverage, TRACK)] if pictures else []
+    if weighted and with_sums and pictures:
         rows.append((tracks.draw_balanced_sums, TRACK))
     if subject.record:
         lanes = np.count_nonzero(np.bincount(subject.reasons)[1:])
         rows.append((tracks.draw_masked, LANE * max(2, int(lanes))))
     if weighted:
         rows.append((tracks.draw_weights, TRACK))
-    heights = [MAP + 0.35, *(height for _, height in rows), CHART]
+    heights = [MAP + 0.35 if pictures else -ABOVE - BELOW, *(height for _, height in rows), CHART]
     total = sum(heights) + len(heights) * (ABOVE + BELOW) + 0.05
     figure = Figure(figsize=(WIDTH, total))
     tops = total - ABOVE - np.cumsum([0, *np.add(heights, ABOVE + BELOW)])
@@ -62,7 +44,7 @@ def matrix_sheet(subject: Subject, *, with_sums: bool) -> Figure:
         return figure.add_axes((left / WIDTH, bottom, width / WIDTH, height / total))
 
     states = (False, True)[: 1 + weighted]
-    for k, picture in enumerate(subject.survey.pictures):
+    for k, picture in enumerate(pictures):
         left = 0.5 + k * len(states) * MAP_PITCH
         for balanced in states:
             ax = place(0, left + balanced * MAP_PITCH, MAP, MAP)
@@ -73,8 +55,9 @@ def matrix_sheet(subject: Subject, *, with_sums: bool) -> Figure:
         draw(place(row, LEFT, WIDTH - LEFT - RIGHT, height), subject)
     width = (WIDTH - LEFT - RIGHT - 1.8) / 3
     lefts = LEFT + np.arange(3) * (width + 0.9)
-    charts.draw_cutoffs(place(len(rows) + 1, lefts[0], width, CHART), subject, "contacts")
-    charts.draw_cutoffs(place(len(rows) + 1, lefts[1], width, CHART), subject, "partners")
+    if pictures:
+        charts.draw_cutoffs(place(len(rows) + 1, lefts[0], width, CHART), subject, "contacts")
+        charts.draw_cutoffs(place(len(rows) + 1, lefts[1], width, CHART), subject, "partners")
     if subject.record and weighted:
         charts.draw_convergence(place(len(rows) + 1, lefts[2], width, CHART), subject.record)
     return figure

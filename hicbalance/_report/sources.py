@@ -29,17 +29,13 @@ def open_subject(
             raise InputError("a Result holds no pixels: pass the map first, and then the Result")
         yield Subject(source._genome, Record.of(source, ""))
         return
-    sample = Sample.of(source)
-    if is_array(source) and isinstance(result, Result):  # The result knows the array's bins.
+    if not isinstance(result, Result | None):
+        raise InputError("result must be a Result")
+    sample = Sample.of(source)._replace(result=result)
+    if result and is_array(source):  # The result knows the array's bins.
         sample = sample._replace(held=array_matrix(source, result._genome))
     with sample.open() as matrix, ThreadPool() as threads:
-        genome, record = Genomes().of(matrix), None
-        if result is not None:
-            if not isinstance(result, Result) or result._genome.difference(genome):
-                raise InputError(f"result must be a Result for these {genome.bins:,} bins")
-            record = Record.of(result, "")
-        elif name is not None:
-            record = matrix.record(name)
+        record = matrix.record(name or "") if name or result else None
         if weighted and record is None:
             raise InputError(f"there is no column '{name}'. Balance the matrix, or give its name.")
-        yield Subject(genome, record, matrix, threads=threads)
+        yield Subject(Genomes().of(matrix), record, matrix, threads=threads)

@@ -9,7 +9,7 @@ from hicbalance._arrays import Bytes, Indices, Vector
 from hicbalance._balance.filters import FILTERS, Cutoff
 from hicbalance._balance.reasons import Reason
 from hicbalance._errors import flag
-from hicbalance._report.axes import FONT, dress, genome_axis, log_limits, log_ticks, say
+from hicbalance._report.axes import FONT, bars, dress, genome_axis, log_limits, log_ticks, say
 from hicbalance._report.subject import Subject
 
 COLUMNS, LEVELS = 1400, 120  # About the dots that a track has on the page.
@@ -115,7 +115,7 @@ def draw_masked(ax: Axes, subject: Subject) -> None:
         height = 0.85 * np.where(share > 0, np.maximum(share, LOWEST_BAR), 0)
         label, colour = LOOKS[code]
         ax.axhspan(lane, lane + 0.85, color="0.95", lw=0, zorder=0)
-        ax.stairs(lane + height, edges, baseline=lane, fill=True, color=colour, gid=label)
+        bars(ax, edges, lane, lane + height, color=colour, gid=label)
         if len(hits := np.flatnonzero(share)) <= FEW and share.max() < 0.3:
             middles = (edges[hits] + edges[hits + 1]) / 2
             ax.plot(middles, np.full(len(hits), lane + 0.5), "v", color=colour, ms=4)

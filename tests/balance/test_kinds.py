@@ -174,7 +174,7 @@ def earlier(tmp_path, cli):
     with h5py.File(path, "r+") as file:
         attrs = file["bins/weight"].attrs
         attrs["hicbalance_format"] = 2
-        for key in ("chosen", "median_contacts", "whole_counts"):
+        for key in ("chosen", "median_contacts", "whole_counts", "share_with_1000"):
             del attrs[key]
     return path
 

@@ -286,7 +286,7 @@ def test_warnings_name_the_flag_that_helps(lone, cli):
 def test_bars_on_a_terminal_and_plain_lines_in_a_log(sample):
     words = [sys.executable, "-m", "hicbalance", "cool", sample, "--dry-run"]
     log = subprocess.run(words, capture_output=True, check=True).stderr
-    assert len(log.splitlines()) == 3
+    assert [line.startswith(b"working on") for line in log.splitlines()] == [1, 1, 1, 0]
     assert b"\r" not in log
     ours, theirs = pty.openpty()
     with os.fdopen(ours, "rb", 0) as screen, os.fdopen(theirs, "wb") as terminal:
@@ -324,3 +324,13 @@ def test_a_copy_that_keeps_old_weights_says_so(lone, tmp_path, cli):
 
 def test_version(cli):
     assert cli("--version")[:2] == (0, f"hicbalance {hicbalance.__version__}\n")
+
+
+def test_balance_is_cool_and_a_slip_gets_the_nearest_command(sample, cli):
+    assert "stored" in cli("balance", sample).out
+    assert "up to date" in cli("cool", sample).out
+    ran = cli("zomify", sample)
+    assert (ran.code, ran.errors) == (
+        2,
+        ["error: there is no command 'zomify'. Did you mean 'zoomify'?"],
+    )

@@ -21,7 +21,7 @@ from hicbalance._progress import Progress
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
 BINS = 140_000
-THIN = {"min_nnz": 0, "mad_max": 0}
+THIN = {"method": "exact", "min_nnz": 0, "mad_max": 0}
 
 
 @pytest.fixture(scope="module")

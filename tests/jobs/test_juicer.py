@@ -220,7 +220,7 @@ def test_a_copy_gets_what_the_file_would(hic, cli):
 @pytest.mark.parametrize(
     ("flags", "code", "cause"),
     [
-        (["--fill"], 2, "needs --name KR or --name SCALE"),
+        (["--fill", "--name", "mine"], 2, "is for KR, SCALE, VC, VC_SQRT"),
         (["--fill", "--name", "KR", "--force"], 2, "Give one"),
         (["--fill", "--name", "KR", "--trans-only"], 2, "cis-only"),
         (["--fill", "--name", "KR", "-o", "a.mcool"], 2, "go to a new file"),

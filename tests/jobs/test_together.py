@@ -44,17 +44,17 @@ def files(tmp_path):
 
 @pytest.mark.slow
 def test_a_shared_mask_is_one_mask_in_any_order(files, cli):
-    alone = [hicbalance.balance(path) for path in files]
-    ran = cli("cool", *files, "--shared-mask")
+    alone = [hicbalance.balance(path, method="exact") for path in files]
+    ran = cli("cool", *files, "--shared-mask", "--method=exact")
     weights = [stored(path)[0] for path in files]
     assert all((np.isnan(each) == np.isnan(weights[0])).all() for each in weights)
     assert max(audit(path)[1] for path in files) < 1e-8
     only_first = (alone[0].reasons > 0) & (alone[1].reasons == 0) & (alone[2].reasons == 0)
-    assert "costs the rest" in ran.out
+    assert "masked only here" in ran.out
     assert stored(files[0])[1]["group_cost"] == only_first.sum() > 10
     assert f"{files[0]}: this sample alone costs the others {only_first.sum()} bins" in ran.err
     for order in itertools.permutations(range(3)):
-        results = hicbalance.balance_together([files[k] for k in order])
+        results = hicbalance.balance_together([files[k] for k in order], method="exact")
         for k, result in zip(order, results, strict=True):
             np.testing.assert_array_equal(result.weights, weights[k])
             own = alone[k].reasons > 0
@@ -112,7 +112,7 @@ def test_a_column_is_checked_alone_and_the_group_is_redone(files, cli, tmp_path,
     before = [path.read_bytes() for path in files]
     assert cli("cool", *files[::-1], *mode).out.count("up to date") == 3
     assert [path.read_bytes() for path in files] == before
-    assert (stored(files[0])[1]["hicbalance_format"], stored(files[0])[1]["group_size"]) == (2, 3)
+    assert (stored(files[0])[1]["hicbalance_format"], stored(files[0])[1]["group_size"]) == (3, 3)
     assert "made with another --" in cli("cool", files[0]).errors[0]
     assert cli("check", shutil.copy(files[1], tmp_path / "alone.cool")).code == 0
     rewrite_pixels(files[0], lambda table: table.assign(count=table["count"] + 1))
@@ -234,7 +234,7 @@ def test_real_draws_share_a_mask(corpus, tmp_path, cli):
     clr = cooler.Cooler(str(corpus / "yeast_10kb.cool"))
     matrix, bins = clr.matrix(balance=False)[:], clr.bins()[["chrom", "start", "end"]][:]
     files = [write_cool(tmp_path / f"{d}.cool", thin(matrix, d, d), bins=bins) for d in (9, 12, 60)]
-    assert cli("cool", *files, "--shared-mask").code == 0
+    assert cli("cool", *files, "--shared-mask", "--method=exact").code == 0
     assert len({np.isnan(stored(path)[0]).tobytes() for path in files}) == 1
     assert all(kept > 100 and worst < 1e-8 for kept, worst in map(audit, files))
 

@@ -2,10 +2,11 @@ import inspect
 
 import numpy as np
 import pytest
+from iced.filter import filter_low_counts as their_filter
 from iced.normalization import ICE_normalization as reference
 from scipy import sparse
 
-from hicbalance import HicBalanceWarning, ICE_normalization, InputError
+from hicbalance import HicBalanceWarning, ICE_normalization, InputError, filter_low_counts
 
 FORMS = {
     "dense": np.array,
@@ -125,3 +126,24 @@ def test_an_empty_matrix_has_no_biases():
 def test_bad_input_is_refused(matrix, arguments, cause):
     with pytest.raises(InputError, match=cause):
         ICE_normalization(matrix, **arguments)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("form", "arguments"),
+    [
+        ("dense", {}),
+        ("dense", {"lengths": np.array([18, 12])}),
+        *((form, {"sparsity": False}) for form in ("dense", "upper", "csr", "sparse upper")),
+        ("csr", {"sparsity": False, "remove_all_zeros_loci": True}),
+    ],
+)
+def test_filter_low_counts_is_iceds(seed, form, arguments):
+    matrix = FORMS[form](counts(seed).astype(float))
+    before = as_dense(matrix).copy()
+    ours = filter_low_counts(matrix, percentage=0.15, **arguments)
+    np.testing.assert_array_equal(as_dense(matrix), before)
+    theirs = their_filter(matrix, percentage=0.15, **arguments)
+    assert type(ours) is type(theirs)
+    np.testing.assert_array_equal(as_dense(ours), as_dense(theirs))
+    assert_like_iced(ours)

@@ -231,3 +231,37 @@ def test_a_result_shows_itself_and_progress_is_on_request(path, capsys):
     with pytest.warns(hicbalance.HicBalanceWarning):
         odd = hicbalance.balance(MATRIX, bins={"<b>": 50, "c": 30}, resolution=1, trans_only=True)
     assert "&lt;b&gt; holds" in odd._repr_html_()
+
+
+@pytest.mark.parametrize("square", [False, True])
+def test_a_pixel_table_is_balanced_as_its_file_is(tmp_path, square):
+    path = write_cool(tmp_path / "a.cool", random_map(60), [35, 25], square=square)
+    clr = cooler.Cooler(str(path))
+    table, bins = clr.pixels()[:].sample(frac=1, random_state=0), clr.bins()[:]
+    result = hicbalance.balance(table, bins=bins, cis_only=True)
+    np.testing.assert_allclose(result.weights, hicbalance.balance(path, cis_only=True).weights)
+    assert len(hicbalance.balance(table).apply(table)) == len(table)
+    for bad, cause in ({"count": -1}, "row 0"), ({"bin2_id": 60}, "0 to 59"), ({"count": "a"}, "n"):
+        with pytest.raises(hicbalance.InputError, match=cause):
+            hicbalance.balance(table.assign(**bad), bins=bins)
+
+
+@pytest.mark.slow
+def test_a_result_is_exported_and_reported_without_being_stored(tmp_path):
+    dense, out = random_map(60), tmp_path / "out"
+    path = write_cool(tmp_path / "a.cool", dense)
+    results = (
+        hicbalance.balance(path),
+        hicbalance.balance(dense, bins={"chr1": 60_000}, resolution=1000),
+    )
+    for result, pictures in zip(results, (2, 1), strict=True):
+        hicbalance.export(result, out, force=True)
+        np.testing.assert_allclose(pd.read_table(out)["weight"], result.weights)
+        hicbalance.report(result, out)
+        assert "The matrix is balanced." in out.read_text()
+        assert out.read_text().count("<img") == pictures
+    with pytest.raises(hicbalance.InputError, match="needs pixels"):
+        hicbalance.export(results[1], out, format="expected", force=True)
+    write_cool(path, random_map(60, 1))
+    hicbalance.report(results[0], out)
+    assert "weights do not fit" in out.read_text()

@@ -75,8 +75,7 @@ def test_the_page_loads_alone_and_markup_stays_text(cli, make_cool, tmp_path):
         assert text in found["text"]
     assert found["title"].endswith(f"{markup}.cool")
     assert not {"script", "marquee", "u"} & set(found["tags"])
-    (width,) = found["images"]
-    assert width > 1000
+    assert [width > 1000 for width in found["images"]] == [True, True]
     assert found["lost"] == []
     assert not found["overflows"]
 

@@ -6,6 +6,7 @@ import io
 import re
 from pathlib import Path
 
+import cooler
 import h5py
 import numpy as np
 import pytest
@@ -48,17 +49,22 @@ def report(cli, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "writer"), [("weight", "hicbalance"), ("ice", "another tool")])
+@pytest.mark.parametrize(
+    ("name", "writer"), [("weight", "hicbalance (exact)"), ("ice", "another tool")]
+)
 def test_the_table_agrees_with_cooler(balanced, report, name, writer):
     before = Path(balanced.filename).read_bytes()
     shown = report(balanced.filename, "-r", 50000, "--name", name)
     assert shown.verdict == ("good", "The matrix is balanced.")
     kept = balanced.bins()[name][:].notna()
-    result, size, pixels, bins, share, _, _, by = shown.rows["/resolutions/50000"]
+    result, size, pixels, bins, share, _, _, by, depth, _ = shown.rows["/resolutions/50000"]
     assert (result, size, by) == ("balanced", "50 kb", writer)
     assert (pixels, bins) == (f"{balanced.info['nnz']:,}", f"{len(kept):,}")
     assert share == f"{kept.sum()} ({kept.mean():.0%})"
-    (picture,) = shown.images
+    sums = (np.triu(raw := balanced.matrix(balance=False)[:], 2) + np.tril(raw, -2)).sum(axis=0)
+    assert depth == f"{np.median(sums[sums > 0]):,.0f}"
+    assert f"<td>{np.triu(raw).sum():,}<td>" in shown.source
+    _, picture = shown.images
     assert np.asarray(Image.open(io.BytesIO(base64.b64decode(picture)))).std() > 20
     assert Path(balanced.filename).read_bytes() == before
 
@@ -87,7 +93,7 @@ def test_every_bad_state_is_shown_and_none_stops_the_page(make_cool, report, tmp
         "/early": "not converged",
         "/empty": "no bin kept",
         "/half": "half written",
-        "/masked": "most bins masked; noisy weights",
+        "/masked": "most bins masked",
         "/missing": "no weights",
         "/stale": "weights do not fit",
     }
@@ -106,7 +112,7 @@ def test_wild_weights_and_attributes_are_drawn(make_cool, report):
         file["bins/weight"].attrs.update(min_nnz="many", mad_max=-1, min_count=[1, 2])
     shown = report(uri)
     assert shown.rows[uri][0] == "weights do not fit"
-    assert len(shown.images) == 1
+    assert len(shown.images) == 2
 
 
 @pytest.mark.slow
@@ -126,7 +132,7 @@ def test_of_many_cells_the_odd_one_is_listed_and_drawn(make_cool, report, monkey
     assert shown.rows["/cells/27"][0] == "weights do not fit"
     assert shown.drawn == ["/cells/0", "/cells/27"]
     assert "Plots follow for 2 of the 40" in shown.source
-    assert len(shown.images) == 3
+    assert len(shown.images) == 4
     assert sum(map(len, shown.images)) <= 300_000
 
 
@@ -162,3 +168,15 @@ def test_a_refusal_changes_no_file(cli, sample, make_cool, tmp_path, source, tar
 )
 def test_long_names_in_a_group_stay_apart(names, labels):
     assert shorten_apart(names) == labels
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("balance", [hicbalance.balance_file, None])
+def test_a_very_shallow_matrix_is_not_green(make_cool, report, balance):
+    path = make_cool({"a": 300}, contacts=7)
+    if balance:
+        balance(path)
+    else:
+        cooler.balance_cooler(cooler.Cooler(path), store=True, min_nnz=0, max_iters=2000)
+    shown = report(path)
+    assert (shown.verdict[0], shown.rows[path][0]) == ("doubt", "very shallow")

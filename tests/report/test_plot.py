@@ -197,7 +197,10 @@ def test_without_axes_a_figure_is_made_from_an_open_file(balanced):
         (lambda clr: plot.coverage(hicbalance.balance(clr)), "holds no pixels"),
         (lambda clr: plot.cutoffs(clr, of="reads"), "'contacts' or 'partners'"),
         (lambda clr: plot.weights(clr.filename), "names 3 matrices"),
-        (lambda clr: plot.weights(np.ones(3)), "must be a path, a Cooler, or a matrix"),
+        (
+            lambda clr: plot.weights(np.ones(3)),
+            "must be a path, a Cooler, a pixel table or a matrix",
+        ),
     ],
 )
 def test_bad_arguments_are_named_and_leave_no_figure(balanced, call, message):

@@ -77,3 +77,14 @@ def test_multiqc_content_shows_failures_and_no_markup(summarise, tmp_path):
     assert samples["‹i›"]["converged"] == "1 of 2"
     statuses = {label: row["status"] for label, row in matrices.items()}
     assert statuses == {"‹i› 50 kb": "converged", "‹i› 500 kb": "empty"}
+
+
+def test_multiqc_has_the_library_and_a_colour_for_each_reason(summarise, sample, tmp_path):
+    write_multiqc({"a": summarise("a.json")}, tmp_path)
+    samples, bins, curves = (
+        load(tmp_path / f"hicbalance_{name}_mqc.json") for name in ("samples", "bins", "distances")
+    )
+    total = cooler.Cooler(f"{sample}::/resolutions/50000").pixels()["count"][:].sum()
+    assert samples["data"]["a"]["contacts"] == total
+    assert curves["data"]["a"][0][0] == 50_000
+    assert len({look["color"] for look in bins["categories"].values()}) == len(bins["categories"])

@@ -120,7 +120,10 @@ class InPlace(Store):
     def tasks(self) -> Iterator[Task]:
         for entry in self.entries:
             flaw = entry.flaw and f"{entry.state}: {entry.flaw}"
-            yield Task(Sample(Address(self.source, entry.group)), entry.binsize, flaw)
+            known_as = self.target if self.source == self.path else None
+            yield Task(
+                Sample(Address(self.source, entry.group), known_as=known_as), entry.binsize, flaw
+            )
 
 
 def left_as_it_is(outcome: Outcome, old: Result, today: Result) -> Outcome:

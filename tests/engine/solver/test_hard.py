@@ -102,7 +102,7 @@ def test_trans_only_and_shrink(tmp_path):
     path = write_cool(tmp_path / "a.cool", matrix, [BINS // 2] * 2)
     trans = hicbalance.balance(path, trans_only=True, **RAW)
     assert_quick(trans, 4 * matrix)  # cooler's factors halve each weight.
-    shrunk = hicbalance.balance(band(BINS), method="shrink", shrink_strength=1e-3, **RAW)
+    shrunk = hicbalance.balance(band(BINS), shrink_strength=1e-3, **RAW | {"method": "shrink"})
     assert shrunk.converged
     assert np.diff([step.passes for step in shrunk.history])[-1] < 20
 
@@ -133,7 +133,7 @@ def test_weights_out_of_range_are_named(bins):
     assert (result.status, result.kept) == ("impossible", 0)
     assert f"would span a factor of 1e+{span_by_sparse_lu(band(bins)):.0f}," in result.message
     assert "max-iters" not in result.message
-    assert hicbalance.balance(band(bins), method="shrink", **RAW).converged  # As it advises.
+    assert hicbalance.balance(band(bins), **RAW | {"method": "shrink"}).converged  # As it advises.
 
 
 def test_no_policy_stores_weights_that_are_out_of_range(tmp_path, cli):

@@ -161,7 +161,8 @@ def test_very_many_contigs(tmp_path, cli, contigs, mode):
     depths = 1 + np.arange(contigs) % 7
     matrix = sparse.kron(sparse.diags_array(depths, dtype=np.int64), block, format="csr")
     path = write_contigs(tmp_path / "many.cool", matrix, 3)
-    assert cli("cool", path, *mode, "--ignore-diags=1", "--min-nnz=0", "--mad-max=0").code == 0
+    flags = "--method=exact", "--ignore-diags=1", "--min-nnz=0", "--mad-max=0"
+    assert cli("cool", path, *mode, *flags).code == 0
     weights, attrs = stored(path)
     np.testing.assert_allclose(weights * (matrix @ weights), 1, rtol=1e-8)
     np.testing.assert_allclose(attrs["scale"], 6 * (depths if mode else depths.mean()))

@@ -42,9 +42,9 @@ def tarred():
         ("a.cool", b"HIC\0\x09", "`hicbalance hic a.cool`, with `-o out.mcool`"),
         ("a b.cool.gz", gzip.compress(b"\x89HDF\r\n"), "gunzip -c < 'a b.cool.gz' > out.cool"),
         ("a.hic.gz", gzip.compress(b"HIC\0"), "> out.hic"),
-        ("a.txt", PAIRS, "cooler cload pairs -c1 2 -p1 3 -c2 4 -p2 5"),
-        ("{a}.gz", gzip.compress(PAIRS), "'{a}.gz' out.cool"),
-        ("a.allValidPairs", b"r\tchr1\t1\t+\tchr1\t9\t-\n", "-c2 5 -p2 6"),
+        ("a.txt", PAIRS, "hicbalance convert a.txt -o out.mcool"),
+        ("{a}.gz", gzip.compress(PAIRS), "'{a}.gz' -o out.mcool"),
+        ("a.allValidPairs", b"r\tchr1\t1\t+\tchr1\t9\t-\n", "hicbalance convert"),
         ("a.txt", b"1\t1\t5\n", "hicbalance hicpro a.txt --bins"),
         ("a.matrix.gz", gzip.compress(b"1 1 5\n"), "hicbalance hicpro"),
         ("a.bam", gzip.compress(b"BAM\x01"), "alignments"),
@@ -74,16 +74,11 @@ def test_another_kind_of_file_is_named(folder, cli, name, content, advice):
     assert advice in ran.errors[0]
 
 
-@pytest.mark.filterwarnings("ignore::ResourceWarning")  # cooler leaves the pairs open.
 def test_the_advice_for_pairs_makes_a_cooler(folder, cli):
-    from click.testing import CliRunner
-    from cooler.cli import cli as cooler_cli
-
-    Path("a.pairs").write_bytes(PAIRS)
-    Path("sizes").write_text("chr1\t10\n")
-    command = re.search("`cooler (.*)`", cli("cool", "a.pairs").err)[1]
-    CliRunner().invoke(cooler_cli, shlex.split(command.replace("CHROM.SIZES:BINSIZE", "sizes:5")))
-    assert cooler.Cooler("out.cool").pixels()[:].to_numpy().tolist() == [[0, 1, 1]]
+    Path("a.pairs").write_bytes(PAIRS.replace(b"\n", b"\n#chromsize: chr1 10\n", 1))
+    command = re.search("`hicbalance (.*)`", cli("cool", "a.pairs").err)[1]
+    assert cli(*shlex.split(command), "-r", 5, "--no-balance").code == 0
+    assert cooler.Cooler("out.mcool::resolutions/5").pixels()[:].to_numpy().tolist() == [[0, 1, 1]]
 
 
 def test_values_under_another_name_than_count(folder, cli):
