@@ -15,9 +15,9 @@ nav:
   - Overview: README.md
   - Tutorial: tutorial.md
   - Guides:
-      - zoomify.md
+      - convert.md
+      - kinds-of-maps.md
       - troubleshooting.md
-      - methods.md
       - samples.md
       - juicer.md
       - hicpro.md
@@ -33,7 +33,8 @@ nav:
       - outputs.md
       - safety.md
   - The method:
-      - method.md
+      - shallow-maps.md
+      - solver.md
       - performance.md
       - beyond-hic.md
   - Changelog: CHANGELOG.md

@@ -63,7 +63,8 @@ def test_a_failure_is_strict_json_too(summarise):
 
 
 def test_every_key_is_documented(summarise):
-    page = (Path(__file__).parents[2] / "docs" / "outputs.md").read_text()
+    docs = Path(__file__).parents[2] / "docs"
+    page = (docs / "outputs.md").read_text() + (docs / "safety.md").read_text()
     assert keys_of(load(summarise("a.json"))) <= set(re.findall(r"`(\w+)`", page))
 
 
