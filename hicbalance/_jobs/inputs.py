@@ -105,9 +105,10 @@ def common_base(
         raise OptionError(f"{flag(name)} is for one cooler, and not for lists or sums")
     if len({(at.path.resolve(), at.group) for at in addresses}) < len(addresses):
         raise OptionError("an input is named twice, and would count twice")
-    from hicbalance._formats.lists.source import Listing, ListSource
+    from hicbalance._formats.lists.source import Listing, ListSource, read_sizes
 
-    listing = Listing(reading.chromsizes, reading.columns, reading.zero_based, reading.min_mapq)
+    lengths = read_sizes(reading.chromsizes) if reading.chromsizes else {}
+    listing = Listing(lengths, reading.columns, reading.zero_based, reading.min_mapq)
     read = {at: ListSource(at, listing, runner) for at in lists}
     maps = {at: _sources(runner, at, fields) for at in addresses if at not in read}
     base, warn = math.lcm(*map(min, maps.values())) if maps else LIST_BASE, runner.progress.warn
@@ -122,7 +123,9 @@ def common_base(
     root, parts = math.gcd(*sizes), list[tuple[Source, int]]()
     for at in addresses:
         if at in read:
-            read[at].binsize = root
+            read[at].binsize, order = root, read[lists[0]].lengths
+            if read[at].lengths == order:  # Headers may give the same contigs in other orders.
+                read[at].lengths = order
             parts.append((read[at], 1))
         else:
             with naming(at.path):
@@ -137,6 +140,8 @@ def _lists(runner: Runner, addresses: Sequence[Address]) -> list[Address]:
     lists = [at for at in addresses if not reading.bins and may_be_list(at.path)]
     for name in given.keys() & {"chromsizes", "columns", "zero_based", "min_mapq"}:
         if not lists and given[name] is not False:
+            for at in addresses:  # A list that is missing, empty or packed has its own message.
+                _sources(runner, at, parse_fields(()))
             raise OptionError(f"{flag(name)} is for contact lists, and no input is one")
     return lists
 

@@ -41,6 +41,7 @@ class Rules(NamedTuple):
     origin: int = 1  # The first position of a contig.
     min_mapq: int = 0
     least_fragment: int = 0  # Lower numbers are dummies.
+    width: int = 0  # A row with fewer fields was cut, perhaps within a position.
 
 
 def name_table(ids: Mapping[bytes, int]) -> tuple[Words, Indices]:
@@ -161,7 +162,7 @@ def parse(
     """
     r, at, line, found, handed = rules, U(start), 0, U(0), 0
     needed = max(r.chrom1, r.pos1, r.chrom2, r.pos2, r.score, r.mapq1, r.mapq2, r.fragment2) + 1
-    fields, per_base = max(needed, r.kind + 1), 1 / binsize
+    fields, needed, per_base = max(needed, r.kind + 1), max(needed, r.width), 1 / binsize
     # Field k runs from bounds[k] up to the separator before bounds[k + 1].
     bounds, one = np.zeros(fields + 1, np.uint64), U(1)
 
@@ -175,7 +176,7 @@ def parse(
                 bounds[U(count)] -= U(end > at and text[end - one] == 13)
                 break
         else:
-            end = _find(text, end, r.newline, r.newline)
+            end, count = _find(text, end, r.newline, r.newline), fields + 1
         state = ODD
         # A read's name may begin with #, and no other field of a row does.
         if count >= needed and (text[at] != ord("#") or (r.chrom1 == 1 and r.pos2 < 6)):

@@ -19,11 +19,11 @@ from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import HicBalanceError, InputError, cause, flag
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.lists import parser
-from hicbalance._formats.lists.formats import declared_size, fields_of, read_top
+from hicbalance._formats.lists.formats import declared_size, fields_of, named_columns, read_top
 from hicbalance._formats.lists.pieces import PIECE, SLACK, Piece, read_pieces
 from hicbalance._formats.sources import Heading, Loaded
-from hicbalance._formats.text.columns import Column
-from hicbalance._formats.text.lines import is_remark
+from hicbalance._formats.text.columns import Column, is_word
+from hicbalance._formats.text.lines import is_remark, split
 from hicbalance._formats.text.table import read_batches
 from hicbalance._threads import ThreadPool
 
@@ -33,23 +33,14 @@ _SIZE_COLUMNS = (
     Column("chromosome", str, ("chrom", "chr", "name", "contig", "seqnames?", "scaffold")),
     Column("length", int, ("size", "len", "seqlengths?", "bp")),
 )
-_ROLES = (
-    "contig",
-    "position",
-    "contig",
-    "position",
-    "score",
-    "",
-    *["quality"] * 2,
-    *["fragment"] * 2,
-)
+_ROLES = (*["contig", "position"] * 2, "score", "", *["quality"] * 2, *["fragment"] * 2)
 _TIDY = dict(zip(parser.Rules._fields, range(len(_ROLES)), strict=False))
 
 
 class Listing(NamedTuple):
     """The options for reading lists."""
 
-    chromsizes: Path | None
+    sizes: dict[str, int]  # They are read once for all lists, so that a pipe will do.
     columns: str | None
     zero_based: bool
     min_mapq: int | None
@@ -83,18 +74,26 @@ class ListSource:
                 text = piece.text()[: -len(SLACK)]
                 text = text if top else text.removeprefix(b"\xef\xbb\xbf")
                 self._first.append(Piece([text], False, piece.consumed))
-                header = (top := top + text).rfind(b"\n#chromsize")
+                header = (top := top + text).rfind(b"\n#chrom")
                 if len(top) - header > 1 << 18 or len(top) > LONGEST_HEADER:
                     top = top[: top.rfind(b"\n", 0, header + (1 << 18)) + 1 or 1 << 18]
                     break
             if b"\0" in top:
-                raise InputError("is neither a map nor plain text. Save a list as UTF-8.")
+                raise InputError(
+                    "is neither plain nor gzipped text. Unpack it, or save it as UTF-8."
+                )
             self._newline = b"\r" if b"\n" not in top and b"\r" in top else b"\n"
             lines = [line.decode(errors="replace") for line in top.splitlines()]
             self._top = read_top(lines, listing.columns, listing.min_mapq)
-            self.lengths = _lengths(self._top.lengths, listing.chromsizes)
+            self.lengths = _lengths(self._top.lengths, listing.sizes)
         origin = int(not listing.zero_based)
         self._rules = self._top.rules._replace(newline=self._newline[0], origin=origin)
+        self._titles = set(filter(self._is_title, self._top.titles))
+
+    def _is_title(self, line: str) -> bool:
+        """A line at the top that has a contig is a damaged row, unless it names columns."""
+        cells = [cell for cell in split(line, chr(self._rules.separator)) if cell]
+        return self.lengths.keys().isdisjoint(cells) or sum(map(is_word, cells)) == len(cells) > 3
 
     def heading(self) -> Heading:
         bins = sum(-(-length // self.binsize) for length in self.lengths.values())
@@ -188,15 +187,17 @@ class ListSource:
             try:
                 if state == parser.OUTSIDE:
                     self._refuse_position(fields_of(row), rules)
-                if not (is_remark(row) or row in self._top.titles):
+                if not (is_remark(row) or row in self._titles):
                     tidied[line] = self._tidy(fields_of(row))
                 elif (size := declared_size(row)) and self.lengths.get(size[0], size[1]) != size[1]:
                     raise ValueError(f"{size[0]!r} has another size here, so assemblies are mixed")
+                elif (named := named_columns(row)) and not self._top.named.items() <= named.items():
+                    raise ValueError("the columns change here. Give each list as its own input")
             except ValueError as error:
                 failure = _BadLine(line, f"{error}.")
                 break
         if tidied:
-            rules = rules._replace(separator=9, newline=10)
+            rules = rules._replace(separator=9, newline=10, width=0)
             rules = rules._replace(**{k: v for k, v in _TIDY.items() if getattr(rules, k) >= 0})
             text = "".join(tidied.values()).encode()
             for line, row, _ in self._run(2 * number + 1, text + SLACK, 0, len(text), rules)[1]:
@@ -245,6 +246,8 @@ class ListSource:
                 cells.append(str(Column(role, kind).parse(cell)) if role and place >= 0 else cell)
             except ValueError as error:
                 raise ValueError(f"{error} (column {place + 1})") from None
+        if len(fields) < self._rules.width:
+            raise ValueError("the row is cut short")
         return "\t".join(cells) + "\n"
 
     def _refuse_position(self, fields: list[str], rules: parser.Rules) -> NoReturn:
@@ -269,7 +272,8 @@ class ListSource:
         if unknown and not counts["kept"]:
             raise InputError(
                 f"no row lies on contigs that have a size. The list has {example!r}, and the "
-                f"sizes have {next(iter(self.lengths))!r}. Spell them alike."
+                f"sizes have {next(iter(self.lengths))!r}. Spell them alike, or give "
+                f"{flag('columns')}."
             )
         dropped = {name: count for name, count in counts.items() if name != "kept"}
         if not counts["kept"]:
@@ -298,12 +302,7 @@ def _reading() -> Iterator[None]:
         raise InputError(f"cannot be read ({cause(error)}).") from error
 
 
-def _lengths(declared: dict[str, int], path: Path | None) -> dict[str, int]:
-    """Return the contigs' sizes, in their order: those of a file, or else the header's."""
-    if path is None:
-        if not declared:
-            raise InputError(f"has no sizes in its header. Give them with {flag('chromsizes')}.")
-        return declared
+def read_sizes(path: Path) -> dict[str, int]:
     lengths = dict[str, int]()
     for rows in read_batches(path, _SIZE_COLUMNS):
         sizes = rows["length"]
@@ -313,12 +312,19 @@ def _lengths(declared: dict[str, int], path: Path | None) -> dict[str, int]:
         rows.refuse((sizes < 1) | (sizes >= 10**15), "{length} is no contig's size.")
     if not lengths:
         raise InputError("holds no sizes. Give each contig's name and length.", path)
+    return lengths
+
+
+def _lengths(declared: dict[str, int], lengths: dict[str, int]) -> dict[str, int]:
+    """Return the contigs' sizes, in their order: those of a file, or else the header's."""
+    if not (lengths or declared):
+        raise InputError(f"has no sizes in its header. Give them with {flag('chromsizes')}.")
     for name in (name for name in lengths if declared.get(name, lengths[name]) != lengths[name]):
         raise InputError(
-            f"its header gives {name!r} {declared[name]:,} bases, and {path} gives it "
-            f"{lengths[name]:,}. They are of different assemblies."
+            f"its header gives {name!r} {declared[name]:,} bases, and {flag('chromsizes')} gives "
+            f"it {lengths[name]:,}. They are of different assemblies."
         )
-    return lengths
+    return lengths or declared
 
 
 def _spellings(names: list[str]) -> dict[bytes, int]:

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import os
 import struct
 import sys
 import zlib
@@ -132,6 +133,8 @@ FORMS = {
     ),
     "letter case": CLEAN[:BODY] + CLEAN[BODY:].replace("chr2", "CHR2").replace("DD", "dd"),
     "titles without a mark": "Sample 3, lane 1\n" + CLEAN.replace("#columns: ", ""),
+    "hickit's sizes": CLEAN.replace("#chromsize:", "#chromosome:"),
+    "grouped digits": CLEAN.replace("\t1001\t", "\t1\xa0001\t"),
     "the header again": CLEAN + HEADER + COLUMNS,
     "gzip after BGZF": bgzf(CLEAN[:5000].encode()) + gzip.compress(CLEAN[5000:].encode()),
 }
@@ -157,6 +160,41 @@ def test_the_options():
     assert convert(text_of(dummies, "short"), chromsizes="sizes") == count(ROWS, set())
 
 
+@pytest.mark.parametrize(
+    ("titles", "template", "columns", "drops"),
+    [
+        ("count,chr2,pos2,chr1,pos1", "{score},{b},{y},{a},{x}", None, {"score"}),
+        (",chr1,pos1,chr2,pos2,Score", "7,{a},{x},{b},{y},{score}", None, {"score"}),
+        ("Chrom 1\tChrom 2\tPos 1\tPos 2", "{a}\t{b}\t{x}\t{y}", None, set()),
+        ("chr1 start1 chr2 start2", "{a} {x} {b} {y}", None, set()),
+        ("chr1 pos1 chr2 pos2 distance", "{a} {x} {b} {y} 50", "1,2,3,4", set()),
+        ("", "r {a} {x} {b} {y}", None, set()),
+        ("", "r {a} 1 {b} 1 + - {kind} {x} {y}", "2,9,4,10", {"duplicate"}),
+    ],
+)
+def test_titles_and_chosen_columns(titles, template, columns, drops):
+    text = "\n".join([titles, *(template.format(**row) for row in ROWS)])
+    assert convert(text, 10**5, chromsizes="sizes", columns=columns) == count(ROWS, drops, 10**5)
+
+
+def test_one_quality_for_both_sides_and_a_comma_in_a_name():
+    text = (HEADER + COLUMNS.replace("mapq1 mapq2", "mapq") + text_of(ROWS)).replace("NA", "N,A")
+    rows = [row | {"q": 1} for row in ROWS]
+    assert convert(text, 10**5, min_mapq=1) == count(rows, {"duplicate", "mapq"}, 10**5)
+
+
+def test_sizes_from_a_pipe_serve_every_list():
+    for name in "ab":
+        Path(name).write_text(text_of(ROWS))
+    out, into = os.pipe()
+    with os.fdopen(out), os.fdopen(into, "w") as pipe:
+        pipe.write(SIZES)
+        pipe.close()
+        options = {"resolutions": 10**5, "chromsizes": f"/dev/fd/{out}", "balance": False}
+        hicbalance.convert(["a", "b"], "o.cool", **options)
+    assert pixels_of("o.cool") == count(ROWS * 2, {"duplicate"}, 10**5)
+
+
 LINE = CLEAN.count("\n") + 1
 ROW = "r\tchr2\t5\tchr2\t{}\t+\t-\tUU\t1\t1\n"
 
@@ -175,6 +213,15 @@ ROW = "r\tchr2\t5\tchr2\t{}\t+\t-\tUU\t1\t1\n"
         (CLEAN + ROW.format("."), [], f"line {LINE}: the position '.' is not a number"),
         (CLEAN + "r\tchr2\t5\n" + text_of(ROWS), [], f"line {LINE}: the contig is missing"),
         (CLEAN + "r\tchr2\t5\tchr2\t12", [], f"line {LINE}: the last row is cut short"),
+        (CLEAN + "r\tchr2\t5\tchr2\t12\n", [], f"line {LINE}: the row is cut short"),
+        (HEADER + text_of(ROWS, "hicpro") + "r\t1\t5\t+\t1\t12\n", [], "the row is cut short"),
+        (HEADER + "r\tchr2\n" + text_of(ROWS), [], "line 8: the position is missing"),
+        (HEADER + "r\t1\tNA\t1\tNA\n" + text_of(ROWS), [], "line 8: the position 'NA'"),
+        (CLEAN + CLEAN.replace("mapq", "frag"), ["--min-mapq", 2], "the columns change here"),
+        (HEADER + "chr1 pos1 chr2 pos2 distance\nchr2 1 chr2 9 8\n", [], "--columns"),
+        (b"BZh91AY", ["--chromsizes", "sizes"], "packed by bzip2"),
+        (b"", ["--chromsizes", "sizes"], "is empty"),
+        ("1,5,.\t1,9,0\n", ["--chromsizes", "sizes"], "a dip-c list"),
         (CLEAN + "#chromsize: chr2 6000\n", [], "a second one"),
         (gzip.compress(CLEAN.encode())[:-9], [], "cut short"),
         (bgzf(CLEAN.encode(), end=False), [], "cut short"),
@@ -245,12 +292,13 @@ def test_inputs_of_any_kind_are_summed_and_accounted_for(cli):
     other = list(random_rows(5))
     Path("a.pairs").write_text(CLEAN)
     Path("b.pairs").write_text(HEADER + text_of(other))
+    Path("c.pairs").write_text("".join(reversed(HEADER.splitlines(True))) + text_of(other))
     assert cli("convert", "b.pairs", "-r", "50kb", "-o", "b.cool", "--no-balance").code == 0
-    for second in ("b.pairs", "b.cool"):
+    for second in ("b.pairs", "c.pairs", "b.cool"):
         ran = cli("convert", "a.pairs", second, "-r", "100kb", "-o", "o.cool", "-f", "--json", "j")
         assert pixels_of("o.cool") == count(ROWS + other, {"duplicate"}, 100_000)
         accounts = json.loads(Path("j").read_text())["inputs"]
-        assert [each["rows"] for each in accounts] == [400] * (1 + (second == "b.pairs"))
+        assert [each["rows"] for each in accounts] == [400] * (1 + (second != "b.cool"))
         assert ran.out.splitlines()[1].split()[:3] == ["a.pairs", "400", str(accounts[0]["kept"])]
     ran = cli("convert", "a.pairs", write_hic(Path("c.hic")), "-r", 1000, "-o", "p.cool")
     assert "its chromosome 1 is 'one', not 'chr2'" in ran.errors[0]
