@@ -6,7 +6,7 @@ import numpy as np
 
 from hicbalance._arrays import Mask, Vector
 from hicbalance._balance.problem import Problem
-from hicbalance._engine.solver.newton import Outcome, Solution
+from hicbalance._engine.solver.newton import Ending, Solution
 from hicbalance._errors import flag, flag_is
 
 EXTREME_SPREAD = 1e4
@@ -40,12 +40,12 @@ def why_unconverged(solution: Solution, failed: Mask, problem: Problem) -> str:
         f"not converged{where} after {len(solution.history) - 1} steps (worst row error "
         f"{error:.1e}; {flag_is(tolerance, getattr(options, tolerance))})"
     )
-    if solution.outcomes[worst] == Outcome.OUT_OF_STEPS and solution.cramped:
+    if solution.endings[worst] == Ending.OUT_OF_STEPS and solution.cramped:
         return (
             f"{state}: the map is ill-conditioned, and its factor did not fit. "
             f"Raise {flag('memory')}."
         )
-    if solution.outcomes[worst] == Outcome.OUT_OF_STEPS:
+    if solution.endings[worst] == Ending.OUT_OF_STEPS:
         return f"{state}. Raise {flag('max_iters')}."
     return f"{state}: rounding lets no step lower it. Raise {flag(tolerance)}."
 
@@ -54,7 +54,7 @@ def why_out_of_range(solution: Solution, kept: Mask, failed: Mask, problem: Prob
     first = int(np.argmax(failed))
     span = slice(*problem.block_offsets[first : first + 2])
     theta = solution.theta[span][kept[span]]
-    verb = "would" if solution.outcomes[first] == Outcome.CONVERGED else "already"
+    verb = "would" if solution.endings[first] == Ending.CONVERGED else "already"
     return (
         f"no usable weights exist{_where(first, failed, problem)}: they {verb} span a factor of "
         f"{_power_of_ten(np.ptp(theta))}, up to {_power_of_ten(theta.max())}, and float64 cannot "

@@ -12,7 +12,7 @@ from hicbalance._arrays import Vector
 from hicbalance._engine.scaling.formulation import Formulation
 from hicbalance._engine.scaling.margins import Margin
 from hicbalance._engine.scaling.scaled import NOTHING, ScaledArray
-from hicbalance._engine.solver.newton import Outcome, Solution, Step, Stopping, newton
+from hicbalance._engine.solver.newton import Ending, Solution, Step, Stopping, newton
 from hicbalance._errors import HicBalanceWarning, OptionError
 from hicbalance._threads import ThreadPool
 
@@ -54,7 +54,7 @@ def solve(form: Formulation, controls: Controls) -> tuple[dict[Margin, Vector], 
         model, solution = _anneal(form, controls, threads)
         log_sums = model.log_sums(solution.theta) if form.exact else NOTHING
     if not solution.converged:
-        stalled = solution.outcomes[0] == Outcome.STALLED
+        stalled = solution.endings[0] == Ending.STALLED
         advice = "It stalled: raise rtol or try 'sinkhorn'" if stalled else "Raise max_passes"
         warnings.warn(
             f"Not converged: after {solution.history[-1].passes:,} passes a sum is off its target "
@@ -136,11 +136,11 @@ def _sinkhorn(
     while True:
         errors = model.blocks.peak(eta - model.targets, model.targets)
         history.append(Step(len(history), float(errors[0]), 1 + len(history) * len(parts)))
-        outcomes = np.where(errors <= stopping.rtol, Outcome.CONVERGED, Outcome.OUT_OF_STEPS)
+        endings = np.where(errors <= stopping.rtol, Ending.CONVERGED, Ending.OUT_OF_STEPS)
         gained = len(history) == 1 or history[-2].error > least_gain * history[-1].error
         slow = least_gain and not gained
-        if outcomes[0] == Outcome.CONVERGED or slow or history[-1].passes >= stopping.max_passes:
-            return Solution(theta, eta, errors, outcomes, tuple(history))
+        if endings[0] == Ending.CONVERGED or slow or history[-1].passes >= stopping.max_passes:
+            return Solution(theta, eta, errors, endings, tuple(history))
         for part in parts:
             theta[part] += model.correction(eta, part)
             eta = model.eta(theta)

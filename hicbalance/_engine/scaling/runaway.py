@@ -16,7 +16,7 @@ from hicbalance._engine.scaling.entries import place
 from hicbalance._engine.scaling.formulation import Formulation
 from hicbalance._engine.scaling.scaled import ScaledArray, ScaledPoint
 from hicbalance._engine.solver.linear import LinearSolver
-from hicbalance._engine.solver.newton import ROUNDING, Outcome, Stopping, newton
+from hicbalance._engine.solver.newton import ROUNDING, Ending, Stopping, newton
 from hicbalance._errors import ConvergenceError
 from hicbalance._threads import ThreadPool
 
@@ -70,7 +70,7 @@ def _approach(
             return theta, point
         # By duality the objective is at least the entropy of any tensor that meets the targets.
         impossible = point.mass[0] - model.blocks.dot(model.targets, theta)[0] < -1.0
-        if impossible or solution.outcomes[0] == Outcome.STALLED:
+        if impossible or solution.endings[0] == Ending.STALLED:
             break
     worst = int(np.argmax(np.abs(point.eta / model.targets - 1)))
     verdict = "has" if impossible else "seems to have"

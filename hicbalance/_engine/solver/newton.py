@@ -35,7 +35,7 @@ FAR = 0.05
 FAR_PRODUCTS = 30
 
 
-class Outcome(IntEnum):
+class Ending(IntEnum):
     """How a block ended."""
 
     CONVERGED = 0
@@ -68,18 +68,18 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Solution:
-    """Where the solver ended. `errors` and `outcomes` have one entry a block."""
+    """Where the solver ended. `errors` and `endings` have one entry a block."""
 
     theta: Vector
     eta: Vector
     errors: Vector
-    outcomes: NDArray[np.int64]
+    endings: NDArray[np.int64]
     history: tuple[Step, ...]
     cramped: bool = False  # Whether inner solves were slow for lack of memory.
 
     @property
     def converged(self) -> bool:
-        return bool((self.outcomes == Outcome.CONVERGED).all())
+        return bool((self.endings == Ending.CONVERGED).all())
 
 
 class _State(NamedTuple):
@@ -113,13 +113,13 @@ def newton(
         del direction  # A vector less during the next inner solve.
         stalled |= active & ~moved
         passes += products + trials
-    outcomes = np.select(
+    endings = np.select(
         [state.errors <= stopping.rtol, stalled],
-        [Outcome.CONVERGED, Outcome.STALLED],
-        Outcome.OUT_OF_STEPS,
+        [Ending.CONVERGED, Ending.STALLED],
+        Ending.OUT_OF_STEPS,
     )
     eta = state.point.eta
-    return Solution(state.theta, eta, state.errors, outcomes, tuple(history), linear.cramped)
+    return Solution(state.theta, eta, state.errors, endings, tuple(history), linear.cramped)
 
 
 def _evaluate(model: Model, theta: Vector) -> _State:

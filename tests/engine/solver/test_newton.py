@@ -15,7 +15,7 @@ from hicbalance._engine.scaling.formulation import formulate, formulate_symmetri
 from hicbalance._engine.scaling.margins import Margin
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.cg import conjugate_gradients
-from hicbalance._engine.solver.newton import Outcome, Stopping, newton
+from hicbalance._engine.solver.newton import Ending, Stopping, newton
 from hicbalance._engine.solver.sketch import Costs
 
 
@@ -159,9 +159,9 @@ def test_blocks_do_not_influence_each_other():
     together = run(model, max_steps=30)
     for block, (lo, hi) in enumerate(pairwise(model.blocks.offsets)):
         if matrices[block] is star:
-            assert together.outcomes[block] != Outcome.CONVERGED
+            assert together.endings[block] != Ending.CONVERGED
         else:
-            assert together.outcomes[block] == Outcome.CONVERGED
+            assert together.endings[block] == Ending.CONVERGED
             alone = run(PlainModel(matrices[block]))
             assert_allclose(together.theta[lo:hi], alone.theta, atol=1e-7)
 
@@ -173,7 +173,7 @@ def test_a_map_like_hic_takes_few_passes():
     assert solution.history[-1].passes <= 25
 
 
-def test_outcomes_say_what_went_wrong():
+def test_endings_say_what_went_wrong():
     model = PlainModel(contacts(30, 0))
-    assert list(run(model, max_steps=1).outcomes) == [Outcome.OUT_OF_STEPS]
-    assert list(run(model, rtol=1e-20).outcomes) == [Outcome.STALLED]
+    assert list(run(model, max_steps=1).endings) == [Ending.OUT_OF_STEPS]
+    assert list(run(model, rtol=1e-20).endings) == [Ending.STALLED]

@@ -15,7 +15,7 @@ from hicbalance._formats.safe.access import write_at
 from hicbalance._signals import deferred_signals
 
 # Called with a size and an offset, like `os.pread`.
-Source = Callable[[int, int], bytes]
+Reader = Callable[[int, int], bytes]
 
 _SMALL = 1 << 16
 
@@ -36,7 +36,7 @@ class Write(NamedTuple):
         span = slice(first - self.offset, max(first, stop) - self.offset)
         return Write(first, memoryview(self.data)[span])
 
-    def trimmed(self, source: Source) -> "Write":
+    def trimmed(self, source: Reader) -> "Write":
         """Return the part from the first to the last byte that it changes, which may be empty."""
         old = source(len(self.data), self.offset)
         changed = np.flatnonzero(np.frombuffer(self.data, np.uint8) != np.frombuffer(old, np.uint8))
@@ -50,7 +50,7 @@ class Overlay:
     When HDF5 writes one of `arrays` whole, the array is remembered instead of copied.
     """
 
-    def __init__(self, source: Source, size: int, arrays: Iterable[np.ndarray] = ()) -> None:
+    def __init__(self, source: Reader, size: int, arrays: Iterable[np.ndarray] = ()) -> None:
         self.size = size
         self._source = source
         self._arrays = {(array.ctypes.data, array.nbytes): array for array in arrays}

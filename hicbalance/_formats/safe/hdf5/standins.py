@@ -25,7 +25,7 @@ from hicbalance._formats.safe.hdf5.columns import (
     write_extras,
     write_weights,
 )
-from hicbalance._formats.safe.hdf5.overlay import Overlay, Source, Write
+from hicbalance._formats.safe.hdf5.overlay import Overlay, Reader, Write
 from hicbalance._formats.safe.hdf5.structures import (
     Kind,
     ObjectHeader,
@@ -54,7 +54,7 @@ class StandIns:
     """
 
     def __init__(
-        self, source: Source, superblock: Superblock, matrices: Matrices, start: int
+        self, source: Reader, superblock: Superblock, matrices: Matrices, start: int
     ) -> None:
         self._source, self._superblock = source, superblock
         self._headers = bytearray()

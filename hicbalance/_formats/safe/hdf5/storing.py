@@ -42,7 +42,7 @@ from hicbalance._formats.safe.hdf5.columns import (
     matrix_group,
     write_column,
 )
-from hicbalance._formats.safe.hdf5.overlay import Overlay, Source, Write
+from hicbalance._formats.safe.hdf5.overlay import Overlay, Reader, Write
 from hicbalance._formats.safe.hdf5.standins import Matrices, StandIns
 from hicbalance._formats.safe.hdf5.structures import Superblock, used_heaps
 from hicbalance._formats.safe.staging import change_through_copy
@@ -50,7 +50,7 @@ from hicbalance._signals import deferred_signals
 
 
 @dataclass(frozen=True)
-class Plan:
+class Schedule:
     """A store as writes. The file is sound after any part of a stage, given the stages before."""
 
     appended: Sequence[Write]  # Past the end of the data, where no reader looks.
@@ -112,7 +112,7 @@ def _change(path: Path, descriptor: int, columns: Sequence[Column], now: Stamp) 
     # An exception from a signal handler must not pass through HDF5's calls to the overlay.
     with deferred_signals():
         try:
-            plan = _plan(partial(os.pread, descriptor), columns)
+            schedule = _schedule(partial(os.pread, descriptor), columns)
         except UnsafeError as error:
             raise StorageError(f"nothing was stored: {error}.", path) from error
         except HicBalanceError:
@@ -120,24 +120,24 @@ def _change(path: Path, descriptor: int, columns: Sequence[Column], now: Stamp) 
         except Exception as error:
             raise StorageError(f"nothing was stored ({cause(error)}).", path) from error
     require_unchanged(path, now)
-    if plan.can_tear:
-        change_through_copy(path, chain(plan.appended, *plan.stages), plan.size)
+    if schedule.can_tear:
+        change_through_copy(path, chain(schedule.appended, *schedule.stages), schedule.size)
         return
     # As one step, or a signal between the two would leave appended bytes that nothing uses.
     with deferred_signals():
-        _write(path, descriptor, plan)
+        _write(path, descriptor, schedule)
 
 
-def _write(path: Path, descriptor: int, plan: Plan) -> None:
+def _write(path: Path, descriptor: int, schedule: Schedule) -> None:
     size = os.fstat(descriptor).st_size
     try:
-        write_synced(descriptor, plan.appended)
+        write_synced(descriptor, schedule.appended)
     except BaseException as error:
         with suppress(OSError):
             os.ftruncate(descriptor, size)
         if not isinstance(error, OSError):
             raise
-        needed = sum(len(write.data) for write in plan.appended) / 1e6
+        needed = sum(len(write.data) for write in schedule.appended) / 1e6
         raise StorageError(
             f"no weights were stored ({cause(error)}); the file is as it was. "
             f"Make room for {max(needed, 0.1):,.1f} MB, or write to another disk with "
@@ -145,9 +145,9 @@ def _write(path: Path, descriptor: int, plan: Plan) -> None:
             path,
         ) from error
     try:
-        for stage in plan.stages:
+        for stage in schedule.stages:
             write_synced(descriptor, stage)
-        os.ftruncate(descriptor, plan.size)
+        os.ftruncate(descriptor, schedule.size)
     except OSError as error:
         raise StorageError(
             f"storing stopped partway ({cause(error)}). The file is sound, and each "
@@ -156,8 +156,8 @@ def _write(path: Path, descriptor: int, plan: Plan) -> None:
         ) from error
 
 
-def _plan(source: Source, columns: Sequence[Column]) -> Plan:
-    """Plan to add or replace the columns. The arrays must be contiguous."""
+def _schedule(source: Reader, columns: Sequence[Column]) -> Schedule:
+    """Work out the writes that add or replace the columns. The arrays must be contiguous."""
     superblock = Superblock.read(source)
     old_end = superblock.end
 
@@ -190,7 +190,7 @@ def _plan(source: Source, columns: Sequence[Column]) -> Plan:
     patches = result.changes(grow.end, min(old_end, size))
     appended = [*result.changes(old_end, size), *stand_ins.appended]
     stages = [stage for stage in ([grow], stubs, patches, *returns) if stage]
-    return Plan(appended, stages, size, any(can_tear(*write) for write in chain(*returns)))
+    return Schedule(appended, stages, size, any(can_tear(*write) for write in chain(*returns)))
 
 
 def _by_matrix(file: h5py.File, columns: Sequence[Column]) -> Matrices:
@@ -208,7 +208,7 @@ def _outline(matrix: h5py.Group) -> set[tuple[str, object]]:
 
 
 def _rehearse(
-    source: Source, writes: Sequence[Write], outlines: dict[str, set[tuple[str, object]]]
+    source: Reader, writes: Sequence[Write], outlines: dict[str, set[tuple[str, object]]]
 ) -> None:
     """Have HDF5 read the stand-ins before the file depends on them: we encoded them ourselves."""
     diverted = Overlay(source, 0)

@@ -11,7 +11,7 @@ import h5py
 from h5py import h5l
 
 from hicbalance._errors import UnsafeError
-from hicbalance._formats.safe.hdf5.overlay import Overlay, Source, Write
+from hicbalance._formats.safe.hdf5.overlay import Overlay, Reader, Write
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _HEAP = b"GCOL\1\0\0\0"
@@ -36,7 +36,7 @@ class Superblock:
     length_size: int
 
     @classmethod
-    def read(cls, source: Source) -> "Superblock":
+    def read(cls, source: Reader) -> "Superblock":
         base = 0
         while not (raw := source(256, base)).startswith(_SIGNATURE):
             if not raw:
@@ -113,7 +113,7 @@ class ObjectHeader:
     room: int = 40  # The bytes it takes at its own address.
 
     @classmethod
-    def read(cls, source: Source, superblock: Superblock, address: int) -> "ObjectHeader":
+    def read(cls, source: Reader, superblock: Superblock, address: int) -> "ObjectHeader":
         """Read a header that HDF5 has already opened, and so checked."""
         start = superblock.base + address
         raw = source(34, start)
@@ -233,7 +233,7 @@ def _message(name: bytes, link: _Link, *, tracked: bool) -> Message:
     return Message(Kind.LINK, data)
 
 
-def find_link(source: Source, superblock: Superblock, path: str, address: int) -> int | None:
+def find_link(source: Reader, superblock: Superblock, path: str, address: int) -> int | None:
     """Return the offset at which the last link of a path holds its target's address.
 
     Only an old-style group has such a place. The others keep their links under a checksum.
@@ -256,7 +256,7 @@ def find_link(source: Source, superblock: Superblock, path: str, address: int) -
     return None
 
 
-def used_heaps(source: Source, superblock: Superblock, patches: Iterable[Write]) -> Iterator[Write]:
+def used_heaps(source: Reader, superblock: Superblock, patches: Iterable[Write]) -> Iterator[Write]:
     """Yield each old heap of strings among the patches, up to the record of its free space."""
     for patch in patches:
         for match in re.finditer(_HEAP, patch.data):
