@@ -5,9 +5,11 @@ from the start, on the command line and in Python, and nothing edits it later.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import islice
+from typing import Any
 
 ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
 _FLAGS = {"output": "-o", "resolutions": "-r", "base_uris": "-i", "fields": "--field"}
@@ -85,6 +87,12 @@ def cause(error: BaseException) -> str:
         return os.strerror(error.errno).lower()
     text = error.args[0] if isinstance(error, KeyError) and error.args else error
     return " ".join(str(text).split()).rstrip(".") or type(error).__name__
+
+
+def some(things: Collection[Any], most: int, show: Callable[[Any], str] = str) -> str:
+    """List the first few things, and count the rest."""
+    more = f" and {len(things) - most:,} more" if len(things) > most else ""
+    return ", ".join(map(show, islice(things, most))) + more
 
 
 def _text(value: object) -> str:

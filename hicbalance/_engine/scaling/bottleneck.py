@@ -4,8 +4,6 @@ It has one if and only if some flow from the row sums to the column sums uses ev
 maximum flow settles that: an entry can be used if it lies on a cycle of the residual graph.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
@@ -14,7 +12,7 @@ from hicbalance._arrays import Indices, Vector
 from hicbalance._engine.scaling.cells import sort_into_groups
 from hicbalance._engine.scaling.entries import place
 from hicbalance._engine.scaling.margins import AGREEMENT, Margin, cells_to_scale
-from hicbalance._errors import ConvergenceError
+from hicbalance._errors import ConvergenceError, some
 from hicbalance._jit import kernel
 
 DUST = 1e-10  # A smaller share of a target is what rounding leaves behind.
@@ -46,10 +44,10 @@ def require_scalable(rows: Margin, columns: Margin) -> Indices:
     )
     doomed = np.flatnonzero(labels[tail] != labels[head])
     if len(doomed):
-        names = [entries.name + place((tail[k], head[k] - height)) for k in doomed[:NAMED]]
+        names = some(doomed, NAMED, lambda k: entries.name + place((row[k], column[k])))
         raise ConvergenceError(
             f"{entries.name} has no exact scaling: the sums can be met only with zero at "
-            f"{_some(names, len(doomed))}. Set those entries to zero, or change the targets."
+            f"{names}. Set those entries to zero, or change the targets."
         )
     return np.asarray(labels, np.int64)
 
@@ -83,12 +81,7 @@ def _require_partners(graph: sparse.csr_array, wanted: Vector, left: Vector, hei
 
 
 def _lines(nodes: Indices, height: int) -> str:
-    numbers = [str(node if node < height else node - height) for node in nodes[:NAMED]]
-    return f"{{{_some(numbers, len(nodes))}}}"
-
-
-def _some(names: Sequence[str], count: int) -> str:
-    return ", ".join(names) + (f" and {count - len(names):,} more" if count > len(names) else "")
+    return "{" + some(np.where(nodes < height, nodes, nodes - height), NAMED) + "}"
 
 
 @kernel

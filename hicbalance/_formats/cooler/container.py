@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import h5py
 
-from hicbalance._errors import InputError
+from hicbalance._errors import InputError, some
 from hicbalance._formats.address import Address, Entry, HalfWritten, naming
 from hicbalance._formats.safe import reading
 from hicbalance._formats.safe.foreign import describe_hdf5
@@ -27,7 +27,8 @@ def find_coolers(address: Address, resolutions: Sequence[int] | None = None) -> 
         if not entries:
             if not (others := list(_walk(file, None, set()))):
                 raise InputError(describe_hdf5(file))
-            raise InputError(f"no matrix at {address.group}. It has {list_groups(others)}.")
+            groups = sorted((entry.group for entry in others), key=_natural)
+            raise InputError(f"no matrix at {address.group}. It has {some(groups, 15)}.")
         if resolutions:
             entries = _at_resolutions(entries, resolutions)
         flaws = [entry.flaw for entry in entries if entry.flaw]
@@ -38,11 +39,6 @@ def find_coolers(address: Address, resolutions: Sequence[int] | None = None) -> 
             error.flaw = flaws[0]
             raise error
     return sorted(entries, key=lambda entry: _natural(entry.group))
-
-
-def list_groups(entries: Sequence[Entry]) -> str:
-    names = sorted((entry.group for entry in entries), key=_natural)
-    return ", ".join(names[:15]) + (f" and {len(names) - 15:,} more" if len(names) > 15 else "")
 
 
 def binsize_of(group: h5py.Group) -> int | None:

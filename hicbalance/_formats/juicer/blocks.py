@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from hicbalance._arrays import Indices, Vector
 from hicbalance._contacts.load import measure_skew
 from hicbalance._contacts.pixels import MAX_PIXELS, Pixels
-from hicbalance._errors import InputError
+from hicbalance._errors import InputError, some
 from hicbalance._formats.juicer.cursor import Cursor, damage, read_at
 from hicbalance._formats.juicer.footer import BP, FRAG, Span, read_matrices
 from hicbalance._formats.juicer.header import Header
@@ -106,8 +106,8 @@ class BlockTable:
         if not self._lost:
             return ()
         total = sum(contacts for contacts, _ in self._lost)
-        first, *others = sorted({k for _, chromosomes in self._lost for k in chromosomes})
-        where = f"{self._names[first]!r}" + f" and {len(others):,} more" * bool(others)
+        places = sorted({k for _, chromosomes in self._lost for k in chromosomes})
+        where = some([self._names[k] for k in places], 1, repr)
         return (
             f"left out {total:,.10g} contact{'s' * (total != 1)} at or past the end of a "
             f"chromosome ({where}), where there is no bin.",

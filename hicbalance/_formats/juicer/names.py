@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from hicbalance._contacts.layout import Mode
-from hicbalance._errors import OptionError, flag
+from hicbalance._errors import OptionError, flag, some
 
 OURS: dict[Mode, str] = {"cis": "NEWTON", "genome": "GW_NEWTON", "trans": "INTER_NEWTON"}
 FILLABLE = ("KR", "SCALE")
@@ -25,9 +25,7 @@ def stem(name: str) -> str:
 
 
 def listed(chromosomes: Sequence[str], places: Iterable[int]) -> str:
-    chosen = [chromosomes[k] for k in sorted(places)]
-    more = f" and {len(chosen) - LISTED:,} more" if len(chosen) > LISTED else ""
-    return ", ".join(chosen[:LISTED]) + more
+    return some(sorted(places), LISTED, chromosomes.__getitem__)
 
 
 def require_valid_name(name: str) -> None:

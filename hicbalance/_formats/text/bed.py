@@ -6,7 +6,6 @@ import weakref
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ import numpy as np
 from hicbalance._arrays import Indices, Mask, Vector
 from hicbalance._balance.genome import Genome
 from hicbalance._contacts.budget import require_spare
-from hicbalance._errors import InputError, StorageError, cause, flag
+from hicbalance._errors import InputError, StorageError, cause, flag, some
 from hicbalance._formats.text.columns import Column
 from hicbalance._formats.text.profiles import SAMPLE, overlapping, value_column
 from hicbalance._formats.text.table import Rows, Table, read_batches
@@ -99,7 +98,7 @@ class Intervals:
         names = [name for name, lacking in zip(self.names, missing, strict=True) if lacking]
         return (
             f"{self.path}: ignored {sum(map(self.names.__getitem__, names)):,} of {self.size:,} "
-            f"intervals, on contigs that the map lacks: {_some(names)}."
+            f"intervals, on contigs that the map lacks: {some(names, 3, repr)}."
         )
 
     def _match(self, genome: Genome) -> Indices:
@@ -114,8 +113,8 @@ class Intervals:
         matches = self._match(genome)
         if self.names and matches.max() < 0:
             raise InputError(
-                f"none of its contigs is in the map. It has {_some(self.names)}; "
-                f"the map has {_some(genome.names)}. Rename them to match.",
+                f"none of its contigs is in the map. It has {some(self.names, 3, repr)}; "
+                f"the map has {some(genome.names, 3, repr)}. Rename them to match.",
                 self.path,
             )
         # End to end on one axis, all chromosomes are searched at once.
@@ -254,8 +253,3 @@ def _range_sums(first: Indices, stop: Indices, values: Vector, size: int) -> Vec
 
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).lower()
-
-
-def _some(names: Collection[str]) -> str:
-    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-    return ", ".join(map(repr, islice(names, 3))) + more
