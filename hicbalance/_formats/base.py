@@ -1,16 +1,13 @@
-"""What a job may ask of a file format. `files.py` lists the formats."""
+"""What a job may ask of a file format. `files.py` tells the formats apart."""
 
-from collections.abc import Callable, Hashable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from hicbalance._balance.genome import Genome
 from hicbalance._contacts.budget import require_room
 from hicbalance._contacts.pixels import PixelSource
 from hicbalance._errors import InputError
-from hicbalance._formats.address import Address, Entry
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe import Stamp
 
@@ -75,16 +72,6 @@ class Origin(NamedTuple):
     stamp: Stamp
     checksums: Checksums
     whole_counts: bool = True
-
-
-class Format(NamedTuple):
-    """A kind of file that holds matrices and their weights."""
-
-    claims: Callable[[Path], bool]
-    # The matrices at or below an address, at these resolutions if any. At least one is whole.
-    find: Callable[[Address, Sequence[int] | None], list[Entry]]
-    # Errors raised while the matrix is open are given its name.
-    open: Callable[[Address], AbstractContextManager[Matrix]]
 
 
 class Genomes:

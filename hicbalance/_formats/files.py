@@ -1,7 +1,7 @@
 """Finding and opening matrices, in whichever format a file has."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 import h5py
@@ -9,25 +9,27 @@ import h5py
 from hicbalance._contacts.pixels import PixelSource
 from hicbalance._errors import InputError, StorageError
 from hicbalance._formats.address import Address, Entry
-from hicbalance._formats.base import Format, Matrix
-from hicbalance._formats.cooler.matrix import COOLER
-from hicbalance._formats.juicer.matrix import JUICER
+from hicbalance._formats.base import Matrix
+from hicbalance._formats.cooler.container import find_coolers
+from hicbalance._formats.cooler.matrix import open_cooler
+from hicbalance._formats.juicer.header import MAGIC
+from hicbalance._formats.juicer.matrix import find_levels, open_level
 from hicbalance._formats.safe import staged
-
-# The last takes any file, and says what is wrong with one that is no map.
-FORMATS = (JUICER, COOLER)
-
-
-def format_of(path: Path) -> Format:
-    return next(kind for kind in FORMATS if kind.claims(path))
 
 
 def is_hic(path: Path) -> bool:
-    return format_of(path) is JUICER
+    """Go by the contents, since release 0.1.0 could write a cooler under the name .hic."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(len(MAGIC)) == MAGIC
+    return False
 
 
 def find_matrices(address: Address, resolutions: Sequence[int] | None = None) -> list[Entry]:
-    return format_of(address.path).find(address, resolutions)
+    """List the matrices at or below an address, at these resolutions if any. One is whole."""
+    # Any other file is taken for a cooler, whose reader says what is wrong with one that is no map.
+    return (find_levels if is_hic(address.path) else find_coolers)(address, resolutions)
 
 
 def find_one(address: Address, resolutions: Sequence[int] | None = None) -> Address:
@@ -43,7 +45,8 @@ def find_one(address: Address, resolutions: Sequence[int] | None = None) -> Addr
 
 
 def open_matrix(address: Address) -> AbstractContextManager[Matrix]:
-    return format_of(address.path).open(address)
+    """Errors raised while the matrix is open are given its name."""
+    return open_level(address) if is_hic(address.path) else open_cooler(address)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Cooler files as a `Format`: a matrix with its columns, and where a record's parts are kept."""
+"""Cooler files: a matrix with its columns, and where a record's parts are kept."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,8 +14,8 @@ from hicbalance._contacts.pixels import MAX_BINS
 from hicbalance._errors import InputError, StorageError
 from hicbalance._formats import safe
 from hicbalance._formats.address import Address, naming
-from hicbalance._formats.base import Format, Matrix, Origin
-from hicbalance._formats.cooler.container import binsize_of, find_coolers
+from hicbalance._formats.base import Matrix, Origin
+from hicbalance._formats.cooler.container import binsize_of
 from hicbalance._formats.cooler.tables import (
     PixelTable,
     batches,
@@ -151,6 +151,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, bytes):
         return text(value)
     return value.item() if isinstance(value, np.generic) else value
-
-
-COOLER = Format(claims=lambda _: True, find=find_coolers, open=open_cooler)

@@ -1,10 +1,9 @@
-"""Juicer's files as a `Format`: a resolution is a matrix, and a name's vectors are its column."""
+"""Juicer's files: a resolution is a matrix, and a name's vectors are its column."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +16,9 @@ from hicbalance._contacts.load import pour
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import InputError
 from hicbalance._formats.address import Address, Entry, naming
-from hicbalance._formats.base import Format
 from hicbalance._formats.juicer.blocks import BlockTable, list_blocks
 from hicbalance._formats.juicer.footer import Footer, Norm, read_footer, read_matrices, read_vector
-from hicbalance._formats.juicer.header import MAGIC, Header, open_hic
+from hicbalance._formats.juicer.header import Header, open_hic
 from hicbalance._formats.juicer.names import OURS, UNNAMED, mode_of
 from hicbalance._formats.record import Record
 from hicbalance._formats.sources import Heading, Loaded, Source, require_storable
@@ -132,15 +130,6 @@ def join(vectors: Vectors, sizes: Indices) -> Vector:
     return joined
 
 
-def is_hic(path: Path) -> bool:
-    """Go by the contents, since release 0.1.0 could write a cooler under the name .hic."""
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return file.read(len(MAGIC)) == MAGIC
-    return False
-
-
 def find_levels(address: Address, resolutions: Sequence[int] | None = None) -> list[Entry]:
     with open_hic(address.path) as (_, header), naming(address.path):
         return _levels(header, address.group, resolutions)
@@ -159,9 +148,6 @@ def _levels(header: Header, group: str | None, resolutions: Sequence[int] | None
     if chosen := [entry for entry in entries if group in (None, "/", "/resolutions", entry.group)]:
         return chosen
     raise InputError(f"no matrix at {group}. It has {', '.join(e.group for e in entries)}.")
-
-
-JUICER = Format(claims=is_hic, find=find_levels, open=open_level)
 
 
 class HicSource(NamedTuple):
