@@ -47,6 +47,12 @@ class Genome:
         """Return each bin's position in `names`."""
         return np.repeat(np.arange(len(self.names)), np.diff(self.offsets))
 
+    def between(self, name: str, start: int = 0, end: int | None = None) -> range:
+        """Return the bins that a stretch of a chromosome touches."""
+        lo, hi = self.offsets[self.names.index(name) :][:2].tolist()
+        first = lo + np.searchsorted(self.ends[lo:hi], start, "right")
+        return range(first, hi if end is None else lo + np.searchsorted(self.starts[lo:hi], end))
+
     def difference(self, other: "Genome") -> str | None:
         """Say where this table first differs from another. A bare matrix has only a size."""
         if other is self or (self.bins == other.bins and ("",) in (self.names, other.names)):

@@ -62,12 +62,10 @@ def find_region(genome: Genome, region: str | tuple[str, int, int | None]) -> ra
     name, start, end = _region(genome, region) if isinstance(region, str) else region
     if name not in genome.names:
         raise InputError(f"there is no chromosome {name!r}")
-    lo, hi = genome.offsets[genome.names.index(name) :][:2].tolist()
-    first = np.searchsorted(genome.ends[lo:hi], start or 0, "right")
-    last = hi - lo if end is None else np.searchsorted(genome.starts[lo:hi], end)
-    if first >= last or (end is not None and end <= (start or 0)):
+    bins = genome.between(name, start or 0, end)
+    if not bins or (end is not None and end <= (start or 0)):
         raise InputError(f"no bin lies in {region}")
-    return range(lo + first, lo + last)
+    return bins
 
 
 def _region(genome: Genome, text: str) -> tuple[str, int, int | None]:

@@ -25,6 +25,8 @@ BED_COLUMNS = (
     Column("start", int, ("chromstart", "begin", _PLACE.format("start")), unlike=_NO_PLACE),
     Column("end", int, ("chromend", "stop", _PLACE.format("(end|stop)")), unlike=_NO_PLACE),
 )
+# A region's name follows its coordinates. Without one it goes by its chromosome.
+_NAME = Column("name", str, choose=lambda top, at: max(at) + 1 if top.row[max(at) + 1 :] else at[0])
 _FIELDS = ("contig", "start", "end", "bin id", "sample", "line")
 _ROW = np.dtype([*((name, np.int64) for name in _FIELDS), ("value", np.float64)])
 _BATCH_ROWS = 1 << 17
@@ -194,36 +196,27 @@ def read_bedgraph(
 
 def read_view(table: Table, genome: Genome) -> dict[str, tuple[int, int]]:
     """Read named regions that do not overlap, as cooltools does. Return each one's run of bins."""
-    named = Column(
-        "name",
-        str,
-        choose=lambda top, taken: max(taken) + 1 if top.row[max(taken) + 1 :] else taken[0],
-    )
+    batches = list(read_batches(table, (*BED_COLUMNS, _NAME), name="view"))
+    shares = Counter(chromosome for rows in batches for chromosome in rows["chromosome"])
+    if not shares:
+        raise InputError(f"{flag('view')} has no region.")
     view: dict[str, tuple[int, int]] = {}
     reached: dict[str, list[tuple[int, int]]] = {}
-    for rows in read_batches(table, (*BED_COLUMNS, named), name="view"):
+    for rows in batches:
         rows.refuse(~np.isin(rows["chromosome"], genome.names), "the map has no {chromosome!r}.")
         for k, (chromosome, start, end, name) in enumerate(rows.records.tolist()):
-            lo, hi = genome.offsets[genome.names.index(chromosome) :][:2]
-            taken, this = reached.setdefault(chromosome, []), np.arange(len(rows.lines)) == k
-            if name == chromosome and (rows["chromosome"] == name).sum() > 1:
+            if name == chromosome and shares[chromosome] > 1:
                 name = f"{chromosome}:{start}-{end}"
-            rows.refuse(
-                this & (lo == hi or not start < end <= genome.ends[hi - 1]),
-                "the region is empty, or reaches past the end of {chromosome!r}.",
-            )
-            rows.refuse(
-                this & any(start < b and a < end for a, b in taken), "the region overlaps another."
-            )
-            rows.refuse(this & (name in view), "the name {name!r} is used twice.")
+            bins, taken = genome.between(chromosome, start, end), reached.setdefault(chromosome, [])
+            this, whole = np.arange(len(rows.lines)) == k, genome.between(chromosome)
+            if not (whole and start < end <= genome.ends[whole[-1]]):
+                rows.refuse(this, "the region is empty, or reaches past the end of {chromosome!r}.")
+            if any(start < b and a < end for a, b in taken):
+                rows.refuse(this, "the region overlaps another.")
+            if name in view:
+                rows.refuse(this, "the name {name!r} is used twice.")
             taken.append((start, end))
-            first, last = (
-                genome.ends[lo:hi].searchsorted(start, "right"),
-                genome.starts[lo:hi].searchsorted(end),
-            )
-            view[name] = int(lo + first), int(lo + last)
-    if not view:
-        raise InputError(f"{flag('view')} has no region.")
+            view[name] = bins.start, bins.stop
     return view
 
 

@@ -15,7 +15,7 @@ from maps import random_map, row_sums, stored, write_cool
 from hicbalance._balance.genome import Genome
 from hicbalance._errors import InputError
 from hicbalance._formats.text import table
-from hicbalance._formats.text.bed import read_bed, read_bedgraph
+from hicbalance._formats.text.bed import read_bed, read_bedgraph, read_view
 
 GENOME = Genome(
     ("chr1", "chr2"),
@@ -350,3 +350,36 @@ def test_the_command_stores_the_clean_files_weights(tmp_path, write, cli):
     weights = stored(path)[0]
     shares = row_sums(matrix, weights) / profile[np.isfinite(weights)]
     np.testing.assert_allclose(shares, shares[0], rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("text", "view"),
+    [
+        ("chr1 0 1500 p\nchr1 1500 2500 q\n", {"p": (0, 2), "q": (1, 3)}),
+        (
+            "chr1 0 1000\nchr1 1000 2500\nchr2 0 2000\n",
+            {"chr1:0-1000": (0, 1), "chr1:1000-2500": (1, 3), "chr2": (3, 5)},
+        ),
+    ],
+)
+def test_a_view_names_runs_of_bins(tmp_path, text, view):
+    (path := tmp_path / "view.bed").write_text(text)
+    assert read_view(path, GENOME) == view
+    assert read_view(pd.read_csv(path, sep=" ", header=None), GENOME) == view
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("chr1 0 1000 p\nchr3 0 1000 q\n", "line 2: the map has no 'chr3'"),
+        ("chr1 0 1000 p\nchr2 0 2001 q\n", "line 2: the region is empty, or reaches past"),
+        ("chr1 0 1000 p\nchr2 5 5 q\n", "line 2: the region is empty"),
+        ("chr1 0 1000 p\nchr2 0 9 q\nchr1 999 2000 r\n", "line 3: the region overlaps"),
+        ("chr1 0 1000 p\nchr2 0 1000 p\n", "line 2: the name 'p' is used twice"),
+        ("# nothing\n", "has no region"),
+    ],
+)
+def test_a_faulty_view_is_refused(tmp_path, text, message):
+    (path := tmp_path / "view.bed").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_view(path, GENOME)
