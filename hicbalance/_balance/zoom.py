@@ -16,17 +16,8 @@ from hicbalance._errors import InputError, OptionError, flag
 
 TILE = 256  # A progression stops where the whole map fits one of HiGlass's tiles.
 LIKE_BASES = 1000  # From here on, a factor for variable bins was probably meant as a length.
-_UNITS = {
-    "": 1,
-    "bp": 1,
-    "k": 10**3,
-    "kb": 10**3,
-    "kbp": 10**3,
-    "m": 10**6,
-    "mb": 10**6,
-    "mbp": 10**6,
-}
-_TERM = re.compile(rf"(?:([0-9]{{1,18}}(?:\.[0-9]+)?) ?({'|'.join(sorted(_UNITS)[::-1])}))?([bn]?)")
+_PREFIXES = {"k": 10**3, "m": 10**6}
+_TERM = re.compile(r"(?:([0-9]{1,18}(?:\.[0-9]+)?) ?(([km])(?:bp?)?|bp)?)?([bn]?)")
 
 
 def terms_of(given: object) -> tuple[str, ...]:
@@ -51,10 +42,11 @@ def _parse(term: str) -> tuple[int, str | None]:
     """Return a size or 0, and the letter of a progression. The letter is None for nonsense."""
     if not term or not (match := _TERM.fullmatch(term.lower())):
         return 0, None
-    size = Decimal(match[1] or 0) * _UNITS[match[2] or ""]
+    number, unit, prefix, style = match.groups()
+    size = Decimal(number or 0) * _PREFIXES.get(prefix, 1)
     # Without a unit, 5.000 may well be five thousand.
-    doubtful = not match[2] and re.search(r"\.[0-9]{3}", term)
-    return (0, None) if doubtful or size % 1 or (match[1] and not size) else (int(size), match[3])
+    doubtful = not unit and re.search(r"\.[0-9]{3}", term)
+    return (0, None) if doubtful or size % 1 or (number and not size) else (int(size), style)
 
 
 def find_region(genome: Genome, region: str | tuple[str, int, int | None]) -> range:
