@@ -19,8 +19,7 @@ from hicbalance._version import __version__
 if _TYPE_CHECKING:
     from hicbalance._balance.reasons import Reason
     from hicbalance._balance.result import Result
-    from hicbalance._engine.scaling.matrix import balance_matrix
-    from hicbalance._engine.scaling.tensor import balance_tensor
+    from hicbalance._engine.scaling.balancing import balance_matrix, balance_tensor
     from hicbalance._python.balancing import balance, balance_file, balance_together
     from hicbalance._python.building import convert, match, zoomify
     from hicbalance._python.cooler import balance_cooler
@@ -62,8 +61,8 @@ _HOMES = {
     "balance_cooler": "_python.cooler",
     "balance_file": "_python.balancing",
     "balance_together": "_python.balancing",
-    "balance_matrix": "_engine.scaling.matrix",
-    "balance_tensor": "_engine.scaling.tensor",
+    "balance_matrix": "_engine.scaling.balancing",
+    "balance_tensor": "_engine.scaling.balancing",
     "check": "_python.stored",
     "convert": "_python.building",
     "export": "_python.stored",

@@ -10,8 +10,7 @@ from scipy.sparse import csgraph
 
 from hicbalance._arrays import Indices, Vector
 from hicbalance._engine.scaling.cells import sort_into_groups
-from hicbalance._engine.scaling.entries import place
-from hicbalance._engine.scaling.margins import AGREEMENT, Margin, cells_to_scale
+from hicbalance._engine.scaling.entries import AGREEMENT, Margin, cells_to_scale, place
 from hicbalance._errors import ConvergenceError, some
 from hicbalance._jit import kernel
 

@@ -1,18 +1,24 @@
-"""A user's dense or sparse array: checked on the way in, and rebuilt on the way out."""
+"""A user's dense or sparse array and the sums that it must meet, checked on the way in."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import combinations
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from hicbalance._arrays import Vector, unambiguous
+from hicbalance._arrays import Indices, Vector, unambiguous
 from hicbalance._errors import InputError
 
 Axes = tuple[int, ...]
 Coordinates = tuple[NDArray[np.integer[Any]], ...]
+
+AGREEMENT = 1e-12  # Targets that differ by less than this differ by rounding.
+MOST_SUMS = 2**59  # NumPy cannot describe a larger array.
 
 
 def place(index: Iterable[Any]) -> str:
@@ -101,3 +107,110 @@ class Entries:
 def summed_axes(kept: Axes, order: int) -> Axes:
     """List the axes that a margin sums over."""
     return tuple(axis for axis in range(order) if axis not in kept)
+
+
+@dataclass(frozen=True, eq=False)
+class Margin:
+    """The sums over all axes of an array but the kept `axes`, with a target for each."""
+
+    axes: Axes
+    targets: Vector
+    label: str  # The argument that gave the targets.
+    entries: Entries
+
+    @classmethod
+    def read(cls, entries: Entries, axes: Axes, given: object, label: str) -> "Margin":
+        shape = tuple(entries.shape[axis] for axis in axes)
+        if math.prod(shape) > MOST_SUMS:
+            raise InputError(f"{label} asks for {shape} sums, far more than have a cell to scale.")
+        targets = real_array(given, label)
+        if targets.ndim and targets.shape != shape:
+            raise InputError(f"{label} has shape {targets.shape}; give one number or {shape}.")
+        require_nonnegative(targets, label)
+        if not targets.any():
+            raise InputError(f"{label} is all zero, which leaves nothing to balance.")
+        return cls(axes, np.broadcast_to(targets, shape), label, entries)
+
+    def owners(self, coords: Coordinates) -> Indices:
+        """Return the flat index of the sum that each cell belongs to."""
+        owners = np.zeros(len(coords[0]), np.int64)
+        for axis in self.axes:
+            owners *= self.entries.shape[axis]
+            owners += coords[axis]
+        return owners
+
+    def describe(self, owner: int) -> str:
+        """Name one sum's cells, such as T[2, :, 0]."""
+        index = dict(zip(self.axes, np.unravel_index(owner, self.targets.shape), strict=True))
+        axes = range(len(self.entries.shape))
+        return self.entries.name + place(index.get(axis, ":") for axis in axes)
+
+    def empty(self, owner: int, blame_zero_targets: bool = False) -> InputError:
+        """Return the error for a sum that has nothing to scale."""
+        outside = " outside sums whose target is zero" if blame_zero_targets else ""
+        return InputError(
+            f"{self.describe(owner)} has no positive entry{outside}, so it cannot sum to "
+            f"{self.targets.flat[owner]:g}. Remove it, or give it a target of zero."
+        )
+
+
+def read_axes(margins: Sequence[Sequence[int] | int], order: int) -> list[Axes]:
+    """Check a user's list of margins."""
+    if isinstance(margins, Integral) or not len(margins):
+        raise InputError("margins must list the axes that each margin keeps, as in [(0, 1), (2,)].")
+    chosen: list[Axes] = []
+    for number, margin in enumerate(margins):
+        given = np.atleast_1d(margin).tolist()
+        axes = tuple(axis for axis in range(order) if axis in given)
+        if list(axes) != given:
+            raise InputError(
+                f"margins[{number}] is {margin}, but must be increasing axes from 0 to {order - 1}."
+            )
+        chosen.append(axes)
+    return chosen
+
+
+def cells_to_scale(margins: Sequence[Margin]) -> tuple[Coordinates, Vector]:
+    """Return the positive cells, without those of any sum whose target is zero."""
+    coords, values = margins[0].entries.nonzero()
+    for margin in margins:
+        if not margin.targets.all():
+            kept = margin.targets.ravel()[margin.owners(coords)] > 0
+            coords, values = tuple(axis[kept] for axis in coords), values[kept]
+    return coords, values
+
+
+def require_enough_cells(margin: Margin) -> None:
+    """Refuse one target for more sums than a sparse array has cells, without listing the sums."""
+    entries = margin.entries
+    count = entries.values.size
+    if entries.coords is None or margin.targets.size <= count or any(margin.targets.strides):
+        return
+    owners = margin.owners(entries.nonzero()[0])
+    filled = np.zeros(count + 1, bool)
+    filled[owners[owners <= count]] = True
+    raise margin.empty(int(np.argmin(filled)))
+
+
+def require_agreement(margins: Sequence[Margin]) -> None:
+    """Check that any two margins imply the same sums over the axes that they share."""
+    for first, second in combinations(margins, 2):
+        shared = tuple(axis for axis in first.axes if axis in second.axes)
+        one, other = _implied(first, shared), _implied(second, shared)
+        clash = np.abs(one - other) > AGREEMENT * np.maximum(one, other)
+        if clash.any():
+            at = int(np.argmax(clash))
+            where = Margin(shared, one, "", first.entries).describe(at)
+            raise InputError(
+                f"{first.label} makes {where} sum to {one.flat[at]:.15g}, but {second.label} makes "
+                f"it {other.flat[at]:.15g}. Rescale one of them so that they agree."
+            )
+
+
+def _implied(margin: Margin, shared: Axes) -> Vector:
+    kept = tuple(margin.axes.index(axis) for axis in shared)
+    # NumPy sums pairwise, and so to within rounding, only along a contiguous last axis.
+    targets = margin.targets.transpose(kept + summed_axes(kept, len(margin.axes)))
+    shape = targets.shape[: len(kept)]
+    sums: Vector = np.ascontiguousarray(targets).reshape(math.prod(shape), -1).sum(axis=1)
+    return sums.reshape(shape)

@@ -9,8 +9,8 @@ from typing import Literal
 import numpy as np
 
 from hicbalance._arrays import Vector
+from hicbalance._engine.scaling.entries import Margin
 from hicbalance._engine.scaling.formulation import Formulation
-from hicbalance._engine.scaling.margins import Margin
 from hicbalance._engine.scaling.scaled import NOTHING, ScaledArray
 from hicbalance._engine.solver.newton import Ending, Solution, Step, Stopping, newton
 from hicbalance._errors import HicBalanceWarning, OptionError

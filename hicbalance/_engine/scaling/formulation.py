@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from hicbalance._arrays import Indices, Mask, Vector
 from hicbalance._engine.scaling.cells import Cells, sort_into_groups
-from hicbalance._engine.scaling.entries import Entries, summed_axes
-from hicbalance._engine.scaling.margins import Margin, cells_to_scale
+from hicbalance._engine.scaling.entries import Entries, Margin, cells_to_scale, summed_axes
 from hicbalance._engine.scaling.scaled import NOTHING, ScaledArray
 from hicbalance._errors import InputError
 from hicbalance._threads import ONE_THREAD, ThreadPool

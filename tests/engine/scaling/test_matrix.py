@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import linprog
 
-from hicbalance._engine.scaling.matrix import balance_matrix
+from hicbalance._engine.scaling.balancing import balance_matrix
 from hicbalance._errors import ConvergenceError, HicBalanceWarning, InputError
 
 METHODS = pytest.mark.parametrize("method", ["newton", "sinkhorn"])

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.optimize import linprog
 
-from hicbalance._engine.scaling.tensor import balance_tensor
+from hicbalance._engine.scaling.balancing import balance_tensor
 from hicbalance._errors import ConvergenceError, InputError
 
 METHODS = pytest.mark.parametrize("method", ["newton", "sinkhorn"])

@@ -10,9 +10,8 @@ from scipy import linalg, sparse
 
 from hicbalance._engine.posets.orders import GraphOrder, GridOrder
 from hicbalance._engine.posets.projection import Projection
-from hicbalance._engine.scaling.entries import Entries
+from hicbalance._engine.scaling.entries import Entries, Margin
 from hicbalance._engine.scaling.formulation import formulate, formulate_symmetric
-from hicbalance._engine.scaling.margins import Margin
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.cg import conjugate_gradients
 from hicbalance._engine.solver.newton import Ending, Stopping, newton
