@@ -12,6 +12,7 @@ from hicbalance._formats.record import Record
 from hicbalance._formats.safe import Stamp
 
 Checksums = Sequence[tuple[tuple[int, int], int]]  # One for each span of a pixel table.
+CHANGED = "the pixels changed while they were being balanced, so nothing was stored. Run again."
 
 
 class Matrix(Protocol):

@@ -14,7 +14,7 @@ from hicbalance._contacts.pixels import MAX_BINS
 from hicbalance._errors import InputError, StorageError
 from hicbalance._formats import safe
 from hicbalance._formats.address import Address, naming
-from hicbalance._formats.base import Matrix, Origin
+from hicbalance._formats.base import CHANGED, Matrix, Origin
 from hicbalance._formats.cooler.container import binsize_of
 from hicbalance._formats.cooler.tables import (
     PixelTable,
@@ -141,10 +141,7 @@ def _verify(path: Path, pending: Pending, file: h5py.File) -> None:
             or count_bins(group) != len(pending.record.weights)
             or not PixelTable(group).matches(pending.origin.checksums)
         ):
-            raise StorageError(
-                "the pixels changed while they were being balanced, so nothing was stored. "
-                "Run again."
-            )
+            raise StorageError(CHANGED)
 
 
 def _plain(value: Any) -> Any:

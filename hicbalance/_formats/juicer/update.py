@@ -22,7 +22,7 @@ from hicbalance._arrays import Vector
 from hicbalance._contacts.layout import Mode
 from hicbalance._errors import StorageError, cause, flag
 from hicbalance._formats.address import naming
-from hicbalance._formats.base import Checksums, Origin
+from hicbalance._formats.base import CHANGED, Checksums, Origin
 from hicbalance._formats.juicer.blocks import BlockTable
 from hicbalance._formats.juicer.cursor import read_at
 from hicbalance._formats.juicer.expected import Expected
@@ -32,6 +32,7 @@ from hicbalance._formats.juicer.matrix import HicMatrix, Vectors
 from hicbalance._formats.safe.access import (
     can_tear,
     exclusive,
+    make_room,
     require_unchanged,
     stamp,
     write_synced,
@@ -106,9 +107,7 @@ def _verify(table: BlockTable, checksums: Checksums) -> None:
     if table.size != max((hi for (_, hi), _ in checksums), default=0) or any(
         table.checksum(*span) != checksum for span, checksum in checksums
     ):
-        raise StorageError(
-            "the pixels changed while they were being balanced, so nothing was stored. Run again."
-        )
+        raise StorageError(CHANGED)
 
 
 def _plan(
@@ -157,9 +156,7 @@ def _carry_out(
         if not isinstance(error, OSError):
             raise
         raise StorageError(
-            f"storing failed ({cause(error)}); the file {state}. Make room for "
-            f"{max(_size(pieces) / 1e6, 0.1):,.1f} MB, or write to another disk with "
-            f"{flag('output')}."
+            f"storing failed ({cause(error)}); the file {state}. {make_room(_size(pieces))}"
         ) from error
 
 

@@ -124,6 +124,12 @@ def write_synced(descriptor: int, writes: Iterable[tuple[int, bytes | memoryview
     os.fsync(descriptor)
 
 
+def make_room(size: int) -> str:
+    """Say what to do when so many bytes could not be appended."""
+    megabytes = max(size / 1e6, 0.1)
+    return f"Make room for {megabytes:,.1f} MB, or write to another disk with {flag('output')}."
+
+
 def _unwritable(path: Path, error: OSError) -> StorageError:
     way_out = f"Use {flag('output')} to balance a copy."
     return StorageError(f"cannot be written ({cause(error)}). {way_out}", path)

@@ -25,11 +25,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from hicbalance._errors import HicBalanceError, StorageError, UnsafeError, cause, flag
+from hicbalance._errors import HicBalanceError, StorageError, UnsafeError, cause
 from hicbalance._formats.safe.access import (
     Stamp,
     can_tear,
     exclusive,
+    make_room,
     reading,
     require_unchanged,
     stamp,
@@ -137,12 +138,9 @@ def _write(path: Path, descriptor: int, schedule: Schedule) -> None:
             os.ftruncate(descriptor, size)
         if not isinstance(error, OSError):
             raise
-        needed = sum(len(write.data) for write in schedule.appended) / 1e6
+        way_out = make_room(sum(len(write.data) for write in schedule.appended))
         raise StorageError(
-            f"no weights were stored ({cause(error)}); the file is as it was. "
-            f"Make room for {max(needed, 0.1):,.1f} MB, or write to another disk with "
-            f"{flag('output')}.",
-            path,
+            f"no weights were stored ({cause(error)}); the file is as it was. {way_out}", path
         ) from error
     try:
         for stage in schedule.stages:
