@@ -56,15 +56,14 @@ def removed_afterwards(path: Path) -> Iterator[None]:
         yield
 
 
-def remove_temporaries() -> None:
-    """Call this before ending the process from a signal handler."""
+def _remove_temporaries() -> None:
     for owner, path in tuple(_temporaries):
         if owner == os.getpid():
             _remove(path)
 
 
 def _clean_up_and_die(number: int, _: FrameType | None) -> None:
-    remove_temporaries()
+    _remove_temporaries()
     signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)
     os._exit(128 + number)  # A container's first process outlives a signal that it does not handle.
@@ -91,7 +90,7 @@ def _stop(number: int, frame: FrameType | None) -> NoReturn:
     try:
         for other in _ENDING:
             signal.signal(other, signal.SIG_IGN)
-        remove_temporaries()
+        _remove_temporaries()
         wipe_bar = "\r\x1b[K" if os.isatty(2) else ""
         where = "".join(traceback.format_stack(frame)) if "--debug" in sys.argv else ""
         line = f"{wipe_bar}{where}error: {_ENDING[signal.Signals(number)]}\n"

@@ -2,6 +2,7 @@
 
 import os
 import re
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
@@ -78,9 +79,8 @@ def rename(error: HicBalanceError, temporary: Path, known_as: Path) -> None:
     """Have an error name a file as the user knows it."""
     for k, subject in enumerate(error.subjects):
         if _file(subject) == temporary:
-            error.subjects[k] = Address(
-                known_as, subject[1] if isinstance(subject, Address) else None
-            )
+            group = subject.group if isinstance(subject, Address) else None
+            error.subjects[k] = Address(known_as, group)
 
 
 def _file(subject: object) -> object:
@@ -88,7 +88,5 @@ def _file(subject: object) -> object:
 
 
 def _raised_by_h5py(error: BaseException) -> bool:
-    frame = error.__traceback__
-    while frame and frame.tb_next:
-        frame = frame.tb_next
-    return bool(frame and frame.tb_frame.f_globals.get("__name__", "").startswith("h5py"))
+    *_, (frame, _line) = traceback.walk_tb(error.__traceback__)
+    return bool(frame.f_globals.get("__name__", "").startswith("h5py"))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -119,29 +118,27 @@ class Pending(NamedTuple):
 
 def store_columns(path: Path, columns: Sequence[Pending]) -> None:
     """Add or replace the columns, or raise and leave the file whole."""
-
-    def to_column(pending: Pending) -> safe.Column:
-        group, record, origin, _ = pending
-        parts = record.name, record.weights, record.attributes, record.extras
-        tests = (partial(test, path, pending) for test in (_verify, _admit))
-        return safe.Column(group, *parts, origin.stamp, *tests)
-
-    safe.store(path, [to_column(pending) for pending in columns])
+    safe.store(path, [_to_column(path, pending) for pending in columns])
 
 
-def _admit(path: Path, pending: Pending, group: h5py.Group) -> None:
-    with naming(Address(path, pending.group)):
-        pending.admit(CoolerMatrix(group))
+def _to_column(path: Path, pending: Pending) -> safe.Column:
+    group, record, origin, _ = pending
 
+    def verify(file: h5py.File) -> None:
+        with naming(Address(path, group)):
+            if (
+                (matrix := file.get(group)) is None
+                or count_bins(matrix) != len(record.weights)
+                or not PixelTable(matrix).matches(origin.checksums)
+            ):
+                raise StorageError(CHANGED)
 
-def _verify(path: Path, pending: Pending, file: h5py.File) -> None:
-    with naming(Address(path, pending.group)):
-        if (
-            (group := file.get(pending.group)) is None
-            or count_bins(group) != len(pending.record.weights)
-            or not PixelTable(group).matches(pending.origin.checksums)
-        ):
-            raise StorageError(CHANGED)
+    def admit(matrix: h5py.Group) -> None:
+        with naming(Address(path, group)):
+            pending.admit(CoolerMatrix(matrix))
+
+    parts = record.name, record.weights, record.attributes, record.extras
+    return safe.Column(group, *parts, origin.stamp, verify, admit)
 
 
 def _plain(value: Any) -> Any:

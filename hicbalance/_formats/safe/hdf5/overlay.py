@@ -132,9 +132,8 @@ class Overlay:
             array = None
             if size >= _SMALL:
                 array = self._arrays.get((np.frombuffer(buffer, np.uint8).ctypes.data, size))
-            self.put(
-                Write(self._position, bytes(buffer) if array is None else array.data.cast("B"))
-            )
+            data = bytes(buffer) if array is None else array.data.cast("B")
+            self.put(Write(self._position, data))
         except BaseException as error:
             # Not raised here: HDF5 cannot close a file after a failed write.
             self._failure = error

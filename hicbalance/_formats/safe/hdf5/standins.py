@@ -7,6 +7,7 @@ write would cross a sector's boundary, the link to the matrix is pointed to the 
 """
 
 import io
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -62,27 +63,21 @@ class StandIns:
 
         # An old column may be overwritten where it lies, so its stand-in shows the new one.
         replacing = [
-            (index, column)
-            for index, (group, columns) in enumerate(matrices)
+            (group, column)
+            for group, columns in matrices
             for column in columns
             if any(has_link(parent, column.name) for parent in _parents(group))
         ]
         spares, writes, self._start = _make_spares([c for _, c in replacing], superblock, start)
-        weights: list[dict[str, int]] = [{} for _ in matrices]
-        extras: list[dict[str, int]] = [{} for _ in matrices]
-        for (index, column), spare in zip(replacing, spares, strict=True):
-            weights[index][column.name], extras[index][column.name] = spare
+        weights: dict[h5py.Group, dict[str, int]] = defaultdict(dict)
+        extras: dict[h5py.Group, dict[str, int]] = defaultdict(dict)
+        aliases: set[int] = set()
+        for (group, column), spare in zip(replacing, spares, strict=True):
+            weights[group][column.name], extras[group][column.name] = spare
+            for parent in _parents(group):
+                aliases |= set(_aliases(parent, column.name)) - self._matrices
 
-        self.matrix_stubs = [
-            self._matrix(group, weights[index], extras[index])
-            for index, (group, _) in enumerate(matrices)
-        ]
-        aliases = {
-            alias
-            for index, column in replacing
-            for parent in _parents(matrices[index][0])
-            for alias in _aliases(parent, column.name)
-        } - self._matrices
+        self.matrix_stubs = [self._matrix(g, weights[g], extras[g]) for g, _ in matrices]
         self.alias_stubs = [self._divert(alias, self._read(alias)) for alias in sorted(aliases)]
         self.extension = self._extension()
         self.appended = [*writes, Write(self._start, bytes(self._headers))]
