@@ -55,19 +55,18 @@ class Genome:
 
     def difference(self, other: "Genome") -> str | None:
         """Say where this table first differs from another. A bare matrix has only a size."""
-        if other is self or (self.bins == other.bins and ("",) in (self.names, other.names)):
+        if other is self:
             return None
-        for k, pair in enumerate(zip_longest(self.names, other.names, fillvalue="")):
-            if pair[0] != pair[1] and ("",) not in (self.names, other.names):
-                ours, theirs = (repr(name) if name else "missing" for name in pair)
-                return f"its chromosome {k + 1:,} is {ours}, not {theirs}"
-        size = min(self.bins, other.bins)
-        tables = [
-            (g.chromosome_ids()[:size], g.starts[:size], g.ends[:size]) for g in (self, other)
-        ]
-        unequal = np.any([a != b for a, b in zip(*tables, strict=True)], axis=0)
-        if unequal.any() and ("",) not in (self.names, other.names):
-            k = int(unequal.argmax())
-            ours, theirs = (f"{self.names[on[k]]}:{lo[k]:,}-{hi[k]:,}" for on, lo, hi in tables)
-            return f"its bin {k:,} is {ours}, not {theirs}"
+        if ("",) not in (self.names, other.names):
+            for k, pair in enumerate(zip_longest(self.names, other.names, fillvalue="")):
+                if pair[0] != pair[1]:
+                    ours, theirs = (repr(name) if name else "missing" for name in pair)
+                    return f"its chromosome {k + 1:,} is {ours}, not {theirs}"
+            size = min(self.bins, other.bins)
+            tables = [(g.chromosome_ids(), g.starts, g.ends) for g in (self, other)]
+            unequal = np.any([a[:size] != b[:size] for a, b in zip(*tables, strict=True)], axis=0)
+            if unequal.any():
+                k = int(unequal.argmax())
+                ours, theirs = (f"{self.names[on[k]]}:{lo[k]:,}-{hi[k]:,}" for on, lo, hi in tables)
+                return f"its bin {k:,} is {ours}, not {theirs}"
         return None if self.bins == other.bins else f"it has {self.bins:,} bins, not {other.bins:,}"

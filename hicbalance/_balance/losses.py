@@ -82,9 +82,8 @@ def why_empty(mask: Filtered, reasons: Bytes, problem: Problem) -> str:
         kind = "cis contacts" if problem.options.cis_only else "contacts"
         if not problem.ignore_diags:
             return f"the matrix has no {kind}."
-        band = (
-            "ignore_dist" if problem.ignore_diags > problem.options.ignore_diags else "ignore_diags"
-        )
+        by_distance = problem.ignore_diags > problem.options.ignore_diags
+        band = "ignore_dist" if by_distance else "ignore_diags"
         return (
             f"the matrix has no {kind} outside the {problem.ignore_diags} ignored diagonals. "
             f"If it has any within them, use a finer resolution or lower {flag(band)}."
@@ -93,7 +92,8 @@ def why_empty(mask: Filtered, reasons: Bytes, problem: Problem) -> str:
     for loss in losses:
         options = _options(loss.reason, mask)
         facts += [flag_is(name, getattr(problem.options, name)) for name in options]
-        facts += [f"{loss.name} masks {loss.bins:,}"] * (loss.reason in _CHOICES)
+        if loss.reason in _CHOICES:
+            facts.append(f"{loss.name} masks {loss.bins:,}")
     passed = next((loss for loss in ours if loss.reason is Reason.UNBALANCEABLE), None)
     advice = f"({'; '.join(facts)}). {_advice(passed or ours[0], losses, mask, problem)}"
     if not passed:
@@ -136,9 +136,8 @@ def _chromosome_warnings(mask: Filtered, reasons: Bytes, problem: Problem) -> li
 
 def _losses(mask: Filtered, reasons: Bytes) -> list[Loss]:
     """List the causes that took any bin, the greediest first."""
-    counts = np.bincount(
-        reasons[mask.occupied | (reasons == Reason.OUTSIDE)], minlength=len(Reason)
-    )
+    counted = mask.occupied | (reasons == Reason.OUTSIDE)
+    counts = np.bincount(reasons[counted], minlength=len(Reason))
     causes = {
         reason: (" or ".join(flag(*option) for option in options), [remedy])
         for reason, (options, remedy) in _CHOICES.items()
@@ -177,16 +176,13 @@ def _advice(loss: Loss, losses: list[Loss], mask: Filtered, problem: Problem) ->
 
 def _better_resolution(loss: Loss, mask: Filtered, problem: Problem) -> str | None:
     """Coarser bins have more contacts, but there are fewer of them to be partners."""
-    if loss.reason in (Reason.MAD, Reason.MAD_HIGH) or _options(loss.reason, mask) == [
-        "min_percentile"
-    ]:
+    by_percentile = _options(loss.reason, mask) == ["min_percentile"]
+    if by_percentile or loss.reason in (Reason.MAD, Reason.MAD_HIGH):
         return None  # These cutoffs move with the map.
     if loss.reason is Reason.LOW_COUNT:
         return "coarser"
-    offsets = problem.block_offsets
-    bins = np.diff(
-        offsets if problem.included is None else np.r_[0, problem.included.cumsum()][offsets]
-    )
+    offsets, included = problem.block_offsets, problem.included
+    bins = np.diff(offsets if included is None else np.r_[0, included.cumsum()][offsets])
     within_reach = bins.max() - max(0, 2 * problem.ignore_diags - 1)
     needed = max(problem.options.min_nnz or 0, 3)
     if within_reach < needed:

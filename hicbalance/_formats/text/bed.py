@@ -15,7 +15,7 @@ from hicbalance._balance.genome import Genome
 from hicbalance._contacts.budget import require_spare
 from hicbalance._errors import InputError, StorageError, cause, flag, some
 from hicbalance._formats.text.columns import Column
-from hicbalance._formats.text.profiles import SAMPLE, overlapping, value_column
+from hicbalance._formats.text.profiles import value_column
 from hicbalance._formats.text.table import Rows, Table, read_batches
 
 _PLACE = "(chr|chrom|loc|seg|segment|bin|window|region|geno)?{}(pos|position|bp)?"
@@ -184,12 +184,13 @@ def read_bedgraph(
 
     `column` is the values' title, or their place counted from 1.
     """
-    read = Intervals(table, (*BED_COLUMNS, value_column(column)), "targets", memory, tmpdir, SAMPLE)
+    sample = Column("sample", str, ("sample(id|name)", "id"))
+    read = Intervals(table, (*BED_COLUMNS, value_column(column)), "targets", memory, tmpdir, sample)
     # The mean of a cohort's segments would be no sample's profile. Ids of rows are no samples.
     if 1 < len(read.samples) < read.size:
         require_spare(memory, _PER_ROW * read.size, "the rows of several samples", read.path)
         cause = "the sample {sample!r} overlaps another one. Keep one sample's rows."
-        (rows := read.rows()).refuse(overlapping(rows), cause, sample=[*read.samples])
+        (rows := read.rows()).refuse(_overlapping(rows), cause, sample=[*read.samples])
     read.samples.clear()
     return read
 
@@ -218,6 +219,18 @@ def read_view(table: Table, genome: Genome) -> dict[str, tuple[int, int]]:
             taken.append((start, end))
             view[name] = bins.start, bins.stop
     return view
+
+
+def _overlapping(rows: Rows) -> Mask:
+    """Mark the intervals that overlap the one before, if that is another sample's."""
+    contigs = rows["contig"]
+    order = np.lexsort((rows["start"], contigs))
+    before, after = order[:-1], order[1:]
+    # Where ends are inclusive, neighbours may share a base.
+    overlap = (contigs[before] == contigs[after]) & (rows["end"][before] - 1 > rows["start"][after])
+    clash = np.zeros(len(contigs), bool)
+    clash[after] = overlap & (rows["sample"][before] != rows["sample"][after])
+    return clash
 
 
 def _numbered(names: Collection[str], numbers: dict[str, int]) -> Indices:

@@ -70,7 +70,7 @@ class Column:
             number = float(field)
         except ValueError:
             hint = _PLAINLY if "," in field or field.count(".") > 1 else ""
-            hint = hint or self.advice * is_word(field)
+            hint = hint or (self.advice if is_word(field) else "")
             raise ValueError(f"{said} is not a number{hint}") from None
         if not 0 <= number < np.inf:
             raise ValueError(f"{said} is {'negative' if number < 0 else 'not a finite number'}")

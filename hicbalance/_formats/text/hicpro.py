@@ -56,10 +56,8 @@ def read_bins(path: Path, memory: int | None = None, tmpdir: Path | None = None)
         "Bins must cover each chromosome from its start, in the order of their ids.",
         contig=names,
     )
-    offsets, names = (
-        np.r_[np.flatnonzero(leads), len(ids)],
-        [names[k] for k in rows["contig"][leads]],
-    )
+    offsets = np.r_[np.flatnonzero(leads), len(ids)]
+    names = [names[k] for k in rows["contig"][leads]]
     require_storable(path, dict(zip(names, ends[offsets[1:] - 1].tolist(), strict=True)))
     binsize = common_width(ends - starts, offsets)
     return Heading(Genome(tuple(names), offsets, starts, ends, binsize), ids=ids)

@@ -4,14 +4,9 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-import numpy as np
-
-from hicbalance._arrays import Mask
 from hicbalance._errors import flag
 from hicbalance._formats.text.columns import Column, Titles, is_word, plain
-from hicbalance._formats.text.table import Rows
 
-SAMPLE = Column("sample", str, ("sample(id|name)", "id"))
 _VALUE = re.compile(r"(data)?value|targets?")
 _COPIES = re.compile(r"(total)?(cn|copynumber)|tcn|n?copies")
 _UNTITLED = re.compile(r"(v|x|col|column)?\d+")
@@ -30,24 +25,11 @@ def value_column(asked: str | int | None) -> Column:
     return Column("value", float, ("datavalue",), choose=choose, advice=advice)
 
 
-def overlapping(rows: Rows) -> Mask:
-    """Mark the intervals that overlap the one before, if that is another sample's."""
-    contigs = rows["contig"]
-    order = np.lexsort((rows["start"], contigs))
-    before, after = order[:-1], order[1:]
-    # Where ends are inclusive, neighbours may share a base.
-    overlap = (contigs[before] == contigs[after]) & (rows["end"][before] - 1 > rows["start"][after])
-    clash = np.zeros(len(contigs), bool)
-    clash[after] = overlap & (rows["sample"][before] != rows["sample"][after])
-    return clash
-
-
 def _asked(asked: str, header: Titles, taken: Sequence[int]) -> int:
     listed = header.listed() if header.titles else f"It has no header and {len(header.row)} columns"
     if asked.isdecimal():
-        found = [
-            at for at in range(max(len(header.titles), len(header.row))) if at + 1 == int(asked)
-        ]
+        width = max(len(header.titles), len(header.row))
+        found = [int(asked) - 1] if 0 < int(asked) <= width else []
         if found and asked in header.titles and header.titles.index(asked) != found[0]:
             raise ValueError(
                 f"{flag('targets_column', asked)} is the title of one column and the number of "

@@ -82,9 +82,7 @@ def _read_frame(frame: Any, blank: Layout) -> Rows:
     layout = place(blank, Titles([str(title) for title in frame.columns], first))
     if max(layout.places) >= len(frame.columns):
         raise InputError(f"it needs the columns {layout.needs}.", blank.path)
-    rows = Rows(
-        blank.path, np.empty(len(frame), _dtype(layout.columns)), np.arange(len(frame)), True
-    )
+    records = np.empty(len(frame), _dtype(layout.columns))
     present = np.ones(len(frame), dtype=bool)
     for column, at in zip(layout.columns, layout.places, strict=True):
         cells = frame.iloc[:, at]
@@ -96,19 +94,19 @@ def _read_frame(frame: Any, blank: Layout) -> Rows:
             values = cells.astype(str).to_numpy(object)
         elif values.dtype.kind in "iufb":
             with np.errstate(invalid="ignore"):
-                doubtful |= (
-                    (values < 0) | (values >= 2.0**63) | ((column.kind is int) & (values % 1 > 0))
-                )
+                fractions = (column.kind is int) & (values % 1 > 0)
+                doubtful |= (values < 0) | (values >= 2.0**63) | fractions
         else:
             doubtful |= cells.notna().to_numpy()
-        rows[column.name][present & ~doubtful] = values[present & ~doubtful]
+        records[column.name][present & ~doubtful] = values[present & ~doubtful]
         for row in np.flatnonzero(doubtful):
             cell = cells.iloc[row : row + 1]
+            text = "" if cell.isna().any() else str(cell.item())
             try:
-                rows[column.name][row] = column.parse("" if cell.isna().any() else str(cell.item()))
+                records[column.name][row] = column.parse(text)
             except ValueError as error:
                 raise InputError(f"{error}.", f"{blank.path}, row {row}") from None
-    return Rows(blank.path, rows.records[present], rows.lines[present], True)
+    return Rows(blank.path, records[present], np.flatnonzero(present), in_frame=True)
 
 
 def _dtype(columns: Sequence[Column]) -> np.dtype[Any]:
