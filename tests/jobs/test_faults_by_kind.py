@@ -281,7 +281,7 @@ def test_weights_are_not_applied_to_other_bins_or_twice(cool):
     for wrong in (other, annotated, *balanced, clr.matrix(), clr.pixels(), cool):
         with pytest.raises(InputError):
             result.apply(wrong)
-    with pytest.raises(InputError, match="for these 80 bins"):
+    with pytest.raises(InputError, match="for other bins"):
         hicbalance.plot.contact_map(other, result, ax=Figure().add_subplot())
 
 

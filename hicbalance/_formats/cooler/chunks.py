@@ -7,7 +7,6 @@ the chunks are instead listed once, read from the file and inflated by libdeflat
 import os
 from array import array
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -20,13 +19,11 @@ from numpy.typing import DTypeLike, NDArray
 from hicbalance._arrays import Bytes, Indices
 from hicbalance._errors import InputError
 from hicbalance._jit import kernel
+from hicbalance._jit.libdeflate import SLACK, crc32, inflate
 
 GZIP, SHUFFLE = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE
 MAX_CHUNK = 1 << 28  # Values.
-BATCH = 1 << 18  # Bytes to unshuffle in one call: enough to spare the GIL, and still in cache.
-# libdeflate copies byte by byte once it nears the end of its input, and the last few bytes of a
-# shuffled chunk stand for most of its zeros. Spare bytes behind the stream keep it fast.
-SLACK = bytes(64)
+BATCH = 1 << 20  # Bytes to inflate at a time, where they are no small integers.
 WIDEST_GAP = 1 << 14  # Between chunks that are read together.
 MOST_CHUNKS = 1 << 10  # To read at once: each takes memory of its own, kilobytes in HDF5.
 
@@ -71,8 +68,8 @@ class ChunkReader:
             part = out[first - lo : last - lo]
             if self.plain:
                 stored = self._stored(first, last)
-                self._decode(stored, first, part)
-                checksum = deflate.crc32(b"".join(stored), checksum)
+                self._decode(*stored, first, part)
+                checksum = crc32(*stored, checksum)
             else:
                 values = self._through_h5py(first, last)
                 _convert(values, part)
@@ -83,8 +80,10 @@ class ChunkReader:
         """Return the checksum that `read` would, without inflating if that can be avoided."""
         checksum = 0
         for span in self._strides(lo, hi):
-            data = b"".join(self._stored(*span)) if self.plain else self._through_h5py(*span).data
-            checksum = deflate.crc32(data, checksum)
+            if self.plain:
+                checksum = crc32(*self._stored(*span), checksum)
+            else:
+                checksum = deflate.crc32(self._through_h5py(*span).data, checksum)
         return checksum
 
     def damage(self, what: str) -> InputError:
@@ -94,29 +93,21 @@ class ChunkReader:
         cuts = range(lo - lo % self.grain + self._stride, hi, self._stride)
         return pairwise([lo, *cuts, hi] if lo < hi else [])
 
-    def _decode(self, stored: list[memoryview], lo: int, out: NDArray[Any]) -> None:
+    def _decode(self, data: Bytes, streams: Indices, lo: int, out: NDArray[Any]) -> None:
         quick = self._shuffled and self._dtype.str in ("<i4", "<u4", "<i8", "<u8")
-        together = max(1, BATCH // (self.grain * self._dtype.itemsize))
-        origin = lo - lo % self.grain
-        for k in range(0, len(stored), together):
-            first = origin + k * self.grain
-            raw = self._inflate(stored[k : k + together], first)
+        if quick and _unshuffle(data, streams, self.grain, lo % self.grain, out):
+            return
+        size, origin = self.grain * self._dtype.itemsize, lo - lo % self.grain
+        for k in range(0, len(streams), together := max(1, BATCH // size)):
+            first, batch = origin + k * self.grain, streams[k : k + together]
+            raw = np.empty(len(batch) * size, np.uint8)
+            if (sound := inflate(data, batch, raw, False)) < len(batch):
+                raise self.damage(f"has a corrupt chunk at value {first + sound * self.grain:,}")
+            if self._shuffled:
+                raw = raw.reshape(len(batch), -1, self.grain).transpose(0, 2, 1).ravel()
             skip = max(0, lo - first)
             part = out[first + skip - lo : first + together * self.grain - lo]
-            if not (quick and _unshuffle(raw, self.grain, skip, part)):
-                if self._shuffled:
-                    raw = raw.reshape(len(raw), -1, self.grain).transpose(0, 2, 1)
-                _convert(raw.ravel().view(self._dtype)[skip : skip + len(part)], part)
-
-    def _inflate(self, stored: list[memoryview], first: int) -> Bytes:
-        """Return the bytes of neighbouring chunks, one row each."""
-        size, chunks = self.grain * self._dtype.itemsize, []
-        for k, chunk in enumerate(stored):
-            with suppress(deflate.DeflateError):
-                chunks.append(deflate.zlib_decompress(b"".join((chunk, SLACK)), size))
-            if len(chunks) == k or len(chunks[k]) != size:
-                raise self.damage(f"has a corrupt chunk at value {first + k * self.grain:,}")
-        return np.frombuffer(bytearray().join(chunks), np.uint8).reshape(-1, size)
+            _convert(raw.view(self._dtype)[skip : skip + len(part)], part)
 
     def _list_chunks(self, filters: list[int]) -> None:
         dataset, listed, grain = self.dataset, array("Q"), np.uint64(self.grain)
@@ -152,19 +143,19 @@ class ChunkReader:
             if not any(map(Path.exists, places)):
                 raise InputError(f"{self.name} is kept in {name}, which is missing. Restore it.")
 
-    def _stored(self, lo: int, hi: int) -> list[memoryview]:
-        """Return each chunk's stored bytes, reading neighbours in one call."""
+    def _stored(self, lo: int, hi: int) -> tuple[Bytes, Indices]:
+        """Read the chunks, neighbours in one call, and list them as `inflate` takes them."""
         assert self._chunks is not None
-        chunks = self._chunks[lo // self.grain : -(-hi // self.grain)]
-        starts, ends = chunks[:, 0].tolist(), chunks.sum(axis=1).tolist()
-        gaps = chunks[1:, 0] - chunks[:-1].sum(axis=1)
-        cuts = (np.flatnonzero((gaps < 0) | (gaps > WIDEST_GAP)) + 1).tolist()
-        stored: list[memoryview] = []
-        for first, last in pairwise([0, *cuts, len(chunks)]):
-            origin = starts[first]
-            data = memoryview(os.pread(self._descriptor, ends[last - 1] - origin, origin))
-            stored += (data[starts[k] - origin : ends[k] - origin] for k in range(first, last))
-        return stored
+        places, lengths = self._chunks[lo // self.grain : -(-hi // self.grain)].T
+        gaps = places[1:] - places[:-1] - lengths[:-1]
+        apart = (gaps < 0) | (gaps > WIDEST_GAP)
+        starts = np.r_[0, np.cumsum(lengths[:-1] + gaps * ~apart)]
+        data, firsts = np.empty(starts[-1] + lengths[-1] + SLACK, np.uint8), np.r_[True, apart]
+        bounds = pairwise([*starts[firsts].tolist(), len(data)])
+        for place, (start, end) in zip(places[firsts].tolist(), bounds, strict=True):
+            data[start + os.preadv(self._descriptor, [data[start:end].data], place) : end] = 0
+        sizes = np.full(len(starts), self.grain * self._dtype.itemsize)
+        return data, np.column_stack([starts, lengths, sizes])
 
     def _through_h5py(self, lo: int, hi: int) -> NDArray[Any]:
         try:
@@ -194,12 +185,14 @@ def _convert(values: NDArray[Any], out: NDArray[Any]) -> None:
 
 
 @kernel
-def _unshuffle(raw: Bytes, plane: int, skip: int, out: NDArray[Any]) -> bool:
-    """Join shuffled little-endian integers. Return False unless all are from 0 to 2³¹ − 1."""
+def _unshuffle(data: Bytes, streams: Indices, plane: int, skip: int, out: NDArray[Any]) -> bool:
+    """Inflate and join little-endian integers. Return False unless all are from 0 to 2³¹ − 1."""
     one, two, three = np.uint64(plane), np.uint64(2 * plane), np.uint64(3 * plane)
-    excess, done = np.uint8(0), 0
-    for row in range(len(raw)):
-        chunk, part = raw[row], out[done : done + plane - skip]
+    chunk, excess, done = np.empty(streams[0, 2], np.uint8), np.uint8(0), 0
+    for row in range(len(streams)):
+        if not inflate(data, streams[row : row + 1], chunk, np.bool_(False)):  # type: ignore[arg-type]
+            return False
+        part = out[done : done + plane - skip]
         for k in range(len(part)):
             at = np.uint64(skip + k)
             low = np.int32(chunk[at]) | np.int32(chunk[at + one]) << 8

@@ -16,7 +16,7 @@ import numpy as np
 
 from hicbalance._contacts.extent import Extent, Values
 from hicbalance._contacts.level import Level
-from hicbalance._formats.cooler.packing import CHUNK, pack
+from hicbalance._formats.cooler.packing import CHUNK, Chunk, pack
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe import Column
 from hicbalance._formats.safe.hdf5.columns import write_column
@@ -101,12 +101,12 @@ class CoolerWriter:
             extents.append((name, Extent.of(values)))
             return values
 
-        def compress(lo: int) -> list[list[bytes]]:
+        def compress(lo: int) -> list[list[Chunk]]:
             hi = min(lo + band, level.size)
             self._progress.advance(int(share * (hi - lo)))
             return [pack(values_of(name, lo, hi), dtype) for name, dtype in types.items()]
 
-        def write(file: h5py.File, lo: int, bands: Sequence[list[list[bytes]]]) -> None:
+        def write(file: h5py.File, lo: int, bands: Sequence[list[list[Chunk]]]) -> None:
             for name, parts in zip(types, zip(*bands, strict=True), strict=False):
                 _put(file, f"{root}/pixels/{name}", lo, [chunk for part in parts for chunk in part])
 
@@ -153,7 +153,7 @@ def _create(
     )
 
 
-def _put(file: h5py.File, path: str, lo: int, chunks: Sequence[bytes]) -> None:
+def _put(file: h5py.File, path: str, lo: int, chunks: Sequence[Chunk]) -> None:
     dataset = file[path]
     write, (grain,) = dataset.id.write_direct_chunk, dataset.chunks
     for k, chunk in enumerate(chunks):

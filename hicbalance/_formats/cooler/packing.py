@@ -6,6 +6,7 @@ continued by other blocks. So it gets all other data, and small integers are wri
 DEFLATE (RFC 1951) that steps over runs and gives each busy plane a code of its own.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import deflate
@@ -14,9 +15,11 @@ from numpy.typing import NDArray
 
 from hicbalance._arrays import Bytes, Ids, Indices
 from hicbalance._jit import inline, kernel, word_at
+from hicbalance._jit.libdeflate import adler32
 
 CHUNK = 1 << 14  # Values. It also keeps a block under 2¹⁵ symbols, and so its codes to 15 bits.
 U = np.uint64  # Numba checks a signed index for being negative.
+Chunk = bytes | memoryview
 Tokens = NDArray[np.uint32]
 
 # DEFLATE's two alphabets in one table: 256 literals, the end of a block, lengths, and distances.
@@ -30,25 +33,39 @@ _LENGTH = (256 + np.searchsorted(_BASE[257:286], np.arange(259), "right")).astyp
 _DISTANCE = np.searchsorted(_BASE[286:], np.arange(CHUNK), "right").astype(np.uint8)
 _REVERSED = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)])
 _DYNAMIC = 2 << 1 | 29 << 3 | 29 << 8 | 15 << 13  # A block that lists the codes of all symbols.
-_ZLIB_HEADER = b"\x78\x01"
+_ZLIB_HEADER = 0x78, 0x01
 _ZERO: Any = np.int64(0)  # A plain 0 would have the kernels compiled for that value as well.
 _FEWEST_TOKENS = 1024  # That are worth a block.
 
 
-def pack(values: NDArray[Any], dtype: np.dtype[Any]) -> list[bytes]:
+def pack(values: NDArray[Any], dtype: np.dtype[Any]) -> list[Chunk]:
     """Return the chunks that hold the values as `dtype`. Zeros fill up the last."""
     if spare := -len(values) % CHUNK:
         values = np.concatenate([values, np.zeros(spare, values.dtype)])
     if dtype.kind not in "iu" or values.min(initial=0) < 0 or values.max(initial=0) >= 2**31:
         parts = values.astype(dtype).view(np.uint8).reshape(-1, CHUNK, dtype.itemsize)
         return [bytes(deflate.zlib_compress(part.T.tobytes(), 4)) for part in parts]
-    room = np.zeros(max(4, dtype.itemsize) * CHUNK, np.uint8)
-    planes, out, chunks = room[: dtype.itemsize * CHUNK], np.empty(3 * len(room), np.uint8), []
-    for part in values.astype(np.int32, copy=False).reshape(-1, CHUNK):
-        _shuffle(part, room)
-        size, checksum = _deflate(planes, out), deflate.adler32(planes.data)
-        chunks.append(b"".join((_ZLIB_HEADER, out[:size].data, checksum.to_bytes(4))))
-    return chunks
+    rows = np.ascontiguousarray(values, np.int32).reshape(-1, CHUNK)
+    # The system lends pages only once they are written, so room for the worst case is free.
+    out, ends = (
+        np.empty(3 * max(4, dtype.itemsize) * len(values), np.uint8),
+        np.empty(len(rows), int),
+    )
+    _pack(rows, dtype.itemsize, out, ends)
+    return [out[lo:hi].data for lo, hi in pairwise([0, *ends.tolist()])]
+
+
+@kernel
+def _pack(rows: Ids, width: int, out: Bytes, ends: Indices) -> None:
+    room, end = np.zeros(max(4, width) * CHUNK, np.uint8), 0
+    for k in range(len(rows)):
+        _shuffle(rows[k], room)
+        out[end], out[end + 1] = _ZLIB_HEADER
+        end += 2 + _deflate(room[: width * CHUNK], out[end + 2 :])
+        checksum = adler32(1, room.ctypes.data, width * CHUNK)
+        for byte in range(4):
+            out[end + byte] = checksum >> 24 - 8 * byte
+        ends[k] = end = end + 4
 
 
 @kernel
