@@ -1,4 +1,4 @@
-"""Failures that a real run cannot cheaply be made to show."""
+"""Failures and warnings that a real run cannot cheaply be made to show."""
 
 import json
 import runpy
@@ -32,6 +32,28 @@ def test_the_cause_is_that_of_the_job_that_failed(tmp_path, text, cause):
     dag = SimpleNamespace(dependencies={waiting: [failed], failed: [done], done: []})
     found = runpy.run_path(str(LIBRARY / "failures.py"))["_cause"](waiting, dag, {failed, waiting})
     assert found == cause.format(log=failed.log[0])
+
+
+def test_warnings_are_shown_once_under_their_sample(tmp_path, caplog):
+    logs = {
+        "balance_group/g": "results/hicbalance/a_hic-.mcool::/resolutions/1000: noisy.\n"
+        "warning: results/hicbalance/unbalanced/groups/g/b.mcool: shallow.\nwarning: general.",
+        "write_hic_group/g": "results/hicbalance/a_hic.hic::/resolutions/1000: noisy.",
+        "zoomify/b": "b.cool: not carried over: bins/weight.\nwarning: b.cool: unsorted.\ntable",
+        "balance/c": "from an earlier run.",
+    }
+    jobs = [Job("", tmp_path / f"logs/hicbalance/{name}.log") for name in logs]
+    for job, text in zip(jobs, logs.values(), strict=True):
+        Path(job.log[0]).parent.mkdir(parents=True)
+        Path(job.log[0]).write_text(f"warning: {text}")
+    workflow = SimpleNamespace(dag=SimpleNamespace(jobs=jobs, needrun_jobs=lambda: jobs[-1:]))
+    show = runpy.run_path(str(LIBRARY / "messages.py"))["show_sample_warnings"]
+    show(workflow, ["a_hic", "b", "c"])
+    assert caplog.messages == [
+        "Warnings for a_hic:\n  at 1,000 bp, noisy.",
+        "Warnings for b:\n  shallow.\n  b.cool: unsorted.",
+        "Warnings for the group g:\n  general.",
+    ]
 
 
 def test_failures_alone_make_content_which_a_later_success_removes(cli, sample, tmp_path):

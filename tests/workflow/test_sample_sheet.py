@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import shutil
 from dataclasses import fields
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from snakemake.exceptions import WorkflowError
 
 from hicbalance._balance.options import Options
 from hicbalance._cli.main import cli
-from hicbalance._jobs.request import PRESETS
+from hicbalance._jobs.match import _ENDINGS
+from hicbalance._jobs.request import PRESETS, make_request
 
 WORKFLOWS = Path(__file__).parents[2] / "workflows"
 SCHEMAS = [WORKFLOWS / "schemas" / f"{name}.schema.yaml" for name in ("config", "samples")]
@@ -51,7 +53,7 @@ def load(names, tmp_path):
     ],
 )
 def test_a_sheet_as_it_is_saved_or_typed(load, text):
-    found = {name: (sample.file, sample.flags) for name, sample in load(text).items()}
+    found = {name: (*sample.files, sample.flags) for name, sample in load(text).items()}
     assert found == {
         "007": ("a.cool", ["--cis-only", "--mad-max=4.5"]),
         "NA": ("b.cool", ["--mad-max=5"]),
@@ -73,7 +75,7 @@ def test_a_row_overrides_the_config_or_drops_its_value(load):
     assert (plain.flags, plain.resolutions) == (["--cis-only", "--rtol=1e-06"], [1000])
     assert (own.flags, own.resolutions) == (["--chroms=1,X", "--rtol=1e-06"], [50_000, 100_000])
     assert (plain.regions, own.regions) == ({"blacklist": "a.bed"}, {"blacklist": "b.bed"})
-    assert (plain.mem_mb, own.mem_mb, own.file, own.inner) == (4000, 900, "a.mcool", "/cells/x")
+    assert (plain.mem_mb, own.mem_mb, own.uris(["b"])) == (4000, 900, ["b::/cells/x"])
     assert (bare.regions, bare.is_ready, plain.is_ready) == ({}, True, False)
 
 
@@ -83,7 +85,19 @@ def test_a_row_overrides_the_config_or_drops_its_value(load):
         ("name,file\na,a.cool", "no row names the columns 'sample' and 'path'"),
         ("sample,path\n", "lists no sample"),
         ("sample,path\na,", "line 2: 'path' is a required"),
-        ("sample,path\na,a.cool\n\nA,b.cool", "line 4: the sample 'A' is listed twice"),
+        (
+            "sample,path\na,a.cool\n\nA,b.cool",
+            "line 4: the samples 'a' and 'A' differ only in case",
+        ),
+        ("sample,path\na,a.pairs\na,./a.pairs", "line 3: the sample 'a' has ./a.pairs twice"),
+        ("sample,path,tol\na,a.hic,1\na,b.hic", "line 3: the rows of the sample 'a' differ in tol"),
+        ("sample,path,min_mapq\na,a.cool\na,b.txt,0\na,c.txt", "'a' differ in min_mapq"),
+        ("sample,path,field\na,a.cool,count\na,b.cool,count", "field is not for a sum"),
+        ("sample,path,columns\na,a.txt,1 2 3", "columns: [1, 2, 3] is too short"),
+        ("sample,path,match_depth\na,a.cool,yes", "match_depth needs a name in the column"),
+        ("sample,path,match_seed\na,a.cool,0", "match_seed needs match_depth"),
+        ("sample,path,group,match_depth,shared_mask\na,a.cool,g,1,0", "needs shared_mask, pooled"),
+        ("sample,path,group,match_depth,field\na,a.cool,g,1,count", "exclude each other"),
         ("sample,path\n../a,a.cool", "sample: '../a' is not a file name"),
         ("sample,path\n<a>,a.cool", "sample: '<a>' is not a file name"),
         ("sample,path,mad_mx\na,a.cool,3", "looks like 'mad_max' misspelt"),
@@ -95,7 +109,6 @@ def test_a_row_overrides_the_config_or_drops_its_value(load):
         ("sample;path;resolutions\na;a.cool;5,000 10,000", "'5,000 10,000' can be read in two"),
         ("sample;path;min_count\na;a.cool;1.000", "'1.000' can be read in two ways"),
         ("sample,path,resolutions\na,a.cool,10kb", "resolutions: '10kb' is not a bin size in bp"),
-        ("sample,path,resolutions\na,a.hic,5000n", "resolutions: 5000N is not for a .hic file"),
         ("sample,path,field\na,a.hic,count", "field is not for a .hic file"),
         ("sample,path,base_uri\na,a.HIC,b.cool", "base_uri is not for a .hic file"),
         ("sample,path,field\na,a.cool,score", "balancing needs the counts"),
@@ -156,6 +169,38 @@ def test_zoomify_gets_its_flags(load):
     assert samples["b"].base_flags(["moved"]) == ["--base-uri=moved::/resolutions/300"]
 
 
+def test_rows_with_one_name_are_one_sample_wherever_they_stand(load):
+    samples = load("sample,path\n\xe9,a.scool::/cells/1\nb,b.hic\ne\u0301,a.scool::/cells/2")
+    assert list(samples) == ["\xe9", "b"]
+    assert samples["\xe9"].uris("xy") == ["x::/cells/1", "y::/cells/2"]
+
+
+def test_the_settings_for_lists_reach_only_lists(load, sample, tmp_path, caplog):
+    shutil.copyfile(sample, odd := tmp_path / "a.h5")
+    rows = f"sample,path,min_mapq\na,a.hic,30\nb,{odd}\nc,c.cool\nc,c.txt,0\nd,d.txt,none"
+    a, b, c, d = load(rows, chromsizes="sizes", columns="1,2,4,5", min_mapq=9).values()
+    assert (a.tables, a.list_flags, b.tables, b.list_flags) == ({}, [], {}, [])
+    assert "line 2: these set nothing for a map: min_mapq" in caplog.text
+    assert (c.files, c.tables) == (["c.cool", "c.txt"], {"chromsizes": "sizes"})
+    assert c.list_flags == ["--columns=1,2,4,5", "--min-mapq=0"]
+    assert d.list_flags == ["--columns=1,2,4,5"]
+
+
+@pytest.mark.parametrize(
+    ("resolutions", "built"),
+    [("10000 25000", ["-r5000"]), ("4DN", ["-r1000"]), ("6000B 4000N", ["-r2000"]), ("N 50", [])],
+)
+def test_a_matched_sample_is_built_at_the_size_that_divides_all(load, resolutions, built):
+    rows = "sample,path,group\na,a.hic,g"
+    (sample,) = load(rows, match_depth=True, resolutions=resolutions).values()
+    assert sample.level_flags == built
+    assert set(sample.match_flags) == {f"-r{term}" for term in resolutions.split()}
+
+
+def test_the_endings_are_those_that_match_removes():
+    assert runpy.run_path(str(WORKFLOWS / "lib" / "inputs.py"))["MATCH_ENDINGS"] == _ENDINGS
+
+
 def test_a_prior_is_an_input_unless_it_is_the_pool(load):
     rows = "sample,path,prior,group\na,a.cool,deep.scool::/cells/x\nb,b.cool,Pooled,g"
     a, b = load(rows, method="shrink").values()
@@ -164,12 +209,29 @@ def test_a_prior_is_an_input_unless_it_is_the_pool(load):
     assert (b.regions, b.flags) == ({}, ["--method=shrink", "--prior=pooled"])
 
 
-def test_a_preset_yields_to_the_settings_beside_it(load):
-    rows = "sample,path,preset,min_nnz,trans_only\na,a.hic\nb,b.hic,Juicer,3,yes\nc,c.hic,none"
-    a, b, c = load(rows, preset="hicpro", mad_max=4).values()
-    assert a.options == {"preset": "hicpro", "mad_max": 4}
-    assert b.options == {"preset": "juicer", "min_nnz": 3, "trans_only": True}
-    assert c.options == {"mad_max": 4}
+@pytest.mark.parametrize(
+    ("config", "row", "meant"),
+    [
+        ({}, {}, {"method": "auto"}),
+        ({"preset": "cooler"}, {}, {"preset": "cooler"}),
+        ({"method": "shrink"}, {"preset": "cooler"}, {"preset": "cooler"}),
+        ({"method": "auto"}, {"preset": "Juicer"}, {"preset": "juicer"}),
+        ({"method": "shrink"}, {"preset": "juicer"}, {"preset": "juicer", "method": "shrink"}),
+        ({"preset": "hicpro", "mad_max": 4}, {}, {"preset": "hicpro", "mad_max": 4}),
+        ({"preset": "hicpro", "mad_max": 4}, {"preset": "none"}, {"mad_max": 4}),
+        ({"preset": "juicer"}, {"cis_only": "no"}, {"preset": "juicer", "cis_only": False}),
+        (
+            {"preset": "hicpro", "mad_max": 4},
+            {"preset": "juicer", "min_nnz": "3", "trans_only": "yes"},
+            {"preset": "juicer", "min_nnz": 3, "trans_only": True},
+        ),
+    ],
+)
+def test_a_preset_yields_to_the_settings_beside_it(load, config, row, meant):
+    cells = {"sample": "a", "path": "a.hic"} | row
+    (sample,) = load(f"{','.join(cells)}\n{','.join(cells.values())}", **config).values()
+    ours, theirs = (vars(make_request(**given).options) for given in (sample.options, meant))
+    assert ours | {"preset": ""} == theirs | {"preset": ""}
 
 
 def test_a_group_is_balanced_together_only_with_an_option_that_asks(names, load, caplog):
@@ -185,11 +247,14 @@ def test_a_group_is_balanced_together_only_with_an_option_that_asks(names, load,
         ("a,a.cool,g,1\nb,b.cool,g", "'a' and 'b' differ in pooled"),
         ("a,a.cool,g,1,3\nb,b.cool,g,1,4", "'a' and 'b' differ in mad_max"),
         ("a,a.cool,g,1\nb,b.cool,G,1", "differ only in case"),
+        ("a,a.cool,g,1,,1\nb,b.cool,g,1", "differ in write_hic"),
+        ("a,a.cool,g,,,,1,10\nb,b.cool,g,,,,1,20", "differ in resolutions"),
     ],
 )
 def test_a_faulty_group_is_refused_with_the_cause(names, load, rows, cause):
+    header = "sample,path,group,pooled,mad_max,write_hic,match_depth,resolutions"
     with pytest.raises(WorkflowError, match=cause):
-        names["find_groups"](load(f"sample,path,group,pooled,mad_max\n{rows}"))
+        names["find_groups"](load(f"{header}\n{rows}"))
 
 
 def test_the_schema_has_the_declared_limits_choices_and_presets(names):
@@ -203,15 +268,18 @@ def test_the_schema_has_the_declared_limits_choices_and_presets(names):
             declared.most,
         )
         assert tuple(ours.get("enum", ())) == declared.choices
-    assert names["PRESETS"] == {name: {*keys} - {"adaptive"} for name, keys in PRESETS.items()}
+    assert {name: PRESETS["cooler"] | own for name, own in names["PRESETS"].items()} == PRESETS
     assert specs["preset"]["enum"] == list(names["PRESETS"])
 
 
 def test_every_flag_is_a_setting_or_is_left_out_for_a_reason():
     settings = {key for path in SCHEMAS for key in yaml.safe_load(path.read_text())["properties"]}
-    commands = [cli.get_command(None, name) for name in ("cool", "zoomify", "hic", "hicpro")]
+    used = "cool", "zoomify", "hic", "hicpro", "convert", "match"
+    commands = [cli.get_command(None, name) for name in used]
     flags = {option.name for command in commands for option in command.params}
-    flags = {{"fields": "field", "base_uris": "base_uri"}.get(name, name) for name in flags}
+    renamed = {"fields": "field", "base_uris": "base_uri"}
+    renamed |= {"contacts": "match_contacts", "seed": "match_seed"}
+    flags = {renamed.get(name, name) for name in flags}
     left_out = {
         "the rules set them": "addresses uri output json report force only balance tmpdir",
         "threads and mem_mb stand for them": "nproc n memory chunksize scheduler",
@@ -221,4 +289,5 @@ def test_every_flag_is_a_setting_or_is_left_out_for_a_reason():
         "they change only the log": "quiet verbose debug",
     }
     assert flags - settings == {name for text in left_out.values() for name in text.split()}
-    assert settings - flags == {"samples", "sample", "group", "threads", "mem_mb"}
+    own = {"samples", "sample", "group", "threads", "mem_mb", "write_hic", "match_depth"}
+    assert settings - flags == own

@@ -238,6 +238,99 @@ def assert_failures_listed(root, output, samples):
     assert not (root / RESULTS / "multiqc/content").exists()
 
 
+def write_list(path, seed, size, *, bare=False):
+    """Write contacts as 4DN pairs, or as bare columns that count from 0. Return their rows."""
+    rows, names = hics.contacts(seed, size=size), list(hics.LENGTHS)
+    rows[:, 4] = 1
+    ends = [(names[c1], p1, names[c2], p2) for c1, p1, c2, p2 in rows[:, :4].astype(int)]
+    if bare:
+        lines = [f"{p1} {c1} {p2} {c2}" for c1, p1, c2, p2 in ends] + ["5 phage 9 phage"]
+    else:
+        lines = ["## pairs format v1.0"]
+        lines += [f"#chromsize: {name} {length}" for name, length in hics.LENGTHS.items()]
+        lines += ["#columns: readID chr1 pos1 chr2 pos2 mapq1 mapq2"]
+        lines += [f".\t{c1}\t{p1 + 1}\t{c2}\t{p2 + 1}\t60\t60" for c1, p1, c2, p2 in ends]
+        lines += [f".\t{names[0]}\t1\t{names[0]}\t900\t60\t3"]
+    path.parent.mkdir(exist_ok=True)
+    path.write_text("\n".join(lines) + "\n")
+    return rows
+
+
+def counts(results, name, size):
+    return cooler.Cooler(f"{results}/{name}.mcool::/resolutions/{size}").matrix(balance=False)[:]
+
+
+@pytest.mark.slow
+@pytest.mark.hictkpy
+def test_lists_are_summed_matched_and_delivered_as_hic_files(cli, tmp_path):
+    root = tmp_path / "my root"
+    results = root / RESULTS
+    cli("workflow", root)
+    lanes = [write_list(root / f"lane {k}" / "x.pairs", k, 30_000) for k in (1, 2, 3)]
+    bare = write_list(root / "bare.txt", 4, 18_000, bare=True)
+    (root / "sizes").write_text("".join(f"{name}\t{n}\n" for name, n in hics.LENGTHS.items()))
+    hics.write_hic(root / "a.hic", lanes[2])
+    matched = {"group": ODD, "match_depth": "yes", "match_seed": 7}
+    rows = [
+        *({"sample": "summed", "path": f"lane {k}/x.pairs", "min_mapq": 30} for k in (1, 2)),
+        {"sample": "summed", "path": "a.hic"},
+        # `match` would take _hic for a suffix.
+        {"sample": "wt_hic", "path": "lane 3/x.pairs", "min_mapq": 30} | matched,
+        {"sample": "ko", "path": "bare.txt", "columns": "2 1 4 3", "zero_based": "yes"} | matched,
+    ]
+    write_sheet(root, rows)
+    config = {"samples": "my sheet.csv", "chromsizes": "sizes", "resolutions": [400, 600]}
+    config |= {"write_hic": True, "scale": "unit", "threads": 1}
+    (root / "config.yaml").write_text(json.dumps(config))
+    names = "summed", "wt_hic", "ko"
+    output = snakemake(root, *(f"{RESULTS}/{name}.hic" for name in names))
+
+    assert {path.name for path in results.glob("*.mcool")} == {f"{name}.mcool" for name in names}
+    np.testing.assert_array_equal(counts(results, "summed", 600), hics.dense(np.vstack(lanes), 600))
+    np.testing.assert_array_equal(counts(results, "ko", 400), hics.dense(bare, 400))
+    whole, thinned = hics.dense(lanes[2], 400), counts(results, "wt_hic", 400)
+    assert (thinned <= whole).all()
+    owners = np.repeat(range(len(hics.LENGTHS)), np.diff(hics.offsets(400)))
+    far_cis = np.triu(np.equal.outer(owners, owners), 2)
+    depth = hics.dense(bare, 400)[far_cis].sum()
+    # The draws are binomial, so this is over three standard deviations.
+    assert abs(thinned[far_cis].sum() - depth) < 3 * depth**0.5 < whole[far_cis].sum() - depth
+
+    summed, wt, ko = (json.loads((results / f"{name}.json").read_text()) for name in names)
+    assert [(row["rows"], row["kept"], row["dropped"]["low_mapq"]) for row in summed["inputs"]] == [
+        (len(lane) + 1, len(lane), 1) for lane in lanes[:2]
+    ]
+    assert ko["inputs"][0]["dropped"]["unknown_contig"] == 1
+    assert [row["sample"] for row in wt["depths"]] == ["wt_hic"]
+    assert {entry["path"] for entry in wt["matrices"]} == {f"{RESULTS}/wt_hic.mcool"}
+    for name, summary in zip(names, (summed, wt, ko), strict=True):
+        assert (
+            summary["matrices"][0]["library"]["contacts"]
+            == np.triu(counts(results, name, 400)).sum()
+        )
+        assert summary["matrices"][0]["result"]["settings"]["chosen"].startswith("method")
+        assert_same_map_and_weights(results / name)
+    assert ko["matrices"][0]["result"]["settings"]["shared_mask"]
+
+    shown = output[output.index("Warnings for ko:") :]
+    assert "bare.txt: dropped 1 of" in shown
+    assert "not carried over" not in shown
+    assert "--method auto" not in shown
+
+
+def assert_same_map_and_weights(stem):
+    import hictkpy
+
+    file = hictkpy.File(f"{stem}.hic", 400)
+    clr = cooler.Cooler(f"{stem}.mcool::/resolutions/400")
+    np.testing.assert_array_equal(file.fetch().to_numpy(), clr.matrix(balance=False)[:])
+    assert set(file.avail_normalizations()) == {"GW_NEWTON", "KR", "SCALE", "VC", "VC_SQRT"}
+    weights, divisors = stored(clr.uri)[0], file.weights("GW_NEWTON")
+    np.testing.assert_array_equal(np.isnan(divisors), np.isnan(weights))
+    factors = (weights * divisors)[np.isfinite(weights)]
+    np.testing.assert_allclose(factors, factors[0], rtol=1e-6)
+
+
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_the_manual_shows_the_examples_that_are_tested(name):
     example = (ROOT / "workflows" / "examples" / f"{name}.smk").read_text()

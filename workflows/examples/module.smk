@@ -8,6 +8,10 @@ module hicbalance:
 use rule * from hicbalance as hicbalance_*
 
 
+onsuccess:
+    hicbalance.show_warnings()
+
+
 onerror:
     hicbalance.report_failures()
 

@@ -26,7 +26,8 @@ def write_failure_report(workflow: Any, samples: Iterable[str]) -> None:
     makers = {Path(path): job for job in undone for path in job.output}
     summaries, failures = [], []
     for name in samples:
-        results = [page.parents[1] / f"{name}.{kind}" for kind in ("json", "check.txt", "html")]
+        kinds = "json", "check.txt", "html", "hic"
+        results = [page.parents[1] / f"{name}.{kind}" for kind in kinds]
         if jobs := [makers[path] for path in results if path in makers]:
             failures += ["--failed", name, _cause(jobs[0], workflow.dag, undone)]
         if results[0] not in makers:

@@ -1,5 +1,6 @@
 """The file that each rule reads, which is the user's own or what an earlier rule made of it."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,8 @@ if TYPE_CHECKING:  # The Snakefile includes both files in one namespace.
     from samples import Sample, any_of, submittable
 
 _UNBALANCED = "results/hicbalance/unbalanced"
+# What `hicbalance match` takes off a file's name, to name its output.
+MATCH_ENDINGS = r"(?i)([._](\w?cool|hic|pairs(am)?|(all)?validpairs|matrix|txt|tsv|b?gz))+$"
 
 
 def of_kind(samples: Mapping[str, "Sample"], *kinds: str) -> str:
@@ -14,11 +17,22 @@ def of_kind(samples: Mapping[str, "Sample"], *kinds: str) -> str:
 
 
 def cooler_of(samples: Mapping[str, "Sample"], name: str) -> str:
-    return f"{_UNBALANCED}/{name}.cool" if samples[name].kind == "hicpro" else samples[name].file
+    sample = samples[name]
+    return f"{_UNBALANCED}/{name}.cool" if sample.kind == "hicpro" else sample.files[0]
 
 
 def levels_of(samples: Mapping[str, "Sample"], name: str) -> str:
-    return samples[name].file if samples[name].is_ready else f"{_UNBALANCED}/{name}.mcool"
+    return samples[name].files[0] if samples[name].is_ready else f"{_UNBALANCED}/{name}.mcool"
+
+
+def accounts_of(samples: Mapping[str, "Sample"], *names: str) -> list[str]:
+    """Return the summaries that `convert` writes, which count the rows of contact lists."""
+    return [f"{_UNBALANCED}/{name}.json" for name in names if samples[name].kind == "other"]
+
+
+def name_for_match(name: str) -> str:
+    """Keep `match` from taking the end of a name such as wt_hic for a file's suffix."""
+    return f"{name}-" if re.search(MATCH_ENDINGS, name) else name
 
 
 def group_inputs(
@@ -27,7 +41,8 @@ def group_inputs(
     def inputs(wildcards: Any) -> dict[str, Any]:
         # The executor is not known until Snakemake calls this.
         members = [submittable(samples, name, workflow.non_local_exec) for name in names]
-        return {"maps": [levels_of(samples, name) for name in names], **members[0].regions}
+        maps = [levels_of(samples, name) for name in names]
+        return {"maps": maps, "accounts": accounts_of(samples, *names), **members[0].regions}
 
     return inputs
 

@@ -1,11 +1,42 @@
-"""Split a group's JSON summary into one for each sample: members.py GROUP.json SAMPLE.json..."""
+"""Give each sample its own JSON summary, from that of the run which balanced it."""
 
+import argparse
 import json
-import sys
 from pathlib import Path
+from typing import Any
 
-whole, *parts = map(Path, sys.argv[1:])
-summary = json.loads(whole.read_text(encoding="utf-8"))
-for part in parts:
-    own = [entry for entry in summary["matrices"] if Path(entry["path"]).stem == part.stem]
-    part.write_text(json.dumps(summary | {"matrices": own}, indent=2) + "\n", encoding="utf-8")
+
+def read(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def write(path: Path, summary: dict[str, Any]) -> None:
+    path.write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("whole", type=Path, help="The run's summary.")
+parser.add_argument("parts", type=Path, nargs="+", help="SAMPLE.json, for each sample.")
+parser.add_argument("--accounts", type=Path, nargs="*", default=[], help="Those of `convert`.")
+parser.add_argument("--made", type=Path, nargs="*", help="Each sample's file, as the run named it.")
+given = parser.parse_args()
+
+summary = read(given.whole)
+maps = [part.with_suffix(".mcool") for part in given.parts]
+moved = dict(zip((path.stem for path in given.made or maps), maps, strict=True))
+for path in given.made or ():
+    path.replace(moved[path.stem])
+for entry in summary["matrices"]:
+    entry["path"] = str(moved[Path(entry["path"]).stem])
+for row in summary.get("depths", ()):
+    row["sample"] = moved[row["sample"]].stem
+accounts = {path.stem: read(path).get("inputs") for path in given.accounts}
+write(given.whole, summary)
+
+for part in given.parts:
+    own = {
+        "inputs": accounts.get(part.stem),
+        "depths": [row for row in summary.get("depths", ()) if row["sample"] == part.stem],
+        "matrices": [each for each in summary["matrices"] if Path(each["path"]).stem == part.stem],
+    }
+    write(part, summary | {key: rows for key, rows in own.items() if rows})

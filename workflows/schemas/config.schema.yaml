@@ -12,9 +12,21 @@ properties:
   field: {type: array, items: {type: string}, description: The pixel columns that zoomify sums.}
   threads: {type: integer, minimum: 1, default: 4}
   mem_mb: {type: integer, minimum: 500, default: 4000}
-  preset: {type: string, enum: [cooler, juicer, hicpro]}
+  write_hic: {type: boolean, description: Also write SAMPLE.hic.}
+
+  # For contact lists.
+  chromsizes: {type: string, description: The contigs and their sizes.}
+  columns: {type: array, items: {type: integer, minimum: 1}, minItems: 4, maxItems: 5}
+  zero_based: {type: boolean}
+  min_mapq: {type: integer, minimum: 0}
+
+  # For groups, as in `hicbalance match`.
+  match_depth: {type: boolean, description: Thin a group's samples to one depth.}
+  match_contacts: {type: integer, minimum: 1}
+  match_seed: {type: integer, minimum: 0}
 
   # The options of `hicbalance cool`, which has their defaults.
+  preset: {type: string, enum: [cooler, juicer, hicpro]}
   method: {type: string, enum: [auto, exact, shrink, vc, vc-sqrt]}
   shrink_strength: {type: number, minimum: 0.001, maximum: 1.0e+9}
   scale: {type: string, enum: [unit, counts]}

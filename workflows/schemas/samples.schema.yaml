@@ -1,5 +1,7 @@
 $schema: https://json-schema.org/draft/2020-12/schema
-description: One row of the sample sheet. Its other columns are those of config.schema.yaml.
+description: >-
+  One row of the sample sheet. Its other columns are those of config.schema.yaml.
+  Rows with one sample name are summed.
 type: object
 required: [sample, path]
 properties:
@@ -11,7 +13,7 @@ properties:
   path:
     type: string
     pattern: '^[^{}<>\x00-\x1f]+$'
-    description: a map's file, or file::group, with none of { } < > in its path
+    description: a file, or file::group, with none of { } < > in its path
   bins: {type: string, description: The _abs.bed file of a HiC-Pro matrix.}
   base_uri: {type: string, description: The same map at another resolution.}
   group: {type: string, description: The samples of one group are balanced together.}
