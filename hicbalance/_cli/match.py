@@ -8,7 +8,7 @@ import click
 from hicbalance._cli import options
 from hicbalance._cli.running import execute
 from hicbalance._formats.address import Address
-from hicbalance._jobs.match import match, sharing_a_mask
+from hicbalance._jobs.match import match, matching
 from hicbalance._jobs.request import Reading
 
 
@@ -34,4 +34,4 @@ def command(addresses: list[Address], **_: Any) -> None:
     Depth is the cis contacts beyond the ignored diagonals, at the finest level. The inputs are
     those of convert, and are only read.
     """
-    execute(match, addresses, sharing_a_mask(options.given(), len(addresses)))
+    execute(match, addresses, matching(options.given(), len(addresses)))

@@ -28,7 +28,7 @@ from hicbalance._jobs.stores.new import NewCooler
 from hicbalance._jobs.tasks import Job
 from hicbalance._threads import ThreadPool
 
-_ENDINGS = r"(?i)([._](\w?cool|hic|pairs(am)?|(all)?validpairs|matrix|txt|tsv|b?gz))+$"
+_ENDING = r"(?i)(\.(\w?cool|hic|pairs(am)?|matrix|txt|tsv)|[._](all)?validpairs)?(\.b?gz)?$"
 
 
 def sharing_a_mask(given: dict[str, Any], samples: int) -> dict[str, Any]:
@@ -36,6 +36,11 @@ def sharing_a_mask(given: dict[str, Any], samples: int) -> dict[str, Any]:
     pools = given.get("pooled") or str(given.get("prior")) == "pooled"
     shares = samples > 1 and not pools and given.get("balance", True)
     return ({"shared_mask": True} if shares else {}) | given
+
+
+def matching(given: dict[str, Any], samples: int) -> dict[str, Any]:
+    """Return the request of a match, whose depths ignore diagonals even if it balances nothing."""
+    return sharing_a_mask(given, samples) | {"thins": True}
 
 
 def match(runner: Runner, addresses: Sequence[Address]) -> Job:
@@ -140,7 +145,7 @@ def _names(addresses: Sequence[Address]) -> list[str]:
         at.group.rpartition("/")[2] if at.group and "/cells/" in at.group else at.path.name
         for at in addresses
     ]
-    names = ["stdin" if name == "-" else re.sub(_ENDINGS, "", name) or name for name in names]
+    names = ["stdin" if name == "-" else re.sub(_ENDING, "", name) or name for name in names]
     seen: dict[str, Address] = {}
     for name, address in zip(names, addresses, strict=True):
         if (other := seen.setdefault(name.casefold(), address)) is not address:

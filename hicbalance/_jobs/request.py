@@ -173,6 +173,7 @@ def make_request(**given: Any) -> Request:
     defaults = vars(Options()) | vars(Storing())
     for name, value in () if request.storing.balance else given.items():
         needless = name in _FOR_BALANCING or hasattr(Options, name)
+        needless &= not (given.get("thins") and name in ("ignore_diags", "ignore_dist"))
         if needless and (defaults.get(name) is None or value != defaults[name]):
             raise OptionError(
                 f"{flag(name)} is for balancing, and {flag('balance', False)} does none"

@@ -7,7 +7,7 @@ from typing import Unpack
 
 from hicbalance._balance.result import Result
 from hicbalance._jobs import building
-from hicbalance._jobs import match as matching
+from hicbalance._jobs import match as thinning
 from hicbalance._jobs.inputs import default_output
 from hicbalance._jobs.request import Policy, Reading, Storing
 from hicbalance._jobs.tasks import address_of, addresses_of
@@ -169,12 +169,12 @@ def match(
         For the path of each file that was written, its results as `convert` returns them.
     """
     addresses = addresses_of(paths)
-    given = matching.sharing_a_mask({**options, "balance": balance}, len(addresses))
+    given = thinning.matching({**options, "balance": balance}, len(addresses))
     with running(
         progress, True, output=output, resolutions=resolutions, contacts=contacts, seed=seed,
         chromsizes=chromsizes, columns=columns, zero_based=zero_based, min_mapq=min_mapq, bins=bins,
         name=name, force=force, convergence_policy=convergence_policy, **given,
     ) as runner:  # fmt: skip
-        outcomes = collect(matching.match(runner, addresses), runner.progress)
+        outcomes = collect(thinning.match(runner, addresses), runner.progress)
     by_file = groupby(outcomes, lambda outcome: str(outcome.address.path))
     return {path: by_group([*own]) for path, own in by_file}

@@ -74,8 +74,8 @@ def test_draws_depend_on_the_seed_and_the_name_alone(maps):
 def test_thinned_counts_are_binomial(tmp_path, count):
     size, chance = 150, 0.3
     path = write_cool(tmp_path / "flat.cool", np.full((size, size), count))
-    asked = round(chance * count * (size - 1) * (size - 2) / 2)
-    hicbalance.match(path, tmp_path, contacts=asked, balance=False)
+    asked = round(chance * count * size * (size - 1) / 2)
+    hicbalance.match(path, tmp_path, contacts=asked, balance=False, ignore_diags=1)
     drawn = matrix(tmp_path / "flat.mcool")[np.triu_indices(size)]
     law, jitter = stats.binom(count, chance), np.random.default_rng(0).random(len(drawn))
     assert stats.kstest(law.cdf(drawn - 1) + jitter * law.pmf(drawn), "uniform").pvalue > 1e-3

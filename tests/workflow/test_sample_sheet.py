@@ -12,7 +12,6 @@ from snakemake.exceptions import WorkflowError
 
 from hicbalance._balance.options import Options
 from hicbalance._cli.main import cli
-from hicbalance._jobs.match import _ENDINGS
 from hicbalance._jobs.request import PRESETS, make_request
 
 WORKFLOWS = Path(__file__).parents[2] / "workflows"
@@ -195,10 +194,6 @@ def test_a_matched_sample_is_built_at_the_size_that_divides_all(load, resolution
     (sample,) = load(rows, match_depth=True, resolutions=resolutions).values()
     assert sample.level_flags == built
     assert set(sample.match_flags) == {f"-r{term}" for term in resolutions.split()}
-
-
-def test_the_endings_are_those_that_match_removes():
-    assert runpy.run_path(str(WORKFLOWS / "lib" / "inputs.py"))["MATCH_ENDINGS"] == _ENDINGS
 
 
 def test_a_prior_is_an_input_unless_it_is_the_pool(load):

@@ -274,7 +274,7 @@ def test_lists_are_summed_matched_and_delivered_as_hic_files(cli, tmp_path):
     rows = [
         *({"sample": "summed", "path": f"lane {k}/x.pairs", "min_mapq": 30} for k in (1, 2)),
         {"sample": "summed", "path": "a.hic"},
-        # `match` would take _hic for a suffix.
+        # `match` must not take _hic for a suffix.
         {"sample": "wt_hic", "path": "lane 3/x.pairs", "min_mapq": 30} | matched,
         {"sample": "ko", "path": "bare.txt", "columns": "2 1 4 3", "zero_based": "yes"} | matched,
     ]

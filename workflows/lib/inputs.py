@@ -1,6 +1,5 @@
 """The file that each rule reads, which is the user's own or what an earlier rule made of it."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,8 +7,6 @@ if TYPE_CHECKING:  # The Snakefile includes both files in one namespace.
     from samples import Sample, any_of, submittable
 
 _UNBALANCED = "results/hicbalance/unbalanced"
-# What `hicbalance match` takes off a file's name, to name its output.
-MATCH_ENDINGS = r"(?i)([._](\w?cool|hic|pairs(am)?|(all)?validpairs|matrix|txt|tsv|b?gz))+$"
 
 
 def of_kind(samples: Mapping[str, "Sample"], *kinds: str) -> str:
@@ -28,11 +25,6 @@ def levels_of(samples: Mapping[str, "Sample"], name: str) -> str:
 def accounts_of(samples: Mapping[str, "Sample"], *names: str) -> list[str]:
     """Return the summaries that `convert` writes, which count the rows of contact lists."""
     return [f"{_UNBALANCED}/{name}.json" for name in names if samples[name].kind == "other"]
-
-
-def name_for_match(name: str) -> str:
-    """Keep `match` from taking the end of a name such as wt_hic for a file's suffix."""
-    return f"{name}-" if re.search(MATCH_ENDINGS, name) else name
 
 
 def group_inputs(

@@ -18,20 +18,10 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("whole", type=Path, help="The run's summary.")
 parser.add_argument("parts", type=Path, nargs="+", help="SAMPLE.json, for each sample.")
 parser.add_argument("--accounts", type=Path, nargs="*", default=[], help="Those of `convert`.")
-parser.add_argument("--made", type=Path, nargs="*", help="Each sample's file, as the run named it.")
 given = parser.parse_args()
 
 summary = read(given.whole)
-maps = [part.with_suffix(".mcool") for part in given.parts]
-moved = dict(zip((path.stem for path in given.made or maps), maps, strict=True))
-for path in given.made or ():
-    path.replace(moved[path.stem])
-for entry in summary["matrices"]:
-    entry["path"] = str(moved[Path(entry["path"]).stem])
-for row in summary.get("depths", ()):
-    row["sample"] = moved[row["sample"]].stem
 accounts = {path.stem: read(path).get("inputs") for path in given.accounts}
-write(given.whole, summary)
 
 for part in given.parts:
     own = {

@@ -132,8 +132,10 @@ class Vectors(InPlace):
         return self.is_copy and self.has_weights(task)
 
     def add(self, task: Task, outcome: Outcome) -> Outcome:
-        if self.storing.fill and outcome.result and not outcome.result.kept:
-            outcome = replace(outcome, warnings=())  # The usual advice would blame the regions.
+        if self.storing.fill:
+            # The usual advice is to change the method or the regions, and Juicer's vectors fix both.
+            unsettled = outcome.result and outcome.result.kept and outcome.result.message
+            outcome = replace(outcome, warnings=(unsettled,) if unsettled else ())
         revised = self._revise(task.sample.address, outcome)
         if revised.action != "up to date":
             self._added.append((task.sample.address, outcome))
