@@ -26,9 +26,9 @@ DEPTHS = (5, 10, 30, 100)
 UNFILTERED = {"min_nnz": 0, "mad_max": 0}
 RUNS = {
     "shrink": {"method": "shrink"},
-    "exact": UNFILTERED,
+    "exact": {"method": "exact", **UNFILTERED},
     "vc-sqrt": {"method": "vc-sqrt", **UNFILTERED},
-    "default": {},
+    "cooler": {"preset": "cooler"},
 }
 RIVALS = ["exact", "vc-sqrt", "none"]
 WINDOW = 10  # Bins, for insulation scores.
@@ -59,7 +59,7 @@ def score(uri, depth, folder):
     drawn = np.random.default_rng(0).binomial(counts, share)
     rest = write(folder / "rest.cool", bins, pixels, counts - drawn)
     thin = write(folder / "thin.cool", bins, pixels, drawn)
-    truth = hicbalance.balance(rest).weights
+    truth = hicbalance.balance(rest, preset="cooler").weights
     results = {name: hicbalance.balance(thin, **options) for name, options in RUNS.items()}
     weights = {name: result.weights for name, result in results.items()}
     weights["none"] = np.ones(len(bins))
@@ -68,7 +68,7 @@ def score(uri, depth, folder):
     dead[pixels.bin1_id] = dead[pixels.bin2_id] = False
     row = {"map": Path(uri.partition("::")[0]).stem, "depth": depth}
     row |= {name: np.log(weights[name] / truth)[on].std() for name in ("shrink", *RIVALS)}
-    for name in ("shrink", "default"):
+    for name in ("shrink", "cooler"):
         row[f"kept by {name}"] = np.isfinite(weights[name][np.isfinite(truth)]).mean()
     row["dead kept"] = np.isfinite(weights["shrink"][dead]).sum() / max(1, dead.sum())
     for name in ("shrink", "exact"):
@@ -82,9 +82,13 @@ def score(uri, depth, folder):
         sizes = sizes[sizes.index.isin(busy)]
         view = bioframe.make_viewframe(sizes)
         expected = insulation(rest, truth, view)
-        for name in ("default", "exact", "shrink", "none"):
-            scores = insulation(thin, weights[name], view)
-            row[f"insulation, {name}"] = scores.corr(expected, method="spearman")
+        names = "cooler", "exact", "shrink", "none"
+        scores = pd.DataFrame({name: insulation(thin, weights[name], view) for name in names})
+        # A method that masks the hard positions must not be spared them, so all get the same.
+        common = scores.assign(truth=expected).dropna().corr("spearman")["truth"]
+        for name in names:
+            row[f"insulation, {name}"] = common[name]
+            row[f"scored, {name}"] = scores[name][expected.notna()].notna().mean()
     return row
 
 

@@ -5,7 +5,8 @@
 
 FOLDER holds the files and an expected.tsv that lists their matrices, with the columns file,
 group, mode (genome or cis), pass_filters and balanceable. Nothing in it is written to.
-`outcomes` uses both tools' defaults. `agreement` runs cooler to a tight tolerance.
+Both use --preset cooler, so that the equations are the same. `outcomes` runs cooler at its
+defaults, and `agreement` to a tight tolerance.
 """
 
 import sys
@@ -33,7 +34,7 @@ def outcomes(folder: Path, cases: pd.DataFrame) -> None:
     rows, passes = [], []
     for case in cases[cases["balanceable"] > 0].itertuples():
         clr, cis_only = cooler.Cooler(f"{folder / case.file}::{case.group}"), case.mode == "cis"
-        ours = hicbalance.balance(clr, cis_only=cis_only)
+        ours = hicbalance.balance(clr, preset="cooler", cis_only=cis_only)
         theirs, stats = cooler.balance_cooler(clr, cis_only=cis_only)
         assert ours.kept == case.balanceable, case
         passes.append((ours.steps, ours.history[-1].passes))
@@ -64,7 +65,7 @@ def agreement(folder: Path, cases: pd.DataFrame) -> None:
         equal, differences = 0, []
         for case in cases[(cases["mode"] == "cis") == ("cis_only" in options)].itertuples():
             clr = cooler.Cooler(f"{folder / case.file}::{case.group}")
-            ours = hicbalance.balance(clr, **options)
+            ours = hicbalance.balance(clr, preset="cooler", **options)
             if "unbalanceable" in ours.masked:
                 continue
             theirs, stats = cooler.balance_cooler(clr, tol=1e-16, max_iters=1000, **options)

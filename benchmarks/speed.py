@@ -19,7 +19,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent
 LEVELS = [10_000, 20_000, 50_000, 100_000, 1_000_000]
 REPEATS = 5  # Of hicbalance, whose runs are short; the median counts.
 COOLER = [sys.executable, "-m", "cooler"]
@@ -76,6 +76,8 @@ def fresh_copy(folder: Path, name: str) -> Path:
         if name == "medium.mcool":
             levels, base = ",".join(map(str, LEVELS)), fresh_copy(folder, "medium.cool")
             timed([*COOLER, "zoomify", "-r", levels, "-o", source, base])
+        elif name == "cells.scool":
+            timed([sys.executable, HERE / "cells.py", source, "2000"])
         else:
             timed([sys.executable, HERE / "simulate_hic.py", source.stem, source])
     copy = Path(shutil.copyfile(source, folder / "scratch.h5"))
@@ -128,7 +130,7 @@ def large(folder: Path) -> None:
     rows = [("Run", "Pixels", "Time", "Time a pixel", "Peak memory")]
     for name, *flags in map(str.split, ["sparse.cool", "large.cool", "large.cool --memory 1G"]):
         rows.append(size_row(" ".join([name, *flags]), ours(folder, name, *flags, repeats=1)))
-    unfiltered = "sparse.cool --min-nnz 0 --mad-max 0 --memory 1G"  # Has unbalanceable bins.
+    unfiltered = "sparse.cool --method exact --min-nnz 0 --mad-max 0 --memory 1G"
     rows.append(size_row(unfiltered, ours(folder, *unfiltered.split(), repeats=1)))
     table(*rows)
 

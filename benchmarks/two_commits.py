@@ -11,10 +11,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from convert import TEN_LEVELS
 from speed import REPEATS, Run, fresh_copy, megabytes, table, timed
 
 ROOT = Path(__file__).resolve().parents[1]
-TEN_LEVELS = "1000,2000,5000,10000,25000,50000,100000,250000,500000,1000000"
 # The map, and the command that it is given to.
 CASES = {
     "small": ("small.cool", "cool --method exact"),

@@ -36,7 +36,7 @@ def test_the_cause_is_that_of_the_job_that_failed(tmp_path, text, cause):
 
 def test_warnings_are_shown_once_under_their_sample(tmp_path, caplog):
     logs = {
-        "balance_group/g": "results/hicbalance/a_hic-.mcool::/resolutions/1000: noisy.\n"
+        "balance_group/g": "results/hicbalance/a_hic.mcool::/resolutions/1000: noisy.\n"
         "warning: results/hicbalance/unbalanced/groups/g/b.mcool: shallow.\nwarning: general.",
         "write_hic_group/g": "results/hicbalance/a_hic.hic::/resolutions/1000: noisy.",
         "zoomify/b": "b.cool: not carried over: bins/weight.\nwarning: b.cool: unsorted.\ntable",
@@ -48,7 +48,7 @@ def test_warnings_are_shown_once_under_their_sample(tmp_path, caplog):
         Path(job.log[0]).write_text(f"warning: {text}")
     workflow = SimpleNamespace(dag=SimpleNamespace(jobs=jobs, needrun_jobs=lambda: jobs[-1:]))
     show = runpy.run_path(str(LIBRARY / "messages.py"))["show_sample_warnings"]
-    show(workflow, ["a_hic", "b", "c"])
+    show(workflow)
     assert caplog.messages == [
         "Warnings for a_hic:\n  at 1,000 bp, noisy.",
         "Warnings for b:\n  shallow.\n  b.cool: unsorted.",

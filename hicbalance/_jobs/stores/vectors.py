@@ -133,7 +133,7 @@ class Vectors(InPlace):
 
     def add(self, task: Task, outcome: Outcome) -> Outcome:
         if self.storing.fill:
-            # The usual advice is to change the method or the regions, and Juicer's vectors fix both.
+            # The usual advice is to change the method or the regions, which a fill has fixed.
             unsettled = outcome.result and outcome.result.kept and outcome.result.message
             outcome = replace(outcome, warnings=(unsettled,) if unsettled else ())
         revised = self._revise(task.sample.address, outcome)
