@@ -28,11 +28,14 @@ LARGEST_COUNT = float(np.finfo(np.float32).max)
 
 def make_header(heading: Heading, base: int, sizes: Collection[int]) -> Header:
     """Refuse what the format or its readers cannot hold. The heading has bins of `base`."""
-    genome, assembly = heading.genome, str(heading.attributes.get("genome-assembly", "unknown"))
+    genome, assembly = heading.genome, _text(heading, "genome-assembly", "unknown")[:200]
     lengths = dict(zip(genome.names, heading.chromosome_lengths.tolist(), strict=True))
     places = np.arange(genome.bins) - genome.offsets[genome.chromosome_ids()]
     instead = "or write an .mcool"
-    if not np.array_equal(genome.starts, places * base):
+    if (
+        not np.array_equal(genome.starts, places * base)
+        or (genome.ends - genome.starts > base).any()
+    ):
         raise InputError(f"a .hic file needs bins of one size. Bin the contacts again, {instead}.")
     if max(sizes) > LONGEST:
         raise InputError(f"a .hic file has bins of at most {LONGEST:,} bp. Choose finer ones.")
@@ -42,17 +45,19 @@ def make_header(heading: Heading, base: int, sizes: Collection[int]) -> Header:
             raise InputError(
                 f"{name!r} has over {LONGEST:,} bases, too many for Juicer. Split it, {instead}."
             )
+        if not name:
+            raise InputError(f"a .hic file needs a name for each chromosome. Give one, {instead}.")
         if "all" in name.lower():
             raise InputError(
                 f"Juicer would take {name!r} for the whole genome. Rename it, {instead}."
             )
-        java = name.lower().replace("chr", "") if assembly == "hg19" else name
+        java = name.strip().upper().replace("CHR", "") if assembly.lower() == b"hg19" else name
+        java = "M" if java.upper() == "MT" else java
         if seen.setdefault(java, name) != name:
             raise InputError(
                 f"Juicer would confuse {seen[java]!r} and {name!r}. Rename one, {instead}."
             )
-    label = assembly.encode(errors="replace").replace(b"\0", b"")[:200]
-    return Header(9, 0, label, 0, 1, lengths, sorted(sizes))
+    return Header(9, 0, assembly, 0, 1, lengths, sorted(sizes))
 
 
 class HicWriter:
@@ -107,19 +112,14 @@ class HicWriter:
     def _begin(self, heading: Heading, level: Level) -> None:
         """Write the header, and the whole genome in kilobases, which Juicebox opens with."""
         header, genome, kilobases = self.header, heading.genome, int(self._lengths.sum()) // 1000
-        attributes = {
-            "software": f"hicbalance-{__version__}",
-            "metadata": heading.attributes.get("metadata", "{}"),
-        }
+        software = f"software\0hicbalance-{__version__}\0".encode()
         named = {"All": max(1, kilobases), **header.lengths}.items()
         self._append(
             MAGIC
             + struct.pack("<iq", 9, 0)
             + header.assembly
             + bytes(17)
-            + _listed(
-                [f"{key}\0{value}\0".encode(errors="replace") for key, value in attributes.items()]
-            )
+            + _listed([software, b"metadata\0%b\0" % _text(heading, "metadata", "{}")])
             + _listed([name.encode() + struct.pack("<xq", length) for name, length in named])
             + _listed([struct.pack("<i", size) for size in header.resolutions[::-1]])
             + _listed([])
@@ -173,6 +173,13 @@ class HicWriter:
 
     def _append(self, data: bytes) -> Span:
         return Span(self._file.tell(), self._file.write(data))
+
+
+def _text(heading: Heading, key: str, default: str) -> bytes:
+    """Return an attribute, which is bytes already if HDF5 had it as text of a fixed length."""
+    value = heading.attributes.get(key, default)
+    text = value if isinstance(value, bytes) else str(value).encode(errors="replace")
+    return text.replace(b"\0", b"")
 
 
 def _level(place: int, total: float, size: int, side: int, columns: int, blocks: int) -> bytes:

@@ -6,6 +6,7 @@ import zlib
 from pathlib import Path
 
 import cooler
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -151,22 +152,36 @@ def test_a_drafts_file_grows_with_its_contacts_and_not_with_the_square_of_its_co
 
 
 @pytest.mark.parametrize(
-    ("names", "ends", "words"),
+    ("names", "ends", "assembly", "words"),
     [
-        ("aab", [10, 25, 10], "bins of one size"),
-        (["small", "small", "b"], [10, 20, 10], "for the whole genome"),
-        (["chr1", "chr1", "1"], [10, 20, 10], "would confuse 'chr1' and '1'"),
+        ("aaa", [10, 25, 30], None, "bins of one size"),
+        ("aaa", [10, 20, 95], None, "bins of one size"),
+        ("abc", [500, 700, 10], None, "bins of one size"),
+        (["", "", "b"], [10, 20, 10], None, "a name for each"),
+        (["small", "small", "b"], [10, 20, 10], None, "for the whole genome"),
+        (["chr1", "chr1", "1"], [10, 20, 10], "hg19", "would confuse 'chr1' and '1'"),
+        (["chrX", "chrX", "x"], [10, 20, 10], "HG19", "would confuse 'chrX' and 'x'"),
+        (["M", "M", "MT"], [10, 20, 10], None, "would confuse 'M' and 'MT'"),
     ],
 )
-def test_what_juicer_cannot_read_is_refused(cli, names, ends, words):
-    bins = pd.DataFrame({"chrom": [*names], "start": [0, 10, 0], "end": ends})
-    if ends[1] == 25:
-        bins = pd.DataFrame({"chrom": "a", "start": [0, 10, 25], "end": [10, 25, 30]})
+def test_what_juicer_cannot_read_is_refused(cli, names, ends, assembly, words):
+    bins = pd.DataFrame({"chrom": [*names], "end": ends})
+    bins["start"] = bins.groupby("chrom")["end"].shift(fill_value=0)
     pixels = pd.DataFrame({"bin1_id": [0], "bin2_id": [1], "count": 1})
-    cooler.create_cooler("a.cool", bins, pixels, assembly="hg19")
+    cooler.create_cooler("a.cool", bins, pixels, assembly=assembly)
     ran = cli("convert", "a.cool", "-o", "b.mcool", "-o", "b.hic")
     assert (ran.code, words in ran.errors[0], "or write an .mcool" in ran.err) == (1, True, True)
     assert [path.name for path in Path().iterdir()] == ["a.cool"]
+
+
+def test_attributes_of_a_fixed_length_are_written_as_their_text():
+    write_cool("a.cool", MATRIX, SIZES)
+    with h5py.File("a.cool", "r+") as file:
+        file.attrs.update({"genome-assembly": np.bytes_("mm10"), "metadata": np.bytes_('{"a": 1}')})
+    hicbalance.convert("a.cool", "a.hic", balance=False)
+    data = Path("a.hic").read_bytes()
+    assert data[16:21] == b"mm10\0"
+    assert b'metadata\0{"a": 1}\0' in data
 
 
 def test_a_long_chromosome_is_refused_and_rounding_is_mentioned(cli):
