@@ -20,11 +20,13 @@ FIVE_LEVELS = ",".join(map(str, LEVELS))
 SIMULATE = shlex.join([sys.executable, str(HERE / "simulate_pairs.py")])
 ROWS = "zcat bench.pairs.gz | grep -v '^#'"
 HEADER = "zcat bench.pairs.gz | head -100 | grep '^#'"
+# Each of ten copies is squeezed by another factor, so that their pixels differ.
+SQUEEZE = "awk -v k=$k -v OFS='\\t' '{$3 = int($3 * k / 100) + 1; $5 = int($5 * k / 100) + 1} 1'"
 RECIPES = {
     "bench.pairs.gz": f"{SIMULATE} 30 | bgzip",
     "plain.pairs.gz": "zcat bench.pairs.gz | gzip -4",
     "shuffled.pairs.gz": f"({HEADER} | grep -v sorted; {ROWS} | shuf) | bgzip -@ 2",
-    "huge.pairs.gz": f"{SIMULATE} 300 | bgzip -l 2",
+    "huge.pairs.gz": f"({HEADER}; for k in {{90..99}}; do {ROWS} | {SQUEEZE}; done) | bgzip -l 2",
     "bench.sizes": f"{HEADER} | grep chromsize | cut -d ' ' -f 2,3 | tr ' ' '\\t'",
 }
 # hictkpy takes the finest level, and makes the others from it.

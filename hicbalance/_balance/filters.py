@@ -108,7 +108,7 @@ def _absent(sums: Vector, problem: Problem) -> Mask:
     One that is merely hard to map has few bins with contacts too, but those have the usual number.
     """
     offsets, included = problem.genome.offsets, problem.selection.included
-    shares = np.ones(len(sums)) if problem.targets is None else problem.targets
+    shares = np.ones(len(sums), bool) if problem.targets is None else problem.targets
     shares = shares if included is None else shares * included
     seen, sizes = _by_chromosome(sums, offsets), _by_chromosome(shares, offsets)
     expected = sizes * (seen.sum() / (sizes[seen > 0].sum() or 1))
@@ -122,8 +122,9 @@ def _absent(sums: Vector, problem: Problem) -> Mask:
 
 
 def _by_chromosome(values: Vector | Mask, offsets: Indices) -> Vector:
-    totals: Vector = np.r_[0.0, np.cumsum(values)]
-    return np.diff(totals[offsets])
+    totals, filled = np.zeros(len(offsets) - 1), np.diff(offsets) > 0
+    totals[filled] = np.add.reduceat(values, offsets[:-1][filled], dtype=np.float64)
+    return totals
 
 
 def few_partners(coverage: Coverage, _: Problem, limit: float) -> Cut:

@@ -20,6 +20,7 @@ from hicbalance._errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+SAMPLED = 1 << 16  # Bins enough for a median.
 Status = Literal["converged", "unconverged", "empty", "impossible", "unverified"]
 
 
@@ -200,8 +201,14 @@ class Result:
 
 
 def typical_error(stderr: Vector) -> float:
-    """Return the median standard error, or NaN."""
-    return median(stderr[np.isfinite(stderr)])
+    """Return the median standard error, or NaN. It is the same for a result and its column."""
+    known = stderr[:: 1 + len(stderr) // SAMPLED]
+    return median(rounded(known[np.isfinite(known)]).astype(np.float64))
+
+
+def rounded(stderr: Vector) -> Vector:
+    """Keep the three digits that are stored, in a quarter of the space."""
+    return np.minimum(stderr, 6e4).astype(np.float16)  # type: ignore[return-value]
 
 
 def supported_resolution(levels: Iterable[tuple[int | None, float | None]]) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from hicbalance._arrays import Indices, Mask, Vector
 from hicbalance._balance.genome import Genome
+from hicbalance._jit import kernel
 
 # A capture has a few stretches, each of several bins, with many times the coverage of the rest.
 MOST_CAPTURED, ENRICHMENT = 20, 10.0
@@ -60,16 +61,26 @@ def runs(marked: Mask, offsets: Indices) -> Indices:
 
 def mostly(marked: Mask, offsets: Indices, window: int) -> Indices:
     """Return the runs, of half a window or more, in which a running median of the marks is set."""
-    places, sizes, counts = np.arange(len(marked)), np.diff(offsets), np.r_[0, np.cumsum(marked)]
-    lo = np.maximum(places - window // 2, np.repeat(offsets[:-1], sizes))
-    hi = np.minimum(places + window // 2 + 1, np.repeat(offsets[1:], sizes))
-    found = runs(2 * (counts[hi] - counts[lo]) > hi - lo, offsets)
+    found = runs(_majorities(marked, offsets, int(window) // 2), offsets)
     return found[2 * (found[:, 1] - found[:, 0]) > window]
+
+
+@kernel
+def _majorities(marked: Mask, offsets: Indices, reach: int) -> Mask:
+    most = np.empty_like(marked)
+    for k in range(len(offsets) - 1):
+        own, out = marked[offsets[k] : offsets[k + 1]], most[offsets[k] : offsets[k + 1]]
+        lead = 2 * own[:reach].sum() - len(own[:reach])  # Of the marked bins, in the window.
+        for i in range(len(own)):
+            lead += 2 * own[i + reach] - 1 if i + reach < len(own) else 0
+            lead -= 2 * own[i - reach - 1] - 1 if i > reach else 0
+            out[i] = lead > 0
+    return most
 
 
 def is_concentrated(sums: Vector) -> bool:
     """Tell cheaply whether a map could be a capture, at any resolution."""
-    return bool(4 * sums.sum(where=sums > 2 * sums.mean()) > sums.sum())
+    return bool(4 * sums[sums > 2 * sums.mean()].sum() > sums.sum())
 
 
 def find_capture(sums: Vector, genome: Genome, among: Callable[[Mask], Vector]) -> Mask | None:

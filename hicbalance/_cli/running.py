@@ -29,7 +29,6 @@ _COLUMNS = {
     "method": "<", "contacts a bin": ">", "weight error": ">", "masked only here": ">",
     "trust in prior": ">", "masked": "<",
 }  # fmt: skip
-SAMPLED = 1 << 16  # Bins enough for a median.
 _CUTOFF_HEADER = ("matrix", "filter", "cutoff", "non-empty bins beyond it")
 
 
@@ -195,12 +194,9 @@ def _row(outcome: Outcome) -> dict[str, str]:
     row |= {"seconds": f"{outcome.seconds:.2f}", "action": outcome.action}
     if (result := outcome.result) is None:
         return row
-    group, trust, depth = (
-        result._membership,
-        result._fitted.shrink_trust,
-        result._fitted.median_contacts,
-    )
-    error = typical_error(result.stderr[:: 1 + len(result.weights) // SAMPLED])
+    group, trust = result._membership, result._fitted.shrink_trust
+    depth = result._fitted.median_contacts
+    error = typical_error(result.stderr)
     return row | {
         "method": result._method,
         "contacts a bin": "" if depth is None else f"{depth:,.0f}",

@@ -45,15 +45,6 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(function, inline="always"))
 
 
-@inline
-def word_at(data: Bytes, at: np.uint64) -> np.uint64:
-    """Read eight bytes, which the compiler does in one load."""
-    word = np.uint64(0)
-    for k in range(8):
-        word |= np.uint64(data[at + np.uint64(k)]) << np.uint64(8 * k)
-    return word
-
-
 @contextmanager
 def _ctrl_c_afterwards() -> Iterator[None]:
     """Loading and compiling run many callbacks, in which a KeyboardInterrupt would be lost."""

@@ -33,9 +33,7 @@ _new, _free = (
     _linked("free_decompressor", types.void(_WORD)),
 )
 _zlib, _gzip = (_linked(f"{k}_decompress", types.intc(*[_WORD] * 6)) for k in ("zlib", "gzip"))
-adler32, _crc32 = (
-    _linked(k, types.uint32(types.uint32, _WORD, _WORD)) for k in ("adler32", "crc32")
-)
+_crc32 = _linked("crc32", types.uint32(types.uint32, _WORD, _WORD))
 
 
 @kernel

@@ -13,18 +13,21 @@ from typing import Any
 
 import h5py
 import numpy as np
+from isal import isal_zlib
 
+from hicbalance._arrays import Bytes, Ids
 from hicbalance._contacts.extent import Extent, Values
 from hicbalance._contacts.level import Level
-from hicbalance._formats.cooler.packing import CHUNK, Chunk, pack
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe import Column
 from hicbalance._formats.safe.hdf5.columns import write_column
 from hicbalance._formats.safe.hdf5.overlay import Draft, drafting
 from hicbalance._formats.sources import LONGEST, Heading
+from hicbalance._jit import kernel
 from hicbalance._threads import ThreadPool
 from hicbalance._version import __version__
 
+CHUNK = 1 << 16  # Values. Two chunks of ids fit the cache that HDF5 gives a reader.
 _ENUM_BYTES = 60_000  # HDF5 keeps an enum's names in a header of 64 KiB.
 _IDS, _SHORT = np.dtype(np.int64), np.dtype(np.int32)
 _BANDS_A_THREAD = 4  # That are compressed before they are written.
@@ -34,6 +37,7 @@ _COPY_BYTES = 1 << 24  # To copy at a time, counted as if inflated.
 class CoolerWriter:
     def __init__(self, draft: Draft, threads: ThreadPool) -> None:
         self.edit, self._threads, self._progress = draft.edit, threads, threads.progress
+        self._start_sync = draft.start_sync
 
     def write(
         self, group: str, heading: Heading, level: Level, copies: Mapping[str, h5py.Dataset]
@@ -53,6 +57,7 @@ class CoolerWriter:
         for name, extent in self._write_pixels(root, level, fresh, len(fresh) / len(types)):
             stored[name] = stored[name].joined(extent)
         self.edit(_describe, group, heading, level)
+        self._start_sync()
         return stored
 
     def store(self, group: str, record: Record) -> None:
@@ -101,12 +106,12 @@ class CoolerWriter:
             extents.append((name, Extent.of(values)))
             return values
 
-        def compress(lo: int) -> list[list[Chunk]]:
+        def compress(lo: int) -> list[list[bytes]]:
             hi = min(lo + band, level.size)
             self._progress.advance(int(share * (hi - lo)))
             return [pack(values_of(name, lo, hi), dtype) for name, dtype in types.items()]
 
-        def write(file: h5py.File, lo: int, bands: Sequence[list[list[Chunk]]]) -> None:
+        def write(file: h5py.File, lo: int, bands: Sequence[list[list[bytes]]]) -> None:
             for name, parts in zip(types, zip(*bands, strict=True), strict=False):
                 _put(file, f"{root}/pixels/{name}", lo, [chunk for part in parts for chunk in part])
 
@@ -145,6 +150,29 @@ def creating(path: Path, threads: ThreadPool, *, nested: bool) -> Iterator[Coole
         yield CoolerWriter(draft, threads)
 
 
+def pack(values: Values, dtype: np.dtype[Any]) -> list[bytes]:
+    """Return the chunks that the shuffle and gzip filters would store. Zeros fill up the last."""
+    if spare := -len(values) % CHUNK:
+        values = np.concatenate([values, np.zeros(spare, values.dtype)])
+    small = values.dtype == _SHORT and dtype.kind in "iu" and values.min(initial=0) >= 0
+    planes, chunks = np.zeros((max(4, dtype.itemsize), CHUNK), np.uint8), []
+    for part in values.reshape(-1, CHUNK):
+        if small:
+            _shuffle(part, planes.reshape(-1))
+        else:
+            planes[: dtype.itemsize] = part.astype(dtype).view(np.uint8).reshape(CHUNK, -1).T
+        chunks.append(isal_zlib.compress(planes[: dtype.itemsize].data, 2))
+    return chunks
+
+
+@kernel
+def _shuffle(values: Ids, planes: Bytes) -> None:
+    for k in range(CHUNK):
+        value = values[k]
+        for byte in range(4):
+            planes[k + byte * CHUNK] = value >> 8 * byte
+
+
 def _create(
     file: h5py.File, path: str, size: int, dtype: Any, grain: int = CHUNK, shuffle: bool = True
 ) -> None:
@@ -153,7 +181,7 @@ def _create(
     )
 
 
-def _put(file: h5py.File, path: str, lo: int, chunks: Sequence[Chunk]) -> None:
+def _put(file: h5py.File, path: str, lo: int, chunks: Sequence[bytes]) -> None:
     dataset = file[path]
     write, (grain,) = dataset.id.write_direct_chunk, dataset.chunks
     for k, chunk in enumerate(chunks):

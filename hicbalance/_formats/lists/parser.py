@@ -13,7 +13,7 @@ from numpy import uint64 as U  # Numba checks a signed index for being negative.
 from numpy.typing import NDArray
 
 from hicbalance._arrays import Bytes, Indices, Vector, wide
-from hicbalance._jit import inline, kernel, word_at
+from hicbalance._jit import inline, kernel
 
 # What becomes of a row. Those from ODD on are handed back.
 CAUSES = ("kept", "unmapped", "duplicate", "unknown_contig", "low_mapq", "same_fragment")
@@ -62,6 +62,15 @@ def _trailing_zeros(_: Any, word: Any) -> Any:
 
 
 @inline
+def _word_at(data: Bytes, at: np.uint64) -> np.uint64:
+    """Read eight bytes, which the compiler does in one load."""
+    word = np.uint64(0)
+    for k in range(8):
+        word |= np.uint64(data[at + np.uint64(k)]) << np.uint64(8 * k)
+    return word
+
+
+@inline
 def _matches(word: U, byte: int) -> U:
     """Set the top bit of the first byte that is `byte`. Later bits mean nothing."""
     rest = word ^ U(byte) * U(0x0101010101010101)
@@ -71,7 +80,7 @@ def _matches(word: U, byte: int) -> U:
 @kernel
 def _find(text: Bytes, at: U, one: int, other: int) -> U:
     while True:
-        word = word_at(text, at)
+        word = _word_at(text, at)
         found = _matches(word, one) | _matches(word, other)
         if found:
             return at + (U(_trailing_zeros(found)) >> U(3))
@@ -83,7 +92,7 @@ def _slot(text: Bytes, lo: U, hi: U, hashes: Words) -> tuple[U, U]:
     """Return a name's hash, and the slot that has it or is free for it."""
     value = hi - lo
     while lo < hi:
-        word = word_at(text, lo) << U(8) * (U(8) - min(U(8), hi - lo))
+        word = _word_at(text, lo) << U(8) * (U(8) - min(U(8), hi - lo))
         value = (value ^ value >> U(29) ^ word) * U(0x9E3779B97F4A7C15)
         value, lo = (value ^ value >> U(32)) * U(0xD6E8FEB86659FD93), lo + U(8)
     value, last = value | U(1), U(len(hashes) - 1)
@@ -109,7 +118,7 @@ def _whole(text: Bytes, lo: U, hi: U) -> int:
     while hi - lo > U(8):
         digit = wide(text[lo]) - 48
         high, wrong, lo = 10 * high + digit, wrong or not 0 <= digit <= 9, lo + U(1)
-    word = (word_at(text, lo) ^ U(0x3030303030303030)) << U(8) * (U(8) - (hi - lo))
+    word = (_word_at(text, lo) ^ U(0x3030303030303030)) << U(8) * (U(8) - (hi - lo))
     if wrong or (word | word + U(0x0606060606060606)) & U(0xF0F0F0F0F0F0F0F0):
         return -1
     word = (word * U(10) + (word >> U(8))) & U(0x00FF00FF00FF00FF)
@@ -193,7 +202,7 @@ def parse(
             score = 1.0
             if r.score >= 0:
                 score = _decimal(text, bounds[U(r.score)], bounds[U(r.score + 1)] - one)
-            kind = word_at(text, bounds[U(r.kind)]) if 0 <= r.kind < count else U(0)
+            kind = _word_at(text, bounds[U(r.kind)]) if 0 <= r.kind < count else U(0)
             letters = (
                 bounds[U(r.kind + 1)] - bounds[U(r.kind)] - one if 0 <= r.kind < count else U(0)
             )

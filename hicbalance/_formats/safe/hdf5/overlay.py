@@ -3,6 +3,7 @@
 import os
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -160,6 +161,12 @@ class Draft(Overlay):
     def __init__(self, descriptor: int) -> None:
         super().__init__(partial(os.pread, descriptor), 0)
         self._descriptor = descriptor
+        self.syncer, self.syncs = ThreadPoolExecutor(1), list[Future[None]]()
+
+    def start_sync(self) -> None:
+        """Have the disk take what is written while the job goes on, and not only at its end."""
+        if not self.syncs or self.syncs[-1].done():
+            self.syncs.append(self.syncer.submit(os.fsync, self._descriptor))
 
     def edit(self, change: Callable[..., object], *arguments: Any) -> None:
         """Call `change` with the open file. It must write a bounded amount, and keep no object."""
@@ -195,4 +202,7 @@ def drafting(path: Path) -> Iterator[Draft]:
         finally:
             with deferred_signals():
                 stack.close()
+            draft.syncer.shutdown()
+        for sync in draft.syncs:
+            sync.result()  # The system reports a failure once, so a later sync would not.
         raw.truncate(draft.size)
