@@ -27,6 +27,7 @@ from hicbalance._jit import kernel
 
 SINGLE_RANGE = 20.0  # With |θ| below this, counts and products fit single precision.
 DOUBLE_RANGE = 350.0  # With θ below this, the product of two weights fits double precision.
+LINEAR_REACH = 0.7  # Up to here, a step in x is about as good as one in log x.
 PATIENCE, RENEWAL = 150, 8
 SKETCH_A_BIN, LEAST_SKETCH = 16, 1 << 20
 
@@ -101,6 +102,15 @@ class HicPoint:
     def precondition(self, vector: Vector, out: Vector) -> None:
         self._model.blocks.each(np.divide, vector, self.eta, out)
 
+    def foresee(self, direction: Vector, linear: Vector) -> "tuple[Vector, HicPoint] | None":
+        """Step to x∘(1 + direction). A·x is linear in x, so the new η needs no pass."""
+        model = self._model
+        if model.hard or not model.blocks.peak(direction).max() < LINEAR_REACH:
+            return None
+        theta = model.blocks.compute(lambda t, d: t + np.log1p(d), self._theta, direction)
+        model.blocks.each(_advance, x := np.empty(len(theta)), self._x, linear, self.eta, direction)
+        return theta, HicPoint(model, theta, x, linear, self._operands is not model.operands)
+
     def sketch(self, most: int) -> Sketch:
         model, scales = self._model, self.eta**-0.5
         model.hard, self._operands = True, model.operands
@@ -121,6 +131,9 @@ class LogPoint(HicPoint):
 
     def jacobian(self, vector: Vector, out: Vector) -> None:
         np.add(self.eta * vector, self._multiply(vector), out=out)
+
+    def foresee(self, direction: Vector, linear: Vector) -> None:
+        return None
 
     def _multiply(self, vector: Vector) -> Vector:
         return reduce(np.add, self._model.contacts.ask(logs.multiply, self._theta, vector))
@@ -167,3 +180,10 @@ def _row_sums(eta: Vector, operands: Vector, kept: Mask, targets: Vector) -> Non
 def _finish(out: Vector, operands: Operands, x: Vector, eta: Vector, vector: Vector) -> None:
     for i in range(len(out)):
         out[i] = eta[i] * vector[i] + x[i] * operands[i, 1]
+
+
+@kernel
+def _advance(out: Vector, x: Vector, linear: Vector, eta: Vector, direction: Vector) -> None:
+    for i in range(len(out)):
+        out[i] = x[i] * (1 + direction[i])
+        linear[i] = (linear[i] - eta[i] * direction[i]) * (1 + direction[i])

@@ -45,7 +45,9 @@ def weigh(
     threads.progress.stage("filtering")
     used, coverage = adapt(contacts, problem, measure(contacts, problem))
     chosen, blocks = method or METHODS[used.options.method], Blocks(used.block_offsets, threads)
-    weights = chosen.weigh(contacts, mask := chosen.mask(coverage, used), used, blocks)
+    mask = chosen.mask(coverage, used)
+    del coverage  # Two vectors less during the solve.
+    weights = chosen.weigh(contacts, mask, used, blocks)
     free = problem.options.method == "auto" and not problem.decided and problem.whole_counts
     if free and chosen is EXACT and weights.ran_away:
         # The map is deep on the whole, but some bins hang on a few contacts.

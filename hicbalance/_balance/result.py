@@ -208,7 +208,7 @@ def typical_error(stderr: Vector) -> float:
 
 def rounded(stderr: Vector) -> Vector:
     """Keep the three digits that are stored, in a quarter of the space."""
-    return np.minimum(stderr, 6e4).astype(np.float16)  # type: ignore[return-value]
+    return np.minimum(stderr, 6e4).astype(np.float16)
 
 
 def supported_resolution(levels: Iterable[tuple[int | None, float | None]]) -> str:

@@ -70,11 +70,11 @@ def _majorities(marked: Mask, offsets: Indices, reach: int) -> Mask:
     most = np.empty_like(marked)
     for k in range(len(offsets) - 1):
         own, out = marked[offsets[k] : offsets[k + 1]], most[offsets[k] : offsets[k + 1]]
-        lead = 2 * own[:reach].sum() - len(own[:reach])  # Of the marked bins, in the window.
-        for i in range(len(own)):
+        lead = 0  # Of the marked bins over the others, in the window.
+        for i in range(-reach if len(own) else 0, len(own)):
             lead += 2 * own[i + reach] - 1 if i + reach < len(own) else 0
             lead -= 2 * own[i - reach - 1] - 1 if i > reach else 0
-            out[i] = lead > 0
+            out[max(i, 0)] = lead > 0
     return most
 
 

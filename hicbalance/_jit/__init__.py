@@ -7,10 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
 from numba.extending import is_jitted
-
-from hicbalance._arrays import Bytes
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

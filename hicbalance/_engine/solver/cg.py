@@ -23,6 +23,7 @@ class Factor(Protocol):
 
 class LinearSolution(NamedTuple):
     direction: Vector
+    residual: Vector
     solved: Mask
     products: int
     met_flat: bool  # Whether some block ended at a direction in the null space.
@@ -73,7 +74,7 @@ def conjugate_gradients(
         error = blocks.peak(residual, model.targets)
         active &= error > goal
         gave_up = bool(give_up and active.any() and give_up(products, direction))
-    return LinearSolution(direction, error <= goal, products, met_flat, gave_up)
+    return LinearSolution(direction, residual, error <= goal, products, met_flat, gave_up)
 
 
 def _ratio(top: Vector, bottom: Vector, active: Mask) -> Vector:

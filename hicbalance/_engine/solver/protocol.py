@@ -5,7 +5,7 @@ which unknowns lie below which cells. The solver looks for the θ at which η = 
 targets, by minimising the convex objective Σp − targets·θ.
 """
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from hicbalance._arrays import Vector
 from hicbalance._engine.solver.blocks import Blocks
@@ -31,6 +31,14 @@ class Point(Protocol):
 
     def sketch(self, most: int) -> Sketch | None:
         """Return ∂η/∂θ in at most `most` entries, if it can be."""
+
+
+@runtime_checkable
+class Foreseeing(Protocol):
+    """A point that can tell η after a short step from the Jacobian's products alone."""
+
+    def foresee(self, direction: Vector, linear: Vector) -> tuple[Vector, Point] | None:
+        """Return θ and the point there. `linear` is η + J·direction, and is overwritten."""
 
 
 class Model(Protocol):
