@@ -12,7 +12,7 @@ import numpy as np
 from hicbalance._arrays import Ids, Indices
 from hicbalance._contacts.budget import Room
 from hicbalance._contacts.extent import Extent, Values
-from hicbalance._contacts.pixels import Pixels
+from hicbalance._contacts.pixels import Pixels, Sound
 from hicbalance._contacts.storage import Kept, SegmentStore
 from hicbalance._jit import kernel
 
@@ -101,7 +101,9 @@ class Level:
         # The solver must see the counts as they are stored, and a short float rounds them.
         stored = self.types["count"]
         counts = self.values("count", lo, hi, stored if stored.kind == "f" else np.dtype(float))
-        return Pixels(self.rows(lo, hi), self.columns(lo, hi), counts.astype(float, copy=False))
+        extent = self.extents["count"]
+        kind = Sound if self.ordered and extent.whole and extent.least >= 0 else Pixels
+        return kind(self.rows(lo, hi), self.columns(lo, hi), counts.astype(float, copy=False))
 
     def describe(self, index: int) -> str:
         (row,), (column,), (count,) = self.read(index, index + 1)[:3]

@@ -12,7 +12,7 @@ import numpy as np
 from hicbalance._arrays import Ids, Indices, Vector
 from hicbalance._contacts.budget import Allowance
 from hicbalance._contacts.layout import START, Geometry, Selection, Tiler, fill, segment_bytes
-from hicbalance._contacts.pixels import Pixels, PixelSource, are_whole, read_checked
+from hicbalance._contacts.pixels import Pixels, PixelSource, Sound, are_whole, read_checked
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._contacts.storage import SegmentStore
 from hicbalance._contacts.tiles import Tiles
@@ -103,10 +103,8 @@ def read_shards(
         visit(span[0], pixels)
         threads.progress.advance(span[1] - span[0])
         first, last = ((int(pixels.rows[k]), int(pixels.columns[k])) for k in (0, -1))
-        skew, whole = (
-            measure_skew(pixels) if source.square else (0.0, 0.0),
-            are_whole(pixels.counts),
-        )
+        skew = measure_skew(pixels) if source.square else (0.0, 0.0)
+        whole = isinstance(pixels, Sound) or are_whole(pixels.counts)
         return ShardSummary(span, pixels.checksum, ordered, first, last, *skew, whole)
 
     return threads.map(read, spans, readers)

@@ -29,6 +29,10 @@ class Pixels(NamedTuple):
     checksum: int = 0  # Of the stored bytes, where there are any.
 
 
+class Sound(Pixels):
+    """Pixels that we have built ourselves: in range, in order, and with whole counts."""
+
+
 class PixelSource(Protocol):
     """A pixel table that any thread may read."""
 
@@ -59,7 +63,8 @@ class PixelSource(Protocol):
 
 def read_checked(source: PixelSource, lo: int, hi: int, bins: int) -> tuple[Pixels, bool]:
     """Read pixels, refusing bad ones, and tell whether they are sorted with no repeats."""
-    pixels = source.read(lo, hi)
+    if isinstance(pixels := source.read(lo, hi), Sound):
+        return pixels, True
     bad, disorder = _inspect(*pixels[:3], bins, source.square)
     if bad:
         refuse_invalid(source, lo, pixels, bins)

@@ -1,12 +1,13 @@
 """A stream of text in large pieces, whether it is plain, gzip or BGZF. It is never rewound."""
 
 from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, cast
 
-import deflate
+import numpy as np
 from isal import isal_zlib
 
 from hicbalance._errors import InputError
+from hicbalance._jit.libdeflate import inflate
 
 PIECE = 1 << 23  # Bytes of text.
 READ = 1 << 21
@@ -18,29 +19,33 @@ class Piece(NamedTuple):
     """Parts of the text, or else BGZF blocks, which any thread can inflate."""
 
     parts: list[bytes | memoryview]
-    packed: bool
+    lengths: list[int]  # Of the blocks as text. Empty if the parts are text.
     consumed: int  # Bytes of the file.
 
     def text(self) -> bytes:
         """Return the text, and `SLACK`."""
-        try:
-            parts = map(deflate.gzip_decompress, self.parts) if self.packed else self.parts
-            return b"".join([*parts, SLACK])
-        except (deflate.DeflateError, ValueError):
-            raise _damage() from None
+        joined = b"".join([*self.parts, SLACK])
+        if not self.lengths:
+            return joined
+        text, sizes = bytearray(sum(self.lengths) + len(SLACK)), np.array([*map(len, self.parts)])
+        streams = np.column_stack([sizes.cumsum() - sizes, sizes, self.lengths])
+        data, out = (np.frombuffer(each, np.uint8) for each in (joined, text))
+        if inflate(data, streams, out, True) < len(sizes):
+            raise _damage()
+        return cast(bytes, text)
 
 
 def read_pieces(file: BinaryIO) -> Iterator[Piece]:
-    parts: list[bytes | memoryview] = []
-    packed, size, consumed = False, 0, 0
+    parts, lengths, size, consumed = list[bytes | memoryview](), list[int](), 0, 0
     for part, is_block, length, used in _parts(file):
-        if parts and (size >= PIECE or is_block != packed):
-            yield Piece(parts, packed, consumed)
-            parts, size, consumed = [], 0, 0
+        if parts and (size >= PIECE or is_block != bool(lengths)):
+            yield Piece(parts, lengths, consumed)
+            parts, lengths, size, consumed = [], [], 0, 0
         parts.append(part)
-        packed, size, consumed = is_block, size + length, consumed + used
+        lengths += [length] if is_block else []
+        size, consumed = size + length, consumed + used
     if parts:
-        yield Piece(parts, packed, consumed)
+        yield Piece(parts, lengths, consumed)
 
 
 def _parts(file: BinaryIO) -> Iterator[tuple[bytes | memoryview, bool, int, int]]:

@@ -71,9 +71,9 @@ class ListSource:
             self._size = None if piped else os.fstat(file.fileno()).st_size
             self._pieces = read_pieces(file)
             for piece in self._pieces:  # Until a good part of one lies below the header.
-                text = piece.text()[: -len(SLACK)]
+                text = bytes(piece.text()[: -len(SLACK)])
                 text = text if top else text.removeprefix(b"\xef\xbb\xbf")
-                self._first.append(Piece([text], False, piece.consumed))
+                self._first.append(Piece([text], [], piece.consumed))
                 header = (top := top + text).rfind(b"\n#chrom")
                 if len(top) - header > 1 << 18 or len(top) > LONGEST_HEADER:
                     top = top[: top.rfind(b"\n", 0, header + (1 << 18)) + 1 or 1 << 18]
@@ -217,8 +217,9 @@ class ListSource:
         keys, others = np.empty((stop - start) // 8 + 1, np.int64), np.empty((stop - start, 3), int)
         scores, tally = np.empty(len(keys) if rules.score >= 0 else 0), np.zeros(9, np.int64)
         binning = *self._genome, self.binsize, self._sorter.shift
+        data = np.frombuffer(memoryview(text).toreadonly(), np.uint8)  # One kind, to compile once.
         found, handed = parser.parse(
-            np.frombuffer(text, np.uint8), start, stop, rules, *binning, keys, scores, tally, others
+            data, start, stop, rules, *binning, keys, scores, tally, others
         )
         self._sorter.add_keys(batch, keys[:found], *[scores[:found]] if rules.score >= 0 else ())
         self._tallies.append(tally)
