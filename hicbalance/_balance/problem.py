@@ -26,6 +26,7 @@ class Problem:
     reference: Vector | None = None  # The visibility in another map, NaN where that is masked.
     excluded: Bytes | None = None  # Reasons that the group has settled, where they are not 0.
     decided: Options | None = None  # What the group has made of the options.
+    mask_first: bool = False  # Whether the weights may be put off, since a group wants the mask.
     captured: Mask | None = None  # All true if the map is known to be no capture.
     depth: float = math.inf  # The contacts of the median non-empty bin, once they are measured.
     deep_share: float = 0.0  # Of the non-empty bins, with 1,000 contacts of any kind.

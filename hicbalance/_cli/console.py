@@ -8,6 +8,7 @@ from typing import Self
 
 import click
 
+from hicbalance._jit import Numba
 from hicbalance._progress import Bars, printable
 
 MOST_WARNINGS = 20  # A .scool can have the same one for thousands of cells.
@@ -23,9 +24,15 @@ class Console(Bars):
         self._started = time.perf_counter()
 
     def __enter__(self) -> Self:
+        self._before, Numba.on_compile = Numba.on_compile, self._compiling
         return self
 
+    def _compiling(self) -> None:
+        Numba.on_compile = self._before
+        self.note("compiling for this machine, which takes some seconds. Later runs need not.")
+
     def __exit__(self, *_: object) -> None:
+        Numba.on_compile = self._before
         self.close()
         self._detail("finished")
         if not self._verbose and self._warnings > MOST_WARNINGS:

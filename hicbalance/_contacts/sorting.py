@@ -43,7 +43,7 @@ class Sorter(ExitStack):
         self.bins, self.room, self.shift = bins, room, bins.bit_length()
         self._store = SegmentStore(room.resident // 2, room.tmpdir)
         self._runs: dict[int, _Run] = {}
-        self.callback(self._store.close)
+        self.callback(lambda: self._store.close())
 
     @property
     def batches(self) -> int:
@@ -74,6 +74,11 @@ class Sorter(ExitStack):
         kept = [self._store.keep(v, e.narrow(v.dtype)) for v, e in zip(sums, narrow, strict=True)]
         held, samples = self._store.keep(keys, keys.dtype), keys[::SAMPLED].copy()
         self._runs[number] = _Run(len(keys), samples, held, kept, extents or narrow, taken)
+
+    def restart(self) -> None:
+        """Forget every batch."""
+        self._store.close()
+        self._store, self._runs = SegmentStore(self.room.resident // 2, self.room.tmpdir), {}
 
     def level(
         self,

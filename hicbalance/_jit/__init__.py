@@ -13,10 +13,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Numba:
-    """How much of Numba has taken its memory so far."""
+    """How much of Numba has taken its memory so far, and whom to tell of a wait for it."""
 
     started = False  # Its runtime, which any kernel needs.
     compiled = False  # All that compiles.
+    on_compile: Callable[[], object] = lambda: None  # Called before a kernel is compiled.
 
 
 def kernel(function: Function) -> Function:

@@ -43,6 +43,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
                     content = file.read_bytes()
                     if content[:SEAL] == self._seal(sig, code := content[SEAL:]):
                         return compiler.CompileResult._rebuild(target_context, *pickle.loads(code))
+        Numba.on_compile()
         return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from hicbalance._arrays import Bytes, Indices, Mask
 from hicbalance._balance import pipeline
 from hicbalance._balance.methods.base import Method
+from hicbalance._balance.methods.exact import PUT_OFF
 from hicbalance._balance.methods.pooled import Pool, borrowing, leaning
 from hicbalance._balance.model import product
 from hicbalance._balance.problem import Problem
@@ -26,6 +27,8 @@ from hicbalance._formats.base import Origin
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.tasks import Balanced, Sample, Spool, Task
 
+MERGED_CELLS = 64
+POOL_BYTES = 1 << 26  # The rest of a pool waits on disk, so memory does not grow with the samples.
 NOTABLE_COST = 0.02  # The share of the other samples' bins from which a sample may be named.
 
 
@@ -61,6 +64,7 @@ class Group:
     def __init__(self, runner: Runner, samples: Sequence[Sample], spool: Spool) -> None:
         self._runner, self._spool = runner, spool
         self._origins: dict[Address, Origin] = {}
+        self._methods: dict[Address, str] = {}
         # In a fixed order, so that no bit depends on the order of the command line.
         self.samples = sorted(samples, key=lambda sample: str(sample.label))
         for sample in self.samples:
@@ -93,39 +97,52 @@ class Group:
                 captured=np.ones(len(pool.coverage), bool) if captured is None else captured,
                 decided=pool.problem.options if options.pooled else None,
             )
-        methods = {
-            sample.address: self._balance(sample, self._problem, method) for sample in self.samples
-        }
-        if len(set(methods.values())) > 1:
-            whole = all(origin.whole_counts for origin in self._origins.values())
-            decided = replace(options, method="shrink" if whole else "exact")
-            self._problem = replace(self._problem, decided=decided)
-            for sample in self.samples:
-                if methods[sample.address] != decided.method:
-                    self._balance(sample, self._problem, method)
-        self._stamp(self._share_mask(method) if options.shared_mask else None)
+        blamed, waiting = None, self.samples
+        while waiting:
+            for sample in waiting:
+                self._balance(
+                    sample, replace(self._problem, mask_first=options.shared_mask), method
+                )
+            if not (waiting := self._dissenters()) and options.shared_mask:
+                blamed = self._share_mask(method)
+                waiting = self.samples if self._dissenters() else []
+        self._stamp(blamed)
 
-    def _balance(self, sample: Sample, problem: Problem, method: Method | None) -> str:
-        """Keep a sample's result, and return the name of the method that it got."""
+    def _dissenters(self) -> list[Sample]:
+        """Decide on one method if the samples chose several, and list those that chose another."""
+        if len(set(self._methods.values())) == 1:
+            return []
+        whole = all(origin.whole_counts for origin in self._origins.values())
+        decided = replace(self._runner.options, method="shrink" if whole else "exact")
+        self._problem = replace(self._problem, decided=decided)
+        return [each for each in self.samples if self._methods[each.address] != decided.method]
+
+    def _balance(self, sample: Sample, problem: Problem, method: Method | None) -> None:
         self._runner.progress.matrix(str(sample.label))
         result, origin = self._runner.balance(sample, problem, method)
-        self._spool[sample.address] = result
+        self._spool[sample.address], self._methods[sample.address] = result, result._method
         # The weights hold only beside the pixels that were read first, for the pool or the mask.
         self._origins.setdefault(sample.address, origin)
-        return result._method
 
     def _pool(self) -> Pool:
         runner, problem, bins = self._runner, self._problem, self._problem.genome.bins
         runner.progress.matrix(f"the pool of {len(self.samples):,} samples")
         runner.progress.stage("pooling")
-        whole = True
-        with Sorter(bins, runner.room(bins)) as sorter:
-            for sample in self.samples:
+        whole, merged = True, 0
+        room = runner.room(bins)
+        with Sorter(bins, room._replace(resident=min(room.resident, POOL_BYTES))) as sorter:
+            for k, sample in enumerate(self.samples, 1):
                 with sample.open() as matrix:
                     mark, table = sample.stamp(), matrix.pixels(problem.options.cis_only)
                     shards = pour(table, sorter, runner.threads)
                 self._origins[sample.address] = Origin(mark, [shard[:2] for shard in shards])
                 whole &= all(shard.whole for shard in shards)
+                # Many cells repeat each other's pixels, so their sum is far smaller than they are.
+                if not k % MERGED_CELLS and sorter.taken > 2 * merged:
+                    with closing(sorter.level(runner.threads)) as part:
+                        sorter.restart()
+                        pour(part, sorter, runner.threads)
+                        merged = part.size
             level = sorter.level(runner.threads, {"count": np.dtype(float)})
         options = problem.options
         if not options.pooled:  # That strength was chosen for the samples.
@@ -143,9 +160,10 @@ class Group:
         while True:
             blamed, uneven = np.zeros(self._problem.genome.bins, dtype=np.int64), []
             for sample in self.samples:
-                reasons = self._spool[sample.address].reasons
-                blamed += _own_losses(reasons)
-                uneven.append((sample, np.count_nonzero(reasons)))
+                result = self._spool[sample.address]
+                blamed += _own_losses(result.reasons)
+                masked = -1 if result.message == PUT_OFF else np.count_nonzero(result.reasons)
+                uneven.append((sample, masked))
             uneven = [(sample, n) for sample, n in uneven if n < np.count_nonzero(blamed)]
             if not uneven:
                 return blamed

@@ -14,7 +14,8 @@ from hicbalance._arrays import Ids, Indices, Vector
 from hicbalance._balance.zoom import merge_bins
 from hicbalance._contacts.budget import BAND, Room
 from hicbalance._contacts.level import Level
-from hicbalance._contacts.pixels import stream
+from hicbalance._contacts.load import read_shards
+from hicbalance._contacts.pixels import Pixels
 from hicbalance._errors import InputError, OptionError, StorageError, cause, flag
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.sources import Heading, Loaded, Source, Summed
@@ -133,9 +134,12 @@ class Thinned(ExitStack):
     def _depth(self, level: Level, threads: ThreadPool) -> int:
         totals: list[float] = []
         threads.progress.stage("measuring the depth", level.size)
-        stream(
-            level, level.bins, lambda run: totals.append(_far_cis(*run[:3], *self._bins)), threads
-        )
+        spans = [(lo, min(lo + BAND, level.size)) for lo in range(0, level.size, BAND)]
+
+        def add(_: int, run: Pixels) -> None:
+            totals.append(_far_cis(*run[:3], *self._bins))
+
+        read_shards(level, spans, level.bins, add, threads, level.room.nproc)
         return int(sum(totals))
 
 

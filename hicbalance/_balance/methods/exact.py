@@ -30,6 +30,8 @@ from hicbalance._engine.solver.newton import Solution, newton
 from hicbalance._engine.support.forest import level_sides, proves_solvable
 
 FEW_PARTNERS = 2
+MANY_PARTNERS = 30  # With so many, hardly any bin is unbalanceable, so the filters give the mask.
+PUT_OFF = "not solved yet"
 LEASH_STEPS, LEASH_PASSES = 12, 80
 HEAVY = 1e-3  # Balanced pixels above this always take part in the proof.
 
@@ -60,6 +62,9 @@ def weigh(
         cause = advice.why_trans_is_impossible(kept.bins if kept.bins.any() else passed, problem)
         if cause:
             return Unsolvable(cause)
+    elif problem.mask_first and MANY_PARTNERS <= kept.fewest_partners < np.inf:
+        unknown = np.full(blocks.count, np.nan)
+        return Weights(kept.sums, kept.bins, unknown, unknown, unknown > 0, message=PUT_OFF)
     solved = solve(contacts, problem, kept, blocks) if kept.bins.any() else None
     if solved is None:
         return Unsolvable()

@@ -116,9 +116,9 @@ class Pending(NamedTuple):
     admit: Callable[[Matrix], None]
 
 
-def store_columns(path: Path, columns: Sequence[Pending]) -> None:
+def store_columns(path: Path, columns: Sequence[Pending]) -> dict[safe.Stamp, safe.Stamp]:
     """Add or replace the columns, or raise and leave the file whole."""
-    safe.store(path, [_to_column(path, pending) for pending in columns])
+    return safe.store(path, [_to_column(path, pending) for pending in columns])
 
 
 def _to_column(path: Path, pending: Pending) -> safe.Column:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import deflate
 import numpy as np
+from isal import isal_zlib
 
 from hicbalance._arrays import Bytes, Ids, Indices, Vector
 from hicbalance._contacts.budget import PER_BAND_PIXEL
@@ -31,7 +32,6 @@ TRANS = 31  # Stands for the depth of a trans block.
 SHORT = 32_767  # From here on a span or a count takes four bytes.
 TINY = 128  # Bytes that are not worth starting a compressor for.
 INFLATION = 9  # straw's buffer is ten times a block's compressed size.
-LEVEL = 1  # Of compression.
 # The columns of a table of blocks: two chromosomes, the number, and the first and last raw byte.
 FIRST, SECOND, NUMBER, START, END = range(5)
 
@@ -119,7 +119,7 @@ def encode(level: Level, grid: Grid, threads: ThreadPool) -> Iterator[Encoded]:
 
 
 def _compress(raw: memoryview) -> bytes:
-    packed = bytes(deflate.zlib_compress(raw, LEVEL if len(raw) > TINY else 0))
+    packed = isal_zlib.compress(raw, 2) if len(raw) > TINY else bytes(deflate.zlib_compress(raw, 0))
     if INFLATION * len(packed) > len(raw):
         return packed
     # Without repeats, each byte takes a bit or more.

@@ -16,7 +16,7 @@ from hicbalance._formats.address import Address
 from hicbalance._formats.base import Matrix
 from hicbalance._formats.cooler.matrix import Pending, store_columns
 from hicbalance._formats.record import NewerFormat, Record, require_valid_name
-from hicbalance._formats.safe import require_writable
+from hicbalance._formats.safe import Stamp, require_writable
 from hicbalance._jobs.check.columns import Verdict, judge
 from hicbalance._jobs.stores.base import InPlace, left_as_it_is
 from hicbalance._jobs.tasks import Balanced, Outcome, Task
@@ -34,6 +34,7 @@ class Columns(InPlace):
             raise InputError(f"{flag('fill', True)} is for the vectors of a .hic file", self.source)
         self._reruns: dict[Address, Verdict | None] = {}
         self._pending: list[Pending] = []
+        self._moves: dict[Stamp, Stamp] = {}
         self._since, self._bins = time.perf_counter(), 0
         super().reserve()
 
@@ -124,9 +125,16 @@ class Columns(InPlace):
         try:
             if pending:
                 self.runner.progress.stage("storing")
-                store_columns(self.path, pending)
+                self._moves |= store_columns(self.path, [*map(self._restamped, pending)])
         finally:
             self._since = time.perf_counter()
+
+    def _restamped(self, pending: Pending) -> Pending:
+        """Spare the pixels another check, where only our own stores have changed the file."""
+        mark = pending.origin.stamp
+        for before, after in self._moves.items():
+            mark = after if mark == before else mark
+        return pending._replace(origin=pending.origin._replace(stamp=mark))
 
     def _admit(self, new: Record, matrix: Matrix) -> None:
         """Test again, under the lock, what allowed the store. Another job may have come between."""

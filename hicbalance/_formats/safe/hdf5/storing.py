@@ -60,20 +60,25 @@ class Schedule:
     can_tear: bool  # If so, all this holds only after whole writes.
 
 
-def store(path: Path, columns: Sequence[Column]) -> None:
-    """Add or replace the columns. Raises StorageError, or whatever a `verify` raises."""
+def store(path: Path, columns: Sequence[Column]) -> dict[Stamp, Stamp]:
+    """Add or replace the columns. Raises StorageError, or whatever a `verify` raises.
+
+    Return the file's new stamp under its old one: the pixels of the two are the same.
+    """
     columns = [_prepared(path, column) for column in columns]
     while columns:
         with exclusive(path) as descriptor:
             now = stamp(path)
             if _verified_under_our_lock(path, columns, now):
                 _change(path, descriptor, columns, now)
-                return
+                after = stamp(path)  # Our lock does not cover a copy that has taken the name.
+                return {now: after} if after.inode == now.inode else {}
         # Verify under a shared lock instead. The next round notices any write in between.
         with reading(path) as file:
             now = stamp(path)
             _verify(file, columns, now)
         columns = [replace(column, stamp=now) for column in columns]
+    return {}
 
 
 def _prepared(path: Path, column: Column) -> Column:
