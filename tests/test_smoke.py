@@ -56,6 +56,15 @@ def test_zoomify_with_shrink_and_a_group():
     assert_balanced("a.mcool::/resolutions/500000")
 
 
+def test_convert_and_match():
+    shutil.copyfile(Path(__file__).parents[1] / "test_data/sample.pairs.gz", "a.pairs.gz")
+    command("convert a.pairs.gz -r 5kb -o b.mcool -o b.hic")
+    command("check b.mcool b.hic")
+    command("match a.pairs.gz b.hic -r 5kb --contacts 50000 -o matched")
+    assert_balanced("matched/a.mcool::/resolutions/5000")
+    command("export b.mcool --format expected -o expected.tsv")
+
+
 def test_hic():
     runpy.run_path(str(Path(__file__).with_name("hics.py")))["write_hic"](Path("a.hic"))
     command("hic a.hic")

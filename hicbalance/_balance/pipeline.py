@@ -137,6 +137,7 @@ def conclude(
         _blocks=BlockStats(weights.scale, weights.variance, weights.converged),
         _genome=problem.genome,
         _targets=problem.unit_targets(weights.kept),
-        _stderr=weights.stderr,
+        # Half precision keeps three digits, in a quarter of the space.
+        _stderr=None if weights.stderr is None else weights.stderr.clip(0, 6e4).astype(np.float16),
         _terms=weights.terms,
     )

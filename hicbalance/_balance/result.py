@@ -94,11 +94,12 @@ class Result:
 
     @property
     def stderr(self) -> Vector:
-        """The standard error of each log weight, from the sampling of contacts. Read-only.
+        """The standard error of each log weight, from the sampling of contacts, to three digits.
 
         NaN where masked, and throughout for ``vc``, ``vc-sqrt`` and counts that are not whole.
         """
-        return np.broadcast_to(np.nan if self._stderr is None else self._stderr, self.weights.shape)
+        errors = np.nan if self._stderr is None else self._stderr.astype(np.float64)
+        return np.broadcast_to(errors, self.weights.shape)
 
     @property
     def converged(self) -> bool:
@@ -201,14 +202,9 @@ class Result:
 
 
 def typical_error(stderr: Vector) -> float:
-    """Return the median standard error, or NaN. It is the same for a result and its column."""
-    known = stderr[:: 1 + len(stderr) // SAMPLED]
-    return median(rounded(known[np.isfinite(known)]).astype(np.float64))
-
-
-def rounded(stderr: Vector) -> Vector:
-    """Keep the three digits that are stored, in a quarter of the space."""
-    return np.minimum(stderr, 6e4).astype(np.float16)
+    """Return the median standard error, or NaN."""
+    sampled = stderr[:: 1 + len(stderr) // SAMPLED]
+    return median(sampled[np.isfinite(sampled)])
 
 
 def supported_resolution(levels: Iterable[tuple[int | None, float | None]]) -> str:

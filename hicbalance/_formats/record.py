@@ -22,7 +22,7 @@ from hicbalance._balance.methods.base import Claim, Method
 from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem, trans_factors
 from hicbalance._balance.reasons import Reason, explain
-from hicbalance._balance.result import BlockStats, Result, Status, rounded
+from hicbalance._balance.result import BlockStats, Result, Status
 from hicbalance._balance.settings import Membership, Settings
 from hicbalance._contacts.layout import Mode
 from hicbalance._engine.solver.newton import Step
@@ -118,7 +118,7 @@ class Record:
             has_targets=bool(settings.digests.targets),
             reasons=extras.get("reasons"),
             targets=extras.get("targets"),
-            stderr=extras.get("stderr"),
+            stderr=extras["stderr"].astype(np.float64, copy=False) if "stderr" in extras else None,
         )
 
     @classmethod
@@ -132,8 +132,7 @@ class Record:
             "error": result.error,
             "history": np.reshape([step[1:] for step in result.history], (-1, 2)).astype(float),
         }
-        stderr = None if result._stderr is None else rounded(result._stderr)
-        extras = {"reasons": result.reasons, "targets": result._targets, "stderr": stderr}
+        extras = {"reasons": result.reasons, "targets": result._targets, "stderr": result._stderr}
         present = {key: values for key, values in extras.items() if values is not None}
         return cls.parse(name, result.weights, attributes, present | dict(result._terms))
 

@@ -188,7 +188,7 @@ class Group:
         for sample, cost in zip(self.samples, costs, strict=True):
             membership = Membership.among(names, digest, cost)
             result = replace(self._spool[sample.address], _membership=membership)
-            if cost and 2 * cost > total and cost > NOTABLE_COST * (result.kept + cost):
+            if cost and 2 * cost > total and cost > max(4, NOTABLE_COST * (result.kept + cost)):
                 warning = _blame(_own_losses(result.reasons) & (blamed == 1), result)
                 result = replace(result, warnings=(*result.warnings, warning))
             self._spool[sample.address] = result

@@ -4,8 +4,11 @@ import re
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.patches import StepPatch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
@@ -115,14 +118,41 @@ def genome_axis(ax: Axes, genome: Genome, window: range, *, both: bool = False) 
         for lines in (ax.vlines, ax.hlines)[: 1 + both]:
             along = ax.get_xaxis_transform() if lines == ax.vlines else ax.get_yaxis_transform()
             lines(borders, 0, 1, transform=along, color="0.3", alpha=0.3, linewidth=0.4)
-    for axis in (ax.xaxis, ax.yaxis)[: 1 + both]:
-        axis.set_ticks(ticks, labels, **LITERAL)
     ax.set_xlim(window.start, window.stop)
     ax.set_xlabel(title, **LITERAL)
     if both:
         ax.set_ylim(window.stop, window.start)
-        if max(map(len, labels), default=0) > 5:  # They would run into the plot on the left.
-            ax.set_yticks([])
+    # Long labels would run into the plot on the left.
+    down = both and max(map(len, labels), default=0) <= 5
+    if isinstance(ax.figure, Sheet):
+        ax.add_artist(_Labels(ticks, labels, down))
+        ax.xaxis.labelpad, ticks, labels = FONT + 7, [], []
+    ax.set_xticks(ticks, labels, **LITERAL)
+    if both:
+        ax.set_yticks(ticks if down else [], labels if down else [], **LITERAL)
+
+
+class Sheet(Figure):
+    """A figure of the report, which is drawn once and never changed."""
+
+
+class _Labels(Artist):
+    """Stands in for an axis's ticks, each of which takes Matplotlib milliseconds to make."""
+
+    def __init__(self, places: list[float], labels: list[str], down: bool) -> None:
+        super().__init__()
+        self._places, self._labels, self._down = places, labels, down
+
+    def draw(self, renderer: Any) -> None:
+        ax: Any = self.axes
+        gc, font, point = renderer.new_gc(), FontProperties(size=FONT), renderer.points_to_pixels(1)
+        spots, top = ax.transData.transform(np.c_[self._places, self._places]), renderer.height
+        left, below = ax.bbox.x0 - 4 * point, top - ax.bbox.y0 + (FONT + 3) * point
+        for (x, y), label in zip(spots, self._labels, strict=True):
+            width, height, _ = renderer.get_text_width_height_descent(label, font, False)
+            renderer.draw_text(gc, x - width / 2, below, label, font, 0)
+            if self._down:
+                renderer.draw_text(gc, left - width, top - y + height / 2, label, font, 0)
 
 
 def _positions(

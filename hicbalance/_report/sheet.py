@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hicbalance._report import charts, maps, tracks
-from hicbalance._report.axes import FONT, dress, log_limits, log_ticks
+from hicbalance._report.axes import FONT, Sheet, dress, log_limits, log_ticks
 from hicbalance._report.findings import Finding
 from hicbalance._report.subject import Subject
 
@@ -36,7 +36,7 @@ def matrix_sheet(subject: Subject, *, with_sums: bool) -> Figure:
         rows.append((tracks.draw_weights, TRACK))
     heights = [MAP + 0.35 if pictures else -ABOVE - BELOW, *(height for _, height in rows), CHART]
     total = sum(heights) + len(heights) * (ABOVE + BELOW) + 0.05
-    figure = Figure(figsize=(WIDTH, total))
+    figure = Sheet(figsize=(WIDTH, total))
     tops = total - ABOVE - np.cumsum([0, *np.add(heights, ABOVE + BELOW)])
 
     def place(row: int, left: float, width: float, height: float) -> Axes:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from hicbalance._arrays import Bytes, Indices, Vector
-from hicbalance._balance.filters import FILTERS, Cutoff
+from hicbalance._balance.filters import FILTERS, Cutoff, median
 from hicbalance._balance.reasons import Reason
 from hicbalance._errors import flag
 from hicbalance._report.axes import FONT, bars, dress, genome_axis, log_limits, log_ticks, say
@@ -169,7 +169,7 @@ def _trend(ax: Axes, values: Vector) -> None:
     """Draw a running median, since a crowd of dots hides where most of them lie."""
     edges = np.linspace(0, len(values), STRETCHES + 1).astype(np.int64)
     parts = (part[part > 0] for part in np.split(values, edges[1:-1]))
-    medians = [np.median(part) if len(part) else np.nan for part in parts]
+    medians = [median(part) for part in parts]
     ax.plot((edges[:-1] + edges[1:]) / 2, medians, color="#0b2a4a", lw=0.8, label="median")
 
 

@@ -228,5 +228,7 @@ def test_the_report_knows_the_method(path, cli, tmp_path, method, words):
         if "90%" in c.get_label()
     ]
     with h5py.File(copy) as file:
-        high = file["bins/weight"][:] * np.exp(1.645 * file["hicbalance/weight/stderr"][:])
+        high = file["bins/weight"][:] * np.exp(
+            1.645 * file["hicbalance/weight/stderr"][:].astype(float)
+        )
     assert max(p.vertices[:, 1].max() for p in band.get_paths()) == pytest.approx(np.nanmax(high))

@@ -156,7 +156,7 @@ def test_a_failed_store_names_the_files_and_a_rerun_finishes(files, cli, monkeyp
     def full(path, columns):
         if path == files[1]:
             raise StorageError(f"{path}: no space")
-        store(path, columns)
+        return store(path, columns)
 
     with monkeypatch.context() as patch:
         patch.setattr(columns, "store_columns", full)

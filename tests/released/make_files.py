@@ -7,8 +7,6 @@ are never written again: later releases must open them as they are. It writes wh
 added, since the folders of earlier ones hold the rest.
 """
 
-import runpy
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -45,15 +43,11 @@ if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     if any(FOLDER.iterdir()):
         sys.exit(f"{FOLDER} is pinned already")
-    run("cool", cool("shrink.cool", pixels(1, depth=3)), "--method", "shrink")
+    run("cool", cool("shallow.cool", pixels(1, depth=3)))
     run("cool", cool("deep.cool", pixels(1)))
-    run("cool", cool("prior.cool", pixels(1, depth=2)), "--method=shrink", "--prior=deep.cool")
-    run("cool", cool("vc.cool", pixels(2)), "--method", "vc")
-    run("cool", cool("trans.cool", pixels(3)), "--trans-only", "--scale=counts", "--mad-high=2")
-    run("zoomify", "deep.cool", "-r", "2000", "-o", "levels.mcool")
-    cooler.create_scool(str(FOLDER / "pooled.scool"), BINS, {"a": pixels(4), "b": pixels(5)})
-    shutil.copy(FOLDER / "pooled.scool", FOLDER / "shared.scool")
-    run("cool", "pooled.scool", "--pooled")
-    run("cool", "shared.scool", "--shared-mask")
-    runpy.run_path(str(FOLDER.parents[1] / "hics.py"))["write_hic"](FOLDER / "vectors.hic")
-    run("hic", "vectors.hic", "--preset", "juicer")
+    run("cool", cool("preset.cool", pixels(2, depth=10)), "--preset", "cooler")
+    stray = pixels(3)
+    stray = stray[(stray["bin2_id"] < 31) | (stray.index % 150 == 0)]
+    run("cool", cool("absent.cool", stray))
+    run("convert", "deep.cool", "-r", "1000,2000", "-o", "levels.mcool", "-o", "levels.hic")
+    run("match", "deep.cool", "preset.cool", "-o", ".")

@@ -74,30 +74,37 @@ def test_the_same_call_gives_the_released_weights(name, options):
     np.testing.assert_allclose(weights, stored(FOLDER / name)[0], rtol=1e-7)
 
 
-LATER = FOLDER.with_name("0.2.0")
-# Each file, the command that made it, and the matrix to look at.
+# Each file of a later release, a command that has nothing to do to it, and the matrix to look at.
 LATER_FILES = {
-    "deep.cool": ("cool deep.cool", ""),
-    "shrink.cool": ("cool shrink.cool --method shrink", ""),
-    "prior.cool": ("cool prior.cool --method shrink --prior deep.cool", ""),
-    "vc.cool": ("cool vc.cool --method vc", ""),
-    "trans.cool": ("cool trans.cool --trans-only --scale counts --mad-high 2", ""),
-    "levels.mcool": ("cool levels.mcool", "::/resolutions/2000"),
-    "pooled.scool": ("cool pooled.scool --pooled", "::/cells/a"),
-    "shared.scool": ("cool shared.scool --shared-mask", "::/cells/b"),
-    "vectors.hic": ("hic vectors.hic --preset juicer", None),
+    "0.2.0/deep.cool": ("cool deep.cool", ""),
+    "0.2.0/shrink.cool": ("cool shrink.cool --method shrink", ""),
+    "0.2.0/prior.cool": ("cool prior.cool --method shrink --prior deep.cool", ""),
+    "0.2.0/vc.cool": ("cool vc.cool --method vc", ""),
+    "0.2.0/trans.cool": ("cool trans.cool --trans-only --scale counts --mad-high 2", ""),
+    "0.2.0/levels.mcool": ("cool levels.mcool", "::/resolutions/2000"),
+    "0.2.0/pooled.scool": ("cool pooled.scool --pooled", "::/cells/a"),
+    "0.2.0/shared.scool": ("cool shared.scool --shared-mask", "::/cells/b"),
+    "0.2.0/vectors.hic": ("hic vectors.hic --preset juicer", None),
+    "0.3.0/shallow.cool": ("cool shallow.cool", ""),
+    "0.3.0/deep.cool": ("cool deep.cool", ""),
+    "0.3.0/preset.cool": ("cool preset.cool --preset cooler", ""),
+    "0.3.0/absent.cool": ("cool absent.cool", ""),
+    "0.3.0/levels.mcool": ("cool levels.mcool", "::/resolutions/1000"),
+    "0.3.0/levels.hic": ("hic levels.hic --fill", None),
+    "0.3.0/deep.mcool": ("cool deep.mcool preset.mcool --shared-mask", "::/resolutions/1000"),
 }
 
 
-@pytest.mark.parametrize("name", LATER_FILES)
+@pytest.mark.parametrize("file", LATER_FILES)
 @pytest.mark.slow
-def test_files_of_the_second_release(name, cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(LATER, tmp_path / "copy"))
-    command, group = LATER_FILES[name]
+def test_files_of_later_releases(file, cli, tmp_path, monkeypatch):
+    pinned, (command, group) = FOLDER.parent / file, LATER_FILES[file]
+    monkeypatch.chdir(shutil.copytree(pinned.parent, tmp_path / "copy"))
+    name = pinned.name
     assert cli("check", name).code == 0
     assert cli("report", name, "-o", "page.html").code == 0
     assert cli(*command.split()).code == 0
-    assert Path(name).read_bytes() == (LATER / name).read_bytes()
+    assert Path(name).read_bytes() == pinned.read_bytes()
     if group is not None:
         loaded = hicbalance.load(name + group)
         np.testing.assert_array_equal(loaded.weights, stored(name + group)[0])

@@ -165,9 +165,9 @@ def test_without_room_the_solver_goes_on_and_blames_memory(monkeypatch):
     result = hicbalance.balance(matrix, memory=1 << 40, **RAW)
     assert_quick(result, matrix, passes=2000)
     assert result.history[-1].passes > FEW
-    result = hicbalance.balance(matrix, memory=1 << 40, max_iters=4, **RAW)
+    result = hicbalance.balance(matrix, memory=1 << 40, max_iters=5, **RAW)
     assert result.message.endswith("Raise memory=.")
-    assert hicbalance.balance(matrix, memory=1 << 41, max_iters=4, **RAW).message.endswith(
+    assert hicbalance.balance(matrix, memory=1 << 41, max_iters=5, **RAW).message.endswith(
         "iters=."
     )
 
