@@ -13,15 +13,6 @@ from statistics import median
 
 from speed import REPEATS, fresh_copy, table, timed
 
-WRITE = """
-import sys, cooler, hictkpy
-clr = cooler.Cooler(sys.argv[1])
-sizes = {name: int(length) for name, length in clr.chromsizes.items()}
-writer = hictkpy.hic.FileWriter(sys.argv[2], sizes, clr.binsize, compression_lvl=6)
-for lo in range(0, clr.info["nnz"], 10**7):
-    writer.add_pixels(clr.pixels()[lo : lo + 10**7])
-writer.finalize()
-"""
 # Only the fetch is timed. Pair by pair is quicker than all at once, which also sorts.
 READ = """
 import itertools, sys, time, hictkpy, pyarrow
@@ -33,13 +24,9 @@ print(time.perf_counter() - start)
 
 
 def build(folder: Path) -> Path:
-    target, draft = folder / "medium.hic", folder / "draft.hic"
-    if not target.exists():
-        if not (source := folder / "medium.cool").exists():
-            fresh_copy(folder, source.name)
-        draft.unlink(missing_ok=True)
-        timed([sys.executable, "-c", WRITE, source, draft])
-        draft.rename(target)
+    if not (target := folder / "medium.hic").exists():
+        source = fresh_copy(folder, "medium.cool")
+        timed([sys.executable, "-m", "hicbalance", "convert", source, "--no-balance", "-o", target])
     return target
 
 

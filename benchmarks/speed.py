@@ -73,10 +73,7 @@ def timed(command: list, **environment: str) -> Run:
 def fresh_copy(folder: Path, name: str) -> Path:
     source = folder / name
     if not source.exists():
-        if name == "medium.mcool":
-            levels, base = ",".join(map(str, LEVELS)), fresh_copy(folder, "medium.cool")
-            timed([*COOLER, "zoomify", "-r", levels, "-o", source, base])
-        elif name == "cells.scool":
+        if name == "cells.scool":
             timed([sys.executable, HERE / "cells.py", source, "2000"])
         else:
             timed([sys.executable, HERE / "simulate_hic.py", source.stem, source])
@@ -103,11 +100,9 @@ def megabytes(size: float) -> str:
 
 def ratios(folder: Path) -> None:
     rows = [("Map", "Pixels", "cooler", "hicbalance", "Ratio", "Peak memory")]
-    maps = ["small.cool", "medium.cool", "sparse.cool", "medium.cool --cis-only", "medium.mcool"]
+    maps = ["small.cool", "medium.cool", "sparse.cool", "medium.cool --cis-only"]
     for name, *flags in map(str.split, maps):
-        copy = fresh_copy(folder, name)
-        uris = [f"{copy}::/resolutions/{n}" for n in LEVELS] if "mcool" in name else [copy]
-        theirs = sum(timed([*COOLER, "balance", "-p", "2", *flags, uri]).seconds for uri in uris)
+        theirs = timed([*COOLER, "balance", "-p", "2", *flags, fresh_copy(folder, name)]).seconds
         run = ours(folder, name, *flags)
         times = f"{theirs:.1f} s", f"{run.seconds:.2f} s", f"{theirs / run.seconds:.1f}x"
         label = f"`{' '.join([name, *flags])}`"

@@ -65,8 +65,6 @@ def measure(contacts: Contacts, problem: Problem) -> Coverage:
 def adapt(contacts: Contacts, problem: Problem, coverage: Coverage) -> tuple[Problem, Coverage]:
     """Return the problem that suits a map with this coverage, and the coverage under it."""
     totals = coverage.sums + contacts.ignored
-    deep = totals[totals > 0] >= DEEP_BIN
-    problem = replace(problem, deep_share=float(deep.mean()) if len(deep) else 0.0)
     if problem.seeks_capture:
         captured = find_capture(coverage.sums, problem.genome, lambda b: contacts.tally(b).sums)
         if captured is not None:
@@ -85,7 +83,10 @@ def adapt(contacts: Contacts, problem: Problem, coverage: Coverage) -> tuple[Pro
     ):
         # At a coarse resolution the regions have too few bins for the usual number of partners.
         options = replace(options, min_nnz=min(options.min_nnz or 0, problem.captured.sum() // 3))
-    return replace(problem, options=options, depth=depth), coverage
+    wanted = problem.selection.included
+    deep = totals[totals > 0 if wanted is None else wanted & (totals > 0)] >= DEEP_BIN
+    share = float(deep.mean()) if len(deep) else 0.0
+    return replace(problem, options=options, depth=depth, deep_share=share), coverage
 
 
 def rescale(weights: Weights, contacts: Contacts, problem: Problem, blocks: Blocks) -> Weights:

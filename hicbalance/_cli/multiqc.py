@@ -28,7 +28,10 @@ from hicbalance._report.summary import FORMAT
 )
 @click.option("--debug", is_flag=True, expose_value=False, help="Show the traceback of an error.")
 def command(paths: tuple[Path, ...], output: Path, failed: tuple[tuple[str, str], ...]) -> None:
-    """Write MultiQC custom content from the files of --json. Each file's name is its sample's."""
+    """Write MultiQC custom content from the files of --json. Each file's name is its sample's.
+
+    A run on several maps gives a sample for each.
+    """
     from hicbalance._report.multiqc import write_multiqc  # So that --help needs no Matplotlib.
 
     if not (paths or failed):

@@ -154,7 +154,7 @@ class Account:
         if outcome.error:
             self._fail(outcome.error)
         self._rows.append(_row(outcome))
-        if outcome.result:
+        if outcome.result and outcome.result.kept:
             share = outcome.result._fitted.share_with_1000
             self._levels[outcome.address.path].append((outcome.binsize, share))
         if self._with_cutoffs and outcome.result:

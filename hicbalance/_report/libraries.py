@@ -38,7 +38,8 @@ def find_libraries(findings: Sequence[Finding], threads: ThreadPool) -> list[Des
     picks = np.linspace(0, len(samples) - 1, min(len(samples), MOST_LIBRARIES), dtype=int)
     chosen, found = sorted((by_depth[k] for k in picks), key=str), []
     for at, label in zip(chosen, short_names(chosen), strict=True):
-        shares = ((each.binsize, each.fitted.share_with_1000) for each in samples[at])
+        usable = (each for each in samples[at] if each.verdict.kept)
+        shares = ((each.binsize, each.fitted.share_with_1000) for each in usable)
         # Where the pixels cannot be read, the matrix's own row says so.
         with suppress(HicBalanceError), finest[at].sample.open() as matrix:
             library = Library.measure(matrix.pixels(), matrix.genome(), threads)

@@ -1,7 +1,7 @@
 """MultiQC custom content, made from JSON summaries."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -54,12 +54,10 @@ def write_multiqc(
 ) -> None:
     """Write the files that MultiQC picks up, given JSON summaries and the causes of failures."""
     samples, matrices, bins, causes, curves = {}, {}, {}, {}, {}
-    for name, path in summaries.items():
+    for name, entries, errors in _samples(summaries):
         sample = name.translate(_LOOKALIKES)
-        summary = json.loads(path.read_text(encoding="utf-8"))
-        entries: list[Any] = summary["matrices"]
-        if summary["errors"]:
-            causes[sample] = summary["errors"][0]
+        if errors:
+            causes[sample] = errors[0]
         finest: Any = max(
             entries, key=lambda entry: (entry["result"] or {}).get("bins", 0), default={}
         )
@@ -115,6 +113,24 @@ def write_multiqc(
             path.write_text(text + "\n", encoding="utf-8")
         else:
             path.unlink(missing_ok=True)  # An earlier run's would be shown.
+
+
+def _samples(summaries: Mapping[str, Path]) -> Iterator[tuple[str, list[Any], list[str]]]:
+    """Yield each sample's name, matrices and errors. A run on several files has one for each."""
+    for name, path in summaries.items():
+        summary, by_file = json.loads(path.read_text(encoding="utf-8")), dict[str, list[Any]]()
+        for entry in summary["matrices"]:
+            by_file.setdefault(entry["path"], []).append(entry)
+        if len(by_file) < 2:
+            yield name, summary["matrices"], summary["errors"]
+            continue
+        stems = [Path(file).stem for file in by_file]
+        for stem, (file, entries) in zip(stems, by_file.items(), strict=True):
+            label = stem if stems.count(stem) == 1 else file.replace("/", " ")
+            yield f"{name} {label}", entries, [each["error"] for each in entries if each["error"]]
+        told = {entry["error"] for entry in summary["matrices"]}
+        if others := [error for error in summary["errors"] if error not in told]:
+            yield name, [], others
 
 
 def _section(name: str, description: str, plot: str, **settings: Any) -> dict[str, Any]:

@@ -17,9 +17,10 @@ from hicbalance._contacts.pixels import are_whole
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address, HalfWritten
 from hicbalance._formats.base import Genomes
-from hicbalance._formats.files import find_matrices
+from hicbalance._formats.files import find_matrices, is_hic
 from hicbalance._jobs.check.columns import Verdict
 from hicbalance._jobs.check.files import file_passes
+from hicbalance._jobs.request import Storing
 from hicbalance._jobs.tasks import Sample
 from hicbalance._report.axes import shorten, show_length, show_number
 from hicbalance._report.darkroom import Darkroom
@@ -100,7 +101,8 @@ def write_report(
             curves=any(len(each.library.distances) for each in libraries)
             and darkroom.render(curves),
             groups=[_group(group, name, darkroom) for group in groups],
-            name=name,
+            # In a .hic file the default stands for whichever of our vectors it has.
+            name="" if name == Storing.name and is_hic(findings[0].address.path) else name,
         )
     # A file name need not be valid Unicode.
     target.write_text(page, encoding="utf-8", errors="replace")

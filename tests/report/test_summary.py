@@ -89,3 +89,14 @@ def test_multiqc_has_the_library_and_a_colour_for_each_reason(summarise, sample,
     assert samples["data"]["a"]["contacts"] == total
     assert curves["data"]["a"][0][0] == 50_000
     assert len({look["color"] for look in bins["categories"].values()}) == len(bins["categories"])
+
+
+def test_multiqc_keeps_the_files_of_one_run_apart(cli, make_cool, tmp_path):
+    paths = [make_cool({"a": 50}, f"{n}.cool", contacts=n) for n in (100, 200)]
+    assert cli("cool", *paths, "--shared-mask", "--json", tmp_path / "run.json").code == 0
+    assert cli("multiqc", tmp_path / "run.json", "-o", tmp_path).code == 0
+    samples = load(tmp_path / "hicbalance_samples_mqc.json")["data"]
+    assert {k: row["contacts"] for k, row in samples.items()} == {
+        "run 100": 5000,
+        "run 200": 10_000,
+    }

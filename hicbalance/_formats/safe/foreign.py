@@ -35,7 +35,7 @@ _KINDS = (
     (rb"PK\x03\x04", None, "a zip archive", "Unpack it: `unzip {}`"),
     (rb"(?s).{257}ustar", None, "a tar archive", "Unpack it: `tar -xf {}`"),
     (rb"\x04\x22\x4d\x18", None, "packed by LZ4", "Unpack it: `lz4 -d {}`"),
-    (rb"[^\s,]+,[\d.]+,[.01]\t", None, "a dip-c list", "Turn its commas into tabs, and convert it"),
+    (rb"[^\s,]+,[\d.]+,[.01]\t", None, "a dip-c list", "Give four columns, with whole positions"),
     (rb"## pairs format", r"(\.pairs|validpairs)", *_LIST),
     (
         rb"\d+\t\d+\t[\d.]+\r?\n",
