@@ -4,8 +4,8 @@
 is η∘v + x∘A(x∘v). A masked bin has x = 0 and is given its target as η, so it never moves.
 With `pseudo` contacts to a bin of fixed weight, η = x∘(A·x + pseudo), and the rest is the same.
 
-On large maps A(x∘v) is taken in single precision. That only steers the step: η, which
-decides convergence, is always exact.
+On large maps A(x∘v) is taken in single precision. That only steers the steps: the η that
+decides convergence is always exact.
 
 A map that proves hard, by asking for a sketch, gets double precision and steps as long as its
 pixels allow. Weights too large to multiply are applied in logs, so the solver can find out how

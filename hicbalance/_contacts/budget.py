@@ -53,12 +53,13 @@ class Room(NamedTuple):
     @classmethod
     def of(
         cls, memory: int | None, tmpdir: Path | None, nproc: int, chunksize: int | None,
-        bins: int, fields: int,
+        bins: int, fields: int, balanced: bool = True,
     ) -> Self:  # fmt: skip
         band = min(BAND, max(SMALLEST_BAND, chunksize or BAND))
         free = min(spare_bytes(None), spare_bytes(memory))
-        spare = max(0, free - COMPILER - PER_BIN * bins - overhead(bins))
-        spare -= min(factor_bytes(memory, bins) if memory else 0, spare // 2)
+        vectors = (PER_BIN if balanced else PER_BIN_READ) * bins
+        spare = max(0, free - COMPILER - vectors - overhead(bins))
+        spare -= min(factor_bytes(memory, bins) if memory and balanced else 0, spare // 2)
         nproc = min(nproc, 1 + spare // (3 * (PER_BAND_PIXEL * band * fields + bins)))
         # The solver has more use for memory: it goes through its copy many times.
         return cls(spare // 3, tmpdir, nproc, band)

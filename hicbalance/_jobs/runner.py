@@ -126,7 +126,7 @@ class Runner(ExitStack):
         resources, outputs = self.resources, self.request.storing.output
         folder = resources.spill_dir or (outputs[0].parent if outputs else None)
         limits = resources.memory_bytes, folder, self.threads.size, resources.chunksize
-        return Room.of(*limits, bins, fields)
+        return Room.of(*limits, bins, fields, self.request.storing.balance)
 
     def load(
         self, source: PixelSource, problem: Problem, address: Address | None, watch: Watch = None
