@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import NamedTuple
@@ -58,6 +59,8 @@ def cli(capsys):
     def call(*arguments):
         capsys.readouterr()
         code = run([str(argument) for argument in arguments])
-        return Ran(code, *capsys.readouterr())
+        out, err = capsys.readouterr()
+        # Whether kernels are compiled depends on the tests before.
+        return Ran(code, out, re.sub(r"(?m)^compiling for .*\n", "", err))
 
     return call

@@ -286,7 +286,8 @@ def test_warnings_name_the_flag_that_helps(lone, cli):
 def test_bars_on_a_terminal_and_plain_lines_in_a_log(sample):
     words = [sys.executable, "-m", "hicbalance", "cool", sample, "--dry-run"]
     log = subprocess.run(words, capture_output=True, check=True).stderr
-    assert [line.startswith(b"working on") for line in log.splitlines()] == [1, 1, 1, 0]
+    lines = [line for line in log.splitlines() if not line.startswith(b"compiling")]
+    assert [line.startswith(b"working on") for line in lines] == [1, 1, 1, 0]
     assert b"\r" not in log
     ours, theirs = pty.openpty()
     with os.fdopen(ours, "rb", 0) as screen, os.fdopen(theirs, "wb") as terminal:

@@ -205,3 +205,15 @@ def test_every_kernel_has_the_same_fingerprint_in_another_process():
     ran = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert len(kernels) > 40
     assert ran.stdout.splitlines() == [ascii(fingerprint(k)) for k in kernels.values()]
+
+
+@pytest.mark.slow
+def test_a_command_says_once_that_it_compiles(sample, tmp_path):
+    words = [sys.executable, "-m", "hicbalance", "export", sample, "-r", "500000"]
+    hicbalance.balance_file(sample, resolutions=500_000)
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
+    runs = (
+        subprocess.run([*words, "--format=expected"], env=environment, capture_output=True)
+        for _ in range(2)
+    )
+    assert [run.stderr.count(b"compiling") for run in runs] == [1, 0]
