@@ -13,15 +13,15 @@ from hicbalance._arrays import Ids, Indices
 from hicbalance._contacts.budget import Room
 from hicbalance._contacts.extent import Extent, Values
 from hicbalance._contacts.pixels import Pixels, Sound
-from hicbalance._contacts.storage import Kept, SegmentStore
+from hicbalance._contacts.storage import SegmentStore, Slot
 from hicbalance._jit import kernel
 
 
-class _Piece(NamedTuple):
+class _Part(NamedTuple):
     size: int
     first: tuple[int, int]
     last: tuple[int, int]
-    arrays: list[Kept]  # The ids, and then each field.
+    arrays: list[Slot]  # The ids, and then each field.
     extents: list[Extent]
 
 
@@ -44,7 +44,7 @@ class Level:
         self.offsets: Indices = np.zeros(bins + 1, np.int64)  # Of each row's pixels.
         self.extents = dict.fromkeys(types, Extent())
         self._store = SegmentStore(min(room.resident, 16 * len(types) * most + 4096), room.tmpdir)
-        self._numbered: dict[int, _Piece] = {}
+        self._numbered: dict[int, _Part] = {}
         self._lock = threading.Lock()
 
     def close(self) -> None:
@@ -83,7 +83,7 @@ class Level:
             arrays.append(self._store.keep(array, extent.narrow(array.dtype)))
         first, last = (row, int(columns[0])), (row + len(sizes) - 1, int(columns[-1]))
         with self._lock:
-            self._numbered[number] = _Piece(len(columns), first, last, arrays, extents)
+            self._numbered[number] = _Part(len(columns), first, last, arrays, extents)
             self.offsets[row + 1 : row + 1 + len(sizes)] += sizes
 
     def rows(self, lo: int, hi: int) -> Ids:

@@ -16,7 +16,7 @@ from hicbalance._contacts.budget import PER_BAND_PIXEL, Room
 from hicbalance._contacts.extent import Extent, Values
 from hicbalance._contacts.level import Level
 from hicbalance._contacts.pixels import MAX_PIXELS
-from hicbalance._contacts.storage import Kept, SegmentStore
+from hicbalance._contacts.storage import SegmentStore, Slot
 from hicbalance._jit import kernel
 from hicbalance._threads import ThreadPool
 
@@ -29,8 +29,8 @@ Fold = Callable[[Ids, Ids, list[Values]], list[Values]]
 class _Run(NamedTuple):
     size: int
     samples: Indices
-    keys: Kept
-    values: list[Kept]
+    keys: Slot
+    values: list[Slot]
     extents: list[Extent]
     taken: int
 

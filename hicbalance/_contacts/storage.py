@@ -25,7 +25,7 @@ class Batch(NamedTuple):
     reads: Indices | None = None
 
 
-class Kept(NamedTuple):
+class Slot(NamedTuple):
     """A plain array in the store."""
 
     address: int
@@ -65,13 +65,13 @@ class SegmentStore:
         self._spill(buffer, start)
         return self._capacity + start
 
-    def keep(self, array: Values, dtype: np.dtype[Any]) -> Kept:
+    def keep(self, array: Values, dtype: np.dtype[Any]) -> Slot:
         def fill(buffer: Bytes) -> None:
             buffer.view(dtype)[: len(array)] = array
 
-        return Kept(self.put((len(array) * dtype.itemsize + 7) & ~7, fill), dtype)
+        return Slot(self.put((len(array) * dtype.itemsize + 7) & ~7, fill), dtype)
 
-    def get(self, kept: Kept, lo: int, hi: int) -> Values:
+    def get(self, kept: Slot, lo: int, hi: int) -> Values:
         """Return a part of an array, which must not be changed."""
         address, size = kept.address + lo * kept.dtype.itemsize, (hi - lo) * kept.dtype.itemsize
         if address < self._capacity:

@@ -35,7 +35,7 @@ from hicbalance._threads import ThreadPool
 Watch = Callable[[Pixels], None] | None
 
 
-class _Loaded(NamedTuple):
+class _Read(NamedTuple):
     contacts: Contacts
     summaries: list[ShardSummary]
     repeats: int = 0
@@ -130,7 +130,7 @@ class Runner(ExitStack):
 
     def load(
         self, source: PixelSource, problem: Problem, address: Address | None, watch: Watch = None
-    ) -> _Loaded:
+    ) -> _Read:
         """Read pixels for the solver, on Dask's workers if a closed file at `address` has them."""
         resources, selection = self.resources, problem.selection
         geometry = Geometry.of(selection.bins, source.size, source.grain, resources.chunksize)
@@ -147,19 +147,19 @@ class Runner(ExitStack):
                 cluster = Cluster(self._client, whole)
                 if source.distinct or in_order(cluster.summaries):
                     require_symmetry(cluster.summaries)
-                    return _Loaded(cluster, cluster.summaries)
+                    return _Read(cluster, cluster.summaries)
                 cluster.close()
             why = "the pixels are not sorted" if address else "workers can only read closed files"
             self.progress.warn(f"balancing {address or 'the matrix'} without Dask: {why}.")
         tiles, shards = self._tiles(source, selection, watch)
         if source.distinct or in_order(shards):
-            return _Loaded(tiles, shards)
+            return _Read(tiles, shards)
         tiles.close()  # It may hold repeats, which would count as further partners.
         self.progress.stage("sorting", source.size)
         with Sorter(selection.bins, self.room(selection.bins)) as sorter:
             pour(source, sorter, self.threads)
             with closing(sorter.level(self.threads)) as level:
-                return _Loaded(self._tiles(level, selection)[0], shards, sorter.taken - level.size)
+                return _Read(self._tiles(level, selection)[0], shards, sorter.taken - level.size)
 
     def _tiles(
         self, source: PixelSource, selection: Selection, watch: Watch = None

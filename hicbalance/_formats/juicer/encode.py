@@ -21,7 +21,7 @@ from hicbalance._contacts.extent import Values
 from hicbalance._contacts.level import Level
 from hicbalance._contacts.pixels import read_checked
 from hicbalance._contacts.sorting import sort_order
-from hicbalance._contacts.storage import Kept, SegmentStore
+from hicbalance._contacts.storage import SegmentStore, Slot
 from hicbalance._jit import inline, kernel
 from hicbalance._threads import ThreadPool
 
@@ -76,7 +76,7 @@ def encode(level: Level, grid: Grid, threads: ThreadPool) -> Iterator[Encoded]:
     )
     parts, room = list(pairwise(cuts.tolist())), level.room
     width = min(room.nproc, 1 + room.resident // (4 * PER_BAND_PIXEL * STRIPE))
-    waiting: list[dict[int, tuple[list[Kept], int, int]]] = [{} for _ in parts]
+    waiting: list[dict[int, tuple[list[Slot], int, int]]] = [{} for _ in parts]
 
     def read(number: int) -> tuple[list[Values], Indices]:
         lo, hi = (int(bounds[stripe]) for stripe in parts[number])

@@ -16,7 +16,7 @@ STRAYS = 0.05  # The share of bins that may follow no forecast, and must not dec
 WINDOW, WINDOWS = 256, 128  # The stretches of a long genome that the fit looks at.
 
 
-class Track(NamedTuple):
+class Evidence(NamedTuple):
     """What is known of each bin."""
 
     counts: Vector
@@ -25,7 +25,7 @@ class Track(NamedTuple):
     linked: Mask  # Whether the bin continues the chromosome of the one before.
 
 
-class Fit(NamedTuple):
+class Forecaster(NamedTuple):
     """The smoothing's width and pull, the reference's exponent, the negative binomial's shape."""
 
     width: float
@@ -34,44 +34,44 @@ class Fit(NamedTuple):
     shape: float
 
 
-def fit_forecast(track: Track, referenced: bool) -> Fit:
+def fit_forecast(evidence: Evidence, referenced: bool) -> Forecaster:
     """Choose the forecast with the least squared error, then the shape by its likelihood."""
-    track = _sample(track)
-    miss, width, pull, trust = _best(track, 0.0)
+    evidence = _sample(evidence)
+    miss, width, pull, trust = _best(evidence, 0.0)
     if referenced:
-        trusting = min(_best(track, trust) for trust in TRUSTS)
-        bins = np.count_nonzero(track.depth)
+        trusting = min(_best(evidence, trust) for trust in TRUSTS)
+        bins = np.count_nonzero(evidence.depth)
         if trusting[0] * bins ** (1 / bins) < miss:  # Schwarz's price of one more parameter.
             _, width, pull, trust = trusting
-    base = track.reference**trust
-    forecast = track.depth * base * smooth(track, base, width, pull)
-    seen = (forecast > 0) & (track.counts > 0)
-    values, which = np.unique(track.counts[seen], return_inverse=True)
+    base = evidence.reference**trust
+    forecast = evidence.depth * base * smooth(evidence, base, width, pull)
+    seen = (forecast > 0) & (evidence.counts > 0)
+    values, which = np.unique(evidence.counts[seen], return_inverse=True)
     logs = _log_likelihoods(values, which, forecast[seen], SHAPES)
     # The mean variance, under a flat prior on the spread. The likeliest is often 0 on small maps.
     posterior = np.exp(logs - logs.max()) / np.sqrt(SHAPES)
-    return Fit(width, pull, trust, float(posterior.sum() / (posterior / SHAPES).sum()))
+    return Forecaster(width, pull, trust, float(posterior.sum() / (posterior / SHAPES).sum()))
 
 
-def smooth(track: Track, base: Vector, width: float, pull: float) -> Vector:
+def smooth(evidence: Evidence, base: Vector, width: float, pull: float) -> Vector:
     """Return the coverage of each bin's neighbours over depth·base, pulled towards 1."""
-    seen, expected = _neighbours(track.counts, track.depth, base, track.linked, width)
+    seen, expected = _neighbours(evidence.counts, evidence.depth, base, evidence.linked, width)
     return (seen + pull) / (expected + pull)
 
 
-def _sample(track: Track) -> Track:
-    if len(track.counts) <= WINDOW * WINDOWS:
-        return track
-    seen = np.flatnonzero((track.counts > 0) & (track.depth > 0))
+def _sample(evidence: Evidence) -> Evidence:
+    if len(evidence.counts) <= WINDOW * WINDOWS:
+        return evidence
+    seen = np.flatnonzero((evidence.counts > 0) & (evidence.depth > 0))
     windows = np.unique(seen[np.arange(WINDOWS) * len(seen) // WINDOWS] // WINDOW)
     bins = (windows[:, None] * WINDOW + np.arange(WINDOW)).ravel()
-    bins = bins[bins < len(track.counts)]
-    linked = track.linked[bins] & (np.diff(bins, prepend=0) == 1)
-    return Track(track.counts[bins], track.depth[bins], track.reference[bins], linked)
+    bins = bins[bins < len(evidence.counts)]
+    linked = evidence.linked[bins] & (np.diff(bins, prepend=0) == 1)
+    return Evidence(evidence.counts[bins], evidence.depth[bins], evidence.reference[bins], linked)
 
 
-def _best(track: Track, trust: float) -> tuple[float, float, float, float]:
-    counts, depth, reference, linked = track
+def _best(evidence: Evidence, trust: float) -> tuple[float, float, float, float]:
+    counts, depth, reference, linked = evidence
     base = reference**trust
     base *= counts[depth > 0].sum() / (depth * base).sum()
     misses = np.array(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hicbalance._arrays import Indices, Mask, Vector
-from hicbalance._balance.methods.shrink.forecast import Fit, Track, fit_forecast, smooth
+from hicbalance._balance.methods.shrink.forecast import Evidence, Forecaster, fit_forecast, smooth
 from hicbalance._jit import kernel
 
 RARE, RARE_SCORE = 0.002, 2.878  # What is too unlikely to be chance, and its normal score.
@@ -30,7 +30,7 @@ class Visibility(NamedTuple):
     pseudo: Vector
     totals: Vector
     strength: float
-    fit: Fit
+    fit: Forecaster
 
 
 def fit_visibility(
@@ -44,7 +44,7 @@ def fit_visibility(
     reference: Vector | None = None,
     strength: float | None = None,
 ) -> Visibility | None:
-    """Fit the equation and the mask, or return None if no allowed bin has a contact.
+    """Forecaster the equation and the mask, or return None if no allowed bin has a contact.
 
     `reference` is a visibility, or 1/weight, at any scale and NaN where it is masked.
     """
@@ -74,10 +74,10 @@ def fit_visibility(
     begins = (np.count_nonzero(occupied[:-1] & hopeful[1:]) + 0.5) / (occupied.sum() + 1)
     live = occupied | _by_chance(hopeful, linked, np.full(n, math.log(begins)))
     depth = targets * _ratios(counts, targets, live, blocks)
-    track = Track(counts, depth * live, relative, linked)
-    fit = fit_forecast(track, reference is not None)
+    evidence = Evidence(counts, depth * live, relative, linked)
+    fit = fit_forecast(evidence, reference is not None)
     base = relative**fit.trust
-    local = smooth(track, base, fit.width, fit.pull)
+    local = smooth(evidence, base, fit.width, fit.pull)
 
     forecast, shape = depth * base * local, min(fit.shape, MASK_SHAPE)
     kept = occupied & ~_too_low(counts, np.minimum(forecast, depth), shape)
@@ -89,7 +89,9 @@ def fit_visibility(
         # Most partners are neighbours, so what a stretch shares shows twice in its coverage.
         # For the same reason the reference's own stretches explain a part of `local`.
         if fit.trust:
-            local /= smooth(track._replace(counts=track.depth * base), ones, fit.width, fit.pull)
+            local /= smooth(
+                evidence._replace(counts=evidence.depth * base), ones, fit.width, fit.pull
+            )
         local = np.sqrt(local)
     mu, alpha = base * local, fit.shape if strength is None else strength
     mean = _ratios(counts, targets, kept, blocks) / thinning
