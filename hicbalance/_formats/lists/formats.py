@@ -74,6 +74,8 @@ def read_top(lines: Sequence[str], columns: str | None, min_mapq: int | None) ->
             assembly = value.strip(' \t,;"')
         elif not rows:
             named = named_columns(line) or named
+    if lengths and not rows:
+        raise InputError("has a header and no rows.")
     shapes = [_shape(row) for row in rows[:SAMPLE]]
     usual = max(reversed(shapes), key=Counter(shapes).__getitem__, default="")
     if usual.count("n") < 2:

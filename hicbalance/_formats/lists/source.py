@@ -279,7 +279,8 @@ class ListSource:
         dropped = {name: count for name, count in counts.items() if name != "kept"}
         if not counts["kept"]:
             causes = ", ".join(f"{name} {count:,}" for name, count in dropped.items() if count)
-            raise InputError(f"none of its {rows:,} rows is a contact ({causes}).")
+            advice = f" Lower {flag('min_mapq')}." if counts["low_mapq"] else ""
+            raise InputError(f"no row is a contact ({causes}).{advice}")
         if unknown:
             threads.progress.warn(
                 f"{self.address}: dropped {unknown:,} of {rows:,} rows, on contigs that have no "

@@ -357,3 +357,15 @@ def test_real_lists(corpus, name, monkeypatch):
     rows = [row | {key: int(row[key]) for key in "pq" if key in row} for row in rows]
     origin = int("zero_based" not in options)
     assert convert(data, 50_000, **options) == count(rows, drops, 50_000, origin, lengths)
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("", "a header and no rows"),
+        ("r\tchr2\t5\tchr2\t9\t+\t-\tUU\t3\t60\n", r"\(low_mapq 1\). Lower min_mapq"),
+    ],
+)
+def test_a_list_without_contacts_names_the_cause(rows, message):
+    with pytest.raises(hicbalance.InputError, match=message):
+        convert(HEADER + COLUMNS + rows, min_mapq=30)
