@@ -68,13 +68,16 @@ def log_limits(values: Vector, least_span: float = 4.0) -> tuple[float, float]:
 
 def log_ticks(axis: Axis, lo: float, hi: float) -> None:
     """Label a logarithmic axis with plain numbers."""
-    subs = (1, 2, 5) if hi < 40 * lo else (1, 3) if hi < 250 * lo else (1,)
-    narrow = hi < 8 * lo
-    axis.set_major_locator(
-        MaxNLocator(4, steps=[1, 2, 5, 10]) if narrow else LogLocator(subs=subs, numticks=6)
-    )
+    axis.set_major_locator(log_locator(lo, hi))
     axis.set_major_formatter(FuncFormatter(show_number))
     axis.set_minor_locator(NullLocator())
+
+
+def log_locator(lo: float, hi: float) -> MaxNLocator | LogLocator:
+    if hi < 8 * lo:
+        return MaxNLocator(4, steps=[1, 2, 5, 10])
+    subs = (1, 2, 5) if hi < 40 * lo else (1, 3) if hi < 250 * lo else (1,)
+    return LogLocator(subs=subs, numticks=6)
 
 
 def dress(ax: Axes, title: str, ylabel: str = "") -> None:

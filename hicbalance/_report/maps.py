@@ -3,12 +3,24 @@
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.font_manager import FontProperties
 
 from hicbalance._arrays import Mask
 from hicbalance._balance.genome import Genome
-from hicbalance._report.axes import EXTREME, FONT, dress, genome_axis, log_ticks, show_length
+from hicbalance._report.axes import (
+    EXTREME,
+    FONT,
+    Sheet,
+    dress,
+    genome_axis,
+    log_locator,
+    log_ticks,
+    show_length,
+    show_number,
+)
 from hicbalance._report.subject import Picture, Subject
 
 CLOSE_UP = 150  # Bins; few enough that a single one shows as a stripe.
@@ -51,6 +63,9 @@ def draw_map(ax: Axes, subject: Subject, picture: Picture, *, balanced: bool) ->
     whole = len(window) == subject.genome.bins
     dress(ax, f"{'Map' if whole else 'Close-up'} {'after' if balanced else 'before'} balancing")
     ax.spines[:].set_visible(True)
+    if isinstance(ax.figure, Sheet):
+        ax.add_artist(_ColourBar(lo, hi))
+        return
     bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.025, 0, 0.035, 1)))
     log_ticks(bar.ax.yaxis, lo, hi)
     bar.ax.tick_params(labelsize=FONT - 1, length=2, pad=1.5)
@@ -80,3 +95,26 @@ class _Scale(LogNorm):
         scaled = super().__call__(values.clip(self.vmin, self.vmax))
         scaled[values.filled(1) == 0] = -1  # Under the scale, and so white.
         return scaled if np.ndim(value) else scaled[0]
+
+
+class _ColourBar(Artist):
+    """Stands in for Matplotlib's on a sheet, where those took a sixth of the report's time."""
+
+    def __init__(self, lo: float, hi: float) -> None:
+        super().__init__()
+        self._limits = lo, hi
+
+    def draw(self, renderer: Any) -> None:
+        ax: Any = self.axes
+        (lo, hi), box, gc = self._limits, ax.bbox, renderer.new_gc()
+        left, width, height = box.x1 + 0.025 * box.width, int(0.035 * box.width), int(box.height)
+        dots = np.zeros((height, int(1.35 * width), 4), np.uint8)
+        dots[:, :width] = COLOURS(np.linspace(0, 1, height), bytes=True)[:, None]
+        font = FontProperties(size=FONT - 1)
+        for tick in log_locator(lo, hi).tick_values(lo, hi):
+            if lo <= tick <= hi:
+                row = round((height - 1) * np.log(tick / lo) / np.log(hi / lo))
+                dots[row, width:] = 0, 0, 0, 255
+                y = renderer.height - box.y0 - row + renderer.points_to_pixels(FONT / 3)
+                renderer.draw_text(gc, left + 1.6 * width, y, show_number(tick), font, 0)
+        renderer.draw_image(gc, round(left), round(box.y0), dots)

@@ -7,11 +7,13 @@ import h5py
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 import hicbalance
 from hicbalance import InputError, plot
+from hicbalance._report.axes import Sheet
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*mostly noise")  # The maps here are shallow.
 
@@ -215,3 +217,21 @@ def test_the_mad_cutoff_follows_the_targets(make_cool, ax):
     plot.coverage(uri, ax=ax)
     heights = [segment[0, 1] for segment in ax.collections[0].get_segments()]
     assert heights[-1] / heights[0] == pytest.approx(1.5)
+
+
+def test_a_sheets_colour_bar_is_the_one_that_matplotlib_draws(balanced):
+    bars = []
+    for kind in (Figure, Sheet):
+        ax = (figure := kind(figsize=(5, 4), dpi=150)).add_axes((0.1, 0.15, 0.6, 0.75))
+        plot.contact_map(balanced, ax=ax)
+        (canvas := FigureCanvasAgg(figure)).draw()
+        dots = np.asarray(canvas.buffer_rgba())[::-1, :, :3].astype(int)
+        box = ax.bbox
+        rows, left = slice(int(box.y0) + 3, int(box.y1) - 3), box.x1 + 0.025 * box.width
+        colours, ticks = (dots[rows, int(left + k * box.width)] for k in (0.017, 0.041))
+        bars.append((colours, np.flatnonzero(ticks.max(axis=1) < 128)))
+    (theirs, their_ticks), (ours, our_ticks) = bars
+    assert np.abs(theirs - ours).max() <= 6
+    apart = np.abs(their_ticks[:, None] - our_ticks)
+    assert len(our_ticks) > 1
+    assert max(apart.min(axis=0).max(), apart.min(axis=1).max()) <= 2
