@@ -74,9 +74,11 @@ def why_empty(mask: Filtered, reasons: Bytes, problem: Problem) -> str:
         )
     choices = " and ".join(loss.name for loss in losses if loss.reason in _CHOICES)
     ours = [loss for loss in losses if loss.reason not in _CHOICES]
+    is_capture = problem.captured is not None and not problem.captured.all()
     if choices and not ours:
-        return f"no bin with contacts is left by {choices}. Check the regions against the map."
-    if problem.captured is not None and not problem.captured.all():
+        bins = "of the captured regions" if is_capture else "with contacts"
+        return f"no bin {bins} is left by {choices}. Check the regions against the map."
+    if problem.captured is not None and is_capture:
         return f"the captured regions have too few bins ({problem.captured.sum():,}) at this size."
     if not ours:
         kind = "cis contacts" if problem.options.cis_only else "contacts"

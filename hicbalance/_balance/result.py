@@ -76,6 +76,7 @@ class Result:
     _stderr: Vector | None = None
     _terms: Mapping[str, Vector] = field(default_factory=dict)
     _source: Any = None  # The address of its matrix, unless that was an array.
+    _stamp: Any = None  # That of its file, when the caller got the result.
     _store: Callable[["Result", str, bool], None] | None = None
 
     def __post_init__(self) -> None:

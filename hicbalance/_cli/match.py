@@ -7,7 +7,7 @@ import click
 
 from hicbalance._cli import options
 from hicbalance._cli.running import execute
-from hicbalance._formats.address import Address
+from hicbalance._formats.address import Address, expanded
 from hicbalance._jobs.match import match, matching
 from hicbalance._jobs.request import Reading
 
@@ -28,10 +28,13 @@ from hicbalance._jobs.request import Reading
 @options.balancing
 @options.companions
 @options.verbosity
-def command(addresses: list[Address], **_: Any) -> None:
+def command(addresses: list[Address], output: Path, **_: Any) -> None:
     """Thin each sample at random to the depth of the shallowest, and balance under a shared mask.
 
     Depth is the cis contacts beyond the ignored diagonals, at the finest level. The inputs are
     those of convert, and are only read.
     """
-    execute(match, addresses, matching(options.given(), len(addresses)))
+    given = options.given()
+    if any(given[name].parent == output for name in given.keys() & {"json", "report"}):
+        expanded(output).mkdir(parents=True, exist_ok=True)  # They are tried before the job.
+    execute(match, addresses, matching(given, len(addresses)))

@@ -18,7 +18,7 @@ from hicbalance._errors import HicBalanceError, OptionError, flag
 from hicbalance._formats.address import Address, expanded
 from hicbalance._formats.files import staged_text
 from hicbalance._formats.sources import Facts
-from hicbalance._jobs.request import make_request
+from hicbalance._jobs.request import make_request, require_different
 from hicbalance._jobs.run import NoWeights
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.stores.choice import stored_name
@@ -80,9 +80,7 @@ def execute(
 
 
 def _require_free(texts: Sequence[Path], others: Sequence[Path], inputs: Sequence[Path]) -> None:
-    outputs = [path.resolve() for path in (*texts, *others)]
-    if len(set(outputs)) < len(outputs):
-        raise click.UsageError("the outputs need different files")
+    require_different([*texts, *others])
     for target in texts:
         with suppress(_Rehearsal), staged_text(target, inputs):
             raise _Rehearsal

@@ -3,13 +3,13 @@
 import os
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
-from hicbalance._errors import HicBalanceError, InputError
+from hicbalance._errors import HicBalanceError, InputError, OptionError
 
 
 class Address(NamedTuple):
@@ -36,6 +36,18 @@ class Address(NamedTuple):
 
     def __str__(self) -> str:
         return str(self.path) if self.group in (None, "/") else f"{self.path}::{self.group}"
+
+
+def require_distinct(addresses: Iterable[Address]) -> None:
+    """Refuse a matrix or list that is named twice, by whichever spelling or link."""
+    named: set[object] = set()
+    for address in addresses:
+        file: object = address.path
+        with suppress(OSError):
+            file = (status := address.path.stat()).st_dev, status.st_ino
+        if (identity := (file, address.group or "/")) in named:
+            raise OptionError(f"{address} is named twice, and would count twice")
+        named.add(identity)
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:

@@ -26,6 +26,10 @@ def is_hic(path: Path) -> bool:
     return False
 
 
+def is_map(path: Path) -> bool:
+    return is_hic(path) or (path.is_file() and h5py.is_hdf5(path))
+
+
 def find_matrices(address: Address, resolutions: Sequence[int] | None = None) -> list[Entry]:
     """List the matrices at or below an address, at these resolutions if any. One is whole."""
     # Any other file is taken for a cooler, whose reader says what is wrong with one that is no map.
@@ -57,11 +61,15 @@ def open_pixels(address: Address, cis_only: bool = False) -> Iterator[PixelSourc
 
 @contextmanager
 def staged_text(target: Path, inputs: Sequence[Path]) -> Iterator[Path]:
-    """Stage a page or table, which may replace an earlier one but never a map."""
+    """Stage a page or a summary, which may replace an earlier one but nothing else."""
     with staged(target, force=True, inputs=inputs) as temporary:
-        # `-o *.mcool` makes the first map the output, and it is then no input.
-        if target.exists() and h5py.is_hdf5(target):
-            raise StorageError("is an HDF5 file. Choose another output.", target)
-        if is_hic(target):
-            raise StorageError("is a .hic file. Choose another output.", target)
+        # `--report *.pairs` makes the first list the output, and it is then no input.
+        if target.exists():
+            with target.open("rb") as file:
+                marked = file.read(64).lstrip()[:1] in b"<{"
+            if is_map(target):
+                kind = "a .hic" if is_hic(target) else "an HDF5"
+                raise StorageError(f"is {kind} file. Choose another output.", target)
+            if not (marked or target.suffix.lower() in (".html", ".htm", ".json")):
+                raise StorageError("is no page or summary. Choose another output.", target)
         yield temporary

@@ -124,7 +124,14 @@ class Summed(NamedTuple):
                     f"is not on the assembly of {self.address}: {difference}.",
                     part.address,
                 )
-        return first
+        # What is true of one input alone, such as its count of rows, is false of the sum.
+        shared = {
+            key: value
+            for key, value in first.attributes.items()
+            if key == "genome-assembly"
+            or all(str(heading.attributes.get(key)) == str(value) for heading in others)
+        }
+        return replace(first, attributes=shared)
 
     @contextmanager
     def load(self, bins: int, room: Room, threads: ThreadPool) -> Iterator[Loaded]:
@@ -137,6 +144,8 @@ class Summed(NamedTuple):
                     len(parents), room._replace(resident=room.resident // 2), threads
                 ) as loaded:
                     level = loaded.level
+                if lost := ", ".join(loaded.own):
+                    threads.progress.warn(f"{part.address}: not carried over: {lost}.")
                 for name, rows in loaded.facts.items():
                     facts.setdefault(name, []).extend(rows)
                 if len(self.parts) == factor == len(level.types) == 1 and not level.square:

@@ -18,11 +18,13 @@ from hicbalance._contacts.layout import Mode
 from hicbalance._contacts.pixels import stream
 from hicbalance._errors import InputError, OptionError, flag
 from hicbalance._formats.address import Address
+from hicbalance._formats.arrays import is_frame
 from hicbalance._formats.base import Genomes, Matrix
 from hicbalance._formats.files import find_matrices, find_one
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe import staged
 from hicbalance._formats.text.exports import EXPECTED_HEADER, WRITERS, Track, expected
+from hicbalance._jobs.check.columns import judge
 from hicbalance._jobs.tasks import Sample
 from hicbalance._threads import ThreadPool
 
@@ -44,10 +46,16 @@ def export(
         )
     if view is not None and form != "expected":
         raise OptionError(f"{flag('view')} needs {flag('format', 'expected')}")
+    if not (view is None or isinstance(view, Path) or is_frame(view)):
+        raise OptionError("view must be a BED file, or a data frame of chrom, start and end")
     texts: list[Iterator[str]] = []
     for sample in _matrices(source, resolutions, several=form == "juicer"):
         with sample.open() as matrix:
             at, record = sample.address, require_column(matrix, name)
+            if sample.result and sample.result._genome.names == ("",):
+                raise InputError("a bare matrix has no coordinates: balance it with bins=")
+            if form in ("expected", "juicer"):  # These take the pixels too.
+                _require_fitting(sample, matrix, record, threads)
             if not record.kept.any():
                 threads.progress.warn(f"{at}: no bin has a weight in '{name}'.")
             elif not record.converged:
@@ -65,6 +73,13 @@ def export(
         )
     for pieces in texts:
         yield from pieces
+
+
+def _require_fitting(sample: Sample, matrix: Matrix, record: Record, threads: ThreadPool) -> None:
+    """Refuse a result whose file has got other pixels since."""
+    touched = sample.result and sample.has_pixels and sample.stamp() != sample.result._stamp
+    if touched and judge(matrix, matrix.genome(), record, None, threads).state == "stale":
+        raise InputError("has changed, and the Result no longer fits it. Balance it again.")
 
 
 def _expected(matrix: Matrix, track: Track, view: Any, threads: ThreadPool) -> list[Iterable[str]]:

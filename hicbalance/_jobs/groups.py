@@ -22,7 +22,7 @@ from hicbalance._balance.settings import Membership
 from hicbalance._contacts.load import pour
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import InputError, OptionError
-from hicbalance._formats.address import Address
+from hicbalance._formats.address import Address, require_distinct
 from hicbalance._formats.base import Origin
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.tasks import Balanced, Sample, Spool, Task
@@ -45,13 +45,7 @@ def by_bin_size(tasks: Sequence[Task]) -> list[list[Sample]]:
 
 
 def make_groups(runner: Runner, members: Sequence[Sequence[Sample]], spool: Spool) -> list["Group"]:
-    named: set[object] = set()
-    for sample in (sample for samples in members for sample in samples):
-        path, group = sample.address
-        file = path if sample.held else (path.stat().st_dev, path.stat().st_ino)
-        if (identity := (file, group)) in named:
-            raise OptionError(f"{sample.address} is named twice, and would count twice")
-        named.add(identity)
+    require_distinct(sample.address for samples in members for sample in samples)
     if max(map(len, members)) < 2:
         asking = runner.options.together or "a group"
         raise OptionError(f"{asking} needs two or more matrices of one bin size")
@@ -199,11 +193,16 @@ def _own_losses(reasons: Bytes) -> Mask:
 
 
 def _blame(alone: Mask, result: Result) -> str:
-    """Explain the bins that only this sample masks: it lacks a chromosome, or is too shallow."""
+    """Explain what only this sample masks: it is a capture, lacks a chromosome, or is shallow."""
     owners, cost = result._genome.chromosome_ids(), np.count_nonzero(alone)
     worst = int(np.bincount(owners[alone]).argmax())
     on = owners == worst
     lost, left = np.count_nonzero(alone & on), np.count_nonzero(on & (result.reasons == 0))
+    if 2 * np.count_nonzero(alone & (result.reasons == Reason.OFF_TARGET.value)) > cost:
+        return (
+            f"this sample is a region capture, so the others lose {cost:,} bins. To keep those, "
+            "balance the others apart."
+        )
     if 2 * lost > cost and lost > 4 * left and result.kept:
         name = result._genome.names[worst]
         return (

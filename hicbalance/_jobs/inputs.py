@@ -12,9 +12,9 @@ from hicbalance._balance.zoom import expand, lineage, merge_bins
 from hicbalance._contacts.budget import overhead, require_room
 from hicbalance._contacts.level import load_compiler
 from hicbalance._errors import InputError, OptionError, flag
-from hicbalance._formats.address import Address, naming
+from hicbalance._formats.address import Address, naming, require_distinct
 from hicbalance._formats.cooler.loading import Taking, cooler_sources
-from hicbalance._formats.files import is_hic
+from hicbalance._formats.files import is_hic, is_map
 from hicbalance._formats.juicer.matrix import hic_sources
 from hicbalance._formats.safe.foreign import may_be_list
 from hicbalance._formats.sources import Heading, Source, Summed
@@ -71,6 +71,8 @@ def make_plan(runner: Runner, addresses: Sequence[Address]) -> Plan:
     )
     sizes |= set() if listed or (reading.only and sizes) else set(stored)
     runner.regions.require_one_size(len(sizes))
+    if storing.iced and addresses[1:]:
+        raise OptionError(f"{flag('iced')} is for one of HiC-Pro's matrices, and not for a sum")
     if storing.iced and not (reading.bins and base in sizes):
         raise OptionError(
             f"{flag('iced')} needs the matrix's own resolution. Add {base} to "
@@ -103,14 +105,14 @@ def common_base(
     if reading.fields or reading.base_uris:
         name = "fields" if reading.fields else "base_uris"
         raise OptionError(f"{flag(name)} is for one cooler, and not for lists or sums")
-    if len({(at.path.resolve(), at.group) for at in addresses}) < len(addresses):
-        raise OptionError("an input is named twice, and would count twice")
+    require_distinct(lists)  # Before they are opened, since a pipe can be read only once.
     from hicbalance._formats.lists.source import Listing, ListSource, read_sizes
 
     lengths = read_sizes(reading.chromsizes) if reading.chromsizes else {}
     listing = Listing(lengths, reading.columns, reading.zero_based, reading.min_mapq)
     read = {at: ListSource(at, listing, runner) for at in lists}
     maps = {at: _sources(runner, at, fields) for at in addresses if at not in read}
+    require_distinct(level.address for at in addresses for level in maps.get(at, {}).values())
     base, warn = math.lcm(*map(min, maps.values())) if maps else LIST_BASE, runner.progress.warn
     if maps:
         first = next(iter(maps.values()))
@@ -138,6 +140,11 @@ def common_base(
 def _lists(runner: Runner, addresses: Sequence[Address]) -> list[Address]:
     reading, given = runner.request.reading, runner.request.given
     lists = [at for at in addresses if not reading.bins and may_be_list(at.path)]
+    texts = [at for at in addresses if not is_map(at.path)] if reading.bins else lists
+    if reading.bins and not texts:
+        raise OptionError(f"{flag('bins')} is for HiC-Pro's matrices, and no input is one")
+    if grouped := [at for at in texts if at.group not in (None, "/")]:
+        raise OptionError("is text, and has no ::GROUP.", grouped[0].path)
     for name in given.keys() & {"chromsizes", "columns", "zero_based", "min_mapq"}:
         if not lists and given[name] is not False:
             for at in addresses:  # A list that is missing, empty or packed has its own message.
@@ -151,7 +158,7 @@ def _sources(runner: Runner, address: Address, fields: Fields) -> dict[int, Sour
     reading, storing = runner.request.reading, runner.request.storing
     if reading.fields and (reading.bins or is_hic(address.path)):
         raise OptionError(f"{flag('fields')} is for the columns of a cooler", address)
-    if reading.bins:
+    if reading.bins and not is_map(address.path):
         from hicbalance._formats.text.hicpro import HicProSource
 
         source = HicProSource(

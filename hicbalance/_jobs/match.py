@@ -46,6 +46,8 @@ def matching(given: dict[str, Any], samples: int) -> dict[str, Any]:
 
 def match(runner: Runner, addresses: Sequence[Address]) -> Job:
     storing, reading = runner.request.storing, runner.request.reading
+    if len(storing.output) != 1:
+        raise OptionError(f"{flag('output')} must name one folder")
     (folder,), names = storing.output, _names(addresses)
     if not (addresses[1:] or reading.contacts):
         raise OptionError(

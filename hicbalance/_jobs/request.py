@@ -1,7 +1,7 @@
 """What a job is asked to do. Both fronts pass only what the user gave, and it is layered here."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
@@ -12,6 +12,8 @@ from hicbalance._balance.zoom import terms_of
 from hicbalance._contacts.budget import parse_size
 from hicbalance._errors import OptionError, flag
 from hicbalance._formats.address import Address, expanded
+from hicbalance._formats.cooler.matrix import is_cooler
+from hicbalance._jobs.tasks import address_of
 
 Policy = Literal["auto", "error", "store_final", "store_nan", "discard"]
 
@@ -89,6 +91,7 @@ class Storing:
 
     def __post_init__(self) -> None:
         normalise(self)
+        require_different(self.written)
         if self.iced and (policy := self.convergence_policy) in ("discard", "store_nan"):
             raise OptionError(
                 f"{flag('iced')} needs weights, and {flag('convergence_policy', policy)} may "
@@ -155,6 +158,11 @@ class Request(NamedTuple):
         return None if prior is None or self.options.prior_is_pool else Address.parse(prior)
 
 
+def require_different(outputs: Sequence[Path]) -> None:
+    if len({path.resolve() for path in outputs}) < len(outputs):
+        raise OptionError("the outputs need different files")
+
+
 def make_request(**given: Any) -> Request:
     """Layer the declared defaults, the preset and what was given. The map decides the rest."""
     given = {name: _typed(name, value) for name, value in given.items() if value is not None}
@@ -184,8 +192,10 @@ def make_request(**given: Any) -> Request:
 def _typed(name: str, value: Any) -> Any:
     is_path = isinstance(value, str | os.PathLike)
     if name in ("output", "base_uris", "fields"):
-        read = {"output": expanded, "base_uris": Address.parse, "fields": str}[name]
-        return tuple(map(read, [value] if is_path else value))
+        read = {"output": expanded, "base_uris": address_of, "fields": str}[name]
+        return tuple(map(read, [value] if is_path or is_cooler(value) else value))
+    if name in _PATHS and not (is_path or hasattr(Options, name)):
+        raise OptionError(f"{flag(name)} must be a path, and not a {type(value).__name__}")
     if name == "columns":
         return ",".join(terms_of(value))
     if name == "preset":

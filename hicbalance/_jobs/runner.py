@@ -121,6 +121,12 @@ class Runner(ExitStack):
             self._captures[path] = captured_in(path, self.threads)
         return self._captures.get(path)
 
+    def inherit_capture(self, source: Path, built: Matrix, *names: Path) -> None:
+        """Have a new file, whose finest level is `built`, follow the finer one of its source."""
+        if self.options.adaptive and self.request.storing.balance:
+            found = captured_in(source, self.threads, built)
+            self._captures |= dict.fromkeys(() if found is None else names, found)
+
     def room(self, bins: int, fields: int = 1) -> Room:
         """Return what a level may use. The system's temporary folder is often small, or memory."""
         resources, outputs = self.resources, self.request.storing.output

@@ -3,7 +3,7 @@
 import os
 import pickle
 import tempfile
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -105,6 +105,7 @@ def addresses_of(sources: Any) -> list[Address]:
 
 
 def listed(sources: Any) -> list[Any]:
+    sources = sources.values() if isinstance(sources, Mapping) else sources
     several = is_array(sources) and isinstance(sources, Iterable)
     if not (sources := [*sources] if several else [sources]):
         raise InputError("give one source or more")

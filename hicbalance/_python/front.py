@@ -15,6 +15,7 @@ from hicbalance._balance.result import Result
 from hicbalance._errors import HicBalanceError, HicBalanceWarning
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import HeldMatrix, Origin
+from hicbalance._formats.safe import stamp
 from hicbalance._jobs.request import Policy, Resources, Storing, make_request
 from hicbalance._jobs.run import NoWeights, run
 from hicbalance._jobs.runner import Runner
@@ -129,7 +130,8 @@ def storable(sample: Sample, balanced: Balanced) -> Result:
 
 
 def located(result: Result, address: Address) -> Result:
-    return replace(result, _source=_absolute(address))
+    mark = stamp(address.path) if address.path.exists() else None  # A Cooler's may be in memory.
+    return replace(result, _source=_absolute(address), _stamp=mark)
 
 
 def _absolute(address: Address) -> Address:

@@ -220,3 +220,24 @@ def test_on_ordinary_deep_maps_the_mask_is_nearly_coolers(corpus, tmp_path):
             if result.stats["method"] == "exact":
                 assert np.mean(np.isnan(result.weights) != np.isnan(theirs[group].weights)) < 0.015
                 assert audit(f"{tmp_path / source.name}::{group}")[1] <= 1e-8
+
+
+@pytest.mark.parametrize("source", ["a.cool", "a.mcool", "a.hic"])
+def test_a_coarse_copy_of_a_capture_follows_the_finest_level(tmp_path, monkeypatch, cli, source):
+    monkeypatch.chdir(tmp_path)
+    baited = between(100, 160)
+    write_cool("a.cool", planted(5000, np.where(baited, 1, 0.1))[0], SIZES)
+    hicbalance.convert("a.cool", ["a.mcool", "a.hic"], resolutions=[1000, 20_000], balance=False)
+    (built,) = hicbalance.convert(source, "b.cool", resolutions=20_000, ignore_diags=0).values()
+    matched = hicbalance.match(source, "m", resolutions=20_000, contacts=100_000, ignore_diags=0)
+    for result in (built, matched["m/a.mcool"]["/resolutions/20000"]):
+        np.testing.assert_array_equal(np.isfinite(result.weights), baited[::20])
+    assert cli("check", "b.cool").code == 0
+
+
+def test_messages_name_a_capture_that_is_to_blame(tmp_path, cli):
+    doses = {"capture": np.where(between(100, 160), 1, 0.1), "whole": 1}
+    paths = [write_cool(tmp_path / k, planted(5000, dose)[0], SIZES) for k, dose in doses.items()]
+    (error,) = cli("cool", paths[0], "--blacklist", "chr1:90k-170k").errors
+    assert "no bin of the captured regions is left by --blacklist" in error
+    assert "is a region capture, so the others lose" in cli("cool", *paths, "--shared-mask").err

@@ -248,20 +248,20 @@ def test_a_pixel_table_is_balanced_as_its_file_is(tmp_path, square):
 
 @pytest.mark.slow
 def test_a_result_is_exported_and_reported_without_being_stored(tmp_path):
-    dense, out = random_map(60), tmp_path / "out"
+    dense, out = random_map(60), tmp_path / "out.html"
     path = write_cool(tmp_path / "a.cool", dense)
     results = (
         hicbalance.balance(path),
         hicbalance.balance(dense, bins={"chr1": 60_000}, resolution=1000),
     )
     for result, pictures in zip(results, (2, 1), strict=True):
-        hicbalance.export(result, out, force=True)
-        np.testing.assert_allclose(pd.read_table(out)["weight"], result.weights)
+        hicbalance.export(result, table := tmp_path / "out.tsv", force=True)
+        np.testing.assert_allclose(pd.read_table(table)["weight"], result.weights)
         hicbalance.report(result, out)
         assert "The matrix is balanced." in out.read_text()
         assert out.read_text().count("<img") == pictures
     with pytest.raises(hicbalance.InputError, match="needs pixels"):
-        hicbalance.export(results[1], out, format="expected", force=True)
+        hicbalance.export(results[1], table, format="expected", force=True)
     write_cool(path, random_map(60, 1))
     hicbalance.report(results[0], out)
     assert "weights do not fit" in out.read_text()

@@ -32,10 +32,13 @@ def make_header(heading: Heading, base: int, sizes: Collection[int]) -> Header:
     lengths = dict(zip(genome.names, heading.chromosome_lengths.tolist(), strict=True))
     places = np.arange(genome.bins) - genome.offsets[genome.chromosome_ids()]
     instead = "or write an .mcool"
-    if (
-        not np.array_equal(genome.starts, places * base)
-        or (genome.ends - genome.starts > base).any()
-    ):
+    # A chromosome's last bin may be too long, if it fits into the last of each level.
+    long = np.flatnonzero(genome.ends - genome.starts > base)
+    fits = np.isin(long + 1, genome.offsets).all() and all(
+        np.array_equal(genome.starts[long] // size, (genome.ends[long] - 1) // size)
+        for size in sizes
+    )
+    if not (fits and np.array_equal(genome.starts, places * base)):
         raise InputError(f"a .hic file needs bins of one size. Bin the contacts again, {instead}.")
     if max(sizes) > LONGEST:
         raise InputError(f"a .hic file has bins of at most {LONGEST:,} bp. Choose finer ones.")

@@ -1,5 +1,6 @@
 """Which store a file gets. An output is what its suffix says, or is refused."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from hicbalance._jobs.stores.new import New, NewCooler, NewHic
 from hicbalance._jobs.stores.vectors import Vectors, vector_name
 
 SUFFIXES = (".cool", ".mcool", ".scool", ".hic")
+_NO_MAP = re.compile(r"\.(b?gz|bz2|xz|zst|zip|pairs(am)?|matrix|txt|[ct]sv|bed\w*|html?|json)")
 
 
 def needs_converting(path: Path, storing: Storing) -> bool:
@@ -33,7 +35,7 @@ def in_place(
     sizes: Sequence[int] = (), settings: Settings | None = None,
 ) -> InPlace:  # fmt: skip
     for output in () if storing.dry_run else storing.output:
-        suffix, own = output.suffix.lower(), _suffix(address.path)
+        suffix, own = _output_suffix(output), _suffix(address.path)
         if suffix in SUFFIXES and suffix not in (own, address.path.suffix.lower()):
             raise OptionError(
                 f"would be a copy of a whole {own} file. End its name so, or use "
@@ -44,7 +46,7 @@ def in_place(
 
 
 def new_file(runner: Runner, storing: Storing, target: Path, plan: Plan) -> New:
-    suffix = target.suffix.lower()
+    suffix = _output_suffix(target)
     if "::" in str(target.resolve()):
         raise OptionError(f"{flag('output')} takes a file, and no ::GROUP")
     if suffix == ".cool" and len(plan.sizes) > 1:
@@ -57,6 +59,12 @@ def new_file(runner: Runner, storing: Storing, target: Path, plan: Plan) -> New:
     if suffix == ".scool":
         raise OptionError("holds one sample, so name it .cool, .mcool or .hic.", target)
     return (NewHic if suffix == ".hic" else NewCooler)(runner, storing, target, plan)
+
+
+def _output_suffix(output: Path) -> str:
+    if _NO_MAP.fullmatch(suffix := output.suffix.lower()):
+        raise OptionError(f"would be no {suffix} file. Name it .cool, .mcool or .hic.", output)
+    return suffix
 
 
 def _suffix(path: Path) -> str:

@@ -226,7 +226,7 @@ ROW = "r\tchr2\t5\tchr2\t{}\t+\t-\tUU\t1\t1\n"
         (gzip.compress(CLEAN.encode())[:-9], [], "cut short"),
         (bgzf(CLEAN.encode(), end=False), [], "cut short"),
         (bgzf(CLEAN.encode())[:-40], [], "cut short"),
-        (HEADER, [], "holds no row"),
+        (HEADER, [], "a header and no rows"),
         (CLEAN.encode("utf-16"), [], "UTF-8"),
         (text_of(ROWS), [], "no sizes in its header. Give them with --chromsizes"),
         (HEADER + ROW.format(9).replace("chr2", "2"), [], "has '2', and the sizes have 'chr2'"),
@@ -359,13 +359,6 @@ def test_real_lists(corpus, name, monkeypatch):
     assert convert(data, 50_000, **options) == count(rows, drops, 50_000, origin, lengths)
 
 
-@pytest.mark.parametrize(
-    ("rows", "message"),
-    [
-        ("", "a header and no rows"),
-        ("r\tchr2\t5\tchr2\t9\t+\t-\tUU\t3\t60\n", r"\(low_mapq 1\). Lower min_mapq"),
-    ],
-)
-def test_a_list_without_contacts_names_the_cause(rows, message):
-    with pytest.raises(hicbalance.InputError, match=message):
-        convert(HEADER + COLUMNS + rows, min_mapq=30)
+def test_a_cutoff_that_drops_every_row_is_named():
+    with pytest.raises(hicbalance.InputError, match=r"\(low_mapq 1\). Lower min_mapq"):
+        convert(HEADER + COLUMNS + "r\tchr2\t5\tchr2\t9\t+\t-\tUU\t3\t60\n", min_mapq=30)
