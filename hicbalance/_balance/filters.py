@@ -1,16 +1,19 @@
 """The filters. Each sees the whole map, and none sees another's mask."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from hicbalance._arrays import Bytes, Indices, Mask, Vector
+from hicbalance._balance.genome import Genome
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
 from hicbalance._balance.stretches import Stretch, mostly
 from hicbalance._contacts.base import Coverage
+from hicbalance._errors import InputError
 
 # A contig is small if it has so few non-empty bins, and is far smaller than the largest or is one
 # of very many. Small contigs are many if they have this share of the bins.
@@ -108,7 +111,7 @@ def _absent(sums: Vector, problem: Problem) -> Mask:
     One that is merely hard to map has few bins with contacts too, but those have the usual number.
     """
     offsets, included = problem.genome.offsets, problem.selection.included
-    shares = np.ones(len(sums), bool) if problem.targets is None else problem.targets
+    shares = _widths(problem.genome) * (1.0 if problem.targets is None else problem.targets)
     shares = shares if included is None else shares * included
     seen, sizes = _by_chromosome(sums, offsets), _by_chromosome(shares, offsets)
     expected = sizes * (seen.sum() / (sizes[seen > 0].sum() or 1))
@@ -170,7 +173,8 @@ def mad_filter(sums: Vector, problem: Problem, mads: float) -> tuple[Mask, Vecto
         if (large := typical & ~small).sum() > 3 * SMALL:
             typical = large
         if not options.cis_only or typical is not large:
-            medians[small] = median(sums[typical])
+            widths = _widths(problem.genome)
+            medians[small] = median((sums / widths)[typical]) * widths[small]
     relative = sums / medians
     logs = np.log(relative[typical])
     centre = median(logs)
@@ -194,6 +198,14 @@ def _small_contigs(occupied: Mask, offsets: Indices) -> Mask:
     if np.count_nonzero(sizes) < VERY_MANY:
         small &= FAR_SMALLER * sizes <= sizes.max()
     return np.repeat(small & (sizes[small].sum() > MANY * sizes.sum()), np.diff(offsets))
+
+
+def _widths(genome: Genome) -> Vector:
+    """Return each bin's share of the full size. A contig that is shorter has fewer contacts."""
+    with suppress(InputError):  # The coordinates may be lost.
+        if genome.binsize:
+            return np.asarray(np.maximum(genome.ends - genome.starts, 1) / genome.binsize)
+    return np.ones(genome.bins)
 
 
 def _lost_copies(relative: Vector, offsets: Indices, spread: float) -> list[tuple[Indices, float]]:

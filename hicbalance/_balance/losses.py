@@ -44,9 +44,23 @@ def loss_warnings(mask: Filtered, reasons: Bytes, problem: Problem) -> list[str]
         said = f"{loss.name} masks {share:.0%} of the non-empty bins."
         if loss.reason in _CHOICES and loss.reason is not Reason.OUTSIDE and share > MOST:
             warnings.append(f"{said} If that is not meant, {loss.remedies[0]}.")
+        elif share > LARGE_SHARE and _takes_whole_chromosomes(loss, reasons, problem):
+            warnings.append(
+                f"{said} Their chromosomes lack contacts of their own, so name the others in "
+                f"{flag('chroms')}."
+            )
         elif loss.reason not in _CHOICES and share > LARGE_SHARE:
             warnings.append(f"{said} {_advice(loss, losses, mask, problem)}")
     return [*_findings(mask, problem), *warnings, *_chromosome_warnings(mask, reasons, problem)]
+
+
+def _takes_whole_chromosomes(loss: Loss, reasons: Bytes, problem: Problem) -> bool:
+    """Tell the map of one chromosome's rows, in which the others have only trans contacts."""
+    if loss.reason is not Reason.UNBALANCEABLE or problem.options.mode != "genome":
+        return False
+    owners = problem.genome.chromosome_ids()
+    elsewhere = np.isin(owners[reasons == loss.reason.value], owners[reasons == 0], invert=True)
+    return bool(elsewhere.mean() > MOST)
 
 
 def _findings(mask: Filtered, problem: Problem) -> Iterator[str]:

@@ -20,6 +20,7 @@ from hicbalance._contacts.base import Contacts, Coverage
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._threads import ThreadPool
 
+MANY_BINS = 100  # A map with fewer is too coarse to be of use, if its bins lack partners.
 DEEP_BIN = 1000  # Contacts, in the rule for a map's resolution of Rao et al. (2014).
 
 
@@ -76,17 +77,23 @@ def adapt(contacts: Contacts, problem: Problem, coverage: Coverage) -> tuple[Pro
         shrinkable &= not (sums.any() and why_trans_is_impossible(sums > 0, problem))
     depth = median(sums[sums > 0]) if sums.any() else 0.0
     options = settle(problem.decided or problem.options, depth, shrinkable)
-    if (
-        problem.options.min_nnz is None
-        and problem.captured is not None
-        and not problem.captured.all()
-    ):
-        # At a coarse resolution the regions have too few bins for the usual number of partners.
-        options = replace(options, min_nnz=min(options.min_nnz or 0, problem.captured.sum() // 3))
+    if problem.options.min_nnz is None and options.min_nnz and options.adaptive:
+        options = replace(options, min_nnz=_fair_partners(options.min_nnz, coverage, problem))
     wanted = problem.selection.included
     deep = totals[totals > 0 if wanted is None else wanted & (totals > 0)] >= DEEP_BIN
     share = float(deep.mean()) if len(deep) else 0.0
     return replace(problem, options=options, depth=depth, deep_share=share), coverage
+
+
+def _fair_partners(usual: int, coverage: Coverage, problem: Problem) -> int:
+    """Ask for fewer where bins are so coarse that few others are within their reach."""
+    if problem.captured is not None and not problem.captured.all():
+        return min(usual, int(problem.captured.sum()) // 3)
+    partners = coverage.partners[coverage.sums > 0]
+    is_deep = problem.options.method == "auto" and problem.whole_counts  # Or it would be shrunk.
+    if not is_deep or len(partners) < MANY_BINS or np.mean(partners < usual) <= losses.LARGE_SHARE:
+        return usual
+    return min(usual, int(np.quantile(partners, 0.9)) // 3)
 
 
 def rescale(weights: Weights, contacts: Contacts, problem: Problem, blocks: Blocks) -> Weights:

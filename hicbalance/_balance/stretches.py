@@ -83,10 +83,13 @@ def is_concentrated(sums: Vector) -> bool:
     return bool(4 * sums[sums > 2 * sums.mean()].sum() > sums.sum())
 
 
-def find_capture(sums: Vector, genome: Genome, among: Callable[[Mask], Vector]) -> Mask | None:
+def find_capture(
+    sums: Vector, genome: Genome, among: Callable[[Mask], Vector], aside: float = 0.0
+) -> Mask | None:
     """Find a few stretches that most contacts have an end in.
 
-    `among` gives the coverage that some bins have among themselves.
+    `among` gives the coverage that some bins have among themselves. `aside` is that of contigs
+    which are enriched as a whole, and are left out of `sums`.
     """
     if not is_concentrated(sums):
         return None
@@ -101,8 +104,12 @@ def find_capture(sums: Vector, genome: Genome, among: Callable[[Mask], Vector]) 
     sizes = np.bincount(owners)
     shares = np.where(5 * sizes < sizes.max(), WHOLE / 2, WHOLE)
     whole = (np.bincount(owners, marked) > shares * np.bincount(owners, sums > 0))[owners]
-    if whole.any():  # Without them, the rest may still be a capture.
-        return find_capture(sums * ~whole, genome, among)
+    if whole.any():
+        # Beside an organelle the rest may be a capture. Beside the real chromosomes it is scraps.
+        aside += sums[whole].sum()
+        if aside > sums[~whole].sum() or 4 * whole.sum() > present.sum():
+            return None
+        return find_capture(sums * ~whole, genome, among, aside)
     totals, choices = np.r_[0, sums.cumsum()], []
     # Wider windows bridge the gaps between a region's baits. The narrowest that will do is taken.
     for window in WINDOWS[genome.bins > WINDOWS]:

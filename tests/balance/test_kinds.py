@@ -241,3 +241,49 @@ def test_messages_name_a_capture_that_is_to_blame(tmp_path, cli):
     (error,) = cli("cool", paths[0], "--blacklist", "chr1:90k-170k").errors
     assert "no bin of the captured regions is left by --blacklist" in error
     assert "is a region capture, so the others lose" in cli("cool", *paths, "--shared-mask").err
+
+
+def test_a_sparse_scaffold_beside_real_chromosomes_is_no_capture():
+    dose = np.where(between(300, BINS) & ~between(400, 430), 0.01, 1.0)
+    dose[400:430] = 0.4
+    result = balance(planted(20_000, dose)[0], [150, 150, 300])
+    assert "off_target" not in result.masked
+    assert np.isfinite(result.weights[:300]).mean() > 0.95
+
+
+def test_a_capture_is_found_beside_an_organelle():
+    baited = between(100, 160)
+    matrix = planted(5000, np.where(baited | between(585, BINS), 1, 0.1))[0]
+    result = balance(matrix, [300, 285, 15])
+    np.testing.assert_array_equal(result.reasons == Reason.OFF_TARGET, ~baited)
+
+
+def test_a_contig_shorter_than_a_bin_is_judged_by_its_length():
+    widths = np.where(between(500, BINS), np.linspace(0.05, 1, BINS)[::-1] + 0.02, 1).round(3)
+    bins = bin_table([500] + [1] * 100)
+    bins["end"] = bins["start"] + (1000 * widths).astype(int)
+    seen = widths * np.where(np.arange(BINS) == 510, 0.2, 1)
+    means = 300 * np.outer(*[seen * np.random.default_rng(0).lognormal(0, 0.1, BINS)] * 2)
+    upper = np.triu(np.random.default_rng(1).poisson(means))
+    result = hicbalance.balance(upper + upper.T, bins=bins)
+    assert np.isfinite(result.weights[500:]).mean() > 0.9
+    assert np.isnan(result.weights[510])
+
+
+def test_short_chromosomes_need_fewer_partners_in_cis(tmp_path, cli):
+    sizes = [8, 10, 12] * 20
+    path = write_cool(tmp_path / "a.cool", matrix := planted(3000)[0], sizes)
+    assert balance(matrix, sizes, cis_only=True, preset="cooler").kept < 0.1 * BINS
+    result = balance(matrix, sizes, cis_only=True, mad_max=0)
+    assert (result.stats["method"], result.warnings) == ("exact", ())
+    assert result.kept > 0.9 * BINS
+    assert balance(matrix, sizes, cis_only=True, min_nnz=10).kept < 0.1 * BINS
+    assert cli("cool", path, "--cis-only").code == cli("check", path).code == 0
+    assert "up to date" in cli("cool", path, "--cis-only").out
+
+
+def test_the_rows_of_one_chromosome_are_sent_to_chroms():
+    matrix = planted(30_000)[0]
+    matrix[100:, 100:] = 0
+    result = balance(matrix, [100, 250, 250], method="exact")
+    assert "name the others in chroms" in result.warnings[0], result
