@@ -120,8 +120,8 @@ def in_order(summaries: Sequence[ShardSummary]) -> bool:
 def require_symmetry(summaries: Sequence[ShardSummary]) -> None:
     if abs(sum(seen.skew for seen in summaries)) > 1e-13 * sum(seen.total for seen in summaries):
         raise InputError(
-            "the matrix is stored square and is not symmetric, so one weight a bin cannot "
-            "balance it. hicbalance.balance_matrix scales rows and columns separately."
+            "the matrix is stored square and is not symmetric, so one triangle cannot stand "
+            "for it. hicbalance.balance_matrix scales rows and columns separately."
         )
 
 

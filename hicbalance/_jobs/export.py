@@ -16,11 +16,11 @@ from hicbalance._balance.distances import Diagonals, valid_pairs
 from hicbalance._contacts.budget import require_room
 from hicbalance._contacts.layout import Mode
 from hicbalance._contacts.pixels import stream
-from hicbalance._errors import InputError, OptionError, flag
+from hicbalance._errors import InputError, OptionError, StorageError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.arrays import is_frame
 from hicbalance._formats.base import Genomes, Matrix
-from hicbalance._formats.files import find_matrices, find_one
+from hicbalance._formats.files import find_matrices, find_one, is_map
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe import staged
 from hicbalance._formats.text.exports import EXPECTED_HEADER, WRITERS, Track, expected
@@ -112,6 +112,8 @@ def save(pieces: Iterable[str], target: Path, *, force: bool, inputs: Sequence[P
     """Write the text whole or not at all, gzipped if the name ends in .gz."""
     data = (piece.encode() for piece in pieces)
     with staged(target, force=force, inputs=inputs) as temporary, temporary.open("wb") as file:
+        if is_map(target) or target.suffix.lower().endswith(("cool", ".hic")):
+            raise StorageError("is a map, or is named like one. Choose another output.", target)
         if target.suffix.lower() == ".gz":
             # Digits hardly shrink more at a slower level. No name or time: equal runs, equal bytes.
             with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as packed:

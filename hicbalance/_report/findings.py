@@ -41,7 +41,7 @@ ADVICE = {
     "weights do not fit": "The rows do not have the sums they should: the map has changed, or "
     "the weights never balanced it. Balance again with hicbalance cool --force.",
     "unverified": "A .hic file records no settings, and the vectors fit none that were tried. "
-    "They may come from --prior, --targets or many ignored diagonals, or be wrong.",
+    "They may depend on options such as --prior or --targets, or be wrong.",
     "half written": "Part of the matrix is missing from the file. Rebuild it.",
     "unreadable": "The matrix or its weights cannot be read.",
     MOSTLY_MASKED: "The weights fit, but under half of the bins have one. "

@@ -88,3 +88,15 @@ def test_the_rule_counts_only_bins_and_levels_that_are_balanced(tmp_path, cli):
     assert "1,000 bp is the finest" in cli("cool", path, "--include", "chr1:0-40000").err
     write_cool(path, random_map(200, 1, 5))
     assert "no level" in cli("zoomify", path, "-r", 100_000).err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("names", [("", ""), ("\tchr1", "\tchr2")])
+def test_a_views_regions_have_the_names_that_cooltools_gives_them(path, cli, tmp_path, names):
+    from cooltools.lib.io import read_viewframe_from_file
+
+    (view := tmp_path / "view.bed").write_text(
+        "chr1\t0\t60000{}\nchr2\t0\t40000{}\n".format(*names)
+    )
+    ours = pd.read_table(io.StringIO(cli("export", path, "--format=expected", "--view", view).out))
+    assert [*ours["region1"].unique()] == [*read_viewframe_from_file(str(view))["name"]]

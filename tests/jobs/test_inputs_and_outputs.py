@@ -154,3 +154,32 @@ def test_a_request_that_cannot_be_met_names_the_cause_and_writes_nothing(call, m
     with pytest.raises(HicBalanceError, match=message):
         call()
     assert set(Path().iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("export a.cool -f -o b.cool", "is a map"),
+        ("convert a.cool -o c.hic --name VC", "Add --method vc,"),
+        ("hic a.hic --name gw_vc_sqrt", "Add --method vc-sqrt"),
+        ("hic a.hic --fill --method vc", "KR stands for balanced rows"),
+        ("hic a.hic --fill --name VC --min-count 200", "Drop --min-count"),
+        ("hic a.hic --fill --preset cooler", "Drop --preset"),
+    ],
+)
+def test_nothing_is_stored_under_a_name_that_means_something_else(cli, words, message):
+    hicbalance.convert("a.cool", "a.hic", balance=False)
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    (error,) = cli(*words.split()).errors
+    assert message in error
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize("name", ["weight", "MINE", "KR"])
+@pytest.mark.parametrize("sizes", [SIZES, [20, *[1] * 60]], ids=["whole", "draft"])
+def test_the_defaults_shrunk_vectors_pass_check_under_any_name(cli, name, sizes):
+    upper = np.triu(np.random.default_rng(0).poisson(0.1 + 2 * np.eye(80)))
+    write_cool("c.cool", upper + np.triu(upper, 1).T, sizes)
+    (result,) = hicbalance.convert("c.cool", "c.hic", name=name).values()
+    assert result.stats["method"] == "shrink"
+    assert hicbalance.check("c.hic", name=name)["detail"][0].endswith("solved again)")

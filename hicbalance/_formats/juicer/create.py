@@ -76,8 +76,8 @@ class HicWriter:
         self._vectors: dict[tuple[Norm, int], Span] = {}
 
     def write(self, size: int, heading: Heading, level: Level) -> None:
-        if level.extents["count"].most > LARGEST_COUNT:
-            raise InputError(f"a .hic file holds counts up to {LARGEST_COUNT:g}. Write an .mcool.")
+        if (most := level.extents["count"].most) > LARGEST_COUNT or 0 < most < 1 / LARGEST_COUNT:
+            raise InputError(f"a .hic file cannot hold counts such as {most:g}. Write an .mcool.")
         if not self._lists:
             self._begin(heading, level)
         self._threads.progress.stage("writing", level.size)

@@ -8,7 +8,8 @@ from hicbalance._errors import OptionError, flag, some
 
 OURS: dict[Mode, str] = {"cis": "NEWTON", "genome": "GW_NEWTON", "trans": "INTER_NEWTON"}
 FILLABLE = ("KR", "SCALE")
-JUICERS = (*FILLABLE, "VC", "VC_SQRT")
+VANILLA = {"VC": "vc", "VC_SQRT": "vc-sqrt"}  # With the methods that give them.
+JUICERS = (*FILLABLE, *VANILLA)
 # Java matches a name against these titles too. Its other titles have a space in them.
 TITLES = {"BALANCED": "KR", "COVERAGE": "VC", "BALANCED++": "SCALE"}
 UNNAMED = "weight"  # The default of --name, which stands for ours.

@@ -14,7 +14,7 @@ from hicbalance._arrays import Indices, Mask, Vector
 from hicbalance._balance.genome import Genome
 from hicbalance._contacts.budget import require_spare
 from hicbalance._errors import InputError, StorageError, cause, flag, some
-from hicbalance._formats.text.columns import Column
+from hicbalance._formats.text.columns import Column, Titles
 from hicbalance._formats.text.profiles import value_column
 from hicbalance._formats.text.table import Rows, Table, read_batches
 
@@ -25,8 +25,6 @@ BED_COLUMNS = (
     Column("start", int, ("chromstart", "begin", _PLACE.format("start")), unlike=_NO_PLACE),
     Column("end", int, ("chromend", "stop", _PLACE.format("(end|stop)")), unlike=_NO_PLACE),
 )
-# A region's name follows its coordinates. Without one it goes by its chromosome.
-_NAME = Column("name", str, choose=lambda top, at: max(at) + 1 if top.row[max(at) + 1 :] else at[0])
 _FIELDS = ("contig", "start", "end", "bin id", "sample", "line")
 _ROW = np.dtype([*((name, np.int64) for name in _FIELDS), ("value", np.float64)])
 _BATCH_ROWS = 1 << 17
@@ -197,7 +195,18 @@ def read_bedgraph(
 
 def read_view(table: Table, genome: Genome) -> dict[str, tuple[int, int]]:
     """Read named regions that do not overlap, as cooltools does. Return each one's run of bins."""
-    batches = list(read_batches(table, (*BED_COLUMNS, _NAME), name="view"))
+    by_span = False
+
+    def find_name(top: Titles, taken: Sequence[int]) -> int:
+        """With no name after its coordinates, cooltools spells those out, but only for a file."""
+        nonlocal by_span
+        if top.row[max(taken) + 1 :]:
+            return max(taken) + 1
+        by_span = isinstance(table, Path)
+        return taken[0]
+
+    columns = *BED_COLUMNS, Column("name", str, choose=find_name)
+    batches = list(read_batches(table, columns, name="view"))
     shares = Counter(chromosome for rows in batches for chromosome in rows["chromosome"])
     if not shares:
         raise InputError(f"{flag('view')} has no region.")
@@ -206,7 +215,7 @@ def read_view(table: Table, genome: Genome) -> dict[str, tuple[int, int]]:
     for rows in batches:
         rows.refuse(~np.isin(rows["chromosome"], genome.names), "the map has no {chromosome!r}.")
         for k, (chromosome, start, end, name) in enumerate(rows.records.tolist()):
-            if name == chromosome and shares[chromosome] > 1:
+            if by_span or (name == chromosome and shares[chromosome] > 1):
                 name = f"{chromosome}:{start}-{end}"
             bins, taken = genome.between(chromosome, start, end), reached.setdefault(chromosome, [])
             this, whole = np.arange(len(rows.lines)) == k, genome.between(chromosome)

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from hicbalance._balance.methods import settle
 from hicbalance._balance.options import Options
 from hicbalance._balance.reasons import Reason
 from hicbalance._balance.result import Result
+from hicbalance._contacts.layout import Mode
 from hicbalance._contacts.pixels import stream
 from hicbalance._errors import InputError, flag
 from hicbalance._formats.address import Address
@@ -20,7 +22,7 @@ from hicbalance._formats.juicer.expected import AGREEMENT, agree, divisors
 from hicbalance._formats.juicer.matrix import HicMatrix, as_record, open_level
 from hicbalance._formats.juicer.names import FILLABLE, JUICERS, OURS, listed, mode_of, stem
 from hicbalance._jobs.check.columns import FOREIGN_RTOL, NOTHING_TO_BALANCE, ROUNDING, Verdict
-from hicbalance._jobs.check.fits import Fit, best_fit
+from hicbalance._jobs.check.fits import best_fit
 from hicbalance._jobs.request import make_request
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.tasks import Sample
@@ -49,20 +51,19 @@ def judge_level(at: Address, name: str, rtol: float | None, threads: ThreadPool)
             pixels = partial(matrix.pixels, genome=genome)
             fit = best_fit(as_record(name, values), genome, pixels, rtol, threads)
         kept = sum(int(has_weight(v[: matrix.sizes[k]]).sum()) for k, v in usable.items())
-        sample, doubted = Sample(at, matrix), fit and fit.typical > rtol
-        # Shrunk weights meet an equation whose terms the file cannot hold.
-        for method in ("auto", "shrink") if doubted and stem(name) not in FILLABLE else ():
-            with suppress(InputError), _runner(name, None, threads, method=method) as runner:
-                result = runner.balance(sample).result
-                if are_vectors_of(result, stored, matrix) and matrix.has_expected(name):
-                    convention = Convention(mode_of(name), Options.ignore_diags, True, plain=True)
-                    detail = f"{name} ({convention}, {flag('method', 'shrink')}, solved again)"
-                    return Verdict("ok", detail, kept, result.error, convention)
+        mode = fit.convention.mode if fit else mode_of(name)
+        # Juicer's own vectors often miss on a chromosome, and are not worth solving again for.
+        longest = [max(usable, key=lambda k: len(usable[k]))] if usable else []
+        doubted = fit and fit.errors[longest if stem(name) in FILLABLE else ...].max() > rtol
+        solved = doubted and matrix.has_expected(name) and _solve_again(at, matrix, name, threads)
+        if solved:
+            return solved
         missing = blank = set(range(len(names))) - usable.keys()
         juicers = stem(name) in JUICERS and not (fit and fit.convention.ignore_diags)
         # Any release's default may have made them, so only what both would balance is missing.
         for preset in ["juicer"] if juicers else ["cooler", None]:
-            with _runner(name, fit, threads, preset=preset) as runner:
+            diagonals = fit and fit.convention.ignore_diags
+            with _runner(mode, threads, preset=preset, ignore_diags=diagonals) as runner:
                 missing = _balanceable(at, matrix, missing, runner)
         lacks_expected = bool(usable) and not matrix.has_expected(name)
     if not (fit or missing):
@@ -82,10 +83,24 @@ def judge_level(at: Address, name: str, rtol: float | None, threads: ThreadPool)
             faults.append(f"is not converged for {off}")
             verdict = verdict._replace(state="unconverged")
         elif off:
-            cause = f"it is unconverged, or made another way, such as with {flag('prior')}"
+            cause = "it is unconverged, or depends on options that the file cannot record"
             faults.append(f"cannot be verified for {off}: {cause}")
             verdict, how = verdict._replace(state="unverified"), f" (nearest convention: {fit})"
     return verdict._replace(detail=f"{name} {', and '.join(faults)}".rstrip() + how)
+
+
+def _solve_again(at: Address, matrix: HicMatrix, name: str, threads: ThreadPool) -> Verdict | None:
+    """Shrunk weights meet an equation whose terms the file cannot hold."""
+    tells_mode = name in OURS.values() or mode_of(name) != "cis"
+    modes: list[Mode] = [mode_of(name)] if tells_mode else ["genome", "cis"]
+    for mode, method in product(modes, ("auto", "shrink")):
+        with suppress(InputError), _runner(mode, threads, method=method) as runner:
+            result = runner.balance(Sample(at, matrix)).result
+            if are_vectors_of(result, matrix.vectors(name), matrix):
+                convention = Convention(mode, Options.ignore_diags, True, plain=True)
+                detail = f"{name} ({convention}, {flag('method', result._method)}, solved again)"
+                return Verdict("ok", detail, result.kept, result.error, convention)
+    return None
 
 
 def are_vectors_of(result: Result, stored: dict[int, Vector], matrix: HicMatrix) -> bool:
@@ -102,17 +117,9 @@ def are_vectors_of(result: Result, stored: dict[int, Vector], matrix: HicMatrix)
     return agree(stored, new, AGREEMENT)
 
 
-def _runner(name: str, fit: Fit | None, threads: ThreadPool, **given: str | None) -> Runner:
-    """Take the mode and the diagonals that fit, or else those that the name stands for."""
-    mode = fit.convention.mode if fit else mode_of(name)
-    request = make_request(
-        cis_only=mode == "cis",
-        trans_only=mode == "trans",
-        ignore_diags=fit and fit.convention.ignore_diags,
-        nproc=threads.size,
-        **given,
-    )
-    return Runner(request, threads.progress)
+def _runner(mode: Mode, threads: ThreadPool, **given: object) -> Runner:
+    modes = {"cis_only": mode == "cis", "trans_only": mode == "trans"}
+    return Runner(make_request(**modes, nproc=threads.size, **given), threads.progress)
 
 
 def _balanceable(at: Address, matrix: HicMatrix, chromosomes: set[int], runner: Runner) -> set[int]:

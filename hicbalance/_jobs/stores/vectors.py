@@ -13,6 +13,7 @@ from hicbalance._arrays import Vector
 from hicbalance._balance import pipeline
 from hicbalance._balance.audit import has_weight
 from hicbalance._balance.model import product
+from hicbalance._balance.options import Options, declared
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
 from hicbalance._contacts.budget import affordable_readers
@@ -21,7 +22,15 @@ from hicbalance._formats.address import Address, naming
 from hicbalance._formats.juicer.expected import AGREEMENT, agree, divisors, normalise
 from hicbalance._formats.juicer.footer import Norm
 from hicbalance._formats.juicer.matrix import HicMatrix, open_level
-from hicbalance._formats.juicer.names import FILLABLE, JUICERS, OURS, listed, require_valid_name
+from hicbalance._formats.juicer.names import (
+    FILLABLE,
+    JUICERS,
+    OURS,
+    VANILLA,
+    listed,
+    require_valid_name,
+    stem,
+)
 from hicbalance._formats.juicer.update import Revision, require_updatable, update
 from hicbalance._formats.safe import require_writable
 from hicbalance._jobs.check.vectors import are_vectors_of
@@ -38,10 +47,16 @@ def vector_name(request: Request) -> str:
         raise OptionError(
             f"{flag('scale', 'unit')} is refused: a .hic file's vectors keep the total count"
         )
-    if "name" not in request.given:
-        return "KR" if request.storing.fill else OURS[request.options.mode]
-    require_valid_name(request.storing.name)
-    return request.storing.name.upper()
+    name = "KR" if request.storing.fill else OURS[request.options.mode]
+    if "name" in request.given:
+        require_valid_name(request.storing.name)
+        name = request.storing.name.upper()
+    method = request.options.method
+    if stem(name) in FILLABLE and method in VANILLA.values():
+        raise OptionError(f"{name} stands for balanced rows, which {flag('method', method)} lacks")
+    if not request.storing.fill and (meant := VANILLA.get(stem(name), method)) != method:
+        raise OptionError(f"{name} stands for coverage. Add {flag('method', meant)}, or rename it.")
+    return name
 
 
 def juicers_weights(runner: Runner, sample: Sample, names: Collection[str]) -> dict[str, Vector]:
@@ -74,9 +89,16 @@ class Vectors(InPlace):
         if self.storing.fill and self.name not in JUICERS:
             raise OptionError(f"{flag('fill', True)} is for {', '.join(JUICERS)}, not {self.name}")
         if self.storing.fill and (request.options.together or not request.options.cis_only):
+            cause = "trans_only" if request.options.trans_only else "preset"
             raise OptionError(
                 f"{flag('fill', True)} makes each file's own cis-only vectors, as Juicer does. "
-                f"Drop {request.options.together or flag('trans_only', True)}."
+                f"Drop {request.options.together or flag(cause)}."
+            )
+        heeded = {"chroms", "cis_only", "preset", "scale"}
+        unheeded = request.given.keys() & declared(Options).keys() - heeded
+        if self.storing.fill and self.name in VANILLA and unheeded:
+            raise OptionError(
+                f"{self.name} is filled in as Juicer has it. Drop {flag(min(unheeded))}."
             )
         super().reserve()
 
