@@ -7,7 +7,6 @@ from pathlib import Path
 
 import cooler
 import h5py
-import hictkpy
 import numpy as np
 import pandas as pd
 import pytest
@@ -113,7 +112,10 @@ def test_the_summary_and_the_page_may_lie_in_the_folder_of_a_match(cli):
     assert {path.name for path in Path("new").iterdir()} == {"a.mcool", "b.mcool", "s.json"}
 
 
+@pytest.mark.hictkpy
 def test_a_long_last_bin_goes_to_a_hic_file_whose_bins_hold_it():
+    import hictkpy
+
     with h5py.File("a.cool", "r+") as file:
         file["bins/end"][-1] = file["chroms/length"][-1] = 31_500
     with pytest.raises(InputError, match="needs bins of one size"):
