@@ -22,8 +22,10 @@ CLEAN = "sample,path,cis_only,mad_max\n007,a.cool,true,4.5\nNA,b.cool,false,5\n"
 @pytest.fixture(scope="module")
 def names():
     """What the Snakefile's includes define."""
-    sheet = runpy.run_path(str(WORKFLOWS / "lib" / "sheet.py"))
-    return runpy.run_path(str(WORKFLOWS / "lib" / "samples.py"), sheet)
+    defined = {}
+    for name in ("sheet", "settings", "samples", "groups"):
+        defined = runpy.run_path(str(WORKFLOWS / "lib" / f"{name}.py"), defined)
+    return defined
 
 
 @pytest.fixture

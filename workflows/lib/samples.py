@@ -1,37 +1,25 @@
-"""Each sample's settings: the config, overridden by its row of the sheet."""
+"""Each sample as the rules need it, from the config and its rows of the sheet."""
 
 import math
 import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import yaml
-from jsonschema import Draft202012Validator
 from snakemake.exceptions import WorkflowError
 from snakemake.logging import logger
 
-if TYPE_CHECKING:  # The Snakefile includes both files in one namespace.
-    from sheet import plain_name, read_sheet
+if TYPE_CHECKING:  # The Snakefile includes these files in one namespace.
+    from settings import checked_settings, combined_settings, differing_settings
+    from sheet import read_sheet
 
 _REGION_OPTIONS = ("blacklist", "include", "targets")
 _LIST_OPTIONS = ("chromsizes", "columns", "zero_based", "min_mapq")
 _MATCH_OPTIONS = ("match_contacts", "match_seed")
 _COOLERS = (".cool", ".mcool", ".scool")
-# These are spelt out, since a row may drop one of them, and no flag can.
-PRESETS: dict[str, dict[str, Any]] = {
-    "cooler": {"method": "exact"},
-    "juicer": {"cis_only": True, "ignore_diags": 0, "min_nnz": 0, "mad_max": 0},
-    "hicpro": {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "min_percentile": 2},
-}
-_BLANKS = ("", "na", "n/a", "nan", "null", "-")
-_SWITCHES = dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True)
-_SWITCHES |= dict.fromkeys(("false", "f", "no", "n", "off", "0"), False)
-_THOUSANDS = re.compile(r"(?<![\d.])[1-9]\d{0,2}[,.\s]\d{3}(?![\deE])")
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?")
 
 
 class Sample:
@@ -124,13 +112,13 @@ def load_samples(given: Mapping[str, Any], config_schema: str, sheet_schema: str
     shared = {key: spec for key, spec in for_config["properties"].items() if key != "samples"}
     for_row["properties"] |= shared
     defaults = {key: spec["default"] for key, spec in shared.items() if "default" in spec}
-    common = _checked("config", given, for_config)
+    common = checked_settings("config", given, for_config)
     sheet = _expanded(common.pop("samples"))
     rows: dict[str, list[tuple[str, dict[str, Any]]]] = {}
     spellings: dict[str, str] = {}  # An accent has two encodings, and the first row's is kept.
     for place, cells in read_sheet(sheet, for_row["properties"]):
-        own = _checked(place, cells, for_row)
-        chosen = _combined(common, own)
+        own = checked_settings(place, cells, for_row)
+        chosen = combined_settings(common, own)
         settings = defaults | {key: value for key, value in chosen.items() if value is not None}
         name = settings.pop("sample")
         name = spellings.setdefault(unicodedata.normalize("NFC", name), name)
@@ -162,39 +150,6 @@ def load_samples(given: Mapping[str, Any], config_schema: str, sheet_schema: str
     return samples
 
 
-def find_groups(samples: Mapping[str, Sample]) -> dict[str, list[str]]:
-    """Return the samples of each group that is balanced together, by the group's name."""
-    named: dict[str, list[str]] = {}
-    for name, sample in samples.items():
-        if sample.group:
-            named.setdefault(sample.group, []).append(name)
-    groups = {
-        group: sorted(names)
-        for group, names in named.items()
-        if any(samples[name].together for name in names)
-    }
-    if idle := [group for group in named if group not in groups]:
-        logger.warning(
-            "These groups have none of shared_mask, pooled, prior: pooled and match_depth, "
-            f"so their samples are balanced apart: {', '.join(idle)}"
-        )
-    for group, (first, *others) in groups.items():
-        if twins := [other for other in named if other != group and other.lower() == group.lower()]:
-            raise WorkflowError(f"The groups {group!r} and {twins[0]!r} differ only in case.")
-        if not others:
-            raise WorkflowError(
-                f"group {group!r}: {samples[first].together} needs two or more samples, "
-                f"and {first!r} is alone."
-            )
-        for other in others:
-            if keys := _differences(samples[first].shared, samples[other].shared):
-                raise WorkflowError(
-                    f"group {group!r}: {first!r} and {other!r} differ in {', '.join(keys)}. "
-                    "The samples of a group share their options."
-                )
-    return groups
-
-
 def submittable(samples: Mapping[str, Sample], name: str, on_cluster: bool) -> Sample:
     """Return a sample, unless Snakemake would misquote it in a job script, as shell code."""
     sample = samples[name]
@@ -219,15 +174,6 @@ def _taken(options: dict[str, Any], keys: Iterable[str]) -> dict[str, Any]:
     return {key: options.pop(key) for key in keys if key in options}
 
 
-def _differences(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
-    """Return the settings that differ. A switch that is off is as one that is not set."""
-
-    def value(settings: Mapping[str, Any], key: str) -> Any:
-        return None if settings.get(key) is False else settings.get(key)
-
-    return sorted(key for key in {*ours, *theirs} if value(ours, key) != value(theirs, key))
-
-
 def _summed(name: str, rows: Sequence[tuple[str, dict[str, Any]]]) -> dict[str, Any]:
     """Return the settings of a sample whose rows agree on all but their paths."""
     paths, seen = [settings.pop("path") for _, settings in rows], set[tuple[str, str]]()
@@ -240,7 +186,7 @@ def _summed(name: str, rows: Sequence[tuple[str, dict[str, Any]]]) -> dict[str, 
             raise WorkflowError(f"{place}: the sample {name!r} has {path} twice. Remove one row.")
         seen.add(address)
         moot = () if _may_be_list(path) else _LIST_OPTIONS
-        if keys := [key for key in _differences(first, settings) if key not in moot]:
+        if keys := [key for key in differing_settings(first, settings) if key not in moot]:
             raise WorkflowError(
                 f"{place}: the rows of the sample {name!r} differ in {', '.join(keys)}. "
                 "Rows with one name are summed, so they may differ only in their paths."
@@ -296,19 +242,6 @@ def _common_base(resolutions: Sequence[int | str]) -> list[int]:
     return [math.gcd(*map(int, starts))] if starts and all(starts) else []
 
 
-def _combined(common: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """A preset yields to the settings beside it, and a row's outranks the config."""
-    preset = PRESETS.get((common | own).get("preset") or "", {})
-    if own.get("preset") and common.get("method") == "auto":
-        preset = preset | {"method": "exact"}
-    chosen = common | preset | own if "preset" in own else preset | common | own
-    if chosen.get("trans_only") and "cis_only" not in common | own:
-        chosen.pop("cis_only", None)
-    if any(chosen.get(key) is None or chosen[key] is False for key in preset):
-        chosen["preset"] = "cooler"  # It has only what all presets share.
-    return chosen
-
-
 def _together(options: Mapping[str, Any]) -> str | None:
     """Name the option, if any, that makes a sample's weights depend on its group."""
     switch = next((key for key in ("match_depth", "pooled", "shared_mask") if key in options), None)
@@ -353,49 +286,3 @@ def _flag(option: str, value: Any) -> str:
         ",".join(map(str, value)) if isinstance(value, list) else value,
     )
     return f"--{flag}" if value is True else f"--{flag}={text}"
-
-
-def _checked(place: str, given: Mapping[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
-    """Return typed values, without the blank ones, and None for those that say `none`."""
-    specs, values = schema["properties"], dict[str, Any]()
-    for title, value in given.items():
-        if (key := plain_name(str(title))) not in specs:
-            near = get_close_matches(key, specs, n=1)
-            hint = (
-                f"Did you mean '{near[0]}'?" if near else "schemas/config.schema.yaml lists them."
-            )
-            raise WorkflowError(f"{place}: there is no setting {title!r}. {hint}")
-        word, optional = str(value).strip().lower(), key not in schema["required"]
-        if value is None or value == [] or word in (_BLANKS if optional else ("",)):
-            continue
-        try:
-            values[key] = None if optional and word == "none" else _typed(value, specs[key])
-        except ValueError as error:
-            raise WorkflowError(f"{place}: {key}: {error}") from None
-    present = {key: value for key, value in values.items() if value is not None}
-    for fault in Draft202012Validator(schema).iter_errors(present):
-        message = fault.message
-        if fault.validator == "pattern":
-            message = f"{fault.instance!r} is not {specs[fault.path[0]]['description']}"
-        raise WorkflowError(": ".join([place, *list(fault.path)[:1], message]))
-    return values
-
-
-def _typed(value: Any, spec: dict[str, Any]) -> Any:
-    """Give a cell or a YAML value its type. What does not fit is left for the schema to refuse."""
-    kind, text = spec["type"], str(value).strip()
-    if isinstance(value, dict) or (isinstance(value, list) and kind != "array"):
-        return value
-    numeric = spec.get("items", spec)["type"] not in ("string", "boolean")
-    if numeric and isinstance(value, str) and _THOUSANDS.search(text):
-        also = ", and a semicolon between numbers" if kind == "array" else ""
-        raise ValueError(f"{text!r} can be read in two ways. Put no thousands separator{also}.")
-    if kind == "array":
-        items = value if isinstance(value, list) else re.findall(r"[^\s,;\[\]]+", text)
-        return [_typed(item, spec["items"]) for item in items]
-    if kind == "boolean":
-        return _SWITCHES.get(text.lower().removesuffix(".0"), text)
-    if numeric and _NUMBER.fullmatch(text):
-        number = float(text.replace(",", "."))
-        return int(number) if number.is_integer() else number
-    return text.lower() if "enum" in spec or text.lower() == spec.get("word") else text
