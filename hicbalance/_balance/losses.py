@@ -65,8 +65,8 @@ def _takes_whole_chromosomes(loss: Loss, reasons: Bytes, problem: Problem) -> bo
 
 def _findings(mask: Filtered, problem: Problem) -> Iterator[str]:
     """Say where the mask has allowed for the kind of map."""
-    if problem.captured is not None and not problem.captured.all():
-        regions = listed(stretches_of(problem.captured, problem.genome), MOST_CAPTURED)
+    if (capture := problem.capture) is not None:
+        regions = listed(stretches_of(capture, problem.genome), MOST_CAPTURED)
         yield (
             f"this is a region capture, so only these bins are balanced: {regions}. "
             f"{flag('include')} chooses others."
@@ -88,12 +88,12 @@ def why_empty(mask: Filtered, reasons: Bytes, problem: Problem) -> str:
         )
     choices = " and ".join(loss.name for loss in losses if loss.reason in _CHOICES)
     ours = [loss for loss in losses if loss.reason not in _CHOICES]
-    is_capture = problem.captured is not None and not problem.captured.all()
+    capture = problem.capture
     if choices and not ours:
-        bins = "of the captured regions" if is_capture else "with contacts"
+        bins = "with contacts" if capture is None else "of the captured regions"
         return f"no bin {bins} is left by {choices}. Check the regions against the map."
-    if problem.captured is not None and is_capture:
-        return f"the captured regions have too few bins ({problem.captured.sum():,}) at this size."
+    if capture is not None:
+        return f"the captured regions have too few bins ({capture.sum():,}) at this size."
     if not ours:
         kind = "cis contacts" if problem.options.cis_only else "contacts"
         if not problem.ignore_diags:

@@ -87,11 +87,12 @@ def adapt(contacts: Contacts, problem: Problem, coverage: Coverage) -> tuple[Pro
 
 def _fair_partners(usual: int, coverage: Coverage, problem: Problem) -> int:
     """Ask for fewer where bins are so coarse that few others are within their reach."""
-    if problem.captured is not None and not problem.captured.all():
-        return min(usual, int(problem.captured.sum()) // 3)
+    if (capture := problem.capture) is not None:
+        return min(usual, int(capture.sum()) // 3)
+    if problem.options.method != "auto" or not problem.whole_counts:  # The map may be shallow.
+        return usual
     partners = coverage.partners[coverage.sums > 0]
-    is_deep = problem.options.method == "auto" and problem.whole_counts  # Or it would be shrunk.
-    if not is_deep or len(partners) < MANY_BINS or np.mean(partners < usual) <= losses.LARGE_SHARE:
+    if len(partners) < MANY_BINS or np.mean(partners < usual) <= losses.LARGE_SHARE:
         return usual
     return min(usual, int(np.quantile(partners, 0.9)) // 3)
 

@@ -56,6 +56,11 @@ class Problem:
         return Selection(self.genome.offsets, self.ignore_diags, self.options.mode, included)
 
     @property
+    def capture(self) -> Mask | None:
+        """The captured bins, if the map is known to be a capture."""
+        return None if self.captured is None or self.captured.all() else self.captured
+
+    @property
     def seeks_capture(self) -> bool:
         """Whether that is still to be decided. Regions or a profile of the user's settle it."""
         options = self.options
