@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import product
 
 import numpy as np
 
@@ -51,7 +50,6 @@ def judge_level(at: Address, name: str, rtol: float | None, threads: ThreadPool)
             pixels = partial(matrix.pixels, genome=genome)
             fit = best_fit(as_record(name, values), genome, pixels, rtol, threads)
         kept = sum(int(has_weight(v[: matrix.sizes[k]]).sum()) for k, v in usable.items())
-        mode = fit.convention.mode if fit else mode_of(name)
         # Juicer's own vectors often miss on a chromosome, and are not worth solving again for.
         longest = [max(usable, key=lambda k: len(usable[k]))] if usable else []
         doubted = fit and fit.errors[longest if stem(name) in FILLABLE else ...].max() > rtol
@@ -59,10 +57,10 @@ def judge_level(at: Address, name: str, rtol: float | None, threads: ThreadPool)
         if solved:
             return solved
         missing = blank = set(range(len(names))) - usable.keys()
-        juicers = stem(name) in JUICERS and not (fit and fit.convention.ignore_diags)
+        mode, diagonals = fit.convention[:2] if fit else (mode_of(name), None)
+        juicers = stem(name) in JUICERS and not diagonals
         # Any release's default may have made them, so only what both would balance is missing.
         for preset in ["juicer"] if juicers else ["cooler", None]:
-            diagonals = fit and fit.convention.ignore_diags
             with _runner(mode, threads, preset=preset, ignore_diags=diagonals) as runner:
                 missing = _balanceable(at, matrix, missing, runner)
         lacks_expected = bool(usable) and not matrix.has_expected(name)
@@ -93,13 +91,17 @@ def _solve_again(at: Address, matrix: HicMatrix, name: str, threads: ThreadPool)
     """Shrunk weights meet an equation whose terms the file cannot hold."""
     tells_mode = name in OURS.values() or mode_of(name) != "cis"
     modes: list[Mode] = [mode_of(name)] if tells_mode else ["genome", "cis"]
-    for mode, method in product(modes, ("auto", "shrink")):
-        with suppress(InputError), _runner(mode, threads, method=method) as runner:
-            result = runner.balance(Sample(at, matrix)).result
-            if are_vectors_of(result, matrix.vectors(name), matrix):
-                convention = Convention(mode, Options.ignore_diags, True, plain=True)
-                detail = f"{name} ({convention}, {flag('method', result._method)}, solved again)"
-                return Verdict("ok", detail, result.kept, result.error, convention)
+    stored = matrix.vectors(name)
+    for mode in modes:
+        for method in ("auto", "shrink"):
+            with suppress(InputError), _runner(mode, threads, method=method) as runner:
+                result = runner.balance(Sample(at, matrix)).result
+                if are_vectors_of(result, stored, matrix):
+                    convention = Convention(mode, Options.ignore_diags, True, plain=True)
+                    how = f"{convention}, {flag('method', result._method)}, solved again"
+                    return Verdict("ok", f"{name} ({how})", result.kept, result.error, convention)
+                if result._method == "shrink":
+                    break  # Asking for it would give the same weights.
     return None
 
 
