@@ -34,6 +34,10 @@ class Address(NamedTuple):
             return next(chain(files, folders), readings[0])
         return readings[0]
 
+    @property
+    def is_cell(self) -> bool:
+        return str(self.group).startswith("/cells/")
+
     def __str__(self) -> str:
         return str(self.path) if self.group in (None, "/") else f"{self.path}::{self.group}"
 

@@ -106,7 +106,7 @@ class Levels:
             if wanted:
                 matrix = HeldMatrix(genome := held[size].heading.genome, loaded.level)
                 if size == min(plan.sizes):
-                    source = plan.stored[min(plan.stored)].address.path
+                    source = plan.stored[min(plan.stored)].address
                     self._runner.inherit_capture(source, matrix, first.target, first.path)
                 yield Task(Sample(address, matrix), genome.binsize, size=size)
             self._release(held.keys() - needed)

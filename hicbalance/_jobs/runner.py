@@ -116,15 +116,15 @@ class Runner(ExitStack):
     def _capture(self, sample: Sample) -> list[Stretch] | None:
         """Return the captured regions, if they are decided once for all the levels of a map."""
         path, group = sample.address
-        is_level = not (sample.held or group in (None, "/") or str(group).startswith("/cells/"))
+        is_level = not (sample.held or group in (None, "/") or sample.address.is_cell)
         if is_level and path not in self._captures:
             self._captures[path] = captured_in(path, self.threads)
         return self._captures.get(path)
 
-    def inherit_capture(self, source: Path, built: Matrix, *names: Path) -> None:
+    def inherit_capture(self, source: Address, built: Matrix, *names: Path) -> None:
         """Have a new file, whose finest level is `built`, follow the finer one of its source."""
-        if self.options.adaptive and self.request.storing.balance:
-            found = captured_in(source, self.threads, built)
+        if self.options.adaptive and self.request.storing.balance and not source.is_cell:
+            found = captured_in(source.path, self.threads, built)
             self._captures |= dict.fromkeys(() if found is None else names, found)
 
     def room(self, bins: int, fields: int = 1) -> Room:
