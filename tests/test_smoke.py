@@ -65,6 +65,14 @@ def test_convert_and_match():
     command("export b.mcool --format expected -o expected.tsv")
 
 
+def test_a_hic_file_with_a_block_of_one_pixel():
+    Path("a.pairs").write_text("#chromsize: a 5000\na 1 a 2\n")
+    for version in (8, 9):
+        command(f"convert a.pairs -r 1kb --no-balance -f -o a.hic --hic-version {version}")
+        command("convert a.hic --no-balance -f -o a.cool")
+        assert cooler.Cooler("a.cool").pixels()[:].to_numpy().tolist() == [[0, 0, 1]]
+
+
 def test_hic():
     runpy.run_path(str(Path(__file__).with_name("hics.py")))["write_hic"](Path("a.hic"))
     command("hic a.hic")

@@ -22,6 +22,7 @@ from hicbalance._jobs.building import convert
 )
 @options.levels
 @options.reading
+@options.hic_version
 @options.building
 @options.balancing
 @options.companions

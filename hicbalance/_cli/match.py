@@ -19,8 +19,15 @@ from hicbalance._jobs.request import Reading
     "--output",
     type=click.Path(path_type=Path, file_okay=False),
     required=True,
-    help="The folder that gets NAME.mcool for each input.",
+    help="The folder that gets NAME.mcool or NAME.hic for each input.",
 )
+@click.option(
+    "--format",
+    metavar="FORMAT",
+    multiple=True,
+    help="mcool or hic. Repeat it for both.  [default: mcool]",
+)
+@options.hic_version
 @options.levels
 @options.flags(Reading, "contacts", "seed")
 @options.reading

@@ -104,9 +104,12 @@ levels = click.option(
 building = click.option(
     "--balance/--no-balance", default=None, help="Balance each new level.  [default: balance]"
 )
+hic_version = flags(Storing, "hic_version")
 column_name = flags(Storing, "name")
 nproc = flags(Resources, "nproc")
-balancing = combine(*map(flags, (Options, Storing, Resources)))
+balancing = combine(
+    flags(Options), flags(Storing, "name", "force", "convergence_policy"), flags(Resources)
+)
 companions = combine(
     click.option("--json", type=FILE, help="Also write a summary of the run, as JSON."),
     click.option("--report", type=FILE, help="Also write an HTML report."),

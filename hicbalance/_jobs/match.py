@@ -25,8 +25,9 @@ from hicbalance._jobs.files import balance_stores
 from hicbalance._jobs.inputs import Plan, common_base
 from hicbalance._jobs.run import run
 from hicbalance._jobs.runner import Runner
-from hicbalance._jobs.stores.new import NewCooler
-from hicbalance._jobs.tasks import Job
+from hicbalance._jobs.stores.choice import new_file
+from hicbalance._jobs.stores.new import New, Several
+from hicbalance._jobs.tasks import Job, Outcome
 from hicbalance._threads import ThreadPool
 
 _ENDING = r"(?i)(\.(\w?cool|hic|pairs(am)?|matrix|txt|tsv)|[._](all)?validpairs)?(\.b?gz)?$"
@@ -41,14 +42,18 @@ def sharing_a_mask(given: dict[str, Any], samples: int) -> dict[str, Any]:
 
 def matching(given: dict[str, Any], samples: int) -> dict[str, Any]:
     """Return the request of a match, whose depths ignore diagonals even if it balances nothing."""
-    return sharing_a_mask(given, samples) | {"thins": True}
+    request = sharing_a_mask(given, samples) | {"thins": True}
+    if request.get("format") is None:
+        request["format"] = "mcool"
+    return request
 
 
 def match(runner: Runner, addresses: Sequence[Address]) -> Job:
     storing, reading = runner.request.storing, runner.request.reading
     if len(storing.output) != 1:
         raise OptionError(f"{flag('output')} must name one folder")
-    (folder,), names = storing.output, _names(addresses)
+    (folder,) = storing.output
+    names = _names(addresses, storing.suffixes[0])
     if not (addresses[1:] or reading.contacts):
         raise OptionError(
             f"one sample has no other to match. Name a depth with {flag('contacts')}."
@@ -64,23 +69,42 @@ def match(runner: Runner, addresses: Sequence[Address]) -> Job:
             except OSError as error:
                 raise StorageError(f"cannot be made a folder ({cause(error)}).", folder) from error
             stack.callback(_remove_if_empty, folder)
-        samples, files = list[Thinned](), list[NewCooler]()
+        samples: list[Thinned] = []
+        outputs: list[list[New]] = []  # Each sample's files, one for each format.
         inputs, unbalanced = [at.path for at in addresses], replace(storing, balance=False)
         for name, (source, factor) in zip(names, parts, strict=True):
             samples.append(stack.enter_context(Thinned(source, factor, name, reading.seed)))
             plan = Plan(inputs, {root: samples[-1]}, sizes, {"count": None}, True)
-            file = NewCooler(runner, unbalanced, folder / f"{name}.mcool", plan)
-            files.append(stack.enter_context(file))
+            files = []
+            for suffix in storing.suffixes:
+                file = new_file(runner, unbalanced, folder / f"{name}{suffix}", plan)
+                files.append(stack.enter_context(file))
+            outputs.append(files)
         for sample in samples:
             sample.measure(runner, parents, finest.chromosome_ids()[parents], diagonals)
         depth = _common_depth(runner, samples)
-        for sample, file in zip(samples, files, strict=True):
+        for sample, files in zip(samples, outputs, strict=True):
             sample.chance = depth / sample.depth
-            with closing(Levels(runner, file.plan)) as levels:
-                outcomes = run(runner, levels.tasks(file, file), file)
+            store = Several(*files)
+            with closing(Levels(runner, files[0].plan)) as levels:
+                outcomes = run(runner, levels.tasks(store, files[0]), store)
                 yield from (outcome for outcome in outcomes if not storing.balance)
         if storing.balance:
-            yield from balance_stores(runner, [stack.enter_context(reopened(f)) for f in files])
+            yield from _balance_outputs(runner, outputs)
+
+
+def _balance_outputs(runner: Runner, outputs: Sequence[Sequence[New]]) -> Job:
+    """Balance each format's files as a group of their own, so that no sample counts twice.
+
+    As in a conversion, the first format names the matrices. The others report only their failures.
+    """
+    for place, files in enumerate(zip(*outputs, strict=True)):
+        with ExitStack() as stack:
+            drafts = [stack.enter_context(reopened(file)) for file in files]
+            for event in balance_stores(runner, drafts):
+                succeeded = isinstance(event, Outcome) and not event.error
+                if place == 0 or not succeeded:
+                    yield event
 
 
 class Thinned(ExitStack):
@@ -145,7 +169,7 @@ class Thinned(ExitStack):
         return int(sum(totals))
 
 
-def _names(addresses: Sequence[Address]) -> list[str]:
+def _names(addresses: Sequence[Address], suffix: str) -> list[str]:
     """Name each sample after its file, or after its cell."""
     names = [
         at.group.rpartition("/")[2] if at.group and "/cells/" in at.group else at.path.name
@@ -155,7 +179,7 @@ def _names(addresses: Sequence[Address]) -> list[str]:
     seen: dict[str, Address] = {}
     for name, address in zip(names, addresses, strict=True):
         if (other := seen.setdefault(name.casefold(), address)) is not address:
-            raise OptionError(f"would be {name}.mcool, as {other} would. Rename one.", address)
+            raise OptionError(f"would be {name}{suffix}, as {other} would. Rename one.", address)
     return names
 
 

@@ -13,9 +13,12 @@ from hicbalance._contacts.budget import parse_size
 from hicbalance._errors import OptionError, flag
 from hicbalance._formats.address import Address, expanded
 from hicbalance._formats.cooler.matrix import is_cooler
+from hicbalance._jobs.suffixes import known_suffix
 from hicbalance._jobs.tasks import address_of
 
 Policy = Literal["auto", "error", "store_final", "store_nan", "discard"]
+
+MATCH_FORMATS = ("mcool", "hic")
 
 _PEER = {"method": "exact", "adaptive": False}
 PRESETS: dict[str, dict[str, Any]] = {
@@ -82,7 +85,12 @@ class Storing:
             choices=get_args(Policy),
         ),
     )
+    hic_version: int | None = option(
+        None,
+        Spec(int, "That of a new .hic file: 9, or 8 for older programs.  [default: 9]", 8, 9),
+    )
     output: tuple[Path, ...] = ()
+    format: tuple[str, ...] = ()  # Of each sample's files, where the output is a folder.
     iced: Path | None = None
     dry_run: bool = False
     fill: bool = False
@@ -92,6 +100,11 @@ class Storing:
     def __post_init__(self) -> None:
         normalise(self)
         require_different(self.written)
+        if self.hic_version and ".hic" not in self.suffixes:
+            way_out = f"Add {flag('format', 'hic')}" if self.format else "Name one .hic"
+            raise OptionError(
+                f"{flag('hic_version')} is for a new .hic file, and no output is one. {way_out}."
+            )
         if self.iced and (policy := self.convergence_policy) in ("discard", "store_nan"):
             raise OptionError(
                 f"{flag('iced')} needs weights, and {flag('convergence_policy', policy)} may "
@@ -102,6 +115,13 @@ class Storing:
                 f"{flag('fill', True)} keeps the usable vectors and {flag('force', True)} "
                 "replaces them. Give one."
             )
+
+    @property
+    def suffixes(self) -> list[str]:
+        """The formats of the maps that are to be written, such as `.hic`."""
+        if self.format:
+            return [f".{name}" for name in self.format]
+        return [known_suffix(path) for path in self.output]
 
     @property
     def written(self) -> list[Path]:
@@ -198,11 +218,20 @@ def _typed(name: str, value: Any) -> Any:
         raise OptionError(f"{flag(name)} must be a path, and not a {type(value).__name__}")
     if name == "columns":
         return ",".join(terms_of(value))
+    if name == "format":
+        return _formats(value)
     if name == "preset":
         return str(value).lower()
     if name == "resolutions":
         return terms_of(value)
     return expanded(value) if name in _PATHS and is_path else value
+
+
+def _formats(value: Any) -> tuple[str, ...]:
+    names = [term.lower().removeprefix(".") for term in terms_of(value)]
+    if not names or not set(names) <= set(MATCH_FORMATS):
+        raise OptionError(f"{flag('format')} must be mcool, hic or both, not {','.join(names)!r}")
+    return tuple(dict.fromkeys(names))
 
 
 def _preset(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -27,6 +27,7 @@ def zoomify(
     base_uris: PathLike | Sequence[PathLike] = (),
     fields: str | Sequence[str] = (),
     only: bool = False,
+    hic_version: int | None = None,
     name: str = Storing.name,
     force: bool = Storing.force,
     convergence_policy: Policy = Storing.convergence_policy,
@@ -51,6 +52,8 @@ def zoomify(
         The pixel columns to sum, each as ``"name"`` or ``"name:dtype=float32"``. By default, count.
     only
         Leave out the input's resolutions unless they are listed.
+    hic_version
+        As for `convert`, if the output is a .hic file.
     name, force, convergence_policy, progress
         As for `balance_file`.
 
@@ -67,7 +70,7 @@ def zoomify(
     address = address_of(path)
     with running(
         progress, resolutions=resolutions, output=output or default_output(address),
-        balance=balance, base_uris=base_uris, fields=fields, only=only,
+        balance=balance, base_uris=base_uris, fields=fields, only=only, hic_version=hic_version,
         name=name, force=force, convergence_policy=convergence_policy, **options,
     ) as runner:  # fmt: skip
         return by_group(collect(building.convert(runner, [address]), runner.progress))
@@ -86,6 +89,7 @@ def convert(
     min_mapq: int | None = None,
     bins: PathLike | None = None,
     iced: PathLike | None = None,
+    hic_version: int | None = None,
     name: str = Storing.name,
     force: bool = Storing.force,
     convergence_policy: Policy = Storing.convergence_policy,
@@ -110,6 +114,8 @@ def convert(
         HiC-Pro's _abs.bed file.
     iced
         For HiC-Pro's later steps, also write the normalised triplets here, and the biases beside.
+    hic_version
+        That of a .hic output: 9 by default, or 8 for older programs.
     name, force, convergence_policy, progress
         As for `balance_file`.
 
@@ -121,6 +127,7 @@ def convert(
     with running(
         progress, output=output, resolutions=resolutions, balance=balance, bins=bins, iced=iced,
         chromsizes=chromsizes, columns=columns, zero_based=zero_based, min_mapq=min_mapq,
+        hic_version=hic_version,
         name=name, force=force, convergence_policy=convergence_policy, **options,
     ) as runner:  # fmt: skip
         return by_group(collect(building.convert(runner, addresses_of(path)), runner.progress))
@@ -134,6 +141,8 @@ def match(
     resolutions: int | str | Sequence[int | str] | None = None,
     contacts: int | None = None,
     seed: int = Reading.seed,
+    format: str | Sequence[str] = "mcool",
+    hic_version: int | None = None,
     balance: bool = True,
     chromsizes: PathLike | None = None,
     columns: str | Sequence[int] | None = None,
@@ -153,12 +162,14 @@ def match(
     paths
         One input for each sample, of any kind that `convert` takes.
     output
-        The folder that gets ``NAME.mcool`` for each.
+        The folder that gets ``NAME.mcool`` or ``NAME.hic`` for each.
     contacts
         The depth to thin to. By default, that of the shallowest sample.
     seed
         Seeds the random draws.
-    resolutions, balance, chromsizes, columns, zero_based, min_mapq, bins
+    format
+        ``"mcool"``, ``"hic"``, or a list of both.
+    resolutions, balance, hic_version, chromsizes, columns, zero_based, min_mapq, bins
         As for `convert`.
     name, force, convergence_policy, progress
         As for `balance_file`.
@@ -166,10 +177,12 @@ def match(
     Returns
     -------
     dict
-        For the path of each file that was written, its results as `convert` returns them.
+        For the path of each sample's file, its results as `convert` returns them. With both
+        formats, the paths are those of the first.
     """
     addresses = addresses_of(paths)
-    given = thinning.matching({**options, "balance": balance}, len(addresses))
+    asked = {**options, "balance": balance, "format": format, "hic_version": hic_version}
+    given = thinning.matching(asked, len(addresses))
     with running(
         progress, True, output=output, resolutions=resolutions, contacts=contacts, seed=seed,
         chromsizes=chromsizes, columns=columns, zero_based=zero_based, min_mapq=min_mapq, bins=bins,

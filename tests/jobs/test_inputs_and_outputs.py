@@ -124,6 +124,25 @@ def test_a_long_last_bin_goes_to_a_hic_file_whose_bins_hold_it():
     np.testing.assert_array_equal(hictkpy.File("a.hic", 4000).fetch().to_numpy(), dense("c.cool"))
 
 
+@pytest.mark.parametrize(
+    ("name", "start"),
+    [
+        ("out_JBAT.hic.part", b"HIC"),
+        ("out.mcool.HIC.1.tmp", b"HIC"),
+        ("out.hic.mcool.part", b"\x89HDF"),
+        ("out.hic.h5", b"\x89HDF"),
+        ("out.multires.cool", b"\x89HDF"),
+    ],
+)
+def test_an_output_is_what_its_last_known_suffix_says(cli, name, start):
+    assert cli("zoomify", "a.cool", "-r", 2000, "-o", name).code == 0
+    assert Path(name).read_bytes().startswith(start)
+    assert len(hicbalance.check(name)) == 2
+    copy = f"copy.{name}"
+    hicbalance.balance_file(name, output=copy)
+    assert Path(copy).read_bytes().startswith(start)
+
+
 def test_coolers_and_results_are_taken_as_the_functions_give_them():
     hicbalance.convert("a.cool", "c.cool", resolutions=2000)
     results = hicbalance.zoomify("a.cool", resolutions=2000, base_uris=[cooler.Cooler("c.cool")])
@@ -139,6 +158,8 @@ def test_coolers_and_results_are_taken_as_the_functions_give_them():
         (lambda: hicbalance.convert("a.cool", "c.cool", bins="a.bed"), "no input is one"),
         (lambda: hicbalance.convert("a.pairs::/x", "c.mcool"), "has no ::GROUP"),
         (lambda: hicbalance.convert("a.cool", "c.hic.gz"), r"would be no \.gz file"),
+        (lambda: hicbalance.convert("a.cool", "c.hic.gz.part"), r"would be no \.gz file"),
+        (lambda: hicbalance.balance_file("a.cool", output="c.hic.part"), "copy of a whole .cool"),
         (lambda: hicbalance.balance_file("a.cool", output="c.pairs"), r"would be no \.pairs file"),
         (lambda: hicbalance.convert("a.matrix", "c", bins="a.bed", iced="c"), "different files"),
         (

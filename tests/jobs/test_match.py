@@ -2,10 +2,12 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import cooler
 import numpy as np
 import pytest
+from hics import Norms
 from maps import random_map, stored, write_cool
 from scipy import sparse, stats
 
@@ -57,6 +59,33 @@ def test_depths_masks_and_levels_agree(maps, cli):
     assert cli("check", "out/deep.mcool", "out/thin.mcool").code == 0
 
 
+@pytest.mark.parametrize("sharing", [[], ["--prior", "pooled"]])
+def test_hic_files_get_the_pixels_and_the_weights_of_the_coolers(maps, cli, sharing):
+    words = "match", "deep.cool", "thin.cool", *sharing
+    assert cli(*words, "-o", "plain").code == 0
+    both = cli(*words, "-o", "both", "--format", "hic", "--format", "mcool", "--report", "a.html")
+    assert both.code == 0
+    assert "partial" not in both.out + both.err
+    for name in maps:
+        hicbalance.convert(f"both/{name}.hic", f"{name}.mcool", balance=False)
+        np.testing.assert_array_equal(matrix(f"{name}.mcool"), matrix(f"plain/{name}.mcool"))
+        weights = stored(f"plain/{name}.mcool::/resolutions/1000")[0]
+        np.testing.assert_array_equal(stored(f"both/{name}.mcool::/resolutions/1000")[0], weights)
+        norms = Norms(Path(f"both/{name}.hic"))
+        products = weights * norms.joined("GW_NEWTON", 1000, {"chr1": 70_000, "chr2": 50_000})
+        expected = np.where(np.isnan(weights), np.nan, products[0])
+        np.testing.assert_allclose(products, expected, rtol=1e-6)
+        assert ("KR", "BP", 1000) in norms.expected
+
+
+def test_hic_files_alone_share_the_mask_in_version_8(maps):
+    written = hicbalance.match(["deep.cool", "thin.cool"], "out", format="hic", hic_version=8)
+    assert sorted(written) == sorted(map(str, Path("out").iterdir()))
+    norms = Norms(Path("out/deep.hic"))
+    assert norms.version == 8
+    assert np.isnan(norms.vectors["GW_NEWTON", "BP", 1000, 1][17])
+
+
 def test_draws_depend_on_the_seed_and_the_name_alone(maps):
     shutil.copy("deep.cool", "twin.cool")
     paths = ["deep.cool", "twin.cool", "thin.cool"]
@@ -88,6 +117,9 @@ def test_thinned_counts_are_binomial(tmp_path, count):
         (["deep.cool"], "Name a depth with --contacts"),
         (["deep.cool", "thin.cool", "--contacts", 10**9], "thin.cool: has a depth of only"),
         (["deep.cool", "halves.cool"], "not whole numbers"),
+        (["deep.cool", "thin.cool", "--hic-version", 8], "Add --format hic"),
+        (["deep.cool", "thin.cool", "--format", "cool"], "must be mcool, hic or both"),
+        (["deep.cool", "thin.cool", "--format", "hic", "--scale", "unit"], "keep the total count"),
         (["deep.cool", "other.cool"], "assembly"),
         (["deep.cool", "more/deep.cool"], "Rename one"),
         (["deep.cool", "thin.cool", "--min-nnz", 1000], "out/deep.mcool"),

@@ -280,12 +280,13 @@ def test_lists_are_summed_matched_and_delivered_as_hic_files(cli, tmp_path):
     ]
     write_sheet(root, rows)
     config = {"samples": "my sheet.csv", "chromsizes": "sizes", "resolutions": [400, 600]}
-    config |= {"write_hic": True, "scale": "unit", "threads": 1}
+    config |= {"write_hic": True, "hic_version": 8, "scale": "unit", "threads": 1}
     (root / "config.yaml").write_text(json.dumps(config))
     names = "summed", "wt_hic", "ko"
     output = snakemake(root, *(f"{RESULTS}/{name}.hic" for name in names))
 
     assert {path.name for path in results.glob("*.mcool")} == {f"{name}.mcool" for name in names}
+    assert {hics.Norms(results / f"{name}.hic").version for name in names} == {8}
     np.testing.assert_array_equal(counts(results, "summed", 600), hics.dense(np.vstack(lanes), 600))
     np.testing.assert_array_equal(counts(results, "ko", 400), hics.dense(bare, 400))
     whole, thinned = hics.dense(lanes[2], 400), counts(results, "wt_hic", 400)

@@ -46,6 +46,8 @@ class Sample:
             raise ValueError(f"{self.together} needs a name in the column 'group'.")
 
         self.writes_hic = self.options.pop("write_hic", False)
+        hic_options = _taken(self.options, ["hic_version"])
+        self.hic_version_flags = [_flag(*item) for item in hic_options.items()]
         self.is_matched = self.options.pop("match_depth", False)
         listing, matching = (
             _taken(self.options, _LIST_OPTIONS),
@@ -68,7 +70,7 @@ class Sample:
         built = _common_base(self.resolutions) if self.is_matched else self.resolutions
         self.level_flags = [f"-r{size}" for size in built] + [f"--field={name}" for name in fields]
         # What the samples of a group must agree on.
-        self.shared = self.options | matching
+        self.shared = self.options | matching | hic_options
         self.shared |= {"write_hic": self.writes_hic, "match_depth": self.is_matched}
         self.shared |= {"resolutions": self.resolutions} if self.is_matched else {}
 
@@ -256,7 +258,8 @@ def _refuse_conflicts(options: Mapping[str, Any]) -> None:
             raise ValueError(f"{one} and {other} exclude each other.")
     if "pooled" in options and options.get("prior") == "pooled":
         raise ValueError("pooled and prior: pooled exclude each other.")
-    needs = {"targets_column": "targets"} | dict.fromkeys(_MATCH_OPTIONS, "match_depth")
+    needs = {"targets_column": "targets", "hic_version": "write_hic"}
+    needs |= dict.fromkeys(_MATCH_OPTIONS, "match_depth")
     for key, needed in needs.items():
         if key in options and needed not in options:
             raise ValueError(f"{key} needs {needed}. Set that, or put 'none' in the cell.")

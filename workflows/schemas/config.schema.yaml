@@ -13,6 +13,7 @@ properties:
   threads: {type: integer, minimum: 1, default: 4}
   mem_mb: {type: integer, minimum: 500, default: 4000}
   write_hic: {type: boolean, description: Also write SAMPLE.hic.}
+  hic_version: {type: integer, minimum: 8, maximum: 9}
 
   # For contact lists.
   chromsizes: {type: string, description: The contigs and their sizes.}

@@ -1,4 +1,4 @@
-"""Write a whole version 9 file: the header, blocks and vectors as they come, and the lists last."""
+"""Write a whole file: the header, blocks and vectors as they come, and the lists last."""
 
 import struct
 from collections.abc import Collection, Mapping
@@ -22,11 +22,12 @@ from hicbalance._formats.sources import LONGEST, Heading
 from hicbalance._threads import ThreadPool
 from hicbalance._version import __version__
 
+DEFAULT_VERSION = 9
 OVERVIEW_BINS = 500  # juicebox.js takes this for granted.
 LARGEST_COUNT = float(np.finfo(np.float32).max)
 
 
-def make_header(heading: Heading, base: int, sizes: Collection[int]) -> Header:
+def make_header(heading: Heading, base: int, sizes: Collection[int], version: int) -> Header:
     """Refuse what the format or its readers cannot hold. The heading has bins of `base`."""
     genome, assembly = heading.genome, _text(heading, "genome-assembly", "unknown")[:200]
     lengths = dict(zip(genome.names, heading.chromosome_lengths.tolist(), strict=True))
@@ -60,7 +61,7 @@ def make_header(heading: Heading, base: int, sizes: Collection[int]) -> Header:
             raise InputError(
                 f"Juicer would confuse {seen[java]!r} and {name!r}. Rename one, {instead}."
             )
-    return Header(9, 0, assembly, 0, 1, lengths, sorted(sizes))
+    return Header(version, 0, assembly, 0, 1, lengths, sorted(sizes))
 
 
 class HicWriter:
@@ -81,7 +82,9 @@ class HicWriter:
         if not self._lists:
             self._begin(heading, level)
         self._threads.progress.stage("writing", level.size)
-        grid = make_grid(level, heading.genome.offsets, self._lengths // size + 1)
+        grid = make_grid(
+            level, heading.genome.offsets, self._lengths // size + 1, self.header.version
+        )
         place = self.header.resolutions[::-1].index(size)
         self._lists[size] = self._blocks(level, grid, place, size)
         self._grids[size] = grid.side, grid.columns
@@ -105,12 +108,16 @@ class HicWriter:
         raw = [entry[1:] for norm, entry in self._expected.items() if not norm.name]
         named = [entry for norm, entry in self._expected.items() if norm.name]
         first = _listed(master) + _listed(raw)
-        footer = self._append(struct.pack("<q", len(first)) + first + _listed(named))
+        footer = self._append(
+            struct.pack(f"<{self.header.long}", len(first)) + first + _listed(named)
+        )
         index = self._append(pack_index(self.header, self._vectors))
         self._append(padding(self.header))
         self._file.seek(len(MAGIC) + 4)
         pointers = struct.pack("<q", footer.position), struct.pack("<xqq", *index)
-        self._file.write(self.header.assembly.join(pointers))
+        self._file.write(
+            self.header.assembly.join(pointers) if self.header.version > 8 else pointers[0]
+        )
 
     def _begin(self, heading: Heading, level: Level) -> None:
         """Write the header, and the whole genome in kilobases, which Juicebox opens with."""
@@ -119,11 +126,13 @@ class HicWriter:
         named = {"All": max(1, kilobases), **header.lengths}.items()
         self._append(
             MAGIC
-            + struct.pack("<iq", 9, 0)
+            + struct.pack("<iq", header.version, 0)
             + header.assembly
-            + bytes(17)
+            + bytes(17 if header.version > 8 else 1)
             + _listed([software, b"metadata\0%b\0" % _text(heading, "metadata", "{}")])
-            + _listed([name.encode() + struct.pack("<xq", length) for name, length in named])
+            + _listed(
+                [name.encode() + struct.pack(f"<x{header.long}", length) for name, length in named]
+            )
             + _listed([struct.pack("<i", size) for size in header.resolutions[::-1]])
             + _listed([])
         )
@@ -136,7 +145,7 @@ class HicWriter:
             Level(bins, False, {"count": level.types["count"]}, level.room, level.size)
         ) as whole:
             coarsen(level, parents, whole, self._threads)
-            grid = make_grid(whole, np.array([0, bins]), np.array([bins]), bins + 1)
+            grid = make_grid(whole, np.array([0, bins]), np.array([bins]), header.version, bins + 1)
             lists = self._blocks(whole, grid, 0, size).values()
         # juicebox.js fetches all that lies before the first matrix, so this one comes early.
         self._master[0, 0] = self._append(

@@ -44,6 +44,7 @@ class Grid(NamedTuple):
     offsets: Indices  # Each chromosome's first bin.
     stripes: Indices  # Each chromosome's first stripe.
     columns: Indices  # The blocks across each chromosome. A pair has the larger of its two.
+    version: int
 
 
 class Encoded(NamedTuple):
@@ -52,16 +53,19 @@ class Encoded(NamedTuple):
     blocks: list[bytes]
 
 
-def make_grid(level: Level, offsets: Indices, spans: Indices, side: int | None = None) -> Grid:
+def make_grid(
+    level: Level, offsets: Indices, spans: Indices, version: int, side: int | None = None
+) -> Grid:
     """Take the widest side at which no stripe is large. `spans` has each chromosome's places."""
     if side is None:
         sides = SIDES[(spans.max() // MOST_COLUMNS < SIDES) & (max(2 * spans.max(), 17) > SIDES)]
+        sides = sides[(sides < SHORT) | (version > 8)]
         totals = level.offsets
         heaviest = np.array([np.diff(np.r_[totals[::s], totals[-1]]).max() for s in sides])
         side = int(sides[(heaviest <= STRIPE) | (sides == sides[0])][-1])
     owners = np.repeat(np.arange(len(spans), dtype=np.int32), np.diff(offsets))
     stripes = np.r_[0, np.cumsum(-(-np.diff(offsets) // side))]
-    return Grid(side, owners, offsets, stripes, spans // side + 1)
+    return Grid(side, owners, offsets, stripes, spans // side + 1, version)
 
 
 def encode(level: Level, grid: Grid, threads: ThreadPool) -> Iterator[Encoded]:
@@ -130,7 +134,9 @@ def _compress(raw: memoryview) -> bytes:
 @inline
 def _stripe(row: int, column: int, grid: Grid) -> int:
     owner = grid.owners[np.uint32(row)]
-    place = (row + column) >> 1 if owner == grid.owners[np.uint32(column)] else row
+    place = (
+        (row + column) >> 1 if grid.version > 8 and owner == grid.owners[np.uint32(column)] else row
+    )
     return int(grid.stripes[owner] + (place - grid.offsets[owner] + 0.5) * (1 / grid.side))
 
 
@@ -148,7 +154,10 @@ def _keys(rows: Ids, columns: Ids, grid: Grid, first: int, bins: int) -> Indices
     keys, unit = np.empty(len(rows), np.int64), np.sqrt(2.0) * grid.side
     for k in range(len(rows)):
         depth = TRANS
-        if grid.owners[np.uint32(rows[k])] == grid.owners[np.uint32(columns[k])]:
+        if (
+            grid.version > 8
+            and grid.owners[np.uint32(rows[k])] == grid.owners[np.uint32(columns[k])]
+        ):
             depth, reach = 0, 1 + (columns[k] - rows[k]) / unit
             while reach >= 2:
                 depth, reach = depth + 1, reach / 2
@@ -202,6 +211,8 @@ def _encode(
         flags = wide | x_width // 4 << 8 | y_width // 4 << 16 | 1 << 24
         for field in (hi - lo, left - grid.offsets[a], y, flags):
             at = _put(raw, at, field, 4)
+        if grid.version == 8:
+            at = _put(raw, at - 3, 1, 1)
         at, k = _put(raw, at, lines, y_width), lo
         while k < hi:
             stop = k + 1

@@ -1,6 +1,5 @@
 """Which store a file gets. An output is what its suffix says, or is refused."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,14 +14,12 @@ from hicbalance._jobs.stores.base import InPlace
 from hicbalance._jobs.stores.columns import Columns
 from hicbalance._jobs.stores.new import New, NewCooler, NewHic
 from hicbalance._jobs.stores.vectors import Vectors, vector_name
-
-SUFFIXES = (".cool", ".mcool", ".scool", ".hic")
-_NO_MAP = re.compile(r"\.(b?gz|bz2|xz|zst|zip|pairs(am)?|matrix|txt|[ct]sv|bed\w*|html?|json)")
+from hicbalance._jobs.suffixes import MAP_SUFFIXES, known_suffix, names_no_map
 
 
 def needs_converting(path: Path, storing: Storing) -> bool:
     """Tell whether the output is to be a cooler, for an input that is none."""
-    copies = storing.dry_run or all(each.suffix.lower() == ".hic" for each in storing.output)
+    copies = storing.dry_run or all(suffix == ".hic" for suffix in storing.suffixes)
     return is_hic(path) and not copies
 
 
@@ -36,7 +33,7 @@ def in_place(
 ) -> InPlace:  # fmt: skip
     for output in () if storing.dry_run else storing.output:
         suffix, own = _output_suffix(output), _suffix(address.path)
-        if suffix in SUFFIXES and suffix not in (own, address.path.suffix.lower()):
+        if suffix in MAP_SUFFIXES and suffix not in (own, known_suffix(address.path)):
             raise OptionError(
                 f"would be a copy of a whole {own} file. End its name so, or use "
                 "`hicbalance convert`.",
@@ -62,7 +59,8 @@ def new_file(runner: Runner, storing: Storing, target: Path, plan: Plan) -> New:
 
 
 def _output_suffix(output: Path) -> str:
-    if _NO_MAP.fullmatch(suffix := output.suffix.lower()):
+    suffix = known_suffix(output)
+    if names_no_map(suffix):
         raise OptionError(f"would be no {suffix} file. Name it .cool, .mcool or .hic.", output)
     return suffix
 

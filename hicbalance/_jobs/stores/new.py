@@ -17,7 +17,7 @@ from hicbalance._errors import HicBalanceError, OptionError, flag
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.base import HeldMatrix
 from hicbalance._formats.cooler.create import creating
-from hicbalance._formats.juicer.create import HicWriter, make_header
+from hicbalance._formats.juicer.create import DEFAULT_VERSION, HicWriter, make_header
 from hicbalance._formats.juicer.expected import divisors, normalise
 from hicbalance._formats.juicer.footer import Norm
 from hicbalance._formats.juicer.matrix import join
@@ -30,6 +30,7 @@ from hicbalance._jobs.request import Storing
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.stores.base import Store
 from hicbalance._jobs.stores.vectors import juicers_weights, vector_name
+from hicbalance._jobs.suffixes import known_suffix
 from hicbalance._jobs.tasks import Outcome, Sample, Task
 
 
@@ -55,7 +56,7 @@ class NewCooler(New):
 
     @property
     def _nested(self) -> bool:
-        return {".cool": False, ".mcool": True}.get(self.target.suffix.lower(), self.plan.nested)
+        return {".cool": False, ".mcool": True}.get(known_suffix(self.target), self.plan.nested)
 
     def group(self, size: int) -> str:
         return super().group(size) if self._nested else "/"
@@ -94,7 +95,9 @@ class NewHic(New):
                 f"a .hic file holds counts alone. Drop {flag('fields')}.", self.target
             )
         with naming(self.target):
-            header = make_header(self.plan.stored[base].heading(), base, self.plan.sizes)
+            heading = self.plan.stored[base].heading()
+            version = self.storing.hic_version or DEFAULT_VERSION
+            header = make_header(heading, base, self.plan.sizes, version)
         self.path, self._rounded = self.stage(self.target, self.plan.inputs), False
         self._file = self.enter_context(self.path.open("xb"))
         self._writer = HicWriter(self._file, header, self.runner.threads)

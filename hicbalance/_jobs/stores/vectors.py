@@ -42,7 +42,7 @@ from hicbalance._jobs.tasks import Outcome, Sample, Task
 
 def vector_name(request: Request) -> str:
     """Return the name that weights get in a .hic file, where Juicer's rules hold."""
-    only_hic = all(path.suffix.lower() == ".hic" for path in request.storing.output)
+    only_hic = all(suffix == ".hic" for suffix in request.storing.suffixes)
     if request.given.get("scale") == "unit" and only_hic:
         raise OptionError(
             f"{flag('scale', 'unit')} is refused: a .hic file's vectors keep the total count"

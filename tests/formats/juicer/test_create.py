@@ -22,6 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
 SIZES = [150, 1, 90, 60]
 MATRIX = random_map(sum(SIZES), depth=40).astype(np.int32)
 NAMES = ["KR", "SCALE", "VC", "VC_SQRT", "GW_NEWTON"]
+both_versions = pytest.mark.parametrize("version", [8, 9])
 
 
 @pytest.fixture(autouse=True)
@@ -61,8 +62,10 @@ READERS = [pytest.param(by_hictkpy, marks=pytest.mark.hictkpy), by_straw]
 
 @pytest.mark.parametrize("read", READERS)
 @pytest.mark.parametrize("scale", [1, 40_000, 0.25], ids=["short", "large", "fractional"])
-def test_readers_find_every_pixel_in_cis_in_trans_and_in_regions(read, scale):
-    path, clr = written(MATRIX * scale, balance=False), cooler.Cooler("a.cool")
+@both_versions
+def test_readers_find_every_pixel_in_cis_in_trans_and_in_regions(read, scale, version):
+    path = written(MATRIX * scale, balance=False, hic_version=version)
+    clr = cooler.Cooler("a.cool")
     whole = [(name, 0, int(length)) for name, length in clr.chromsizes.items()]
     queries = [(a, b) for k, a in enumerate(whole) for b in whole[k:]]
     queries += [(("chr1", 10_000, 30_000), ("chr1", lo, lo + 25_000)) for lo in (20_000, 120_000)]
@@ -88,8 +91,10 @@ def test_a_full_block_of_ones_and_spans_beyond_16_bits(read, monkeypatch):
 
 
 @both_readers
-def test_observed_over_expected_works_under_each_name(reader):
-    path = written()
+@both_versions
+def test_observed_over_expected_works_under_each_name(reader, version):
+    path = written(hic_version=version)
+    assert Norms(path).version == version
     for name in ["NONE", *NAMES]:
         ratios = np.array([*reader(path, "chr1", 3000, name, "oe").values()])
         assert 0.7 < np.nanmean(ratios) < 1.5
@@ -126,6 +131,15 @@ def test_two_outputs_at_once_convert_back_to_the_same_pixels(cli, square):
         if not square or size == 1000:
             np.testing.assert_array_equal(*(c.matrix(balance=False)[:] for c in (first, second)))
     assert cli("check", "b.hic").code == cli("check", "b.mcool").code == 0
+
+
+@pytest.mark.parametrize("command", ["convert", "zoomify"])
+def test_the_version_is_for_a_new_hic_file_alone(cli, command):
+    write_cool("a.cool", MATRIX, SIZES)
+    assert cli(command, "a.cool", "-o", "a.hic", "--hic-version", 8).code == 0
+    assert Norms(Path("a.hic")).version == 8
+    assert "no output is one" in cli(command, "a.cool", "-o", "a.mcool", "--hic-version", 8).err
+    assert "from 8 to 9" in cli(command, "a.cool", "-o", "b.hic", "--hic-version", 7).err
 
 
 def test_the_bytes_depend_on_neither_threads_nor_memory(monkeypatch):
