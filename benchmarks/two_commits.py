@@ -19,8 +19,8 @@ ROOT = Path(__file__).resolve().parents[1]
 CASES = {
     "small": ("small.cool", "cool --method exact"),
     "medium": ("medium.cool", "cool --method exact"),
-    "sparse": ("sparse.cool", "cool --method exact"),
-    "levels": ("sparse.cool", f"zoomify --method exact -r {TEN_LEVELS} -f -o {{}}/scratch.mcool"),
+    "sparse": ("sparse.cool", "cool"),
+    "levels": ("sparse.cool", f"zoomify -r {TEN_LEVELS} -f -o {{}}/scratch.mcool"),
     "cells": ("cells.scool", "cool --method shrink --prior pooled"),
 }
 

@@ -30,3 +30,13 @@ def unambiguous(value: Any, name: str) -> Any:
             ".to_numpy() to go by position."
         )
     return value
+
+
+def median(values: Vector) -> float:
+    """Return what np.median does, or NaN, several times faster. Reorders `values`."""
+    if not len(values):
+        return np.nan
+    middle = len(values) // 2
+    values.partition(middle)
+    upper = values[middle]
+    return float(upper if len(values) % 2 else (values[:middle].max() + upper) / 2)

@@ -86,6 +86,13 @@ def spread_warnings(weights: Vector, problem: Problem) -> list[str]:
     ]
 
 
+def bias_warning() -> str:
+    return (
+        "an earlier release shrank these weights too strongly, so their pileups are biased. "
+        f"Balance again with {flag('force', True)}."
+    )
+
+
 def noise_warnings(depth: float) -> list[str]:
     """Warn of exact weights where the default would not have chosen them."""
     if depth >= SHALLOW:

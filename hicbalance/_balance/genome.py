@@ -1,13 +1,15 @@
 """The bin table of a map."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Self
 
 import numpy as np
 
-from hicbalance._arrays import Indices
+from hicbalance._arrays import Indices, Mask, Vector
+from hicbalance._errors import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,20 @@ class Genome:
     def chromosome_ids(self) -> Indices:
         """Return each bin's position in `names`."""
         return np.repeat(np.arange(len(self.names)), np.diff(self.offsets))
+
+    def by_chromosome(self, values: Vector | Mask) -> Vector:
+        """Sum one value a bin over each chromosome."""
+        totals = np.zeros(len(self.names))
+        filled = np.diff(self.offsets) > 0
+        totals[filled] = np.add.reduceat(values, self.offsets[:-1][filled], dtype=np.float64)
+        return totals
+
+    def widths(self) -> Vector:
+        """Return each bin's share of the bin size. A contig that is shorter has fewer contacts."""
+        with suppress(InputError):  # The coordinates may be lost.
+            if self.binsize:
+                return np.asarray(np.maximum(self.ends - self.starts, 1) / self.binsize)
+        return np.ones(self.bins)
 
     def between(self, name: str, start: int = 0, end: int | None = None) -> range:
         """Return the bins that a stretch of a chromosome touches."""

@@ -71,6 +71,11 @@ def _findings(mask: Filtered, problem: Problem) -> Iterator[str]:
             f"this is a region capture, so only these bins are balanced: {regions}. "
             f"{flag('include')} chooses others."
         )
+    if mask.absent:
+        yield (
+            f"masked as absent, with under a tenth of the usual coverage: {listed(mask.absent)}. "
+            f"To keep one, name it with the others in {flag('chroms')}."
+        )
     if mask.lost_copies:
         yield (
             f"kept what looks like a lost copy, at half the coverage: {listed(mask.lost_copies)}. "

@@ -89,7 +89,14 @@ class Options:
         ),
     )
     shrink_strength: float | None = option(
-        None, Spec(float, "Imaginary contacts a bin.  [default: fitted to the map]", 1e-3, 1e9)
+        None,
+        Spec(
+            float,
+            "Pseudocounts added to each bin. More of them give smoother but more biased weights.  "
+            "[default: 0.5, and more as far as a prior predicts the map]",
+            1e-3,
+            1e9,
+        ),
     )
     scale: str = option(
         "unit",
@@ -125,8 +132,7 @@ class Options:
         None,
         Spec(
             float,
-            "Mask bins this many MADs below the median log coverage; 0 for none.  "
-            "[default: 5, or 0 with shrink below 50 contacts a bin]",
+            "Mask bins this many MADs below the median log coverage; 0 for none.  [default: 5]",
         ),
     )
     mad_high: float = option(

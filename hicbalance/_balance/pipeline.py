@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from hicbalance._arrays import median
 from hicbalance._balance import losses
-from hicbalance._balance.advice import why_trans_is_impossible
-from hicbalance._balance.filters import Filtered, median
+from hicbalance._balance.advice import SHALLOW, why_trans_is_impossible
+from hicbalance._balance.filters import Filtered
 from hicbalance._balance.methods import METHODS, settle
 from hicbalance._balance.methods.base import Method, Unsolvable, Weights
 from hicbalance._balance.methods.exact import EXACT
@@ -65,7 +66,7 @@ def measure(contacts: Contacts, problem: Problem) -> Coverage:
 
 def adapt(contacts: Contacts, problem: Problem, coverage: Coverage) -> tuple[Problem, Coverage]:
     """Return the problem that suits a map with this coverage, and the coverage under it."""
-    totals = coverage.sums + contacts.ignored
+    totals = problem.in_contacts(coverage.sums + contacts.ignored)
     if problem.seeks_capture:
         captured = find_capture(coverage.sums, problem.genome, lambda b: contacts.tally(b).sums)
         if captured is not None:
@@ -75,21 +76,23 @@ def adapt(contacts: Contacts, problem: Problem, coverage: Coverage) -> tuple[Pro
         sums = product(contacts, np.ones(len(sums)))
         # No method mends a chromosome that outweighs the rest, and the exact one says so.
         shrinkable &= not (sums.any() and why_trans_is_impossible(sums > 0, problem))
-    depth = median(sums[sums > 0]) if sums.any() else 0.0
+    depth = median(problem.in_contacts(sums[sums > 0])) if sums.any() else 0.0
     options = settle(problem.decided or problem.options, depth, shrinkable)
     if problem.options.min_nnz is None and options.min_nnz and options.adaptive:
-        options = replace(options, min_nnz=_fair_partners(options.min_nnz, coverage, problem))
+        options = replace(
+            options, min_nnz=_fair_partners(options.min_nnz, coverage, problem, depth)
+        )
     wanted = problem.selection.included
     deep = totals[totals > 0 if wanted is None else wanted & (totals > 0)] >= DEEP_BIN
     share = float(deep.mean()) if len(deep) else 0.0
     return replace(problem, options=options, depth=depth, deep_share=share), coverage
 
 
-def _fair_partners(usual: int, coverage: Coverage, problem: Problem) -> int:
+def _fair_partners(usual: int, coverage: Coverage, problem: Problem, depth: float) -> int:
     """Ask for fewer where bins are so coarse that few others are within their reach."""
     if (capture := problem.capture) is not None:
         return min(usual, int(capture.sum()) // 3)
-    if problem.options.method != "auto" or not problem.whole_counts:  # The map may be shallow.
+    if depth < SHALLOW or not problem.whole_counts:  # The map may be shallow.
         return usual
     partners = coverage.partners[coverage.sums > 0]
     if len(partners) < MANY_BINS or np.mean(partners < usual) <= losses.LARGE_SHARE:
@@ -131,7 +134,7 @@ def conclude(
             _blocks=BlockStats(unknown, unknown, np.zeros(len(unknown), dtype=bool)),
             _genome=problem.genome,
         )
-    reasons[reasons == Reason.KEPT.value] = weights.dropped
+    reasons[reasons == Reason.KEPT.value] = Reason.UNBALANCEABLE
     reasons[weights.kept] = Reason.KEPT
     return Result(
         weights=weights.values,

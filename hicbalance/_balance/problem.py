@@ -8,6 +8,7 @@ import numpy as np
 from hicbalance._arrays import Bytes, Indices, Mask, Vector
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.options import Options
+from hicbalance._contacts.counts import as_contacts
 from hicbalance._contacts.layout import Selection
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._errors import InputError, flag
@@ -31,6 +32,7 @@ class Problem:
     depth: float = math.inf  # The contacts of the median non-empty bin, once they are measured.
     deep_share: float = 0.0  # Of the non-empty bins, with 1,000 contacts of any kind.
     whole_counts: bool = True  # Known once the pixels are read.
+    one_contact: float = 1.0  # The value of a pixel with one contact.
     memory: int | None = None  # The bound on the process, in bytes.
 
     def __post_init__(self) -> None:
@@ -71,6 +73,9 @@ class Problem:
     def block_offsets(self) -> Indices:
         """The bounds of the parts that are balanced on their own."""
         return self.genome.offsets if self.options.cis_only else self.genome.offsets[[0, -1]]
+
+    def in_contacts(self, sums: Vector) -> Vector:
+        return as_contacts(sums, self.one_contact)
 
     def unit_targets(self, kept: Mask) -> Vector | None:
         """Return the targets, scaled to mean 1 over the kept bins."""

@@ -20,7 +20,7 @@ class Reason(IntEnum):
     UNBALANCEABLE = 7
     NO_TARGET = 8
     NO_SOLUTION = 9
-    IMPROBABLE = 10
+    IMPROBABLE = 10  # Only in columns of formats 2 and 3.
     SHARED = 11
     MAD_HIGH = 12
     UNRECORDED = 13  # Never stored: the column does not say why.

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from hicbalance._arrays import Bytes, Mask, Vector
+from hicbalance._arrays import Bytes, Mask, Vector, median
 from hicbalance._balance.applying import apply_weights
 from hicbalance._balance.distances import Library
-from hicbalance._balance.filters import Cutoff, median
+from hicbalance._balance.filters import Cutoff
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.reasons import Reason, count_masked
 from hicbalance._balance.settings import Fitted, Membership, Settings

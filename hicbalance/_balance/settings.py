@@ -31,13 +31,14 @@ class Fitted(NamedTuple):
     """What a method took from the map."""
 
     shrink_strength: float | None = None
-    shrink_width: float | None = None
+    shrink_width: float | None = None  # Only formats 2 and 3 have these two.
     shrink_pull: float | None = None
     shrink_trust: float | None = None  # How far a prior was followed, from 0 to 1.
     gain: float | None = None  # The factor by which trans-only weights keep the total.
     share_with_1000: float | None = None  # Of the non-empty bins, counting every contact.
     median_contacts: float | None = None  # Of the non-empty bins, in what is balanced.
-    whole_counts: bool | None = None
+    whole_counts: bool | None = None  # Whether the pixels are whole numbers of contacts.
+    one_contact: float | None = None  # Its value, in a map that has been multiplied by a constant.
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,7 @@ class Settings:
             share_with_1000=used.deep_share,
             median_contacts=used.depth,
             whole_counts=used.whole_counts,
+            one_contact=None if used.one_contact == 1 else used.one_contact,
         )
         return cls(_stored_part(asked), _stored_part(used), digests, fitted)
 
@@ -92,14 +94,19 @@ class Settings:
     def read(cls, attrs: Mapping[str, Any]) -> Self:
         """An absent attribute means what was done without the option, so old columns stay valid."""
         named = {name: attrs[name] for name in _stored_options() if name in attrs}
-        if attrs.get("shrink_strength_fitted"):
+        chosen = set(attrs.get("chosen", "").split())
+        if attrs.get("shrink_strength_fitted") or "shrink_strength" in chosen:
             named["shrink_strength"] = None
         named["scale"] = "unit" if attrs.get("rescaled", True) else "counts"
         used = replace(Options(method="exact", min_nnz=10, mad_max=5, adaptive=False), **named)
-        chosen = set(attrs.get("chosen", "").split()) & set(_CHOSEN)
-        asked = replace(used, **{name: getattr(Options, name) for name in chosen})
+        asked = replace(used, **{name: getattr(Options, name) for name in chosen & {*_CHOSEN}})
         digests = Digests._make(attrs.get(f"{name}_digest", "") for name in Digests._fields)
         return cls(asked, used, digests, Fitted._make(map(attrs.get, Fitted._fields)))
+
+    @property
+    def biases_pileups(self) -> bool:
+        """Whether 0.2.0 or 0.3.0 shrank the weights, with a strength that it fitted to the map."""
+        return self.fitted.shrink_width is not None and self.used.shrink_strength is None
 
     def attributes(self) -> dict[str, Any]:
         attrs = {name: getattr(self.used, name) for name in _stored_options()}
@@ -107,11 +114,15 @@ class Settings:
             if attrs[name].is_integer():
                 attrs[name] = int(attrs[name])
         attrs["rescaled"] = attrs.pop("scale") == "unit"
-        attrs["chosen"] = " ".join(
-            n for n in _CHOSEN if getattr(self.asked, n) == getattr(Options, n)
-        )
+        chosen = [name for name in _CHOSEN if getattr(self.asked, name) == getattr(Options, name)]
         if self.used.method == "shrink":
-            attrs["shrink_strength_fitted"] = self.used.shrink_strength is None
+            by_default = self.used.shrink_strength is None
+            attrs["shrink_strength_fitted"] = self.biases_pileups or (
+                by_default and bool(self.fitted.shrink_trust)
+            )
+            if by_default:
+                chosen.append("shrink_strength")
+        attrs["chosen"] = " ".join(chosen)
         attrs |= {f"{name}_digest": value for name, value in self.digests._asdict().items()}
         attrs |= {k: value for k, value in self.fitted._asdict().items() if value is not None}
         return {k: v for k, v in attrs.items() if v is not None and (v or k not in _OPTIONAL)}

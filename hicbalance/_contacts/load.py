@@ -11,8 +11,9 @@ import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Vector
 from hicbalance._contacts.budget import Allowance
+from hicbalance._contacts.counts import Values, as_contacts
 from hicbalance._contacts.layout import START, Geometry, Selection, Tiler, fill, segment_bytes
-from hicbalance._contacts.pixels import Pixels, PixelSource, Sound, are_whole, read_checked
+from hicbalance._contacts.pixels import Pixels, PixelSource, read_checked
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._contacts.storage import SegmentStore
 from hicbalance._contacts.tiles import Tiles
@@ -31,7 +32,7 @@ class ShardSummary(NamedTuple):
     last: tuple[int, int]
     skew: float  # See `measure_skew`.
     total: float
-    whole: bool  # Whether every count is a whole number.
+    values: Values
 
 
 def load(
@@ -70,14 +71,23 @@ def load(
 
 
 def pour(
-    source: PixelSource, sorter: Sorter, threads: ThreadPool, parents: Ids | None = None
+    source: PixelSource,
+    sorter: Sorter,
+    threads: ThreadPool,
+    parents: Ids | None = None,
+    one_contact: float = 1.0,
 ) -> list[ShardSummary]:
-    """Add a table's upper triangle to a sorter, with bin k as the bin `parents[k]`."""
+    """Add a table's upper triangle to a sorter, with bin k as the bin `parents[k]`.
+
+    Counts that have been multiplied by a constant, `one_contact`, are added as they were before.
+    """
     first, step = sorter.batches, max(sorter.room.band, source.grain)
     spans = [(lo, min(lo + step, source.size)) for lo in range(0, source.size, step)]
 
     def add(lo: int, pixels: Pixels) -> None:
         rows, columns, counts, _ = pixels
+        if one_contact != 1:
+            counts = as_contacts(counts, one_contact)
         wanted = (counts > 0) & (rows <= columns if source.square else True)
         ends = np.minimum(rows, columns)[wanted], np.maximum(rows, columns)[wanted]
         rows, columns = ends if parents is None else (parents[ends[0]], parents[ends[1]])
@@ -104,8 +114,7 @@ def read_shards(
         threads.progress.advance(span[1] - span[0])
         first, last = ((int(pixels.rows[k]), int(pixels.columns[k])) for k in (0, -1))
         skew = measure_skew(pixels) if source.square else (0.0, 0.0)
-        whole = isinstance(pixels, Sound) or are_whole(pixels.counts)
-        return ShardSummary(span, pixels.checksum, ordered, first, last, *skew, whole)
+        return ShardSummary(span, pixels.checksum, ordered, first, last, *skew, Values.of(pixels))
 
     return threads.map(read, spans, readers)
 

@@ -3,6 +3,7 @@
 `Settings` names the attributes that hold options, and this module the rest. docs/safety.md has all.
 """
 
+import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,7 +14,8 @@ from typing import Any, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from hicbalance._arrays import Bytes, Mask, Vector
+from hicbalance._arrays import Bytes, Indices, Mask, Vector
+from hicbalance._balance.advice import bias_warning
 from hicbalance._balance.audit import Convention, has_weight
 from hicbalance._balance.filters import FILTERS
 from hicbalance._balance.genome import Genome
@@ -29,7 +31,7 @@ from hicbalance._engine.solver.newton import Step
 from hicbalance._errors import InputError, OptionError, flag
 from hicbalance._version import __version__
 
-FORMATS = (1, 2, 3)  # Every one that a release has stored, and the one that is written now.
+FORMATS = (1, 2, 3, 4)  # Every one that a release has stored, and the one that is written now.
 _TERMS = {term for method in METHODS.values() for term in method.terms} | {pooled.ROW_SUMS}
 # The arrays that may be kept beside the weights.
 EXTRAS = {"reasons": np.uint8} | dict.fromkeys(("targets", "stderr", *_TERMS), np.float64)
@@ -102,7 +104,6 @@ class Record:
             settings = Settings.read(attrs)
         except OptionError as error:
             raise InputError(f"bins/{name} has an unknown setting: {error}") from error
-        steps = enumerate(np.reshape(attrs.get("history", ()), (-1, 2)))
         return replace(
             record,
             settings=settings,
@@ -113,7 +114,7 @@ class Record:
             status=attrs.get("status"),
             rtol=settings.used.rtol,
             error=attrs.get("error", np.nan),
-            history=tuple(Step(k, float(error), int(passes)) for k, (error, passes) in steps),
+            history=_history(attrs.get("history", ()), name),
             rescaled=settings.used.scale == "unit",
             has_targets=bool(settings.digests.targets),
             reasons=extras.get("reasons"),
@@ -130,11 +131,21 @@ class Record:
             "hicbalance_format": FORMATS[-1],
             "status": result.status,
             "error": result.error,
-            "history": np.reshape([step[1:] for step in result.history], (-1, 2)).astype(float),
+            # `cooler attrs` fails on an attribute that is an array.
+            "history": json.dumps([[step.error, step.passes] for step in result.history]),
         }
         extras = {"reasons": result.reasons, "targets": result._targets, "stderr": result._stderr}
         present = {key: values for key, values in extras.items() if values is not None}
-        return cls.parse(name, result.weights, attributes, present | dict(result._terms))
+        cis_only = result._settings.used.cis_only
+        offsets = result._genome.offsets if cis_only else result._genome.offsets[[0, -1]]
+        kept = has_weight(result.weights)
+        for term, values in result._terms.items():
+            constants = _block_constants(values, kept, offsets)
+            if constants is None:
+                present[term] = values
+            else:
+                attributes[term] = constants if cis_only else constants.item()
+        return cls.parse(name, result.weights, attributes, present)
 
     def to_result(self, genome: Genome, multipliers: Vector | None = None) -> Result:
         """Rebuild the result. Another tool's column may divide, so give its `multipliers`."""
@@ -149,6 +160,7 @@ class Record:
             message=_MESSAGES.get(status, f"the column is recorded as {status}."),
             error=self.error,
             history=self.history,
+            warnings=self.warnings,
             _settings=self.settings,
             _attributes=self.attributes,
             _blocks=BlockStats._make(blocks),
@@ -156,7 +168,7 @@ class Record:
             _genome=genome,
             _targets=self.targets,
             _stderr=self.stderr,
-            _terms=self._terms,
+            _terms=self._terms(genome),
         )
 
     @cached_property
@@ -177,19 +189,24 @@ class Record:
         return self.ours and int(self.attributes["hicbalance_format"]) < FORMATS[-1]
 
     @property
+    def warnings(self) -> tuple[str, ...]:
+        biased = self.settings and self.settings.biases_pileups and self.kept.any()
+        return (bias_warning(),) if biased else ()
+
+    @property
     def has_status(self) -> bool:
         return np.asarray(self.attributes.get("converged")).dtype.kind in "biu"
 
     @property
     def is_whole(self) -> bool:
         """Whether all is there that its equation needs. Tools that copy a column leave that."""
-        terms = len(self._terms) == len(self._equation.terms)
+        terms = all(term in self.extras or term in self.attributes for term in self._equation.terms)
         return terms and self.has_targets == (self.targets is not None)
 
     @property
     def own_weights(self) -> Vector:
         """The weights, or for pooled ones those that the sample's own row sums point to."""
-        sums = self.extras.get(pooled.ROW_SUMS, 1.0)
+        sums = self.extras.get(pooled.ROW_SUMS, 1.0)  # Only even ones are stored as constants.
         return self.weights / np.where(self.kept & (sums > 0), sums, np.nan)
 
     @property
@@ -201,16 +218,28 @@ class Record:
             else method
         )
 
-    @property
-    def _terms(self) -> dict[str, Vector]:
-        return {key: self.extras[key] for key in self._equation.terms if key in self.extras}
+    def _terms(self, genome: Genome) -> dict[str, Vector]:
+        """Return each bin's terms. One that is the same for a whole block is an attribute."""
+        sizes = np.diff(genome.offsets) if self.cis_only else np.array([genome.bins])
+        terms = {}
+        for term in self._equation.terms:
+            if term in self.extras:
+                terms[term] = self.extras[term]
+            elif term in self.attributes:
+                constants = np.ravel(self.attributes[term])
+                if len(constants) != len(sizes) or constants.dtype.kind != "f":
+                    raise InputError(f"bins/{self.name} has a damaged attribute {term!r}")
+                terms[term] = np.repeat(constants, sizes)
+        return terms
 
     def other_setting(self, asked: Settings) -> str | None:
         """Name the first option that had another value than it is now `asked` to have."""
         assert self.settings
-        *_, depth, whole = self.settings.fitted
+        depth, whole = self.settings.fitted.median_contacts, self.settings.fitted.whole_counts
         if depth is None:  # An earlier release had no choice of method, and only cooler's mask.
             outcomes = [settle(replace(asked.asked, adaptive=False), d, True) for d in (np.inf, 0)]
+            if asked.asked.mad_max is None and self.method == "shrink":
+                outcomes = [replace(outcome, mad_max=0) for outcome in outcomes]
         else:
             outcomes = [settle(asked.asked, depth, bool(whole))]
         if name := self.settings.difference(asked, *outcomes):
@@ -229,7 +258,8 @@ class Record:
         weights = np.where(self.kept, self.weights, 0.0) / np.sqrt(squares)
         if problem.options.trans_only:
             weights /= trans_factors(problem.genome)
-        claim = Claim(weights, sums / squares, problem, self.reasons, self._terms, coverage)
+        terms = self._terms(problem.genome)
+        claim = Claim(weights, sums / squares, problem, self.reasons, terms, coverage)
         return self._equation.errors(claim)
 
     def problem(self, genome: Genome, convention: Convention) -> Problem:
@@ -255,7 +285,8 @@ class Record:
             options = replace(options, mad_max=0, mad_high=0)
         blacklist = None if self.reasons is None else self.reasons == Reason.BLACKLISTED.value
         captured = None if self.reasons is None else self.reasons != Reason.OFF_TARGET.value
-        return Problem(genome, options, blacklist, included, self.targets, captured=captured)
+        problem = Problem(genome, options, blacklist, included, self.targets, captured=captured)
+        return replace(problem, one_contact=attrs.get("one_contact", 1.0) if self.ours else 1.0)
 
     def divides(self, genome: Genome, row_sums: Callable[[Vector], Vector]) -> bool:
         """Tell the sense. Only if none is recorded are the map's `row_sums` asked for."""
@@ -275,6 +306,25 @@ class Record:
         if self.cis_only is None:
             return divisive and not self.name.startswith(("GW_", "INTER_"))
         return self.cis_only
+
+
+def _history(stored: Any, name: str) -> tuple[Step, ...]:
+    """Read the error and the passes after each step: JSON, or up to format 3 an array."""
+    try:
+        pairs = np.reshape(json.loads(stored) if isinstance(stored, str) else stored, (-1, 2))
+        return tuple(Step(k, float(error), int(passes)) for k, (error, passes) in enumerate(pairs))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"bins/{name} has a damaged attribute 'history'") from error
+
+
+def _block_constants(values: Vector, kept: Mask, offsets: Indices) -> Vector | None:
+    """Return the one value that the kept bins of each block have, or None if they differ."""
+    bins = np.flatnonzero(kept)
+    bounds = np.searchsorted(bins, offsets)
+    sizes = np.diff(bounds)
+    constants = np.zeros(len(sizes))
+    constants[sizes > 0] = values[bins[bounds[:-1][sizes > 0]]]
+    return constants if np.array_equal(values[bins], np.repeat(constants, sizes)) else None
 
 
 def is_ours(attrs: Mapping[str, Any]) -> bool:

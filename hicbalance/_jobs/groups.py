@@ -19,6 +19,8 @@ from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
 from hicbalance._balance.result import Result
 from hicbalance._balance.settings import Membership
+from hicbalance._contacts.counts import one_contact
+from hicbalance._contacts.level import Level
 from hicbalance._contacts.load import pour
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import InputError, OptionError
@@ -30,6 +32,8 @@ from hicbalance._jobs.tasks import Balanced, Sample, Spool, Task
 MERGED_CELLS = 64
 POOL_BYTES = 1 << 26  # The rest of a pool waits on disk, so memory does not grow with the samples.
 NOTABLE_COST = 0.02  # The share of the other samples' bins from which a sample may be named.
+
+Units = dict[Address, float | None]  # The value of one contact in each sample, if it holds counts.
 
 
 def by_bin_size(tasks: Sequence[Task]) -> list[list[Sample]]:
@@ -122,22 +126,12 @@ class Group:
         runner, problem, bins = self._runner, self._problem, self._problem.genome.bins
         runner.progress.matrix(f"the pool of {len(self.samples):,} samples")
         runner.progress.stage("pooling")
-        whole, merged = True, 0
-        room = runner.room(bins)
-        with Sorter(bins, room._replace(resident=min(room.resident, POOL_BYTES))) as sorter:
-            for k, sample in enumerate(self.samples, 1):
-                with sample.open() as matrix:
-                    mark, table = sample.stamp(), matrix.pixels(problem.options.cis_only)
-                    shards = pour(table, sorter, runner.threads)
-                self._origins[sample.address] = Origin(mark, [shard[:2] for shard in shards])
-                whole &= all(shard.whole for shard in shards)
-                # Many cells repeat each other's pixels, so their sum is far smaller than they are.
-                if not k % MERGED_CELLS and sorter.taken > 2 * merged:
-                    with closing(sorter.level(runner.threads)) as part:
-                        sorter.restart()
-                        pour(part, sorter, runner.threads)
-                        merged = part.size
-            level = sorter.level(runner.threads, {"count": np.dtype(float)})
+        level, units = self._sum({})
+        if any(unit not in (1, None) for unit in units.values()):
+            # A sample that has been multiplied by a constant would outweigh the others.
+            level.close()
+            level, _ = self._sum(units)
+        whole = None not in units.values()
         options = problem.options
         if not options.pooled:  # That strength was chosen for the samples.
             options = replace(options, shrink_strength=None)
@@ -145,6 +139,29 @@ class Group:
         with closing(level), closing(runner.load(level, problem, None).contacts) as tiles:
             solved = pipeline.weigh(tiles, problem, runner.threads)
             return Pool(*solved, product(tiles, np.ones(bins)))
+
+    def _sum(self, known: Units) -> tuple[Level, Units]:
+        """Add up the samples' contacts. Also return the value of one contact in each."""
+        runner, genome = self._runner, self._problem.genome
+        units: Units = {}
+        merged = 0
+        room = runner.room(genome.bins)
+        with Sorter(genome.bins, room._replace(resident=min(room.resident, POOL_BYTES))) as sorter:
+            for k, sample in enumerate(self.samples, 1):
+                with sample.open() as matrix:
+                    mark = sample.stamp()
+                    table = matrix.pixels(self._problem.options.cis_only)
+                    unit = known.get(sample.address) or 1.0
+                    shards = pour(table, sorter, runner.threads, one_contact=unit)
+                self._origins[sample.address] = Origin(mark, [shard[:2] for shard in shards])
+                units[sample.address] = one_contact([shard.values for shard in shards])
+                # Many cells repeat each other's pixels, so their sum is far smaller than they are.
+                if not k % MERGED_CELLS and sorter.taken > 2 * merged:
+                    with closing(sorter.level(runner.threads)) as part:
+                        sorter.restart()
+                        pour(part, sorter, runner.threads)
+                        merged = part.size
+            return sorter.level(runner.threads, {"count": np.dtype(float)}), units
 
     def _share_mask(self, method: Method | None) -> Indices:
         """Mask in all what any masks, until none masks more. Return how many blame each bin.

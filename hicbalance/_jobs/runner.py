@@ -16,6 +16,7 @@ from hicbalance._balance.result import Result
 from hicbalance._balance.stretches import Stretch, stretches_of
 from hicbalance._contacts.base import Contacts
 from hicbalance._contacts.budget import Room, allot
+from hicbalance._contacts.counts import one_contact
 from hicbalance._contacts.layout import Geometry, Selection
 from hicbalance._contacts.load import ShardSummary, in_order, load, pour, require_symmetry
 from hicbalance._contacts.pixels import Pixels, PixelSource
@@ -91,8 +92,14 @@ class Runner(ExitStack):
             contacts, shards, repeats = self.load(
                 source, problem, None if sample.held else sample.address, watch
             )
-        whole = all(shard.whole for shard in shards)
-        problem = replace(problem, whole_counts=whole, memory=self.resources.memory_bytes)
+        contact = one_contact([shard.values for shard in shards])
+        whole = contact is not None
+        problem = replace(
+            problem,
+            whole_counts=whole,
+            one_contact=contact or 1.0,
+            memory=self.resources.memory_bytes,
+        )
         with naming(sample.address), closing(contacts):
             result = pipeline.balance(contacts, problem, self.threads, method)
         if sample.held and problem.seeks_capture:  # The finest of the levels that are being built.

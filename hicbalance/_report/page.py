@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import jinja2
 
-from hicbalance._balance.filters import median
+from hicbalance._arrays import median
 from hicbalance._balance.losses import loss_warnings, why_empty
 from hicbalance._contacts.pixels import are_whole
 from hicbalance._errors import HicBalanceError

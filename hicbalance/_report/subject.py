@@ -9,8 +9,9 @@ import numpy as np
 
 from hicbalance._arrays import Bytes, Ids, Mask, Vector
 from hicbalance._balance.audit import Convention, Tally, row_sums
-from hicbalance._balance.filters import FILTERS, Filtered, apply_filters, mad_filter
+from hicbalance._balance.filters import FILTERS, Filtered, apply_filters
 from hicbalance._balance.genome import Genome
+from hicbalance._balance.mad import mad_filter
 from hicbalance._balance.methods import settle
 from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem
@@ -98,7 +99,7 @@ class Subject:
         """Return each bin's cutoff in contacts, NaN where there is none."""
         sums, problem = self.survey.coverage.sums, self.problem
         mads = FILTERS[option].side * getattr(problem.options, option)
-        _, limits, _ = mad_filter(sums, problem, mads)
+        limits = mad_filter(sums, problem, mads).cutoffs
         return np.where(limits > 0, limits, np.nan)
 
     def balanced_sums(self) -> Vector:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from hicbalance._arrays import Bytes, Indices, Vector
-from hicbalance._balance.filters import FILTERS, Cutoff, median
+from hicbalance._arrays import Bytes, Indices, Vector, median
+from hicbalance._balance.filters import FILTERS, Cutoff
 from hicbalance._balance.reasons import Reason
 from hicbalance._errors import flag
 from hicbalance._report.axes import FONT, bars, dress, genome_axis, log_limits, log_ticks, say

@@ -10,49 +10,13 @@ import numpy as np
 import pytest
 from hics import contacts, write_hic
 from maps import audit, bin_table, pixel_table, stored, write_cool
+from planted import BINS, SIZES, balance, between, planted
 
 import hicbalance
 from hicbalance import Reason
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
-SIZES = [300, 200, 100]
-BINS = sum(SIZES)
 RELEASED = Path(__file__).parents[1] / "released" / "0.2.0"
-
-
-def planted(depth, dose=1.0, seed=0, spread=0.08, cis=np.multiply):
-    """Return a map with about `depth` contacts a bin, and each bin's visibility."""
-    rng, dose = np.random.default_rng(seed), np.ones(BINS) * dose
-    seen = rng.lognormal(0, spread, BINS)
-    decay = 0.002 + 1 / (1 + np.abs(np.subtract.outer(*[np.arange(BINS)] * 2)))
-    means = depth / 10 * decay * np.outer(seen, seen) * cis.outer(dose, dose)
-    upper = np.triu(rng.poisson(means))
-    return upper + np.triu(upper, 1).T, seen
-
-
-def between(lo, hi):
-    return (np.arange(BINS) >= lo) & (np.arange(BINS) < hi)
-
-
-def balance(matrix, sizes=SIZES, **options):
-    return hicbalance.balance(matrix, bins=bin_table(sizes), **options)
-
-
-@pytest.mark.parametrize(("depth", "method"), [(5, "shrink"), (30, "shrink"), (100, "exact")])
-def test_the_default_chooses_by_depth_and_beats_no_correction(depth, method):
-    matrix, seen = planted(depth, spread=0.4)
-    result = balance(matrix)
-    assert (result.stats["method"], result.warnings) == (method, ())
-    assert result.kept > 0.95 * BINS
-    assert np.nanstd(np.log(result.weights * seen)) < 0.8 * np.log(seen).std()
-    np.testing.assert_array_equal(result.weights, balance(matrix, method=method).weights)
-    assert balance(matrix * 1.5 + 0.0, min_nnz=2).stats["method"] == "exact"
-
-
-def test_shrink_masks_poor_bins_only_on_a_deep_map():
-    poor = np.where(np.arange(BINS) % 50 == 7, 0.4, 1.0)
-    assert balance(planted(3000, poor)[0], method="shrink").masked["mad"] >= 12
-    assert balance(planted(10, poor)[0], method="shrink").stats["mad_max"] == 0
 
 
 def test_weights_that_would_run_away_are_shrunk():
@@ -61,16 +25,6 @@ def test_weights_that_would_run_away_are_shrunk():
     matrix[500:, 500:] = planted(3000)[0][:100, :100] * 10**9
     assert "span a factor" in balance(matrix, method="exact").warnings[0]
     assert (balance(matrix).stats["method"], balance(matrix).warnings) == ("shrink", ())
-
-
-@pytest.mark.parametrize("depth", [8, 40, 2000])
-def test_shrink_masks_a_chromosome_of_stray_reads_but_not_a_single_copy(depth):
-    last = between(500, BINS)
-    absent = balance(planted(depth, np.where(last, 0.02, 1), cis=np.minimum)[0], method="shrink")
-    assert np.isnan(absent.weights[last]).all()
-    assert (absent.masked["absent"] > 0, absent.warnings) == (True, ())
-    single = balance(planted(depth, np.where(last, 0.5, 1), cis=np.minimum)[0], method="shrink")
-    assert np.isfinite(single.weights[last]).mean() > 0.9
 
 
 @pytest.mark.parametrize("length", [1, 2, 5, 10])
@@ -218,7 +172,8 @@ def test_on_ordinary_deep_maps_the_mask_is_nearly_coolers(corpus, tmp_path):
             assert not any(word in " ".join(result.warnings) for word in ("noise", "masks", "span"))
             assert result.kept or not result.stats["median_contacts"]
             if result.stats["method"] == "exact":
-                assert np.mean(np.isnan(result.weights) != np.isnan(theirs[group].weights)) < 0.015
+                differs = np.isnan(result.weights) != np.isnan(theirs[group].weights)
+                assert differs[result.reasons != Reason.ABSENT].mean() < 0.015
                 assert audit(f"{tmp_path / source.name}::{group}")[1] <= 1e-8
 
 

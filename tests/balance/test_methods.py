@@ -42,6 +42,15 @@ def without_factors(weights, options):
     return weights / (1 - np.array(SIZES)[CHROM] / 120 if "trans_only" in options else 1)
 
 
+def term(file, key):
+    """A term is an array only where it differs between the bins of a block."""
+    if key in file["hicbalance/weight"]:
+        values = file["hicbalance/weight"][key][:]
+        assert len(np.unique(values[values > 0].round(9))) > len(SIZES)
+        return values
+    return np.broadcast_to(file["bins/weight"].attrs[key], len(SIZES))[CHROM]
+
+
 @pytest.fixture
 def path(tmp_path):
     return write_cool(tmp_path / "map.cool", SHALLOW, SIZES)
@@ -53,7 +62,7 @@ def test_shrunk_weights_minimise_their_objective(path, options):
     weights = without_factors(stored(path)[0], options)
     kept = np.isfinite(weights)
     with h5py.File(path) as file:
-        pseudo, totals = (file[f"hicbalance/weight/{key}"][:][kept] for key in ("pseudo", "totals"))
+        pseudo, totals = (term(file, key)[kept] for key in ("pseudo", "totals"))
     matrix = balanced_pixels(SHALLOW, options)[np.ix_(kept, kept)]
 
     def objective(theta):
@@ -65,19 +74,28 @@ def test_shrunk_weights_minimise_their_objective(path, options):
     assert (weights[kept] * (matrix @ weights[kept])).mean() == pytest.approx(1)
 
 
-def test_shrinking_recovers_planted_biases_better_and_keeps_the_bins():
-    rng = np.random.default_rng(0)
-    bias = rng.lognormal(0, 0.3, 1500)
-    upper = np.triu(rng.poisson(np.outer(bias, bias) * 10 / 1500), 2)
-    exact, shrunk = (hicbalance.balance(upper + upper.T, method=m) for m in ("exact", "shrink"))
-    errors = [np.nanstd(np.log(result.weights * bias)) for result in (exact, shrunk)]
-    assert errors[1] < 0.75 * min(errors[0], 0.3)
-    assert shrunk.kept > 0.99 * 1500
-    assert exact.kept < 0.6 * 1500
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("options", CASES)
+def test_var_is_the_variance_of_the_row_sums(path, method, options):
+    result = hicbalance.balance(path, method=method, min_nnz=3, **options)
+    x = np.nan_to_num(without_factors(result.weights, options))
+    targets = options.get("targets", np.ones(120))[x > 0]
+    sums = np.full(120, np.nan)
+    sums[x > 0] = (x * (balanced_pixels(SHALLOW, options) @ x))[x > 0] / targets * targets.mean()
+    parts = chromosome_slices(SIZES if "cis_only" in options else [120])
+    expected = np.array([np.nanvar(sums[part]) for part in parts]) * result.stats["scale"] ** 2
+    np.testing.assert_allclose(result.stats["var"], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_cooler_prints_the_attributes(path, method):
+    (result,) = hicbalance.balance_file(path, method=method).values()
+    assert "hicbalance_format: 4" in cooler.fileops.pprint_attr_tree(path, None)
+    assert hicbalance.load(path).history == result.history
 
 
 @pytest.mark.parametrize("method", ["exact", "shrink"])
-@pytest.mark.parametrize("depth", [30, 300])
+@pytest.mark.parametrize("depth", [20, 300])
 def test_intervals_cover_planted_biases(method, depth):
     rng = np.random.default_rng(1)
     bias = rng.lognormal(0, 0.3, 1000)
@@ -101,8 +119,8 @@ def test_strength_and_named_filters(path, cli):
     assert np.nanstd(np.log(strong.weights)) < np.nanstd(np.log(weak.weights)) / 2
     assert "few_partners" not in cli("cool", path, "--method", "shrink").out
     attrs = stored(path)[1]
-    assert (attrs["min_nnz"], attrs["mad_max"], attrs["shrink_strength_fitted"]) == (0, 0, True)
-    assert min(attrs["shrink_strength"], attrs["shrink_width"]) > 0
+    assert (attrs["min_nnz"], attrs["mad_max"]) == (0, 5)
+    assert (attrs["shrink_strength"], attrs["shrink_strength_fitted"]) == (0.5, False)
     again = cli("cool", path, "--method", "shrink", "--shrink-strength", 5)
     assert "another --shrink-strength" in again.errors[0]
     assert "another --method" in cli("cool", path, "--method", "exact").errors[0]
@@ -125,7 +143,7 @@ def test_vc_is_a_power_of_coverage(path, method, power, options):
 @pytest.mark.parametrize("method", ["vc", "vc-sqrt"])
 def test_vc_matches_juicers(corpus, method):
     uri = f"{corpus}/fly_4dn_hic2cool083.mcool::/resolutions/100000"
-    juicers = {"cis_only": True, "ignore_diags": 0, "min_nnz": 0, "mad_max": 0}
+    juicers = {"preset": "juicer"}
     bins = cooler.Cooler(uri).bins()[:]
     theirs = bins[method.upper().replace("-", "_")]
     ours = hicbalance.balance(uri, method=method, scale="counts", **juicers).weights
@@ -143,7 +161,7 @@ def test_counts_keep_the_total_and_every_column_is_checked(path, cli, method, op
     x, matrix = np.nan_to_num(weights), balanced_pixels(SHALLOW, options)
     assert x @ matrix @ x == pytest.approx((x > 0) @ matrix @ (x > 0))
     assert np.nanstd((weights / unit)[:45]) < 1e-12
-    assert attrs["hicbalance_format"] == 3
+    assert attrs["hicbalance_format"] == 4
     assert cli("check", path).code == 0
     with Path(path).open("rb") as file:
         before = file.read()
@@ -199,10 +217,12 @@ def test_noise_is_named_only_where_the_default_would_have_avoided_it():
 
 
 def test_fractions_have_no_poisson_error():
-    result = hicbalance.balance(SHALLOW / 3, min_nnz=3)
+    factors = np.random.default_rng(0).uniform(0.9, 1, 120)
+    fractions = SHALLOW * np.outer(factors, factors)
+    result = hicbalance.balance(fractions, min_nnz=3)
     assert (result.warnings, np.isnan(result.stderr).all()) == ((), True)
     with pytest.raises(hicbalance.InputError, match="not whole numbers"):
-        hicbalance.balance(SHALLOW / 3, method="shrink")
+        hicbalance.balance(fractions, method="shrink")
     assert hicbalance.balance(SHALLOW * 1.0, method="shrink").converged
 
 

@@ -63,7 +63,7 @@ def test_the_column_has_the_contracts_attributes_and_a_record(lone, cli):
     weights, attrs = stored(lone)
     settings = {"tol": 1e-5, "min_nnz": 10, "min_count": 3, "mad_max": 5, "ignore_diags": 3}
     flags = {"cis_only": False, "converged": True, "divisive_weights": False}
-    ours = {"hicbalance_version": hicbalance.__version__, "hicbalance_format": 3, "rtol": 1e-8}
+    ours = {"hicbalance_version": hicbalance.__version__, "hicbalance_format": 4, "rtol": 1e-8}
     assert {key: attrs[key] for key in settings | flags | ours} == settings | flags | ours
     assert attrs["var"] < 1e-5 < attrs["scale"]
     with h5py.File(lone) as file:

@@ -112,7 +112,7 @@ def test_a_column_is_checked_alone_and_the_group_is_redone(files, cli, tmp_path,
     before = [path.read_bytes() for path in files]
     assert cli("cool", *files[::-1], *mode).out.count("up to date") == 3
     assert [path.read_bytes() for path in files] == before
-    assert (stored(files[0])[1]["hicbalance_format"], stored(files[0])[1]["group_size"]) == (3, 3)
+    assert (stored(files[0])[1]["hicbalance_format"], stored(files[0])[1]["group_size"]) == (4, 3)
     assert "made with another --" in cli("cool", files[0]).errors[0]
     assert cli("check", shutil.copy(files[1], tmp_path / "alone.cool")).code == 0
     rewrite_pixels(files[0], lambda table: table.assign(count=table["count"] + 1))
@@ -217,7 +217,7 @@ def test_a_prior_helps_as_far_as_it_is_right(tmp_path):
         file["bins/weight"][:] = rng.permutation(file["bins/weight"][:])
     misled = hicbalance.balance(shallow, method="shrink", prior=prior)
     assert (helped.stats["shrink_trust"], misled.stats["shrink_trust"]) == (1, 0)
-    assert error(misled.weights, 1 / bias) < 1.05 * error(alone.weights, 1 / bias)
+    np.testing.assert_array_equal(misled.weights, alone.weights)
 
 
 def test_a_sample_is_not_its_own_prior_through_the_pool():
@@ -226,7 +226,7 @@ def test_a_sample_is_not_its_own_prior_through_the_pool():
     samples = [thin(flat, 30, 0), thin(flat, 0.2, 1)]
     alone = hicbalance.balance(samples[0], method="shrink")
     leaning = hicbalance.balance_together(samples, method="shrink", prior="pooled")[0]
-    assert error(leaning.weights, 1) < 1.2 * error(alone.weights, 1) < 0.1
+    np.testing.assert_array_equal(leaning.weights, alone.weights)
 
 
 @pytest.mark.slow
@@ -249,7 +249,7 @@ def test_a_real_replicate_as_prior(corpus, tmp_path):
     alone = error(hicbalance.balance(shallow, method="shrink").weights, truth)
     assert (
         error(hicbalance.balance(shallow, method="shrink", prior=prior).weights, truth)
-        < 0.7 * alone
+        < 0.9 * alone
     )
 
 

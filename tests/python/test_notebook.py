@@ -63,6 +63,7 @@ def test_what_cannot_be_stored_later(path):
     assert "weight" not in cooler.Cooler(str(path)).bins()[:1]
 
 
+@pytest.mark.filterwarnings("ignore:.*masked as absent")
 def test_a_hic_file_through_every_function(corpus, tmp_path):
     path = shutil.copyfile(corpus / "fly_4dn_v9.hic", tmp_path / "fly.hic")
     result = hicbalance.balance(path, resolution=100_000)

@@ -50,4 +50,5 @@ if __name__ == "__main__":
     stray = stray[(stray["bin2_id"] < 31) | (stray.index % 150 == 0)]
     run("cool", cool("absent.cool", stray))
     run("convert", "deep.cool", "-r", "1000,2000", "-o", "levels.mcool", "-o", "levels.hic")
+    run("convert", "shallow.cool", "-r", "1000", "-o", "shallow.hic")
     run("match", "deep.cool", "preset.cool", "-o", ".")

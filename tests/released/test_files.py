@@ -91,6 +91,7 @@ LATER_FILES = {
     "0.3.0/absent.cool": ("cool absent.cool", ""),
     "0.3.0/levels.mcool": ("cool levels.mcool", "::/resolutions/1000"),
     "0.3.0/levels.hic": ("hic levels.hic --fill", None),
+    "0.3.0/shallow.hic": ("hic shallow.hic", None),
     "0.3.0/deep.mcool": ("cool deep.mcool preset.mcool --shared-mask", "::/resolutions/1000"),
 }
 
@@ -109,3 +110,24 @@ def test_files_of_later_releases(file, cli, tmp_path, monkeypatch):
         loaded = hicbalance.load(name + group)
         np.testing.assert_array_equal(loaded.weights, stored(name + group)[0])
         assert set(loaded.to_frame()["reason"]) & {"empty", "few_partners"}
+
+
+BIASED = ["0.2.0/shrink.cool", "0.2.0/prior.cool", "0.3.0/shallow.cool", "0.3.0/shallow.hic"]
+
+
+@pytest.mark.parametrize("file", [*BIASED, "0.2.0/deep.cool", "0.3.0/deep.cool"])
+@pytest.mark.slow
+def test_a_fitted_strength_is_named_until_the_weights_are_replaced(
+    file, cli, tmp_path, monkeypatch
+):
+    pinned = FOLDER.parent / file
+    monkeypatch.chdir(shutil.copytree(pinned.parent, tmp_path / "copy"))
+    rerun = LATER_FILES[file][0].split()
+
+    def told():
+        texts = cli("check", pinned.name).err, cli(*rerun).err
+        return ["pileups are biased. Balance again with --force" in text for text in texts]
+
+    assert told() == [file in BIASED] * 2
+    assert cli(*rerun, "--force").code == 0
+    assert told() == [False] * 2

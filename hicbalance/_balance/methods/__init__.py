@@ -31,12 +31,11 @@ def settle(options: Options, depth: float, whole_counts: bool) -> Options:
     method = options.method
     if method == "auto":
         method = "shrink" if depth < SHALLOW and whole_counts else "exact"
-    # On a shallow map these filters would keep only the bins that were lucky.
+    # On a shallow map this filter would keep only the bins that were lucky.
     partners = 0 if method == "shrink" else PARTNERS
-    mads = 0 if method == "shrink" and (depth < SHALLOW or not options.adaptive) else MADS
     return replace(
         options,
         method=method,
         min_nnz=partners if options.min_nnz is None else options.min_nnz,
-        mad_max=mads if options.mad_max is None else options.mad_max,
+        mad_max=MADS if options.mad_max is None else options.mad_max,
     )

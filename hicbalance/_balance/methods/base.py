@@ -6,7 +6,6 @@ from typing import NamedTuple
 from hicbalance._arrays import Bytes, Mask, Vector
 from hicbalance._balance.filters import Filtered, apply_filters
 from hicbalance._balance.problem import Problem
-from hicbalance._balance.reasons import Reason
 from hicbalance._balance.settings import Fitted
 from hicbalance._contacts.base import Contacts, Coverage
 from hicbalance._engine.solver.blocks import Blocks
@@ -25,7 +24,6 @@ class Weights(NamedTuple):
     history: tuple[Step, ...] = ()
     message: str = ""  # Why it did not converge.
     stderr: Vector | None = None
-    dropped: Reason = Reason.UNBALANCEABLE  # Why a bin that the mask allows is not kept.
     fitted: Fitted = Fitted()
     terms: Mapping[str, Vector] = {}  # Stored beside the column, for `Method.errors`.
     warnings: tuple[str, ...] = ()

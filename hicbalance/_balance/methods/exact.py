@@ -78,7 +78,7 @@ def weigh(
     warnings = advice.spread_warnings(weights.values, problem)
     weights = weights._replace(ran_away=bool(warnings))
     if problem.whole_counts:
-        stderr = standard_errors(contacts, weights.values, solved.targets)
+        stderr = standard_errors(contacts, weights.values, solved.targets, problem.one_contact)
         warnings += advice.noise_warnings(problem.depth)
         weights = weights._replace(stderr=stderr)
     return weights._replace(warnings=tuple(warnings))

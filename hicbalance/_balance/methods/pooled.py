@@ -9,6 +9,7 @@ from hicbalance._arrays import Vector
 from hicbalance._balance.filters import Filtered
 from hicbalance._balance.methods.base import Claim, Method, Unsolvable, Weights
 from hicbalance._balance.methods.shrink.method import SHRINK
+from hicbalance._balance.methods.solving import row_variance
 from hicbalance._balance.model import product
 from hicbalance._balance.problem import Problem
 from hicbalance._contacts.base import Contacts
@@ -44,7 +45,9 @@ def borrowing(pool: Pool) -> Method:
         with np.errstate(invalid="ignore"):  # An empty block has no scale.
             scale = blocks.sum(kept * product(contacts, kept.astype(float))) / blocks.sum(sums)
         values = weights.values * np.sqrt(square)
-        return weights._replace(values=values, scale=scale, terms={ROW_SUMS: sums})
+        variance = row_variance(sums, kept, scale, problem, blocks)
+        terms = {ROW_SUMS: sums}
+        return weights._replace(values=values, scale=scale, variance=variance, terms=terms)
 
     return Method(weigh, errors, mask=lambda *_: pool.mask)
 
@@ -59,7 +62,7 @@ def leaning(pool: Pool) -> Method:
     def weigh(
         contacts: Contacts, mask: Filtered, problem: Problem, blocks: Blocks
     ) -> Weights | Unsolvable:
-        own = product(contacts, np.ones(len(real)))
+        own = problem.in_contacts(product(contacts, np.ones(len(real))))
         share = np.divide(own, pool.coverage, np.zeros(len(own)), where=pool.coverage > 0)
         problem = replace(problem, reference=(real * (1 - share) + pseudo) / totals)
         return SHRINK.weigh(contacts, mask, problem, blocks)

@@ -32,11 +32,8 @@ def to_weights(
     unusable = _out_of_range(solution.theta, kept, blocks)
     usable = kept & ~blocks.spread(unusable) if unusable.any() else kept
     values = blocks.compute(lambda t, on: np.exp(np.where(on, t, np.nan)), solution.theta, usable)
-    # cooler's measure: the variance of the kept row sums, in squared counts.
     errors = blocks.compute(lambda eta, target: eta / target - 1, solution.eta, targets)
-    sizes = np.maximum(1, blocks.sum(kept.astype(np.float64)))
-    relative = blocks.dot(errors, errors) / sizes - (blocks.sum(errors) / sizes) ** 2
-    variance = np.maximum(relative, 0) * np.nan_to_num(scale) ** 2
+    variance = _variance(errors, kept, scale, blocks)
     # Rounding sets a floor under the variance, which a very deep map can lift above `tol`.
     even = (variance < problem.options.tol) | (solution.errors <= 10 * RESOLUTION)
     done = (solution.errors <= problem.options.rtol) & even
@@ -55,10 +52,31 @@ def _out_of_range(theta: Vector, kept: Mask, blocks: Blocks) -> Mask:
     return blocks.sum(outside.astype(np.float64)) > 0
 
 
+def row_variance(
+    sums: Vector, kept: Mask, scale: Vector, problem: Problem, blocks: Blocks
+) -> Vector:
+    """Return cooler's `var` for balanced row sums that are not equal."""
+    targets = problem.unit_targets(kept)
+    if targets is not None:
+        sums = np.divide(sums, targets, out=np.zeros(len(sums)), where=kept)
+    return _variance((sums - 1) * kept, kept, scale, blocks)
+
+
+def _variance(errors: Vector, kept: Mask, scale: Vector, blocks: Blocks) -> Vector:
+    """Return the variance of the kept row sums in squared counts, from their relative errors."""
+    sizes = np.maximum(1, blocks.sum(kept.astype(np.float64)))
+    relative = blocks.dot(errors, errors) / sizes - (blocks.sum(errors) / sizes) ** 2
+    return np.asarray(np.maximum(relative, 0) * np.nan_to_num(scale) ** 2)
+
+
 def standard_errors(
-    contacts: Contacts, weights: Vector, totals: Vector, prior_variance: Vector | float = 0.0
+    contacts: Contacts,
+    weights: Vector,
+    totals: Vector,
+    one_contact: float,
+    prior_variance: Vector | float = 0.0,
 ) -> Vector:
     """Return the Poisson error of each log weight, where row i's equation sums to totals[i]."""
     with np.errstate(over="ignore", invalid="ignore"):  # Weights that ran away have no error.
         squares = product(contacts, np.nan_to_num(weights * weights, copy=False), rough=True)
-        return INHERITED * weights * np.sqrt(squares + prior_variance) / totals
+        return INHERITED * weights * np.sqrt(one_contact * squares + prior_variance) / totals

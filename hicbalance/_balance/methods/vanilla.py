@@ -11,6 +11,7 @@ from hicbalance._arrays import Mask, Vector
 from hicbalance._balance.filters import Filtered
 from hicbalance._balance.methods.base import Claim, Method, Unsolvable, Weights
 from hicbalance._balance.methods.exact import no_contacts, with_partners
+from hicbalance._balance.methods.solving import row_variance
 from hicbalance._balance.model import product
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import CHOSEN, Reason
@@ -31,10 +32,13 @@ def _weigh(
     coverage = product(contacts, np.isin(mask.reasons, CHOSEN, invert=True).astype(np.float64))
     x, wanted = _powers(power, coverage, kept, problem), problem.row_totals(kept, blocks)
     with np.errstate(invalid="ignore"):  # An empty block has no scale.
-        x *= blocks.spread(np.sqrt(wanted / blocks.dot(x, product(contacts, x))))
+        partners = product(contacts, x)
+        squares = blocks.spread(wanted / blocks.dot(x, partners))
         scale = blocks.sum(sums) / wanted
-    exactly = np.zeros(blocks.count), np.ones(blocks.count, dtype=bool)
-    return Weights(np.where(kept, x, np.nan), kept, scale, *exactly)
+    balanced_sums = np.where(kept, x * partners * squares, 0.0)
+    variance = row_variance(balanced_sums, kept, scale, problem, blocks)
+    values = np.where(kept, x * np.sqrt(squares), np.nan)
+    return Weights(values, kept, scale, variance, converged=np.ones(blocks.count, dtype=bool))
 
 
 def _errors(power: float, claim: Claim) -> Vector:

@@ -68,6 +68,7 @@ def judge(
         return Verdict("stale", f"the {what} that it was balanced to are not in the file", size)
     if record.ours:
         verdict = _judge_ours(matrix, genome, record, rtol, threads)
+        verdict = verdict._replace(warnings=record.warnings)
     else:
         fit = best_fit(record, genome, matrix.pixels, rtol, threads)
         verdict = Verdict("ok", str(fit), size, float(fit.errors.max()), fit.convention)

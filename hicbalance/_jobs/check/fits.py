@@ -6,22 +6,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hicbalance._arrays import Vector
+from hicbalance._arrays import Indices, Vector
 from hicbalance._balance.audit import Convention, RowSums
 from hicbalance._balance.genome import Genome
 from hicbalance._contacts.pixels import PixelSource, stream
+from hicbalance._errors import flag
 from hicbalance._formats.juicer.names import FILLABLE, stem
 from hicbalance._formats.record import Record
 from hicbalance._threads import ThreadPool
 
 POWERS = {"coverage": 1.0, "square root of coverage": 0.5}  # Juicer's VC and VC_SQRT.
+# The equation of `shrink` has a free strength, so it counts only if it holds to the single
+# precision of a .hic file.
+SHRUNK_RTOL = 1e-6
 
 
 class Fit(NamedTuple):
     """How far each chromosome is from an equation. One with no weights has the error 0."""
 
     convention: Convention
-    equation: str  # A key of `POWERS`, or empty for equal row sums.
+    equation: str  # Empty for equal row sums.
     errors: Vector
     typical: float  # The error that half of the bins' chromosomes stay within.
     stranded: int  # Other tools leave a weight on a bin whose partners are all masked.
@@ -54,10 +58,41 @@ def best_fit(
                 for equation, power in POWERS.items() if of_coverage else [("", 1)]:
                     values = rows**power / record.weights if of_coverage else rows
                     fits += _fits(record, genome, values, convention, equation, table.square)
+        if record.in_hic and not of_coverage and all(fit.errors.max() > rtol for fit in fits):
+            for convention in group:
+                fits += _shrunk_fits(record, genome, sums.under(convention), convention)
         best = min(fits, key=lambda fit: (fit.errors.max() > rtol, fit.typical))
         if best.typical <= rtol:
             break
     return best
+
+
+def shrink_errors(weights: Vector, sums: Vector, blocks: Indices) -> Vector:
+    """Fit sums + pseudo·weights = total within each block, and return the relative errors."""
+    sizes = np.bincount(blocks)[blocks]
+    mean_weight = np.bincount(blocks, weights)[blocks] / sizes
+    mean_sum = np.bincount(blocks, sums)[blocks] / sizes
+    covariance = np.bincount(blocks, (weights - mean_weight) * (sums - mean_sum))[blocks]
+    variance = np.bincount(blocks, (weights - mean_weight) ** 2)[blocks]
+    slope = np.divide(covariance, variance, out=np.zeros(len(sums)), where=variance > 0)
+    pseudo = np.maximum(-slope, 0)
+    total = mean_sum + pseudo * mean_weight
+    with np.errstate(invalid="ignore"):  # A block may have no contacts.
+        errors = np.abs((sums + pseudo * weights) / total - 1)
+    return np.where(np.isnan(errors), np.inf, errors)
+
+
+def _shrunk_fits(record: Record, genome: Genome, sums: Vector, convention: Convention) -> list[Fit]:
+    """Return a fit to the equation of `shrink`, if it holds. A .hic file lacks its terms."""
+    owners = genome.chromosome_ids()[record.kept]
+    blocks = owners if convention.mode == "cis" else np.zeros_like(owners)
+    with np.errstate(over="ignore", invalid="ignore"):
+        by_bin = shrink_errors(1 / record.weights[record.kept], sums[record.kept], blocks)
+    if by_bin.max() > SHRUNK_RTOL:
+        return []
+    errors = np.zeros(len(genome.names))
+    np.maximum.at(errors, owners, by_bin)
+    return [Fit(convention, flag("method", "shrink"), errors, float(by_bin.max()), 0)]
 
 
 def _attempts(record: Record) -> Iterator[tuple[bool, list[Convention]]]:

@@ -1,27 +1,30 @@
 """Which chromosomes of a .hic file lack a vector, or have one that does not fit."""
 
-from contextlib import suppress
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from hicbalance._arrays import Bytes, Vector
+from hicbalance._balance.advice import bias_warning
 from hicbalance._balance.audit import Convention, Tally, has_weight
 from hicbalance._balance.filters import apply_filters
 from hicbalance._balance.methods import settle
+from hicbalance._balance.model import product
 from hicbalance._balance.options import Options
 from hicbalance._balance.reasons import Reason
 from hicbalance._balance.result import Result
 from hicbalance._contacts.layout import Mode
 from hicbalance._contacts.pixels import stream
-from hicbalance._errors import InputError, flag
+from hicbalance._errors import flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.juicer.expected import AGREEMENT, agree, divisors
-from hicbalance._formats.juicer.matrix import HicMatrix, as_record, open_level
+from hicbalance._formats.juicer.matrix import HicMatrix, as_record, join, open_level
 from hicbalance._formats.juicer.names import FILLABLE, JUICERS, OURS, listed, mode_of, stem
 from hicbalance._jobs.check.columns import FOREIGN_RTOL, NOTHING_TO_BALANCE, ROUNDING, Verdict
-from hicbalance._jobs.check.fits import best_fit
+from hicbalance._jobs.check.fits import SHRUNK_RTOL, best_fit
+from hicbalance._jobs.check.fitted import fitted_error
 from hicbalance._jobs.request import make_request
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.tasks import Sample
@@ -50,12 +53,13 @@ def judge_level(at: Address, name: str, rtol: float | None, threads: ThreadPool)
             pixels = partial(matrix.pixels, genome=genome)
             fit = best_fit(as_record(name, values), genome, pixels, rtol, threads)
         kept = sum(int(has_weight(v[: matrix.sizes[k]]).sum()) for k, v in usable.items())
-        # Juicer's own vectors often miss on a chromosome, and are not worth solving again for.
+        # Juicer's own vectors often miss on a chromosome, and are not worth another look.
         longest = [max(usable, key=lambda k: len(usable[k]))] if usable else []
         doubted = fit and fit.errors[longest if stem(name) in FILLABLE else ...].max() > rtol
-        solved = doubted and matrix.has_expected(name) and _solve_again(at, matrix, name, threads)
-        if solved:
-            return solved
+        if doubted and matrix.has_expected(name):
+            earlier = _judge_earlier(matrix, name, threads)
+            if earlier:
+                return earlier
         missing = blank = set(range(len(names))) - usable.keys()
         mode, diagonals = fit.convention[:2] if fit else (mode_of(name), None)
         juicers = stem(name) in JUICERS and not diagonals
@@ -87,22 +91,31 @@ def judge_level(at: Address, name: str, rtol: float | None, threads: ThreadPool)
     return verdict._replace(detail=f"{name} {', and '.join(faults)}".rstrip() + how)
 
 
-def _solve_again(at: Address, matrix: HicMatrix, name: str, threads: ThreadPool) -> Verdict | None:
-    """Shrunk weights meet an equation whose terms the file cannot hold."""
+def _judge_earlier(matrix: HicMatrix, name: str, threads: ThreadPool) -> Verdict | None:
     tells_mode = name in OURS.values() or mode_of(name) != "cis"
     modes: list[Mode] = [mode_of(name)] if tells_mode else ["genome", "cis"]
-    stored = matrix.vectors(name)
     for mode in modes:
-        for method in ("auto", "shrink"):
-            with suppress(InputError), _runner(mode, threads, method=method) as runner:
-                result = runner.balance(Sample(at, matrix)).result
-                if are_vectors_of(result, stored, matrix):
-                    convention = Convention(mode, Options.ignore_diags, True, plain=True)
-                    how = f"{convention}, {flag('method', result._method)}, solved again"
-                    return Verdict("ok", f"{name} ({how})", result.kept, result.error, convention)
-                if result._method == "shrink":
-                    break  # Asking for it would give the same weights.
+        with _runner(mode, threads) as runner:
+            if verdict := judge_fitted(matrix, name, runner):
+                return verdict
     return None
+
+
+def judge_fitted(matrix: HicMatrix, name: str, runner: Runner) -> Verdict | None:
+    """Pass the vectors with a warning, if an earlier release shrank them under these options."""
+    problem = runner.problem(matrix)
+    weights = np.nan_to_num(1 / join(matrix.vectors(name), matrix.sizes))
+    if not weights.any():
+        return None
+    table = matrix.pixels(problem.options.cis_only)
+    with closing(runner.load(table, problem, None).contacts) as contacts:
+        error = fitted_error(weights, problem, partial(product, contacts))
+    if not error <= SHRUNK_RTOL:
+        return None
+    convention = Convention(problem.options.mode, problem.ignore_diags, True, plain=True)
+    detail = f"{name} ({convention}, {flag('method', 'shrink')})"
+    kept = int(np.count_nonzero(weights))
+    return Verdict("ok", detail, kept, error, convention, warnings=(bias_warning(),))
 
 
 def are_vectors_of(result: Result, stored: dict[int, Vector], matrix: HicMatrix) -> bool:

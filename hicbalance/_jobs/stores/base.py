@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from hicbalance._balance.advice import bias_warning
 from hicbalance._balance.result import Result
 from hicbalance._balance.settings import Settings
 from hicbalance._errors import InputError, flag
@@ -129,6 +130,8 @@ class InPlace(Store):
 def left_as_it_is(outcome: Outcome, old: Result, today: Result) -> Outcome:
     """Keep weights of an earlier release's default, and say if today's would do better."""
     outcome = replace(outcome, action="up to date", result=old)
+    if old.kept and old._settings and old._settings.biases_pileups:
+        return outcome.warned(bias_warning())
     method, differing = today._method, np.mean((old.reasons > 0) != (today.reasons > 0))
     if today.kept and (method != old._method or differing > NOTABLE):
         return outcome.warned(

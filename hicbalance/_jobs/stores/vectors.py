@@ -33,7 +33,7 @@ from hicbalance._formats.juicer.names import (
 )
 from hicbalance._formats.juicer.update import Revision, require_updatable, update
 from hicbalance._formats.safe import require_writable
-from hicbalance._jobs.check.vectors import are_vectors_of
+from hicbalance._jobs.check.vectors import are_vectors_of, judge_fitted
 from hicbalance._jobs.request import Request, make_request
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.stores.base import InPlace, Taken, left_as_it_is
@@ -140,9 +140,13 @@ class Vectors(InPlace):
         method = "exact" if options.method == "auto" else options.method
         earlier = replace(problem, options=replace(options, method=method, adaptive=False))
         result = runner.balance(task.sample, earlier).result
-        if not are_vectors_of(result, old, matrix):
-            return None
-        return left_as_it_is(outcome, result, runner.balance(task.sample).result)
+        if are_vectors_of(result, old, matrix):
+            return left_as_it_is(outcome, result, runner.balance(task.sample).result)
+        if options.method in ("auto", "shrink"):
+            with open_level(task.sample.address) as matrix:
+                if verdict := judge_fitted(matrix, self.name, runner):
+                    return replace(outcome, action="up to date").warned(*verdict.warnings)
+        return None
 
     def has_weights(self, task: Task) -> bool:
         if self.storing.fill or self.storing.dry_run:

@@ -1,8 +1,10 @@
-"""Shrunk weights: balancing after each bin is given some contacts with an imaginary one.
+"""Shrunk weights: balancing after each bin is given pseudocounts with an imaginary bin.
 
 The equation is x∘(A·x + pseudo) = totals. It minimises ½·xᵀA·x + pseudo·x − totals·log x, which
 is strictly convex in log x, so a solution always exists and no bin is unbalanceable.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +12,12 @@ from hicbalance._arrays import Mask, Vector
 from hicbalance._balance.filters import FILTERS, Filtered
 from hicbalance._balance.methods.base import Claim, Method, Unsolvable, Weights
 from hicbalance._balance.methods.exact import no_contacts
-from hicbalance._balance.methods.shrink.visibility import Visibility, fit_visibility
+from hicbalance._balance.methods.shrink import gaps
+from hicbalance._balance.methods.shrink.means import block_ratios, without_pile_ups
+from hicbalance._balance.methods.shrink.prior import Prediction, predict
 from hicbalance._balance.methods.solving import (
     SOLVER_OPTIONS,
+    row_variance,
     standard_errors,
     stopping,
     to_weights,
@@ -26,6 +31,21 @@ from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.newton import newton
 from hicbalance._errors import InputError, flag
 
+# Enough for a solution to exist. More would leave a bin's visibility in the map, where pileups add
+# it up: at 10 contacts per bin, 2 pseudocounts make those of loop anchors a tenth too high.
+PSEUDOCOUNTS = 0.5
+
+
+class _Equation(NamedTuple):
+    """The terms of the equation, for the bins that are kept."""
+
+    kept: Mask
+    pseudo: Vector
+    totals: Vector
+    start: Vector  # A guess at log x.
+    doubt: Vector | float  # The relative variance of `pseudo`, as a guess at the bin's visibility.
+    strength: float
+
 
 def weigh(
     contacts: Contacts, mask: Filtered, problem: Problem, blocks: Blocks
@@ -36,40 +56,25 @@ def weigh(
             "they have no Poisson error to correct. Use the raw map, or "
             f"{flag('method', 'exact')}."
         )
-    allowed = passed = mask.reasons == Reason.KEPT.value
-    # A bin may be empty by chance, but it would fail any filter that asks for contacts.
-    if all(FILTERS[cutoff.option].side > 0 for cutoff in mask.cutoffs):
-        allowed = passed | (mask.reasons == Reason.EMPTY.value)
-    if problem.excluded is not None:
-        allowed = allowed & (problem.excluded == 0)
-    if not passed.any() or not (prior := _fit(contacts, allowed, problem)):
+    passed = mask.reasons == Reason.KEPT.value
+    coverage = product(contacts, passed.astype(np.float64)) * passed
+    if not coverage.any():
         return no_contacts(passed, problem)
-    blocks.progress.stage("solving")
-    kept, pseudo, totals = prior.kept, prior.pseudo, np.where(prior.kept, prior.totals, 1.0)
-    sums, wanted = product(contacts, kept.astype(np.float64)), problem.row_totals(kept, blocks)
-    with np.errstate(invalid="ignore"):  # An empty block has no scale.
-        scale = blocks.sum(sums * kept) / wanted
-    solution = newton(
-        ContactModel(contacts, blocks, kept, totals, pseudo, problem.memory),
-        _guess(sums, blocks.spread(np.fmax(scale, 1e-3)), prior),
-        stopping(problem.options, scale),
-        lambda step: blocks.progress.step(step.step, step.error),
-    )
-    weights = to_weights(solution, kept, totals, scale, problem, blocks)
-    # Real rows fall short of their targets by what the imaginary bin takes. Any multiple of x
-    # meets the same equation with its terms rescaled, so give them the usual mean.
-    x = np.nan_to_num(weights.values)
-    real = blocks.dot(x, product(contacts, x))
-    gain = blocks.spread(np.sqrt(np.divide(wanted, real, np.ones(blocks.count), where=real > 0)))
-    values, pseudo, totals = weights.values * gain, pseudo * gain, totals * gain**2
-    trust = None if problem.reference is None else prior.fit.trust
-    return weights._replace(
-        values=values,
-        stderr=standard_errors(contacts, values, totals, pseudo**2 / prior.fit.shape),
-        dropped=Reason.IMPROBABLE,
-        fitted=Fitted(prior.strength, prior.fit.width, prior.fit.pull, trust),
-        terms={"pseudo": pseudo, "totals": totals},
-    )
+    allowed = passed | _eligible_empty_bins(mask, problem)
+    profile = problem.unit_targets(passed)
+    targets = np.ones(len(passed)) if profile is None else profile
+    prediction = None
+    if problem.reference is not None:
+        prediction = predict(
+            contacts, problem.reference, allowed, targets, problem.one_contact, blocks
+        )
+    kept = _kept_bins(coverage, allowed, targets, prediction, problem, blocks)
+    equation = _equation(coverage, kept, targets, prediction, problem, blocks)
+    weights = _solve(contacts, equation, coverage, problem, blocks)
+    if problem.reference is None:
+        return weights
+    trust = prediction.trust if prediction else 0.0
+    return weights._replace(fitted=weights.fitted._replace(shrink_trust=trust))
 
 
 def errors(claim: Claim) -> Vector:
@@ -84,21 +89,108 @@ SHRINK = Method(
 )
 
 
-def _fit(contacts: Contacts, allowed: Mask, problem: Problem) -> Visibility | None:
-    options = problem.options
-    return fit_visibility(
-        product(contacts, allowed.astype(np.float64)) * allowed,
-        problem.genome.offsets,
-        allowed,
-        cis_only=options.cis_only,
-        trans_only=options.trans_only,
-        targets=problem.unit_targets(allowed),
-        reference=problem.reference,
-        strength=options.shrink_strength,
+def _eligible_empty_bins(mask: Filtered, problem: Problem) -> Mask:
+    """Return the empty bins, unless a filter asks for contacts or a group has masked them."""
+    empty: Mask = mask.reasons == Reason.EMPTY.value
+    if any(FILTERS[cutoff.option].asks_for_contacts for cutoff in mask.cutoffs):
+        empty[:] = False
+    if problem.excluded is not None:
+        empty &= problem.excluded == 0
+    return empty
+
+
+def _kept_bins(
+    coverage: Vector,
+    allowed: Mask,
+    targets: Vector,
+    prediction: Prediction | None,
+    problem: Problem,
+    blocks: Blocks,
+) -> Mask:
+    """Keep the bins with contacts. An empty one adds bias, so it needs a reason to stay."""
+    offsets = problem.genome.offsets
+    occupied = coverage > 0
+    empty = allowed & ~occupied
+    contacts = problem.in_contacts(coverage)
+    kept = occupied
+    chance = gaps.chance_of_empty(contacts)
+    if chance > gaps.MAX_MASKED_SHARE:
+        kept = kept | gaps.short_gaps(empty, occupied, offsets, chance)
+    if prediction:
+        shares = prediction.visibility * targets
+        capped = without_pile_ups(contacts, shares, occupied)
+        expected = shares * block_ratios(capped, shares, prediction.knows, blocks)
+        hopeful = empty & prediction.knows & (expected > 0)
+        kept = kept | gaps.likely_gaps(hopeful, offsets, expected)
+    return kept
+
+
+def _equation(
+    coverage: Vector,
+    kept: Mask,
+    targets: Vector,
+    prediction: Prediction | None,
+    problem: Problem,
+    blocks: Blocks,
+) -> _Equation:
+    """Scale the terms so that real rows sum to about their targets."""
+    capped = without_pile_ups(coverage, targets, coverage > 0)
+    mean = block_ratios(capped, targets, kept, blocks)
+    mean[~kept] = 1.0
+    strength = problem.options.shrink_strength or PSEUDOCOUNTS
+    strengths: Vector | float = strength
+    visibility: Vector | float = 1.0
+    doubt: Vector | float = 1 / strength
+    if prediction:
+        # The bins that the prior knows need not be as visible as the others, on average.
+        shares = prediction.visibility * targets
+        level = block_ratios(capped, shares, kept & prediction.knows, blocks) / mean
+        led = prediction.knows & (level > 0)
+        visibility = np.where(led, prediction.visibility * level, 1.0)
+        total = problem.options.shrink_strength or PSEUDOCOUNTS + prediction.pseudocounts
+        strengths = np.where(led, total, strength)
+        earned = max(0.0, total - PSEUDOCOUNTS)
+        variance = total - earned + earned**2 * prediction.unexplained
+        doubt = np.where(led, variance / total**2, doubt)
+        strength = total
+    added = strengths * problem.one_contact
+    pseudo = kept * added * visibility / np.sqrt(mean)
+    totals = np.where(kept, targets + added / mean, 1.0)
+    # Each bin solves its own equation, as if its partners had the average weight.
+    pull = np.where(kept, coverage / np.sqrt(mean) + pseudo, 1.0)
+    return _Equation(kept, pseudo, totals, np.log(totals / pull), doubt, strength)
+
+
+def _solve(
+    contacts: Contacts, equation: _Equation, coverage: Vector, problem: Problem, blocks: Blocks
+) -> Weights:
+    blocks.progress.stage("solving")
+    kept, pseudo, totals = equation.kept, equation.pseudo, equation.totals
+    wanted = problem.row_totals(kept, blocks)
+    with np.errstate(invalid="ignore"):  # An empty block has no scale.
+        scale = blocks.sum(coverage) / wanted
+    solution = newton(
+        ContactModel(contacts, blocks, kept, totals, pseudo, problem.memory),
+        equation.start,
+        stopping(problem.options, scale),
+        lambda step: blocks.progress.step(step.step, step.error),
     )
-
-
-def _guess(sums: Vector, scale: Vector, prior: Visibility) -> Vector:
-    """Solve each bin's own equation, as if its partners had the average weight."""
-    pull = sums / np.sqrt(scale) + prior.pseudo
-    return np.log(np.divide(prior.totals, pull, np.ones(len(sums)), where=prior.kept))
+    weights = to_weights(solution, kept, totals, scale, problem, blocks)
+    # Real rows fall short of their targets by what the imaginary bin takes. Any multiple of x
+    # meets the same equation with its terms rescaled, so give them the usual mean.
+    x = np.nan_to_num(weights.values)
+    sums = x * product(contacts, x)
+    real = blocks.sum(sums)
+    square = blocks.spread(np.divide(wanted, real, np.ones(blocks.count), where=real > 0))
+    gain = np.sqrt(square)
+    values = weights.values * gain
+    pseudo = pseudo * gain
+    totals = totals * square
+    prior_variance = pseudo**2 * equation.doubt
+    return weights._replace(
+        values=values,
+        variance=row_variance(sums * square, kept, scale, problem, blocks),
+        stderr=standard_errors(contacts, values, totals, problem.one_contact, prior_variance),
+        fitted=Fitted(shrink_strength=equation.strength),
+        terms={"pseudo": pseudo, "totals": totals},
+    )

@@ -1,0 +1,47 @@
+"""Whether the values of a map are counts of contacts, and what one contact is worth."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from hicbalance._arrays import Vector
+from hicbalance._contacts.pixels import Pixels, Sound, are_whole
+
+
+class Values(NamedTuple):
+    """The positive values in a run of pixels."""
+
+    whole: bool
+    pixels: int
+    smallest: float
+    smallest_pixels: int
+
+    @classmethod
+    def of(cls, pixels: Pixels) -> Self:
+        counts = pixels.counts
+        whole = isinstance(pixels, Sound) or are_whole(counts)
+        smallest = counts.min(initial=np.inf)
+        if smallest == 0:
+            counts = counts[counts > 0]
+            smallest = counts.min(initial=np.inf)
+        ties = int(np.count_nonzero(counts == smallest))
+        return cls(whole, len(counts), float(smallest), ties)
+
+
+def one_contact(runs: Sequence[Values]) -> float | None:
+    """Return the value of one contact, or None if the map does not hold counts.
+
+    Most pixels of a shallow map have one contact, so the map shows any constant that it has been
+    multiplied by. Pipelines do that to bring samples or cells to one total.
+    """
+    smallest = min((run.smallest for run in runs), default=np.inf)
+    smallest_pixels = sum(run.smallest_pixels for run in runs if run.smallest == smallest)
+    if 2 * smallest_pixels > sum(run.pixels for run in runs):
+        return smallest
+    return 1.0 if all(run.whole for run in runs) else None
+
+
+def as_contacts(values: Vector, one_contact: float) -> Vector:
+    """Undo the constant. Its rounding errors must not part bins that have equal contacts."""
+    return values if one_contact == 1 else np.round(values / one_contact, 3)

@@ -1,0 +1,27 @@
+"""Maps with a planted visibility, copy number or capture, on three chromosomes."""
+
+import numpy as np
+from maps import bin_table
+
+import hicbalance
+
+SIZES = [300, 200, 100]
+BINS = sum(SIZES)
+
+
+def planted(depth, dose=1.0, seed=0, spread=0.08, cis=np.multiply):
+    """Return a map with about `depth` contacts per bin, and each bin's visibility."""
+    rng, dose = np.random.default_rng(seed), np.ones(BINS) * dose
+    seen = rng.lognormal(0, spread, BINS)
+    decay = 0.002 + 1 / (1 + np.abs(np.subtract.outer(*[np.arange(BINS)] * 2)))
+    means = depth / 10 * decay * np.outer(seen, seen) * cis.outer(dose, dose)
+    upper = np.triu(rng.poisson(means))
+    return upper + np.triu(upper, 1).T, seen
+
+
+def between(lo, hi):
+    return (np.arange(BINS) >= lo) & (np.arange(BINS) < hi)
+
+
+def balance(matrix, sizes=SIZES, **options):
+    return hicbalance.balance(matrix, bins=bin_table(sizes), **options)
