@@ -1,7 +1,7 @@
 """What balancing one matrix gives."""
 
 import html
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -195,7 +195,7 @@ class Result:
             ("bins kept", f"{self.kept:,} of {bins:,} ({self.kept / bins:.0%})"),
             ("masked", ", ".join(f"{label} {count:,}" for label, count in self.masked.items())),
             ("row error", f"{self.error:.1e}" if np.isfinite(self.error) else ""),
-            ("median stderr", f"{error:.3f}" if np.isfinite(error) else ""),
+            ("weight error", f"{error:.1%}" if np.isfinite(error) else ""),
             ("message", self.message),
             *(("warning", warning) for warning in self.warnings),
         ]
@@ -208,11 +208,16 @@ def typical_error(stderr: Vector) -> float:
     return median(sampled[np.isfinite(sampled)])
 
 
-def supported_resolution(levels: Iterable[tuple[int | None, float | None]]) -> str:
+def finest_usable(levels: Iterable[tuple[int | None, float | None]]) -> int | None:
     """Apply the rule of Rao et al. (2014) to each matrix's bin size and `share_with_1000`."""
     known = [(size, share) for size, share in levels if size and share is not None]
     deep = {size for size, _ in known} - {size for size, share in known if share < 0.8}
+    return min(deep, default=None)
+
+
+def supported_resolution(levels: Sequence[tuple[int | None, float | None]]) -> str:
     rule = "80% of the non-empty bins have 1,000 contacts"
-    if deep:
-        return f"{min(deep):,} bp is the finest level at which {rule}."
-    return f"there is no level at which {rule}." if known else ""
+    if finest := finest_usable(levels):
+        return f"{finest:,} bp is the finest level at which {rule}."
+    is_known = any(size and share is not None for size, share in levels)
+    return f"there is no level at which {rule}." if is_known else ""
