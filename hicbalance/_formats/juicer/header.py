@@ -13,7 +13,7 @@ from hicbalance._contacts.budget import require_room
 from hicbalance._contacts.pixels import MAX_BINS
 from hicbalance._errors import InputError
 from hicbalance._formats.address import naming
-from hicbalance._formats.juicer.cursor import Cursor
+from hicbalance._formats.juicer.cursor import Cursor, read_at
 from hicbalance._formats.safe.access import shared
 
 MAGIC = b"HIC\0"
@@ -80,6 +80,20 @@ def open_hic(path: Path) -> Iterator[tuple[int, Header]]:
         with naming(path):
             header = parse_header(file.fileno())
         yield file.fileno(), header
+
+
+def read_attribute(path: Path, key: str) -> bytes | None:
+    with open_hic(path) as (descriptor, header), naming(path):
+        cursor = Cursor(descriptor, len(MAGIC) + 12, "header")
+        cursor.name()
+        cursor.skip(16 if header.version > 8 else 0)
+        for _ in range(cursor.count(2, most=MAX_LISTED)):
+            is_wanted = cursor.name() == key.encode()
+            start = cursor.position
+            cursor.skip_text()
+            if is_wanted:
+                return read_at(descriptor, start, cursor.position - 1 - start)
+    return None
 
 
 def parse_header(descriptor: int) -> Header:
