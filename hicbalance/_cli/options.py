@@ -110,9 +110,17 @@ nproc = flags(Resources, "nproc")
 balancing = combine(
     flags(Options), flags(Storing, "name", "force", "convergence_policy"), flags(Resources)
 )
+condition = click.option(
+    "--condition",
+    nargs=2,
+    multiple=True,
+    metavar="SAMPLE CONDITION",
+    help="Give a sample, by its name or path, a condition in the report. Repeat it for each.",
+)
 companions = combine(
     click.option("--json", type=FILE, help="Also write a summary of the run, as JSON."),
     click.option("--report", type=FILE, help="Also write an HTML report."),
+    condition,
 )
 verbosity = combine(
     click.option("-q", "--quiet", is_flag=True, help="Print only warnings and errors."),
