@@ -30,6 +30,8 @@ from hicbalance._jobs.stores.new import New, Several
 from hicbalance._jobs.tasks import Job, Outcome
 from hicbalance._threads import ThreadPool
 
+# Balanced cis values that differ by more than a tenth can be taken for biology.
+MIN_CIS_RATIO = 0.9
 _ENDING = r"(?i)(\.(\w?cool|hic|pairs(am)?|matrix|txt|tsv)|[._](all)?validpairs)?(\.b?gz)?$"
 
 
@@ -83,6 +85,7 @@ def match(runner: Runner, addresses: Sequence[Address]) -> Job:
         for sample in samples:
             sample.measure(runner, parents, finest.chromosome_ids()[parents], diagonals)
         depth = _common_depth(runner, samples)
+        _warn_of_trans_shares(runner, samples)
         for sample, files in zip(samples, outputs, strict=True):
             sample.chance = depth / sample.depth
             store = Several(*files)
@@ -128,7 +131,8 @@ class Thinned(ExitStack):
         with self._sum.load(bins, runner.room(bins), threads) as loaded:
             self._level, self._facts = self.enter_context(closing(loaded.level)), loaded.facts
         with naming(self.address):
-            self.depth = self._depth(self._level, threads)
+            self.depth, self.trans = self._count(self._level, threads)
+            self.total = self._level.extents["count"].total
             if not self._level.extents["count"].whole:
                 raise InputError("its counts are not whole numbers, so it has no contacts to draw.")
             if not self.depth:
@@ -153,20 +157,21 @@ class Thinned(ExitStack):
             level = Level(bins, False, {"count": np.dtype(np.int32)}, room, whole.size)
             with closing(whole), level.filling():
                 threads.map(draw, range(0, whole.size, BAND), room.nproc)
-        after = self.depth if level is whole else self._depth(level, threads)
+        after = self.depth if level is whole else self._count(level, threads)[0]
         depths = {"sample": self.name, "depth_before": self.depth, "depth_after": after}
         yield Loaded(level, level.extents, facts={**self._facts, "depths": [depths]})
 
-    def _depth(self, level: Level, threads: ThreadPool) -> int:
-        totals: list[float] = []
+    def _count(self, level: Level, threads: ThreadPool) -> tuple[int, int]:
+        """Return a level's depth, and its trans contacts."""
+        totals: list[tuple[float, float]] = []
         threads.progress.stage("measuring the depth", level.size)
         spans = [(lo, min(lo + BAND, level.size)) for lo in range(0, level.size, BAND)]
 
         def add(_: int, run: Pixels) -> None:
-            totals.append(_far_cis(*run[:3], *self._bins))
+            totals.append(_far_cis_and_trans(*run[:3], *self._bins))
 
         read_shards(level, spans, level.bins, add, threads, level.room.nproc)
-        return int(sum(totals))
+        return int(sum(cis for cis, _ in totals)), int(sum(trans for _, trans in totals))
 
 
 def _names(addresses: Sequence[Address], suffix: str) -> list[str]:
@@ -199,17 +204,42 @@ def _common_depth(runner: Runner, samples: Sequence[Thinned]) -> int:
     return asked or depth
 
 
+def _warn_of_trans_shares(runner: Runner, samples: Sequence[Thinned]) -> None:
+    """Rows that sum to 1 over the whole genome have as much less in cis as they have in trans."""
+    options = runner.options
+    storing = runner.request.storing
+    genome_wide = storing.balance and not (options.cis_only or options.trans_only)
+    keeps_totals = options.scale != "unit" or set(storing.suffixes) == {".hic"}
+    if keeps_totals or not genome_wide:
+        return
+
+    def cis_of_a_row(sample: Thinned) -> float:
+        return sample.depth / (sample.depth + sample.trans)
+
+    lowest = min(samples, key=cis_of_a_row)
+    highest = max(samples, key=cis_of_a_row)
+    ratio = cis_of_a_row(lowest) / cis_of_a_row(highest)
+    if ratio < MIN_CIS_RATIO:
+        runner.progress.warn(
+            f"{lowest.name} has {lowest.trans / lowest.total:.0%} of its contacts in trans, and "
+            f"{highest.name} has {highest.trans / highest.total:.0%}. So its balanced cis values "
+            f"will be about {1 - ratio:.0%} lower, even at one depth. To compare cis contacts, "
+            f"use {flag('cis_only', True)}."
+        )
+
+
 def _remove_if_empty(folder: Path) -> None:
     with suppress(OSError):
         folder.rmdir()
 
 
 @kernel
-def _far_cis(
+def _far_cis_and_trans(
     rows: Ids, columns: Ids, counts: Vector, parents: Ids, owners: Indices, diagonals: int
-) -> float:
-    total = 0.0
+) -> tuple[float, float]:
+    cis = trans = 0.0
     for k in range(len(rows)):
         i, j = np.uint32(rows[k]), np.uint32(columns[k])
-        total += counts[k] * ((owners[i] == owners[j]) & (parents[j] - parents[i] >= diagonals))
-    return total
+        cis += counts[k] * ((owners[i] == owners[j]) & (parents[j] - parents[i] >= diagonals))
+        trans += counts[k] * (owners[i] != owners[j])
+    return cis, trans
