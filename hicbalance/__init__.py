@@ -24,6 +24,7 @@ if _TYPE_CHECKING:
     from hicbalance._python.building import convert, match, zoomify
     from hicbalance._python.cooler import balance_cooler
     from hicbalance._python.iced import ICE_normalization, filter_low_counts
+    from hicbalance._python.replicates import scc
     from hicbalance._python.stored import check, export, load, report
 
 __all__ = [
@@ -49,6 +50,7 @@ __all__ = [
     "load",
     "match",
     "report",
+    "scc",
     "zoomify",
 ]
 
@@ -70,6 +72,7 @@ _HOMES = {
     "load": "_python.stored",
     "match": "_python.building",
     "report": "_python.stored",
+    "scc": "_python.replicates",
     "zoomify": "_python.building",
 }
 

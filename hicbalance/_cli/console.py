@@ -20,7 +20,8 @@ class Console(Bars):
     def __init__(self, *, quiet: bool, verbose: bool, debug: bool) -> None:
         self.quiet, self._verbose, self._debug = quiet, verbose and not quiet, debug
         super().__init__(shown=sys.stderr.isatty() and not quiet and not verbose)
-        self._warnings, self._announced = 0, set[str]()
+        self.warnings: list[str] = []
+        self._announced = set[str]()
         self._started = time.perf_counter()
 
     def __enter__(self) -> Self:
@@ -35,8 +36,14 @@ class Console(Bars):
         Numba.on_compile = self._before
         self.close()
         self._detail("finished")
-        if not self._verbose and self._warnings > MOST_WARNINGS:
-            self._say(f"warning: and {self._warnings - MOST_WARNINGS:,} more; -v shows them all.")
+        self.end_warnings()
+
+    def end_warnings(self) -> None:
+        """Count the warnings that were not shown, and start anew."""
+        unshown = len(self.warnings) - MOST_WARNINGS
+        if not self._verbose and unshown > 0:
+            self._say(f"warning: and {unshown:,} more; -v shows them all.")
+        self.warnings = []
 
     def matrix(self, label: str) -> None:
         if not (self.shown or label in self._announced):
@@ -53,8 +60,8 @@ class Console(Bars):
         super().step(number, error)
 
     def warn(self, message: str) -> None:
-        self._warnings += 1
-        if self._verbose or self._warnings <= MOST_WARNINGS:
+        self.warnings.append(message)
+        if self._verbose or len(self.warnings) <= MOST_WARNINGS:
             self._say(f"warning: {message}")
 
     def note(self, message: str) -> None:

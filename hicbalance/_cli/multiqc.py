@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -30,21 +31,27 @@ from hicbalance._report.summary import FORMAT
 def command(paths: tuple[Path, ...], output: Path, failed: tuple[tuple[str, str], ...]) -> None:
     """Write MultiQC custom content from the files of --json. Each file's name is its sample's.
 
-    A run on several maps gives a sample for each.
+    A run on several maps gives a sample for each. The file of `report --json` adds its verdicts
+    and SCC to the samples that it names.
     """
     from hicbalance._report.multiqc import write_multiqc  # So that --help needs no Matplotlib.
 
     if not (paths or failed):
         raise click.UsageError("Missing argument 'SAMPLE.json...'.")
     summaries: dict[str, Path] = {}
+    comparisons = []
     for path in paths:
-        if (other := summaries.setdefault(path.stem, path)) != path:
+        summary = _read_summary(path)
+        if summary.get("samples") and not summary.get("matrices"):
+            comparisons.append(path)
+            continue
+        other = summaries.setdefault(path.stem, path)
+        if other != path:
             raise InputError(f"names the same sample as {other}. Rename one.", path)
-        _require_summary(path)
-    write_multiqc(summaries, output, dict(failed))
+    write_multiqc(summaries, output, dict(failed), comparisons)
 
 
-def _require_summary(path: Path) -> None:
+def _read_summary(path: Path) -> dict[str, Any]:
     try:
         document = json.loads(path.read_text(encoding="utf-8"))
     except OSError as error:
@@ -53,3 +60,4 @@ def _require_summary(path: Path) -> None:
         document = None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError("is not a summary. Give the file that --json wrote.", path)
+    return document

@@ -6,15 +6,18 @@ from typing import Any
 import click
 
 from hicbalance._cli import options
+from hicbalance._cli.running import require_free
 from hicbalance._formats.address import Address
 from hicbalance._formats.files import staged_text
 
 
-@click.command("report", short_help="Draw stored weights and their maps on one HTML page.")
+@click.command("report", short_help="Judge libraries, replicates and weights on one HTML page.")
 @options.paths
 @click.option(
     "-o", "--output", type=options.FILE, required=True, help="The page to write, or to replace."
 )
+@click.option("--json", type=options.FILE, help="Also write the verdicts and the SCC, as JSON.")
+@options.condition
 @options.resolutions
 @options.column_name
 @options.nproc
@@ -22,18 +25,28 @@ from hicbalance._formats.files import staged_text
 def command(
     addresses: list[Address],
     output: Path,
+    json: Path | None,
+    condition: tuple[tuple[str, str], ...],
     resolutions: list[int] | None,
     name: str,
     **arguments: Any,
 ) -> None:
-    """Write a self-contained page on how well each matrix is balanced, whoever balanced it.
+    """Write a self-contained page on each library, how they agree, and how they are balanced.
 
-    Exits with 0 once the page is written, whatever it shows. Use `check` to stop a pipeline.
+    The weights may be any tool's. Exits with 0 once the page is written, whatever it shows.
+    Use `check` to stop a pipeline.
     """
-    from hicbalance._report.page import write_report  # Here, so that --help needs no Matplotlib.
+    # Here, so that --help needs no Matplotlib.
+    from hicbalance._cli.experiment import tell
+    from hicbalance._report.page import write_report
+    from hicbalance._report.summary import write_summary
 
-    with (
-        options.open_reader(arguments) as (threads, _),
-        staged_text(output, [address.path for address in addresses]) as page,
-    ):
-        write_report(addresses, page, name, threads, resolutions)
+    inputs = [address.path for address in addresses]
+    require_free([output, json] if json else [output], [], inputs)
+    with options.open_reader(arguments) as (threads, console):
+        with staged_text(output, inputs) as page:
+            experiment = write_report(addresses, page, name, threads, resolutions, condition)
+        if json:
+            with staged_text(json, inputs) as summary:
+                write_summary([], summary, [], {}, experiment)
+        tell(experiment, console)

@@ -5,24 +5,25 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
 from hicbalance._balance.filters import FILTERS, Cutoff
 from hicbalance._balance.result import supported_resolution, typical_error
-from hicbalance._balance.zoom import bin_sizes
 from hicbalance._cli.console import Console
 from hicbalance._cli.options import open_console
-from hicbalance._errors import HicBalanceError, OptionError, flag
+from hicbalance._errors import HicBalanceError, flag
 from hicbalance._formats.address import Address, expanded
 from hicbalance._formats.files import staged_text
 from hicbalance._formats.sources import Facts
 from hicbalance._jobs.request import make_request, require_different
 from hicbalance._jobs.run import NoWeights
 from hicbalance._jobs.runner import Runner
-from hicbalance._jobs.stores.choice import stored_name
 from hicbalance._jobs.tasks import STORED, Job, Outcome
+
+if TYPE_CHECKING:
+    from hicbalance._jobs.quality.specimens import Resolution
 
 _COLUMNS = {
     "matrix": "<", "bins kept": ">", "steps": ">", "row error": ">", "seconds": ">", "result": "<",
@@ -50,23 +51,26 @@ def execute(
         raise click.UsageError("--report is for balancing, and --no-balance does none")
     if report and storing.dry_run:
         raise click.UsageError("--report draws stored weights, and this run stores none")
-    _require_free([path for path in (json, report) if path], storing.written, inputs)
+    conditions = given.get("condition", ())
+    if conditions and not (json or report):
+        raise click.UsageError("--condition labels the samples of --report or --json. Give one.")
+    require_free([path for path in (json, report) if path], storing.written, inputs)
     with open_console(given) as console:
         account = Account(console, described=bool(json), cutoffs="dry_run" in given)
+        experiment = None
         try:
             for address in addresses:
                 require(address)
             with Runner(request, console, together=True) as runner:
                 written = account.follow(job(runner, addresses), printer, runner.facts)
-                if report and written:
-                    _draw(
-                        runner,
-                        [*map(Address, account.files)] if storing.output else addresses,
-                        report,
-                        inputs,
-                    )
-                elif report:
+                if report and not written:
                     console.warn(f"{report}: not written, since there is no output to draw.")
+                # Most runs have no library to speak of, and need not wait for this import.
+                if written and (report or account.measured):
+                    from hicbalance._cli.experiment import conclude
+
+                    drawn = [*map(Address, account.files)] if storing.output else addresses
+                    experiment = conclude(runner, account, drawn, report, inputs, conditions)
         except HicBalanceError as error:
             account.errors[str(error)] = None
             raise
@@ -75,11 +79,12 @@ def execute(
                 from hicbalance._report.summary import write_summary
 
                 with staged_text(json, inputs) as temporary:
-                    write_summary(account.matrices, temporary, list(account.errors), account.facts)
+                    errors = list(account.errors)
+                    write_summary(account.matrices, temporary, errors, account.facts, experiment)
     raise click.exceptions.Exit(1 if account.errors else 0)
 
 
-def _require_free(texts: Sequence[Path], others: Sequence[Path], inputs: Sequence[Path]) -> None:
+def require_free(texts: Sequence[Path], others: Sequence[Path], inputs: Sequence[Path]) -> None:
     require_different([*texts, *others])
     for target in texts:
         with suppress(_Rehearsal), staged_text(target, inputs):
@@ -90,22 +95,11 @@ class _Rehearsal(Exception):
     """Leaves a staging without publishing anything."""
 
 
-def _draw(runner: Runner, addresses: Sequence[Address], target: Path, inputs: list[Path]) -> None:
-    from hicbalance._report.page import write_report
-
-    request, sizes = runner.request, None
-    with suppress(OptionError):  # A progression has made levels, and all are drawn.
-        sizes = bin_sizes(request.reading.resolutions or None) if request.reading.only else None
-    name = stored_name(addresses[0].path, request)
-    with staged_text(target, inputs) as page:
-        write_report(addresses, page, name, runner.threads, sizes)
-
-
 class Account:
     """What a job has told. Outcomes are not kept, since thousands of cells have many weights."""
 
     def __init__(self, console: Console, *, described: bool, cutoffs: bool) -> None:
-        self._console, self._described, self._with_cutoffs = console, described, cutoffs
+        self.console, self._described, self._with_cutoffs = console, described, cutoffs
         self._rows: list[dict[str, str]] = []
         self._cutoffs: list[Sequence[str]] = [_CUTOFF_HEADER]
         self.matrices: list[dict[str, Any]] = []
@@ -113,6 +107,12 @@ class Account:
         self.facts: Facts = {}
         self._levels: dict[Path, list[tuple[int | None, float | None]]] = defaultdict(list)
         self.finished = False
+        self.addresses: list[Address] = []
+        self.measured: list[Resolution] = []
+
+    @property
+    def messages(self) -> list[str]:
+        return [*self.errors, *self.console.warnings]
 
     @property
     def files(self) -> list[Path]:
@@ -138,20 +138,25 @@ class Account:
                 raise
             self._fail(error)
         for rows in facts.values():
-            self._console.table(table := _facts(rows), "<".ljust(len(table[0]), ">"))
-        self._console.table(self._cutoffs, "<<<>", err=bool(printer))
+            self.console.table(table := _facts(rows), "<".ljust(len(table[0]), ">"))
+        self.console.table(self._cutoffs, "<<<>", err=bool(printer))
         self._print_table(err=bool(printer))
         for path, levels in self._levels.items():
             if self.finished and (verdict := supported_resolution(levels)):
-                self._console.note(f"{path}: {verdict}")
+                self.console.note(f"{path}: {verdict}")
         return self.finished
 
     def _add(self, outcome: Outcome) -> None:
         for message in outcome.warnings:
-            self._console.warn(f"{outcome.address}: {message}")
+            self.console.warn(f"{outcome.address}: {message}")
         if outcome.error:
             self._fail(outcome.error)
         self._rows.append(_row(outcome))
+        self.addresses.append(outcome.address)
+        if outcome.result and outcome.result._library:
+            from hicbalance._jobs.quality.experiment import resolution_of
+
+            self.measured.append(resolution_of(outcome))
         if outcome.result and outcome.result.kept:
             share = outcome.result._fitted.share_with_1000
             self._levels[outcome.address.path].append((outcome.binsize, share))
@@ -169,7 +174,7 @@ class Account:
         )
         if not explained and str(error) not in self.errors:
             self.errors[str(error)] = None
-            self._console.error(error)
+            self.console.error(error)
 
     def _print_table(self, *, err: bool) -> None:
         rows = [row | {"result": row["result"] + row["action"]} for row in self._rows]
@@ -179,7 +184,7 @@ class Account:
             title for title in _COLUMNS if title == "masked" or any(r.get(title) for r in rows)
         ]
         table = [titles, *([row.get(title, "") for title in titles] for row in rows)]
-        self._console.table(table, "".join(_COLUMNS[title] for title in titles), err=err)
+        self.console.table(table, "".join(_COLUMNS[title] for title in titles), err=err)
 
 
 def show_error(error: float) -> str:

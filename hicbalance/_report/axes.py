@@ -29,16 +29,18 @@ def shorten(text: str, most: int = LONGEST_NAME) -> str:
     return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
 
 
-def shorten_apart(texts: list[str]) -> list[str]:
+def shorten_apart(texts: list[str], most: int = LONGEST_NAME) -> list[str]:
     """Shorten names that stand side by side, first by the words that all start or end with."""
-    if max(map(len, texts)) <= LONGEST_NAME:
+    if max(map(len, texts)) <= most:
         return texts
+    if len(texts) == 1:
+        return [shorten(texts[0], most)]
     words = [re.findall(r"[^\W_]+|.", text, re.DOTALL) for text in texts]
     for end in (0, -1):
         while min(map(len, words)) > 1 and len({own[end] for own in words}) == 1:
             for own in words:
                 del own[end]
-    return [shorten("".join(own)) for own in words]
+    return [shorten("".join(own), most) for own in words]
 
 
 def unit_for(length: float) -> tuple[int, str]:

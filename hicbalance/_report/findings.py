@@ -19,13 +19,15 @@ from hicbalance._formats.base import Genomes, Matrix
 from hicbalance._formats.record import Record
 from hicbalance._jobs.check.columns import NOTHING_TO_BALANCE, Verdict, judge
 from hicbalance._jobs.check.files import check_file
+from hicbalance._jobs.quality.specimens import specimen_of
 from hicbalance._jobs.tasks import Sample
 from hicbalance._threads import ThreadPool
 
-Tone = Literal["good", "doubt", "bad"]
+Tone = Literal["good", "plain", "doubt", "bad"]
 
 MOSTLY_MASKED, WIDE_WEIGHTS, NOISY = "most bins masked", "extreme weights", "noisy weights"
-VERY_SHALLOW, FEW_CONTACTS = "very shallow", 20  # Of the median bin.
+# A matrix whose median bin has fewer contacts than this is called shallow.
+FEW_CONTACTS = 20
 LABELS = {
     "ok": "balanced",
     "missing": "no weights",
@@ -50,8 +52,6 @@ ADVICE = {
     "Use --method shrink.",
     NOISY: "The weights fit, but the map is so shallow that they mostly follow chance. "
     "Use --method auto, the default.",
-    VERY_SHALLOW: f"The weights fit, but the median bin has under {FEW_CONTACTS} contacts, so "
-    "single bins and pixels say little. Use a coarser resolution for loops and boundaries.",
 }
 
 
@@ -71,6 +71,7 @@ class Finding:
     depth: float = np.nan  # The contacts of the median bin, if they are whole numbers.
     weight_error: float = np.nan
     fitted: Fitted = field(default_factory=Fitted)
+    too_fine: bool = False  # Whether it lacks bins that a coarser level of its sample has.
 
     @property
     def address(self) -> Address:
@@ -83,11 +84,22 @@ class Finding:
     @property
     def troubles(self) -> tuple[str, ...]:
         """The keys of the `ADVICE` that applies."""
-        shallow = (VERY_SHALLOW,) if self.depth < FEW_CONTACTS else ()
-        return (self.cautions or shallow) if self.verdict.state == "ok" else (self.label,)
+        if self.too_fine:
+            return ()
+        return self.cautions if self.verdict.state == "ok" else (self.label,)
+
+    @property
+    def result(self) -> str:
+        if self.too_fine:
+            return f"too fine: {'; '.join(self.cautions) or self.label}"
+        if self.troubles:
+            return "; ".join(self.troubles)
+        return f"{self.label}, shallow" if self.depth < FEW_CONTACTS else self.label
 
     @property
     def tone(self) -> Tone:
+        if self.too_fine:
+            return "plain"
         return "bad" if self.verdict.state != "ok" else "doubt" if self.troubles else "good"
 
 
@@ -133,10 +145,27 @@ def unreadable(matrix: Address, error: HicBalanceError) -> Finding:
     return Finding(Sample(matrix), Verdict("unreadable", error.without(matrix)))
 
 
+def excuse_fine_levels(findings: Sequence[Finding]) -> list[Finding]:
+    """Mark the levels that lose their bins only because they are finer than their depth allows."""
+    fewest_sound_bins: dict[Address, int] = {}
+    for finding in sorted(findings, key=lambda finding: -finding.bins):
+        if not finding.troubles:
+            fewest_sound_bins[specimen_of(finding.address)] = finding.bins
+    marked = []
+    for finding in findings:
+        is_empty = finding.verdict.state == "empty" and finding.verdict.excused
+        lacks_bins = is_empty or finding.troubles == (MOSTLY_MASKED,)
+        coarser = fewest_sound_bins.get(specimen_of(finding.address), finding.bins)
+        marked.append(replace(finding, too_fine=lacks_bins and coarser < finding.bins))
+    return marked
+
+
 def headline(findings: Sequence[Finding], passes: bool) -> Headline:
     """Sum up. `passes` is what `hicbalance check` would say of the files."""
     tones = Counter(finding.tone for finding in findings)
-    total, balanced, doubts = len(findings), len(findings) - tones["bad"], tones["doubt"]
+    total = len(findings)
+    doubts = tones["doubt"]
+    balanced = sum(finding.verdict.state == "ok" for finding in findings)
     if total == 1:
         text = "The matrix is balanced" if balanced else "The matrix is not balanced"
         text += ", but needs a look" * doubts
@@ -146,8 +175,10 @@ def headline(findings: Sequence[Finding], passes: bool) -> Headline:
             text = f"{'Both' if total == 2 else f'All {total:,}'} matrices are balanced"
         elif not balanced:
             text = f"None of the {total:,} matrices is balanced"
+        if empty := total - balanced - tones["bad"]:
+            text += f"; {empty:,} {'is' if empty == 1 else 'are'} too fine to keep any bin"
         if doubts:
-            text += f"; {doubts:,} of them {'needs' if doubts == 1 else 'need'} a look"
+            text += f"; {doubts:,} {'needs' if doubts == 1 else 'need'} a look"
     troubles = Counter(trouble for finding in findings for trouble in finding.troubles)
     tone: Tone = "bad" if not passes else "doubt" if troubles else "good"
     return Headline(tone, f"{text}.", troubles.most_common())

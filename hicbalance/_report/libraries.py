@@ -1,69 +1,218 @@
-"""What each sample's finest matrix says of its library."""
+"""The top of the page: which libraries worked, a row for each, and their curves."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from hicbalance._balance.distances import Library
-from hicbalance._balance.result import supported_resolution
-from hicbalance._errors import HicBalanceError
-from hicbalance._formats.address import Address
-from hicbalance._report.axes import FONT, dress, log_ticks, shorten_apart
-from hicbalance._report.findings import Finding
-from hicbalance._threads import ThreadPool
+from hicbalance._balance.limits import FAR_SOURCE, GOOD_FAR_SHARE, MIN_FAR_SHARE
+from hicbalance._jobs.quality.experiment import describe_concerns
+from hicbalance._jobs.quality.facts import Rows
+from hicbalance._jobs.quality.specimens import Specimen
+from hicbalance._report.axes import FONT, dress, log_ticks, shorten_apart, show_length
+from hicbalance._report.findings import Tone
+from hicbalance._report.tables import Cell, Table, figure, percent
 
-MOST_LIBRARIES = 20  # As many as their curves have distinct looks.
-
-
-class Described(NamedTuple):
-    label: str
-    finest: Finding
-    library: Library
-    supports: str
-
-
-def find_libraries(findings: Sequence[Finding], threads: ThreadPool) -> list[Described]:
-    """Describe each sample or, of very many, some from every depth."""
-    samples: dict[Address, list[Finding]] = {}
-    for finding in findings:
-        path, group = finding.address
-        if finding.pixels:
-            sample = Address(path, str(group).partition("/resolutions/")[0] or None)
-            samples.setdefault(sample, []).append(finding)
-    finest = {at: max(levels, key=lambda each: each.bins) for at, levels in samples.items()}
-    by_depth = sorted(samples, key=lambda at: finest[at].pixels)
-    picks = np.linspace(0, len(samples) - 1, min(len(samples), MOST_LIBRARIES), dtype=int)
-    chosen, found = sorted((by_depth[k] for k in picks), key=str), []
-    for at, label in zip(chosen, short_names(chosen), strict=True):
-        usable = (each for each in samples[at] if each.verdict.kept)
-        shares = ((each.binsize, each.fitted.share_with_1000) for each in usable)
-        # Where the pixels cannot be read, the matrix's own row says so.
-        with suppress(HicBalanceError), finest[at].sample.open() as matrix:
-            library = Library.measure(matrix.pixels(), matrix.genome(), threads)
-            found.append(Described(label, finest[at], library, supported_resolution(shares)))
-    return found
+MOST_LISTED = 500
+MOST_CURVES = 20  # As many as have distinct looks.
+MOST_NAMED = 4  # In a headline.
+_TONES: dict[str, Tone] = {"poor": "bad", "swapped": "doubt", "departs": "doubt"}
+BADGES = {"poor": "poor", "swapped": "may be swapped", "departs": "departs from its group"}
+_CAUSES = {"duplicate": "Duplicates", "unmapped": "Unmapped", "low_mapq": "Low MAPQ"}
+_LINES = ("-", "--", ":", "-.")
 
 
-def short_names(addresses: Sequence[Address]) -> list[str]:
-    """Give each sample the shortest name that tells it from the others."""
-    namings = (
-        [str(at.path.name) for at in addresses],
-        [str(at.group).rpartition("/")[2] for at in addresses],
+class Summary(NamedTuple):
+    """`reasons` has a sample's name and a sentence for each thing that it is named for."""
+
+    tone: Tone
+    text: str
+    reasons: list[tuple[str, str]]
+
+
+def sum_up(specimens: Sequence[Specimen], labels: Mapping[str, str]) -> Summary:
+    named = {kind: [each for each in specimens if each.named_as(kind)] for kind in _TONES}
+    reasons = [
+        (labels[specimen.name], describe_concerns(specimen, kind))
+        for kind, found in named.items()
+        for specimen in found
+    ]
+    poor = named["poor"]
+    swapped = [each for each in named["swapped"] if each not in poor]
+    departing = [each for each in named["departs"] if each not in poor]
+    sentences = []
+    if poor:
+        why = "its library is" if len(poor) == 1 else "their libraries are"
+        sentences.append(f"Repeat {_listing(poor, labels)}: {why} poor.")
+    if swapped:
+        sentences.append(f"Check the labels of {_listing(swapped, labels)}.")
+    if departing:
+        verb = "departs" if len(departing) == 1 else "depart"
+        sentences.append(f"{_listing(departing, labels)} {verb} from the group.")
+    if sentences:
+        return Summary("bad" if poor else "doubt", " ".join(sentences), reasons)
+    graded = [each for each in specimens if each.grade.word]
+    return Summary("good" if graded else "plain", _all_is_well(specimens, graded), reasons)
+
+
+def _listing(specimens: Sequence[Specimen], labels: Mapping[str, str]) -> str:
+    if len(specimens) > MOST_NAMED:
+        return f"{len(specimens):,} samples"
+    *first, last = (labels[specimen.name] for specimen in specimens)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _all_is_well(specimens: Sequence[Specimen], graded: Sequence[Specimen]) -> str:
+    if len(specimens) == 1:
+        word = specimens[0].grade.word
+        return f"The library is {word}." if word else "No verdict is given on this library."
+    words = Counter(specimen.grade.word for specimen in graded)
+    if len(graded) == len(specimens):
+        all_of = "Both" if len(graded) == 2 else f"All {len(graded):,}"
+        return f"{all_of} libraries are {'usable' if words['usable'] else 'good'}."
+    if graded:
+        return f"No library is poor, of the {len(graded):,} that can be judged."
+    if len({specimen.library.assembly for specimen in specimens}) == 1:
+        return "No library departs from the others."
+    return "No verdict is given on these libraries."
+
+
+def choose_specimens(specimens: Sequence[Specimen], most: int) -> list[Specimen]:
+    """Take those that are named and others from every depth, in the order of their conditions."""
+    named = [each for each in specimens if each.concerns][:most]
+    rest = [each for each in specimens if not each.concerns]
+    rest.sort(key=lambda each: each.library.contacts)
+    picks = np.linspace(0, len(rest) - 1, min(len(rest), most - len(named)), dtype=int)
+    chosen = {*named, *(rest[k] for k in picks)}
+    conditions = list(dict.fromkeys(each.condition for each in specimens))
+    in_order = [each for each in specimens if each in chosen]
+    return sorted(in_order, key=lambda each: conditions.index(each.condition))
+
+
+def library_table(
+    specimens: Sequence[Specimen], labels: Mapping[str, str], colours: Mapping[str, str]
+) -> Table:
+    rows = [_row(specimen, labels, colours) for specimen in specimens]
+    return Table.of(rows, words=("Sample", "Condition", "Verdict"))
+
+
+def depth_table(specimens: Sequence[Specimen], labels: Mapping[str, str]) -> Table | None:
+    rows = []
+    for specimen in specimens:
+        if depths := specimen.depths:
+            row: dict[str, Cell | str] = {
+                "Sample": Cell(labels[specimen.name], style="name"),
+                "Depth before": f"{depths.before:,}",
+                "Depth after": f"{depths.after:,}",
+                "Contacts kept": percent(depths.after, depths.before),
+            }
+            rows.append(row)
+    return Table.of(rows, words=["Sample"]) if rows else None
+
+
+def _row(
+    specimen: Specimen, labels: Mapping[str, str], colours: Mapping[str, str]
+) -> dict[str, Cell | str]:
+    library = specimen.library
+    condition = specimen.condition or ""
+
+    def marked(text: str, *figures: str) -> Cell:
+        kinds = [each.kind for each in specimen.concerns if each.figure in figures]
+        return Cell(text, style=_TONES[kinds[0]] if kinds else "")
+
+    fates = _fates(specimen.rows)
+    far = figure(library.far_share, ".1%")
+    if not far and library.least_far_share > 0:
+        far = f"≥ {library.least_far_share:.1%}"
+    return {
+        "Sample": Cell(labels[specimen.name], style="name", title=str(specimen.address)),
+        "Condition": Cell(condition, swatch=colours.get(condition, "")),
+        "Verdict": _verdict(specimen),
+        **fates,
+        "Duplicates": marked(fates["Duplicates"], "duplicate_share"),
+        "Contacts": marked(f"{library.contacts:,.0f}", "contacts"),
+        "Cis": marked(figure(library.cis_share, ".1%"), "cis_share", "trans_share"),
+        "Cis beyond 20 kb": marked(far, "share_beyond_20kb", "cis_beyond_20kb"),
+        "Slope": marked(figure(library.slope, ".2f"), "slope"),
+        "Finest usable resolution": _usable(specimen),
+    }
+
+
+def _verdict(specimen: Specimen) -> Cell:
+    for kind, words in BADGES.items():
+        if specimen.named_as(kind):
+            return Cell(words, badge=_TONES[kind])
+    word = specimen.grade.word
+    return Cell(
+        word or "no verdict", badge="good" if word else "plain", title=specimen.grade.detail
     )
-    return next((n for n in namings if len(set(n)) == len(n)), list(map(str, addresses)))
 
 
-def curves_sheet(libraries: Sequence[Described]) -> Figure:
-    figure = Figure(figsize=(12.6, 3.8))
-    ax = figure.add_axes((0.08, 0.13, 0.55, 0.78), xscale="log", yscale="log")
-    for k, (*_, library, _) in enumerate(libraries):
-        ax.plot(library.distances / 1000, library.frequencies, "-" if k < 10 else "--", lw=1.2)
+def _fates(rows: Rows | None) -> dict[str, str]:
+    """Return the rows read, and the share that went each way. A share of nothing is left blank."""
+    fates = dict.fromkeys(["Rows read", "Kept", *_CAUSES.values(), "Other"], "")
+    if rows is None:
+        return fates
+    counts = Counter({"Kept": rows.kept})
+    for cause, count in rows.dropped.items():
+        counts[_CAUSES.get(cause, "Other")] += count
+    fates["Rows read"] = f"{rows.read:,}"
+    return fates | {title: percent(count, rows.read) for title, count in counts.items() if count}
+
+
+def _usable(specimen: Specimen) -> str:
+    if specimen.usable_resolution:
+        return show_length(specimen.usable_resolution)
+    coarsest = max(level.binsize or 0 for level in specimen.resolutions)
+    return f"coarser than {show_length(coarsest)}" if coarsest else ""
+
+
+def library_notes(specimens: Sequence[Specimen], labels: Mapping[str, str]) -> list[str]:
+    """Say what the table's verdicts and figures rest on."""
+    notes = []
+    if any(specimen.grade.word for specimen in specimens):
+        notes.append(
+            f"A mammalian library is poor with under {MIN_FAR_SHARE:.0%} of its contacts in cis "
+            f"beyond 20 kb, usable above that, and good from {GOOD_FAR_SHARE:.0%} ({FAR_SOURCE})."
+        )
+    exempt: dict[str, list[Specimen]] = {}
+    for specimen in specimens:
+        if not specimen.grade.word:
+            exempt.setdefault(specimen.grade.detail, []).append(specimen)
+    for why, found in exempt.items():
+        whom = "" if len(found) == len(specimens) else f" for {_listing(found, labels)}"
+        notes.append(f"No verdict{whom}: {why}.")
+    libraries = [specimen.library for specimen in specimens]
+    if any(math.isnan(each.far_share) and each.least_far_share > 0 for each in libraries):
+        notes.append("≥ marks bins over 20 kb, which show only a part of the contacts beyond that.")
+    ranges = sorted({each.slope_range for each in libraries if not math.isnan(each.slope)})
+    if ranges:
+        spans = " or ".join(f"{show_length(lo)} to {_rounded_length(hi)}" for lo, hi in ranges)
+        notes.append(f"The slope is fitted from {spans}. It is about −1 in interphase.")
+    return notes
+
+
+def _rounded_length(length: int) -> str:
+    return show_length(round(length, -3))
+
+
+def curves_sheet(specimens: Sequence[Specimen], colours: Mapping[str, str]) -> Figure:
+    """Draw each condition in its colour, or else each sample in its own."""
+    sheet = Figure(figsize=(12.6, 3.8))
+    ax = sheet.add_axes((0.08, 0.13, 0.55, 0.78), xscale="log", yscale="log")
+    drawn = Counter[str]()
+    for k, specimen in enumerate(specimens):
+        colour = colours.get(specimen.condition or "", "0.5") if colours else f"C{k % 10}"
+        line = _LINES[drawn[colour] % len(_LINES)]
+        drawn[colour] += 1
+        library = specimen.library
+        ax.plot(library.distances / 1000, library.frequencies, line, color=colour, lw=1.2)
     log_ticks(ax.xaxis, *ax.get_xlim())
     log_ticks(ax.yaxis, *ax.get_ylim())
-    names = shorten_apart([each.label for each in libraries])
+    names = shorten_apart([specimen.name for specimen in specimens])
     legend = ax.legend(
         ax.lines, names, loc="upper left", bbox_to_anchor=(1, 1), fontsize=FONT, frameon=False
     )
@@ -71,4 +220,4 @@ def curves_sheet(libraries: Sequence[Described]) -> Figure:
         text.set_parse_math(False)
     ax.set_xlabel("distance (kb)")
     dress(ax, "Contact frequency against distance", "share of all contacts in one pixel")
-    return figure
+    return sheet

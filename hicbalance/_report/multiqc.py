@@ -1,12 +1,14 @@
 """MultiQC custom content, made from JSON summaries."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from hicbalance._balance.reasons import Reason
 from hicbalance._report.axes import show_length
+from hicbalance._report.libraries import BADGES
+from hicbalance._report.multiqc_quality import LOOKALIKES, Quality, library_row
 from hicbalance._report.tracks import LOOKS
 
 _PARENT = {
@@ -16,19 +18,48 @@ _PARENT = {
 }
 _KEPT = {"suffix": "%", "min": 0, "max": 100, "scale": "RdYlGn"}
 _WHOLE = {"format": "{:,.0f}", "min": 0}
+_PERCENT = {"suffix": "%", "min": 0, "max": 100}
+_VERDICT = {
+    "title": "Library",
+    "description": "The table Libraries gives the reasons",
+    "scale": False,
+    "cond_formatting_rules": {
+        "pass": [{"s_eq": "good"}, {"s_eq": "usable"}],
+        "warn": [{"s_eq": BADGES["swapped"]}, {"s_eq": BADGES["departs"]}],
+        "fail": [{"s_eq": BADGES["poor"]}],
+    },
+}
 _SAMPLE_COLUMNS = {
+    "verdict": _VERDICT,
+    "condition": {"title": "Condition", "scale": False},
     "converged": {"title": "Balanced", "description": "Matrices that converged", "scale": False},
     "kept": {"title": "Bins kept", "description": "At the finest resolution", **_KEPT},
     "contacts": {"title": "Contacts", **_WHOLE},
     "cis_share": {"title": "Cis", "description": "Of all contacts", **_KEPT},
     "share_beyond_20kb": {"title": "Cis > 20 kb", "description": "Of all contacts", **_KEPT},
+    "duplicates": {"title": "Duplicates", "description": "Of the rows read", **_PERCENT},
+    "slope": {"title": "Slope", "description": "Of contact frequency", "format": "{:.2f}"},
+    "scc": {
+        "title": "SCC",
+        "description": "The mean with the other samples of its condition, or else of its group",
+        "format": "{:.3f}",
+        "max": 1,
+    },
+}
+_LIBRARY_COLUMNS = {"verdict": _VERDICT, "why": {"title": "Why", "scale": False}}
+_PAIR_COLUMNS = {
+    "scc": {"title": "SCC", "format": "{:.3f}", "max": 1},
+    "ceiling": {"title": "Ceiling", "description": "At these depths", "format": "{:.3f}", "max": 1},
+    "scc_over_ceiling": {"title": "SCC over its ceiling", "format": "{:.3f}"},
+    "resolution": {"title": "Resolution", "scale": False, **_WHOLE},
+    "smoothing": {"title": "Smoothing", "description": "HiCRep's h", "scale": False, **_WHOLE},
 }
 _MATRIX_COLUMNS = {
     "status": {"title": "Status", "scale": False},
     "method": {"title": "Method", "scale": False},
     "bins": {"title": "Bins", **_WHOLE},
     "kept": {"title": "Bins kept", "description": "Bins that have a weight", **_KEPT},
-    "median_contacts": {"title": "Contacts a bin", "description": "The median", **_WHOLE},
+    "median_contacts": {"title": "Contacts per bin", "description": "The median", **_WHOLE},
     "steps": {"title": "Steps", "description": "Newton steps", **_WHOLE},
     "row_error": {
         "title": "Row error",
@@ -38,24 +69,34 @@ _MATRIX_COLUMNS = {
     },
     "stderr": {
         "title": "Weight error",
-        "description": "The median standard error of a log weight",
-        "format": "{:.2f}",
+        "description": "The median standard error of a weight",
+        "suffix": "%",
         "min": 0,
     },
     "warnings": {"title": "Warnings", "description": "The sample's log has their text", **_WHOLE},
 }
 _FAILURE_COLUMNS = {"cause": {"title": "Cause", "scale": False}}
-# MultiQC would show a tag in a name as markup.
-_LOOKALIKES = str.maketrans("<>", "‹›")
 
 
 def write_multiqc(
-    summaries: Mapping[str, Path], folder: Path, failed: Mapping[str, str] | None = None
+    summaries: Mapping[str, Path],
+    folder: Path,
+    failed: Mapping[str, str] | None = None,
+    comparisons: Sequence[Path] = (),
 ) -> None:
-    """Write the files that MultiQC picks up, given JSON summaries and the causes of failures."""
+    """Write the files that MultiQC picks up, given JSON summaries and the causes of failures.
+
+    `comparisons` are the summaries of `hicbalance report`, whose samples have their own names.
+    """
+    documents = {name: _read(path) for name, path in summaries.items()}
+    quality = Quality()
+    for name, document in documents.items():
+        quality.add(document, _file_labels(name, document))
+    for path in comparisons:
+        quality.add(_read(path), {})
     samples, matrices, bins, causes, curves = {}, {}, {}, {}, {}
-    for name, entries, errors in _samples(summaries):
-        sample = name.translate(_LOOKALIKES)
+    for name, entries, errors in _samples(documents):
+        sample = name.translate(LOOKALIKES)
         if errors:
             causes[sample] = errors[0]
         finest: Any = max(
@@ -67,15 +108,18 @@ def write_multiqc(
         by_size = len({entry["resolution"] for entry in entries} - {None}) == len(entries)
         for entry in entries:
             # MultiQC keeps only what follows a slash.
-            group = entry["group"].rpartition("/")[2].translate(_LOOKALIKES)
+            group = entry["group"].rpartition("/")[2].translate(LOOKALIKES)
             label = f"{sample} {show_length(entry['resolution']) if by_size else group}".strip()
             matrices[label] = _matrix_row(entry)
             if result := entry["result"]:
                 bins[label] = {"kept": result["kept"], **result["masked"]}
+    for sample, row in quality.samples.items():
+        samples[sample] = samples.get(sample, {}) | row
+    curves = quality.curves | curves
     for name, cause in (failed or {}).items():
-        sample = name.translate(_LOOKALIKES)
+        sample = name.translate(LOOKALIKES)
         samples[sample], causes[sample] = {"converged": "failed"}, cause
-    failures = {sample: {"cause": cause.translate(_LOOKALIKES)} for sample, cause in causes.items()}
+    failures = {sample: {"cause": cause.translate(LOOKALIKES)} for sample, cause in causes.items()}
     sections: dict[str, dict[str, Any]] = {
         "failures": _section(
             "Failed samples", "These have no complete result.", "table", id="hicbalance_failed"
@@ -87,6 +131,26 @@ def write_multiqc(
             "headers": _SAMPLE_COLUMNS,
             "data": samples,
         },
+        "libraries": _section(
+            "Libraries", "Whether each library worked.", "table", id="hicbalance_verdicts"
+        )
+        | {"headers": _LIBRARY_COLUMNS, "data": quality.libraries},
+        "rows": _section(
+            "Rows read",
+            "Where the rows of the contact lists went.",
+            "bargraph",
+            id="hicbalance_fates",
+            ylab="Rows",
+        )
+        | {"data": quality.rows},
+        "replicates": _section(
+            "Replicates",
+            "HiCRep's SCC of each pair, as the mean of the chromosomes by their lengths.",
+            "table",
+            id="hicbalance_pairs",
+            col1_header="Pair",
+        )
+        | {"headers": _PAIR_COLUMNS, "data": quality.pairs},
         "matrices": _section("Matrices", "How balancing ended.", "table", col1_header="Matrix")
         | {"headers": _MATRIX_COLUMNS, "data": matrices},
         "bins": _section(
@@ -115,19 +179,33 @@ def write_multiqc(
             path.unlink(missing_ok=True)  # An earlier run's would be shown.
 
 
-def _samples(summaries: Mapping[str, Path]) -> Iterator[tuple[str, list[Any], list[str]]]:
-    """Yield each sample's name, matrices and errors. A run on several files has one for each."""
-    for name, path in summaries.items():
-        summary, by_file = json.loads(path.read_text(encoding="utf-8")), dict[str, list[Any]]()
-        for entry in summary["matrices"]:
-            by_file.setdefault(entry["path"], []).append(entry)
-        if len(by_file) < 2:
+def _read(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def _file_labels(name: str, summary: Any) -> dict[str, str]:
+    """Return the sample's name for each file of a run. A run on several has one for each."""
+    files = list(dict.fromkeys(entry["path"] for entry in summary["matrices"]))
+    if len(files) < 2:
+        return dict.fromkeys(files, name)
+    stems = [Path(file).stem for file in files]
+    labels = {}
+    for stem, file in zip(stems, files, strict=True):
+        label = stem if stems.count(stem) == 1 else file.replace("/", " ")
+        labels[file] = f"{name} {label}"
+    return labels
+
+
+def _samples(summaries: Mapping[str, Any]) -> Iterator[tuple[str, list[Any], list[str]]]:
+    """Yield each sample's name, matrices and errors."""
+    for name, summary in summaries.items():
+        labels = _file_labels(name, summary)
+        if len(labels) < 2:
             yield name, summary["matrices"], summary["errors"]
             continue
-        stems = [Path(file).stem for file in by_file]
-        for stem, (file, entries) in zip(stems, by_file.items(), strict=True):
-            label = stem if stems.count(stem) == 1 else file.replace("/", " ")
-            yield f"{name} {label}", entries, [each["error"] for each in entries if each["error"]]
+        for file, label in labels.items():
+            entries = [entry for entry in summary["matrices"] if entry["path"] == file]
+            yield label, entries, [entry["error"] for entry in entries if entry["error"]]
         told = {entry["error"] for entry in summary["matrices"]}
         if others := [error for error in summary["errors"] if error not in told]:
             yield name, [], others
@@ -146,11 +224,7 @@ def _sample_row(entries: list[dict[str, Any]], finest: dict[str, Any]) -> dict[s
     converged = sum(_matrix_row(entry)["status"] == "converged" for entry in entries)
     kept = _matrix_row(finest).get("kept", 0) if finest else 0
     row = {"converged": f"{converged} of {len(entries)}", "kept": kept}
-    library = finest.get("library") or {}
-    for key, factor in {"contacts": 1, "cis_share": 100, "share_beyond_20kb": 100}.items():
-        if library.get(key) is not None:
-            row[key] = factor * library[key]
-    return row
+    return row | library_row(finest.get("library") or {})
 
 
 def _matrix_row(entry: dict[str, Any]) -> dict[str, Any]:
@@ -158,7 +232,9 @@ def _matrix_row(entry: dict[str, Any]) -> dict[str, Any]:
     if result := entry["result"]:
         row |= {key: result[key] for key in ("bins", "steps", "row_error")}
         # Summaries from release 0.1.0 have neither.
-        row |= {"method": result["settings"].get("method", "exact"), "stderr": result.get("stderr")}
+        row["method"] = result["settings"].get("method", "exact")
+        if result.get("stderr") is not None:
+            row["stderr"] = 100 * result["stderr"]
         row["median_contacts"] = result["settings"].get("median_contacts")
         row["kept"] = 100 * result["kept"] / result["bins"]
         # A matrix can converge and then fail to be stored.

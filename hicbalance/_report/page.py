@@ -1,17 +1,18 @@
 """The report: one HTML page that needs nothing else."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import jinja2
 
 from hicbalance._arrays import median
+from hicbalance._balance.distances import Library
 from hicbalance._balance.losses import loss_warnings, why_empty
 from hicbalance._contacts.pixels import are_whole
 from hicbalance._errors import HicBalanceError
@@ -20,24 +21,34 @@ from hicbalance._formats.base import Genomes
 from hicbalance._formats.files import find_matrices, is_hic
 from hicbalance._jobs.check.columns import Verdict
 from hicbalance._jobs.check.files import file_passes
+from hicbalance._jobs.quality.experiment import Conditions, Experiment, assess
+from hicbalance._jobs.quality.specimens import (
+    Resolution,
+    assign_conditions,
+    name_specimens,
+    specimen_of,
+)
 from hicbalance._jobs.request import Storing
 from hicbalance._jobs.tasks import Sample
-from hicbalance._report.axes import shorten, show_length, show_number
+from hicbalance._report import groups, libraries
+from hicbalance._report.axes import shorten, show_length
 from hicbalance._report.darkroom import Darkroom
 from hicbalance._report.findings import (
     ADVICE,
     Finding,
     choose,
     examine,
+    excuse_fine_levels,
     headline,
     unreadable,
     weight_warnings,
 )
-from hicbalance._report.groups import Comparison, compare, find_groups, group_sheet
-from hicbalance._report.libraries import curves_sheet, find_libraries, short_names
 from hicbalance._report.maps import close_up
+from hicbalance._report.matrices import details, matrix_table, matrix_titles
+from hicbalance._report.replicates import cluster
 from hicbalance._report.sheet import matrix_sheet, overview_sheet
 from hicbalance._report.subject import Subject
+from hicbalance._report.tables import Table, colours_of, labels_of
 from hicbalance._threads import ThreadPool
 from hicbalance._version import __version__
 
@@ -48,11 +59,28 @@ PICTURE_BYTES = 7_000_000
 MANY = 15  # More matrices than this also get one plot of them all.
 
 
+class Run(NamedTuple):
+    """What the run that made the maps has to add: its messages, and the libraries it measured."""
+
+    warnings: Sequence[str] = ()
+    libraries: Mapping[Address, Library] = MappingProxyType({})
+
+
 class Section(NamedTuple):
     """The plots of one matrix, and what to know when reading them."""
 
+    finding: Finding
     image: Future[str]
     notes: list[str]
+
+
+class Together(NamedTuple):
+    """The weights of one group of matrices that were balanced together."""
+
+    comparison: groups.Comparison
+    members: Table
+    regions: Table | None
+    image: Future[str]
 
 
 def write_report(
@@ -61,59 +89,136 @@ def write_report(
     name: str,
     threads: ThreadPool,
     resolutions: Sequence[int] | None = None,
-) -> None:
-    """Write the page for the column `name` to exactly `target`.
+    conditions: Conditions = (),
+    run: Run | None = None,
+) -> Experiment:
+    """Write the page for the column `name` to exactly `target`, and return what it has found.
 
     A matrix in a bad state is shown as such. An address that leads to no matrix is an error.
     """
     wrecks = [_half_written(source, resolutions) for source in sources]
+    if conditions and not run and not any(wrecks):
+        assign_conditions(name_specimens(_matrices_of(sources, resolutions)), conditions)
+    run = run or Run()
     by_file = [
         [wreck] if wreck else list(examine(source, resolutions, name, threads))
         for source, wreck in zip(sources, wrecks, strict=True)
     ]
     distinct = {(each.address, each.sample.result): each for found in by_file for each in found}
-    findings = list(distinct.values())
+    findings = excuse_fine_levels(list(distinct.values()))
+    passes = all(file_passes([finding.verdict for finding in found]) for found in by_file)
+    names = name_specimens(finding.address for finding in findings)
+    measurable = [_resolution(each, run) for each in findings if each.pixels]
+    experiment = assess(measurable, names, conditions, threads)
+    labels = labels_of(list(names.values()))
+    short_names = {address: labels[whole] for address, whole in names.items()}
+    titles = matrix_titles(findings, short_names)
+
     readable = [k for k, finding in enumerate(findings) if finding.bins]
     drawn = [readable[k] for k in choose([findings[k] for k in readable], MOST_DRAWN)]
-    groups = find_groups(findings)[:MOST_DRAWN]
-    passes = all(file_passes([finding.verdict for finding in found]) for found in by_file)
-    with Darkroom(PICTURE_BYTES // (len(drawn) + len(groups) + 2)) as darkroom:
+    balanced_together = groups.find_groups(findings)[:MOST_DRAWN]
+    with Darkroom(PICTURE_BYTES // (len(drawn) + len(balanced_together) + 2)) as darkroom:
         sections = {}
         for k in drawn:
             try:
-                findings[k], sections[k] = _section(findings[k], name, darkroom, threads)
-            except HicBalanceError as error:  # Without weights, no pixel has been read until now.
+                sections[k] = _section(findings[k], name, darkroom, threads)
+                findings[k] = sections[k].finding
+            except HicBalanceError as error:  # Without weights, no check has read the pixels.
                 findings[k] = unreadable(findings[k].address, error)
         overview = partial(overview_sheet, [each for each in findings if each.bins])
-        libraries = find_libraries(findings, threads)
-        curves = partial(curves_sheet, libraries)
         listed = sorted({*drawn, *choose(findings, MOST_ROWS - len(drawn))})
+        messages = [*run.warnings, *_warnings_of(findings), *experiment.problems]
+        paths = list(dict.fromkeys(finding.address.path for finding in findings))
         page = _template().render(
+            subject=paths[0].name if len(paths) == 1 else f"{len(paths):,} files",
+            **_experiment_parts(experiment, labels, darkroom),
+            warnings=_by_name(messages, titles | short_names),
             headline=headline(findings, passes),
-            paths=list(dict.fromkeys(str(each.address.path) for each in findings)),
-            rows=[(k, findings[k]) for k in listed],
+            matrices=matrix_table({k: findings[k] for k in listed}, sections, short_names),
             total=len(findings),
             undrawn=len(readable) - len(drawn),
-            scrolls=len(listed) > MOST_DRAWN,
+            titles=titles,
             sections=sections,
             overview=darkroom.render(overview) if len(readable) > MANY else None,
-            libraries=libraries,
-            curves=any(len(each.library.distances) for each in libraries)
-            and darkroom.render(curves),
-            groups=[_group(group, name, darkroom) for group in groups],
+            groups=[_together(each, name, short_names, darkroom) for each in balanced_together],
             # In a .hic file the default stands for whichever of our vectors it has.
-            name="" if name == Storing.name and is_hic(findings[0].address.path) else name,
+            name="" if name == Storing.name and is_hic(paths[0]) else name,
         )
     # A file name need not be valid Unicode.
     target.write_text(page, encoding="utf-8", errors="replace")
+    return experiment
 
 
-def _group(
-    group: list[Finding], name: str, darkroom: Darkroom
-) -> tuple[Comparison, list[str], Future[str]]:
-    comparison = compare(group, name)
-    labels = short_names([member.address for member in comparison.members])
-    return comparison, labels, darkroom.render(partial(group_sheet, comparison, labels))
+def _matrices_of(
+    sources: Sequence[Address | Sample], resolutions: Sequence[int] | None
+) -> Iterable[Address]:
+    for source in sources:
+        if isinstance(source, Sample):
+            yield source.address
+        else:
+            yield from (Address(source.path, at.group) for at in find_matrices(source, resolutions))
+
+
+def _resolution(finding: Finding, run: Run) -> Resolution:
+    share = finding.fitted.share_with_1000
+    if share is not None and not finding.verdict.kept:
+        share = 0.0
+    library = run.libraries.get(finding.address)
+    return Resolution(finding.sample, finding.binsize, finding.bins, share, library)
+
+
+def _experiment_parts(
+    experiment: Experiment, labels: Mapping[str, str], darkroom: Darkroom
+) -> dict[str, Any]:
+    """Return the template's values for the libraries and the replicates."""
+    specimens = experiment.specimens
+    colours = colours_of([specimen.condition for specimen in specimens])
+    listed = libraries.choose_specimens(specimens, libraries.MOST_LISTED)
+    with_curves = [specimen for specimen in specimens if len(specimen.library.distances)]
+    drawn = libraries.choose_specimens(with_curves, libraries.MOST_CURVES)
+    curves = partial(libraries.curves_sheet, drawn, colours)
+    return {
+        "samples": len(specimens),
+        "labels": labels,
+        "colours": colours,
+        "summary": libraries.sum_up(specimens, labels),
+        "libraries": libraries.library_table(listed, labels, colours) if listed else None,
+        "depths": libraries.depth_table(listed, labels),
+        "notes": libraries.library_notes(specimens, labels),
+        "replicates": [cluster(group) for group in experiment.replicates],
+        "curves": darkroom.render(curves) if drawn else None,
+        "curves_drawn": len(drawn),
+    }
+
+
+def _warnings_of(findings: Sequence[Finding]) -> Iterable[str]:
+    for finding in findings:
+        result = finding.sample.result
+        for message in (*finding.verdict.warnings, *(result.warnings if result else ())):
+            yield f"{finding.address}: {message}"
+
+
+def _by_name(messages: Sequence[str], names: Mapping[Address, str]) -> list[tuple[str, str]]:
+    """Return each message once: as it is, and with a name in place of the path that opens it."""
+    known = {str(address): name for address, name in names.items()}
+    pairs = []
+    for message in list(dict.fromkeys(messages))[:MOST_ROWS]:
+        subject, _, rest = message.partition(": ")
+        pairs.append((message, f"{known[subject]}: {rest}" if subject in known else message))
+    return pairs
+
+
+def _together(
+    group: list[Finding], name: str, names: Mapping[Address, str], darkroom: Darkroom
+) -> Together:
+    comparison = groups.compare(group, name)
+    labels = [names[specimen_of(member.address)] for member in comparison.members]
+    return Together(
+        comparison,
+        groups.member_table(comparison, labels),
+        groups.region_table(comparison, labels),
+        darkroom.render(partial(groups.group_sheet, comparison, labels)),
+    )
 
 
 def _half_written(source: Address | Sample, resolutions: Sequence[int] | None) -> Finding | None:
@@ -126,9 +231,7 @@ def _half_written(source: Address | Sample, resolutions: Sequence[int] | None) -
     return None
 
 
-def _section(
-    finding: Finding, name: str, darkroom: Darkroom, threads: ThreadPool
-) -> tuple[Finding, Section]:
+def _section(finding: Finding, name: str, darkroom: Darkroom, threads: ThreadPool) -> Section:
     """Draw a matrix. That also measures its depth, which other tools' columns do not record."""
     threads.progress.matrix(str(finding.address))
     with finding.sample.open() as matrix:
@@ -141,10 +244,10 @@ def _section(
         with_sums = finding.verdict.state != "ok" or not exact
         image = darkroom.render(partial(matrix_sheet, subject, with_sums=with_sums))
         if not source:
-            return finding, Section(image, [])
+            return Section(finding, image, [])
         if math.isnan(finding.depth) and are_whole(sums := subject.survey.coverage.sums):
             finding = replace(finding, depth=median(sums[sums > 0]))
-        return finding, Section(image, _notes(subject))
+        return Section(finding, image, _notes(subject))
 
 
 def _notes(subject: Subject) -> list[str]:
@@ -177,19 +280,20 @@ def _notes(subject: Subject) -> list[str]:
     return [note[0].upper() + note[1:] for note in notes]
 
 
-def _show_error(error: float) -> str:
-    if math.isnan(error):
-        return "–"
-    return f"{100 * error:.3g}%" if 1e-4 <= error < 10 else show_number(error) if error else "0"
-
-
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
     )
-    environment.filters.update(
-        shorten=shorten, length_of=show_length, commas="{:,}".format, error=_show_error,
-        figure=lambda value, form: "–" if math.isnan(value) else format(value, form),
-    )  # fmt: skip
-    source = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    return environment.from_string(source, {"advice": ADVICE, "version": __version__})
+    environment.filters.update(shorten=shorten, length_of=show_length, commas="{:,}".format)
+    constants = {
+        "advice": ADVICE,
+        "details": details,
+        "least_factor": groups.LEAST_FACTOR,
+        "most_unscrolled": MOST_DRAWN,
+        "version": __version__,
+    }
+    return environment.get_template("page.html", globals=constants)

@@ -18,6 +18,7 @@ TRACK, LANE, CHART, ABOVE, BELOW = 1.15, 0.24, 1.5, 0.42, 0.42
 TONES = {
     "good": ("balanced", tracks.KEPT_COLOUR, "o"),
     "doubt": ("needs a look", "#e69f00", "s"),
+    "plain": ("too fine for its depth", "#8a94a1", "v"),
     "bad": ("not balanced", "#d5400a", "X"),
 }
 

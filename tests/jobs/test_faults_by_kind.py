@@ -368,5 +368,5 @@ def test_the_report_sets_two_samples_against_each_other(cli):
     write_cool("a.cool", random_map(300, depth=300) * np.outer(gain, gain))
     write_cool("b.cool", random_map(300, depth=300))
     assert cli("cool", "a.cool", "b.cool", "--shared-mask", "--report", "page.html").code == 0
-    row = r"<td>a\S* against b[^<]*<td>chr1:120,000-150,000<td>30<td>0\.5"
+    row = r">a against b<td[^>]*>chr1:120,000-150,000<td>30<td>0\.5"
     assert re.search(row, Path("page.html").read_text())

@@ -7,15 +7,14 @@ from pathlib import Path
 import cooler
 import h5py
 import numpy as np
-import pandas as pd
 import pytest
 from maps import audit, bin_table, random_map, rewrite_pixels, stored, write_cool
+from pages import Page
 
 import hicbalance
 from hicbalance import Reason
 from hicbalance._errors import StorageError
 from hicbalance._jobs.stores import columns
-from hicbalance._report.groups import _correlations
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
 SIZES = [70, 50]
@@ -278,13 +277,26 @@ def test_the_report_finds_a_planted_gain(tmp_path, cli, mode):
     files = [write_cool(tmp_path / f"<{k}>.cool", m, SIZES) for k, m in enumerate(maps)]
     page = tmp_path / "group.html"
     assert cli("cool", *files, *mode, "--report", page).code == 0
-    text = page.read_text()
-    assert "3 samples balanced together at 1 kb" in text
-    assert "<td>&lt;2&gt;.cool<td>chr1:20,000-35,000<td>15<td>0." in text
-    assert text.count("<td>chr") == 1
+    shown = Page(page)
+    assert "3 samples balanced together at 1 kb" in shown.text
+    (row,) = shown.table("Lower weights mean")
+    assert (row["Sample"], row["Region"], row["Bins"]) == ("<2>", "chr1:20,000-35,000", "15")
+    assert float(row["Ratio of weights"]) == pytest.approx(0.5, abs=0.06)
 
 
-def test_correlations_are_pearsons():
-    logs = np.random.default_rng(0).normal(size=(4, 50)).cumsum(axis=0)
-    logs[logs > 1.5] = np.nan
-    np.testing.assert_allclose(_correlations(logs), pd.DataFrame(logs.T).corr())
+@pytest.mark.slow
+@pytest.mark.parametrize(("factor", "regions"), [(1.0, []), (0.67, ["chr3"])])
+def test_the_report_finds_a_whole_chromosome_under_noise(
+    tmp_path, cli, monkeypatch, factor, regions
+):
+    monkeypatch.setattr("hicbalance._report.page.MOST_DRAWN", 1)
+    deep = random_map(600, depth=300)
+    gain = np.repeat([1, 1, factor], 200)
+    maps = [thin(deep, 60, 0), thin((deep * np.outer(gain, gain)).astype(int), 60, 1)]
+    files = [write_cool(tmp_path / f"{k}.cool", m, [200] * 3) for k, m in enumerate(maps)]
+    assert cli("cool", *files, "--shared-mask", "--report", tmp_path / "group.html").code == 0
+    shown = Page(tmp_path / "group.html")
+    assert ("No chromosome or long region differs" in shown.text) == (not regions)
+    rows = shown.table("Lower weights mean") if regions else []
+    assert [row["Region"].partition(":")[0] for row in rows] == regions
+    assert all(int(row["Bins"]) > 150 for row in rows)

@@ -1,15 +1,14 @@
 """`hicbalance report`, read as text."""
 
 import base64
-import html
 import io
-import re
 from pathlib import Path
 
 import cooler
 import h5py
 import numpy as np
 import pytest
+from pages import Page
 from PIL import Image
 
 import hicbalance
@@ -17,25 +16,6 @@ from hicbalance._report import page
 from hicbalance._report.axes import shorten_apart
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*mostly noise")  # The maps here are shallow.
-
-
-class Page:
-    def __init__(self, path):
-        self.source = path.read_text(encoding="utf-8")
-        self.verdict = re.search(
-            r'id="verdict" class="(\w+)">\s*<h2>(.*?)</h2>', self.source
-        ).groups()
-        body = re.search(r"<tbody>(.*)</tbody>", self.source, re.DOTALL)[1]
-        rows = [
-            [
-                html.unescape(re.sub("<.*?>", "", cell)).strip()
-                for cell in re.split("<td.*?>", row)[1:]
-            ]
-            for row in body.split("<tr>")[1:]
-        ]
-        self.rows = {row[0]: row[1:] for row in rows}
-        self.drawn = re.findall(r"<section.*?<h2>(.*?)</h2>", self.source, re.DOTALL)
-        self.images = re.findall(r'src="data:image/webp;base64,(.*?)"', self.source)
 
 
 @pytest.fixture
@@ -57,13 +37,14 @@ def test_the_table_agrees_with_cooler(balanced, report, name, writer):
     shown = report(balanced.filename, "-r", 50000, "--name", name)
     assert shown.verdict == ("good", "The matrix is balanced.")
     kept = balanced.bins()[name][:].notna()
-    result, size, pixels, bins, share, _, _, by, depth, _ = shown.rows["/resolutions/50000"]
-    assert (result, size, by) == ("balanced", "50 kb", writer)
-    assert (pixels, bins) == (f"{balanced.info['nnz']:,}", f"{len(kept):,}")
-    assert share == f"{kept.sum()} ({kept.mean():.0%})"
+    (row,) = shown.matrices
+    assert (row["Result"], row["Resolution"], row["Weights by"]) == ("balanced", "50 kb", writer)
+    assert f"{len(kept):,} bins · {balanced.info['nnz']:,} pixels" in shown.text
+    assert row["Bins kept"] == f"{kept.sum()} ({kept.mean():.0%})"
+    assert all(row.values())
     sums = (np.triu(raw := balanced.matrix(balance=False)[:], 2) + np.tril(raw, -2)).sum(axis=0)
-    assert depth == f"{np.median(sums[sums > 0]):,.0f}"
-    assert f"<td>{np.triu(raw).sum():,}<td>" in shown.source
+    assert row["Contacts per bin"] == f"{np.median(sums[sums > 0]):,.0f}"
+    assert shown.libraries["sample"]["Contacts"] == f"{np.triu(raw).sum():,}"
     _, picture = shown.images
     assert np.asarray(Image.open(io.BytesIO(base64.b64decode(picture)))).std() > 20
     assert Path(balanced.filename).read_bytes() == before
@@ -88,19 +69,20 @@ def test_every_bad_state_is_shown_and_none_stops_the_page(make_cool, report, tmp
         file["broken/pixels/bin2_id"][5] = 999
         del file["half/indexes"]
     shown = report(path)
-    assert {name: row[0] for name, row in shown.rows.items()} == {
-        "/broken": "unreadable",
-        "/early": "not converged",
-        "/empty": "no bin kept",
-        "/half": "half written",
-        "/masked": "most bins masked",
-        "/missing": "no weights",
-        "/stale": "weights do not fit",
+    assert shown.results == {
+        "broken": "unreadable",
+        "early": "not converged",
+        "empty": "no bin kept",
+        "half": "half written",
+        "masked": "most bins masked",
+        "missing": "no weights",
+        "stale": "weights do not fit",
     }
-    assert shown.verdict == ("bad", "1 of 7 matrices is balanced; 1 of them needs a look.")
-    assert "bin2_id 999" in shown.rows["/broken"][1]
-    assert shown.drawn == ["/early", "/empty", "/masked", "/missing", "/stale"]
-    assert report(f"{path}::/half").rows == {"/half": ["half written", "it has no indexes"]}
+    assert shown.verdict == ("bad", "1 of 7 matrices is balanced; 1 needs a look.")
+    assert "bin2_id 999" in shown.matrices[0]["Cause"]
+    assert shown.drawn == ["early", "empty", "masked", "missing", "stale"]
+    (row,) = report(f"{path}::/half").matrices
+    assert (row["Result"], row["Cause"]) == ("half written", "it has no indexes")
 
 
 @pytest.mark.slow
@@ -111,7 +93,7 @@ def test_wild_weights_and_attributes_are_drawn(make_cool, report):
         file["bins/weight"] = [np.inf, -1, 0, *np.geomspace(1e-300, 1e300, 27)]
         file["bins/weight"].attrs.update(min_nnz="many", mad_max=-1, min_count=[1, 2])
     shown = report(uri)
-    assert shown.rows[uri][0] == "weights do not fit"
+    assert shown.results["map"] == "weights do not fit"
     assert len(shown.images) == 2
 
 
@@ -128,9 +110,9 @@ def test_of_many_cells_the_odd_one_is_listed_and_drawn(make_cool, report, monkey
         file["cells/27/bins/weight"][3] *= 2
     shown = report(path)
     assert shown.verdict == ("bad", "39 of 40 matrices are balanced.")
-    assert len(shown.rows) <= 10
-    assert shown.rows["/cells/27"][0] == "weights do not fit"
-    assert shown.drawn == ["/cells/0", "/cells/27"]
+    assert len(shown.matrices) <= 10
+    assert shown.results["27"] == "weights do not fit"
+    assert shown.drawn == ["0", "27"]
     assert "Plots follow for 2 of the 40" in shown.source
     assert len(shown.images) == 4
     assert sum(map(len, shown.images)) <= 300_000
@@ -172,11 +154,25 @@ def test_long_names_in_a_group_stay_apart(names, labels):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("balance", [hicbalance.balance_file, None])
-def test_a_very_shallow_matrix_is_not_green(make_cool, report, balance):
+def test_a_very_shallow_matrix_is_called_so_and_is_not_amber(make_cool, report, balance):
     path = make_cool({"a": 300}, contacts=7)
     if balance:
         balance(path)
     else:
         cooler.balance_cooler(cooler.Cooler(path), store=True, min_nnz=0, max_iters=2000)
     shown = report(path)
-    assert (shown.verdict[0], shown.rows[path][0]) == ("doubt", "very shallow")
+    assert (shown.verdict[0], shown.results["map"]) == ("good", "balanced, shallow")
+
+
+@pytest.mark.slow
+def test_a_level_that_is_too_fine_to_keep_its_bins_is_not_amber(make_cool, report, monkeypatch):
+    monkeypatch.setattr(page, "MOST_DRAWN", 0)
+    path = make_cool({"a": 600}, contacts=4)
+    output = Path(path).with_suffix(".mcool")
+    with pytest.warns(hicbalance.HicBalanceWarning):
+        hicbalance.convert(path, output, resolutions=[1000, 3000, 20_000], min_nnz=25)
+    shown = report(output)
+    results = [row["Result"] for row in shown.matrices]
+    assert results == ["too fine: no bin kept", "too fine: most bins masked", "balanced"]
+    assert shown.verdict[0] == "good"
+    assert report(output, "-r", 3000).verdict[0] == "doubt"

@@ -237,6 +237,17 @@ def test_a_group_is_balanced_together_only_with_an_option_that_asks(names, load,
     assert "balanced apart: wt" in caplog.text
 
 
+def test_samples_that_are_balanced_apart_are_compared_within_their_group(names, load):
+    header = "sample,path,group,pooled,Condition"
+    rows = ["a,a.cool,t,1", "b,b.cool,t,1", "c,c.cool,x/y,,None", "d,d.cool,x/y,,24", "e,e.cool,z"]
+    samples = load("\n".join([header, *rows, "f,f.cool,,,wt", "g,g.cool"]))
+    pages = names["find_comparisons"](samples, names["find_groups"](samples))
+    assert pages == {"groups/x_y": ["c", "d"], "comparison/samples": ["f", "g"]}
+    flags = names["condition_flags"](samples, "cdg")
+    assert flags == ["--condition", "c", "None", "--condition", "d", "24"]
+    assert samples["c"].flags == []
+
+
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [

@@ -14,6 +14,7 @@ import hics
 import numpy as np
 import pytest
 from maps import audit, bin_table, pixel_table, random_map, stored, write_cool
+from pages import Page
 
 ROOT = Path(__file__).parents[2]
 RESULTS = Path("results/hicbalance")
@@ -87,12 +88,19 @@ def test_the_written_out_example_runs_once(cli, tmp_path):
     assert "hicbalance cool -p 2 --memory 2000000000 " in output
     assert "hicbalance zoomify " in output
     assert "<html" in (root / RESULTS / "genome_wide.html").read_text()
-    assert len(list(root.glob("logs/**/*.tsv"))) == len(list(root.glob("logs/**/*.log"))) == 10
+    assert len(list(root.glob("logs/**/*.tsv"))) == len(list(root.glob("logs/**/*.log"))) == 11
     row = multiqc_table(root, "hicbalance_table")["per_chromosome 250 kb"]
     clr = cooler.Cooler(f"{root / RESULTS}/per_chromosome.mcool::/resolutions/250000")
     assert row["status"] == "converged"
     assert float(row["kept"]) == pytest.approx(100 * clr.bins()["weight"][:].notna().mean())
     assert set(multiqc_table(root, "general_stats")) == {"genome_wide", "per_chromosome"}
+    # Both samples are made of one map, and are balanced apart.
+    (pair,) = multiqc_table(root, "hicbalance_pairs").values()
+    assert float(pair["scc"]) == pytest.approx(1)
+    assert list(Page(root / RESULTS / "comparison/samples.html").libraries) == [
+        "genome_wide",
+        "per_chromosome",
+    ]
     after = contents(root)
     assert {path: after[path] for path in before} == before
     written = {path.relative_to(root).parts[0] for path in after.keys() - before.keys()}
@@ -137,13 +145,14 @@ def write_inputs(root):
     for name, matrix in PAIR.items():
         write_cool(f"{root}/{name}.mcool::/resolutions/1000", matrix)
     ours = "test_data/sample.mcool"
+    group = {"group": ODD, "shared_mask": "yes"}
     return [
         {"sample": ODD, "path": "-my map's.cool", "resolutions": 500_000}
         | {"blacklist": "black $list.bed"},
         {"sample": "ready", "path": ours, "targets": "copy number.bedgraph"},
         {"sample": "juicer", "path": "a.hic", "resolutions": 200, "preset": "juicer"},
         {"sample": "hicpro", "path": "a.matrix", "bins": "a_abs.bed", "resolutions": "1000B 3000"},
-        *({"sample": n, "path": f"{n}.mcool", "group": ODD, "shared_mask": "yes"} for n in PAIR),
+        *({"sample": n, "path": f"{n}.mcool", "condition": f"-{n}{ODD}"} | group for n in PAIR),
         {"sample": "no_level", "path": ours, "resolutions": 75_000},
         {"sample": "no_steps", "path": "wt.mcool", "max_iters": 0},
     ]
@@ -215,10 +224,13 @@ def assert_grouped(results):
     np.testing.assert_array_equal(one, other)
     assert all(kept > 20 and error <= 1e-8 for kept, error in map(audit, uris))
     for name, for_the_other in (("wt", 5), ("ko", 0)):
-        (entry,) = json.loads((results / f"{name}.json").read_text())["matrices"]
+        summary = json.loads((results / f"{name}.json").read_text())
+        (entry,), (sample,) = summary["matrices"], summary["samples"]
+        assert (sample["name"], sample["condition"]) == (name, f"-{name}{ODD}")
+        assert sample["mean_scc"] == summary["replicates"][0]["pairs"][0]["scc"]
         assert entry["path"].endswith(f"/{name}.mcool")
         assert entry["result"]["masked"]["shared"] == for_the_other
-    assert "<html" in (results / "groups" / f"{ODD}.html").read_text()
+    assert Page(results / "groups" / f"{ODD}.html").libraries["wt"]["Condition"] == f"-wt{ODD}"
 
 
 def assert_failures_listed(root, output, samples):

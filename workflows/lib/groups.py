@@ -1,6 +1,7 @@
-"""The groups of samples that are balanced together."""
+"""The groups of samples that are balanced together, and those that are only compared."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from snakemake.exceptions import WorkflowError
@@ -42,3 +43,29 @@ def find_groups(samples: Mapping[str, "Sample"]) -> dict[str, list[str]]:
                     "The samples of a group share their options."
                 )
     return groups
+
+
+def find_comparisons(
+    samples: Mapping[str, "Sample"], groups: Mapping[str, list[str]]
+) -> dict[str, list[str]]:
+    """Return the samples that are balanced apart and share a page, by its path without a suffix.
+
+    Each group has a page, and so have the samples that are in none.
+    """
+    pages: dict[str, list[str]] = {}
+    for name, sample in samples.items():
+        if sample.group in groups:
+            continue
+        # Only a group that is balanced together must have a name that suits a file.
+        title = re.sub(r"^\.|[/\\{}<>\x00-\x1f]", "_", sample.group)
+        page = f"groups/{title}" if title else "comparison/samples"
+        pages.setdefault(page, []).append(name)
+    return {page: names for page, names in pages.items() if len(names) > 1}
+
+
+def condition_flags(samples: Mapping[str, "Sample"], names: Iterable[str]) -> list[str]:
+    flags = []
+    for name in names:
+        if samples[name].condition:
+            flags += ["--condition", name, samples[name].condition]
+    return flags

@@ -14,6 +14,11 @@ def write(path: Path, summary: dict[str, Any]) -> None:
     path.write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
 
 
+def with_pairs_of(name: str, group: dict[str, Any]) -> dict[str, Any]:
+    pairs = [pair for pair in group["pairs"] if name in (pair["sample1"], pair["sample2"])]
+    return group | {"pairs": pairs}
+
+
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("whole", type=Path, help="The run's summary.")
 parser.add_argument("parts", type=Path, nargs="+", help="SAMPLE.json, for each sample.")
@@ -29,4 +34,12 @@ for part in given.parts:
         "depths": [row for row in summary.get("depths", ()) if row["sample"] == part.stem],
         "matrices": [each for each in summary["matrices"] if Path(each["path"]).stem == part.stem],
     }
-    write(part, summary | {key: rows for key, rows in own.items() if rows})
+    quality = {
+        "samples": [each for each in summary["samples"] if Path(each["path"]).stem == part.stem],
+        "replicates": [
+            with_pairs_of(part.stem, group)
+            for group in summary["replicates"]
+            if part.stem in group["samples"]
+        ],
+    }
+    write(part, summary | {key: rows for key, rows in own.items() if rows} | quality)

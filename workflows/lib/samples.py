@@ -28,6 +28,7 @@ class Sample:
     def __init__(self, paths: Sequence[str], threads: int, mem_mb: int, **options: Any) -> None:
         unshared = options.get("shared_mask") is False
         bins, base, group = (options.pop(key, "") for key in ("bins", "base_uri", "group"))
+        self.condition = unicodedata.normalize("NFC", options.pop("condition", ""))
         self.options = {key: value for key, value in options.items() if value is not False}
         self.together = _together(self.options)
         _refuse_conflicts(self.options)

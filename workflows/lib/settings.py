@@ -61,8 +61,10 @@ def checked_settings(
         word, optional = str(value).strip().lower(), key not in schema["required"]
         if value is None or value == [] or word in (_BLANKS if optional else ("",)):
             continue
+        # The config has no condition to drop, and "none" may well be a treatment.
+        is_dropped = optional and word == "none" and key != "condition"
         try:
-            values[key] = None if optional and word == "none" else _typed(value, specs[key])
+            values[key] = None if is_dropped else _typed(value, specs[key])
         except ValueError as error:
             raise WorkflowError(f"{place}: {key}: {error}") from None
     present = {key: value for key, value in values.items() if value is not None}

@@ -16,4 +16,5 @@ properties:
     description: a file, or file::group, with none of { } < > in its path
   bins: {type: string, description: The _abs.bed file of a HiC-Pro matrix.}
   base_uri: {type: string, description: The same map at another resolution.}
-  group: {type: string, description: The samples of one group are balanced together.}
+  group: {type: string, description: The samples of one group are compared, and may be balanced together.}
+  condition: {type: string, description: The samples of one condition are replicates.}

@@ -1,0 +1,1 @@
+"""Whether an experiment worked: its libraries, and how their replicates agree."""
