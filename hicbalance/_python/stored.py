@@ -1,7 +1,7 @@
 """`load`, `check`, `export` and `report`: what can be done with stored weights."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -141,12 +141,13 @@ def report(
     sources: Any,
     output: PathLike,
     *,
+    conditions: Mapping[Any, Any] | None = None,
     resolutions: int | Sequence[int] | None = None,
     name: str = Storing.name,
     nproc: int | None = None,
     progress: bool = False,
 ) -> None:
-    """Draw weights and their maps on one HTML page, as ``hicbalance report`` does.
+    """Judge libraries, replicates and weights on one page, as ``hicbalance report`` does.
 
     Parameters
     ----------
@@ -155,6 +156,8 @@ def report(
         maps and no coverage.
     output
         The page to write, or to replace.
+    conditions
+        The condition of each sample, by its name or path.
     resolutions, name, nproc, progress
         As for `check`.
     """
@@ -162,11 +165,15 @@ def report(
 
     sizes = bin_sizes(resolutions)
     found = [_weights_in(source, sizes) for source in listed(sources)]
-    with (
-        _reading(nproc, progress) as threads,
-        staged_text(expanded(output), [*map(_path, found)]) as page,
-    ):
-        write_report(found, page, name, threads, sizes)
+    if not (conditions is None or hasattr(conditions, "items")):
+        raise OptionError("conditions must map each sample to its condition")
+    given = () if conditions is None else conditions.items()
+    labels = [(str(sample), str(condition)) for sample, condition in given]
+    with _reading(nproc, progress) as threads:
+        with staged_text(expanded(output), [*map(_path, found)]) as page:
+            experiment = write_report(found, page, name, threads, sizes, labels)
+        for message in experiment.warnings():
+            threads.progress.warn(message)
 
 
 def _weights_in(source: Any, sizes: Sequence[int]) -> Address | Sample:
