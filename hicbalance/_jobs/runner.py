@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from hicbalance._balance import pipeline
 from hicbalance._balance.distances import Diagonals, Library
+from hicbalance._balance.limits import Screen
 from hicbalance._balance.methods.base import Method
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
@@ -84,14 +85,19 @@ class Runner(ExitStack):
                 problem = with_capture(problem, known)
             source = matrix.pixels(problem.options.cis_only)
             # Where the solver is shown every pixel here, the library's figures need no pass.
-            rides = self.request.storing.describes and not (
-                self._client or (source.distinct and problem.options.cis_only)
-            )
-            sums = Diagonals.of(problem.genome) if rides else None
-            watch = partial(sums.add, square=source.square) if sums else None
+            rides = not (self._client or (source.distinct and problem.options.cis_only))
+            describes = self.request.storing.describes
+            sums = Diagonals.of(problem.genome) if rides and describes else None
+            screen = Screen.of(problem.genome, source.square) if rides and not describes else None
+            watch: Watch = screen.add if screen else None
+            if sums:
+                watch = partial(sums.add, square=source.square)
             contacts, shards, repeats = self.load(
                 source, problem, None if sample.held else sample.address, watch
             )
+            library = Library.of(sums, problem.genome) if sums else None
+            if screen and screen.crosses_a_limit:
+                library = Library.measure(source, problem.genome, self.threads)
         contact = one_contact([shard.values for shard in shards])
         whole = contact is not None
         problem = replace(
@@ -110,7 +116,6 @@ class Runner(ExitStack):
         if repeats:
             warnings += [f"{repeats:,} duplicate pixels were summed with the first of their kind."]
         origin = Origin(mark, [(shard.span, shard.checksum) for shard in shards], whole)
-        library = Library.of(sums, problem.genome) if sums else None
         result = replace(result, warnings=(*warnings, *result.warnings), _library=library)
         return Balanced(result, origin)
 

@@ -16,6 +16,7 @@ from hicbalance._errors import HicBalanceError, HicBalanceWarning
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import HeldMatrix, Origin
 from hicbalance._formats.safe import stamp
+from hicbalance._jobs.quality.experiment import poor_library_warnings, resolution_of
 from hicbalance._jobs.request import Policy, Resources, Storing, make_request
 from hicbalance._jobs.run import NoWeights, run
 from hicbalance._jobs.runner import Runner
@@ -102,6 +103,9 @@ def collect(job: Job, progress: Progress) -> list[Outcome]:
         for outcome in outcomes:
             for message in outcome.warnings:
                 progress.warn(f"{outcome.address}: {message}")
+        solved = [resolution_of(outcome) for outcome in outcomes if outcome.result]
+        for message in poor_library_warnings(solved):
+            progress.warn(message)
     for event in events:
         if failure := event.error if isinstance(event, Outcome) else event:
             raise failure
