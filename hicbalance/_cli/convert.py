@@ -21,7 +21,9 @@ from hicbalance._jobs.building import convert
     help="The .cool, .mcool or .hic file to write. Repeat it for each.",
 )
 @options.levels
+@options.list_format
 @options.reading
+@options.assembly
 @options.hic_version
 @options.building
 @options.balancing
@@ -30,7 +32,7 @@ from hicbalance._jobs.building import convert
 def command(addresses: list[Address], **_: Any) -> None:
     """Sum the inputs, and write them as a balanced map. The inputs are only read.
 
-    Each is a contact list, gzipped or not, a cooler, a .hic file or a HiC-Pro matrix; - is a list
-    on standard input. Without -r, a list gets the levels 4DN, and a map keeps its own.
+    Each is a contact list, a table of pixels, a cooler, a .hic file or a HiC-Pro matrix; - is a
+    list on standard input. Without -r, a list gets the levels 4DN, and a map keeps its own.
     """
     execute(convert, addresses, options.given())

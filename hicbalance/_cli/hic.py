@@ -9,6 +9,8 @@ from hicbalance._cli.running import execute
 from hicbalance._formats.address import Address
 from hicbalance._formats.juicer.matrix import find_levels
 from hicbalance._jobs.building import balance_or_convert
+from hicbalance._jobs.request import Storing
+from hicbalance._jobs.stores.choice import needs_converting
 
 
 @click.command(
@@ -27,6 +29,7 @@ from hicbalance._jobs.building import balance_or_convert
     is_flag=True,
     help="Add the KR, SCALE, VC and VC_SQRT vectors that are missing, or those of --name.",
 )
+@options.assembly
 @options.building
 @options.balancing
 @options.companions
@@ -37,4 +40,8 @@ def command(addresses: list[Address], **_: Any) -> None:
     Unless --name is given they are called NEWTON if cis-only, GW_NEWTON if genome-wide and
     INTER_NEWTON if trans-only.
     """
-    execute(balance_or_convert, addresses, options.given(), require=find_levels)
+    given = options.given()
+    outputs = (given["output"],) if "output" in given else ()
+    if "assembly" in given and not needs_converting(addresses[0].path, Storing(output=outputs)):
+        raise click.UsageError("--assembly is for a new map. Use `hicbalance convert`.")
+    execute(balance_or_convert, addresses, given, require=find_levels)

@@ -19,6 +19,7 @@ from hicbalance._jobs.building import convert
 @click.option(
     "--iced", type=options.FILE, help="Also write the normalised triplets, and FILE.biases."
 )
+@options.assembly
 @options.hic_version
 @options.building
 @options.balancing

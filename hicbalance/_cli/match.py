@@ -7,7 +7,7 @@ import click
 
 from hicbalance._cli import options
 from hicbalance._cli.running import execute
-from hicbalance._formats.address import Address, expanded
+from hicbalance._formats.address import Address, expanded, require_no_dash
 from hicbalance._jobs.match import match, matching
 from hicbalance._jobs.request import Reading
 
@@ -25,12 +25,14 @@ from hicbalance._jobs.request import Reading
     "--format",
     metavar="FORMAT",
     multiple=True,
-    help="mcool or hic. Repeat it for both.  [default: mcool]",
+    help="mcool or hic. Repeat it for both, or to name the lists' format as for convert.  "
+    "[default: mcool]",
 )
 @options.hic_version
 @options.levels
 @options.flags(Reading, "contacts", "seed")
 @options.reading
+@options.assembly
 @options.building
 @options.balancing
 @options.companions
@@ -42,6 +44,7 @@ def command(addresses: list[Address], output: Path, **_: Any) -> None:
     those of convert, and are only read.
     """
     given = options.given()
+    require_no_dash(output)
     if any(given[name].parent == output for name in given.keys() & {"json", "report"}):
         expanded(output).mkdir(parents=True, exist_ok=True)  # They are tried before the job.
     execute(match, addresses, matching(given, len(addresses)))

@@ -84,7 +84,9 @@ inputs = click.argument(
     required=True,
     callback=lambda _, __, uris: [*map(Address.parse, uris)],
 )
-reading = flags(Reading, "bins", "chromsizes", "columns", "zero_based", "min_mapq")
+reading = flags(Reading, "bins", "chromsizes", "columns", "zero_based", "min_mapq", "keep")
+list_format = flags(Reading, "format")
+assembly = flags(Reading, "assembly")
 resolutions = click.option(
     "-r",
     "--resolutions",

@@ -39,6 +39,7 @@ from hicbalance._jobs.inputs import default_output, parse_fields
     multiple=True,
     help="A pixel column to sum. Repeat it for each.  [default: count]",
 )
+@options.assembly
 @options.hic_version
 @options.building
 @click.option("--balance-args", metavar="FLAGS", default="", help="Balancing flags, in quotes.")

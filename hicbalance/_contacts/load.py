@@ -77,7 +77,7 @@ def pour(
     parents: Ids | None = None,
     one_contact: float = 1.0,
 ) -> list[ShardSummary]:
-    """Add a table's upper triangle to a sorter, with bin k as the bin `parents[k]`.
+    """Add a table's upper triangle to a sorter. Bin k becomes `parents[k]`, or is dropped at -1.
 
     Counts that have been multiplied by a constant, `one_contact`, are added as they were before.
     """
@@ -89,9 +89,13 @@ def pour(
         if one_contact != 1:
             counts = as_contacts(counts, one_contact)
         wanted = (counts > 0) & (rows <= columns if source.square else True)
-        ends = np.minimum(rows, columns)[wanted], np.maximum(rows, columns)[wanted]
-        rows, columns = ends if parents is None else (parents[ends[0]], parents[ends[1]])
-        sorter.add(first + lo // step, rows, columns, counts[wanted])
+        if parents is not None:
+            rows = parents[rows]
+            columns = parents[columns]
+        lower = np.minimum(rows, columns)
+        higher = np.maximum(rows, columns)
+        wanted &= lower >= 0
+        sorter.add(first + lo // step, lower[wanted], higher[wanted], counts[wanted])
 
     bins = sorter.bins if parents is None else len(parents)
     require_symmetry(seen := read_shards(source, spans, bins, add, threads, sorter.room.nproc))

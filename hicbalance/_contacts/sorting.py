@@ -4,7 +4,7 @@ Each batch is sorted and its repeats are summed, before it is kept in memory or 
 ranges of keys are merged on threads. Sums follow the batches' numbers, and not their timing.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import reduce
 from typing import Any, NamedTuple
@@ -24,6 +24,7 @@ SAMPLED = 512  # One key in so many stays in memory, to cut the ranges by.
 PIECE = 4096  # The pixels that a range should take from each run, for a read to be worth its call.
 
 Fold = Callable[[Ids, Ids, list[Values]], list[Values]]
+Visit = Callable[[int, Ids, Ids, list[Values]], None]
 
 
 class _Run(NamedTuple):
@@ -75,6 +76,10 @@ class Sorter(ExitStack):
         held, samples = self._store.keep(keys, keys.dtype), keys[::SAMPLED].copy()
         self._runs[number] = _Run(len(keys), samples, held, kept, extents or narrow, taken)
 
+    def forget(self, numbers: Iterable[int]) -> None:
+        for number in numbers:
+            self._runs.pop(number, None)
+
     def restart(self) -> None:
         """Forget every batch."""
         self._store.close()
@@ -89,11 +94,21 @@ class Sorter(ExitStack):
         fold: Fold | None = None,
     ) -> Level:
         """Merge the batches. `fold` may turn each range's sums into the level's values."""
+        types = types or {"count": np.dtype(np.int32)}
+        level = Level(self.bins, square, types, self.room, MAX_PIXELS)
+
+        def put(number: int, rows: Ids, columns: Ids, sums: list[Values]) -> None:
+            level.put(number, rows, columns, fold(rows, columns, sums) if fold else sums)
+
+        with level.filling():
+            self.merge(threads, put)
+        return level
+
+    def merge(self, threads: ThreadPool, visit: Visit) -> None:
+        """Give `visit` the number, the distinct pixels and the sums of each range of keys."""
         room, runs = self.room, [run for _, run in sorted(self._runs.items())]
-        level = Level(self.bins, square, types or {"count": np.dtype(np.int32)}, room, MAX_PIXELS)
         if not runs:
-            with level.filling():
-                return level
+            return
         affordable = room.resident // (2 * PER_BAND_PIXEL * len(runs[0].values) * room.nproc)
         step = max(room.band, min(PIECE * len(runs), affordable)) // SAMPLED
         samples = np.sort(np.concatenate([run.samples for run in runs]))
@@ -117,13 +132,11 @@ class Sorter(ExitStack):
             keys, sums = _summed(keys, sums) if spans[1:] else (keys, sums)
             rows, columns = np.empty((2, len(keys)), np.int32)
             _split(keys, self.shift, rows, columns)
-            level.put(number, rows, columns, fold(rows, columns, sums) if fold else sums)
+            visit(number, rows, columns, sums)
 
         threads.progress.stage("merging", sum(run.size for run in runs))
-        with level.filling():
-            cuts = np.array(threads.map(cut, runs, room.nproc))
-            threads.map(merge, range(len(borders) - 1), room.nproc)
-        return level
+        cuts = np.array(threads.map(cut, runs, room.nproc))
+        threads.map(merge, range(len(borders) - 1), room.nproc)
 
 
 def sort_order(keys: Indices) -> tuple[Indices, Indices]:

@@ -54,6 +54,12 @@ def require_distinct(addresses: Iterable[Address]) -> None:
         named.add(identity)
 
 
+def require_no_dash(output: Path) -> None:
+    """Other programs take - for standard output, so nobody means a file of that name."""
+    if str(output) == "-":
+        raise OptionError("this cannot go to standard output, so - is no output. Name a path.")
+
+
 def expanded(path: str | os.PathLike[str]) -> Path:
     """Read a leading ~ as the home folder, unless something here has that very name."""
     literal = Path(path)

@@ -2,9 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
@@ -20,11 +22,12 @@ from hicbalance._contacts.extent import Extent
 from hicbalance._contacts.level import Level
 from hicbalance._contacts.load import pour
 from hicbalance._contacts.sorting import Sorter
-from hicbalance._errors import InputError
+from hicbalance._errors import InputError, some
 from hicbalance._formats.address import Address, naming
 from hicbalance._threads import ThreadPool
 
 LONGEST = (1 << 31) - 1
+ASSEMBLY, UNKNOWN_ASSEMBLY = "genome-assembly", "unknown"
 # Attributes that describe one file or level, and would be false of another.
 _OWN = re.compile(
     r"format(-version|-url)?|generated-by|creation-date|storage-mode|bin-(type|size)|sum"
@@ -50,6 +53,10 @@ class Heading:
         filled = np.diff(self.genome.offsets) > 0
         lengths[filled] = self.genome.ends[self.genome.offsets[1:][filled] - 1]
         return lengths if self.lengths is None else np.maximum(lengths, self.lengths)
+
+    @property
+    def chromosomes(self) -> dict[str, int]:
+        return dict(zip(self.genome.names, self.chromosome_lengths.tolist(), strict=True))
 
     def breadth(self, size: int) -> int:
         """Measure the map in the unit of its `size`: bases, or the finest variable bins."""
@@ -95,16 +102,102 @@ class Source(Protocol):
         """Read the pixels. The caller closes the level."""
 
 
-def require_storable(source: Path, lengths: dict[str, int]) -> None:
-    """Refuse chromosomes that cooler's tables would mangle."""
-    for name, length in lengths.items():
+class Poured(ABC):
+    """A `Source` that joins a sum without a level of its own, which costs memory for each bin."""
+
+    @abstractmethod
+    def pour(self, sorter: Sorter, threads: ThreadPool) -> Facts: ...
+
+
+def known_assembly(name: object) -> str | None:
+    """Return the name of an assembly, unless it is one of the ways to say that there is none."""
+    text = name.decode(errors="replace") if isinstance(name, bytes) else str(name)
+    return None if text.strip().lower() in ("", UNKNOWN_ASSEMBLY, "none", "null") else text
+
+
+def require_ascii(source: object, names: Iterable[str]) -> None:
+    for name in names:
         if not (name.isascii() and name.isprintable()):
             raise InputError(f"a cooler needs plain ASCII names. Rename {name!r}.", source)
+
+
+def require_storable(source: Path, lengths: dict[str, int]) -> None:
+    """Refuse chromosomes that cooler's tables would mangle."""
+    require_ascii(source, lengths)
+    for name, length in lengths.items():
         if length > LONGEST:
             raise InputError(
                 f"{name!r} is longer than the {LONGEST:,} bases that a cooler allows. Split it.",
                 source,
             )
+
+
+class Named(NamedTuple):
+    """A `Source` under the name of an assembly."""
+
+    source: Source
+    assembly: str
+
+    @property
+    def address(self) -> Address:
+        return self.source.address
+
+    def heading(self) -> Heading:
+        heading = self.source.heading()
+        named = {ASSEMBLY: self.assembly}
+        root = {**heading.root, **named} if ASSEMBLY in heading.root else heading.root
+        return replace(heading, attributes={**heading.attributes, **named}, root=root)
+
+    def load(self, bins: int, room: Room, threads: ThreadPool) -> AbstractContextManager[Loaded]:
+        return self.source.load(bins, room, threads)
+
+
+class Rearranged(NamedTuple):
+    """A `Source` of a map's counts on these chromosomes, in their order. Others are left out."""
+
+    source: Source
+    lengths: Mapping[str, int]
+
+    @property
+    def address(self) -> Address:
+        return self.source.address
+
+    def heading(self) -> Heading:
+        old = self.source.heading()
+        return replace(old.for_bins(self._bins(old.genome)[0]), lengths=None)
+
+    @contextmanager
+    def load(self, bins: int, room: Room, threads: ThreadPool) -> Iterator[Loaded]:
+        genome = self.source.heading().genome
+        old, facts = _load_level(self.source, genome.bins, room, threads)
+        with Sorter(bins, room) as sorter:
+            _pour_level(old, self.address, self._bins(genome)[1], sorter, threads)
+            level = sorter.level(threads)
+        others = [name for name in genome.names if name not in self.lengths]
+        if others:
+            threads.progress.warn(f"{self.address}: left out the contacts of {some(others, 3)}.")
+        yield Loaded(level, level.extents, facts=facts)
+
+    def _bins(self, old: Genome) -> tuple[Genome, Ids]:
+        """Return the new table, and each old bin's place in it or -1."""
+        spans = dict(zip(old.names, pairwise(old.offsets.tolist()), strict=True))
+        parents = np.full(old.bins, -1, np.int32)
+        starts = []
+        ends = []
+        offsets = [0]
+        for name, length in self.lengths.items():
+            if name in spans:
+                own = slice(*spans[name])
+                starts.append(old.starts[own])
+                ends.append(old.ends[own])
+                parents[own] = offsets[-1] + np.arange(len(starts[-1]))
+            else:
+                empty = Genome.even({name: length}, old.binsize or length)
+                starts.append(empty.starts)
+                ends.append(empty.ends)
+            offsets.append(offsets[-1] + len(starts[-1]))
+        table = np.array(offsets), np.concatenate(starts), np.concatenate(ends)
+        return Genome(tuple(self.lengths), *table, old.binsize), parents
 
 
 class Summed(NamedTuple):
@@ -117,20 +210,20 @@ class Summed(NamedTuple):
         return self.parts[0][0].address
 
     def heading(self) -> Heading:
-        first, *others = (_coarsened(part.heading(), factor)[0] for part, factor in self.parts)
-        for other, (part, _) in zip(others, self.parts[1:], strict=True):
-            if difference := other.genome.difference(first.genome):
+        """Only two bin tables are held at a time."""
+        first = _coarsened(*self.parts[0])
+        shared = dict(first.attributes)
+        for part, factor in self.parts[1:]:
+            other = _coarsened(part, factor)
+            difference = other.genome.difference(first.genome)
+            if difference:
                 raise InputError(
-                    f"is not on the assembly of {self.address}: {difference}.",
-                    part.address,
+                    f"is not on the assembly of {self.address}: {difference}.", part.address
                 )
-        # What is true of one input alone, such as its count of rows, is false of the sum.
-        shared = {
-            key: value
-            for key, value in first.attributes.items()
-            if key == "genome-assembly"
-            or all(str(heading.attributes.get(key)) == str(value) for heading in others)
-        }
+            # What is true of one input alone, such as its count of rows, is false of the sum.
+            for key in shared.keys() - {ASSEMBLY}:
+                if str(other.attributes.get(key)) != str(shared[key]):
+                    del shared[key]
         return replace(first, attributes=shared)
 
     @contextmanager
@@ -139,25 +232,39 @@ class Summed(NamedTuple):
         with Sorter(bins, room) as sorter:
             for part, factor in self.parts:
                 threads.progress.matrix(str(part.address))
-                parents = _coarsened(part.heading(), factor)[1]
-                with part.load(
-                    len(parents), room._replace(resident=room.resident // 2), threads
-                ) as loaded:
-                    level = loaded.level
-                if lost := ", ".join(loaded.own):
-                    threads.progress.warn(f"{part.address}: not carried over: {lost}.")
-                for name, rows in loaded.facts.items():
+                if isinstance(part, Poured) and factor == 1:
+                    own = part.pour(sorter, threads)
+                else:
+                    parents = merge_bins(part.heading().genome, factor)[1]
+                    level, own = _load_level(part, len(parents), room, threads)
+                    if len(self.parts) == factor == len(level.types) == 1 and not level.square:
+                        facts = {name: list(rows) for name, rows in own.items()}
+                        break  # There is nothing to sum.
+                    _pour_level(level, part.address, parents, sorter, threads)
+                for name, rows in own.items():
                     facts.setdefault(name, []).extend(rows)
-                if len(self.parts) == factor == len(level.types) == 1 and not level.square:
-                    break  # There is nothing to sum.
-                threads.progress.stage("summing", level.size)
-                with closing(level), naming(part.address):
-                    pour(level, sorter, threads, parents)
             else:
                 level = sorter.level(threads)
         yield Loaded(level, level.extents, facts=facts)
 
 
-def _coarsened(heading: Heading, factor: int) -> tuple[Heading, Ids]:
-    genome, parents = merge_bins(heading.genome, factor)
-    return heading.for_bins(genome), parents
+def _coarsened(source: Source, factor: int) -> Heading:
+    heading = source.heading()
+    is_ready = factor == 1 and heading.genome.binsize
+    return heading.for_bins(heading.genome if is_ready else merge_bins(heading.genome, factor)[0])
+
+
+def _load_level(source: Source, bins: int, room: Room, threads: ThreadPool) -> tuple[Level, Facts]:
+    """Load pixels that are bound for a sorter, which has the other half of the room."""
+    with source.load(bins, room._replace(resident=room.resident // 2), threads) as loaded:
+        if loaded.own:
+            threads.progress.warn(f"{source.address}: not carried over: {', '.join(loaded.own)}.")
+        return loaded.level, loaded.facts
+
+
+def _pour_level(
+    level: Level, address: Address, parents: Ids, sorter: Sorter, threads: ThreadPool
+) -> None:
+    threads.progress.stage("summing", level.size)
+    with closing(level), naming(address):
+        pour(level, sorter, threads, parents)

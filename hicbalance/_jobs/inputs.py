@@ -11,13 +11,14 @@ import numpy as np
 from hicbalance._balance.zoom import expand, lineage, merge_bins
 from hicbalance._contacts.budget import overhead, require_room
 from hicbalance._contacts.level import load_compiler
-from hicbalance._errors import InputError, OptionError, flag
+from hicbalance._errors import InputError, OptionError, flag, some
 from hicbalance._formats.address import Address, naming, require_distinct
 from hicbalance._formats.cooler.loading import Taking, cooler_sources
 from hicbalance._formats.files import is_hic, is_map
 from hicbalance._formats.juicer.matrix import hic_sources
 from hicbalance._formats.safe.foreign import may_be_list
-from hicbalance._formats.sources import Heading, Source, Summed
+from hicbalance._formats.sources import Heading, Named, Source, Summed
+from hicbalance._jobs.request import LIST_OPTIONS, Reading
 from hicbalance._jobs.runner import Runner
 from hicbalance._progress import SILENT
 
@@ -63,6 +64,8 @@ def make_plan(runner: Runner, addresses: Sequence[Address]) -> Plan:
                 address,
             )
         stored |= more
+    if reading.assembly:
+        stored = {size: Named(source, reading.assembly) for size, source in stored.items()}
     for source in stored.values():
         runner.regions.require_other_prior(source.address)
     terms = reading.resolutions or (() if reading.only else ("B",))
@@ -101,55 +104,71 @@ def common_base(
 
     Return that base, a source for each input with the factor to coarsen it by, and the sizes.
     """
-    reading, lists, fields = runner.request.reading, _lists(runner, addresses), parse_fields(())
+    from hicbalance._formats.lists.contigs import Binning
+    from hicbalance._jobs.summands import Summands
+
+    reading = runner.request.reading
+    lists = _lists(runner, addresses)
     if reading.fields or reading.base_uris:
         name = "fields" if reading.fields else "base_uris"
         raise OptionError(f"{flag(name)} is for one cooler, and not for lists or sums")
     require_distinct(lists)  # Before they are opened, since a pipe can be read only once.
-    from hicbalance._formats.lists.source import Listing, ListSource, read_sizes
-
-    lengths = read_sizes(reading.chromsizes) if reading.chromsizes else {}
-    listing = Listing(lengths, reading.columns, reading.zero_based, reading.min_mapq)
-    read = {at: ListSource(at, listing, runner) for at in lists}
-    maps = {at: _sources(runner, at, fields) for at in addresses if at not in read}
-    require_distinct(level.address for at in addresses for level in maps.get(at, {}).values())
-    base, warn = math.lcm(*map(min, maps.values())) if maps else LIST_BASE, runner.progress.warn
-    if maps:
-        first = next(iter(maps.values()))
-        breadth = first[max(first)].heading().breadth(max(first))
-        common = set(first).intersection(*maps.values()) or {base}
-    else:
-        breadth, common = sum(read[lists[0]].lengths.values()), set()
-    sizes = expand(reading.resolutions, base, breadth, warn) or common
-    sizes = sizes or expand(["4DN"], base, breadth, warn if reading.resolutions else SILENT.warn)
-    root, parts = math.gcd(*sizes), list[tuple[Source, int]]()
+    summands = Summands(runner)
+    is_list = set(lists)
     for at in addresses:
-        if at in read:
-            read[at].binsize, order = root, read[lists[0]].lengths
-            if read[at].lengths == order:  # Headers may give the same contigs in other orders.
-                read[at].lengths = order
-            parts.append((read[at], 1))
+        if at in is_list:
+            summands.add_list(at)
         else:
-            with naming(at.path):
-                size = lineage(maps[at], [root])[root] or root
-            runner.regions.require_other_prior(maps[at][size].address)
-            parts.append((maps[at][size], root // size))
-    return root, parts, sizes
+            summands.add_map(at, _sources(runner, at, parse_fields(())))
+    require_distinct(level.address for each in summands.maps.values() for level in each.values())
+    sizes = _common_sizes(runner, summands.levels, summands.breadth)
+    root = math.gcd(*sizes)
+    binning = Binning(summands.lengths, root, sizes) if lists else None
+    return root, [summands.part(at, root, binning) for at in addresses], sizes
+
+
+def _common_sizes(runner: Runner, levels: Mapping[Address, set[int]], breadth: int) -> set[int]:
+    """Choose the sizes of a sum, given the `levels` of each input that has bins."""
+    terms, warn = runner.request.reading.resolutions, runner.progress.warn
+    base = math.lcm(*map(min, levels.values())) if levels else LIST_BASE
+    asked = expand(terms, base, breadth, warn)
+    if asked:
+        return asked
+    if not levels:
+        return expand(["4DN"], base, breadth, warn if terms else SILENT.warn)
+    present = set[int]().union(*levels.values())
+    sizes = present.intersection(*levels.values()) or {base}
+    if ".cool" not in runner.request.storing.suffixes:
+        sizes |= {size for size in present if size % base == 0}
+    lacking = sorted(present - sizes)
+    if lacking:
+        warn(f"{_why_lacking(lacking, levels)} The output has {some(sorted(sizes), 20)}.")
+    return sizes
+
+
+def _why_lacking(lacking: Sequence[int], levels: Mapping[Address, set[int]]) -> str:
+    said = f"left out the resolution{'s' * (len(lacking) > 1)} {some(lacking, 20)}"
+    for address, own in levels.items():
+        if all(lacking[0] % size for size in own):
+            return f"{said}: {address} cannot give {lacking[0]}."
+    return f"{said}, which not every input has."
 
 
 def _lists(runner: Runner, addresses: Sequence[Address]) -> list[Address]:
-    reading, given = runner.request.reading, runner.request.given
+    reading = runner.request.reading
     lists = [at for at in addresses if not reading.bins and may_be_list(at.path)]
     texts = [at for at in addresses if not is_map(at.path)] if reading.bins else lists
     if reading.bins and not texts:
         raise OptionError(f"{flag('bins')} is for HiC-Pro's matrices, and no input is one")
     if grouped := [at for at in texts if at.group not in (None, "/")]:
         raise OptionError("is text, and has no ::GROUP.", grouped[0].path)
-    for name in given.keys() & {"chromsizes", "columns", "zero_based", "min_mapq"}:
-        if not lists and given[name] is not False:
-            for at in addresses:  # A list that is missing, empty or packed has its own message.
-                _sources(runner, at, parse_fields(()))
-            raise OptionError(f"{flag(name)} is for contact lists, and no input is one")
+    unused = [name for name in LIST_OPTIONS if getattr(reading, name) is not getattr(Reading, name)]
+    if addresses[1:] and "chromsizes" in unused:
+        unused.remove("chromsizes")  # It also chooses the contigs of a sum of maps.
+    if unused and not lists:
+        for at in addresses:  # A list that is missing has its own message.
+            _sources(runner, at, parse_fields(()))
+        raise OptionError(f"{flag(unused[0])} is for contact lists, and no input is one")
     return lists
 
 

@@ -6,23 +6,26 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Vector
 from hicbalance._balance.zoom import merge_bins
 from hicbalance._contacts.budget import BAND, Room
+from hicbalance._contacts.extent import Extent, Values
 from hicbalance._contacts.level import Level
 from hicbalance._contacts.load import read_shards
 from hicbalance._contacts.pixels import Pixels
+from hicbalance._contacts.storage import SegmentStore, Slot
 from hicbalance._errors import InputError, OptionError, StorageError, cause, flag
-from hicbalance._formats.address import Address, naming
+from hicbalance._formats.address import Address, naming, require_no_dash
 from hicbalance._formats.sources import Heading, Loaded, Source, Summed
 from hicbalance._jit import kernel
 from hicbalance._jobs.building import Levels, reopened
 from hicbalance._jobs.files import balance_stores
 from hicbalance._jobs.inputs import Plan, common_base
+from hicbalance._jobs.request import split_formats
 from hicbalance._jobs.run import run
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.stores.choice import new_file
@@ -32,7 +35,8 @@ from hicbalance._threads import ThreadPool
 
 # Balanced cis values that differ by more than a tenth can be taken for biology.
 MIN_CIS_RATIO = 0.9
-_ENDING = r"(?i)(\.(\w?cool|hic|pairs(am)?|matrix|txt|tsv)|[._](all)?validpairs)?(\.b?gz)?$"
+_ENDING = r"(?i)(\.(\w?cool|hic|pairs(am)?|matrix|txt|tsv|bg2|bedpe)|[._](all)?validpairs)?"
+_PACKED = r"(\.(b?gz|bz2|xz|lz4))?$"
 
 
 def sharing_a_mask(given: dict[str, Any], samples: int) -> dict[str, Any]:
@@ -44,10 +48,8 @@ def sharing_a_mask(given: dict[str, Any], samples: int) -> dict[str, Any]:
 
 def matching(given: dict[str, Any], samples: int) -> dict[str, Any]:
     """Return the request of a match, whose depths ignore diagonals even if it balances nothing."""
-    request = sharing_a_mask(given, samples) | {"thins": True}
-    if request.get("format") is None:
-        request["format"] = "mcool"
-    return request
+    formats = split_formats("mcool" if given.get("format") is None else given["format"])
+    return sharing_a_mask(given, samples) | formats | {"thins": True}
 
 
 def match(runner: Runner, addresses: Sequence[Address]) -> Job:
@@ -55,6 +57,7 @@ def match(runner: Runner, addresses: Sequence[Address]) -> Job:
     if len(storing.output) != 1:
         raise OptionError(f"{flag('output')} must name one folder")
     (folder,) = storing.output
+    require_no_dash(folder)
     names = _names(addresses, storing.suffixes[0])
     if not (addresses[1:] or reading.contacts):
         raise OptionError(
@@ -75,15 +78,18 @@ def match(runner: Runner, addresses: Sequence[Address]) -> Job:
         outputs: list[list[New]] = []  # Each sample's files, one for each format.
         inputs, unbalanced = [at.path for at in addresses], replace(storing, balance=False)
         for name, (source, factor) in zip(names, parts, strict=True):
-            samples.append(stack.enter_context(Thinned(source, factor, name, reading.seed)))
+            samples.append(Thinned(source, factor, name, reading.seed))
             plan = Plan(inputs, {root: samples[-1]}, sizes, {"count": None}, True)
             files = []
             for suffix in storing.suffixes:
                 file = new_file(runner, unbalanced, folder / f"{name}{suffix}", plan)
                 files.append(stack.enter_context(file))
             outputs.append(files)
+        room = runner.room(len(parents))
+        waiting = stack.enter_context(closing(SegmentStore(room.resident // 2, room.tmpdir)))
+        far_cis = _FarCis(parents, finest.chromosome_ids()[parents], diagonals)
         for sample in samples:
-            sample.measure(runner, parents, finest.chromosome_ids()[parents], diagonals)
+            sample.measure(runner, far_cis, waiting)
         depth = _common_depth(runner, samples)
         _warn_of_trans_shares(runner, samples)
         for sample, files in zip(samples, outputs, strict=True):
@@ -92,6 +98,7 @@ def match(runner: Runner, addresses: Sequence[Address]) -> Job:
             with closing(Levels(runner, files[0].plan)) as levels:
                 outcomes = run(runner, levels.tasks(store, files[0]), store)
                 yield from (outcome for outcome in outcomes if not storing.balance)
+        waiting.close()
         if storing.balance:
             yield from _balance_outputs(runner, outputs)
 
@@ -110,13 +117,30 @@ def _balance_outputs(runner: Runner, outputs: Sequence[Sequence[New]]) -> Job:
                     yield event
 
 
-class Thinned(ExitStack):
-    """A `Source` that keeps each contact with one `chance`. It is read once, to `measure` it."""
+class _FarCis(NamedTuple):
+    """The contacts that make a depth: cis, and so many `diagonals` out in the bins of `parents`."""
+
+    parents: Ids
+    owners: Indices
+    diagonals: int
+
+
+class _Band(NamedTuple):
+    """A run of a sample's pixels, while it waits: the rows, the columns and the counts."""
+
+    size: int
+    slots: list[Slot]
+
+
+class Thinned:
+    """A `Source` that keeps each contact with one `chance`. It is read once, to `measure` it.
+
+    Its pixels then wait in a store that all samples share, since a level takes memory for each bin.
+    """
 
     chance = 1.0
 
     def __init__(self, source: Source, factor: int, name: str, seed: int) -> None:
-        super().__init__()
         self.address, self.name, self._sum = source.address, name, Summed([(source, factor)])
         # Its name, and not its place in the command, gives a sample draws of its own.
         self._seed = [seed, int.from_bytes(hashlib.sha256(ascii(name).encode()).digest()[:16])]
@@ -124,42 +148,65 @@ class Thinned(ExitStack):
     def heading(self) -> Heading:
         return self._sum.heading()
 
-    def measure(self, runner: Runner, parents: Ids, owners: Indices, diagonals: int) -> None:
-        """Count the cis contacts that are so many `diagonals` out, in the bins of `parents`."""
-        threads, bins = runner.threads, len(parents)
-        self._bins = parents, owners, diagonals
+    def measure(self, runner: Runner, far_cis: _FarCis, waiting: SegmentStore) -> None:
+        threads = runner.threads
+        bins = len(far_cis.parents)
+        self._far_cis, self._waiting = far_cis, waiting
         with self._sum.load(bins, runner.room(bins), threads) as loaded:
-            self._level, self._facts = self.enter_context(closing(loaded.level)), loaded.facts
-        with naming(self.address):
-            self.depth, self.trans = self._count(self._level, threads)
-            self.total = self._level.extents["count"].total
-            if not self._level.extents["count"].whole:
+            level, self._facts = loaded.level, loaded.facts
+
+        def keep(lo: int) -> _Band:
+            hi = min(lo + BAND, level.size)
+            counts = level.values("count", lo, hi, np.dtype(np.int64))
+            slots = []
+            for values in (level.rows(lo, hi), level.columns(lo, hi), counts):
+                slots.append(waiting.keep(values, Extent.of(values).narrow(values.dtype)))
+            return _Band(hi - lo, slots)
+
+        with closing(level), naming(self.address):
+            self.depth, self.trans = self._count(level, threads)
+            self.total = level.extents["count"].total
+            if not level.extents["count"].whole:
                 raise InputError("its counts are not whole numbers, so it has no contacts to draw.")
             if not self.depth:
                 raise InputError("has no cis contacts beyond the ignored diagonals.")
+            self._type = level.types["count"]
+            self._bands = threads.map(keep, range(0, level.size, BAND), level.room.nproc)
 
     @contextmanager
     def load(self, bins: int, room: Room, threads: ThreadPool) -> Iterator[Loaded]:
-        whole = level = self._level
+        size = sum(band.size for band in self._bands)
+        thins = self.chance < 1
+        dtype = np.dtype(np.int32) if thins else self._type
+        level = Level(bins, False, {"count": dtype}, room, size)
 
-        def draw(lo: int) -> None:
-            hi, random = min(lo + BAND, whole.size), np.random.default_rng([*self._seed, lo])
-            counts = whole.values("count", lo, hi, np.dtype(np.int64))
-            # Most counts are 1, for which one uniform number is several times quicker.
-            drawn, several = (random.random(hi - lo) < self.chance) * counts, counts > 1
-            drawn[several] = random.binomial(counts[several], self.chance)
-            left = np.flatnonzero(drawn)
-            level.put(lo, whole.rows(lo, hi)[left], whole.columns(lo, hi)[left], [drawn[left]])
-            threads.progress.advance(hi - lo)
+        def put(number: int) -> None:
+            band = self._bands[number]
+            rows, columns, counts = (self._waiting.get(slot, 0, band.size) for slot in band.slots)
+            counts = counts.astype(np.int64)
+            left: Values | slice = slice(None)
+            if thins:
+                counts = self._draw(counts, number * BAND)
+                left = np.flatnonzero(counts)
+            ids = rows[left].astype(np.int32), columns[left].astype(np.int32)
+            level.put(number, *ids, [counts[left]])
+            threads.progress.advance(band.size)
 
-        if self.chance < 1:
-            threads.progress.stage("thinning", whole.size)
-            level = Level(bins, False, {"count": np.dtype(np.int32)}, room, whole.size)
-            with closing(whole), level.filling():
-                threads.map(draw, range(0, whole.size, BAND), room.nproc)
-        after = self.depth if level is whole else self._count(level, threads)[0]
+        threads.progress.stage("thinning", size)
+        with level.filling():
+            threads.map(put, range(len(self._bands)), room.nproc)
+        after = self._count(level, threads)[0] if thins else self.depth
         depths = {"sample": self.name, "depth_before": self.depth, "depth_after": after}
         yield Loaded(level, level.extents, facts={**self._facts, "depths": [depths]})
+
+    def _draw(self, counts: Indices, first: int) -> Indices:
+        """Thin the pixels from the `first` on."""
+        random = np.random.default_rng([*self._seed, first])
+        # Most counts are 1, for which one uniform number is several times quicker.
+        drawn: Indices = (random.random(len(counts)) < self.chance) * counts
+        several = counts > 1
+        drawn[several] = random.binomial(counts[several], self.chance)
+        return drawn
 
     def _count(self, level: Level, threads: ThreadPool) -> tuple[int, int]:
         """Return a level's depth, and its trans contacts."""
@@ -168,7 +215,7 @@ class Thinned(ExitStack):
         spans = [(lo, min(lo + BAND, level.size)) for lo in range(0, level.size, BAND)]
 
         def add(_: int, run: Pixels) -> None:
-            totals.append(_far_cis_and_trans(*run[:3], *self._bins))
+            totals.append(_far_cis_and_trans(*run[:3], *self._far_cis))
 
         read_shards(level, spans, level.bins, add, threads, level.room.nproc)
         return int(sum(cis for cis, _ in totals)), int(sum(trans for _, trans in totals))
@@ -180,7 +227,9 @@ def _names(addresses: Sequence[Address], suffix: str) -> list[str]:
         at.group.rpartition("/")[2] if at.group and "/cells/" in at.group else at.path.name
         for at in addresses
     ]
-    names = ["stdin" if name == "-" else re.sub(_ENDING, "", name) or name for name in names]
+    names = [
+        "stdin" if name == "-" else re.sub(_ENDING + _PACKED, "", name) or name for name in names
+    ]
     seen: dict[str, Address] = {}
     for name, address in zip(names, addresses, strict=True):
         if (other := seen.setdefault(name.casefold(), address)) is not address:

@@ -13,12 +13,15 @@ from hicbalance._contacts.budget import parse_size
 from hicbalance._errors import OptionError, flag
 from hicbalance._formats.address import Address, expanded
 from hicbalance._formats.cooler.matrix import is_cooler
+from hicbalance._formats.lists.formats import KEEPABLE, NAMES
 from hicbalance._jobs.suffixes import known_suffix
 from hicbalance._jobs.tasks import address_of
 
 Policy = Literal["auto", "error", "store_final", "store_nan", "discard"]
 
 MATCH_FORMATS = ("mcool", "hic")
+LIST_OPTIONS = ("chromsizes", "format", "columns", "zero_based", "min_mapq", "keep")
+MAX_ASSEMBLY_CHARACTERS = 200  # A .hic file is given no more.
 
 _PEER = {"method": "exact", "adaptive": False}
 PRESETS: dict[str, dict[str, Any]] = {
@@ -90,7 +93,7 @@ class Storing:
         Spec(int, "That of a new .hic file: 9, or 8 for older programs.  [default: 9]", 8, 9),
     )
     output: tuple[Path, ...] = ()
-    format: tuple[str, ...] = ()  # Of each sample's files, where the output is a folder.
+    output_formats: tuple[str, ...] = ()  # Of each sample's files, where the output is a folder.
     iced: Path | None = None
     dry_run: bool = False
     fill: bool = False
@@ -101,7 +104,7 @@ class Storing:
         normalise(self)
         require_different(self.written)
         if self.hic_version and ".hic" not in self.suffixes:
-            way_out = f"Add {flag('format', 'hic')}" if self.format else "Name one .hic"
+            way_out = f"Add {flag('format', 'hic')}" if self.output_formats else "Name one .hic"
             raise OptionError(
                 f"{flag('hic_version')} is for a new .hic file, and no output is one. {way_out}."
             )
@@ -119,8 +122,8 @@ class Storing:
     @property
     def suffixes(self) -> list[str]:
         """The formats of the maps that are to be written, such as `.hic`."""
-        if self.format:
-            return [f".{name}" for name in self.format]
+        if self.output_formats:
+            return [f".{name}" for name in self.output_formats]
         return [known_suffix(path) for path in self.output]
 
     @property
@@ -140,6 +143,9 @@ class Reading:
     chromsizes: Path | None = option(
         None, Spec("FILE", "A list's contigs and their sizes, in order.  [default: its header's]")
     )
+    format: str | None = option(
+        None, Spec("NAME", "A list's format.  [default: told by its content]", choices=NAMES)
+    )
     columns: str | None = option(
         None,
         Spec("N,N,N,N", "A list's columns of chrom1, pos1, chrom2, pos2 and any score, from 1."),
@@ -149,6 +155,12 @@ class Reading:
         None,
         Spec(int, "Drop a list's rows below this quality.  [default: 1 for Juicer's, else 0]"),
     )
+    keep: str | None = option(
+        None, Spec("KIND,...", "Keep a list's rows of these kinds: duplicate, same-fragment.")
+    )
+    assembly: str | None = option(
+        None, Spec("NAME", "The genome's name, such as hg38.  [default: that in the inputs]")
+    )
     contacts: int | None = option(
         None, Spec(int, "The depth to thin to.  [default: that of the shallowest sample]", 1)
     )
@@ -156,6 +168,27 @@ class Reading:
 
     def __post_init__(self) -> None:
         normalise(self)
+        if not set(self.kept_rows) <= set(KEEPABLE):
+            raise OptionError(
+                f"{flag('keep')} takes {', '.join(KEEPABLE)} or both, not {self.keep!r}"
+            )
+        if self.assembly is not None and not _is_assembly(self.assembly):
+            raise OptionError(
+                f"{flag('assembly')} takes a name of up to {MAX_ASSEMBLY_CHARACTERS} ASCII "
+                f"characters, such as hg38, not {self.assembly!r}"
+            )
+
+    @property
+    def kept_rows(self) -> list[str]:
+        return [] if self.keep is None else self.keep.lower().replace("_", "-").split(",")
+
+
+def _is_assembly(name: object) -> bool:
+    if not isinstance(name, str):
+        return False
+    return (
+        name.isascii() and name.isprintable() and 0 < len(name.strip()) <= MAX_ASSEMBLY_CHARACTERS
+    )
 
 
 class Request(NamedTuple):
@@ -216,22 +249,27 @@ def _typed(name: str, value: Any) -> Any:
         return tuple(map(read, [value] if is_path or is_cooler(value) else value))
     if name in _PATHS and not (is_path or hasattr(Options, name)):
         raise OptionError(f"{flag(name)} must be a path, and not a {type(value).__name__}")
-    if name == "columns":
-        return ",".join(terms_of(value))
-    if name == "format":
-        return _formats(value)
-    if name == "preset":
+    if name in ("columns", "keep"):
+        terms = ",".join(terms_of(value))
+        return (terms or None) if name == "keep" else terms
+    if name in ("preset", "format"):
         return str(value).lower()
     if name == "resolutions":
         return terms_of(value)
     return expanded(value) if name in _PATHS and is_path else value
 
 
-def _formats(value: Any) -> tuple[str, ...]:
+def split_formats(value: object) -> dict[str, Any]:
+    """Read the --format of a match, which names the outputs' formats and perhaps the lists'."""
     names = [term.lower().removeprefix(".") for term in terms_of(value)]
-    if not names or not set(names) <= set(MATCH_FORMATS):
-        raise OptionError(f"{flag('format')} must be mcool, hic or both, not {','.join(names)!r}")
-    return tuple(dict.fromkeys(names))
+    of_lists = set(names) - set(MATCH_FORMATS)
+    if not names or len(of_lists) > 1 or not of_lists <= set(NAMES):
+        raise OptionError(
+            f"{flag('format')} must be mcool, hic or both, and may add one of {', '.join(NAMES)} "
+            f"for the lists. It is {','.join(names)!r}"
+        )
+    of_outputs = tuple(name for name in dict.fromkeys(names) if name in MATCH_FORMATS)
+    return {"output_formats": of_outputs or ("mcool",), "format": next(iter(of_lists), None)}
 
 
 def _preset(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -27,6 +27,7 @@ def zoomify(
     base_uris: PathLike | Sequence[PathLike] = (),
     fields: str | Sequence[str] = (),
     only: bool = False,
+    assembly: str | None = None,
     hic_version: int | None = None,
     name: str = Storing.name,
     force: bool = Storing.force,
@@ -52,8 +53,8 @@ def zoomify(
         The pixel columns to sum, each as ``"name"`` or ``"name:dtype=float32"``. By default, count.
     only
         Leave out the input's resolutions unless they are listed.
-    hic_version
-        As for `convert`, if the output is a .hic file.
+    assembly, hic_version
+        As for `convert`.
     name, force, convergence_policy, progress
         As for `balance_file`.
 
@@ -71,6 +72,7 @@ def zoomify(
     with running(
         progress, resolutions=resolutions, output=output or default_output(address),
         balance=balance, base_uris=base_uris, fields=fields, only=only, hic_version=hic_version,
+        assembly=assembly,
         name=name, force=force, convergence_policy=convergence_policy, **options,
     ) as runner:  # fmt: skip
         return by_group(collect(building.convert(runner, [address]), runner.progress))
@@ -84,9 +86,12 @@ def convert(
     resolutions: int | str | Sequence[int | str] | None = None,
     balance: bool = True,
     chromsizes: PathLike | None = None,
+    format: str | None = None,
     columns: str | Sequence[int] | None = None,
     zero_based: bool = False,
     min_mapq: int | None = None,
+    keep: str | Sequence[str] | None = None,
+    assembly: str | None = None,
     bins: PathLike | None = None,
     iced: PathLike | None = None,
     hic_version: int | None = None,
@@ -108,8 +113,10 @@ def convert(
         Bin sizes and progressions. By default ``"4DN"`` for a contact list, and a map's own.
     balance
         False only builds the levels.
-    chromsizes, columns, zero_based, min_mapq
+    chromsizes, format, columns, zero_based, min_mapq, keep
         How to read a contact list, as for the command's flags.
+    assembly
+        The genome's name, such as ``"hg38"``, for every output. By default, that in the inputs.
     bins
         HiC-Pro's _abs.bed file.
     iced
@@ -127,7 +134,7 @@ def convert(
     with running(
         progress, output=output, resolutions=resolutions, balance=balance, bins=bins, iced=iced,
         chromsizes=chromsizes, columns=columns, zero_based=zero_based, min_mapq=min_mapq,
-        hic_version=hic_version,
+        format=format, keep=keep, assembly=assembly, hic_version=hic_version,
         name=name, force=force, convergence_policy=convergence_policy, **options,
     ) as runner:  # fmt: skip
         return by_group(collect(building.convert(runner, addresses_of(path)), runner.progress))
@@ -148,6 +155,8 @@ def match(
     columns: str | Sequence[int] | None = None,
     zero_based: bool = False,
     min_mapq: int | None = None,
+    keep: str | Sequence[str] | None = None,
+    assembly: str | None = None,
     bins: PathLike | None = None,
     name: str = Storing.name,
     force: bool = Storing.force,
@@ -168,9 +177,11 @@ def match(
     seed
         Seeds the random draws.
     format
-        ``"mcool"``, ``"hic"``, or a list of both.
-    resolutions, balance, hic_version, chromsizes, columns, zero_based, min_mapq, bins
+        ``"mcool"``, ``"hic"``, or a list of both. It may also name the format of the contact lists.
+    resolutions, balance, assembly, hic_version, bins
         As for `convert`.
+    chromsizes, columns, zero_based, min_mapq, keep
+        How to read a contact list, as for `convert`.
     name, force, convergence_policy, progress
         As for `balance_file`.
 
@@ -186,6 +197,7 @@ def match(
     with running(
         progress, True, output=output, resolutions=resolutions, contacts=contacts, seed=seed,
         chromsizes=chromsizes, columns=columns, zero_based=zero_based, min_mapq=min_mapq, bins=bins,
+        keep=keep, assembly=assembly,
         name=name, force=force, convergence_policy=convergence_policy, **given,
     ) as runner:  # fmt: skip
         outcomes = collect(thinning.match(runner, addresses), runner.progress)

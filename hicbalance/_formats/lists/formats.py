@@ -1,162 +1,175 @@
-"""Telling a contact list's format by its content, and reading its header."""
+"""The table of formats. A new format of contact list is one entry in `FORMATS`."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from hicbalance._errors import InputError, OptionError, flag
-from hicbalance._formats.lists.parser import ABSENT, Rules
-from hicbalance._formats.text.columns import plain
-from hicbalance._formats.text.lines import is_remark, separator_of, split
+from hicbalance._formats.lists import intervals
+from hicbalance._formats.text.lines import separator_of, split
 
-SAMPLE = 1000  # The rows that a format is told by.
-_NUMBER = re.compile(r"\d[\d.,\xa0\u202f]*([eE][+-]?\d+)?")
-_PAIRS = Rules(1, 2, 3, 4, kind=7)
-# Each format's first fields: n is a number, s a strand, and w any other word.
-_FORMATS = (
-    (".[nw]n[nw]nss.*", _PAIRS),
-    (".[nw]ns[nw]ns...nn.*", Rules(1, 2, 4, 5, mapq1=10, mapq2=11)),  # HiC-Pro's.
-    (".[nw]ns[nw]ns..nn", Rules(1, 2, 4, 5, mapq1=9, mapq2=10)),
-    (".[nw]ns[nw]ns.*", Rules(1, 2, 4, 5)),
-    ("(n[nw]nn){2}n..n.{2,}", Rules(1, 2, 5, 6, ABSENT, ABSENT, 8, 11, 3, 7)),  # Juicer's.
-    (".(n[nw]nn){2}nn", Rules(2, 3, 6, 7, ABSENT, ABSENT, 9, 10, 4, 8)),
-    ("(n[nw]nn){2}n", Rules(1, 2, 5, 6, 8, fragment1=3, fragment2=7)),
-    ("(n[nw]nn){2}", Rules(1, 2, 5, 6, fragment1=3, fragment2=7)),
-    ("[nw]n[nw]n", Rules(0, 1, 2, 3)),
-    ("wnwnn", Rules(0, 1, 2, 3, 4)),
-    (".wnwn", Rules(1, 2, 3, 4)),
+ABSENT = -1
+LEAST_FIELDS = 4
+STRANDS = ("+", "-", ".")
+KEEPABLE = ("duplicate", "same-fragment")
+# Juicer adds a reverse read's clipped bases to its position, and short reads are no longer.
+MAX_CLIPPED_BASES = 300
+# A missing or negative number takes a number's place too, and is refused where it is read.
+_NUMBER = re.compile(r"-?\d[\d.,\xa0\u202f]*([eE][+-]?\d+)?|NA|NaN|nan|inf")
+_QUOTED = re.compile('"[^"]*"')
+
+Cells = list[str]
+
+
+class Places(NamedTuple):
+    """Where a row has each field, counted from 0."""
+
+    chrom1: int
+    pos1: int
+    chrom2: int
+    pos2: int
+    score: int = ABSENT
+    end1: int = ABSENT
+    end2: int = ABSENT
+    pair_type: int = ABSENT
+    mapq1: int = ABSENT
+    mapq2: int = ABSENT
+    fragment1: int = ABSENT
+    fragment2: int = ABSENT
+    strand1: int = ABSENT
+    strand2: int = ABSENT
+
+
+class Format(NamedTuple):
+    """A layout of rows. Entries with one name are the variants of one format.
+
+    A pair type drops duplicates, and fragment numbers drop the pairs within one fragment.
+    """
+
+    name: str
+    shape: str  # A pattern for what `shape_of` makes of a row.
+    places: Places
+    origin: int = 1  # The first position of a contig.
+    pixels: bool = False  # Whether a row is a pixel, and not a read pair.
+    min_mapq: int = 0
+    overhang: int = 0  # How many bases past a contig's end a position may lie.
+    fields: int = 0  # How many fields the format defines, where rows may lack the last ones.
+    confirms: Callable[[Sequence[Cells]], bool] | None = None  # Where the shape does not tell.
+
+
+_CONTIG = "[nw]"
+_JUICER_SIDES = f"(n{_CONTIG}nn){{2}}"
+_HICPRO_SIDES = f".({_CONTIG}ns){{2}}"
+_PAIRS = Places(1, 2, 3, 4, pair_type=7, strand1=5, strand2=6)
+_HICPRO = Places(1, 2, 4, 5, strand1=3, strand2=6)
+_SHORT = Places(1, 2, 5, 6, fragment1=3, fragment2=7)
+_INTERVALS = Places(0, 1, 3, 4, end1=2, end2=5)
+
+PAIRS = Format("pairs", f".({_CONTIG}n){{2}}ss.*", _PAIRS, fields=8)
+BG2 = Format(
+    "bg2",
+    f"({_CONTIG}nn){{2}}n[nw]*",
+    _INTERVALS._replace(score=6),
+    origin=0,
+    pixels=True,
+    confirms=intervals.are_bins,
 )
-_TITLES = {
-    "chrom1": "chr(om(osome)?)?1", "pos1": "pos(ition)?1",
-    "chrom2": "chr(om(osome)?)?2", "pos2": "pos(ition)?2",
-    "kind": "pairtype", "mapq1": "mapq1?", "mapq2": "mapq2?", "score": "counts?|score",
-}  # fmt: skip
-_PLACES = set(Rules._fields[:4])
-_SIZE = re.compile(r'(?i)"?#\s*chrom(?:size|osome):[\s,;"]*([^\s"]+?)[\s,;"]+(\d{1,15})[\s,;"]*')
+BEDPE = Format("bedpe", "(.nn){2}.*", _INTERVALS, origin=0, confirms=intervals.are_ordered)
+# Its places come from the titles or from the user, so no shape tells it.
+COLUMNS = Format("columns", "(?!)", Places(0, 1, 2, 3))
+
+# Of two entries that fit a list equally well, the earlier is taken.
+FORMATS = (
+    PAIRS,
+    Format(
+        "validpairs", f"{_HICPRO_SIDES}...nn.*", _HICPRO._replace(mapq1=10, mapq2=11), fields=13
+    ),
+    Format("validpairs", f"{_HICPRO_SIDES}..nn", _HICPRO._replace(mapq1=9, mapq2=10), fields=13),
+    Format("validpairs", f"{_HICPRO_SIDES}.*", _HICPRO, fields=13),
+    Format(
+        "juicer-long",
+        f"{_JUICER_SIDES}n..n.*",
+        _SHORT._replace(mapq1=8, mapq2=11),
+        min_mapq=1,
+        overhang=MAX_CLIPPED_BASES,
+        fields=16,
+    ),
+    Format(
+        "juicer-medium",
+        f".{_JUICER_SIDES}nn",
+        Places(2, 3, 6, 7, mapq1=9, mapq2=10, fragment1=4, fragment2=8),
+        min_mapq=1,
+        overhang=MAX_CLIPPED_BASES,
+    ),
+    Format("juicer-short", _JUICER_SIDES, _SHORT, overhang=MAX_CLIPPED_BASES),
+    Format(
+        "juicer-scored",
+        f"{_JUICER_SIDES}n",
+        _SHORT._replace(score=8),
+        pixels=True,
+        overhang=MAX_CLIPPED_BASES,
+    ),
+    Format(
+        "juicer-extra-short", f"({_CONTIG}n){{2}}", Places(0, 1, 2, 3), overhang=MAX_CLIPPED_BASES
+    ),
+    # Juicer's extra short list with a score has the same columns.
+    Format(
+        "fithic",
+        f"({_CONTIG}n){{2}}n",
+        Places(0, 1, 2, 3, score=4),
+        pixels=True,
+        overhang=MAX_CLIPPED_BASES,
+    ),
+    Format("pairs", f".({_CONTIG}n){{2}}", _PAIRS, fields=8),
+    BG2,
+    BEDPE,
+    COLUMNS,
+)
+NAMES = tuple(dict.fromkeys(entry.name for entry in FORMATS))
 
 
-class Top(NamedTuple):
-    """What the first lines of a list tell."""
-
-    rules: Rules
-    lengths: dict[str, int]
-    assembly: str
-    titles: set[str]  # Lines that are no rows, although they are no remarks either.
-    width: int  # The fewest fields that two rows have had. One alone may be cut short.
-    named: dict[str, int]  # The titled columns that every row must have.
+def separator_in(line: str) -> str:
+    """Name what parts a row. A cell between commas may hold a space or a tab."""
+    bare = _QUOTED.sub("", line) if '"' in line else line
+    for separator in ";,":
+        if bare.count(separator) >= LEAST_FIELDS - 1 and len(bare.split()) < LEAST_FIELDS:
+            return separator
+    return separator_of(line, LEAST_FIELDS)
 
 
-def fields_of(line: str) -> list[str]:
+def cells_of(line: str) -> Cells:
     """Split a line as people write it. Between tabs, a quote is only the start of a quality."""
-    separator = separator_of(line, 4)
+    separator = separator_in(line)
     if separator != "\t":
         return split(line, separator)
     cells = [cell.strip() for cell in line.rstrip().split("\t")]
-    return [cell[1:-1] if len(cell) > 1 and cell[0] == cell[-1] == '"' else cell for cell in cells]
+    if '"' in line:
+        cells = [_unquoted(cell) for cell in cells]
+    return cells
 
 
-def declared_size(line: str) -> tuple[str, int] | None:
-    return (found := _SIZE.fullmatch(line)) and (found[1], int(found[2]))
+def _unquoted(cell: str) -> str:
+    is_quoted = len(cell) > 1 and cell[0] == cell[-1] == '"'
+    return cell[1:-1].strip() if is_quoted else cell
 
 
-def read_top(lines: Sequence[str], columns: str | None, min_mapq: int | None) -> Top:
-    """Take the first whole lines of a list, and the options that bear on its columns."""
-    lengths, assembly, named, rows = dict[str, int](), "", dict[str, int](), list[str]()
-    for number, line in enumerate(lines, 1):
-        key, _, value = line.strip(' "').partition(":")
-        if not is_remark(line):
-            rows.append(line)
-        elif size := declared_size(line):
-            if lengths.setdefault(*size) != size[1] or not size[1]:
-                raise InputError(f"line {number} gives {size[0]!r} no size, or a second one.")
-        elif key.startswith("#") and plain(key) == "genomeassembly":
-            assembly = value.strip(' \t,;"')
-        elif not rows:
-            named = named_columns(line) or named
-    if lengths and not rows:
-        raise InputError("has a header and no rows.")
-    shapes = [_shape(row) for row in rows[:SAMPLE]]
-    usual = max(reversed(shapes), key=Counter(shapes).__getitem__, default="")
-    if usual.count("n") < 2:
-        raise InputError("holds no row with two positions, so it is no contact list or map.")
-    typical = rows[first := shapes.index(usual)]
-    named = next(filter(None, map(named_columns, rows[:first])), named)
-    rules = _rules(typical, named, columns)
-    # Lines above the first that has a position are titles. Any other is a row, perhaps damaged.
-    first = next(
-        (k for k in range(first) if "n" in {shapes[k][at : at + 1] for at in rules[1:4:2]}), first
-    )
-    sample = [fields_of(row) for row in rows[first : first + SAMPLE]]
-    if rules.fragment1 >= 0:
-        places = rules.fragment1, rules.fragment2
-        numbers = {row[k] for row in sample for k in places if k < len(row)}
-        rules = rules._replace(least_fragment=2 if numbers <= {"0", "1"} else 0)
-    if min_mapq is not None and rules.mapq1 < 0:
-        raise OptionError(f"has no mapping qualities, so {flag('min_mapq')} cannot apply.")
-    cutoff = int(rules.fragment1 >= 0 and rules.mapq1 >= 0) if min_mapq is None else min_mapq
-    rules = rules._replace(min_mapq=cutoff, separator=ord(separator_of(rows[len(shapes) // 2], 4)))
-    rules = rules if cutoff else rules._replace(mapq1=ABSENT, mapq2=ABSENT)
-    width = max(sorted(map(len, sample))[:2])
-    rules = rules._replace(width=min(width, max(rules.pos1, rules.pos2) + 2))
-    named = {role: k for role, k in named.items() if getattr(rules, role) == k and role != "kind"}
-    return Top(rules, lengths, assembly, set(rows[:first]), width, named)
+def cell_at(cells: Cells, place: int) -> str:
+    return cells[place] if 0 <= place < len(cells) else ""
 
 
-def _shape(row: str) -> str:
-    cells = fields_of(row)
-    return "".join(
-        "s" if c in ("+", "-", ".") else "n" if _NUMBER.fullmatch(c) else "w" for c in cells
-    )
+def is_number(cell: str) -> bool:
+    return cell.isdecimal() or _NUMBER.fullmatch(cell) is not None
 
 
-def named_columns(line: str) -> dict[str, int]:
-    """Find the columns that a line of titles names, if it names all four coordinates."""
-    if "pos" not in line.lower():  # A header may have a line for each of a million contigs.
-        return {}
-    line = re.sub(r'(?i)^[\s"]*#(\s*columns\s*:)?[\s,;]*', "", line)
-    for titles in (fields_of(line), re.split(r'[\s,;"]+', line.strip(' \t"'))):
-        found = {
-            role: k
-            for k, title in enumerate(titles)
-            for role, pattern in _TITLES.items()
-            if re.fullmatch(pattern, plain(title))
-        }
-        if found.keys() >= _PLACES:
-            return found
-    return {}
+def has_positions(cells: Cells, places: Places) -> bool:
+    return is_number(cell_at(cells, places.pos1)) and is_number(cell_at(cells, places.pos2))
 
 
-def _rules(row: str, titled: dict[str, int], columns: str | None) -> Rules:
-    shape = _shape(row)
-    rules = next((rules for pattern, rules in _FORMATS if re.fullmatch(pattern, shape)), None)
-    # Real headers name columns that their rows lack.
-    named = {role: k for role, k in titled.items() if k < len(shape)}
-    numeric = {role for role, k in named.items() if shape[k] == "n"}
-    if not {"mapq1", "mapq2"} <= numeric:
-        named = {role: k for role, k in named.items() if not role.startswith("mapq")}
-    if named.keys() >= _PLACES and {"pos1", "pos2"} <= numeric:
-        same = rules and rules[:4] == Rules(**named)[:4]
-        rules = rules._replace(**named) if rules and same else Rules(**named)
-    if columns is None:
-        # Numbers under a title that is not known may be scores, or distances.
-        if rules is None or (titled and rules.score != named.get("score", ABSENT)):
-            raise InputError(
-                f"its rows, such as {row[:80]!r}, have no known layout. Number the columns of both "
-                f"contigs and positions, and any score, as in {flag('columns', '1,2,4,5')}."
-            )
-        return rules
-    numbers = [int(n) - 1 if n.isdecimal() else -1 for n in re.split(r"[\s,]+", columns.strip())]
-    if (
-        len({*numbers}) != len(numbers)
-        or len(numbers) not in (4, 5)
-        or not 0 <= min(numbers) <= max(numbers) < 1000
-    ):
-        raise OptionError(
-            f"{flag('columns')} takes the numbers, from 1, of the columns chrom1, pos1, chrom2 and "
-            f"pos2, and of any score, as in 2,3,4,5. It is {columns!r}."
-        )
-    # A list of a known format keeps its filters, whichever positions are taken.
-    chosen = dict(zip(Rules._fields[:5], [*numbers, ABSENT], strict=False))
-    known = rules and {rules.chrom1, rules.chrom2} == {numbers[0], numbers[2]}
-    return rules._replace(**chosen) if rules and known else Rules(**chosen)
+def shape_of(cells: Cells) -> str:
+    """Write a letter for each field: n for a number, s for a strand, and w for any other word."""
+    return "".join(map(_letter, cells))
+
+
+def _letter(cell: str) -> str:
+    if cell in STRANDS:
+        return "s"
+    return "n" if is_number(cell) else "w"

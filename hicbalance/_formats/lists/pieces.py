@@ -1,18 +1,22 @@
-"""A stream of text in large pieces, whether it is plain, gzip or BGZF. It is never rewound."""
+"""A stream of text in large pieces, whether it is plain or compressed. It is never rewound."""
 
-from collections.abc import Iterator
-from typing import BinaryIO, NamedTuple, cast
+import io
+from collections.abc import Iterable, Iterator
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 from isal import isal_zlib
 
 from hicbalance._errors import InputError
+from hicbalance._formats.safe.foreign import GZIP, PACKING_ERRORS, packing_of
 from hicbalance._jit.libdeflate import inflate
 
 PIECE = 1 << 23  # Bytes of text.
+FIRST_PIECE = 1 << 16  # It is small, since it is often read only to learn the layout.
 READ = 1 << 21
-SLACK = bytes(64)  # Follows each piece, so that the parser may read whole words.
-_GZIP, _BGZF = b"\x1f\x8b", b"\x06\x00BC\x02\x00"
+SLACK = bytes(64)  # Follows each piece, since the parser reads so many bytes at once.
+_BGZF = b"\x06\x00BC\x02\x00"
+_LONGEST_BLOCK = 1 << 16  # Bytes of a BGZF block, both in the file and as text.
 
 
 class Piece(NamedTuple):
@@ -31,62 +35,153 @@ class Piece(NamedTuple):
         streams = np.column_stack([sizes.cumsum() - sizes, sizes, self.lengths])
         data, out = (np.frombuffer(each, np.uint8) for each in (joined, text))
         if inflate(data, streams, out, True) < len(sizes):
-            raise _damage()
+            raise _damage("gzip")
         return cast(bytes, text)
+
+    def bare_text(self) -> bytes:
+        return bytes(self.text()[: -len(SLACK)])
+
+
+class _Part(NamedTuple):
+    data: bytes | memoryview
+    is_block: bool
+    length: int  # As text.
+    consumed: int
 
 
 def read_pieces(file: BinaryIO) -> Iterator[Piece]:
-    parts, lengths, size, consumed = list[bytes | memoryview](), list[int](), 0, 0
-    for part, is_block, length, used in _parts(file):
-        if parts and (size >= PIECE or is_block != bool(lengths)):
-            yield Piece(parts, lengths, consumed)
-            parts, lengths, size, consumed = [], [], 0, 0
-        parts.append(part)
-        lengths += [length] if is_block else []
-        size, consumed = size + length, consumed + used
-    if parts:
-        yield Piece(parts, lengths, consumed)
+    waiting: list[_Part] = []
+    size = 0
+    enough = min(FIRST_PIECE, PIECE)
+    for part in _parts(file):
+        if waiting and part.is_block != waiting[0].is_block:
+            yield _piece(waiting)
+            waiting = []
+            size = 0
+        waiting.append(part)
+        size += part.length
+        if size >= enough:
+            yield _piece(waiting)
+            waiting = []
+            size = 0
+            enough = PIECE
+    if waiting:
+        yield _piece(waiting)
 
 
-def _parts(file: BinaryIO) -> Iterator[tuple[bytes | memoryview, bool, int, int]]:
-    """Yield bytes, whether they are a BGZF block, and their lengths as text and in the file."""
+def skipping(pieces: Iterable[Piece], size: int) -> Iterator[Piece]:
+    """Leave out so many bytes at the start of the text."""
+    for piece in pieces:
+        if size:
+            text = piece.bare_text()
+            piece = Piece([text[size:]], [], piece.consumed)
+            size = max(0, size - len(text))
+        yield piece
+
+
+def _piece(parts: list[_Part]) -> Piece:
+    lengths = [part.length for part in parts if part.is_block]
+    return Piece([part.data for part in parts], lengths, sum(part.consumed for part in parts))
+
+
+def _parts(file: BinaryIO) -> Iterator[_Part]:
     data = file.read(READ)
-    if not data.startswith(_GZIP):
+    if data.startswith(GZIP):
+        yield from _gzip_parts(data, file)
+    elif packing_of(data):
+        yield from _unpacked_parts(data, file)
+    else:
         while data:
-            yield data, False, len(data), len(data)
+            yield _Part(data, False, len(data), len(data))
             data = file.read(READ)
-        return
-    at, view, open_ended = 0, memoryview(data), False
+
+
+class _Rejoined(io.RawIOBase):
+    """A file with the bytes put back that were read to tell its compression."""
+
+    def __init__(self, start: bytes, file: BinaryIO) -> None:
+        self._start = io.BytesIO(start)
+        self._file = file
+        self.consumed = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._start.read(len(buffer)) or self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        self.consumed += len(data)
+        return len(data)
+
+
+def _unpacked_parts(start: bytes, file: BinaryIO) -> Iterator[_Part]:
+    packing = packing_of(start)
+    raw = _Rejoined(start, file)
+    assert packing
+    try:
+        with packing.open(raw) as unpacked:
+            told = 0
+            for text in iter(lambda: unpacked.read(READ), b""):
+                yield _Part(text, False, len(text), raw.consumed - told)
+                told = raw.consumed
+    except PACKING_ERRORS:
+        raise _damage(packing.name) from None
+    # These libraries stop in silence at a later stream that they cannot read.
+    if raw.read(READ).strip(b"\0"):
+        raise _damage(packing.name)
+
+
+def _gzip_parts(data: bytes, file: BinaryIO) -> Iterator[_Part]:
+    """Yield BGZF blocks as they are, and the text of any other member."""
+    at, open_ended = 0, False
     while True:
-        if len(data) - at < 1 << 16 and (more := file.read(READ)):
-            at, view = 0, memoryview(data := data[at:] + more)
+        if len(data) - at < _LONGEST_BLOCK:
+            more = file.read(READ)
+            if more:
+                data = data[at:] + more
+                at = 0
         if at == len(data):
             break
-        if data.startswith(_BGZF, at + 10):
-            end = at + 1 + int.from_bytes(view[at + 16 : at + 18], "little")
-            length = int.from_bytes(view[end - 4 : end], "little")
-            if end > len(data) or end < at + 28 or length > 1 << 16:
-                raise _damage()
-            if length:
-                yield view[at:end], True, length, end - at
-            at, open_ended = end, length > 0
-            continue
-        inflater, data, open_ended = isal_zlib.decompressobj(31), data[at:], False
-        while not inflater.eof:
-            data = data or file.read(READ)
-            try:
-                text = inflater.decompress(data, READ)
-            except isal_zlib.error:  # type: ignore[misc]
-                raise _damage() from None
-            if not (text or data or inflater.eof):
-                raise _damage()
-            rest = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-            yield text, False, len(text), len(data) - len(rest)
-            data = rest
-        at, view = 0, memoryview(data)
+        if data[at] == 0:  # Tapes and some archivers pad a member with zeros, and gzip allows it.
+            data = data[at:].lstrip(b"\0")
+            at = 0
+        elif data.startswith(_BGZF, at + 10):
+            block = _block_at(data, at)
+            if block.length:
+                yield block
+            at += block.consumed
+            open_ended = block.length > 0
+        else:
+            inflater = isal_zlib.decompressobj(31)
+            data = data[at:]
+            while not inflater.eof:
+                data = data or file.read(READ)
+                text, rest = _inflate_some(inflater, data)
+                yield _Part(text, False, len(text), len(data) - len(rest))
+                data = rest
+            at, open_ended = 0, False
     if open_ended:  # BGZF ends with an empty block, since a cut between blocks would not show.
-        raise _damage()
+        raise _damage("gzip")
 
 
-def _damage() -> InputError:
-    return InputError("the gzip data is damaged or cut short. Copy it again.")
+def _block_at(data: bytes, at: int) -> _Part:
+    end = at + 1 + int.from_bytes(data[at + 16 : at + 18], "little")
+    length = int.from_bytes(data[end - 4 : end], "little")
+    if end > len(data) or end < at + 28 or length > _LONGEST_BLOCK:
+        raise _damage("gzip")
+    return _Part(memoryview(data)[at:end], True, length, end - at)
+
+
+def _inflate_some(inflater: Any, data: bytes) -> tuple[bytes, bytes]:
+    """Return some text, and the data that is left."""
+    try:
+        text = inflater.decompress(data, READ)
+    except isal_zlib.error:  # type: ignore[misc]
+        raise _damage("gzip") from None
+    if not (text or data or inflater.eof):
+        raise _damage("gzip")
+    return text, inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+
+
+def _damage(packing: str) -> InputError:
+    return InputError(f"is packed by {packing}, and is damaged or cut short. Copy it again.")

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from hicbalance._errors import HicBalanceError, StorageError, cause, flag
-from hicbalance._formats.address import rename
+from hicbalance._formats.address import rename, require_no_dash
 from hicbalance._formats.safe.access import (
     exclusive,
     require_unchanged,
@@ -79,6 +79,7 @@ def change_through_copy(
 
 
 def _require_free(target: Path, *, force: bool, inputs: Sequence[Path] = ()) -> None:
+    require_no_dash(target)
     if not target.parent.is_dir():
         raise StorageError(f"the directory {target.parent} does not exist.", target)
     if target.exists():

@@ -4,7 +4,6 @@ import gzip
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NoReturn
 
 import numpy as np
 
@@ -18,10 +17,12 @@ from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import InputError
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.base import Matrix
+from hicbalance._formats.safe.foreign import GRAAL, is_graal
 from hicbalance._formats.sources import Heading, Loaded, require_storable
 from hicbalance._formats.text.bed import BED_COLUMNS, Intervals
 from hicbalance._formats.text.columns import Column
 from hicbalance._formats.text.table import Rows, read_batches
+from hicbalance._formats.text.triangles import Triangles, Unequal
 from hicbalance._threads import ThreadPool
 
 _BIN_COLUMNS = (*BED_COLUMNS, Column("bin id", int, ("id", "bin", "index")))
@@ -69,23 +70,28 @@ class HicProSource:
     def __init__(
         self, address: Address, bins: Path, memory: int | None = None, tmpdir: Path | None = None
     ) -> None:
-        self.address, self._heading = address, read_bins(bins, memory, tmpdir)
+        self.address = address
+        try:
+            self._heading = read_bins(bins, memory, tmpdir)
+        except InputError:
+            if is_graal(address.path):  # Its list of fragments is no BED file.
+                raise InputError(GRAAL, address.path) from None
+            raise
 
     def heading(self) -> Heading:
         return self._heading
 
     @contextmanager
     def load(self, bins: int, room: Room, threads: ThreadPool) -> Iterator[Loaded]:
-        path, self._repeats = self.address.path, 0
-        self._lone: tuple[int, int] | None = None
-        self._mirrored = False
+        path = self.address.path
+        self._repeats = 0
+        self._triangles = Triangles()
         threads.progress.stage("converting")
         with Sorter(bins, room) as sorter:
-            for number, rows in enumerate(read_batches(path, _TRIPLET_COLUMNS, exact=True)):
+            for number, rows in enumerate(self._batches()):
                 present = rows["count"] > 0
                 i, j = (self._bins(rows, end)[present] for end in ("first bin", "second bin"))
-                sides = (rows["count"][present] * side for side in (i <= j, i > j))
-                sorter.add(number, np.minimum(i, j), np.maximum(i, j), *sides)
+                Triangles.add(sorter, number, i, j, rows["count"][present])
                 self._repeats += len(i)
             if not self._repeats:
                 raise InputError("holds no contacts. Check the step that wrote it.", path)
@@ -95,6 +101,25 @@ class HicProSource:
                 f"{path}: {self._repeats:,} rows repeat a pixel; their counts were summed."
             )
         yield Loaded(level, level.extents)
+
+    def _batches(self) -> Iterator[Rows]:
+        """Refuse a GRAAL matrix. Its first line has the numbers of bins, bins again and pixels."""
+        path, ids = self.address.path, self._heading.ids
+        announced, seen = None, 0
+        if is_graal(path, titled=True):
+            raise InputError(GRAAL, path)
+        for rows in read_batches(path, _TRIPLET_COLUMNS, exact=True):
+            if not seen:
+                first, second, count = rows.records[0]
+                announced = count if first == second == len(ids) else None
+            seen += len(rows.lines)
+            # Ids from 0 and a first line beyond the last id do not both fit any BED file.
+            ends = np.r_[rows["first bin"], rows["second bin"]]
+            if announced is not None and ((ends < ids[0]) | (ends > ids[-1])).any():
+                raise InputError(GRAAL, path)
+            yield rows
+        if announced == seen - 1:
+            raise InputError(GRAAL, path)
 
     def _bins(self, rows: Rows, column: str) -> Indices:
         ids = self._heading.ids
@@ -108,25 +133,16 @@ class HicProSource:
 
     def _fold(self, rows: Ids, columns: Ids, sums: list[Values]) -> list[Values]:
         """Take one triangle, given each pixel's sums above and below the diagonal."""
-        above, below = sums
         self._repeats -= int(np.count_nonzero(sums))
-        mirrored = (above > 0) & (below > 0)
-        if (unequal := mirrored & ~np.isclose(above, below, rtol=1e-9, atol=0)).any():
-            self._refuse(rows[unequal][0], columns[unequal][0])
-        if not self._lone and (lone := ~mirrored & (rows != columns)).any():
-            self._lone = rows[lone][0], columns[lone][0]
-        self._mirrored |= bool(mirrored.any())
-        if self._mirrored and self._lone:
-            self._refuse(*self._lone)
-        return [np.where(above > 0, above, below)]
-
-    def _refuse(self, row: int, column: int) -> NoReturn:
-        i, j = self._heading.ids[[row, column]]
-        raise InputError(
-            f"has both triangles, but the counts of bins {i}, {j} and {j}, {i} differ. "
-            "Give a symmetric matrix or one triangle (MATRIX_FORMAT = upper in HiC-Pro).",
-            self.address.path,
-        )
+        try:
+            return [self._triangles.fold(rows, columns, sums, np.zeros(len(rows), np.int64))]
+        except Unequal as unequal:
+            i, j = self._heading.ids[list(unequal.args)]
+            raise InputError(
+                f"has both triangles, but the counts of bins {i}, {j} and {j}, {i} differ. "
+                "Give a symmetric matrix or one triangle (MATRIX_FORMAT = upper in HiC-Pro).",
+                self.address.path,
+            ) from None
 
 
 def write_iced(matrix: Matrix, weights: Vector, ids: Indices, triplets: Path, biases: Path) -> None:

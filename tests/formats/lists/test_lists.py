@@ -1,8 +1,10 @@
 """Contact lists, against a plain count in Python."""
 
+import bz2
 import gzip
 import io
 import json
+import lzma
 import os
 import struct
 import sys
@@ -11,9 +13,10 @@ from collections import Counter
 from pathlib import Path
 
 import cooler
-import h5py
+import lz4.frame
 import numpy as np
 import pytest
+from contact_lists import convert, pixels_of
 from hics import write_hic
 
 import hicbalance
@@ -68,14 +71,6 @@ def count(rows, drops, size=1000, origin=1, lengths=LENGTHS):
     return +pixels
 
 
-def pixels_of(path):
-    with h5py.File(path) as file:
-        i, j, counts = (
-            file["pixels"][name][:].tolist() for name in ("bin1_id", "bin2_id", "count")
-        )
-    return Counter(dict(zip(zip(i, j, strict=True), counts, strict=True)))
-
-
 def bgzf(data, size=700, end=True):
     out = b""
     for part in [data[at : at + size] for at in range(0, len(data), size)] + [b""] * end:
@@ -95,12 +90,6 @@ def here(tmp_path, monkeypatch):
     monkeypatch.setattr(pieces, "PIECE", 1500)  # Many lines then cross from one into the next.
     monkeypatch.setattr(pieces, "READ", 1 << 16)
     Path("sizes").write_text(SIZES)
-
-
-def convert(data, size=1000, **options):
-    Path("in").write_bytes(data if isinstance(data, bytes) else data.encode())
-    hicbalance.convert("in", "o.cool", resolutions=size, balance=False, force=True, **options)
-    return pixels_of("o.cool")
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, bgzf])
@@ -136,6 +125,18 @@ FORMS = {
     "hickit's sizes": CLEAN.replace("#chromsize:", "#chromosome:"),
     "grouped digits": CLEAN.replace("\t1001\t", "\t1\xa0001\t"),
     "the header again": CLEAN + HEADER + COLUMNS,
+    "gzip padded with zeros": gzip.compress(CLEAN.encode()) + bytes(70_000),
+    "zeros between members": bgzf(CLEAN[:5000].encode()) + bytes(9) + bgzf(CLEAN[5000:].encode()),
+    **{
+        f"two streams of {pack.__name__}": b"".join(
+            pack.compress(part.encode()) for part in (CLEAN[:5000], CLEAN[5000:])
+        )
+        for pack in (bz2, lzma, lz4.frame)
+    },
+    "a space after the type": CLEAN.replace("DD", "DD "),
+    "a space before the type": CLEAN.replace("DD", " DD"),
+    "a hard space after the type": CLEAN.replace("DD", "DD\xa0"),
+    "empty fields at the end": CLEAN.replace("\n", "\t\t\n"),
     "gzip after BGZF": bgzf(CLEAN[:5000].encode()) + gzip.compress(CLEAN[5000:].encode()),
 }
 
@@ -231,7 +232,9 @@ ROW = "r\tchr2\t5\tchr2\t{}\t+\t-\tUU\t1\t1\n"
         (text_of(ROWS), [], "no sizes in its header. Give them with --chromsizes"),
         (HEADER + ROW.format(9).replace("chr2", "2"), [], "has '2', and the sizes have 'chr2'"),
         (HEADER + ROW.format(9).replace("UU", "DD"), [], "(duplicate 1)"),
-        ("1\t5\t6\t1\t8\t9\n", ["--chromsizes", "sizes"], "--columns"),
+        ("1\t55\t0\t1\t88\t16\n", ["--chromsizes", "sizes"], "--columns 1,2,4,5."),
+        *((pack.compress(CLEAN.encode())[:-9], [], "cut short") for pack in (bz2, lzma, lz4.frame)),
+        (gzip.compress(CLEAN.encode()) + b"\0\0more", [], "damaged"),
         (text_of(ROWS, "short"), ["--min-mapq", 30], "no mapping qualities"),
         (CLEAN, ["--columns", "1,2,3"], "--columns takes"),
         (CLEAN.replace("5000", "5500", 1), ["--chromsizes", "sizes"], "different assemblies"),

@@ -1,0 +1,248 @@
+"""What every row of one list is held to, and the slow reading of rows that are not plain."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from hicbalance._errors import OptionError, flag
+from hicbalance._formats.lists.choice import Listing, choose_format, columns_advice, find_titles
+from hicbalance._formats.lists.formats import (
+    ABSENT,
+    STRANDS,
+    Cells,
+    Format,
+    Places,
+    cell_at,
+    cells_of,
+    has_positions,
+    is_number,
+    separator_in,
+)
+from hicbalance._formats.lists.grid import sampled_binsize
+from hicbalance._formats.lists.header import COORDINATES, Titles, read_titles
+from hicbalance._formats.lists.parser import Rules
+from hicbalance._formats.lists.top import Line, Row, Top
+from hicbalance._formats.text.columns import Column, is_word
+
+Sizes = Mapping[str, int]
+ONE_AT_A_TIME = "Give each list as its own input"
+_CONTIG = Column("contig", str)
+_POSITION = Column("position", int)
+_COLUMNS = {
+    **dict.fromkeys(("chrom1", "chrom2"), _CONTIG),
+    **dict.fromkeys(("pos1", "pos2", "end1", "end2"), _POSITION),
+    **dict.fromkeys(("mapq1", "mapq2"), Column("quality", int)),
+    **dict.fromkeys(("fragment1", "fragment2"), Column("fragment", int)),
+    "score": Column("score", float),
+}
+_LARGEST_NUMBER = 10**16 - 1  # The parser reads 16 digits.
+
+
+class Layout(NamedTuple):
+    """All that is kept of a list's top. It is small, since thousands of lists may wait."""
+
+    format: Format
+    rules: Rules
+    start: Line  # The first row.
+    titles: Titles | None
+    title_lines: frozenset[str]  # They come again where lists were joined.
+    usual_fields: int
+    known_fields: int  # Those that the first row has, or that the titles or the format name.
+    whole_fields: int  # A last row without its line end was cut, if it has fewer.
+    binsize: int | None  # What the first rows of a table of pixels show.
+    advice: str  # On other columns that would fit.
+
+    @property
+    def places(self) -> Places:
+        return self.format.places
+
+    def tidy(self, cells: Cells, sizes: Sizes) -> str:
+        """Write a row as `tidy_rules` read it, or raise a ValueError that says what is wrong."""
+        self.require_known_fields(cells, sizes)
+        places = self.places
+        is_unmapped = {cell_at(cells, places.chrom1), cell_at(cells, places.chrom2)} & {"!", "."}
+        written = []
+        for role, place in places._asdict().items():
+            cell = cell_at(cells, place)
+            if role == "pair_type":
+                written.append("DD" if cell.upper() == "DD" else "UU")
+            elif place == ABSENT or role not in _COLUMNS:
+                written.append("")
+            elif is_unmapped and _COLUMNS[role].kind is not str:
+                written.append("0")
+            else:
+                written.append(_parsed(_COLUMNS[role], cell, place))
+        if len(cells) < self.rules.least_fields:
+            raise ValueError("the row is cut short")
+        for place in (places.strand1, places.strand2):
+            strand = cell_at(cells, place)
+            if strand and strand not in STRANDS:
+                raise ValueError(f"{strand[:40]!r} is no strand (column {place + 1})")
+        return "\t".join(written) + "\n"
+
+    def tidy_rules(self) -> tuple[Places, Rules]:
+        order = [ABSENT if place == ABSENT else k for k, place in enumerate(self.places)]
+        places = Places(*order)._replace(strand1=ABSENT, strand2=ABSENT)
+        width = len(places)
+        rules = self.rules._replace(separator=9, newline=10, least_fields=0, most_fields=width)
+        return places, rules._replace(is_tidy=True)
+
+    def require_known_fields(self, cells: Cells, sizes: Sizes) -> None:
+        """Refuse two rows in one line, and further numbers, which could be counts."""
+        if len(cells) > self.usual_fields and _holds_second_row(cells, self.places, sizes):
+            raise ValueError(
+                "two rows run together, as when a file without a final newline is joined to "
+                f"another. {ONE_AT_A_TIME}"
+            )
+        for place in (self.places.pair_type, *range(self.known_fields, len(cells))):
+            if is_number(cell_at(cells, place)):
+                raise ValueError(
+                    f"the row has a further column of numbers (column {place + 1}), which the "
+                    f"first rows lack, and it may be a count. {ONE_AT_A_TIME}"
+                )
+
+    def require_same_columns(self, titles: Titles) -> None:
+        """Refuse the titles of a later part, unless its rows can be read as the first were."""
+        own = self.places._asdict() | (self.titles.places if self.titles else {})
+        roles = [*COORDINATES, "score"]
+        if self.places.mapq1 != ABSENT:
+            roles += ["mapq1", "mapq2"]
+        if "pair_type" in titles.places:
+            roles += ["pair_type"]
+        if any(titles.places.get(role, ABSENT) != own[role] for role in roles):
+            raise ValueError(f"the columns change here. {ONE_AT_A_TIME}")
+
+
+def read_layout(top: Top, sizes: Sizes, listing: Listing) -> Layout:
+    titles = find_titles(top)
+    entry = choose_format(top, titles, sizes, listing)
+    rows = top.rows[top.first :]
+    widths = Counter(len(row.cells) for row in rows)
+    usual = max(widths, key=lambda width: (widths[width], -width))
+    first = _first_sound_row(rows, entry.places, usual, sizes)
+    cutoff = entry.min_mapq if listing.min_mapq is None else listing.min_mapq
+    places = _present_places(entry, first, titles)
+    if listing.min_mapq and places.mapq1 == ABSENT:
+        raise OptionError(f"has no mapping qualities, so {flag('min_mapq')} cannot apply.")
+    if not cutoff or places.mapq1 == ABSENT:
+        places = places._replace(mapq1=ABSENT, mapq2=ABSENT)
+        cutoff = 0
+    if "same-fragment" in listing.keep:
+        places = places._replace(fragment1=ABSENT, fragment2=ABSENT)
+
+    known = max(len(first), entry.fields, len(titles.words) if titles else 0)
+    if places.score != entry.places.score:
+        known = entry.places.score  # The first rows lack the count that the titles name.
+    # The narrowest row of the sample may be the one that is cut short.
+    whole = max(sorted(widths.elements())[:2])
+    needed = max(places._replace(pair_type=ABSENT, strand1=ABSENT, strand2=ABSENT)) + 1
+    # A field after the last position shows that the position is whole.
+    least = max(needed, min(whole, max(places.pos1, places.pos2) + 2))
+    # Two rows in one line share a field. From that width on, a line is looked at closely.
+    most = min(known, max(usual, 2 * min(whole, usual) - 2))
+    separator = separator_in(rows[len(rows) // 2].line.text)
+    is_table = entry.pixels and places.score != ABSENT
+    binsize = sampled_binsize([row.cells for row in rows], places) if is_table else None
+    # Where a table's positions count from is decided once they are all known.
+    origin = 0 if listing.zero_based or is_table else entry.origin
+    rules = Rules(
+        separator=ord(separator),
+        newline=top.newline[0],
+        least_fields=least,
+        most_fields=most,
+        origin=origin,
+        overhang=entry.overhang,
+        min_mapq=cutoff,
+        keeps_duplicates="duplicate" in listing.keep,
+    )
+    start = _start(top, places, sizes)
+    above = frozenset(row.line.text for row in top.rows if row.line.number < start.number)
+    entry = entry._replace(places=places, pixels=is_table)
+    advice = columns_advice(rows, sizes, places) if not _is_known(first, places, sizes) else ""
+    return Layout(entry, rules, start, titles, above, usual, known, whole, binsize, advice)
+
+
+def is_marked_row(line: str, places: Places) -> bool:
+    """Tell a row whose read has a name that begins with # from a comment."""
+    if places.chrom1 != 1 or places.pos2 > 5 or not line.startswith("#"):
+        return False
+    cells = cells_of(line)
+    is_plain = len(cells) > places.pos2 and cells[places.pos1].isdecimal()
+    if not (is_plain and cells[places.pos2].isdecimal()) or cells[0].endswith(":"):
+        return False
+    return len(cells[0]) > 1 and cell_at(cells, places.strand1) in ("", *STRANDS)
+
+
+def _is_known(cells: Cells, places: Places, sizes: Sizes) -> bool:
+    return cell_at(cells, places.chrom1) in sizes and cell_at(cells, places.chrom2) in sizes
+
+
+def _first_sound_row(rows: Sequence[Row], places: Places, usual: int, sizes: Sizes) -> Cells:
+    for row in rows:
+        is_joined = len(row.cells) > usual and _holds_second_row(row.cells, places, sizes)
+        if has_positions(row.cells, places) and not is_joined:
+            return row.cells
+    return rows[0].cells
+
+
+def _present_places(entry: Format, first: Cells, titles: Titles | None) -> Places:
+    """Leave out the optional columns that the rows lack. Real headers name such columns."""
+    places = entry.places
+    is_titled = titles is not None and titles.places.get("score") == places.score
+    if is_titled and places.score >= len(first) and not entry.pixels:
+        places = places._replace(score=ABSENT)
+    if not all(is_number(cell_at(first, place)) for place in (places.mapq1, places.mapq2)):
+        places = places._replace(mapq1=ABSENT, mapq2=ABSENT)
+    if not all(cell_at(first, place) in STRANDS for place in (places.strand1, places.strand2)):
+        places = places._replace(strand1=ABSENT, strand2=ABSENT)
+    pair_type = cell_at(first, places.pair_type)
+    is_other = titles is not None and "pair_type" not in titles.places
+    if (pair_type and not is_word(pair_type)) or (is_other and _has_title(titles, places)):
+        places = places._replace(pair_type=ABSENT)
+    if places.pair_type in (places.score, places.pos1, places.pos2):
+        places = places._replace(pair_type=ABSENT)
+    return places
+
+
+def _has_title(titles: Titles | None, places: Places) -> bool:
+    return titles is not None and bool(cell_at(titles.words, places.pair_type))
+
+
+def _start(top: Top, places: Places, sizes: Sizes) -> Line:
+    """Find the first row. A line above the sound ones that has a contig is a damaged row."""
+    lines = [top.rows[top.first].line]
+    for row in top.rows[: top.first]:
+        has_contig = any(_is_contig(row.cells, at, sizes) for at in (places.chrom1, places.chrom2))
+        are_titles = len(row.cells) > 3 and not any(map(is_number, row.cells))
+        is_row = has_contig or has_positions(row.cells, places)
+        if is_row and not (are_titles or read_titles(row.line.text)):
+            lines.append(row.line)
+    lines += [line for line in top.remarks[-len(top.rows) :] if is_marked_row(line.text, places)]
+    return min(lines)
+
+
+def _is_contig(cells: Cells, place: int, sizes: Sizes) -> bool:
+    """A title may hold a number that is a contig's name too, but then no position follows."""
+    name = cell_at(cells, place)
+    return name in sizes and (not is_number(name) or is_number(cell_at(cells, place + 1)))
+
+
+def _holds_second_row(cells: Cells, places: Places, sizes: Sizes) -> bool:
+    """Look for a row that begins in the last field of another."""
+    for shift in range(max(places[:4]), len(cells) - max(places[:4])):
+        tail = cells[shift:]
+        has_contig = tail[max(places.chrom1, places.chrom2)] in sizes or "!" in tail
+        strand = cell_at(tail, places.strand1)
+        if has_contig and has_positions(tail, places) and strand in ("", *STRANDS):
+            return True
+    return False
+
+
+def _parsed(column: Column, cell: str, place: int) -> str:
+    try:
+        value = column.parse(cell)
+    except ValueError as error:
+        raise ValueError(f"{error} (column {place + 1})") from None
+    if isinstance(value, int):
+        value = min(value, _LARGEST_NUMBER)
+    return str(value).replace("\t", " ")

@@ -1,0 +1,13 @@
+import pytest
+from contact_lists import write_sizes
+
+from hicbalance._formats.lists import pieces
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty current folder but for `sizes`. Pieces are small, so that lines cross them."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(pieces, "PIECE", 1500)
+    monkeypatch.setattr(pieces, "READ", 1 << 12)
+    write_sizes()
