@@ -50,7 +50,7 @@ def grade(library: Library) -> Grade:
         return Grade("poor", "; ".join(each.message for each in concerns), concerns)
     far = library.least_far_share
     if not far >= MIN_FAR_SHARE:
-        return Grade(None, "its bins are too coarse to count the contacts beyond 20 kb")
+        return Grade(None, "the bins are too coarse to count the contacts beyond 20 kb")
     amount = f"at least {far:.1%}" if np.isnan(library.far_share) else f"{far:.1%}"
     detail = (
         f"{amount} of its contacts are in cis beyond 20 kb, where {MIN_FAR_SHARE:.0%} is the "
@@ -63,11 +63,11 @@ def _exemption(library: Library) -> str | None:
     if not library.mammalian:
         return "the limits are for a whole mammalian genome, assembled into chromosomes"
     if library.contacts < MIN_CONTACTS:
-        return f"it has under {MIN_CONTACTS:,} contacts"
+        return f"there are under {MIN_CONTACTS:,} contacts"
     if library.covered_share < MIN_COVERED_SHARE:
         return "much of the genome has no cis contacts, so the map is not a whole library"
     if is_cis_only(library):
-        return "it has no trans contacts, so the map is not a whole library"
+        return "there are no trans contacts, so the map is not a whole library"
     return None
 
 

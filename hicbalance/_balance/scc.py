@@ -39,7 +39,9 @@ class Scale(NamedTuple):
         # For mammals this gives HiCRep's h of 20 at 10 kb, 5 at 40 kb and 3 at 100 kb.
         reach = np.interp(resolution, [0.4 * usual, usual], [2 * usual, 3 * usual])
         max_distance = max(USUAL_DIAGONALS * usual, MIN_DIAGONALS * resolution)
-        return cls(resolution, round(float(reach) / resolution), max_distance)
+        # Unsmoothed sparse maps score below zero, since pixels empty in both are left out.
+        smoothing = max(1, round(float(reach) / resolution))
+        return cls(resolution, smoothing, max_distance)
 
     @property
     def diagonals(self) -> int:

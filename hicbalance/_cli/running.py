@@ -54,6 +54,8 @@ def execute(
     conditions = given.get("condition", ())
     if conditions and not (json or report):
         raise click.UsageError("--condition labels the samples of --report or --json. Give one.")
+    if conditions and not storing.balance:
+        raise click.UsageError("--condition labels libraries, and --no-balance judges none")
     require_free([path for path in (json, report) if path], storing.written, inputs)
     with open_console(given) as console:
         account = Account(console, described=bool(json), cutoffs="dry_run" in given)

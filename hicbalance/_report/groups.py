@@ -12,7 +12,7 @@ from hicbalance._balance.genome import Genome
 from hicbalance._formats.base import Genomes
 from hicbalance._jit import kernel
 from hicbalance._jobs.quality.departures import MAD_TO_DEVIATION
-from hicbalance._report.axes import FONT, LITERAL, dress, genome_axis, shorten_apart
+from hicbalance._report.axes import FONT, LITERAL, dress, genome_axis
 from hicbalance._report.findings import Finding
 from hicbalance._report.matrices import bins_kept
 from hicbalance._report.tables import Cell, Table, figure
@@ -135,7 +135,7 @@ def group_sheet(comparison: Comparison, labels: list[str]) -> Figure:
     )
     bar = sheet.colorbar(mesh, ax=ax, pad=0.01, ticks=[-1, 0, 1])
     bar.ax.set_yticklabels(["0.5", "1", "2"], fontsize=FONT)
-    ax.set_yticks(np.arange(count) + 0.5, shorten_apart(labels), **LITERAL)
+    ax.set_yticks(np.arange(count) + 0.5, labels, **LITERAL)
     ax.invert_yaxis()
     genome_axis(ax, genome, range(genome.bins))
     against = "those of the other" if count == 2 else "the median of all"

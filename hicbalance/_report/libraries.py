@@ -12,13 +12,13 @@ from hicbalance._balance.limits import FAR_SOURCE, GOOD_FAR_SHARE, MIN_FAR_SHARE
 from hicbalance._jobs.quality.experiment import describe_concerns
 from hicbalance._jobs.quality.facts import Rows
 from hicbalance._jobs.quality.specimens import Specimen
-from hicbalance._report.axes import FONT, dress, log_ticks, shorten_apart, show_length
+from hicbalance._report.axes import FONT, dress, log_ticks, show_length
 from hicbalance._report.findings import Tone
 from hicbalance._report.tables import Cell, Table, figure, percent
 
 MOST_LISTED = 500
 MOST_CURVES = 20  # As many as have distinct looks.
-MOST_NAMED = 4  # In a headline.
+LONGEST_LISTING = 60  # In letters. A sentence counts the samples whose names would take more.
 _TONES: dict[str, Tone] = {"poor": "bad", "swapped": "doubt", "departs": "doubt"}
 BADGES = {"poor": "poor", "swapped": "may be swapped", "departs": "departs from its group"}
 _CAUSES = {"duplicate": "Duplicates", "unmapped": "Unmapped", "low_mapq": "Low MAPQ"}
@@ -59,10 +59,11 @@ def sum_up(specimens: Sequence[Specimen], labels: Mapping[str, str]) -> Summary:
 
 
 def _listing(specimens: Sequence[Specimen], labels: Mapping[str, str]) -> str:
-    if len(specimens) > MOST_NAMED:
-        return f"{len(specimens):,} samples"
     *first, last = (labels[specimen.name] for specimen in specimens)
-    return f"{', '.join(first)} and {last}" if first else last
+    if not first:
+        return last
+    listing = f"{', '.join(first)} and {last}"
+    return listing if len(listing) <= LONGEST_LISTING else f"{len(specimens):,} samples"
 
 
 def _all_is_well(specimens: Sequence[Specimen], graded: Sequence[Specimen]) -> str:
@@ -74,7 +75,7 @@ def _all_is_well(specimens: Sequence[Specimen], graded: Sequence[Specimen]) -> s
         all_of = "Both" if len(graded) == 2 else f"All {len(graded):,}"
         return f"{all_of} libraries are {'usable' if words['usable'] else 'good'}."
     if graded:
-        return f"No library is poor, of the {len(graded):,} that can be judged."
+        return f"No library is poor. There is a verdict on {len(graded):,} of {len(specimens):,}."
     if len({specimen.library.assembly for specimen in specimens}) == 1:
         return "No library departs from the others."
     return "No verdict is given on these libraries."
@@ -190,18 +191,19 @@ def library_notes(specimens: Sequence[Specimen], labels: Mapping[str, str]) -> l
         notes.append("≥ marks bins over 20 kb, which show only a part of the contacts beyond that.")
     ranges = sorted({each.slope_range for each in libraries if not math.isnan(each.slope)})
     if ranges:
-        spans = " or ".join(f"{show_length(lo)} to {_rounded_length(hi)}" for lo, hi in ranges)
-        notes.append(f"The slope is fitted from {spans}. It is about −1 in interphase.")
+        nearest, farthest = ranges[0]
+        span = f"{show_length(nearest)} to {show_length(round(farthest, -3))}"
+        if len(ranges) > 1:
+            span += ", or further out where bins are larger"
+        notes.append(f"The slope is fitted from {span}. It is about −1 in interphase.")
     return notes
 
 
-def _rounded_length(length: int) -> str:
-    return show_length(round(length, -3))
-
-
-def curves_sheet(specimens: Sequence[Specimen], colours: Mapping[str, str]) -> Figure:
+def curves_sheet(
+    specimens: Sequence[Specimen], labels: Mapping[str, str], colours: Mapping[str, str]
+) -> Figure:
     """Draw each condition in its colour, or else each sample in its own."""
-    sheet = Figure(figsize=(12.6, 3.8))
+    sheet = Figure(figsize=(12.6, max(3.8, 0.22 * len(specimens))))
     ax = sheet.add_axes((0.08, 0.13, 0.55, 0.78), xscale="log", yscale="log")
     drawn = Counter[str]()
     for k, specimen in enumerate(specimens):
@@ -212,7 +214,7 @@ def curves_sheet(specimens: Sequence[Specimen], colours: Mapping[str, str]) -> F
         ax.plot(library.distances / 1000, library.frequencies, line, color=colour, lw=1.2)
     log_ticks(ax.xaxis, *ax.get_xlim())
     log_ticks(ax.yaxis, *ax.get_ylim())
-    names = shorten_apart([specimen.name for specimen in specimens])
+    names = [labels[specimen.name] for specimen in specimens]
     legend = ax.legend(
         ax.lines, names, loc="upper left", bbox_to_anchor=(1, 1), fontsize=FONT, frameon=False
     )

@@ -176,7 +176,7 @@ def _experiment_parts(
     listed = libraries.choose_specimens(specimens, libraries.MOST_LISTED)
     with_curves = [specimen for specimen in specimens if len(specimen.library.distances)]
     drawn = libraries.choose_specimens(with_curves, libraries.MOST_CURVES)
-    curves = partial(libraries.curves_sheet, drawn, colours)
+    curves = partial(libraries.curves_sheet, drawn, labels, colours)
     return {
         "samples": len(specimens),
         "labels": labels,

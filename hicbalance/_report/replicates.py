@@ -13,7 +13,7 @@ from hicbalance._jobs.quality.experiment import Replicates
 from hicbalance._jobs.quality.replicates import over_ceiling
 from hicbalance._jobs.quality.specimens import Specimen
 
-MOST_WITH_DIGITS = 24  # In a larger matrix, a value shows only under the pointer.
+MOST_WITH_DIGITS = 16  # In a larger matrix, a value shows only under the pointer.
 # Colours span at least this much, or differences that mean nothing would look large.
 MIN_COLOUR_SPAN = 0.1
 
@@ -59,9 +59,10 @@ def cluster(replicates: Replicates) -> Clustered:
         rows = [[_square(value, palest, darkest) for value in row] for row in ordered]
         return Heatmap(title, palest, darkest, rows)
 
-    both = np.concatenate([scc, ceiling])
+    shows_ceilings = has_ceilings and len(members) <= MOST_WITH_DIGITS
+    both = np.concatenate([scc, ceiling]) if shows_ceilings else scc
     heatmaps = [heatmap("SCC", scc, both)]
-    if has_ceilings and len(members) <= MOST_WITH_DIGITS:
+    if shows_ceilings:
         heatmaps.append(heatmap("Ceiling at these depths", ceiling, both))
     if has_ceilings:
         ratios = over_ceiling(scc, ceiling)

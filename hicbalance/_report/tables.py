@@ -58,7 +58,9 @@ def percent(part: float, whole: float) -> str:
 
 
 def labels_of(names: Sequence[str]) -> dict[str, str]:
-    return dict(zip(names, shorten_apart(list(names), LONGEST_LABEL), strict=True))
+    """Shorten long names, unless two would then look alike."""
+    labels = shorten_apart(list(names), LONGEST_LABEL)
+    return dict(zip(names, labels if len(set(labels)) == len(names) else names, strict=True))
 
 
 def colours_of(conditions: Sequence[str | None]) -> dict[str, str]:

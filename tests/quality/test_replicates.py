@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import cooler
 import numpy as np
@@ -11,8 +12,11 @@ from maps import random_map, write_cool
 from pages import Page
 
 import hicbalance
+from hicbalance._balance.scc import Scale, Scores
 from hicbalance._jobs.check.columns import Verdict
 from hicbalance._jobs.quality import experiment
+from hicbalance._jobs.quality.departures import find_swaps
+from hicbalance._jobs.quality.replicates import Agreement
 from hicbalance._report import findings
 
 SIZES = [200, 150]
@@ -80,6 +84,26 @@ def test_real_samples_that_differ_a_little_are_told_apart(corpus, report, order,
     assert swapped(report("report", *files, *labelled(names))[2]) == named
 
 
+@pytest.mark.parametrize(
+    ("gap", "ceiling", "rival", "is_named"),
+    [
+        (0.008, 1.0, "good", True),
+        (0.004, 1.0, "good", False),
+        (0.008, 0.7, "good", False),
+        (0.008, 1.0, "poor", False),
+        (0.9, 0.09, "good", False),
+    ],
+)
+def test_a_swap_needs_a_clear_gap_to_a_sound_library(gap, ceiling, rival, is_named):
+    group = [
+        SimpleNamespace(name=name, condition=name[0], grade=SimpleNamespace(word=word))
+        for name, word in {"a1": "good", "a2": "good", "b1": rival}.items()
+    ]
+    scores = Scores(ceiling * np.array([[1 - gap, 1, 1 - gap]]), np.full((1, 3), ceiling))
+    agreement = Agreement(3, Scale(100_000, 3, 5_000_000), ("c",), np.array([3 * 10**9]), scores)
+    assert [bool(found) for found in find_swaps(group, agreement)] == [is_named, False, False]
+
+
 def test_the_scc_is_the_same_on_the_page_in_the_json_and_in_multiqc(cli, report):
     names = ["wt1", "ko1", "wt2"]
     files = [write_sample(name, name[:2], seed) for seed, name in enumerate(names)]
@@ -131,6 +155,8 @@ def test_conditions_go_by_name_or_path_in_any_letter_case(cli, report):
     assert "'c', which is no sample here" in refused.err
     assert not Path("new.html").exists()
     assert "Give one" in cli("cool", *files, "--condition", "a", "wt").err
+    unbalanced = "-o", "new.cool", "--no-balance", "--json", "new.json", "--condition", "new", "wt"
+    assert "--no-balance judges no" in cli("convert", files[0], *unbalanced).err
     assert "no condition is used" in report("cool", *files, "--condition", "c", "wt")[0].err
 
 

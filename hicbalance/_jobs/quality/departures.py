@@ -15,6 +15,7 @@ from hicbalance._jobs.quality.specimens import Specimen
 # of them to have one. Otherwise half of a plate of single cells would be named.
 MIN_DEVIATIONS = 3
 MIN_OTHERS_FOR_DEVIATION = 4
+MAX_OTHERS = 500  # Enough for a median. Taking all would cost the square of the cells.
 MAD_TO_DEVIATION = 1.4826
 # However deep the samples are, a smaller gap in the SCC over its ceiling is no sign of a swap.
 # It is a third of what parts the two closest HCT116 libraries of Rao et al. (2017) from a third.
@@ -45,7 +46,7 @@ def _cis_share(specimen: Specimen) -> float:
 
 
 def _far_share_of_cis(specimen: Specimen) -> float:
-    """Random ligation lowers the share of all contacts too, and has a figure of its own."""
+    """Leave out the trans contacts, or the cis share would name the same failure again."""
     library = specimen.library
     return library.far_share / library.cis_share if _is_whole(specimen) else math.nan
 
@@ -95,11 +96,13 @@ def find_departures(group: Sequence[Specimen]) -> list[list[Concern]]:
     binsizes = np.array([specimen.library.binsize or 0 for specimen in group])
     for figure in FIGURES:
         values = np.array([figure.of(specimen) for specimen in group])
-        known = np.isfinite(values)
-        for k in np.flatnonzero(known):
-            peers = known & (binsizes == binsizes[k]) if figure.follows_binsize else known.copy()
-            peers[k] = False
-            if not peers.any():
+        known = np.flatnonzero(np.isfinite(values))
+        sampled = known[:: 1 + len(known) // MAX_OTHERS]
+        for k in known:
+            peers = sampled[sampled != k]
+            if figure.follows_binsize:
+                peers = peers[binsizes[peers] == binsizes[k]]
+            if not len(peers):
                 continue
             if concern := _departure(figure, float(values[k]), values[peers]):
                 found[k].append(concern)

@@ -50,7 +50,7 @@ def _rows(metadata: Any) -> Rows | None:
         dropped = Counter[str]()
         for lane in metadata["inputs"]:
             dropped.update({cause: int(count) for cause, count in lane["dropped"].items()})
-    except (LookupError, TypeError, ValueError, AttributeError):
+    except (LookupError, TypeError, ValueError, OverflowError, AttributeError):
         return None
     return Rows(read, kept, dict(dropped)) if read > 0 else None
 
@@ -59,6 +59,6 @@ def _depths(metadata: Any) -> Depths | None:
     try:
         (own,) = metadata["depths"]
         depths = Depths(int(own["depth_before"]), int(own["depth_after"]))
-    except (LookupError, TypeError, ValueError):
+    except (LookupError, TypeError, ValueError, OverflowError):
         return None
     return depths if depths.before > 0 else None
