@@ -187,6 +187,8 @@ def library_notes(specimens: Sequence[Specimen], labels: Mapping[str, str]) -> l
         whom = "" if len(found) == len(specimens) else f" for {_listing(found, labels)}"
         notes.append(f"No verdict{whom}: {why}.")
     libraries = [specimen.library for specimen in specimens]
+    if len({each.assembly for each in libraries}) > 1:
+        notes.append("Only samples with the same chromosomes are compared with each other.")
     if any(math.isnan(each.far_share) and each.least_far_share > 0 for each in libraries):
         notes.append("≥ marks bins over 20 kb, which show only a part of the contacts beyond that.")
     ranges = sorted({each.slope_range for each in libraries if not math.isnan(each.slope)})

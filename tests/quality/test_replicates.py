@@ -114,6 +114,7 @@ def test_the_scc_is_the_same_on_the_page_in_the_json_and_in_multiqc(cli, report)
     assert (group["samples"], group["resolution"], group["smoothing"]) == (names, 1000, 2)
     assert "at 1,000 bp with h = 2" in ran.err
     assert "at 1 kb with smoothing h = 2" in page.text
+    assert "Only samples with the same chromosomes are compared" in page.text
     for pair in group["pairs"]:
         rows = frame.loc[pair["sample1"]].loc[pair["sample2"]]
         assert {"genome": pair["scc"], **pair["chromosomes"]} == dict(rows["scc"])
