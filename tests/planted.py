@@ -25,3 +25,12 @@ def between(lo, hi):
 
 def balance(matrix, sizes=SIZES, **options):
     return hicbalance.balance(matrix, bins=bin_table(sizes), **options)
+
+
+def captured(baited, depth=200_000, off=0.0005, one_end=0.003, seed=0):
+    """Return a map that keeps all contacts among the baited bins, and these shares of the rest."""
+    ends = np.add.outer(*[np.asarray(baited, int)] * 2)
+    chances = np.array([off, one_end, 1])[ends]
+    upper = np.triu(planted(depth, seed=seed)[0])
+    upper = np.random.default_rng(seed).binomial(upper, chances)
+    return upper + np.triu(upper, 1).T

@@ -9,8 +9,15 @@ from hicbalance._balance.problem import Problem
 from hicbalance._engine.solver.newton import Ending, Solution
 from hicbalance._errors import flag, flag_is
 
-EXTREME_SPREAD = 1e4
-SHALLOW = 50  # Contacts of the median bin, below which exact weights mostly follow chance.
+# Where weights span more than this, a few contacts dominate some rows. Those of sound maps span
+# up to a few hundred.
+MAX_SPREAD_FOLD = 1e4
+# With fewer contacts in the median bin, cooler's filters mask good bins, and exact weights often
+# do not exist. From here up, `exact` and `shrink` give the same pileups.
+MIN_EXACT_CONTACTS = 50
+# cooler's filters mask up to a sixth of an ordinary map's non-empty bins. One that masks over this
+# share does not suit the map.
+MAX_FILTERED_SHARE = 0.25
 
 
 def why_trans_is_impossible(kept: Mask, problem: Problem) -> str | None:
@@ -78,7 +85,7 @@ def spread_warnings(weights: Vector, problem: Problem) -> list[str]:
     tops, bottoms = np.fmax.reduceat(weights, starts), np.fmin.reduceat(weights, starts)
     with np.errstate(over="ignore"):
         spread = np.fmax.reduce(tops / bottoms)
-    if not spread > EXTREME_SPREAD:
+    if not spread > MAX_SPREAD_FOLD:
         return []
     return [
         f"the weights span a factor of {spread:.0e}, so a few contacts dominate some rows. "
@@ -95,7 +102,7 @@ def bias_warning() -> str:
 
 def noise_warnings(depth: float) -> list[str]:
     """Warn of exact weights where the default would not have chosen them."""
-    if depth >= SHALLOW:
+    if depth >= MIN_EXACT_CONTACTS:
         return []
     return [
         f"the weights are mostly noise, since the median bin has only {depth:.0f} contacts. "

@@ -1,5 +1,7 @@
 """Recomputing coverage and balanced row sums, from pixels that stream past."""
 
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +10,7 @@ from hicbalance._arrays import Ids, Indices, Mask, Vector
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.problem import trans_factors
 from hicbalance._contacts.base import Coverage
+from hicbalance._contacts.counts import Values, one_contact
 from hicbalance._contacts.layout import Mode, Selection
 from hicbalance._contacts.pixels import Pixels, PixelSource, stream
 from hicbalance._errors import flag
@@ -125,6 +128,46 @@ class Tally:
     @property
     def coverage(self) -> Coverage:
         return Coverage(self._totals[:, 0].copy(), self._totals[:, 1].copy())
+
+
+class Streamed:
+    """The sum of some pixel tables, which tells its coverage by reading them again each time."""
+
+    def __init__(
+        self, tables: Callable[[], Iterable[PixelSource]], selection: Selection, threads: ThreadPool
+    ) -> None:
+        self._tables, self._selection, self._threads = tables, selection, threads
+        values: list[Values] = []
+        self.coverage = self._measure(selection, lambda pixels: values.append(Values.of(pixels)))
+        self.one_contact = one_contact(values)
+
+    def tally(self, kept: Mask, *, aside: bool = False) -> Coverage:
+        """Measure the matrix of the kept bins; with `aside`, as the filters see it."""
+        included = self._selection.included
+        among = replace(self._selection, included=kept if included is None else kept & included)
+        coverage = self.coverage if kept.all() else self._measure(among)
+        if among.mode == "trans" and not aside:
+            cis = self._measure(replace(among, mode="cis"))
+            return Coverage(coverage.sums - cis.sums, coverage.partners - cis.partners)
+        return coverage
+
+    def _measure(
+        self, selection: Selection, watch: Callable[[Pixels], None] = lambda _: None
+    ) -> Coverage:
+        sums = np.zeros(selection.bins)
+        partners = np.zeros(selection.bins)
+        for table in self._tables():
+            tally = Tally(selection, table.square)
+
+            def visit(pixels: Pixels, tally: Tally = tally) -> None:
+                tally.add(pixels)
+                watch(pixels)
+
+            self._threads.progress.stage("measuring the coverage", table.size)
+            stream(table, selection.bins, visit, self._threads)
+            sums += tally.coverage.sums
+            partners += tally.coverage.partners
+        return Coverage(sums, partners)
 
 
 @kernel

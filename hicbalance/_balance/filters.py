@@ -7,6 +7,7 @@ import numpy as np
 
 from hicbalance._arrays import Bytes, Mask, median
 from hicbalance._balance.absent import absent_chromosomes
+from hicbalance._balance.capture import has_scattered_baits
 from hicbalance._balance.mad import mad_filter
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
@@ -56,6 +57,7 @@ class Filtered(NamedTuple):
     median_partners: float  # Among them.
     lost_copies: Sequence[Stretch]
     absent: Sequence[str]  # The chromosomes that are masked as absent.
+    scattered_baits: bool
 
 
 def apply_filters(coverage: Coverage, problem: Problem) -> Filtered:
@@ -93,8 +95,12 @@ def apply_filters(coverage: Coverage, problem: Problem) -> Filtered:
         absent = [problem.genome.names[k] for k in owners]
     if problem.excluded is not None:
         reasons = np.where(problem.excluded, problem.excluded, reasons)
+    baits = False
+    if problem.seeks_capture and problem.captured is None:
+        depth = problem.decision.depth * problem.one_contact
+        baits = has_scattered_baits(coverage.sums, depth, problem.genome)
     partners = median(coverage.partners[occupied]) if occupied.any() else 0.0
-    return Filtered(reasons, tuple(cutoffs), occupied, partners, lost, absent)
+    return Filtered(reasons, tuple(cutoffs), occupied, partners, lost, absent, baits)
 
 
 def few_partners(coverage: Coverage, _: Problem, limit: float) -> Cut:

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import Self
 
 import numpy as np
 
-from hicbalance._arrays import Indices, Mask, Vector
+from hicbalance._arrays import Indices, Mask, Vector, median
 from hicbalance._errors import InputError
 
 
@@ -55,6 +55,11 @@ class Genome:
         filled = np.diff(self.offsets) > 0
         totals[filled] = np.add.reduceat(values, self.offsets[:-1][filled], dtype=np.float64)
         return totals
+
+    def medians(self, values: Vector) -> Vector:
+        """Give each bin the median of its chromosome's positive values, or NaN."""
+        parts = (values[lo:hi] for lo, hi in pairwise(self.offsets.tolist()))
+        return np.repeat([median(part[part > 0]) for part in parts], np.diff(self.offsets))
 
     def widths(self) -> Vector:
         """Return each bin's share of the bin size. A contig that is shorter has fewer contacts."""

@@ -10,16 +10,26 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hicbalance._arrays import Bytes
+from hicbalance._balance.advice import MAX_FILTERED_SHARE
+from hicbalance._balance.capture import MAX_REGIONS
 from hicbalance._balance.filters import FILTERS, Filtered
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
-from hicbalance._balance.stretches import MOST_CAPTURED, listed, stretches_of
+from hicbalance._balance.stretches import listed
 from hicbalance._errors import flag, flag_is
 
-# The shares from which a cause gets a warning: one of ours, and a choice of the user's.
-LARGE_SHARE, MOST = 0.25, 0.5
-# A chromosome stands out if it loses this much more of its bins, and this many times as much.
-MORE, TIMES = 0.2, 1.5
+# A choice of the user's gets a warning if it masks over this share of the non-empty bins.
+MAX_CHOSEN_SHARE = 0.5
+# A chromosome is named if it loses more than the median one by this share of its bins, this many
+# times as much, and this many standard deviations. Acrocentric chromosomes lose a tenth more.
+MIN_EXTRA_LOSS_SHARE = 0.2
+MIN_EXTRA_LOSS_FOLD = 1.5
+MIN_EXTRA_LOSS_SIGMAS = 4
+# Only chromosomes are compared, and no scaffolds: those with this share of the length of the one
+# that the typical bin lies on. It takes three to have a median that the worst does not move.
+MIN_CHROMOSOME_SHARE = 0.2
+MIN_COMPARED_CHROMOSOMES = 3
+MIN_COMPARED_BINS = 50  # With fewer, a centromere alone is a large share of a chromosome.
 _ALWAYS_POOR = re.compile(r"(chr(omosome)?_?)?([YWM]|MT|mito\w*)", re.IGNORECASE)
 _CHOICES: dict[Reason, tuple[list[tuple[Any, ...]], str]] = {
     Reason.OUTSIDE: ([("include",), ("chroms",)], "widen the regions"),
@@ -42,16 +52,20 @@ def loss_warnings(mask: Filtered, reasons: Bytes, problem: Problem) -> list[str]
     for loss in losses:
         share = loss.bins / np.count_nonzero(mask.occupied)
         said = f"{loss.name} masks {share:.0%} of the non-empty bins."
-        if loss.reason in _CHOICES and loss.reason is not Reason.OUTSIDE and share > MOST:
+        if (
+            loss.reason in _CHOICES
+            and loss.reason is not Reason.OUTSIDE
+            and share > MAX_CHOSEN_SHARE
+        ):
             warnings.append(f"{said} If that is not meant, {loss.remedies[0]}.")
-        elif share > LARGE_SHARE and _takes_whole_chromosomes(loss, reasons, problem):
+        elif share > MAX_FILTERED_SHARE and _takes_whole_chromosomes(loss, reasons, problem):
             warnings.append(
                 f"{said} Their chromosomes lack contacts of their own, so name the others in "
                 f"{flag('chroms')}."
             )
-        elif loss.reason not in _CHOICES and share > LARGE_SHARE:
+        elif loss.reason not in _CHOICES and share > MAX_FILTERED_SHARE:
             warnings.append(f"{said} {_advice(loss, losses, mask, problem)}")
-    return [*_findings(mask, problem), *warnings, *_chromosome_warnings(mask, reasons, problem)]
+    return [*findings(mask, problem), *warnings, *_chromosome_warnings(mask, reasons, problem)]
 
 
 def _takes_whole_chromosomes(loss: Loss, reasons: Bytes, problem: Problem) -> bool:
@@ -60,16 +74,27 @@ def _takes_whole_chromosomes(loss: Loss, reasons: Bytes, problem: Problem) -> bo
         return False
     owners = problem.genome.chromosome_ids()
     elsewhere = np.isin(owners[reasons == loss.reason.value], owners[reasons == 0], invert=True)
-    return bool(elsewhere.mean() > MOST)
+    return bool(2 * elsewhere.sum() > len(elsewhere))
 
 
-def _findings(mask: Filtered, problem: Problem) -> Iterator[str]:
-    """Say where the mask has allowed for the kind of map."""
-    if (capture := problem.capture) is not None:
-        regions = listed(stretches_of(capture, problem.genome), MOST_CAPTURED)
+def findings(mask: Filtered, problem: Problem) -> Iterator[str]:
+    """Say what kind of map this is, where the mask has allowed for it or no weights can."""
+    captured, enriched = problem.decision.enrichment
+    if captured:
         yield (
-            f"this is a region capture, so only these bins are balanced: {regions}. "
-            f"{flag('include')} chooses others."
+            "this is a region capture, so only these bins are balanced: "
+            f"{listed(captured, MAX_REGIONS)}. {flag('include')} chooses others."
+        )
+    if enriched:
+        yield (
+            "these stretches are enriched, but too little to tell a capture from an amplicon, so "
+            f"the whole map is balanced: {listed(enriched, MAX_REGIONS)}. If you captured them, "
+            f"give them to {flag('include')}."
+        )
+    if mask.scattered_baits:
+        yield (
+            "this looks like a capture with scattered baits, for which no weights are right: "
+            "balancing erases the contacts between baits. Call interactions from the raw counts."
         )
     if mask.absent:
         yield (
@@ -93,12 +118,11 @@ def why_empty(mask: Filtered, reasons: Bytes, problem: Problem) -> str:
         )
     choices = " and ".join(loss.name for loss in losses if loss.reason in _CHOICES)
     ours = [loss for loss in losses if loss.reason not in _CHOICES]
-    capture = problem.capture
     if choices and not ours:
-        bins = "with contacts" if capture is None else "of the captured regions"
-        return f"no bin {bins} is left by {choices}. Check the regions against the map."
-    if capture is not None:
-        return f"the captured regions have too few bins ({capture.sum():,}) at this size."
+        return f"no bin with contacts is left by {choices}. Check the regions against the map."
+    if problem.captured is not None:
+        bins = np.count_nonzero(problem.captured)
+        return f"the captured regions have too few bins ({bins:,}). Use a finer resolution."
     if not ours:
         kind = "cis contacts" if problem.options.cis_only else "contacts"
         if not problem.ignore_diags:
@@ -119,33 +143,34 @@ def why_empty(mask: Filtered, reasons: Bytes, problem: Problem) -> str:
     advice = f"({'; '.join(facts)}). {_advice(passed or ours[0], losses, mask, problem)}"
     if not passed:
         return f"no bin passes the filters {advice}"
-    bins = "one bin that passes" if passed.bins == 1 else f"{passed.bins:,} bins that pass"
-    return f"the {bins} the filters cannot be balanced, for lack of contacts {advice}"
+    subject = "one bin that passes" if passed.bins == 1 else f"{passed.bins:,} bins that pass"
+    return f"the {subject} the filters cannot be balanced, for lack of contacts {advice}"
 
 
 def _chromosome_warnings(mask: Filtered, reasons: Bytes, problem: Problem) -> list[str]:
     """Name the large chromosome that loses most, if it stands out, as X does in a male."""
     genome, sizes = problem.genome, np.diff(problem.genome.offsets)
-    if np.count_nonzero(sizes >= 50) < 3:
+    if len(sizes) < MIN_COMPARED_CHROMOSOMES:
         return []
     judged = mask.occupied.copy()
     for reason in (*_CHOICES, Reason.ABSENT):
         judged &= reasons != reason.value
-    # Large is a fifth of the length of the chromosome that the typical bin lies on.
     ordered = np.sort(sizes)
     typical = ordered[np.searchsorted(ordered.cumsum(), genome.bins / 2)]
     shares = {}
-    for k in np.flatnonzero((5 * sizes >= typical) & (sizes >= 50)):
+    for k in np.flatnonzero(
+        (sizes >= MIN_CHROMOSOME_SHARE * typical) & (sizes >= MIN_COMPARED_BINS)
+    ):
         span = slice(*genome.offsets[k : k + 2])
         total = np.count_nonzero(judged[span])
-        if total >= 50 and not _ALWAYS_POOR.fullmatch(genome.names[k]):
+        if total >= MIN_COMPARED_BINS and not _ALWAYS_POOR.fullmatch(genome.names[k]):
             shares[k] = np.count_nonzero(reasons[span][judged[span]]) / total, total
-    if len(shares) < 3:
+    if len(shares) < MIN_COMPARED_CHROMOSOMES:
         return []
     lost, total = shares.pop(worst := max(shares, key=shares.__getitem__))
     usual = float(np.median([share for share, _ in shares.values()]))
-    by_chance = 4 * np.sqrt(usual * (1 - usual) / total)
-    if lost < max(usual + max(MORE, by_chance), TIMES * usual):
+    by_chance = MIN_EXTRA_LOSS_SIGMAS * np.sqrt(usual * (1 - usual) / total)
+    if lost < max(usual + max(MIN_EXTRA_LOSS_SHARE, by_chance), MIN_EXTRA_LOSS_FOLD * usual):
         return []
     losses = _losses(mask, np.where(judged & (genome.chromosome_ids() == worst), reasons, 0))
     return [
@@ -202,7 +227,7 @@ def _better_resolution(loss: Loss, mask: Filtered, problem: Problem) -> str | No
         return None  # These cutoffs move with the map.
     if loss.reason is Reason.LOW_COUNT:
         return "coarser"
-    offsets, included = problem.block_offsets, problem.included
+    offsets, included = problem.block_offsets, problem.selection.included
     bins = np.diff(offsets if included is None else np.r_[0, included.cumsum()][offsets])
     within_reach = bins.max() - max(0, 2 * problem.ignore_diags - 1)
     needed = max(problem.options.min_nnz or 0, 3)

@@ -1,7 +1,6 @@
 """cooler's MAD filter, and what the default allows for in it: drafts and lost copies."""
 
 import math
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -84,9 +83,7 @@ def mad_filter(sums: Vector, problem: Problem, mads: float) -> Outliers:
 
 def _yardsticks(sums: Vector, problem: Problem) -> tuple[Vector, Mask]:
     """Return the median that each bin is held against, and the bins that set the MAD."""
-    offsets = problem.genome.offsets
-    parts = (sums[lo:hi] for lo, hi in pairwise(offsets.tolist()))
-    medians = np.repeat([median(part[part > 0]) for part in parts], np.diff(offsets))
+    medians = problem.genome.medians(sums)
     occupied = sums > 0
     if not problem.options.adaptive:
         return medians, occupied

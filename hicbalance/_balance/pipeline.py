@@ -1,103 +1,98 @@
-"""Balancing one contact matrix: measure, adapt, mask, weigh, conclude."""
+"""Balancing one contact matrix: decide, mask, weigh, conclude."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from hicbalance._arrays import median
 from hicbalance._balance import losses
-from hicbalance._balance.advice import SHALLOW, why_trans_is_impossible
+from hicbalance._balance.capture import Enrichment
+from hicbalance._balance.decision import decide
 from hicbalance._balance.filters import Filtered
-from hicbalance._balance.methods import METHODS, settle
+from hicbalance._balance.methods import METHODS
 from hicbalance._balance.methods.base import Method, Unsolvable, Weights
-from hicbalance._balance.methods.exact import EXACT
+from hicbalance._balance.methods.exact import EXACT, EXACT_MASK_FIRST
 from hicbalance._balance.model import product
+from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem, trans_factors
 from hicbalance._balance.reasons import Reason
 from hicbalance._balance.result import BlockStats, Result
 from hicbalance._balance.settings import Fitted, Settings
-from hicbalance._balance.stretches import find_capture
 from hicbalance._contacts.base import Contacts, Coverage
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._threads import ThreadPool
 
-MANY_BINS = 100  # A map with fewer is too coarse to be of use, if its bins lack partners.
 DEEP_BIN = 1000  # Contacts, in the rule for a map's resolution of Rao et al. (2014).
+
+
+class Lead(NamedTuple):
+    """What has been settled for a matrix by its whole map, or by its group."""
+
+    enrichment: Enrichment | None = None
+    options: Options | None = None  # In place of the problem's, as when a group agrees on a method.
+    method: Method | None = None  # In place of the one that the options name.
+    mask_first: bool = False  # Whether the weights may be put off, since a group wants the mask.
+
+
+NO_LEAD = Lead()
+
+
+class Weighed(NamedTuple):
+    problem: Problem  # As it was decided.
+    mask: Filtered
+    weights: Weights | Unsolvable
+    deep_share: float  # Of the non-empty bins, with 1,000 contacts of any kind.
 
 
 def balance(
     contacts: Contacts,
     problem: Problem,
     threads: ThreadPool,
-    method: Method | None = None,
+    one_contact: float | None,
+    lead: Lead = NO_LEAD,
 ) -> Result:
-    """Run every stage, by the method of the options unless another is given."""
-    used, mask, weights = weigh(contacts, problem, threads, method)
-    if isinstance(weights, Weights):
-        weights = rescale(weights, contacts, used, Blocks(used.block_offsets, threads))
-    return conclude(mask, weights, problem, used)
+    """Run every stage. `one_contact` is its value, or None if the pixels are not counts."""
+    weighed = weigh(contacts, problem, threads, one_contact, lead)
+    if isinstance(weighed.weights, Weights):
+        blocks = Blocks(problem.block_offsets, threads)
+        rescaled = rescale(weighed.weights, contacts, weighed.problem, blocks)
+        weighed = weighed._replace(weights=rescaled)
+    return conclude(weighed, problem)
 
 
 def weigh(
     contacts: Contacts,
     problem: Problem,
     threads: ThreadPool,
-    method: Method | None = None,
-) -> tuple[Problem, Filtered, Weights | Unsolvable]:
+    one_contact: float | None,
+    lead: Lead = NO_LEAD,
+) -> Weighed:
     threads.progress.stage("filtering")
-    used, coverage = adapt(contacts, problem, measure(contacts, problem))
-    chosen, blocks = method or METHODS[used.options.method], Blocks(used.block_offsets, threads)
-    mask = chosen.mask(coverage, used)
+    led = replace(problem, options=lead.options or problem.options)
+    used, coverage = decide(contacts, led, one_contact, lead.enrichment)
+    method = lead.method or METHODS[used.options.method]
+    is_exact = method is EXACT
+    if is_exact and lead.mask_first:
+        method = EXACT_MASK_FIRST
+    mask = method.mask(coverage, used)
+    deep_share = _deep_share(contacts, coverage, used)
     del coverage  # Two vectors less during the solve.
-    weights = chosen.weigh(contacts, mask, used, blocks)
-    free = problem.options.method == "auto" and not problem.decided and problem.whole_counts
-    if free and chosen is EXACT and weights.ran_away:
+    weights = method.weigh(contacts, mask, used, Blocks(used.block_offsets, threads))
+    if is_exact and weights.ran_away and led.options.method == "auto" and used.whole_counts:
         # The map is deep on the whole, but some bins hang on a few contacts.
-        return weigh(
-            contacts, replace(problem, decided=replace(problem.options, method="shrink")), threads
-        )
-    return used, mask, weights
+        shrinking = Lead(used.decision.enrichment, replace(problem.options, method="shrink"))
+        return weigh(contacts, problem, threads, one_contact, shrinking)
+    return Weighed(used, mask, weights, deep_share)
 
 
-def measure(contacts: Contacts, problem: Problem) -> Coverage:
-    """Return every bin's coverage, as the filters see it."""
-    return contacts.tally(np.ones(problem.genome.bins, dtype=bool), aside=True)
-
-
-def adapt(contacts: Contacts, problem: Problem, coverage: Coverage) -> tuple[Problem, Coverage]:
-    """Return the problem that suits a map with this coverage, and the coverage under it."""
+def _deep_share(contacts: Contacts, coverage: Coverage, problem: Problem) -> float:
+    if problem.captured is not None:  # Contacts with off-target bins count too.
+        coverage = contacts.tally(np.ones(problem.genome.bins, dtype=bool))
     totals = problem.in_contacts(coverage.sums + contacts.ignored)
-    if problem.seeks_capture:
-        captured = find_capture(coverage.sums, problem.genome, lambda b: contacts.tally(b).sums)
-        if captured is not None:
-            problem, coverage = replace(problem, captured=captured), contacts.tally(captured)
-    sums, shrinkable = coverage.sums, problem.whole_counts
-    if problem.options.trans_only:  # The filters see the cis contacts too.
-        sums = product(contacts, np.ones(len(sums)))
-        # No method mends a chromosome that outweighs the rest, and the exact one says so.
-        shrinkable &= not (sums.any() and why_trans_is_impossible(sums > 0, problem))
-    depth = median(problem.in_contacts(sums[sums > 0])) if sums.any() else 0.0
-    options = settle(problem.decided or problem.options, depth, shrinkable)
-    if problem.options.min_nnz is None and options.min_nnz and options.adaptive:
-        options = replace(
-            options, min_nnz=_fair_partners(options.min_nnz, coverage, problem, depth)
-        )
-    wanted = problem.selection.included
-    deep = totals[totals > 0 if wanted is None else wanted & (totals > 0)] >= DEEP_BIN
-    share = float(deep.mean()) if len(deep) else 0.0
-    return replace(problem, options=options, depth=depth, deep_share=share), coverage
-
-
-def _fair_partners(usual: int, coverage: Coverage, problem: Problem, depth: float) -> int:
-    """Ask for fewer where bins are so coarse that few others are within their reach."""
-    if (capture := problem.capture) is not None:
-        return min(usual, int(capture.sum()) // 3)
-    if depth < SHALLOW or not problem.whole_counts:  # The map may be shallow.
-        return usual
-    partners = coverage.partners[coverage.sums > 0]
-    if len(partners) < MANY_BINS or np.mean(partners < usual) <= losses.LARGE_SHARE:
-        return usual
-    return min(usual, int(np.quantile(partners, 0.9)) // 3)
+    counted = totals > 0
+    if (included := problem.selection.included) is not None:
+        counted &= included
+    return float(np.mean(totals[counted] >= DEEP_BIN)) if counted.any() else 0.0
 
 
 def rescale(weights: Weights, contacts: Contacts, problem: Problem, blocks: Blocks) -> Weights:
@@ -116,21 +111,23 @@ def rescale(weights: Weights, contacts: Contacts, problem: Problem, blocks: Bloc
     return weights._replace(values=values * blocks.spread(np.where(gains > 0, gains, 1.0)))
 
 
-def conclude(
-    mask: Filtered, weights: Weights | Unsolvable, asked: Problem, problem: Problem
-) -> Result:
+def conclude(weighed: Weighed, asked: Problem) -> Result:
+    problem, mask, weights, deep_share = weighed
     reasons = mask.reasons.copy()
+    fitted = weights.fitted if isinstance(weights, Weights) else Fitted()
+    settings = Settings.of(asked, problem, fitted._replace(share_with_1000=deep_share))
     if isinstance(weights, Unsolvable):
-        left = Reason.NO_SOLUTION if weights.cause else Reason.UNBALANCEABLE
+        impossible = weights.cause and not weights.is_empty
+        left = Reason.NO_SOLUTION if impossible else Reason.UNBALANCEABLE
         reasons[reasons == Reason.KEPT.value] = left
         unknown = np.full(len(problem.block_offsets) - 1, np.nan)
         return Result(
             weights=np.full(len(reasons), np.nan),
             reasons=reasons,
-            status="impossible" if weights.cause else "empty",
+            status="impossible" if impossible else "empty",
             message=weights.cause or losses.why_empty(mask, reasons, problem),
             cutoffs=mask.cutoffs,
-            _settings=Settings.of(asked, problem, Fitted()),
+            _settings=settings,
             _blocks=BlockStats(unknown, unknown, np.zeros(len(unknown), dtype=bool)),
             _genome=problem.genome,
         )
@@ -145,7 +142,8 @@ def conclude(
         history=weights.history,
         cutoffs=mask.cutoffs,
         warnings=(*losses.loss_warnings(mask, reasons, problem), *weights.warnings),
-        _settings=Settings.of(asked, problem, weights.fitted),
+        _findings=tuple(losses.findings(mask, problem)),
+        _settings=settings,
         _blocks=BlockStats(weights.scale, weights.variance, weights.converged),
         _genome=problem.genome,
         _targets=problem.unit_targets(weights.kept),

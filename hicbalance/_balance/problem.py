@@ -2,16 +2,31 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from hicbalance._arrays import Bytes, Indices, Mask, Vector
+from hicbalance._balance.capture import NOTHING_ENRICHED, Enrichment
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.options import Options
+from hicbalance._balance.stretches import touched
 from hicbalance._contacts.counts import as_contacts
 from hicbalance._contacts.layout import Selection
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._errors import InputError, flag
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What `decide` found in a matrix. The method and filters that follow are in the options."""
+
+    depth: float  # The contacts of the median non-empty bin.
+    one_contact: float | None  # The value of a pixel with one contact, if the map holds counts.
+    enrichment: Enrichment
+
+
+UNDECIDED = Decision(math.inf, 1.0, NOTHING_ENRICHED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +41,7 @@ class Problem:
     start: Vector | None = None
     reference: Vector | None = None  # The visibility in another map, NaN where that is masked.
     excluded: Bytes | None = None  # Reasons that the group has settled, where they are not 0.
-    decided: Options | None = None  # What the group has made of the options.
-    mask_first: bool = False  # Whether the weights may be put off, since a group wants the mask.
-    captured: Mask | None = None  # All true if the map is known to be no capture.
-    depth: float = math.inf  # The contacts of the median non-empty bin, once they are measured.
-    deep_share: float = 0.0  # Of the non-empty bins, with 1,000 contacts of any kind.
-    whole_counts: bool = True  # Known once the pixels are read.
-    one_contact: float = 1.0  # The value of a pixel with one contact.
+    decision: Decision = UNDECIDED
     memory: int | None = None  # The bound on the process, in bytes.
 
     def __post_init__(self) -> None:
@@ -57,17 +66,27 @@ class Problem:
         included = np.logical_and.reduce(parts) if parts else None
         return Selection(self.genome.offsets, self.ignore_diags, self.options.mode, included)
 
-    @property
-    def capture(self) -> Mask | None:
-        """The captured bins, if the map is known to be a capture."""
-        return None if self.captured is None or self.captured.all() else self.captured
+    @cached_property
+    def captured(self) -> Mask | None:
+        """The captured bins, if the map has been found to be a capture."""
+        regions = self.decision.enrichment.captured
+        return touched(regions, self.genome) if regions else None
 
     @property
     def seeks_capture(self) -> bool:
-        """Whether that is still to be decided. Regions or a profile of the user's settle it."""
+        """Whether the map may be taken for one. Regions or a profile of the user's settle that."""
         options = self.options
         told = options.include is not None or options.targets is not None or options.trans_only
-        return options.adaptive and self.captured is None and not told
+        return options.adaptive and not told
+
+    @property
+    def whole_counts(self) -> bool:
+        """Whether the pixels are whole numbers of contacts."""
+        return self.decision.one_contact is not None
+
+    @property
+    def one_contact(self) -> float:
+        return self.decision.one_contact or 1.0
 
     @property
     def block_offsets(self) -> Indices:

@@ -66,6 +66,7 @@ class Result:
     history: tuple[Step, ...] = ()
     cutoffs: tuple[Cutoff, ...] = ()
     warnings: tuple[str, ...] = ()
+    _findings: tuple[str, ...] = ()  # The warnings that are about the map, at any resolution.
     _settings: Settings | None  # Another tool's column has only its `_attributes`.
     _attributes: Mapping[str, Any] = field(default_factory=dict)
     _blocks: BlockStats

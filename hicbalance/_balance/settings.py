@@ -1,7 +1,8 @@
 """What a result remembers of how it was made, and the attributes that it is stored under."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from typing import Any, NamedTuple, Self
@@ -9,8 +10,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from hicbalance._balance.capture import NOTHING_ENRICHED, Enrichment
 from hicbalance._balance.options import Options, declared
-from hicbalance._balance.problem import Problem
+from hicbalance._balance.problem import Decision, Problem
+from hicbalance._balance.stretches import Stretch
+from hicbalance._errors import OptionError
 
 NAMED_MEMBERS = 12  # Listing all would make the columns of an .scool grow with its cells.
 # These attributes are stored only where they are set.
@@ -73,18 +77,19 @@ class Settings:
     used: Options
     digests: Digests
     fitted: Fitted
+    enrichment: Enrichment = NOTHING_ENRICHED
 
     @classmethod
     def of(cls, asked: Problem, used: Problem, fitted: Fitted) -> Self:
         prior = "pooled" if asked.options.prior_is_pool else _digest(asked.reference)
         digests = Digests(prior, *map(_digest, (asked.blacklist, asked.included, asked.targets)))
         fitted = fitted._replace(
-            share_with_1000=used.deep_share,
-            median_contacts=used.depth,
+            median_contacts=used.decision.depth,
             whole_counts=used.whole_counts,
             one_contact=None if used.one_contact == 1 else used.one_contact,
         )
-        return cls(_stored_part(asked), _stored_part(used), digests, fitted)
+        enrichment = used.decision.enrichment
+        return cls(_stored_part(asked), _stored_part(used), digests, fitted, enrichment)
 
     @classmethod
     def asked_in(cls, problem: Problem) -> Self:
@@ -99,9 +104,19 @@ class Settings:
             named["shrink_strength"] = None
         named["scale"] = "unit" if attrs.get("rescaled", True) else "counts"
         used = replace(Options(method="exact", min_nnz=10, mad_max=5, adaptive=False), **named)
+        if "median_contacts" not in attrs:
+            chosen = _earlier_defaults(used)
         asked = replace(used, **{name: getattr(Options, name) for name in chosen & {*_CHOSEN}})
         digests = Digests._make(attrs.get(f"{name}_digest", "") for name in Digests._fields)
-        return cls(asked, used, digests, Fitted._make(map(attrs.get, Fitted._fields)))
+        fitted = Fitted._make(map(attrs.get, Fitted._fields))
+        enrichment = Enrichment._make(_stretches(attrs.get(name)) for name in Enrichment._fields)
+        return cls(asked, used, digests, fitted, enrichment)
+
+    @property
+    def decision(self) -> Decision:
+        depth, whole = self.fitted.median_contacts, self.fitted.whole_counts
+        one_contact = None if whole is False else self.fitted.one_contact or 1.0
+        return Decision(np.inf if depth is None else depth, one_contact, self.enrichment)
 
     @property
     def biases_pileups(self) -> bool:
@@ -125,18 +140,40 @@ class Settings:
         attrs["chosen"] = " ".join(chosen)
         attrs |= {f"{name}_digest": value for name, value in self.digests._asdict().items()}
         attrs |= {k: value for k, value in self.fitted._asdict().items() if value is not None}
+        attrs |= {k: json.dumps(found) for k, found in self.enrichment._asdict().items() if found}
         return {k: v for k, v in attrs.items() if v is not None and (v or k not in _OPTIONAL)}
 
-    def difference(self, other: "Settings", *outcomes: Options) -> str | None:
-        """Name an option that `other` asks otherwise for, unless it has one of these `outcomes`."""
-        pairs = [(self.asked, other.asked), *((self.used, outcome) for outcome in outcomes)]
-        unequal = [
-            [n for n in _stored_options() if getattr(a, n) != getattr(b, n)] for a, b in pairs
-        ]
-        if all(unequal):
-            return min(unequal, key=len)[0].replace("adaptive", "preset")
+    def difference(self, other: "Settings", decided: Callable[[], Options]) -> str | None:
+        """Name the first setting in which another request would depart from these.
+
+        Where it leaves to the map what was named here, `decided` tells what the map makes of it.
+        """
+        for name in _stored_options():
+            wanted = getattr(other.asked, name)
+            if name in _CHOSEN and wanted == getattr(Options, name):
+                if getattr(self.asked, name) == wanted:
+                    continue
+                wanted = getattr(decided(), name)
+            if name == "adaptive" and self.fitted.median_contacts is None:
+                continue  # Before format 3 there was only one mask.
+            if wanted != getattr(self.used, name):
+                return "preset" if name == "adaptive" else name
         digests = zip(Digests._fields, self.digests, other.digests, strict=True)
         return next((name for name, ours, theirs in digests if ours != theirs), None)
+
+
+def _earlier_defaults(used: Options) -> set[str]:
+    """Name the options of a column from before format 3 that have the defaults of that time."""
+    shrunk = used.method == "shrink"
+    defaults = {"method": "exact", "min_nnz": 0 if shrunk else 10, "mad_max": 0 if shrunk else 5}
+    return {name for name, value in defaults.items() if getattr(used, name) == value}
+
+
+def _stretches(text: Any) -> tuple[Stretch, ...]:
+    try:
+        return tuple(Stretch(str(c), int(lo), int(hi)) for c, lo, hi in json.loads(text or "[]"))
+    except (TypeError, ValueError) as error:
+        raise OptionError(f"{text!r} is no list of regions") from error
 
 
 @cache

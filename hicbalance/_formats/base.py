@@ -12,7 +12,9 @@ from hicbalance._formats.record import Record
 from hicbalance._formats.safe import Stamp
 
 Checksums = Sequence[tuple[tuple[int, int], int]]  # One for each span of a pixel table.
-CHANGED = "the pixels changed while they were being balanced, so nothing was stored. Run again."
+CHANGED = (
+    "the bins or pixels changed while they were being balanced, so nothing was stored. Run again."
+)
 
 
 class Matrix(Protocol):

@@ -17,15 +17,17 @@ from numpy.typing import NDArray
 from hicbalance._arrays import Bytes, Indices, Mask, Vector
 from hicbalance._balance.advice import bias_warning
 from hicbalance._balance.audit import Convention, has_weight
+from hicbalance._balance.capture import Enrichment
 from hicbalance._balance.filters import FILTERS
 from hicbalance._balance.genome import Genome
-from hicbalance._balance.methods import METHODS, pooled, settle
+from hicbalance._balance.methods import METHODS, pooled
 from hicbalance._balance.methods.base import Claim, Method
 from hicbalance._balance.options import Options
-from hicbalance._balance.problem import Problem, trans_factors
+from hicbalance._balance.problem import UNDECIDED, Decision, Problem, trans_factors
 from hicbalance._balance.reasons import Reason, explain
 from hicbalance._balance.result import BlockStats, Result, Status
 from hicbalance._balance.settings import Membership, Settings
+from hicbalance._balance.stretches import stretches_of
 from hicbalance._contacts.layout import Mode
 from hicbalance._engine.solver.newton import Step
 from hicbalance._errors import InputError, OptionError, flag
@@ -232,17 +234,10 @@ class Record:
                 terms[term] = np.repeat(constants, sizes)
         return terms
 
-    def other_setting(self, asked: Settings) -> str | None:
+    def other_setting(self, asked: Settings, decided: Callable[[], Options]) -> str | None:
         """Name the first option that had another value than it is now `asked` to have."""
         assert self.settings
-        depth, whole = self.settings.fitted.median_contacts, self.settings.fitted.whole_counts
-        if depth is None:  # An earlier release had no choice of method, and only cooler's mask.
-            outcomes = [settle(replace(asked.asked, adaptive=False), d, True) for d in (np.inf, 0)]
-            if asked.asked.mad_max is None and self.method == "shrink":
-                outcomes = [replace(outcome, mad_max=0) for outcome in outcomes]
-        else:
-            outcomes = [settle(asked.asked, depth, bool(whole))]
-        if name := self.settings.difference(asked, *outcomes):
+        if name := self.settings.difference(asked, decided):
             return name
         # cooler's unscaled trans-only weights do not keep the total.
         gain = self.settings.fitted.gain
@@ -284,9 +279,22 @@ class Record:
         if self.has_targets and self.targets is None:
             options = replace(options, mad_max=0, mad_high=0)
         blacklist = None if self.reasons is None else self.reasons == Reason.BLACKLISTED.value
-        captured = None if self.reasons is None else self.reasons != Reason.OFF_TARGET.value
-        problem = Problem(genome, options, blacklist, included, self.targets, captured=captured)
-        return replace(problem, one_contact=attrs.get("one_contact", 1.0) if self.ours else 1.0)
+        return Problem(
+            genome, options, blacklist, included, self.targets, decision=self._decision(genome)
+        )
+
+    def _decision(self, genome: Genome) -> Decision:
+        if self.settings is None:
+            return UNDECIDED
+        decision = self.settings.decision
+        if decision.enrichment.captured or self.reasons is None:
+            return decision
+        # Format 3 has no captured regions but in its reasons.
+        on_target = self.reasons != Reason.OFF_TARGET.value
+        if on_target.all():
+            return decision
+        regions = stretches_of(on_target & (self.reasons != Reason.OUTSIDE.value), genome)
+        return replace(decision, enrichment=Enrichment(tuple(regions)))
 
     def divides(self, genome: Genome, row_sums: Callable[[Vector], Vector]) -> bool:
         """Tell the sense. Only if none is recorded are the map's `row_sums` asked for."""

@@ -1,7 +1,7 @@
 """Writing new files: each level is loaded or coarsened, written, and handed to the loop."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,10 +9,11 @@ from hicbalance._balance.zoom import lineage, merge_bins
 from hicbalance._contacts.coarsen import coarsen
 from hicbalance._contacts.extent import Extent
 from hicbalance._contacts.level import Level
-from hicbalance._errors import OptionError, flag
+from hicbalance._errors import InputError, OptionError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import HeldMatrix
-from hicbalance._formats.sources import Heading, Loaded
+from hicbalance._formats.sources import Heading, Loaded, Summed
+from hicbalance._jobs.captures import common_resolutions
 from hicbalance._jobs.files import balance_files
 from hicbalance._jobs.inputs import Plan, make_plan
 from hicbalance._jobs.run import run
@@ -20,7 +21,7 @@ from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.stores.base import InPlace, Store
 from hicbalance._jobs.stores.choice import in_place, needs_converting, new_file
 from hicbalance._jobs.stores.new import Iced, New, Several
-from hicbalance._jobs.tasks import Job, Sample, Task
+from hicbalance._jobs.tasks import Job, Sample, Task, WholeMap
 
 
 def balance_or_convert(runner: Runner, addresses: Sequence[Address]) -> Job:
@@ -61,7 +62,19 @@ def reopened(file: New) -> InPlace:
     storing = replace(file.runner.request.storing, output=(), force=True)
     store = in_place(file.runner, storing, Address(file.path))
     store.target = file.target
+    inputs = _inputs(file.plan)
+    with suppress(InputError):  # Whatever is damaged in an input was not needed for the file.
+        sizes = [size for size in common_resolutions(inputs) if isinstance(size, int)]
+        if sizes and sizes[0] < min(file.plan.sizes):
+            store.belong_to(WholeMap(inputs))
     return store
+
+
+def _inputs(plan: Plan) -> list[Sample]:
+    """Return a matrix of each input that is summed. Its file may have a finer one."""
+    source = plan.stored[min(plan.stored)]
+    parts = [part for part, _ in source.parts] if isinstance(source, Summed) else [source]
+    return [Sample(part.address) for part in parts]
 
 
 class _Made(NamedTuple):
@@ -85,6 +98,7 @@ class Levels:
         """Write each wanted level to the store, and yield it. The `first` file names it."""
         plan, held = self._plan, self._held
         parents = lineage(plan.stored, plan.sizes)
+        whole = WholeMap(_inputs(plan))
         for size, parent in parents.items():
             address, wanted = Address(first.target, first.group(size)), size in plan.sizes
             self._runner.progress.matrix(str(address if wanted else plan.inputs[0]))
@@ -105,10 +119,7 @@ class Levels:
             self._release(held.keys() - needed - {size})
             if wanted:
                 matrix = HeldMatrix(genome := held[size].heading.genome, loaded.level)
-                if size == min(plan.sizes):
-                    source = plan.stored[min(plan.stored)].address
-                    self._runner.inherit_capture(source, matrix, first.target, first.path)
-                yield Task(Sample(address, matrix), genome.binsize, size=size)
+                yield Task(Sample(address, matrix, whole=whole), genome.binsize, size=size)
             self._release(held.keys() - needed)
 
     def _load(self, size: int, stack: ExitStack) -> Loaded:

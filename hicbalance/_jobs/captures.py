@@ -1,74 +1,83 @@
-"""Deciding once, for all the levels of a file, whether its map is a region capture."""
+"""Finding the captured regions of a map from a finer resolution than the one being balanced."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
 
-from hicbalance._arrays import Mask, Vector
-from hicbalance._balance.audit import Tally
+from hicbalance._balance.audit import Streamed
+from hicbalance._balance.capture import (
+    MIN_SCREEN_BINS,
+    NOTHING_ENRICHED,
+    Enrichment,
+    may_be_enriched,
+)
+from hicbalance._balance.decision import enrichment_of
 from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem
-from hicbalance._balance.stretches import (
-    Stretch,
-    find_capture,
-    is_concentrated,
-    stretches_of,
-    touched,
-)
-from hicbalance._contacts.layout import Selection
-from hicbalance._contacts.pixels import stream
+from hicbalance._contacts.pixels import PixelSource
 from hicbalance._errors import InputError
-from hicbalance._formats.address import Address
-from hicbalance._formats.base import Genomes, Matrix
-from hicbalance._formats.files import find_matrices
+from hicbalance._jobs.regions import Regions
 from hicbalance._jobs.tasks import Sample
 from hicbalance._threads import ThreadPool
 
-ENOUGH_BINS = 200  # To show whether the contacts are concentrated.
 
+def finer_enrichment(
+    parts: Sequence[Sample], bins: int, regions: Regions, threads: ThreadPool
+) -> Enrichment | None:
+    """Judge the sum of some files by their finest resolution, if that has more than so many bins.
 
-def captured_in(
-    path: Path, threads: ThreadPool, built: Matrix | None = None
-) -> list[Stretch] | None:
-    """Judge by the finest level, but read it only if a coarse one gives cause.
-
-    That may be one that was `built` from the file. None leaves it to each matrix: they are not
-    the levels of one map, there is no finer one, or one is damaged.
+    None leaves it to the matrix at hand: nothing finer is stored, or that is damaged.
     """
-
-    def coverage(diagonals: int, bins: Mask | None = None) -> Vector:
-        table = matrix.pixels()
-        tally = Tally(Selection(genome.offsets, diagonals, "genome", bins), table.square)
-        stream(table, genome.bins, tally.add, threads)
-        return tally.coverage.sums
-
     with suppress(InputError):
-        levels = [entry for entry in find_matrices(Address(path)) if not entry.flaw]
-        # Bins of no fixed size are those of a coarse level, or else the names are in order already.
-        levels.sort(key=lambda entry: entry.binsize or float("inf"))
-        sizes = [entry.binsize for entry in levels if entry.binsize]
-        finest, *coarser = (Sample(Address(path, entry.group)) for entry in levels)
-        if built:
-            is_coarser = sizes and sizes[0] < (built.genome().binsize or 0)
-            coarser = [Sample(Address(path), built)] if is_coarser else []
-        if not coarser or len(set(sizes)) < len(sizes):
+        resolutions = list(common_resolutions(parts).values())
+        sizes = [_bins_of(samples[0]) for samples in resolutions]
+        if not sizes or sizes[0] <= bins or regions.go_by_bin:
             return None
-        for sample in reversed(coarser):
-            with sample.open() as matrix:
-                if (genome := Genomes().of(matrix)).bins >= ENOUGH_BINS:
-                    if not is_concentrated(coverage(0)):
-                        return []
-                    break
-        with finest.open() as matrix:
-            genome, diagonals = Genomes().of(matrix), Options.ignore_diags
-            found = find_capture(coverage(diagonals), genome, lambda on: coverage(diagonals, on))
-            return [] if found is None else stretches_of(found, genome)
+        coarser = zip(resolutions[1:], sizes[1:], strict=True)
+        screens = [samples for samples, size in coarser if size >= MIN_SCREEN_BINS]
+        if screens and not _gives_cause(screens[-1], regions, threads):
+            return NOTHING_ENRICHED
+        matrix, problem = _summed(resolutions[0], regions, threads)
+        return enrichment_of(matrix, problem, matrix.coverage)
     return None
 
 
-def with_capture(problem: Problem, stretches: Sequence[Stretch]) -> Problem:
-    """Settle a level's captured bins. Chromosomes that the user chose may lie outside them all."""
-    captured = touched(stretches, problem.genome)
-    applies = (captured if problem.included is None else captured & problem.included).any()
-    return replace(problem, captured=captured | (not applies))
+def common_resolutions(parts: Sequence[Sample]) -> dict[int | str, list[Sample]]:
+    """Return the resolutions that every part's file has, finest first, with their matrices."""
+    stored = []
+    for part in parts:
+        stored.append(part.resolutions())
+        if not stored[-1]:
+            return {}
+    sizes = [size for size in stored[0] if all(size in other for other in stored)]
+    return {size: [own[size] for own in stored] for size in sizes}
+
+
+def _bins_of(sample: Sample) -> int:
+    with sample.open() as matrix:
+        return matrix.bins
+
+
+def _gives_cause(samples: Sequence[Sample], regions: Regions, threads: ThreadPool) -> bool:
+    # At a coarse resolution a region lies within the first diagonals, so they must count.
+    matrix, _ = _summed(samples, regions, threads, Options(ignore_diags=0))
+    return may_be_enriched(matrix.coverage.sums)
+
+
+def _summed(
+    samples: Sequence[Sample],
+    regions: Regions,
+    threads: ThreadPool,
+    options: Options | None = None,
+) -> tuple[Streamed, Problem]:
+    with samples[0].open() as first:
+        genome = first.genome()
+    problem = regions.masks(genome, options)
+
+    def tables() -> Iterator[PixelSource]:
+        for sample in samples:
+            with sample.open() as matrix:
+                if sample is not samples[0] and matrix.genome().difference(genome):
+                    raise InputError("has other bins than the rest")
+                yield matrix.pixels(problem.options.cis_only)
+
+    return Streamed(tables, problem.selection, threads), problem

@@ -11,10 +11,10 @@ import numpy as np
 
 from hicbalance._arrays import Bytes, Indices, Mask
 from hicbalance._balance import pipeline
-from hicbalance._balance.methods.base import Method
 from hicbalance._balance.methods.exact import PUT_OFF
 from hicbalance._balance.methods.pooled import Pool, borrowing, leaning
 from hicbalance._balance.model import product
+from hicbalance._balance.pipeline import NO_LEAD, Lead
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
 from hicbalance._balance.result import Result
@@ -27,7 +27,7 @@ from hicbalance._errors import InputError, OptionError
 from hicbalance._formats.address import Address, require_distinct
 from hicbalance._formats.base import Origin
 from hicbalance._jobs.runner import Runner
-from hicbalance._jobs.tasks import Balanced, Sample, Spool, Task
+from hicbalance._jobs.tasks import Balanced, Sample, Spool, Task, WholeMap
 
 MERGED_CELLS = 64
 POOL_BYTES = 1 << 26  # The rest of a pool waits on disk, so memory does not grow with the samples.
@@ -53,14 +53,25 @@ def make_groups(runner: Runner, members: Sequence[Sequence[Sample]], spool: Spoo
     if max(map(len, members)) < 2:
         asking = runner.options.together or "a group"
         raise OptionError(f"{asking} needs two or more matrices of one bin size")
-    return [Group(runner, samples, spool) for samples in members]
+    pools: dict[frozenset[object], WholeMap] = {}
+    groups = []
+    for samples in members:
+        wholes = [sample.whole or WholeMap([sample]) for sample in samples]
+        parts = [part for whole in wholes for part in whole.parts]
+        # The groups of the same files are the resolutions of one pool.
+        pool = pools.setdefault(frozenset(wholes), WholeMap(parts))
+        groups.append(Group(runner, samples, spool, pool))
+    return sorted(groups, key=lambda group: -group.bins)
 
 
 class Group:
     """Making it refuses samples whose bins differ. Once it is solved, it has their results."""
 
-    def __init__(self, runner: Runner, samples: Sequence[Sample], spool: Spool) -> None:
-        self._runner, self._spool = runner, spool
+    def __init__(
+        self, runner: Runner, samples: Sequence[Sample], spool: Spool, pool: WholeMap
+    ) -> None:
+        self._runner, self._spool, self._whole_pool = runner, spool, pool
+        self._lead = NO_LEAD
         self._origins: dict[Address, Origin] = {}
         self._methods: dict[Address, str] = {}
         # In a fixed order, so that no bit depends on the order of the command line.
@@ -75,34 +86,31 @@ class Group:
                         f"needs the same bins as {self.samples[0].address} to be balanced with it, "
                         f"but {difference}. Bin both alike, or balance them apart."
                     )
+        self.bins = self._problem.genome.bins
 
     def __getitem__(self, address: Address) -> Balanced:
         return Balanced(self._spool[address], self._origins[address])
 
     def solve(self) -> None:
-        options, method = self._runner.options, None
+        options = self._runner.options
         if len(self.samples) == 1:
             self._runner.progress.warn(
                 f"{self.samples[0].label}: no other matrix has its bin size."
             )
         if options.pooled or options.prior_is_pool:
             pool = self._pool()
-            method = (borrowing if options.pooled else leaning)(pool)
             # Each sample would see a capture, or pick a method, in its own way.
-            captured = pool.problem.captured
-            self._problem = replace(
-                self._problem,
-                captured=np.ones(len(pool.coverage), bool) if captured is None else captured,
-                decided=pool.problem.options if options.pooled else None,
+            self._lead = Lead(
+                enrichment=pool.problem.decision.enrichment,
+                options=pool.problem.options if options.pooled else None,
+                method=borrowing(pool) if options.pooled else leaning(pool),
             )
         blamed, waiting = None, self.samples
         while waiting:
             for sample in waiting:
-                self._balance(
-                    sample, replace(self._problem, mask_first=options.shared_mask), method
-                )
+                self._balance(sample, self._problem, mask_first=options.shared_mask)
             if not (waiting := self._dissenters()) and options.shared_mask:
-                blamed = self._share_mask(method)
+                blamed = self._share_mask()
                 waiting = self.samples if self._dissenters() else []
         self._stamp(blamed)
 
@@ -112,12 +120,13 @@ class Group:
             return []
         whole = all(origin.whole_counts for origin in self._origins.values())
         decided = replace(self._runner.options, method="shrink" if whole else "exact")
-        self._problem = replace(self._problem, decided=decided)
+        self._lead = self._lead._replace(options=decided)
         return [each for each in self.samples if self._methods[each.address] != decided.method]
 
-    def _balance(self, sample: Sample, problem: Problem, method: Method | None) -> None:
+    def _balance(self, sample: Sample, problem: Problem, *, mask_first: bool = False) -> None:
         self._runner.progress.matrix(str(sample.label))
-        result, origin = self._runner.balance(sample, problem, method)
+        lead = self._lead._replace(mask_first=mask_first)
+        result, origin = self._runner.balance(sample, problem, lead)
         self._spool[sample.address], self._methods[sample.address] = result, result._method
         # The weights hold only beside the pixels that were read first, for the pool or the mask.
         self._origins.setdefault(sample.address, origin)
@@ -131,14 +140,16 @@ class Group:
             # A sample that has been multiplied by a constant would outweigh the others.
             level.close()
             level, _ = self._sum(units)
-        whole = None not in units.values()
+        contact = None if None in units.values() else 1.0
         options = problem.options
         if not options.pooled:  # That strength was chosen for the samples.
             options = replace(options, shrink_strength=None)
-        problem = replace(problem, options=options, whole_counts=whole)
+        problem = replace(problem, options=options)
+        lead = Lead(runner.enrichment(self._whole_pool, problem))
         with closing(level), closing(runner.load(level, problem, None).contacts) as tiles:
-            solved = pipeline.weigh(tiles, problem, runner.threads)
-            return Pool(*solved, product(tiles, np.ones(bins)))
+            used, mask, weights, _ = pipeline.weigh(tiles, problem, runner.threads, contact, lead)
+            self._whole_pool.enrichment = used.decision.enrichment
+            return Pool(used, mask, weights, product(tiles, np.ones(bins)))
 
     def _sum(self, known: Units) -> tuple[Level, Units]:
         """Add up the samples' contacts. Also return the value of one contact in each."""
@@ -163,7 +174,7 @@ class Group:
                         merged = part.size
             return sorter.level(runner.threads, {"count": np.dtype(float)}), units
 
-    def _share_mask(self, method: Method | None) -> Indices:
+    def _share_mask(self) -> Indices:
         """Mask in all what any masks, until none masks more. Return how many blame each bin.
 
         Every round starts from the last one's union, so the order of the samples cannot matter.
@@ -183,7 +194,7 @@ class Group:
                 own = self._spool[sample.address].reasons
                 excluded = np.where(blamed > 0, np.where(own, own, Reason.SHARED), 0)
                 problem = replace(self._problem, excluded=excluded.astype(np.uint8))
-                self._balance(sample, problem, method)
+                self._balance(sample, problem)
 
     def _stamp(self, blamed: Indices | None) -> None:
         """Tell each result its group, and how many bins it alone costs the others."""

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +12,7 @@ import numpy as np
 
 from hicbalance._arrays import Mask, Vector, unambiguous
 from hicbalance._balance.genome import Genome
+from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.zoom import find_region
 from hicbalance._errors import InputError, OptionError, flag
@@ -35,6 +37,7 @@ class Regions:
 
     def __init__(self, request: Request, warn: Callable[[str], None]) -> None:
         self._options, self._prior, self._warn = request.options, request.prior, warn
+        self._memory = request.resources.memory_bytes
         self._warned: set[str] = set()
         self._files: dict[str, Intervals] = {}
         self._typed: dict[str, list[str]] = {}
@@ -79,14 +82,24 @@ class Regions:
 
     def problem(self, genome: Genome) -> Problem:
         if self._last is None or self._last.genome is not genome:
-            included, chosen = self._bins("include", genome), self._chromosomes(genome)
-            if chosen is not None:
-                included = chosen if included is None else included & chosen
-            blacklist, targets = self._bins("blacklist", genome), self._targets(genome)
+            masks = self.masks(genome)
+            targets = self._targets(genome)
             reference = _read_prior(self._prior, genome) if self._prior else None
-            parts = blacklist, included, targets
-            self._last = Problem(genome, self._options, *parts, reference=reference)
+            self._last = replace(masks, targets=targets, reference=reference)
         return self._last
+
+    def masks(self, genome: Genome, options: Options | None = None) -> Problem:
+        """Return the problem with only the bins that are left out, and no profile or prior."""
+        included, chosen = self._bins("include", genome), self._chromosomes(genome)
+        if chosen is not None:
+            included = chosen if included is None else included & chosen
+        blacklist = self._bins("blacklist", genome)
+        return Problem(genome, options or self._options, blacklist, included, memory=self._memory)
+
+    @property
+    def go_by_bin(self) -> bool:
+        """Whether some are given as bin ids, which hold for one resolution only."""
+        return bool(self._by_bin)
 
     def _intervals(self, name: str, genome: Genome) -> "Intervals":
         intervals = self._files[name]

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,8 +15,6 @@ from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.stores.base import Store, Taken
 from hicbalance._jobs.tasks import STORED, Outcome, Spool, Task
 
-Item = TypeVar("Item")
-
 
 class NoWeights(ConvergenceError):
     """Every matrix of a file failed or was empty, and each has said why."""
@@ -28,25 +25,58 @@ def run(runner: Runner, tasks: Iterable[Task], store: Store) -> Iterator[Outcome
 
     A run that gives no weights changes nothing. So matrices without any wait until one has some.
     """
-    storing, batch = store.storing, list[Outcome]()
-    strict = storing.balance and storing.convergence_policy == "auto" and not storing.fill
-    waiting: list[tuple[Task, Outcome]] = []
-    stands = failed = False
+    storing = store.storing
+    is_strict = store.needs_weights and storing.balance and storing.convergence_policy == "auto"
+    has_weights = False
+    has_failed = False
+    batch: list[Outcome] = []
     with closing(Spool(runner.resources.spill_dir)) as spool:
+        waiting = _Waiting(store, spool)
         for task, outcome in _attempts(runner, tasks, store):
-            stands |= outcome.has_weights or outcome.action == "up to date"
-            failed |= bool(outcome.error)
-            held = strict and not stands
-            waiting.append((task._replace(ready=None), spool.park(outcome) if held else outcome))
-            for task, outcome in () if held else _emptied(waiting):
-                batch.append(_add(store, task, spool.fetch(outcome)))
-                if store.is_due:
-                    yield from _commit(store, batch)
+            has_weights |= outcome.has_weights or outcome.action == "up to date"
+            has_failed |= outcome.error is not None
+            if is_strict and not has_weights:
+                waiting.hold(task, outcome)
+                continue
+            for added in waiting.release():
+                batch.append(added)
+                yield from _commit_if_due(store, batch)
+            batch.append(_add(store, task, outcome))
+            yield from _commit_if_due(store, batch)
         yield from _commit(store, batch)
-        alone = sum(outcome.action != "skipped" for _, outcome in waiting) == 1
-        yield from (_fruitless(spool.fetch(outcome), alone) for _, outcome in waiting)
-    if not stands and (strict or (failed and not storing.fill)):
+        yield from waiting.withdraw()
+    if store.needs_weights and not has_weights and (is_strict or has_failed):
         raise NoWeights("no matrix got weights.", store.target)
+
+
+class _Waiting:
+    """The matrices without weights, from before the first that has some. Results wait on disk."""
+
+    def __init__(self, store: Store, spool: Spool) -> None:
+        self._store, self._spool = store, spool
+        self._held: list[tuple[Task | None, Outcome]] = []  # With no task, it has been added.
+
+    def hold(self, task: Task, outcome: Outcome) -> None:
+        if task.sample.held:
+            # These pixels are those of a new file, and are gone with the next task. That file is
+            # thrown away unless some matrix gets weights, so it can take them at once.
+            added = _add(self._store, task, outcome)
+            self._held.append((None, self._spool.park(added)))
+        else:
+            self._held.append((task._replace(ready=None), self._spool.park(outcome)))
+
+    def release(self) -> Iterator[Outcome]:
+        """Add them to the store, now that the run stands."""
+        held, self._held = self._held, []
+        for task, parked in held:
+            outcome = self._spool.fetch(parked)
+            yield _add(self._store, task, outcome) if task else outcome
+
+    def withdraw(self) -> Iterator[Outcome]:
+        """Yield those that are left, as not stored."""
+        alone = sum(outcome.action != "skipped" for _, outcome in self._held) == 1
+        for _, parked in self._held:
+            yield _fruitless(self._spool.fetch(parked), alone)
 
 
 def is_failure(result: Result, policy: Policy, *, alone: bool = False) -> bool:
@@ -59,6 +89,7 @@ def _attempts(
     runner: Runner, tasks: Iterable[Task], store: Store
 ) -> Iterator[tuple[Task, Outcome]]:
     started = time.perf_counter()  # The making of a task counts too, since it may build a level.
+    said: set[str] = set()
     for task in tasks:
         outcome = Outcome(task.sample.address._replace(path=store.target), task.binsize, "built")
         try:
@@ -68,6 +99,8 @@ def _attempts(
         except HicBalanceError as error:
             rename(error, store.path, store.target)
             outcome = outcome.failed(error)
+        if task.sample.whole:
+            outcome = _without_repeats(outcome, said)
         if outcome.action in ("discarded", "failed") and store.keeps_old(task):
             outcome = outcome.warned(f"the input's own column '{store.name}' is left in any copy.")
         yield task, replace(outcome, seconds=time.perf_counter() - started)
@@ -132,6 +165,11 @@ def _add(store: Store, task: Task, outcome: Outcome) -> Outcome:
     return replace(outcome, seconds=outcome.seconds + time.perf_counter() - started)
 
 
+def _commit_if_due(store: Store, batch: list[Outcome]) -> Iterator[Outcome]:
+    if store.is_due:
+        yield from _commit(store, batch)
+
+
 def _commit(store: Store, batch: list[Outcome]) -> Iterator[Outcome]:
     """Store what has been added. A failure ends the job only if its file is whole or absent."""
     started, failure = time.perf_counter(), None
@@ -142,13 +180,18 @@ def _commit(store: Store, batch: list[Outcome]) -> Iterator[Outcome]:
             raise
         failure = error
     share = (time.perf_counter() - started) / max(1, sum(o.action in STORED for o in batch))
-    for outcome in store.in_order(_emptied(batch)):
+    outcomes = store.in_order(batch.copy())
+    batch.clear()
+    for outcome in outcomes:
         if outcome.action in STORED:
             outcome = replace(outcome, seconds=outcome.seconds + share)
             outcome = outcome.failed(failure) if failure else outcome
         yield outcome
 
 
-def _emptied(items: list[Item]) -> list[Item]:
-    taken, items[:] = items[:], []
-    return taken
+def _without_repeats(outcome: Outcome, said: set[str]) -> Outcome:
+    """Say what has been found of a map only at the first of its resolutions that shows it."""
+    findings = set(outcome.result._findings) if outcome.result else set()
+    warnings = tuple(line for line in outcome.warnings if line not in findings & said)
+    said |= findings.intersection(warnings)
+    return replace(outcome, warnings=warnings)

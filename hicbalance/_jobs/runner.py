@@ -4,18 +4,18 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from hicbalance._balance import pipeline
+from hicbalance._balance.audit import Streamed
+from hicbalance._balance.capture import Enrichment
+from hicbalance._balance.decision import decide
 from hicbalance._balance.distances import Diagonals, Library
 from hicbalance._balance.limits import Screen
-from hicbalance._balance.methods.base import Method
+from hicbalance._balance.pipeline import NO_LEAD, Lead
 from hicbalance._balance.problem import Problem
-from hicbalance._balance.reasons import Reason
 from hicbalance._balance.result import Result
-from hicbalance._balance.stretches import Stretch, stretches_of
-from hicbalance._contacts.base import Contacts
+from hicbalance._contacts.base import Contacts, Coverage
 from hicbalance._contacts.budget import Room, allot
 from hicbalance._contacts.counts import one_contact
 from hicbalance._contacts.layout import Geometry, Selection
@@ -27,10 +27,10 @@ from hicbalance._errors import OptionError
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.base import Genomes, Matrix, Origin
 from hicbalance._formats.files import open_pixels
-from hicbalance._jobs.captures import captured_in, with_capture
+from hicbalance._jobs.captures import finer_enrichment
 from hicbalance._jobs.regions import Regions
 from hicbalance._jobs.request import Request
-from hicbalance._jobs.tasks import Balanced, Sample
+from hicbalance._jobs.tasks import Balanced, Sample, WholeMap
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
 
@@ -60,7 +60,6 @@ class Runner(ExitStack):
         self.progress, self.regions = progress, Regions(request, progress.warn)
         self._genomes, self._client = Genomes(self.resources.memory_bytes), self.resources.client
         self.facts: dict[str, list[dict[str, Any]]] = {}  # For the table and the JSON.
-        self._captures: dict[Path, list[Stretch] | None] = {}
         self.threads = self.enter_context(ThreadPool(self.resources.nproc, progress))
 
     def __enter__(self) -> Self:
@@ -74,15 +73,15 @@ class Runner(ExitStack):
         return self.regions.problem(self._genomes.of(matrix))
 
     def balance(
-        self, sample: Sample, problem: Problem | None = None, method: Method | None = None
+        self, sample: Sample, problem: Problem | None = None, lead: Lead = NO_LEAD
     ) -> Balanced:
         """Balance a matrix. Unless the caller holds it, its file is closed for the solve."""
-        known = self._capture(sample) if self.options.adaptive else None
+        whole = sample.whole or WholeMap([sample])
         with sample.open() as matrix:
             self.regions.require_other_prior(sample.address)
             problem, mark = problem or self.problem(matrix), sample.stamp()
-            if known is not None and problem.seeks_capture:
-                problem = with_capture(problem, known)
+            if lead.enrichment is None:
+                lead = lead._replace(enrichment=self.enrichment(whole, problem))
             source = matrix.pixels(problem.options.cis_only)
             # Where the solver is shown every pixel here, the library's figures need no pass.
             rides = not (self._client or (source.distinct and problem.options.cis_only))
@@ -99,23 +98,16 @@ class Runner(ExitStack):
             if screen and screen.crosses_a_limit:
                 library = Library.measure(source, problem.genome, self.threads)
         contact = one_contact([shard.values for shard in shards])
-        whole = contact is not None
-        problem = replace(
-            problem,
-            whole_counts=whole,
-            one_contact=contact or 1.0,
-            memory=self.resources.memory_bytes,
-        )
         with naming(sample.address), closing(contacts):
-            result = pipeline.balance(contacts, problem, self.threads, method)
-        if sample.held and problem.seeks_capture:  # The finest of the levels that are being built.
-            on_target = result.reasons != Reason.OFF_TARGET.value
-            stretches = [] if on_target.all() else stretches_of(on_target, problem.genome)
-            self._captures[sample.address.path] = stretches
+            result = pipeline.balance(contacts, problem, self.threads, contact, lead)
+        if problem.seeks_capture and lead.enrichment is None:
+            assert result._settings
+            whole.enrichment = result._settings.enrichment
         warnings = [*source.warnings]
         if repeats:
             warnings += [f"{repeats:,} duplicate pixels were summed with the first of their kind."]
-        origin = Origin(mark, [(shard.span, shard.checksum) for shard in shards], whole)
+        checksums = [(shard.span, shard.checksum) for shard in shards]
+        origin = Origin(mark, checksums, whole_counts=contact is not None)
         result = replace(result, warnings=(*warnings, *result.warnings), _library=library)
         return Balanced(result, origin)
 
@@ -125,19 +117,21 @@ class Runner(ExitStack):
             library = Library.measure(matrix.pixels(), result._genome, self.threads)
         return replace(result, _library=library)
 
-    def _capture(self, sample: Sample) -> list[Stretch] | None:
-        """Return the captured regions, if they are decided once for all the levels of a map."""
-        path, group = sample.address
-        is_level = not (sample.held or group in (None, "/") or sample.address.is_cell)
-        if is_level and path not in self._captures:
-            self._captures[path] = captured_in(path, self.threads)
-        return self._captures.get(path)
+    def enrichment(self, whole: WholeMap, problem: Problem) -> Enrichment | None:
+        """Return what stands out in a map, or None if that is for the problem's matrix to show."""
+        if whole.enrichment is None and problem.seeks_capture:
+            bins = problem.genome.bins
+            whole.enrichment = finer_enrichment(whole.parts, bins, self.regions, self.threads)
+        return whole.enrichment
 
-    def inherit_capture(self, source: Address, built: Matrix, *names: Path) -> None:
-        """Have a new file, whose finest level is `built`, follow the finer one of its source."""
-        if self.options.adaptive and self.request.storing.balance and not source.is_cell:
-            found = captured_in(source.path, self.threads, built)
-            self._captures |= dict.fromkeys(() if found is None else names, found)
+    def decide(self, sample: Sample) -> tuple[Problem, Coverage]:
+        """Return what a run would decide for a matrix, without holding its pixels."""
+        with sample.open() as matrix:
+            problem = self.problem(matrix)
+            enrichment = self.enrichment(sample.whole or WholeMap([sample]), problem)
+            table = matrix.pixels(problem.options.cis_only)
+            streamed = Streamed(lambda: [table], problem.selection, self.threads)
+            return decide(streamed, problem, streamed.one_contact, enrichment)
 
     def room(self, bins: int, fields: int = 1) -> Room:
         """Return what a level may use. The system's temporary folder is often small, or memory."""

@@ -1,25 +1,27 @@
 """One matrix on its way through a job: where it is, what is to be done, and what became of it."""
 
+import math
 import os
 import pickle
 import tempfile
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple, Self
 
+from hicbalance._balance.capture import Enrichment
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.result import Result
 from hicbalance._balance.zoom import bin_sizes
 from hicbalance._errors import HicBalanceError, InputError, OptionError, StorageError, cause, flag
-from hicbalance._formats.address import Address, naming
+from hicbalance._formats.address import Address, Entry, naming
 from hicbalance._formats.arrays import array_matrix, to_genome
 from hicbalance._formats.base import Genomes, HeldMatrix, Matrix, Origin
-from hicbalance._formats.cooler.matrix import is_cooler, locate
-from hicbalance._formats.files import find_one, open_matrix
+from hicbalance._formats.cooler.matrix import CoolerMatrix, is_cooler, locate
+from hicbalance._formats.files import find_matrices, find_one, is_map, open_matrix
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe import Stamp, stamp
 
@@ -27,6 +29,17 @@ Action = Literal[
     "built", "stored", "stored NaN", "up to date", "dry run", "discarded", "failed", "skipped"
 ]
 STORED = ("stored", "stored NaN")
+
+
+@dataclass(eq=False)
+class WholeMap:
+    """A file, a sum or a pool, with all its resolutions. Their tasks share one of these.
+
+    Its `enrichment` is found once, by the first of them to be balanced.
+    """
+
+    parts: Sequence["Sample"]  # A matrix of each file that may hold a finer resolution.
+    enrichment: Enrichment | None = None
 
 
 class Sample(NamedTuple):
@@ -39,6 +52,7 @@ class Sample(NamedTuple):
     held: Matrix | None = None
     result: Result | None = None
     known_as: Path | None = None  # The name that its file is to get, while that is a draft.
+    whole: WholeMap | None = None  # Without one, the map is that of its own file.
 
     @classmethod
     def behind(cls, result: Result) -> Self:
@@ -86,8 +100,36 @@ class Sample(NamedTuple):
             table = matrix.pixels() if self.has_pixels else None
             yield HeldMatrix(result._genome, table, Record.of(result, ""))
 
+    def resolutions(self) -> dict[int | str, "Sample"]:
+        """Return the resolutions of its file, finest first. Cells and arrays have none.
+
+        They go by their bin size, or with variable bins by their group.
+        """
+        path = self.address.path
+        held: dict[Entry, Matrix | None] = {}
+        if isinstance(self.held, CoolerMatrix):
+            held.update(self.held.siblings())
+        elif not (self.held or self.address.is_cell) and is_map(path):
+            held = dict.fromkeys(find_matrices(Address(path)))
+        entries = [entry for entry in held if not entry.flaw]
+        if not are_resolutions(path, entries):
+            return {}
+        # Bins of no fixed size are those of a coarse level, or else the names are in order already.
+        entries.sort(key=lambda entry: entry.binsize or math.inf)
+        return {
+            entry.binsize or entry.group: Sample(Address(path, entry.group), held[entry])
+            for entry in entries
+        }
+
     def stamp(self) -> Stamp:
         return Stamp(0, 0, 0, 0) if self.held else stamp(self.address.path)
+
+
+def are_resolutions(path: Path, entries: Sequence[Entry]) -> bool:
+    """Tell whether the matrices of a file are one map, and not several samples or cells."""
+    sizes = [entry.binsize for entry in entries if entry.binsize]
+    has_cells = any(Address(path, entry.group).is_cell for entry in entries)
+    return len(set(sizes)) == len(sizes) and not has_cells
 
 
 def is_array(source: object) -> bool:

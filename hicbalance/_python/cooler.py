@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hicbalance._arrays import Vector
-from hicbalance._balance.methods import MADS, PARTNERS
+from hicbalance._balance.decision import MAX_MADS, MIN_PARTNERS
 from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem
 from hicbalance._errors import InputError
@@ -35,8 +35,8 @@ def balance_cooler(
     cis_only: bool = Options.cis_only,
     trans_only: bool = Options.trans_only,
     ignore_diags: int = Options.ignore_diags,
-    mad_max: float = MADS,
-    min_nnz: int = PARTNERS,
+    mad_max: float = MAX_MADS,
+    min_nnz: int = MIN_PARTNERS,
     min_count: float = Options.min_count,
     blacklist: ArrayLike | None = None,
     rescale_marginals: bool = True,

@@ -154,9 +154,10 @@ def store(
     """Store a result that is at hand, by the rules of any other run."""
     assert result._settings
     settings, ready = result._settings, Balanced(replace(result, warnings=()), origin)
-    mode = {"cis_only": settings.used.cis_only, "trans_only": settings.used.trans_only}
+    # In a .hic file these decide which names the weights may have.
+    kind = {key: getattr(settings.used, key) for key in ("method", "cis_only", "trans_only")}
     with (
-        running(name=name, force=force, convergence_policy=policy, **mode) as runner,
+        running(name=name, force=force, convergence_policy=policy, **kind) as runner,
         in_place(runner, runner.request.storing, address, (), settings) as place,
     ):
         tasks = (task._replace(ready=ready) for task in place.tasks())

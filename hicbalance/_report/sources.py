@@ -38,4 +38,4 @@ def open_subject(
         record = matrix.record(name or "") if name or result else None
         if weighted and record is None:
             raise InputError(f"there is no column '{name}'. Balance the matrix, or give its name.")
-        yield Subject(Genomes().of(matrix), record, matrix, threads=threads)
+        yield Subject(Genomes().of(matrix), record, matrix, threads=threads, sample=sample)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,17 +13,20 @@ from hicbalance._balance.audit import Convention, Tally, row_sums
 from hicbalance._balance.filters import FILTERS, Filtered, apply_filters
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.mad import mad_filter
-from hicbalance._balance.methods import settle
 from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import explain
 from hicbalance._contacts.base import Coverage
 from hicbalance._contacts.layout import Selection
 from hicbalance._contacts.pixels import Pixels, PixelSource, stream
+from hicbalance._formats.address import Address
 from hicbalance._formats.base import Matrix
 from hicbalance._formats.record import Record
 from hicbalance._jit import kernel
 from hicbalance._jobs.check.columns import Verdict, judge
+from hicbalance._jobs.request import make_request
+from hicbalance._jobs.runner import Runner
+from hicbalance._jobs.tasks import Sample
 from hicbalance._threads import ONE_THREAD, ThreadPool
 
 
@@ -39,6 +43,7 @@ class Subject:
     windows: Sequence[range] = ()
     verdict: Verdict | None = None
     threads: ThreadPool = ONE_THREAD
+    sample: Sample | None = None  # Where the matrix lies, since a finer one may show a capture.
 
     @cached_property
     def kept(self) -> Mask:
@@ -74,9 +79,11 @@ class Subject:
     @cached_property
     def problem(self) -> Problem:
         """The settings on record, with every other filter off; the defaults without a column."""
-        if (record := self.record) is None:
-            return Problem(self.genome, settle(Options(), np.inf, True))
-        return record.problem(self.genome, self.convention)
+        if self.record is not None:
+            return self.record.problem(self.genome, self.convention)
+        sample = self.sample or Sample(Address(Path("the matrix")), self.matrix)
+        with Runner(make_request(nproc=self.threads.size), self.threads.progress) as runner:
+            return runner.decide(sample)[0]
 
     @cached_property
     def survey(self) -> "Survey":

@@ -45,8 +45,9 @@ def test_a_low_target_explains_low_coverage():
 
 
 def test_a_small_included_part_is_judged_by_its_own_size():
-    result = balance(planted(2000)[0], include=between(0, 506))
-    assert np.isfinite(result.weights[500:506]).any()
+    upper = np.triu(np.random.default_rng(0).poisson(0.012, (BINS, BINS)))
+    included = between(0, 300) | (LAST & (np.arange(BINS) % 14 == 0))
+    assert "absent" not in balance(upper + upper.T, include=included).masked
 
 
 def test_a_chromosome_that_is_hard_to_map_stays():

@@ -1,4 +1,4 @@
-"""The default on each kind of map: shallow, a draft, a tumour, a capture, a missing chromosome."""
+"""What the default decides, for one map and for a group, and how a rerun judges by it."""
 
 import json
 import shutil
@@ -25,68 +25,6 @@ def test_weights_that_would_run_away_are_shrunk():
     matrix[500:, 500:] = planted(3000)[0][:100, :100] * 10**9
     assert "span a factor" in balance(matrix, method="exact").warnings[0]
     assert (balance(matrix).stats["method"], balance(matrix).warnings) == ("shrink", ())
-
-
-@pytest.mark.parametrize("length", [1, 2, 5, 10])
-@pytest.mark.parametrize("real", [[300], [300, 200]])
-def test_a_draft_keeps_its_real_chromosomes(length, real):
-    matrix, end = planted(3000)[0], sum(real)
-    whole, draft = balance(matrix), balance(matrix, real + [length] * ((BINS - end) // length))
-    shares = [np.isfinite(result.weights[:end]).mean() for result in (whole, draft)]
-    assert abs(shares[0] - shares[1]) < 0.03
-
-
-def test_a_drafts_small_contigs_are_judged_against_the_genome():
-    matrix = planted(3000, np.where(np.arange(BINS) == 550, 0.2, 1))[0]
-    assert balance(matrix, [300] + [1] * 300).reasons[550] == Reason.MAD
-    assert balance(matrix, [300] + [1] * 300, preset="cooler").kept < 500
-
-
-@pytest.mark.parametrize(("lo", "hi"), [(0, 60), (100, 130), (380, 440)])
-def test_a_lost_copy_is_kept_and_mentioned_but_a_poor_bin_in_it_is_not(lo, hi):
-    dose = np.where(between(lo, hi), 0.5, 1)
-    dose[lo + 15] = 0.1
-    matrix = planted(5000, dose, cis=np.minimum)[0]
-    result = balance(matrix)
-    assert np.isfinite(result.weights[lo:hi]).mean() > 0.9
-    assert result.reasons[lo + 15] == Reason.MAD
-    assert "lost copy" in result.warnings[0]
-    assert np.isfinite(balance(matrix, preset="cooler").weights[lo:hi]).mean() < 0.5
-
-
-@pytest.mark.parametrize("baited", [between(100, 160), between(20, 60) | between(350, 400)])
-def test_a_capture_is_balanced_as_include_would(baited):
-    matrix = planted(5000, np.where(baited, 1, 0.1))[0]
-    result = balance(matrix)
-    np.testing.assert_array_equal(result.reasons == Reason.OFF_TARGET, ~baited)
-    chosen = balance(matrix, include=baited)
-    np.testing.assert_allclose(result.weights, chosen.weights, rtol=1e-7)
-    assert chosen.warnings == ()
-    assert f"chr1:{baited.argmax() * 1000:,}-" in result.warnings[0]
-
-
-@pytest.mark.parametrize(
-    ("dose", "sizes", "cis"),
-    [
-        (np.where(np.arange(BINS) % 12 == 0, 1, 0.02), SIZES, np.multiply),
-        (np.where(between(100, 112), 1, 0.05), SIZES, np.minimum),
-        (np.where(between(580, BINS), 1, 0.02), [300, 280, 20], np.multiply),
-    ],
-    ids=["scattered baits", "an amplicon", "an organelle"],
-)
-def test_what_is_no_capture(dose, sizes, cis):
-    assert "off_target" not in balance(planted(50_000, dose, cis=cis)[0], sizes).masked
-
-
-def test_a_capture_is_decided_once_for_all_levels(tmp_path, cli):
-    matrix = planted(5000, np.where(between(100, 160), 1, 0.1))[0]
-    path, levels = write_cool(tmp_path / "a.cool", matrix, SIZES), tmp_path / "a.mcool"
-    built = hicbalance.zoomify(path, resolutions=[2000, 6000])
-    assert [result.masked["off_target"] for result in built.values()] == [540, 270, 90]
-    assert cli("cool", levels).out.count("up to date") == 3
-    assert cli("check", levels).code == 0
-    alone = hicbalance.balance(levels, resolution=6000)
-    np.testing.assert_array_equal(alone.reasons, built["/resolutions/6000"].reasons)
 
 
 @pytest.mark.parametrize("flag", ["--shared-mask", "--pooled"])
@@ -177,54 +115,6 @@ def test_on_ordinary_deep_maps_the_mask_is_nearly_coolers(corpus, tmp_path):
                 assert audit(f"{tmp_path / source.name}::{group}")[1] <= 1e-8
 
 
-@pytest.mark.parametrize("source", ["a.cool", "a.mcool", "a.hic"])
-def test_a_coarse_copy_of_a_capture_follows_the_finest_level(tmp_path, monkeypatch, cli, source):
-    monkeypatch.chdir(tmp_path)
-    baited = between(100, 160)
-    write_cool("a.cool", planted(5000, np.where(baited, 1, 0.1))[0], SIZES)
-    hicbalance.convert("a.cool", ["a.mcool", "a.hic"], resolutions=[1000, 20_000], balance=False)
-    (built,) = hicbalance.convert(source, "b.cool", resolutions=20_000, ignore_diags=0).values()
-    matched = hicbalance.match(source, "m", resolutions=20_000, contacts=100_000, ignore_diags=0)
-    for result in (built, matched["m/a.mcool"]["/resolutions/20000"]):
-        np.testing.assert_array_equal(np.isfinite(result.weights), baited[::20])
-    assert cli("check", "b.cool").code == 0
-
-
-def test_messages_name_a_capture_that_is_to_blame(tmp_path, cli):
-    doses = {"capture": np.where(between(100, 160), 1, 0.1), "whole": 1}
-    paths = [write_cool(tmp_path / k, planted(5000, dose)[0], SIZES) for k, dose in doses.items()]
-    (error,) = cli("cool", paths[0], "--blacklist", "chr1:90k-170k").errors
-    assert "no bin of the captured regions is left by --blacklist" in error
-    assert "is a region capture, so the others lose" in cli("cool", *paths, "--shared-mask").err
-
-
-def test_a_sparse_scaffold_beside_real_chromosomes_is_no_capture():
-    dose = np.where(between(300, BINS) & ~between(400, 430), 0.01, 1.0)
-    dose[400:430] = 0.4
-    result = balance(planted(20_000, dose)[0], [150, 150, 300])
-    assert "off_target" not in result.masked
-    assert np.isfinite(result.weights[:300]).mean() > 0.95
-
-
-def test_a_capture_is_found_beside_an_organelle():
-    baited = between(100, 160)
-    matrix = planted(5000, np.where(baited | between(585, BINS), 1, 0.1))[0]
-    result = balance(matrix, [300, 285, 15])
-    np.testing.assert_array_equal(result.reasons == Reason.OFF_TARGET, ~baited)
-
-
-def test_a_contig_shorter_than_a_bin_is_judged_by_its_length():
-    widths = np.where(between(500, BINS), np.linspace(0.05, 1, BINS)[::-1] + 0.02, 1).round(3)
-    bins = bin_table([500] + [1] * 100)
-    bins["end"] = bins["start"] + (1000 * widths).astype(int)
-    seen = widths * np.where(np.arange(BINS) == 510, 0.2, 1)
-    means = 300 * np.outer(*[seen * np.random.default_rng(0).lognormal(0, 0.1, BINS)] * 2)
-    upper = np.triu(np.random.default_rng(1).poisson(means))
-    result = hicbalance.balance(upper + upper.T, bins=bins)
-    assert np.isfinite(result.weights[500:]).mean() > 0.9
-    assert np.isnan(result.weights[510])
-
-
 def test_short_chromosomes_need_fewer_partners_in_cis(tmp_path, cli):
     sizes = [8, 10, 12] * 20
     path = write_cool(tmp_path / "a.cool", matrix := planted(3000)[0], sizes)
@@ -235,6 +125,40 @@ def test_short_chromosomes_need_fewer_partners_in_cis(tmp_path, cli):
     assert balance(matrix, sizes, cis_only=True, min_nnz=10).kept < 0.1 * BINS
     assert cli("cool", path, "--cis-only").code == cli("check", path).code == 0
     assert "up to date" in cli("cool", path, "--cis-only").out
+
+
+def test_a_rerun_asks_what_the_default_would_choose(tmp_path, cli):
+    matrix = planted(3000)[0]
+    short = write_cool(tmp_path / "short.cool", matrix, [8, 10, 12] * 19 + [30])
+    long = write_cool(tmp_path / "long.cool", matrix, SIZES)
+    assert cli("cool", short, long, "--cis-only", "--min-nnz", 10).code == 0
+    assert "made with another --min-nnz" in cli("cool", short, "--cis-only").errors[0]
+    assert "up to date" in cli("cool", long, "--cis-only").out
+
+
+@pytest.mark.parametrize(
+    ("depth", "sizes", "options", "partners"),
+    [
+        (3000, [12] * 50, {}, 3),
+        (3000, [8] * 60 + [20] * 6, {}, 5),
+        (3000, [8] * 10 + [20] * 26, {}, 10),
+        (3000, [12] * 50, {"chroms": "chr1,chr2"}, 10),
+        (20, [12] * 50, {"method": "exact"}, 10),
+    ],
+    ids=["short", "mostly short", "mostly long", "few bins", "shallow"],
+)
+def test_the_partners_that_a_bin_needs(depth, sizes, options, partners):
+    assert balance(planted(depth)[0], sizes, cis_only=True, **options).stats["min_nnz"] == partners
+
+
+def test_values_that_are_no_counts_may_be_shallow_and_get_coolers_filter():
+    factors = np.random.default_rng(0).uniform(0.9, 1, BINS)
+    fractions = planted(3000)[0] * np.outer(factors, factors)
+    assert balance(fractions, [12] * 50, cis_only=True).stats["min_nnz"] == 10
+
+
+def test_shrinking_does_not_hide_that_no_trans_only_weights_exist():
+    assert balance(planted(30)[0], [400, 100, 100], trans_only=True).stats["method"] == "exact"
 
 
 def test_the_rows_of_one_chromosome_are_sent_to_chroms():

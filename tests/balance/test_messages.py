@@ -6,7 +6,7 @@ import re
 import cooler
 import numpy as np
 import pytest
-from maps import random_map, write_cool
+from maps import bin_table, random_map, write_cool
 
 import hicbalance
 
@@ -88,3 +88,46 @@ def test_targets_column_chooses_the_profile(tmp_path, cli):
     for column in ("b", 5):
         ran = cli("cool", path, "--stdout", "--targets", table, "--targets-column", column)
         np.testing.assert_array_equal([float(w or "nan") for w in ran.out.splitlines()], expected)
+
+
+def poor_chromosome(shares, sizes):
+    """Return the warnings for a map in which these shares of each chromosome's bins are poor."""
+    poor = np.concatenate(
+        [np.arange(size) * 0.618 % 1 < share for size, share in zip(sizes, shares, strict=True)]
+    )
+    seen = np.where(poor, 1, 4)
+    matrix = np.outer(seen, seen)
+    limit = 2.5 * seen.sum()
+    result = hicbalance.balance(matrix, bins=bin_table(sizes), mad_max=0, min_count=limit)
+    return [warning for warning in result.warnings if "median chromosome" in warning]
+
+
+@quiet
+@pytest.mark.parametrize(
+    ("shares", "sizes", "named"),
+    [
+        ([0, 0, 0.3], [100] * 3, True),
+        ([0, 0, 0.15], [100] * 3, False),
+        ([0.5, 0.5, 0.72], [200] * 3, False),
+        ([0.3, 0.3, 0.52], [55] * 3, False),
+        ([0, 0, 0, 0.5], [300, 300, 300, 55], False),
+        ([0, 0, 0, 0.5], [100, 100, 100, 40], False),
+        ([0, 0.5], [100] * 2, False),
+    ],
+    ids=["poor", "a little", "all are poor", "by chance", "a scaffold", "few bins", "two"],
+)
+def test_a_chromosome_that_loses_far_more_is_named(shares, sizes, named):
+    assert len(poor_chromosome(shares, sizes)) == named
+
+
+@quiet
+def test_a_cause_that_takes_few_bins_is_not_named():
+    assert hicbalance.balance(DENSE, blacklist=np.arange(40), mad_max=0).warnings == ()
+    assert hicbalance.balance(DENSE, min_percentile=15, mad_max=0).warnings == ()
+
+
+@quiet
+def test_a_sample_without_contacts_does_not_blame_the_pools_bins():
+    _, empty = hicbalance.balance_together([DENSE, 0 * DENSE], pooled=True)
+    assert empty.status == "empty"
+    assert empty.message.startswith("this sample has no contacts")

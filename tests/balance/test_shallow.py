@@ -175,6 +175,15 @@ def test_a_prior_keeps_the_bins_that_are_empty_by_chance_and_no_deletion(prior):
     assert not kept[5000:5010].any()
 
 
+@pytest.mark.parametrize("where", ["sample", "prior"])
+def test_a_pile_up_in_either_map_costs_no_trust(prior, where):
+    visibilities = {"sample": VISIBILITY[:3000].copy(), "prior": VISIBILITY[:3000].copy()}
+    visibilities[where][:25] *= 30 if where == "sample" else 1e4
+    matrix = draw(20, visibility=visibilities["sample"])
+    result = hicbalance.balance(matrix, prior=prior(visibilities["prior"]))
+    assert result.stats["shrink_strength"] > 2
+
+
 def test_a_named_strength_overrides_what_a_prior_earns(prior):
     result = hicbalance.balance(draw(20), prior=prior(VISIBILITY), shrink_strength=3)
     assert (result.stats["shrink_strength"], result.stats["shrink_strength_fitted"]) == (3, False)

@@ -263,7 +263,7 @@ def test_other_commands_do_not_write_to_it(hic, sample, cli):
 
 @pytest.mark.parametrize(
     ("method", "verdict"),
-    [("vc", "(coverage"), ("vc-sqrt", "(square root"), ("shrink", "solved again")],
+    [("vc", "(coverage"), ("vc-sqrt", "(square root"), ("shrink", "--method shrink")],
 )
 def test_every_method_is_stored_and_check_says_what_it_can(method, verdict, hic, cli):
     assert cli("hic", hic, "--method", method, "-r", 100).code == 0

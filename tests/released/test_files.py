@@ -48,7 +48,7 @@ def test_report(path, cli):
     assert cli("report", path, "-o", page := path.with_suffix(".html")).code == 0
     verdicts = {"empty.cool": "is not balanced.", "cells.scool": "1 of 2 matrices is balanced."}
     assert verdicts.get(path.name, "The matrix is balanced.") in page.read_text()
-    assert ">hicbalance (exact)" in page.read_text()
+    assert "<td>hicbalance" in page.read_text()
 
 
 def test_a_rerun_changes_no_byte(path, cli):
@@ -125,9 +125,10 @@ def test_a_fitted_strength_is_named_until_the_weights_are_replaced(
     rerun = LATER_FILES[file][0].split()
 
     def told():
-        texts = cli("check", pinned.name).err, cli(*rerun).err
+        assert cli("report", pinned.name, "-o", "page.html").code == 0
+        texts = cli("check", pinned.name).err, cli(*rerun).err, Path("page.html").read_text()
         return ["pileups are biased. Balance again with --force" in text for text in texts]
 
-    assert told() == [file in BIASED] * 2
+    assert told() == [file in BIASED] * 3
     assert cli(*rerun, "--force").code == 0
-    assert told() == [False] * 2
+    assert told() == [False] * 3

@@ -35,6 +35,7 @@ class Unsolvable(NamedTuple):
 
     cause: str | None = None
     ran_away: bool = False
+    is_empty: bool = False  # Whether that cause is itself a lack of contacts.
 
 
 class Claim(NamedTuple):

@@ -6,6 +6,7 @@ short leash, and the exact test runs only if that proof fails. The mask is the s
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -52,8 +53,9 @@ class Attempt(NamedTuple):
 
 
 def weigh(
-    contacts: Contacts, mask: Filtered, problem: Problem, blocks: Blocks
+    contacts: Contacts, mask: Filtered, problem: Problem, blocks: Blocks, mask_first: bool = False
 ) -> Weights | Unsolvable:
+    """With `mask_first` the weights may be put off, since a group wants only the mask for now."""
     passed = mask.reasons == Reason.KEPT.value
     if not passed.any():
         return Unsolvable()
@@ -62,7 +64,7 @@ def weigh(
         cause = advice.why_trans_is_impossible(kept.bins if kept.bins.any() else passed, problem)
         if cause:
             return Unsolvable(cause)
-    elif problem.mask_first and MANY_PARTNERS <= kept.fewest_partners < np.inf:
+    elif mask_first and MANY_PARTNERS <= kept.fewest_partners < np.inf:
         unknown = np.full(blocks.count, np.nan)
         return Weights(kept.sums, kept.bins, unknown, unknown, unknown > 0, message=PUT_OFF)
     solved = solve(contacts, problem, kept, blocks) if kept.bins.any() else None
@@ -79,7 +81,7 @@ def weigh(
     weights = weights._replace(ran_away=bool(warnings))
     if problem.whole_counts:
         stderr = standard_errors(contacts, weights.values, solved.targets, problem.one_contact)
-        warnings += advice.noise_warnings(problem.depth)
+        warnings += advice.noise_warnings(problem.decision.depth)
         weights = weights._replace(stderr=stderr)
     return weights._replace(warnings=tuple(warnings))
 
@@ -90,6 +92,7 @@ def errors(claim: Claim) -> Vector:
 
 
 EXACT = Method(weigh, errors, SOLVER_OPTIONS)
+EXACT_MASK_FIRST = EXACT._replace(weigh=partial(weigh, mask_first=True))
 
 
 def no_contacts(passed: Mask, problem: Problem) -> Unsolvable:

@@ -19,7 +19,7 @@ ROW_SUMS = "row_sums"  # The sample's own, by which its column can be checked wi
 
 
 class Pool(NamedTuple):
-    problem: Problem  # As it was adapted to the pool.
+    problem: Problem  # As it was decided for the pool.
     mask: Filtered
     weights: Weights | Unsolvable
     coverage: Vector  # In the pixels that are balanced.
@@ -40,7 +40,8 @@ def borrowing(pool: Pool) -> Method:
             return weights
         x, kept = np.nan_to_num(weights.values), weights.kept
         if not (sums := x * product(contacts, x)).any():
-            return Unsolvable()
+            cause = "this sample has no contacts among the bins that the pool keeps. Leave it out."
+            return Unsolvable(cause, is_empty=True)
         sums *= (square := problem.row_totals(kept, blocks).sum() / sums.sum())
         with np.errstate(invalid="ignore"):  # An empty block has no scale.
             scale = blocks.sum(kept * product(contacts, kept.astype(float))) / blocks.sum(sums)

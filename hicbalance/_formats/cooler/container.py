@@ -25,9 +25,9 @@ def find_coolers(address: Address, resolutions: Sequence[int] | None = None) -> 
         top = file.get(address.group or "/")
         entries = list(_walk(top, address.group, set())) if isinstance(top, h5py.Group) else []
         if not entries:
-            if not (others := list(_walk(file, None, set()))):
+            if not (others := coolers_in(file)):
                 raise InputError(describe_hdf5(file))
-            groups = sorted((entry.group for entry in others), key=_natural)
+            groups = [entry.group for entry in others]
             raise InputError(f"no matrix at {address.group}. It has {some(groups, 15)}.")
         if resolutions:
             entries = _at_resolutions(entries, resolutions)
@@ -39,6 +39,10 @@ def find_coolers(address: Address, resolutions: Sequence[int] | None = None) -> 
             error.flaw = flaws[0]
             raise error
     return sorted(entries, key=lambda entry: _natural(entry.group))
+
+
+def coolers_in(file: h5py.File) -> list[Entry]:
+    return sorted(_walk(file, None, set()), key=lambda entry: _natural(entry.group))
 
 
 def binsize_of(group: h5py.Group) -> int | None:

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
+from hicbalance._arrays import Indices
 from hicbalance._balance.genome import Genome
 from hicbalance._contacts.pixels import MAX_BINS
 from hicbalance._errors import InputError, StorageError
 from hicbalance._formats import safe
-from hicbalance._formats.address import Address, naming
+from hicbalance._formats.address import Address, Entry, naming
 from hicbalance._formats.base import CHANGED, Matrix, Origin
-from hicbalance._formats.cooler.container import binsize_of
+from hicbalance._formats.cooler.container import binsize_of, coolers_in
 from hicbalance._formats.cooler.tables import (
     PixelTable,
     batches,
@@ -70,6 +71,11 @@ class CoolerMatrix:
         }
         return Record.parse(name, self._per_bin(f"bins/{name}", np.float64), attributes, extras)
 
+    def siblings(self) -> list[tuple[Entry, "CoolerMatrix"]]:
+        """List the matrices of its file, through the handle that it has."""
+        file = self.group.file
+        return [(entry, CoolerMatrix(file[entry.group])) for entry in coolers_in(file)]
+
     def _per_bin(self, path: str, dtype: type) -> Any:
         data = column(self.group, path, "iuf", MAX_BINS)
         if len(data) != self.bins:
@@ -112,6 +118,7 @@ class Pending(NamedTuple):
 
     group: str
     record: Record
+    offsets: Indices  # Of the chromosomes that it was balanced over.
     origin: Origin
     admit: Callable[[Matrix], None]
 
@@ -122,13 +129,14 @@ def store_columns(path: Path, columns: Sequence[Pending]) -> dict[safe.Stamp, sa
 
 
 def _to_column(path: Path, pending: Pending) -> safe.Column:
-    group, record, origin, _ = pending
+    group, record, offsets, origin, _ = pending
 
     def verify(file: h5py.File) -> None:
         with naming(Address(path, group)):
             if (
                 (matrix := file.get(group)) is None
                 or count_bins(matrix) != len(record.weights)
+                or not np.array_equal(read_genome(matrix).offsets, offsets)
                 or not PixelTable(matrix).matches(origin.checksums)
             ):
                 raise StorageError(CHANGED)

@@ -74,10 +74,10 @@ def _error(
 def _relative_coverage(coverage: Vector, offsets: Indices, blocks: Blocks) -> tuple[Vector, Mask]:
     """Also return the bins that were taken to be mappable."""
     occupied = coverage > 0
-    enclosed = short_gaps(~occupied, occupied, offsets, 1.0)
+    enclosed = short_gaps(~occupied, offsets, 1.0)
     gaps = np.count_nonzero(occupied[:-1] & enclosed[1:])
     chance = float((gaps + 0.5) / (occupied.sum() + 1))
-    live = occupied | short_gaps(~occupied, occupied, offsets, chance)
+    live = occupied | short_gaps(~occupied, offsets, chance)
     ones = np.ones(len(coverage))
     counts = without_pile_ups(coverage, ones, occupied)
     means = block_ratios(counts, ones, live, blocks)

@@ -1,22 +1,19 @@
 """Which chromosomes of a .hic file lack a vector, or have one that does not fit."""
 
 from contextlib import closing
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from hicbalance._arrays import Bytes, Vector
 from hicbalance._balance.advice import bias_warning
-from hicbalance._balance.audit import Convention, Tally, has_weight
+from hicbalance._balance.audit import Convention, has_weight
 from hicbalance._balance.filters import apply_filters
-from hicbalance._balance.methods import settle
 from hicbalance._balance.model import product
 from hicbalance._balance.options import Options
 from hicbalance._balance.reasons import Reason
 from hicbalance._balance.result import Result
 from hicbalance._contacts.layout import Mode
-from hicbalance._contacts.pixels import stream
 from hicbalance._errors import flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.juicer.expected import AGREEMENT, agree, divisors
@@ -148,10 +145,7 @@ def _balanceable(at: Address, matrix: HicMatrix, chromosomes: set[int], runner: 
     if not chromosomes & matrix.with_contacts(cis_only=cis_only):
         return set()
     # The filters usually settle it, in one pass and with no need to hold the pixels.
-    table, tally = matrix.pixels(cis_only), Tally(problem.selection, False)
-    runner.progress.stage("checking", table.size)
-    stream(table, matrix.bins, tally.add, runner.threads)
-    filtering = replace(problem, options=settle(problem.options, 0, True))
-    if not with_kept_bins(apply_filters(tally.coverage, filtering).reasons):
+    decided, coverage = runner.decide(Sample(at))
+    if not with_kept_bins(apply_filters(coverage, decided).reasons):
         return set()
-    return with_kept_bins(runner.balance(Sample(at, matrix)).result.reasons)
+    return with_kept_bins(runner.balance(Sample(at)).result.reasons)

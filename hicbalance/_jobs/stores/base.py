@@ -18,7 +18,7 @@ from hicbalance._formats.safe import copy_file, staged
 from hicbalance._formats.sources import Heading, Loaded
 from hicbalance._jobs.request import Storing
 from hicbalance._jobs.runner import Runner
-from hicbalance._jobs.tasks import Outcome, Sample, Task
+from hicbalance._jobs.tasks import Outcome, Sample, Task, WholeMap, are_resolutions
 
 NOTABLE = 0.005  # The share of the bins from which another mask is worth a run.
 
@@ -35,6 +35,7 @@ class Store(ExitStack):
     """
 
     is_due = False  # Whether to commit now, and not only at the end.
+    needs_weights = True  # Whether a run has failed if no matrix got any.
 
     def __init__(self, runner: Runner, storing: Storing, target: Path) -> None:
         super().__init__()
@@ -101,6 +102,14 @@ class InPlace(Store):
         self.replaces = storing.force or self.is_copy
         self.entries = find_matrices(address, sizes)
         self.samples = [Sample(Address(self.source, e.group)) for e in self.entries if not e.flaw]
+        self._whole: WholeMap | None = None
+        if are_resolutions(self.source, self.entries):
+            self.belong_to(WholeMap(self.samples[:1]))
+
+    def belong_to(self, whole: WholeMap) -> None:
+        """Have all its matrices follow what is found of one map."""
+        self._whole = whole
+        self.samples = [sample._replace(whole=whole) for sample in self.samples]
 
     def reserve(self) -> None:
         if self.runner.regions.given:  # A BED file that fits no matrix is one error, not one each.
@@ -122,9 +131,8 @@ class InPlace(Store):
         for entry in self.entries:
             flaw = entry.flaw and f"{entry.state}: {entry.flaw}"
             known_as = self.target if self.source == self.path else None
-            yield Task(
-                Sample(Address(self.source, entry.group), known_as=known_as), entry.binsize, flaw
-            )
+            sample = Sample(Address(self.source, entry.group), known_as=known_as, whole=self._whole)
+            yield Task(sample, entry.binsize, flaw)
 
 
 def left_as_it_is(outcome: Outcome, old: Result, today: Result) -> Outcome:

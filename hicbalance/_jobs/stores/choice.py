@@ -12,6 +12,7 @@ from hicbalance._jobs.request import Request, Storing
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.stores.base import InPlace
 from hicbalance._jobs.stores.columns import Columns
+from hicbalance._jobs.stores.fill import Fill
 from hicbalance._jobs.stores.new import New, NewCooler, NewHic
 from hicbalance._jobs.stores.vectors import Vectors, vector_name
 from hicbalance._jobs.suffixes import MAP_SUFFIXES, known_suffix, names_no_map
@@ -39,7 +40,9 @@ def in_place(
                 "`hicbalance convert`.",
                 output,
             )
-    return (Vectors if is_hic(address.path) else Columns)(runner, storing, address, sizes, settings)
+    if not is_hic(address.path):
+        return Columns(runner, storing, address, sizes, settings)
+    return (Fill if storing.fill else Vectors)(runner, storing, address, sizes, settings)
 
 
 def new_file(runner: Runner, storing: Storing, target: Path, plan: Plan) -> New:

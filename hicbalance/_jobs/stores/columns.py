@@ -4,11 +4,13 @@ A store waits for the disk, so small matrices are stored together.
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
+from hicbalance._balance.options import Options
 from hicbalance._balance.result import Result
 from hicbalance._balance.settings import Settings
 from hicbalance._errors import InputError, flag
@@ -19,7 +21,7 @@ from hicbalance._formats.record import NewerFormat, Record, require_valid_name
 from hicbalance._formats.safe import Stamp, require_writable
 from hicbalance._jobs.check.columns import Verdict, judge
 from hicbalance._jobs.stores.base import InPlace, left_as_it_is
-from hicbalance._jobs.tasks import Balanced, Outcome, Task
+from hicbalance._jobs.tasks import Balanced, Outcome, Sample, Task
 
 # An interrupted run loses at most this much finished work.
 BATCH_SECONDS = 2.0
@@ -42,11 +44,19 @@ class Columns(InPlace):
         for sample in () if self.replaces else self.samples:
             with sample.open() as matrix:
                 if self.name in matrix.columns():
-                    asked = self.settings or Settings.asked_in(self.runner.problem(matrix))
-                    _require_rerun(matrix, self.name, asked)
+                    self._require_rerun(sample, matrix)
                     self._reruns[sample.address] = None
         if not self.is_copy and len(self._reruns) < len(self.samples):
             require_writable(self.source)
+
+    def _require_rerun(self, sample: Sample, matrix: Matrix) -> None:
+        """Refuse an existing column. The pixels are read only if its settings leave doubt."""
+        if self.settings:
+            _require_rerun(matrix, self.name, self.settings)
+            return
+        asked = Settings.asked_in(self.runner.problem(matrix))
+        decided = cache(lambda: self.runner.decide(sample)[0].options)
+        _require_rerun(matrix, self.name, asked, decided)
 
     def current(self, task: Task, outcome: Outcome) -> Outcome | None:
         """Judge a column of the same settings by one pass. If that leaves doubt, `add` decides."""
@@ -112,8 +122,9 @@ class Columns(InPlace):
                     f"'{self.name}' did not fit the pixels, and is made again."
                 )
         record = Record.of(result, self.name)
+        offsets = result._genome.offsets
         admit = partial(self._admit, record)
-        self._pending.append(Pending(str(address.group), record, origin, admit))
+        self._pending.append(Pending(str(address.group), record, offsets, origin, admit))
         return outcome
 
     @property
@@ -165,11 +176,16 @@ def _is_usable(matrix: Matrix, name: str) -> bool:
     return bool(record and record.converged and record.kept.any())
 
 
-def _require_rerun(matrix: Matrix, name: str, asked: Settings) -> None:
-    """Refuse an existing column, unless we wrote it with these settings."""
+def _require_rerun(
+    matrix: Matrix, name: str, asked: Settings, decided: Callable[[], Options] | None = None
+) -> None:
+    """Refuse an existing column, unless we wrote it with these settings.
+
+    Those of a result say what was decided. For those of a request, `decided` must find it out.
+    """
     why, record = "", _readable(matrix, name)
     if record and record.ours:
-        if not (setting := record.other_setting(asked)):
+        if not (setting := record.other_setting(asked, decided or (lambda: asked.used))):
             return
         why = f", made with another {flag(setting)}"
         if setting == "include":

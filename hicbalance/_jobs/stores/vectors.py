@@ -3,7 +3,7 @@
 All resolutions are stored together at the end, since every store leaves a dead footer behind.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
@@ -13,7 +13,6 @@ from hicbalance._arrays import Vector
 from hicbalance._balance import pipeline
 from hicbalance._balance.audit import has_weight
 from hicbalance._balance.model import product
-from hicbalance._balance.options import Options, declared
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
 from hicbalance._contacts.budget import affordable_readers
@@ -64,10 +63,10 @@ def juicers_weights(runner: Runner, sample: Sample, names: Collection[str]) -> d
     with sample.open() as matrix:
         problem = Problem(genome := matrix.genome(), make_request(preset="juicer").options)
         contacts = runner.load(matrix.pixels(cis_only=True), problem, None).contacts
-    problem = replace(problem, whole_counts=False, memory=runner.resources.memory_bytes)
+    problem = replace(problem, memory=runner.resources.memory_bytes)
     with closing(contacts):
         coverage, solves = product(contacts, np.ones(genome.bins)), {*FILLABLE}.intersection(names)
-        result = pipeline.balance(contacts, problem, runner.threads) if solves else None
+        result = pipeline.balance(contacts, problem, runner.threads, None) if solves else None
     vanilla = 1 / np.where(coverage > 0, coverage, np.nan)
     weights = {"VC": vanilla, "VC_SQRT": np.sqrt(vanilla)}
     if result:
@@ -81,54 +80,35 @@ def juicers_weights(runner: Runner, sample: Sample, names: Collection[str]) -> d
 
 
 class Vectors(InPlace):
+    adds_to_old = False  # Whether new vectors may join others of their name without --force.
+
     def reserve(self) -> None:
-        request, self.name = self.runner.request, vector_name(self.runner.request)
-        self._names = JUICERS if self.storing.fill and "name" not in request.given else [self.name]
+        self.name = vector_name(self.runner.request)
         self._added: list[tuple[Address, Outcome]] = []
         self._revisions: list[Revision] = []
-        if self.storing.fill and self.name not in JUICERS:
-            raise OptionError(f"{flag('fill', True)} is for {', '.join(JUICERS)}, not {self.name}")
-        if self.storing.fill and (request.options.together or not request.options.cis_only):
-            cause = "trans_only" if request.options.trans_only else "preset"
-            raise OptionError(
-                f"{flag('fill', True)} makes each file's own cis-only vectors, as Juicer does. "
-                f"Drop {request.options.together or flag(cause)}."
-            )
-        heeded = {"chroms", "cis_only", "preset", "scale"}
-        unheeded = request.given.keys() & declared(Options).keys() - heeded
-        if self.storing.fill and self.name in VANILLA and unheeded:
-            raise OptionError(
-                f"{self.name} is filled in as Juicer has it. Drop {flag(min(unheeded))}."
-            )
         super().reserve()
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The names that are stored under."""
+        return [self.name]
 
     def refuse(self) -> None:
         with open_level(self.samples[-1].address) as matrix, naming(self.source):
             require_updatable(matrix.header, matrix.footer)
             present = {norm for norm, _ in matrix.footer.vectors}
-        new = {Norm(name, e.binsize or 0) for name in self._names for e in self.entries} - present
+        new = {Norm(name, e.binsize or 0) for name in self.names for e in self.entries} - present
         if not self.is_copy and (new or self.storing.force):
             require_writable(self.source)
 
     def tasks(self) -> Iterator[Task]:
         """The coarsest come first, so that a name that is taken is refused quickly."""
-        for task in reversed([*super().tasks()]):
-            if self.storing.fill:
-                with open_level(task.sample.address) as matrix:
-                    problem = self.runner.problem(matrix)
-                    solved = {*FILLABLE}.intersection(self._names)
-                    lacking = [k for name in solved for k in _gaps(matrix, name)]
-                    gaps = np.isin(problem.genome.chromosome_ids(), lacking)
-                gaps &= True if problem.included is None else problem.included
-                task = task._replace(problem=replace(problem, included=gaps))
-            yield task
+        yield from reversed([*super().tasks()])
 
     def in_order(self, outcomes: list[Outcome]) -> list[Outcome]:
         return outcomes[::-1]
 
     def current(self, task: Task, outcome: Outcome) -> Outcome | None:
-        if task.problem:  # Where a fill has no chromosome to balance, expected values may lack.
-            return None if np.any(task.problem.included) else replace(outcome, action="stored")
         runner, options = self.runner, self.runner.options
         if task.ready or self.replaces or self.storing.dry_run or not options.adaptive:
             return None
@@ -149,7 +129,7 @@ class Vectors(InPlace):
         return None
 
     def has_weights(self, task: Task) -> bool:
-        if self.storing.fill or self.storing.dry_run:
+        if self.storing.dry_run:
             return False
         with open_level(task.sample.address) as matrix:
             return bool(matrix.usable(matrix.vectors(self.name)))
@@ -158,10 +138,6 @@ class Vectors(InPlace):
         return self.is_copy and self.has_weights(task)
 
     def add(self, task: Task, outcome: Outcome) -> Outcome:
-        if self.storing.fill:
-            # The usual advice is to change the method or the regions, which a fill has fixed.
-            unsettled = outcome.result and outcome.result.kept and outcome.result.message
-            outcome = replace(outcome, warnings=(unsettled,) if unsettled else ())
         revised = self._revise(task.sample.address, outcome)
         if revised.action != "up to date":
             self._added.append((task.sample.address, outcome))
@@ -179,24 +155,23 @@ class Vectors(InPlace):
         """Queue what is to be stored, unless the file has it already."""
         queued, result = len(self._revisions), outcome.result
         with open_level(address) as matrix:
-            problem = self.runner.problem(matrix)
+            problem, weights = self.proposed(address, matrix, outcome)
             if result and not np.array_equal(problem.genome.offsets, result._genome.offsets):
                 raise InputError("the file was replaced while it was being balanced. Run again.")
-            if result and not self.storing.fill:  # A notebook's result had regions of its own.
-                problem = replace(problem, included=result.reasons != Reason.OUTSIDE)
-            weights = dict.fromkeys(self._names, result.weights) if result else {}
-            if self.storing.fill:
-                vanilla = [n for n in self._names if n not in FILLABLE and _gaps(matrix, n)]
-                weights |= (
-                    juicers_weights(self.runner, Sample(address, matrix), vanilla)
-                    if vanilla
-                    else {}
-                )
-            for name in self._names:
-                outcome = outcome.warned(
-                    *self._queue(matrix, name, weights.get(name), problem, outcome)
-                )
+            for name in self.names:
+                warnings = self._queue(matrix, name, weights.get(name), problem, outcome)
+                outcome = outcome.warned(*warnings)
         return outcome if len(self._revisions) > queued else replace(outcome, action="up to date")
+
+    def proposed(
+        self, address: Address, matrix: HicMatrix, outcome: Outcome
+    ) -> tuple[Problem, dict[str, Vector]]:
+        """Return the problem that says which bins were asked for, and the weights by name."""
+        assert outcome.result
+        # A notebook's result had regions of its own.
+        included = outcome.result.reasons != Reason.OUTSIDE
+        problem = replace(self.runner.problem(matrix), included=included)
+        return problem, {self.name: outcome.result.weights}
 
     def _queue(
         self,
@@ -211,7 +186,7 @@ class Vectors(InPlace):
         old, new, warnings = matrix.vectors(name), dict[int, Vector](), list[str]()
         if weights is not None:
             new = divisors(header, matrix.resolution, problem.genome, weights, mode)
-            new, warnings = self._chosen(matrix, name, new, problem)
+            new, warnings = self.chosen(matrix, name, new, problem)
         staying = {k: vector for k, vector in matrix.usable(old).items() if k not in new}
         if not new and (not staying or matrix.has_expected(name)):
             return warnings
@@ -222,7 +197,7 @@ class Vectors(InPlace):
         ((factors, expected),) = normalise(header, *work, [(values, mode, staying)])
         new = {k: header.rounded(vector * factors[k]) for k, vector in new.items()}
         same = agree(old, new, 0 if self.storing.force else AGREEMENT)
-        if old and not (same or self.replaces or self.storing.fill):
+        if old and not (same or self.replaces or self.adds_to_old):
             raise Taken(
                 f"the vectors '{name}' exist, and differ from those of this run. Use "
                 f"{flag('force', True)} to replace them, or {flag('name')} for new ones."
@@ -232,20 +207,12 @@ class Vectors(InPlace):
             self._revisions.append(Revision(norm, new, expected, basis, mode, outcome.origin))
         return [*warnings, *(table.warnings if genome.bins == matrix.bins else ())]
 
-    def _chosen(
+    def chosen(
         self, matrix: HicMatrix, name: str, new: dict[int, Vector], problem: Problem
     ) -> tuple[dict[int, Vector], list[str]]:
         """Leave out the new vectors that must not replace old ones, and say what comes of that."""
-        names, owners = problem.genome.names, problem.genome.chromosome_ids()
+        names, asked = problem.genome.names, chromosomes_of(problem)
         blank = {k for k, vector in new.items() if not has_weight(vector).any()}
-        asked = set(
-            np.unique(owners if problem.included is None else owners[problem.included]).tolist()
-        )
-        if self.storing.fill:
-            gaps = asked.intersection(_gaps(matrix, name))
-            hopeless = listed(names, gaps & blank)
-            warnings = [f"no bin of {hopeless} can be balanced."] if hopeless else []
-            return {k: new[k] for k in sorted(gaps)}, warnings
         spared = blank & matrix.usable(matrix.vectors(name)).keys()
         if self.storing.convergence_policy == "store_nan" or not spared:
             return new, []
@@ -261,6 +228,7 @@ class Vectors(InPlace):
         return new, []
 
 
-def _gaps(matrix: HicMatrix, name: str) -> set[int]:
-    """Return the chromosomes that have contacts and no usable vector."""
-    return matrix.with_contacts(cis_only=True) - matrix.usable(matrix.vectors(name)).keys()
+def chromosomes_of(problem: Problem) -> set[int]:
+    """Return the chromosomes that have an included bin."""
+    owners = problem.genome.chromosome_ids()
+    return set(np.unique(owners if problem.included is None else owners[problem.included]).tolist())

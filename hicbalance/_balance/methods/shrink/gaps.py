@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hicbalance._arrays import Indices, Mask, Vector
-from hicbalance._balance.stretches import runs
+from hicbalance._balance.stretches import marked_bins, runs
 
 # cooltools gives an insulation score only where 66% of a window's pixels are valid. With a larger
 # share of the bins masked than this, most windows have fewer.
@@ -25,14 +25,13 @@ def chance_of_empty(contacts: Vector) -> float:
     return float(unseen / (unseen + np.count_nonzero(contacts)))
 
 
-def short_gaps(empty: Mask, occupied: Mask, offsets: Indices, chance: float) -> Mask:
-    """Find the runs of empty bins that lie between occupied ones, and that chance explains."""
+def short_gaps(empty: Mask, offsets: Indices, chance: float) -> Mask:
+    """Find the runs of empty bins that chance explains, but for those at the end of a contig."""
     gaps = runs(empty, offsets)
     gaps = gaps[~np.isin(gaps, offsets).any(axis=1)]
     starts, ends = gaps.T
-    enclosed = occupied[starts - 1] & occupied[ends]
     likely = chance ** (ends - starts) > MIN_GAP_CHANCE
-    return _marked(gaps[enclosed & likely], len(empty))
+    return marked_bins(gaps[likely], len(empty))
 
 
 def likely_gaps(empty: Mask, offsets: Indices, expected: Vector) -> Mask:
@@ -41,11 +40,4 @@ def likely_gaps(empty: Mask, offsets: Indices, expected: Vector) -> Mask:
     starts, ends = gaps.T
     totals = np.r_[0, expected.cumsum()]
     chances = np.exp(totals[starts] - totals[ends])
-    return _marked(gaps[chances > MIN_GAP_CHANCE], len(empty))
-
-
-def _marked(gaps: Indices, bins: int) -> Mask:
-    steps = np.zeros(bins + 1, dtype=np.int8)
-    steps[gaps[:, 0]] += 1
-    steps[gaps[:, 1]] -= 1
-    return steps[:-1].cumsum(dtype=np.int8) > 0
+    return marked_bins(gaps[chances > MIN_GAP_CHANCE], len(empty))

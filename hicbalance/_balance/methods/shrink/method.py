@@ -115,7 +115,7 @@ def _kept_bins(
     kept = occupied
     chance = gaps.chance_of_empty(contacts)
     if chance > gaps.MAX_MASKED_SHARE:
-        kept = kept | gaps.short_gaps(empty, occupied, offsets, chance)
+        kept = kept | gaps.short_gaps(empty, offsets, chance)
     if prediction:
         shares = prediction.visibility * targets
         capped = without_pile_ups(contacts, shares, occupied)

@@ -16,8 +16,6 @@ from hicbalance._contacts.base import Contacts
 from hicbalance._engine.solver.blocks import Blocks
 
 TRUSTS = (0.25, 0.5, 0.75, 1.0)  # The powers of the other map's visibility that are tried.
-# A prior must even the rows by this many standard errors, so that an unrelated map earns no trust.
-MIN_GAIN_SIGMAS = 3.0
 
 
 class Prediction(NamedTuple):
@@ -72,10 +70,8 @@ def predict(
         )
     best = min(TRUSTS, key=lambda trust: unevenness[trust].real)
     raw, left = unevenness[0.0], unevenness[best]
-    gain = raw.real - left.real
-    if not gain > MIN_GAIN_SIGMAS**2 * (raw.real + raw.noise) / bins:
-        return None
-    # A small or shallow map cannot show that nothing is left, so one standard error is added.
+    # One standard error is added to what is left. So an unrelated map explains nothing, and a
+    # small or shallow map cannot show that nothing is left.
     doubt = math.sqrt(2 / bins) * (max(left.real, 0.0) + left.noise)
     unexplained = max(left.real, 0.0) + doubt
     explained = raw.real - unexplained
