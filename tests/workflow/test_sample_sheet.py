@@ -12,6 +12,7 @@ from snakemake.exceptions import WorkflowError
 
 from hicbalance._balance.options import Options
 from hicbalance._cli.main import cli
+from hicbalance._formats.lists.formats import NAMES
 from hicbalance._jobs.request import PRESETS, make_request
 
 WORKFLOWS = Path(__file__).parents[2] / "workflows"
@@ -187,6 +188,15 @@ def test_the_settings_for_lists_reach_only_lists(load, sample, tmp_path, caplog)
     assert d.list_flags == ["--columns=1,2,4,5"]
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_a_lists_format_and_kept_rows_and_any_samples_assembly(load, name):
+    rows = f"sample,path,format\na,a.txt,{name.upper()}\nb,b.mcool"
+    a, b = load(rows, keep="duplicate,same-fragment", assembly="hg38").values()
+    assert set(a.list_flags) == {f"--format={name}", "--keep=duplicate,same-fragment"}
+    assert a.level_flags == b.level_flags == ["--assembly=hg38"]
+    assert (b.list_flags, b.flags, b.is_ready) == ([], [], False)
+
+
 @pytest.mark.parametrize(
     ("resolutions", "built"),
     [("10000 25000", ["-r5000"]), ("4DN", ["-r1000"]), ("6000B 4000N", ["-r2000"]), ("N 50", [])],
@@ -289,7 +299,7 @@ def test_every_flag_is_a_setting_or_is_left_out_for_a_reason():
     renamed |= {"contacts": "match_contacts", "seed": "match_seed"}
     flags = {renamed.get(name, name) for name in flags}
     left_out = {
-        "the rules set them": "addresses uri output format json report force only balance tmpdir",
+        "the rules set them": "addresses uri output json report force only balance tmpdir",
         "threads and mem_mb stand for them": "nproc n memory chunksize scheduler",
         "every result has a converged column `weight`": "name convergence_policy",
         "they make no .mcool": "dry_run stdout check fill iced",

@@ -17,7 +17,7 @@ if TYPE_CHECKING:  # The Snakefile includes these files in one namespace.
     from sheet import read_sheet
 
 _REGION_OPTIONS = ("blacklist", "include", "targets")
-_LIST_OPTIONS = ("chromsizes", "columns", "zero_based", "min_mapq")
+_LIST_OPTIONS = ("chromsizes", "format", "columns", "zero_based", "min_mapq", "keep")
 _MATCH_OPTIONS = ("match_contacts", "match_seed")
 _COOLERS = (".cool", ".mcool", ".scool")
 
@@ -70,6 +70,8 @@ class Sample:
         self.match_flags += [f"-r{size}" for size in self.resolutions if self.is_matched]
         built = _common_base(self.resolutions) if self.is_matched else self.resolutions
         self.level_flags = [f"-r{size}" for size in built] + [f"--field={name}" for name in fields]
+        # Every rule that builds levels takes these flags, so maps get the name too.
+        self.level_flags += [_flag(*item) for item in _taken(self.options, ["assembly"]).items()]
         # What the samples of a group must agree on.
         self.shared = self.options | matching | hic_options
         self.shared |= {"write_hic": self.writes_hic, "match_depth": self.is_matched}

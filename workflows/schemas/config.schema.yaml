@@ -14,12 +14,18 @@ properties:
   mem_mb: {type: integer, minimum: 500, default: 4000}
   write_hic: {type: boolean, description: Also write SAMPLE.hic.}
   hic_version: {type: integer, minimum: 8, maximum: 9}
+  assembly: {type: string, pattern: '^[ -~]{1,200}$', description: a name in ASCII such as hg38}
 
   # For contact lists.
   chromsizes: {type: string, description: The contigs and their sizes.}
+  format:
+    type: string
+    enum: [pairs, validpairs, juicer-long, juicer-medium, juicer-short, juicer-scored,
+      juicer-extra-short, fithic, bg2, bedpe, columns]
   columns: {type: array, items: {type: integer, minimum: 1}, minItems: 4, maxItems: 5}
   zero_based: {type: boolean}
   min_mapq: {type: integer, minimum: 0}
+  keep: {type: array, items: {type: string, enum: [duplicate, same-fragment]}}
 
   # For groups, as in `hicbalance match`.
   match_depth: {type: boolean, description: Thin a group's samples to one depth.}
