@@ -191,7 +191,9 @@ def _renumbered(entry: Format, chosen: Places, rows: Sequence[Row]) -> Format:
         cells = [row.cells for row in rows]
         if entry.name == BG2.name or sampled_binsize(cells, own):
             score = own.score
-    if not same_contigs or (own.end1 != ABSENT and not same_positions):
+    if same_contigs and entry.name == BG2.name:
+        places = own  # Either end of a bin stands for that bin.
+    elif not same_contigs or (own.end1 != ABSENT and not same_positions):
         entry, places = COLUMNS, chosen
     elif same_positions:
         places = own

@@ -16,6 +16,7 @@ MAX_CLIPPED_BASES = 300
 # A missing or negative number takes a number's place too, and is refused where it is read.
 _NUMBER = re.compile(r"-?\d[\d.,\xa0\u202f]*([eE][+-]?\d+)?|NA|NaN|nan|inf")
 _QUOTED = re.compile('"[^"]*"')
+_JUICERS_START = re.compile(r"\d+ \S+ \d+ ")
 
 Cells = list[str]
 
@@ -133,6 +134,8 @@ def separator_in(line: str) -> str:
     for separator in ";,":
         if bare.count(separator) >= LEAST_FIELDS - 1 and len(bare.split()) < LEAST_FIELDS:
             return separator
+    if _JUICERS_START.match(line):  # Its lists may have any white space between later fields.
+        return " "
     return separator_of(line, LEAST_FIELDS)
 
 

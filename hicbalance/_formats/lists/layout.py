@@ -1,5 +1,6 @@
 """What every row of one list is held to, and the slow reading of rows that are not plain."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -35,6 +36,8 @@ _COLUMNS = {
     **dict.fromkeys(("fragment1", "fragment2"), Column("fragment", int)),
     "score": Column("score", float),
 }
+# Without a final newline, the header of the next list follows the type at once.
+_DUPLICATE = re.compile(r"(?i)DD(#.*)?")
 _LARGEST_NUMBER = 10**16 - 1  # The parser reads 16 digits.
 
 
@@ -65,7 +68,7 @@ class Layout(NamedTuple):
         for role, place in places._asdict().items():
             cell = cell_at(cells, place)
             if role == "pair_type":
-                written.append("DD" if cell.upper() == "DD" else "UU")
+                written.append("DD" if _DUPLICATE.fullmatch(cell) else "UU")
             elif place == ABSENT or role not in _COLUMNS:
                 written.append("")
             elif is_unmapped and _COLUMNS[role].kind is not str:
@@ -119,6 +122,15 @@ def read_layout(top: Top, sizes: Sizes, listing: Listing) -> Layout:
     rows = top.rows[top.first :]
     widths = Counter(len(row.cells) for row in rows)
     usual = max(widths, key=lambda width: (widths[width], -width))
+    named = max(entry.fields, len(titles.words) if titles else 0)
+    typical = next(row.cells for row in rows if len(row.cells) == usual)
+    # In a list of a few lines, the usual one may itself be two rows.
+    if (
+        0 < named < usual
+        and not listing.columns
+        and _holds_second_row(typical, entry.places, sizes)
+    ):
+        usual = named
     first = _first_sound_row(rows, entry.places, usual, sizes)
     cutoff = entry.min_mapq if listing.min_mapq is None else listing.min_mapq
     places = _present_places(entry, first, titles)
@@ -130,7 +142,7 @@ def read_layout(top: Top, sizes: Sizes, listing: Listing) -> Layout:
     if "same-fragment" in listing.keep:
         places = places._replace(fragment1=ABSENT, fragment2=ABSENT)
 
-    known = max(len(first), entry.fields, len(titles.words) if titles else 0)
+    known = max(len(first), named)
     if places.score != entry.places.score:
         known = entry.places.score  # The first rows lack the count that the titles name.
     # The narrowest row of the sample may be the one that is cut short.

@@ -1,6 +1,5 @@
 """A stream of text in large pieces, whether it is plain or compressed. It is never rewound."""
 
-import io
 from collections.abc import Iterable, Iterator
 from typing import Any, BinaryIO, NamedTuple, cast
 
@@ -8,7 +7,7 @@ import numpy as np
 from isal import isal_zlib
 
 from hicbalance._errors import InputError
-from hicbalance._formats.safe.foreign import GZIP, PACKING_ERRORS, packing_of
+from hicbalance._formats.safe.foreign import GZIP, PACKING_ERRORS, Packing, packing_of
 from hicbalance._jit.libdeflate import inflate
 
 PIECE = 1 << 23  # Bytes of text.
@@ -86,49 +85,36 @@ def _piece(parts: list[_Part]) -> Piece:
 
 def _parts(file: BinaryIO) -> Iterator[_Part]:
     data = file.read(READ)
+    packing = packing_of(data)
     if data.startswith(GZIP):
         yield from _gzip_parts(data, file)
-    elif packing_of(data):
-        yield from _unpacked_parts(data, file)
+    elif packing:
+        yield from _unpacked_parts(data, file, packing)
     else:
         while data:
             yield _Part(data, False, len(data), len(data))
             data = file.read(READ)
 
 
-class _Rejoined(io.RawIOBase):
-    """A file with the bytes put back that were read to tell its compression."""
-
-    def __init__(self, start: bytes, file: BinaryIO) -> None:
-        self._start = io.BytesIO(start)
-        self._file = file
-        self.consumed = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._start.read(len(buffer)) or self._file.read(len(buffer))
-        buffer[: len(data)] = data
-        self.consumed += len(data)
-        return len(data)
-
-
-def _unpacked_parts(start: bytes, file: BinaryIO) -> Iterator[_Part]:
-    packing = packing_of(start)
-    raw = _Rejoined(start, file)
-    assert packing
-    try:
-        with packing.open(raw) as unpacked:
-            told = 0
-            for text in iter(lambda: unpacked.read(READ), b""):
-                yield _Part(text, False, len(text), raw.consumed - told)
-                told = raw.consumed
-    except PACKING_ERRORS:
-        raise _damage(packing.name) from None
-    # These libraries stop in silence at a later stream that they cannot read.
-    if raw.read(READ).strip(b"\0"):
-        raise _damage(packing.name)
+def _unpacked_parts(data: bytes, file: BinaryIO, packing: Packing) -> Iterator[_Part]:
+    """Read stream after stream. The libraries' own files end in silence at one that is damaged."""
+    while data:
+        unpacker = packing.unpacker()
+        while not unpacker.eof:
+            if unpacker.needs_input and not data:
+                data = file.read(READ)
+                if not data:
+                    raise _damage(packing.name)
+            try:
+                text = unpacker.decompress(data, READ)
+            except PACKING_ERRORS:
+                raise _damage(packing.name) from None
+            rest = unpacker.unused_data or b""
+            yield _Part(text, False, len(text), len(data) - len(rest))
+            data = rest
+        data = data.lstrip(b"\0")
+        while not data and (more := file.read(READ)):
+            data = more.lstrip(b"\0")
 
 
 def _gzip_parts(data: bytes, file: BinaryIO) -> Iterator[_Part]:

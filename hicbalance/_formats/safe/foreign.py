@@ -1,7 +1,6 @@
 """Files that are taken for maps or lists and are not: what each is, and what makes one of it."""
 
 import bz2
-import gzip
 import lzma
 import re
 import shlex
@@ -30,21 +29,21 @@ _ROW = rb"(?m)^([^\s\0]+[ \t,;]+){1,4}\d+[ \t,;]+([^\s\0]+[ \t,;]+){1,3}\d+\b"
 class Packing(NamedTuple):
     name: str
     signature: bytes
-    open: Callable[[Any], Any]
+    unpacker: Callable[[], Any]  # For one stream.
     command: str
 
 
-def _open_lz4(file: Any) -> Any:
+def _lz4_unpacker() -> Any:
     import lz4.frame
 
-    return lz4.frame.open(file)
+    return lz4.frame.LZ4FrameDecompressor()
 
 
 _PACKINGS = (
-    Packing("gzip", GZIP, gzip.open, "gunzip -c"),
-    Packing("bzip2", rb"BZh[1-9]", bz2.open, "bunzip2 -c"),
-    Packing("xz", rb"\xfd7zXZ", lzma.open, "unxz -c"),
-    Packing("LZ4", rb"\x04\x22\x4d\x18", _open_lz4, "lz4 -dc"),
+    Packing("gzip", GZIP, lambda: zlib.decompressobj(31), "gunzip -c"),
+    Packing("bzip2", rb"BZh[1-9]", bz2.BZ2Decompressor, "bunzip2 -c"),
+    Packing("xz", rb"\xfd7zXZ", lzma.LZMADecompressor, "unxz -c"),
+    Packing("LZ4", rb"\x04\x22\x4d\x18", _lz4_unpacker, "lz4 -dc"),
 )
 # A pattern for the first bytes, what such a file is, and the way out.
 _KINDS = (
@@ -150,7 +149,14 @@ def _read_start(path: Path) -> tuple[bytes, Packing | None]:
     packing = None
     with suppress(*PACKING_ERRORS), path.open("rb") as file:
         packing = packing_of(file.peek(8))
-        return (packing.open(file) if packing else file).read(_START_BYTES), packing
+        if not packing:
+            return file.read(_START_BYTES), None
+        unpacker = packing.unpacker()
+        # Some formats give nothing until they have a whole block.
+        for data in iter(lambda: file.read(1 << 16), b""):
+            start = unpacker.decompress(data, _START_BYTES)
+            if start or unpacker.eof:
+                return start, packing
     return b"", packing
 
 

@@ -128,7 +128,7 @@ FORMS = {
     "gzip padded with zeros": gzip.compress(CLEAN.encode()) + bytes(70_000),
     "zeros between members": bgzf(CLEAN[:5000].encode()) + bytes(9) + bgzf(CLEAN[5000:].encode()),
     **{
-        f"two streams of {pack.__name__}": b"".join(
+        f"two streams of {pack.__name__}": bytes(4).join(
             pack.compress(part.encode()) for part in (CLEAN[:5000], CLEAN[5000:])
         )
         for pack in (bz2, lzma, lz4.frame)
@@ -234,7 +234,10 @@ ROW = "r\tchr2\t5\tchr2\t{}\t+\t-\tUU\t1\t1\n"
         (HEADER + ROW.format(9).replace("UU", "DD"), [], "(duplicate 1)"),
         ("1\t55\t0\t1\t88\t16\n", ["--chromsizes", "sizes"], "--columns 1,2,4,5."),
         *((pack.compress(CLEAN.encode())[:-9], [], "cut short") for pack in (bz2, lzma, lz4.frame)),
-        (gzip.compress(CLEAN.encode()) + b"\0\0more", [], "damaged"),
+        *(
+            (pack.compress(CLEAN.encode()) + b"\0\0a damaged stream", [], "damaged")
+            for pack in (gzip, bz2, lzma, lz4.frame)
+        ),
         (text_of(ROWS, "short"), ["--min-mapq", 30], "no mapping qualities"),
         (CLEAN, ["--columns", "1,2,3"], "--columns takes"),
         (CLEAN.replace("5000", "5500", 1), ["--chromsizes", "sizes"], "different assemblies"),

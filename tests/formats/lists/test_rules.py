@@ -121,6 +121,19 @@ def test_rows_that_run_together_are_refused(name, before):
         read(row * before + row[:-1] + row * 4)
 
 
+def test_a_list_that_is_all_one_line_is_refused():
+    with pytest.raises(InputError, match="line 5: two rows run together"):
+        read(header() + pair()[:-1] + pair())
+
+
+def test_a_header_that_runs_into_a_row_loses_nothing():
+    assert read(header() + pair() + pair(rest="DD")[:-1] + header() + pair()) == {(0, 2): 2}
+
+
+def test_juicers_fields_are_parted_by_any_white_space():
+    assert read(ROWS["juicer-long"].replace(" 60 ", "\t60\t")) == {(0, 12): 1}
+
+
 def test_rows_that_run_together_under_many_titles_are_refused():
     top = header(titles=TITLES + " a b c d e f g h i j k l")
     with pytest.raises(InputError, match="run together"):

@@ -118,7 +118,13 @@ def test_pairs_with_a_count_stay_read_pairs():
 
 @pytest.mark.parametrize(
     ("name", "columns"),
-    [("bg2", "1,2,4,5"), ("bg2", "1,2,4,5,7"), ("starts", "1,2,3,4"), ("juicer", "2,3,6,7")],
+    [
+        ("bg2", "1,2,4,5"),
+        ("bg2", "1,2,4,5,7"),
+        ("bg2", "1,3,4,6"),
+        ("starts", "1,2,3,4"),
+        ("juicer", "2,3,6,7"),
+    ],
 )
 def test_numbered_columns_keep_the_counts(name, columns):
     assert read(written(name, UPPER + LOWER), columns=columns) == PIXELS
