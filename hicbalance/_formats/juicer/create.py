@@ -1,30 +1,45 @@
 """Write a whole file: the header, blocks and vectors as they come, and the lists last."""
 
+import io
+import shutil
 import struct
-from collections.abc import Collection, Mapping
-from contextlib import closing
-from itertools import pairwise
-from typing import BinaryIO
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO, BinaryIO
 
 import numpy as np
 
-from hicbalance._arrays import Indices, Vector
+from hicbalance._arrays import Vector
 from hicbalance._contacts.coarsen import coarsen
 from hicbalance._contacts.level import Level
 from hicbalance._errors import InputError
-from hicbalance._formats.juicer.blocks import LISTED
-from hicbalance._formats.juicer.encode import NUMBER, Grid, encode, make_grid
+from hicbalance._formats.juicer.blocks import Blocks
+from hicbalance._formats.juicer.catalogue import ENTRY, LARGEST_COUNT, Catalogue, Records
+from hicbalance._formats.juicer.encode import FIRST, NUMBER, SECOND, encode
 from hicbalance._formats.juicer.expected import Expected
-from hicbalance._formats.juicer.footer import BP, Norm, Span
+from hicbalance._formats.juicer.footer import Norm, Span
+from hicbalance._formats.juicer.grid import Grid, make_grid
 from hicbalance._formats.juicer.header import MAGIC, Header
-from hicbalance._formats.juicer.update import pack_array, pack_expected, pack_index, padding
+from hicbalance._formats.juicer.update import (
+    POINTERS,
+    pack_array,
+    pack_expected,
+    pack_index_entry,
+    pack_pointers,
+    padding,
+)
 from hicbalance._formats.sources import LONGEST, Heading
 from hicbalance._threads import ThreadPool
 from hicbalance._version import __version__
 
 DEFAULT_VERSION = 9
 OVERVIEW_BINS = 500  # juicebox.js takes this for granted.
-LARGEST_COUNT = float(np.finfo(np.float32).max)
+HELD_BYTES = 1 << 21  # Of each list that waits for the end of the file. More go to a file.
+# On the longest chromosome, at all resolutions together. Version 8 gives the size of their expected
+# values and of the master index in 31 bits, and this leaves half of that for each.
+MOST_BINS_IN_VERSION_8 = 1 << 27
 
 
 def make_header(heading: Heading, base: int, sizes: Collection[int], version: int) -> Header:
@@ -43,6 +58,12 @@ def make_header(heading: Heading, base: int, sizes: Collection[int], version: in
         raise InputError(f"a .hic file needs bins of one size. Bin the contacts again, {instead}.")
     if max(sizes) > LONGEST:
         raise InputError(f"a .hic file has bins of at most {LONGEST:,} bp. Choose finer ones.")
+    longest_bins = sum(max(lengths.values()) // size + 1 for size in sizes)
+    if version == 8 and longest_bins > MOST_BINS_IN_VERSION_8:
+        raise InputError(
+            f"version 8 cannot hold the vectors of bins of {min(sizes):,} bp. Choose coarser ones, "
+            "or version 9."
+        )
     seen: dict[str, str] = {}
     for name, length in lengths.items():
         if length > LONGEST:
@@ -64,127 +85,139 @@ def make_header(heading: Heading, base: int, sizes: Collection[int], version: in
     return Header(version, 0, assembly, 0, 1, lengths, sorted(sizes))
 
 
-class HicWriter:
-    """Takes the levels in order, finest first."""
+class _List:
+    """One of the footer's lists, which grow with the contigs and are written last."""
 
-    def __init__(self, file: BinaryIO, header: Header, threads: ThreadPool) -> None:
-        self._file, self.header, self._threads = file, header, threads
+    def __init__(self, spool: IO[bytes]) -> None:
+        self._spool, self._count = spool, 0
+        self.size = 4  # In bytes, with the count that leads it.
+
+    def extend(self, items: Iterable[bytes]) -> None:
+        for item in items:
+            self._count += 1
+            self.size += self._spool.write(item)
+
+    def copy_to(self, file: BinaryIO) -> None:
+        file.write(struct.pack("<i", self._count))
+        self._spool.seek(0)
+        shutil.copyfileobj(self._spool, file)
+
+
+class HicWriter(ExitStack):
+    """Takes the levels in order, finest first. Use it as a context manager."""
+
+    def __init__(self, file: BinaryIO, header: Header, threads: ThreadPool, tmpdir: Path) -> None:
+        super().__init__()
+        self._file, self.header, self._threads, self._tmpdir = file, header, threads, tmpdir
         self._lengths = np.fromiter(header.lengths.values(), np.int64)
-        self._lists: dict[int, dict[tuple[int, int], bytes]] = {}  # Of blocks, by level and pair.
-        self._grids: dict[int, tuple[int, Indices]] = {}
-        self._master: dict[tuple[int, int], Span] = {}
-        self._expected: dict[Norm, bytes] = {}
-        self._vectors: dict[tuple[Norm, int], Span] = {}
+        self._catalogue = Catalogue(self._spool(), header.first)
+        self._master = _List(self._spool())
+        self._raw_expected = _List(self._spool())
+        self._expected = _List(self._spool())
+        self._index = _List(self._spool())
 
     def write(self, size: int, heading: Heading, level: Level) -> None:
         if (most := level.extents["count"].most) > LARGEST_COUNT or 0 < most < 1 / LARGEST_COUNT:
             raise InputError(f"a .hic file cannot hold counts such as {most:g}. Write an .mcool.")
-        if not self._lists:
-            self._begin(heading, level)
+        if size == self.header.resolutions[0]:
+            self._write_header(heading)
+            # juicebox.js fetches all that lies before the first matrix, so this one comes early.
+            self._write_overview(heading, level)
         self._threads.progress.stage("writing", level.size)
-        grid = make_grid(
-            level, heading.genome.offsets, self._lengths // size + 1, self.header.version
-        )
-        place = self.header.resolutions[::-1].index(size)
-        self._lists[size] = self._blocks(level, grid, place, size)
-        self._grids[size] = grid.side, grid.columns
+        spans = self._lengths // size + 1
+        grid = make_grid(level, heading.genome.offsets, spans, self.header.version)
+        self._catalogue.add(size, grid, self._write_blocks(level, grid))
 
-    def store(self, norm: Norm, vectors: Mapping[int, Vector], expected: Expected) -> None:
-        """Add a normalisation. The raw counts' expected values have an empty name."""
-        self._expected[norm] = pack_expected(self.header, norm, expected)
+    def store_raw(self, size: int, expected: Expected) -> None:
+        """Add the expected values of the raw counts, whose entry has no name."""
+        entry = pack_expected(self.header, Norm("", size), expected)
+        self._raw_expected.extend([entry.removeprefix(b"\0")])
+
+    def store(
+        self, names: Sequence[str], size: int, vectors: Mapping[int, Vector], expected: Expected
+    ) -> None:
+        """Add a normalisation. Its vectors are written once, however many names lead to them."""
+        header, spans = self.header, {}
         for k, vector in vectors.items():
-            self._vectors[norm, k + 1] = self._append(pack_array(self.header, vector))
+            spans[k + header.first] = self._append(pack_array(header, vector))
+        for name in names:
+            norm = Norm(name, size)
+            self._expected.extend([pack_expected(header, norm, expected)])
+            self._index.extend(pack_index_entry(header, norm, *item) for item in spans.items())
 
     def finish(self) -> None:
-        sizes = self.header.resolutions[::-1]
-        for a, b in sorted({pair for lists in self._lists.values() for pair in lists}):
-            parts = [struct.pack("<3i", a + 1, b + 1, len(sizes))]
-            for place, size in enumerate(sizes):  # Readers fail on a matrix that lacks a level.
-                side, columns = self._grids[size]
-                empty = _level(place, 0, size, side, max(columns[a], columns[b]), 0)
-                parts.append(self._lists[size].get((a, b), empty))
-            self._master[a + 1, b + 1] = self._append(b"".join(parts))
-        master = [b"%d_%d\0" % pair + struct.pack("<qi", *at) for pair, at in self._master.items()]
-        raw = [entry[1:] for norm, entry in self._expected.items() if not norm.name]
-        named = [entry for norm, entry in self._expected.items() if norm.name]
-        first = _listed(master) + _listed(raw)
-        footer = self._append(
-            struct.pack(f"<{self.header.long}", len(first)) + first + _listed(named)
-        )
-        index = self._append(pack_index(self.header, self._vectors))
-        self._append(padding(self.header))
-        self._file.seek(len(MAGIC) + 4)
-        pointers = struct.pack("<q", footer.position), struct.pack("<xqq", *index)
-        self._file.write(
-            self.header.assembly.join(pointers) if self.header.version > 8 else pointers[0]
-        )
+        file, header = self._file, self.header
+        for records in self._catalogue.records():
+            self._write_records(records)
+        raw_size = self._master.size + self._raw_expected.size
+        if header.version == 8 and raw_size > LONGEST:
+            raise InputError("version 8 cannot list so many pairs of contigs. Choose version 9.")
+        footer = self._append(struct.pack(f"<{header.long}", raw_size))
+        for part in (self._master, self._raw_expected, self._expected):
+            part.copy_to(file)
+        index = Span(file.tell(), self._index.size)
+        self._index.copy_to(file)
+        self._append(padding(header))
+        file.seek(POINTERS)
+        file.write(pack_pointers(header, footer.position, index))
 
-    def _begin(self, heading: Heading, level: Level) -> None:
-        """Write the header, and the whole genome in kilobases, which Juicebox opens with."""
-        header, genome, kilobases = self.header, heading.genome, int(self._lengths.sum()) // 1000
+    def _write_header(self, heading: Heading) -> None:
+        header = self.header
+        self._append(MAGIC + struct.pack("<iq", header.version, 0) + header.assembly + b"\0")
+        if header.version > 8:
+            self._append(struct.pack("<qq", 0, 0))  # The position and size of the index.
         software = f"software\0hicbalance-{__version__}\0".encode()
-        named = {"All": max(1, kilobases), **header.lengths}.items()
-        self._append(
-            MAGIC
-            + struct.pack("<iq", header.version, 0)
-            + header.assembly
-            + bytes(17 if header.version > 8 else 1)
-            + _listed([software, b"metadata\0%b\0" % _text(heading, "metadata", "{}")])
-            + _listed(
-                [name.encode() + struct.pack(f"<x{header.long}", length) for name, length in named]
-            )
-            + _listed([struct.pack("<i", size) for size in header.resolutions[::-1]])
-            + _listed([])
-        )
-        size, origins = max(1, kilobases // OVERVIEW_BINS), self._lengths.cumsum() - self._lengths
-        places = (
-            origins[genome.chromosome_ids()] + (genome.starts.astype(np.int64) + genome.ends) // 2
-        )
-        bins, parents = kilobases // size + 1, (places // 1000 // size).astype(np.int32)
-        with closing(
-            Level(bins, False, {"count": level.types["count"]}, level.room, level.size)
-        ) as whole:
-            coarsen(level, parents, whole, self._threads)
-            grid = make_grid(whole, np.array([0, bins]), np.array([bins]), header.version, bins + 1)
-            lists = self._blocks(whole, grid, 0, size).values()
-        # juicebox.js fetches all that lies before the first matrix, so this one comes early.
-        self._master[0, 0] = self._append(
-            struct.pack("<2i", 0, 0) + _listed([*lists] or [_level(0, 0, size, bins + 1, 1, 0)])
-        )
+        metadata = b"metadata\0%b\0" % _text(heading, "metadata", "{}")
+        self._append(_listed([software, metadata]))
+        lengths = {"All": max(1, int(self._lengths.sum()) // 1000), **header.lengths}
+        layout = struct.Struct(f"<x{header.long}")
+        self._append(_listed([name.encode() + layout.pack(n) for name, n in lengths.items()]))
+        self._append(_listed([struct.pack("<i", size) for size in header.resolutions[::-1]]))
+        self._append(_listed([]))  # The resolutions in fragments.
 
-    def _blocks(
-        self, level: Level, grid: Grid, place: int, size: int
-    ) -> dict[tuple[int, int], bytes]:
-        """Append a level's blocks, and return each pair's entry for that level."""
-        start, sizes = self._file.tell(), list[int]()
-        tables, totals = [np.zeros((0, 3), np.int64)], [np.zeros(0)]
-        for table, sums, blocks in encode(level, grid, self._threads):
-            self._file.write(b"".join(blocks))
-            tables.append(table)
-            totals.append(sums)
-            sizes += map(len, blocks)
-        table, total, listed = (
-            np.concatenate(tables),
-            np.concatenate(totals),
-            np.empty(len(sizes), LISTED),
+    def _write_overview(self, heading: Heading, level: Level) -> None:
+        """Write the whole genome in kilobases, which Juicebox opens with."""
+        genome, kilobases = heading.genome, int(self._lengths.sum()) // 1000
+        size = max(1, kilobases // OVERVIEW_BINS)
+        bins = kilobases // size + 1
+        origins = self._lengths.cumsum() - self._lengths
+        midpoints = (genome.starts.astype(np.int64) + genome.ends) // 2
+        places = origins[genome.chromosome_ids()] + midpoints
+        parents = (places // 1000 // size).astype(np.int32)
+        catalogue = Catalogue(io.BytesIO(), 0)
+        types = {"count": level.types["count"]}
+        with closing(Level(bins, False, types, level.room, level.size)) as whole:
+            coarsen(level, parents, whole, self._threads)
+            grid = make_grid(whole, np.array([0, bins]), np.array([bins]), self.header.version)
+            catalogue.add(size, grid, self._write_blocks(whole, grid))
+        self._write_records(next(catalogue.records(), catalogue.empty_record()))
+
+    def _write_blocks(self, level: Level, grid: Grid) -> Iterator[Blocks]:
+        """Append a level's blocks, and yield their entries."""
+        for table, totals, blocks in encode(level, grid, self._threads):
+            sizes = np.array([len(block) for block in blocks], np.int64)
+            entries = np.empty(len(blocks), ENTRY)
+            entries["first"], entries["second"] = table[:, FIRST], table[:, SECOND]
+            entries["total"] = totals
+            listed = entries["listed"]
+            listed["number"], listed["size"] = table[:, NUMBER], sizes
+            listed["position"] = self._append(b"".join(blocks)).position + sizes.cumsum() - sizes
+            yield entries
+
+    def _write_records(self, records: Records) -> None:
+        sizes = records.sizes
+        positions = self._append(records.data).position + sizes.cumsum() - sizes
+        rows = np.column_stack([records.pairs, positions, sizes]).tolist()
+        self._master.extend(
+            b"%d_%d\0" % (first, second) + struct.pack("<qi", position, size)
+            for first, second, position, size in rows
         )
-        listed["number"], listed["size"] = table[:, NUMBER], sizes
-        listed["position"] = start + np.cumsum(listed["size"], dtype=np.int64) - listed["size"]
-        order = np.lexsort(table.T[::-1])
-        pairs, total, listed = table[order, :NUMBER], total[order], listed[order]
-        firsts = np.flatnonzero(np.diff(pairs, axis=0, prepend=-1).any(axis=1)).tolist()
-        entries = {}
-        for (a, b), (lo, hi) in zip(
-            pairs[firsts].tolist(), pairwise([*firsts, len(pairs)]), strict=True
-        ):
-            across, contacts = max(grid.columns[a], grid.columns[b]), total[lo:hi].sum()
-            entries[a, b] = (
-                _level(place, contacts, size, grid.side, across, hi - lo) + listed[lo:hi].tobytes()
-            )
-        return entries
 
     def _append(self, data: bytes) -> Span:
         return Span(self._file.tell(), self._file.write(data))
+
+    def _spool(self) -> IO[bytes]:
+        return self.enter_context(SpooledTemporaryFile(HELD_BYTES, dir=str(self._tmpdir)))
 
 
 def _text(heading: Heading, key: str, default: str) -> bytes:
@@ -192,12 +225,6 @@ def _text(heading: Heading, key: str, default: str) -> bytes:
     value = heading.attributes.get(key, default)
     text = value if isinstance(value, bytes) else str(value).encode(errors="replace")
     return text.replace(b"\0", b"")
-
-
-def _level(place: int, total: float, size: int, side: int, columns: int, blocks: int) -> bytes:
-    return BP + struct.pack(
-        "<xif12x4i", place, min(total, LARGEST_COUNT), size, side, columns, blocks
-    )
 
 
 def _listed(items: Collection[bytes]) -> bytes:

@@ -1,19 +1,18 @@
 """What Juicer's conventions take from the pixels: a vector's scale, and its expected values."""
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from hicbalance._arrays import Indices, Vector
+from hicbalance._arrays import Ids, Indices, Vector
 from hicbalance._balance.audit import has_weight
-from hicbalance._balance.distances import Diagonals
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.problem import trans_factors
 from hicbalance._contacts.layout import Mode
-from hicbalance._contacts.pixels import PixelSource, stream
+from hicbalance._contacts.level import Level
+from hicbalance._contacts.pixels import SHARD, Pixels, PixelSource, read_checked, stream
 from hicbalance._formats.juicer.header import Header
 from hicbalance._jit import kernel
 from hicbalance._threads import ThreadPool
@@ -62,28 +61,108 @@ def normalise(
 
     Each of the `norms` has a divisor a bin, its mode, and the chromosomes whose scale is to stay.
     """
-    # Each needs the sums under its weights, and the raw ones among its bins. Many are the same.
-    weights = [np.nan_to_num(1 / values, posinf=0) for values, *_ in norms]
-    lanes = {hash(x.tobytes()): x for each in weights for x in (each, np.sign(each))}
-    sums = Diagonals.of(genome, [*lanes.values()], any(mode != "cis" for _, mode, _ in norms))
+    sums = _Sums(genome, [values for values, *_ in norms], any(n[1] != "cis" for n in norms))
     threads.progress.stage("measuring expected values", table.size)
-    stream(table, genome.bins, partial(sums.add, square=table.square), threads, readers)
+    if isinstance(table, Level) and not table.square:
+        sums.add_level(table, threads, readers)
+    else:
+        stream(table, genome.bins, lambda run: sums.add(run, table.square), threads, readers)
     owners, whole_bins = genome.chromosome_ids(), header.whole_bins(resolution)
-    twice = 2 - np.diff(owners, prepend=-1).clip(max=1)  # The main diagonal has no mirror image.
-
-    def totals(lane: int, mode: Mode) -> Vector:
-        cis = np.bincount(owners, twice * sums.weighted[:, lane], len(genome.names))
-        if mode == "cis":
-            return cis.astype(np.float64)
-        return np.full(len(cis), 2 * sums.trans[1 + lane] + (mode == "genome") * cis.sum())
-
-    for x, (_, mode, staying) in zip(weights, norms, strict=True):
-        lane, among = ([*lanes].index(hash(each.tobytes())) for each in (x, np.sign(x)))
-        raw = totals(among, mode)
-        ratios = np.divide(totals(lane, mode), raw, out=np.ones(len(raw)), where=raw > 0)
+    for lane, (_, mode, staying) in enumerate(norms):
+        raw, weighted = sums.totals(lane, mode)
+        ratios = np.divide(weighted, raw, out=np.ones(len(raw)), where=raw > 0)
         ratios[list(staying)] = 1
-        diagonals = sums.weighted[:, lane] / ratios[owners]
+        diagonals = sums.diagonals[:, lane] / ratios[owners]
         yield np.sqrt(ratios), expected_values(diagonals, genome.offsets, whole_bins)
+
+
+class _Sums:
+    """Sums of the pixels under several vectors of divisors, each in a lane of its own.
+
+    A pixel adds only to the sums of its row's chromosome. Diagonal d of that is kept at its bin d.
+    """
+
+    def __init__(self, genome: Genome, divisors: Sequence[Vector], with_trans: bool) -> None:
+        self._offsets, self._with_trans = genome.offsets, with_trans
+        self._owners = genome.chromosome_ids().astype(np.int32)
+        self._weights = np.zeros((genome.bins, len(divisors)))
+        for lane, values in enumerate(divisors):
+            np.divide(1, values, out=self._weights[:, lane], where=values > 0)
+        self.diagonals = np.zeros(self._weights.shape)
+        # For each chromosome and lane: the raw total among the unmasked bins, and the weighted one.
+        self._cis = np.zeros((len(genome.names), len(divisors), 2))
+        self._trans = np.zeros(self._cis.shape)
+
+    def add(self, pixels: Pixels, square: bool = False) -> None:
+        cis, trans = _separate(pixels.rows, pixels.columns, square, self._owners, self._offsets)
+        bins = self._owners, self._offsets, self._weights
+        _add(*pixels[:3], cis, *bins, self._cis, self.diagonals, True)
+        if self._with_trans:
+            _add(*pixels[:3], trans, *bins, self._trans, self.diagonals, False)
+
+    def add_level(self, level: Level, threads: ThreadPool, readers: int) -> None:
+        """Give each thread whole chromosomes, so that none waits and no bit depends on timing."""
+
+        def add_span(span: tuple[int, int]) -> None:
+            for lo in range(*span, SHARD):
+                hi = min(lo + SHARD, span[1])
+                self.add(read_checked(level, lo, hi, level.bins)[0])
+                threads.progress.advance(hi - lo)
+
+        starts = level.offsets[self._offsets[:-1]]
+        _, firsts = np.unique(starts // SHARD, return_index=True)
+        threads.map(add_span, list(pairwise([*starts[firsts].tolist(), level.size])), readers)
+
+    def totals(self, lane: int, mode: Mode) -> tuple[Vector, Vector]:
+        """Return the raw and the weighted total that decide each chromosome's scale."""
+        totals = self._cis[:, lane]
+        if mode != "cis":
+            everywhere = self._trans[:, lane].sum(axis=0)
+            if mode == "genome":
+                everywhere += totals.sum(axis=0)
+            totals = np.broadcast_to(everywhere, totals.shape)
+        return totals[:, 0], totals[:, 1]
+
+
+@kernel
+def _separate(
+    rows: Ids, columns: Ids, square: bool, owners: Ids, offsets: Indices
+) -> tuple[Ids, Ids]:
+    """Return where the cis pixels are, and the trans pixels, without any mirror images.
+
+    Sums over one kind have no branch to miss, so their reads of memory overlap.
+    """
+    cis, trans = np.empty(len(rows), np.int32), np.empty(len(rows), np.int32)
+    in_cis = in_trans = np.uint64(0)
+    for k in range(len(rows)):
+        end = offsets[np.uint32(owners[np.uint32(min(rows[k], columns[k]))] + 1)]
+        is_cis = max(rows[k], columns[k]) < end
+        wanted = (rows[k] <= columns[k]) | (not square)
+        cis[in_cis], trans[in_trans] = k, k
+        in_cis += np.uint64(wanted & is_cis)
+        in_trans += np.uint64(wanted & (not is_cis))
+    return cis[:in_cis], trans[:in_trans]
+
+
+@kernel
+def _add(
+    rows: Ids, columns: Ids, counts: Vector, chosen: Ids,
+    owners: Ids, offsets: Indices, weights: Vector, totals: Vector, diagonals: Vector, cis: bool,
+) -> None:  # fmt: skip
+    """Add the chosen pixels to the sums. The totals are those of the symmetric matrix."""
+    lanes = np.uint64(weights.shape[1])
+    for place in range(len(chosen)):
+        k = np.uint32(chosen[place])
+        i, j = np.uint32(min(rows[k], columns[k])), np.uint32(max(rows[k], columns[k]))
+        owner, count = np.uint32(owners[i]), counts[k]
+        both_triangles = count * (1 + (i != j))
+        at = np.uint64(offsets[owner] + j - i)
+        for lane in range(lanes):
+            weight = weights[i, lane] * weights[j, lane]
+            totals[owner, lane, 0] += both_triangles * (weight > 0)
+            totals[owner, lane, 1] += both_triangles * weight
+            if cis:
+                diagonals[at, lane] += count * weight
 
 
 def expected_values(diagonals: Vector, offsets: Indices, whole_bins: Indices) -> Expected:

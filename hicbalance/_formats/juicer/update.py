@@ -125,13 +125,12 @@ def _plan(
     }
     index_at = start + _size(pieces)
     spans = footer.vectors | dict.fromkeys(vectors, Span(0, 0))
-    position = index_at + len(pack_index(header, spans))
+    position = index_at + len(_pack_index(header, spans))
     for key, vector in vectors.items():
         spans[key] = Span(position, len(vector))
         position += len(vector)
-    index, pointers = pack_index(header, spans), struct.pack("<q", start)
-    if header.index is not None:
-        pointers += header.assembly + struct.pack("<xqq", index_at, len(index))
+    index = _pack_index(header, spans)
+    pointers = pack_pointers(header, start, Span(index_at, len(index)))
     return [*pieces, index, *vectors.values(), padding(header)], pointers
 
 
@@ -188,14 +187,22 @@ def pack_expected(header: Header, norm: Norm, expected: Expected) -> bytes:
     return key + pack_array(header, expected.values) + count + factors.tobytes()
 
 
-def pack_index(header: Header, spans: dict[tuple[Norm, int], Span]) -> bytes:
-    return struct.pack("<i", len(spans)) + b"".join(
-        _text(norm.name)
-        + struct.pack("<i", chromosome)
-        + norm.unit
-        + struct.pack(f"<xiq{header.long}", norm.resolution, *span)
-        for (norm, chromosome), span in spans.items()
-    )
+def _pack_index(header: Header, spans: dict[tuple[Norm, int], Span]) -> bytes:
+    entries = [pack_index_entry(header, norm, k, span) for (norm, k), span in spans.items()]
+    return struct.pack("<i", len(entries)) + b"".join(entries)
+
+
+def pack_index_entry(header: Header, norm: Norm, chromosome: int, span: Span) -> bytes:
+    key = _text(norm.name) + struct.pack("<i", chromosome) + norm.unit
+    return key + struct.pack(f"<xiq{header.long}", norm.resolution, *span)
+
+
+def pack_pointers(header: Header, footer: int, index: Span) -> bytes:
+    """Return the header's bytes from `POINTERS` on. Only version 9 points to the index."""
+    pointers = struct.pack("<q", footer)
+    if header.version > 8:
+        pointers += header.assembly + struct.pack("<xqq", *index)
+    return pointers
 
 
 def _text(name: str) -> bytes:

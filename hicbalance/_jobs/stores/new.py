@@ -19,7 +19,6 @@ from hicbalance._formats.base import HeldMatrix
 from hicbalance._formats.cooler.create import creating
 from hicbalance._formats.juicer.create import DEFAULT_VERSION, HicWriter, make_header
 from hicbalance._formats.juicer.expected import divisors, normalise
-from hicbalance._formats.juicer.footer import Norm
 from hicbalance._formats.juicer.matrix import join
 from hicbalance._formats.juicer.names import JUICERS
 from hicbalance._formats.record import Record, require_valid_name
@@ -29,9 +28,12 @@ from hicbalance._jobs.inputs import Plan
 from hicbalance._jobs.request import Storing
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.stores.base import Store
-from hicbalance._jobs.stores.vectors import juicers_weights, vector_name
+from hicbalance._jobs.stores.juicers import juicers_weights
+from hicbalance._jobs.stores.vectors import vector_name
 from hicbalance._jobs.suffixes import known_suffix
 from hicbalance._jobs.tasks import Outcome, Sample, Task
+
+RAW = ""  # Stands for the raw counts among the names of vectors.
 
 
 class New(Store):
@@ -100,7 +102,9 @@ class NewHic(New):
             header = make_header(heading, base, self.plan.sizes, version)
         self.path, self._rounded = self.stage(self.target, self.plan.inputs), False
         self._file = self.enter_context(self.path.open("xb"))
-        self._writer = HicWriter(self._file, header, self.runner.threads)
+        tmpdir = self.runner.resources.spill_dir or self.target.parent
+        self._writer = HicWriter(self._file, header, self.runner.threads, tmpdir)
+        self.enter_context(self._writer)
 
     def write(self, size: int, heading: Heading, loaded: Loaded) -> None:
         level, runner, address = loaded.level, self.runner, Address(self.target, self.group(size))
@@ -112,7 +116,7 @@ class NewHic(New):
             self._writer.write(size, heading, level)
             self._mention_losses(level, loaded)
             sample = Sample(address, HeldMatrix(heading.genome, level))
-            weights = {"": np.ones(level.bins)}
+            weights = {RAW: np.ones(level.bins)}
             if runner.request.storing.balance:
                 weights |= juicers_weights(runner, sample, {*JUICERS} - {self.name})
             self._store(sample, size, weights, "cis")
@@ -131,13 +135,20 @@ class NewHic(New):
         header, threads = self._writer.header, self.runner.threads
         with sample.open() as matrix:
             genome, table = matrix.genome(), matrix.pixels()
-        vectors = {name: divisors(header, size, genome, x, mode) for name, x in weights.items()}
-        norms = [(join(each, np.diff(genome.offsets)), mode, ()) for each in vectors.values()]
+        sharing: dict[int, list[str]] = {}  # The names of each array.
+        for name, values in weights.items():
+            sharing.setdefault(id(values), []).append(name)
+        groups = list(sharing.values())
+        vectors = [divisors(header, size, genome, weights[names[0]], mode) for names in groups]
+        norms = [(join(each, np.diff(genome.offsets)), mode, ()) for each in vectors]
         readers = affordable_readers(self.runner.resources.memory_bytes, table.grain)
         found = normalise(header, size, table, genome, readers, threads, norms)
-        for (name, each), (factors, expected) in zip(vectors.items(), found, strict=True):
-            scaled = {k: vector * factors[k] for k, vector in each.items() if name}
-            self._writer.store(Norm(name, size), scaled, expected)
+        for names, each, (factors, expected) in zip(groups, vectors, found, strict=True):
+            if names == [RAW]:
+                self._writer.store_raw(size, expected)
+            else:
+                scaled = {k: vector * factors[k] for k, vector in each.items()}
+                self._writer.store(names, size, scaled, expected)
 
     def _mention_losses(self, level: Level, loaded: Loaded) -> None:
         warn, counts = self.runner.progress.warn, level.extents["count"]

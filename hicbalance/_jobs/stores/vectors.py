@@ -3,16 +3,13 @@
 All resolutions are stored together at the end, since every store leaves a dead footer behind.
 """
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from hicbalance._arrays import Vector
-from hicbalance._balance import pipeline
 from hicbalance._balance.audit import has_weight
-from hicbalance._balance.model import product
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
 from hicbalance._contacts.budget import affordable_readers
@@ -23,7 +20,6 @@ from hicbalance._formats.juicer.footer import Norm
 from hicbalance._formats.juicer.matrix import HicMatrix, open_level
 from hicbalance._formats.juicer.names import (
     FILLABLE,
-    JUICERS,
     OURS,
     VANILLA,
     listed,
@@ -33,10 +29,9 @@ from hicbalance._formats.juicer.names import (
 from hicbalance._formats.juicer.update import Revision, require_updatable, update
 from hicbalance._formats.safe import require_writable
 from hicbalance._jobs.check.vectors import are_vectors_of, judge_fitted
-from hicbalance._jobs.request import Request, make_request
-from hicbalance._jobs.runner import Runner
+from hicbalance._jobs.request import Request
 from hicbalance._jobs.stores.base import InPlace, Taken, left_as_it_is
-from hicbalance._jobs.tasks import Outcome, Sample, Task
+from hicbalance._jobs.tasks import Outcome, Task
 
 
 def vector_name(request: Request) -> str:
@@ -56,27 +51,6 @@ def vector_name(request: Request) -> str:
     if not request.storing.fill and (meant := VANILLA.get(stem(name), method)) != method:
         raise OptionError(f"{name} stands for coverage. Add {flag('method', meant)}, or rename it.")
     return name
-
-
-def juicers_weights(runner: Runner, sample: Sample, names: Collection[str]) -> dict[str, Vector]:
-    """Find those of KR, SCALE, VC and VC_SQRT that are named, under Juicer's conventions."""
-    with sample.open() as matrix:
-        problem = Problem(genome := matrix.genome(), make_request(preset="juicer").options)
-        contacts = runner.load(matrix.pixels(cis_only=True), problem, None).contacts
-    problem = replace(problem, memory=runner.resources.memory_bytes)
-    with closing(contacts):
-        coverage, solves = product(contacts, np.ones(genome.bins)), {*FILLABLE}.intersection(names)
-        result = pipeline.balance(contacts, problem, runner.threads, None) if solves else None
-    vanilla = 1 / np.where(coverage > 0, coverage, np.nan)
-    weights = {"VC": vanilla, "VC_SQRT": np.sqrt(vanilla)}
-    if result:
-        converged = result._blocks.converged[genome.chromosome_ids()]
-        weights |= dict.fromkeys(FILLABLE, np.where(converged, result.weights, np.nan))
-        if result.status in ("unconverged", "impossible"):
-            runner.progress.warn(
-                f"{sample.address}: KR and SCALE lack a chromosome: {result.message}"
-            )
-    return {name: weights[name] for name in JUICERS if name in names}
 
 
 class Vectors(InPlace):

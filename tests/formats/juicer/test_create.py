@@ -15,7 +15,7 @@ from maps import bin_table, random_map, write_cool
 
 import hicbalance
 from hicbalance._formats.address import Address
-from hicbalance._formats.juicer import encode
+from hicbalance._formats.juicer import grid
 from hicbalance._formats.juicer.matrix import open_level
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
@@ -28,7 +28,7 @@ both_versions = pytest.mark.parametrize("version", [8, 9])
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(encode, "STRIPE", 3000)  # Cis blocks then have several depths.
+    monkeypatch.setattr(grid, "STRIPE_PIXELS", 3000)  # Cis blocks then have several depths.
 
 
 def written(matrix=MATRIX, sizes=SIZES, **options):
@@ -77,7 +77,7 @@ def test_readers_find_every_pixel_in_cis_in_trans_and_in_regions(read, scale, ve
 
 @pytest.mark.parametrize("read", READERS)
 def test_a_full_block_of_ones_and_spans_beyond_16_bits(read, monkeypatch):
-    monkeypatch.setattr(encode, "STRIPE", 1 << 19)
+    monkeypatch.setattr(grid, "STRIPE_PIXELS", 1 << 19)
     path, region = written(np.ones((500, 500), np.int32), [500]), ("chr1", 0, 500_000)
     assert (read(path, cooler.Cooler("a.cool"), region, region, 1000) == 1).all()
     with open_level(Address(path, "/resolutions/1000")) as matrix:
@@ -217,7 +217,7 @@ def test_hic_balances_several_files_as_a_group(cli):
 def test_real_maps(corpus, monkeypatch):
     import hictkpy
 
-    monkeypatch.setattr(encode, "STRIPE", 50_000)
+    monkeypatch.setattr(grid, "STRIPE_PIXELS", 50_000)
     for name in ("yeast_10kb.cool", "human_gm12878_2mb.cool", "mouse_capture_midbrain_1kb.cool"):
         hicbalance.convert(corpus / name, "a.hic", force=True)
         clr = cooler.Cooler(str(corpus / name))
