@@ -86,6 +86,15 @@ def test_hic_files_alone_share_the_mask_in_version_8(maps):
     assert np.isnan(norms.vectors["GW_NEWTON", "BP", 1000, 1][17])
 
 
+def test_converting_a_matched_sample_says_that_its_shared_mask_is_lost(maps, cli):
+    assert "shared mask" not in cli("convert", "deep.cool", "-o", "a.hic").err
+    assert cli("match", "deep.cool", "thin.cool", "-o", "out").code == 0
+    ran = cli("convert", "out/deep.mcool", "-o", "b.hic", "-o", "b.mcool")
+    assert (ran.code, ran.err.count("shared mask")) == (0, 1)
+    again = cli("match", "out/deep.mcool", "out/thin.mcool", "-o", "again")
+    assert (again.code, again.err.count("shared mask")) == (0, 0)
+
+
 def test_draws_depend_on_the_seed_and_the_name_alone(maps):
     shutil.copy("deep.cool", "twin.cool")
     paths = ["deep.cool", "twin.cool", "thin.cool"]

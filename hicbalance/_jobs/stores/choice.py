@@ -1,12 +1,13 @@
 """Which store a file gets. An output is what its suffix says, or is refused."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from hicbalance._balance.settings import Settings
-from hicbalance._errors import OptionError, flag
+from hicbalance._errors import HicBalanceError, OptionError, flag
 from hicbalance._formats.address import Address
-from hicbalance._formats.files import find_matrices, is_hic
+from hicbalance._formats.files import find_matrices, is_hic, is_map, open_matrix
 from hicbalance._jobs.inputs import Plan
 from hicbalance._jobs.request import Request, Storing
 from hicbalance._jobs.runner import Runner
@@ -58,7 +59,23 @@ def new_file(runner: Runner, storing: Storing, target: Path, plan: Plan) -> New:
         )
     if suffix == ".scool":
         raise OptionError("holds one sample, so name it .cool, .mcool or .hic.", target)
+    if runner.request.storing.balance and target == storing.output[0]:
+        _mention_a_lost_group(runner, plan.stored[max(plan.stored)].address)
     return (NewHic if suffix == ".hic" else NewCooler)(runner, storing, target, plan)
+
+
+def _mention_a_lost_group(runner: Runner, source: Address) -> None:
+    """A conversion balances one sample, whose input may have been balanced with others."""
+    if is_hic(source.path) or not is_map(source.path):
+        return
+    with suppress(HicBalanceError), open_matrix(source) as matrix:  # Old weights are not needed.
+        record = matrix.record(runner.request.storing.name)
+        if record and record.membership:
+            runner.progress.warn(
+                f"{source.path}: its weights were made with other samples, and the new ones get "
+                "neither their shared mask nor their pool. Balance the new files together, or "
+                "have `hicbalance match` write them: it takes --format hic."
+            )
 
 
 def _output_suffix(output: Path) -> str:
