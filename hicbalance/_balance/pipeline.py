@@ -12,6 +12,7 @@ from hicbalance._balance.filters import Filtered
 from hicbalance._balance.methods import METHODS
 from hicbalance._balance.methods.base import Method, Unsolvable, Weights
 from hicbalance._balance.methods.exact import EXACT, EXACT_MASK_FIRST
+from hicbalance._balance.methods.juicer import without_faint_bins
 from hicbalance._balance.model import product
 from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem, trans_factors
@@ -77,7 +78,10 @@ def weigh(
     mask = method.mask(coverage, used)
     deep_share = _deep_share(contacts, coverage, used)
     del coverage  # Two vectors less during the solve.
-    weights = method.weigh(contacts, mask, used, Blocks(used.block_offsets, threads))
+    blocks = Blocks(used.block_offsets, threads)
+    weights = method.weigh(contacts, mask, used, blocks)
+    if is_exact and problem.options.preset == "juicer":
+        mask, weights = without_faint_bins(contacts, mask, weights, used, blocks)
     if is_exact and weights.ran_away and led.options.method == "auto" and used.whole_counts:
         # The map is deep on the whole, but some bins hang on a few contacts.
         shrinking = Lead(used.decision.enrichment, replace(problem.options, method="shrink"))

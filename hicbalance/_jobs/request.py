@@ -274,5 +274,6 @@ def split_formats(value: object) -> dict[str, Any]:
 
 def _preset(given: Mapping[str, Any]) -> dict[str, Any]:
     name = given.get("preset", "juicer" if given.get("fill") else "")
+    settings = PRESETS.get(name, {}) | {"preset": name or None}
     # A preset's mode gives way to the other one, instead of contradicting it.
-    return PRESETS.get(name, {}) | ({"cis_only": False} if given.get("trans_only") else {})
+    return settings | ({"cis_only": False} if given.get("trans_only") else {})
