@@ -185,6 +185,25 @@ class Norms:
         return struct.pack(f"<{self._long}{len(values)}{self._real}", len(values), *values)
 
 
+def matrix_levels(path):
+    """Return (total, side, columns, block numbers) by the header's two numbers and the bin size."""
+    data, levels = path.read_bytes(), {}
+    version, footer = struct.unpack_from("<ii", data, 4)
+    at = footer + (8 if version > 8 else 4) + 4
+    for _ in range(*struct.unpack_from("<i", data, at - 4)):
+        at = data.index(0, at) + 1 + 12
+        start, size = struct.unpack_from("<qi", data, at - 12)
+        first, second, count = struct.unpack_from("<3i", data, start)
+        place = start + 12
+        for _ in range(count):
+            total, resolution, side, columns, blocks = struct.unpack_from("<7xf12x4i", data, place)
+            numbers = struct.unpack_from("<" + "i12x" * blocks, data, place + 39)
+            levels[first, second, resolution] = total, side, columns, numbers
+            place += 39 + 16 * blocks
+        assert place == start + size
+    return levels
+
+
 def with_hictkpy(path, chrom, resolution, name, kind="observed"):
     """Return a chromosome's upper triangle as {(row, column): value}."""
     import hictkpy

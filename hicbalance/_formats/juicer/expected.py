@@ -1,10 +1,12 @@
 """What Juicer's conventions take from the pixels: a vector's scale, and its expected values."""
 
 from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hicbalance._arrays import Ids, Indices, Vector
 from hicbalance._balance.audit import has_weight
@@ -19,6 +21,9 @@ from hicbalance._threads import ThreadPool
 
 AGREEMENT = 1e-6  # Between the vectors of two runs, which may be on different machines.
 ENOUGH = 400  # Contacts in the window that gives one expected value.
+BATCH_PIXELS = 1 << 14  # They stay in the cache while every lane goes through them.
+
+Bins = NDArray[np.uint32]
 
 
 class Expected(NamedTuple):
@@ -63,16 +68,13 @@ def normalise(
     """
     sums = _Sums(genome, [values for values, *_ in norms], any(n[1] != "cis" for n in norms))
     threads.progress.stage("measuring expected values", table.size)
-    if isinstance(table, Level) and not table.square:
-        sums.add_level(table, threads, readers)
-    else:
-        stream(table, genome.bins, lambda run: sums.add(run, table.square), threads, readers)
+    sums.add_table(table, threads, readers)
     owners, whole_bins = genome.chromosome_ids(), header.whole_bins(resolution)
     for lane, (_, mode, staying) in enumerate(norms):
         raw, weighted = sums.totals(lane, mode)
         ratios = np.divide(weighted, raw, out=np.ones(len(raw)), where=raw > 0)
         ratios[list(staying)] = 1
-        diagonals = sums.diagonals[:, lane] / ratios[owners]
+        diagonals = sums.diagonals[lane] / ratios[owners]
         yield np.sqrt(ratios), expected_values(diagonals, genome.offsets, whole_bins)
 
 
@@ -85,28 +87,37 @@ class _Sums:
     def __init__(self, genome: Genome, divisors: Sequence[Vector], with_trans: bool) -> None:
         self._offsets, self._with_trans = genome.offsets, with_trans
         self._owners = genome.chromosome_ids().astype(np.int32)
-        self._weights = np.zeros((genome.bins, len(divisors)))
+        self._weights = np.zeros((len(divisors), genome.bins))
         for lane, values in enumerate(divisors):
-            np.divide(1, values, out=self._weights[:, lane], where=values > 0)
+            np.divide(1, values, out=self._weights[lane], where=values > 0)
         self.diagonals = np.zeros(self._weights.shape)
         # For each chromosome and lane: the raw total among the unmasked bins, and the weighted one.
         self._cis = np.zeros((len(genome.names), len(divisors), 2))
         self._trans = np.zeros(self._cis.shape)
 
-    def add(self, pixels: Pixels, square: bool = False) -> None:
-        cis, trans = _separate(pixels.rows, pixels.columns, square, self._owners, self._offsets)
-        bins = self._owners, self._offsets, self._weights
-        _add(*pixels[:3], cis, *bins, self._cis, self.diagonals, True)
-        if self._with_trans:
-            _add(*pixels[:3], trans, *bins, self._trans, self.diagonals, False)
+    def add_table(self, table: PixelSource, threads: ThreadPool, readers: int) -> None:
+        # A new level without weights is stored late, when its pixels are gone already.
+        if not self._weights.any():
+            return
+        if isinstance(table, Level) and not table.square:
+            self._add_level(table, threads, readers)
+        else:
+            visit = partial(self._add_run, square=table.square)
+            stream(table, len(self._owners), visit, threads, readers)
 
-    def add_level(self, level: Level, threads: ThreadPool, readers: int) -> None:
+    def _add_run(self, pixels: Pixels, square: bool = False) -> None:
+        _add(
+            *pixels[:3], square, self._with_trans, self._owners, self._offsets, self._weights,
+            self.diagonals, self._cis, self._trans,
+        )  # fmt: skip
+
+    def _add_level(self, level: Level, threads: ThreadPool, readers: int) -> None:
         """Give each thread whole chromosomes, so that none waits and no bit depends on timing."""
 
         def add_span(span: tuple[int, int]) -> None:
             for lo in range(*span, SHARD):
                 hi = min(lo + SHARD, span[1])
-                self.add(read_checked(level, lo, hi, level.bins)[0])
+                self._add_run(read_checked(level, lo, hi, level.bins)[0])
                 threads.progress.advance(hi - lo)
 
         starts = level.offsets[self._offsets[:-1]]
@@ -125,44 +136,65 @@ class _Sums:
 
 
 @kernel
-def _separate(
-    rows: Ids, columns: Ids, square: bool, owners: Ids, offsets: Indices
-) -> tuple[Ids, Ids]:
-    """Return where the cis pixels are, and the trans pixels, without any mirror images.
+def _add(
+    rows: Ids, columns: Ids, counts: Vector, square: bool, with_trans: bool,
+    owners: Ids, offsets: Indices, weights: Vector, diagonals: Vector, cis: Vector, trans: Vector,
+) -> None:  # fmt: skip
+    """Add pixels to the sums, a batch from the rows of one chromosome at a time.
 
-    Sums over one kind have no branch to miss, so their reads of memory overlap.
+    A batch has its cis pixels at the front and its trans pixels at the back. The loops over each
+    kind then have no branch to miss, so their reads of memory overlap.
     """
-    cis, trans = np.empty(len(rows), np.int32), np.empty(len(rows), np.int32)
-    in_cis = in_trans = np.uint64(0)
-    for k in range(len(rows)):
-        end = offsets[np.uint32(owners[np.uint32(min(rows[k], columns[k]))] + 1)]
-        is_cis = max(rows[k], columns[k]) < end
-        wanted = (rows[k] <= columns[k]) | (not square)
-        cis[in_cis], trans[in_trans] = k, k
-        in_cis += np.uint64(wanted & is_cis)
-        in_trans += np.uint64(wanted & (not is_cis))
-    return cis[:in_cis], trans[:in_trans]
+    firsts, seconds = np.empty(BATCH_PIXELS, np.uint32), np.empty(BATCH_PIXELS, np.uint32)
+    values = np.empty(BATCH_PIXELS)
+    k = 0
+    while k < len(rows):
+        owner = owners[min(rows[k], columns[k])]
+        origin, end = offsets[owner], offsets[owner + 1]
+        front, back = 0, BATCH_PIXELS
+        for place in range(np.uint64(k), np.uint64(min(k + BATCH_PIXELS, len(rows)))):
+            i, j = min(rows[place], columns[place]), max(rows[place], columns[place])
+            if not origin <= i < end:
+                break
+            is_mirror_image = square & (rows[place] > columns[place])
+            at = np.uint64(front if j < end else back - 1)
+            firsts[at], seconds[at] = i, j
+            values[at] = 0.0 if is_mirror_image else counts[place]
+            front += j < end
+            back -= j >= end
+        k += front + BATCH_PIXELS - back
+        for lane in range(len(weights)):
+            near = firsts[:front], seconds[:front], values[:front]
+            _add_cis(*near, weights[lane], diagonals[lane, origin:], cis[owner, lane])
+            if with_trans:
+                far = firsts[back:], seconds[back:], values[back:]
+                _add_trans(*far, weights[lane], trans[owner, lane])
 
 
 @kernel
-def _add(
-    rows: Ids, columns: Ids, counts: Vector, chosen: Ids,
-    owners: Ids, offsets: Indices, weights: Vector, totals: Vector, diagonals: Vector, cis: bool,
-) -> None:  # fmt: skip
-    """Add the chosen pixels to the sums. The totals are those of the symmetric matrix."""
-    lanes = np.uint64(weights.shape[1])
-    for place in range(len(chosen)):
-        k = np.uint32(chosen[place])
-        i, j = np.uint32(min(rows[k], columns[k])), np.uint32(max(rows[k], columns[k]))
-        owner, count = np.uint32(owners[i]), counts[k]
-        both_triangles = count * (1 + (i != j))
-        at = np.uint64(offsets[owner] + j - i)
-        for lane in range(lanes):
-            weight = weights[i, lane] * weights[j, lane]
-            totals[owner, lane, 0] += both_triangles * (weight > 0)
-            totals[owner, lane, 1] += both_triangles * weight
-            if cis:
-                diagonals[at, lane] += count * weight
+def _add_cis(
+    rows: Bins, columns: Bins, counts: Vector, weights: Vector, diagonals: Vector, totals: Vector
+) -> None:
+    raw = weighted = 0.0
+    for k in range(len(rows)):
+        weight = weights[rows[k]] * weights[columns[k]]
+        diagonals[np.uint32(columns[k] - rows[k])] += counts[k] * weight
+        in_both_triangles = counts[k] * (1 + (rows[k] != columns[k]))
+        raw += in_both_triangles * (weight > 0)
+        weighted += in_both_triangles * weight
+    totals[0] += raw
+    totals[1] += weighted
+
+
+@kernel
+def _add_trans(rows: Bins, columns: Bins, counts: Vector, weights: Vector, totals: Vector) -> None:
+    raw = weighted = 0.0
+    for k in range(len(rows)):
+        weight = weights[rows[k]] * weights[columns[k]]
+        raw += counts[k] * (weight > 0)
+        weighted += counts[k] * weight
+    totals[0] += 2 * raw
+    totals[1] += 2 * weighted
 
 
 def expected_values(diagonals: Vector, offsets: Indices, whole_bins: Indices) -> Expected:

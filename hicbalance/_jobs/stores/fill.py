@@ -13,7 +13,8 @@ from hicbalance._errors import OptionError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.juicer.matrix import HicMatrix, open_level
 from hicbalance._formats.juicer.names import FILLABLE, JUICERS, VANILLA, listed
-from hicbalance._jobs.stores.vectors import Vectors, chromosomes_of, juicers_weights, vector_name
+from hicbalance._jobs.stores.juicers import juicers_weights
+from hicbalance._jobs.stores.vectors import Vectors, chromosomes_of, vector_name
 from hicbalance._jobs.tasks import Outcome, Sample, Task
 
 # The options that a vector of plain coverage can follow.

@@ -2,6 +2,7 @@
 
 import shutil
 import struct
+import tracemalloc
 import zlib
 from pathlib import Path
 
@@ -10,13 +11,14 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from hics import Norms, both_readers, write_hic
+from hics import Norms, both_readers, matrix_levels, write_hic
 from maps import bin_table, random_map, write_cool
 
 import hicbalance
 from hicbalance._formats.address import Address
-from hicbalance._formats.juicer import grid
+from hicbalance._formats.juicer import catalogue, create, grid
 from hicbalance._formats.juicer.matrix import open_level
+from hicbalance._jobs.stores import juicers
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
 SIZES = [150, 1, 90, 60]
@@ -76,18 +78,98 @@ def test_readers_find_every_pixel_in_cis_in_trans_and_in_regions(read, scale, ve
 
 
 @pytest.mark.parametrize("read", READERS)
-def test_a_full_block_of_ones_and_spans_beyond_16_bits(read, monkeypatch):
+@both_versions
+def test_a_full_block_of_ones_and_spans_beyond_16_bits(read, version, monkeypatch):
     monkeypatch.setattr(grid, "STRIPE_PIXELS", 1 << 19)
-    path, region = written(np.ones((500, 500), np.int32), [500]), ("chr1", 0, 500_000)
+    path = written(np.ones((500, 500), np.int32), [500], hic_version=version)
+    region = "chr1", 0, 500_000
     assert (read(path, cooler.Cooler("a.cool"), region, region, 1000) == 1).all()
     with open_level(Address(path, "/resolutions/1000")) as matrix:
         for position, size, *_ in matrix.pixels().blocks.tolist():
             assert len(zlib.decompress(path.read_bytes()[position : position + size])) < 10 * size
     pixels = pd.DataFrame({"bin1_id": [3, 5, 90_000], "bin2_id": [4, 99_000, 90_001], "count": 7})
     cooler.create_cooler("wide.cool", bin_table([100_000]), pixels)
-    hicbalance.convert("wide.cool", "wide.hic", balance=False)
+    hicbalance.convert("wide.cool", "wide.hic", balance=False, hic_version=version)
     a, b = ("chr1", 0, 10_000), ("chr1", 98_995_000, 99_005_000)
     assert read("wide.hic", cooler.Cooler("wide.cool"), a, b, 1000)[5, 5] == 7
+
+
+def random_assembly(seed):
+    """Write a.cool with contigs of very different lengths, in any order, and some with no pixel."""
+    rng = np.random.default_rng(seed)
+    lengths = rng.permutation(np.r_[700, 2000, (10 ** rng.uniform(3, 5.6, 8)).astype(int)])
+    sizes = pd.Series(lengths, [f"c{k}" for k in range(len(lengths))])
+    bins = cooler.binnify(sizes, 1000)
+    live = np.flatnonzero(bins["chrom"] != rng.choice(sizes.index))
+    ends = np.unique(np.sort(rng.choice(live, (20_000, 2))), axis=0)
+    pixels = pd.DataFrame(ends, columns=["bin1_id", "bin2_id"])
+    pixels["count"] = rng.geometric(0.5, len(ends))
+    cooler.create_cooler("a.cool", bins, pixels)
+    return lengths, cooler.Cooler("a.cool")
+
+
+@both_versions
+@pytest.mark.parametrize("seed", range(3))
+def test_the_blocks_cover_each_matrix_and_little_more(version, seed, monkeypatch):
+    """Juicebox takes side × columns for the length of a chromosome."""
+    monkeypatch.setattr(grid, "STRIPE_PIXELS", 300 * 10**seed)
+    monkeypatch.setattr(catalogue, "BLOCKS_AT_ONCE", 20)
+    lengths, clr = random_assembly(seed)
+    hicbalance.convert("a.cool", "a.hic", resolutions="1kb,5kb", hic_version=version, balance=False)
+    dense, offsets = clr.matrix(balance=False)[:], np.r_[0, np.cumsum(-(-lengths // 1000))]
+    levels = matrix_levels(Path("a.hic"))
+    assert len(levels) > 50
+    for (a, b, size), (total, side, columns, numbers) in levels.items():
+        if a == 0:
+            bins = lengths.sum() // 1000 // size + 1
+        else:
+            bins = max(lengths[a - 1], lengths[b - 1]) // size + 1
+        assert bins <= side * columns <= max(2, 1.05 * bins)
+        assert side > 1  # Or hictk never returns.
+        assert list(numbers) == sorted(set(numbers))
+        if a and size == 1000:
+            assert total == dense[offsets[a - 1] : offsets[a], offsets[b - 1] : offsets[b]].sum()
+
+
+@pytest.mark.parametrize("read", READERS)
+@both_versions
+@pytest.mark.parametrize("seed", range(2))
+def test_readers_find_every_pixel_of_contigs_in_any_order_of_length(read, version, seed):
+    lengths, clr = random_assembly(seed)
+    hicbalance.convert("a.cool", "a.hic", hic_version=version, balance=False)
+    whole = [(f"c{k}", 0, int(length)) for k, length in enumerate(lengths)]
+    for first, second, size in matrix_levels(Path("a.hic")):
+        if first:
+            a, b = whole[first - 1], whole[second - 1]
+            expected = clr.matrix(balance=False).fetch(a, b)
+            np.testing.assert_array_equal(read("a.hic", clr, a, b, size), expected)
+    hicbalance.convert("a.hic", "b.cool", balance=False)
+    np.testing.assert_array_equal(cooler.Cooler("b.cool").pixels()[:], clr.pixels()[:])
+
+
+@both_readers
+def test_a_bin_with_next_to_no_contacts_spoils_no_expected_values(reader):
+    def convert(last_bin):
+        matrix = random_map(120, depth=2000)
+        matrix[69] = matrix[:, 69] = 0
+        matrix[69, [5, 30]] = matrix[[5, 30], 69] = last_bin
+        return written(matrix, [70, 50], resolutions=1000)
+
+    clean = reader(convert(0), "chr2", 1000, "KR", "oe")
+    path = convert(1)
+    assert reader(path, "chr2", 1000, "KR", "oe") == pytest.approx(clean, rel=1e-5)
+    assert np.flatnonzero(np.isnan(Norms(path).vectors["KR", "BP", 1000, 1][:70])).tolist() == [69]
+
+
+@pytest.mark.parametrize("mode", [{}, {"cis_only": False}, {"trans_only": True}])
+@pytest.mark.parametrize(("share", "masked"), [(0.007, [9]), (0.014, [])])
+def test_the_preset_masks_a_bin_whose_divisor_is_below_a_hundredth(mode, share, masked):
+    visibility = np.ones(90)
+    visibility[9] = share
+    write_cool("a.cool", 100 * np.outer(visibility, visibility), [30, 30, 30])
+    result = hicbalance.balance("a.cool", preset="juicer", **mode)
+    assert result.converged
+    assert np.flatnonzero(np.isnan(result.weights)).tolist() == masked
 
 
 @both_readers
@@ -100,11 +182,13 @@ def test_observed_over_expected_works_under_each_name(reader, version):
         assert 0.7 < np.nanmean(ratios) < 1.5
 
 
-def test_the_vectors_are_those_that_a_fill_and_a_run_in_place_give(cli):
-    ours = Norms(written())
+@both_versions
+def test_the_vectors_are_those_that_a_fill_and_a_run_in_place_give(cli, version, monkeypatch):
+    monkeypatch.setattr(juicers, "PART_PIXELS", 1)  # Each chromosome is solved on its own.
+    ours = Norms(written(hic_version=version))
     for name in NAMES:
         assert cli("check", "a.hic", "--name", name).code == 0
-    bare = written(balance=False)
+    bare = written(balance=False, hic_version=version)
     assert (Norms(bare).vectors, Norms(bare).expected) == ({}, {})
     other = shutil.copy(bare, "b.hic")
     assert cli("hic", bare, other, "--fill").code == cli("hic", bare).code == 0
@@ -143,6 +227,7 @@ def test_the_version_is_for_a_new_hic_file_alone(cli, command):
 
 
 def test_the_bytes_depend_on_neither_threads_nor_memory(monkeypatch):
+    monkeypatch.setattr(juicers, "PART_PIXELS", 1)
     first = written(nproc=1).read_bytes()
     assert written(nproc=3).read_bytes() == first
     monkeypatch.setattr("hicbalance._contacts.budget.spare_bytes", lambda _: 0)
@@ -163,6 +248,43 @@ def test_a_drafts_file_grows_with_its_contacts_and_not_with_the_square_of_its_co
     cooler.create_cooler("a.cool", bin_table([2] * 1500), pixels)
     hicbalance.convert("a.cool", "a.hic", balance=False)
     assert Path("a.hic").stat().st_size < 1500 * 250
+
+
+@pytest.mark.slow
+def test_the_writer_holds_nothing_for_each_pair_of_contigs(monkeypatch):
+    monkeypatch.setattr(catalogue, "BLOCKS_AT_ONCE", 1000)
+    monkeypatch.setattr(create, "HELD_BYTES", 1000)
+    held, finish = [], create.HicWriter.finish
+
+    def measured_finish(writer):
+        writers = tracemalloc.Filter(True, str(Path(create.__file__).with_name("*")))
+        held.extend(tracemalloc.take_snapshot().filter_traces([writers]).traces)
+        finish(writer)
+
+    # This run loads the kernels.
+    written(np.ones((201, 201), np.int32), [2] + [1] * 199, resolutions=1000, balance=False)
+    monkeypatch.setattr(create.HicWriter, "finish", measured_finish)
+    tracemalloc.start()
+    try:
+        hicbalance.convert("a.cool", "b.hic", balance=False)
+    finally:
+        tracemalloc.stop()
+    pairs = len(matrix_levels(Path("b.hic")))
+    assert pairs > 20_000
+    assert sum(trace.size for trace in held) < 5 * pairs
+
+
+def test_version_8_refuses_vectors_whose_size_it_cannot_state(cli, monkeypatch):
+    monkeypatch.setattr(create, "MOST_BINS_IN_VERSION_8", 100)
+    write_cool("a.cool", MATRIX, SIZES)
+    assert "or version 9" in cli("convert", "a.cool", "-o", "a.hic", "--hic-version", 8).errors[0]
+    assert cli("convert", "a.cool", "-o", "a.hic").code == 0
+
+
+def test_a_resolution_without_weights_may_come_before_one_with_them():
+    path = written(resolutions="1kb,30kb", min_nnz=0, min_count=1.5 * MATRIX.sum(axis=1).max())
+    assert np.isnan(Norms(path).vectors["GW_NEWTON", "BP", 1000, 1]).all()
+    assert np.isfinite(Norms(path).vectors["GW_NEWTON", "BP", 30_000, 1]).any()
 
 
 @pytest.mark.parametrize(
