@@ -205,4 +205,4 @@ def test_the_defaults_shrunk_vectors_pass_check_under_any_name(cli, name, sizes)
     write_cool("c.cool", upper + np.triu(upper, 1).T, sizes)
     (result,) = hicbalance.convert("c.cool", "c.hic", name=name).values()
     assert result.stats["method"] == "shrink"
-    assert hicbalance.check("c.hic", name=name)["detail"][0].endswith("solved again)")
+    assert hicbalance.check("c.hic", name=name)["detail"][0].count("shrink") == 1

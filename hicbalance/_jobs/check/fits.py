@@ -49,18 +49,13 @@ def best_fit(
     for of_coverage, group in _attempts(record):
         table = pixels(all(convention.mode == "cis" for convention in group))
         weights = np.ones(genome.bins) if of_coverage else record.weights
-        sums = RowSums(genome, table.square, weights, group)
-        threads.progress.stage("checking", table.size)
-        stream(table, genome.bins, sums.add, threads)
+        sums = _row_sums(table, genome, weights, group, threads)
         with np.errstate(all="ignore"):
             for convention in group:
                 rows = sums.under(convention)
                 for equation, power in POWERS.items() if of_coverage else [("", 1)]:
                     values = rows**power / record.weights if of_coverage else rows
                     fits += _fits(record, genome, values, convention, equation, table.square)
-        if record.in_hic and not of_coverage and all(fit.errors.max() > rtol for fit in fits):
-            for convention in group:
-                fits += _shrunk_fits(record, genome, sums.under(convention), convention)
         best = min(fits, key=lambda fit: (fit.errors.max() > rtol, fit.typical))
         if best.typical <= rtol:
             break
@@ -82,17 +77,37 @@ def shrink_errors(weights: Vector, sums: Vector, blocks: Indices) -> Vector:
     return np.where(np.isnan(errors), np.inf, errors)
 
 
-def _shrunk_fits(record: Record, genome: Genome, sums: Vector, convention: Convention) -> list[Fit]:
+def shrunk_fit(
+    record: Record, genome: Genome, pixels: Callable[[bool], PixelSource], threads: ThreadPool
+) -> Fit | None:
     """Return a fit to the equation of `shrink`, if it holds. A .hic file lacks its terms."""
     owners = genome.chromosome_ids()[record.kept]
-    blocks = owners if convention.mode == "cis" else np.zeros_like(owners)
-    with np.errstate(over="ignore", invalid="ignore"):
-        by_bin = shrink_errors(1 / record.weights[record.kept], sums[record.kept], blocks)
-    if by_bin.max() > SHRUNK_RTOL:
-        return []
-    errors = np.zeros(len(genome.names))
-    np.maximum.at(errors, owners, by_bin)
-    return [Fit(convention, flag("method", "shrink"), errors, float(by_bin.max()), 0)]
+    for mode, same_mode in groupby(record.conventions, lambda convention: convention.mode):
+        conventions = list(same_mode)
+        sums = _row_sums(pixels(mode == "cis"), genome, record.weights, conventions, threads)
+        blocks = owners if mode == "cis" else np.zeros_like(owners)
+        for convention in conventions:
+            with np.errstate(over="ignore", invalid="ignore"):
+                weights = 1 / record.weights[record.kept]
+                by_bin = shrink_errors(weights, sums.under(convention)[record.kept], blocks)
+            if by_bin.max() <= SHRUNK_RTOL:
+                errors = np.zeros(len(genome.names))
+                np.maximum.at(errors, owners, by_bin)
+                return Fit(convention, flag("method", "shrink"), errors, float(by_bin.max()), 0)
+    return None
+
+
+def _row_sums(
+    table: PixelSource,
+    genome: Genome,
+    weights: Vector,
+    conventions: list[Convention],
+    threads: ThreadPool,
+) -> RowSums:
+    sums = RowSums(genome, table.square, weights, conventions)
+    threads.progress.stage("checking", table.size)
+    stream(table, genome.bins, sums.add, threads)
+    return sums
 
 
 def _attempts(record: Record) -> Iterator[tuple[bool, list[Convention]]]:

@@ -20,7 +20,7 @@ from hicbalance._formats.juicer.expected import AGREEMENT, agree, divisors
 from hicbalance._formats.juicer.matrix import HicMatrix, as_record, join, open_level
 from hicbalance._formats.juicer.names import FILLABLE, JUICERS, OURS, listed, mode_of, stem
 from hicbalance._jobs.check.columns import FOREIGN_RTOL, NOTHING_TO_BALANCE, ROUNDING, Verdict
-from hicbalance._jobs.check.fits import SHRUNK_RTOL, best_fit
+from hicbalance._jobs.check.fits import SHRUNK_RTOL, best_fit, shrunk_fit
 from hicbalance._jobs.check.fitted import fitted_error
 from hicbalance._jobs.request import make_request
 from hicbalance._jobs.runner import Runner
@@ -53,7 +53,9 @@ def judge_level(at: Address, name: str, rtol: float | None, threads: ThreadPool)
         # Juicer's own vectors often miss on a chromosome, and are not worth another look.
         longest = [max(usable, key=lambda k: len(usable[k]))] if usable else []
         doubted = fit and fit.errors[longest if stem(name) in FILLABLE else ...].max() > rtol
-        if doubted and matrix.has_expected(name):
+        if doubted and (shrunk := shrunk_fit(as_record(name, values), genome, pixels, threads)):
+            fit = shrunk
+        elif doubted and matrix.has_expected(name):
             earlier = _judge_earlier(matrix, name, threads)
             if earlier:
                 return earlier
