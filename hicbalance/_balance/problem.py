@@ -41,6 +41,7 @@ class Problem:
     start: Vector | None = None
     reference: Vector | None = None  # The visibility in another map, NaN where that is masked.
     excluded: Bytes | None = None  # Reasons that the group has settled, where they are not 0.
+    sharers: int = 1  # The samples that share its mask, itself among them.
     decision: Decision = UNDECIDED
     memory: int | None = None  # The bound on the process, in bytes.
 

@@ -86,6 +86,8 @@ class Group:
                         f"needs the same bins as {self.samples[0].address} to be balanced with it, "
                         f"but {difference}. Bin both alike, or balance them apart."
                     )
+        if runner.options.shared_mask:
+            self._problem = replace(self._problem, sharers=len(samples))
         self.bins = self._problem.genome.bins
 
     def __getitem__(self, address: Address) -> Balanced:

@@ -45,8 +45,8 @@ def test_a_low_target_explains_low_coverage():
 
 
 def test_a_small_included_part_is_judged_by_its_own_size():
-    upper = np.triu(np.random.default_rng(0).poisson(0.012, (BINS, BINS)))
-    included = between(0, 300) | (LAST & (np.arange(BINS) % 14 == 0))
+    upper = np.triu(np.random.default_rng(0).poisson(0.004, (BINS, BINS)))
+    included = between(0, 300) | (LAST & (np.arange(BINS) % 17 == 0))
     assert "absent" not in balance(upper + upper.T, include=included).masked
 
 

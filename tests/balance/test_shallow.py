@@ -93,6 +93,23 @@ def test_empty_bins_stay_only_where_insulation_needs_them(depth, stay):
     assert np.isnan(hicbalance.balance(matrix, min_nnz=1).weights[empty]).all()
 
 
+def test_a_shared_mask_leaves_shallow_samples_enough_bins_for_insulation():
+    results = hicbalance.balance_together([draw(3, seed, VISIBILITY[:4000]) for seed in range(6)])
+    assert results[0].kept > 0.9 * 4000
+
+
+@pytest.mark.parametrize("seed", [2, 3])
+def test_check_passes_a_shared_mask_whose_counts_tie_at_a_threshold(tmp_path, cli, seed):
+    # With a median of 15, many bins have exactly the 0.8 of it at which a lost copy begins.
+    stretches = np.repeat(np.random.default_rng(seed).choice([1, 1, 1, 0.65], 100), 40)
+    visibility = stretches * VISIBILITY[:4000]
+    paths = [
+        write_cool(tmp_path / f"{depth}.cool", draw(depth, seed, visibility)) for depth in (16, 1)
+    ]
+    assert cli("cool", *paths, "--shared-mask", "--min-nnz", 1).code == 0
+    assert cli("check", *paths).code == 0
+
+
 def test_scattered_dead_bins_of_a_deeper_map_are_masked():
     dead = np.arange(BINS) % 3 == 1
     np.testing.assert_array_equal(balance(planted(40, ~dead)[0]).reasons == Reason.EMPTY, dead)

@@ -120,7 +120,8 @@ def _judge_mask(
 ) -> Verdict:
     """Even rows say nothing of masked bins, which may have gained contacts since."""
     assert record.reasons is not None
-    if np.array_equal(apply_filters(coverage, problem).reasons, record.reasons):
+    reasons = apply_filters(coverage, problem).reasons
+    if np.array_equal(reasons, record.reasons):
         return verdict._replace(mask_holds=True)
     # Neither rounding at a cutoff nor repeated pixels, which add partners here, may condemn it.
     sides = np.where(record.reasons == Reason.MAD_HIGH.value, 1, -1) * ~record.kept
@@ -128,6 +129,8 @@ def _judge_mask(
     filters = {rule.reason for rule in FILTERS.values() if ordered or rule.unit == "contacts"}
     filters = set() if record.pooled else filters  # They judged the pool.
     passing = apply_filters(doubted, problem).reasons == Reason.KEPT.value
+    # The doubt itself breaks ties among whole counts, which can let other bins pass.
+    passing &= reasons == Reason.KEPT.value
     revived = passing & np.isin(record.reasons, list(filters))
     revived |= (record.reasons == Reason.EMPTY.value) & (coverage.sums > 0)
     if not revived.any():

@@ -114,7 +114,8 @@ def _kept_bins(
     contacts = problem.in_contacts(coverage)
     kept = occupied
     chance = gaps.chance_of_empty(contacts)
-    if chance > gaps.MAX_MASKED_SHARE:
+    # A shared mask loses every bin that is empty in any sample.
+    if 1 - (1 - chance) ** problem.sharers > gaps.MAX_MASKED_SHARE:
         kept = kept | gaps.short_gaps(empty, offsets, chance)
     if prediction:
         shares = prediction.visibility * targets
