@@ -2,8 +2,9 @@
 
     python benchmarks/convert.py FOLDER [SECTION...]
 
-Sections: lists, peer, huge, hic, match, expected. Each prints Markdown. The inputs are simulated
-into FOLDER the first time, which needs bgzip; `huge` takes 15 GB there. Linux only.
+Sections: lists, peer, huge, hic, versions, draft, match, expected. Each prints Markdown. The inputs
+are simulated into FOLDER the first time, which needs bgzip; `huge` takes 15 GB there. `versions`
+runs beside the command in $HICBALANCE_BEFORE, such as that of an earlier release. Linux only.
 """
 
 import os
@@ -12,6 +13,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 from speed import COOLER, HERE, LEVELS, Run, fresh_copy, megabytes, table, timed
 
 OURS = [sys.executable, "-P", "-m", "hicbalance"]
@@ -127,6 +129,36 @@ def hic() -> None:
     show(row(f"Beside hictkpy, {_size('scratch.hic') / size:.2f} the size", run, theirs))
 
 
+def versions() -> None:
+    words = "convert", made("bench.pairs.gz"), "-r", TEN_LEVELS, "-o", "scratch.hic"
+    before = clean([os.environ["HICBALANCE_BEFORE"], *words, "-p", "2"])
+    size, rows = _size("scratch.hic"), []
+    for version in ("9", "8"):
+        run = ours(*words, "--hic-version", version, repeats=1)
+        label = f"Version {version}, {_size('scratch.hic') / size:.3f} the size"
+        rows.append(row(label, run, before))
+    show(*rows)
+
+
+def draft() -> None:
+    """Write 20,000 contigs with 500,000 rows, nearly each in a matrix of its own."""
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(5_000, 60_000, 20_000)
+    contigs = rng.integers(0, len(lengths), (500_000, 2))
+    contigs[::10, 1] = contigs[::10, 0]
+    positions = rng.integers(1, lengths[contigs])
+    with Path("draft.pairs").open("w") as file:
+        file.write("## pairs format v1.0\n")
+        file.writelines(f"#chromsize: c{k} {length}\n" for k, length in enumerate(lengths))
+        for (first, second), (x, y) in zip(contigs, positions, strict=True):
+            file.write(f".\tc{first}\t{x}\tc{second}\t{y}\t+\t-\n")
+    run = ours("convert", "draft.pairs", "--memory=600M", "-o", "scratch.hic", repeats=1)
+    table(
+        ("Job", "Time", "Peak memory"),
+        ("A draft in 600M", f"{run.seconds:.1f} s", megabytes(run.peak)),
+    )
+
+
 def _size(name: str) -> int:
     return Path(name).stat().st_size
 
@@ -158,7 +190,7 @@ def expected() -> None:
 
 
 if __name__ == "__main__":
-    sections = {f.__name__: f for f in (lists, peer, huge, hic, match, expected)}
+    sections = {f.__name__: f for f in (lists, peer, huge, hic, versions, draft, match, expected)}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(sections):
         sys.exit(__doc__)
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])

@@ -13,11 +13,11 @@ from hicbalance._arrays import Ids, Indices
 from hicbalance._contacts.level import Level
 from hicbalance._jit import inline
 
-STRIPE_PIXELS = 1 << 19  # The most in the rows of one block, unless its side is the least already.
+STRIPE_PIXELS = 3 << 18  # The most in the rows of one block, unless its side is the least already.
 # The blocks overhang a matrix by less than 1 / 32 of its bins. Juicebox draws the overhang.
 LEAST_SIDE_BINS = 32
 # Version 8 has two bytes for a place within a block.
-MOST_SIDE_BINS = {8: 1 << 14, 9: 1 << 20}
+MOST_SIDE_BINS = {8: 32_766, 9: 1 << 20}
 MOST_COLUMNS = 46_000  # Of blocks, so that their numbers fit 32 bits.
 SQUARE = 31  # Stands for the depth of a square block.
 
@@ -44,7 +44,7 @@ def make_grid(level: Level, offsets: Indices, spans: Indices, version: int) -> G
 
 def _widest_side(level: Level, longest: int, version: int) -> int:
     side = MOST_SIDE_BINS[version]
-    while side > LEAST_SIDE_BINS and longest < MOST_COLUMNS * (side // 2):
+    while side // 2 >= LEAST_SIDE_BINS and longest < MOST_COLUMNS * (side // 2):
         stripes = np.diff(level.offsets[::side], append=level.size)
         if stripes.max() <= STRIPE_PIXELS:
             break
