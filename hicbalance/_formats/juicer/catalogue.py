@@ -59,7 +59,8 @@ class Catalogue:
 
     def add(self, resolution: int, grid: Grid, batches: Iterable[Blocks]) -> None:
         """Take a level's entries, in order of their first chromosomes."""
-        position, counts = self._spool.tell(), np.zeros(len(grid.spans), np.int64)
+        position = self._spool.tell()
+        counts = np.zeros(len(grid.spans), np.int64)
         for entries in batches:
             self._spool.write(entries.tobytes())
             counts += np.bincount(entries["first"], minlength=len(counts))
@@ -108,14 +109,17 @@ class Catalogue:
             longer = np.where(level.spans[first] >= level.spans[second], first, second)
             column = headings[:, place]
             column["unit"], column["place"], column["resolution"] = BP, place, level.resolution
-            column["side"], column["columns"] = level.sides[longer], level.columns[longer]
+            column["side"] = level.sides[longer]
+            column["columns"] = level.columns[longer]
         return headings
 
     def _pack(self, pairs: Indices, headings: Blocks, listed: Blocks) -> Records:
         """Interleave the three kinds of bytes: a matrix's start, a level's heading, its list."""
-        pairs, levels = pairs + self._first, len(self._levels)
+        pairs = pairs + self._first
+        levels = len(self._levels)
         starts = np.empty(len(pairs), _MATRIX)
-        starts["first"], starts["second"], starts["levels"] = *pairs.T, levels
+        starts["first"], starts["second"] = pairs.T
+        starts["levels"] = levels
         lengths = np.empty((len(pairs), 1 + 2 * levels), np.int64)
         lengths[:, 0] = _MATRIX.itemsize
         lengths[:, 1::2] = _LEVEL.itemsize

@@ -108,7 +108,10 @@ class HicWriter(ExitStack):
 
     def __init__(self, file: BinaryIO, header: Header, threads: ThreadPool, tmpdir: Path) -> None:
         super().__init__()
-        self._file, self.header, self._threads, self._tmpdir = file, header, threads, tmpdir
+        self._file = file
+        self.header = header
+        self._threads = threads
+        self._tmpdir = tmpdir
         self._lengths = np.fromiter(header.lengths.values(), np.int64)
         self._catalogue = Catalogue(self._spool(), header.first)
         self._master = _List(self._spool())
@@ -117,7 +120,8 @@ class HicWriter(ExitStack):
         self._index = _List(self._spool())
 
     def write(self, size: int, heading: Heading, level: Level) -> None:
-        if (most := level.extents["count"].most) > LARGEST_COUNT or 0 < most < 1 / LARGEST_COUNT:
+        most = level.extents["count"].most
+        if most > LARGEST_COUNT or 0 < most < 1 / LARGEST_COUNT:
             raise InputError(f"a .hic file cannot hold counts such as {most:g}. Write an .mcool.")
         if size == self.header.resolutions[0]:
             self._write_header(heading)
@@ -137,7 +141,8 @@ class HicWriter(ExitStack):
         self, names: Sequence[str], size: int, vectors: Mapping[int, Vector], expected: Expected
     ) -> None:
         """Add a normalisation. Its vectors are written once, however many names lead to them."""
-        header, spans = self.header, {}
+        header = self.header
+        spans = {}
         for k, vector in vectors.items():
             spans[k + header.first] = self._append(pack_array(header, vector))
         for name in names:
@@ -177,7 +182,8 @@ class HicWriter(ExitStack):
 
     def _write_overview(self, heading: Heading, level: Level) -> None:
         """Write the whole genome in kilobases, which Juicebox opens with."""
-        genome, kilobases = heading.genome, int(self._lengths.sum()) // 1000
+        genome = heading.genome
+        kilobases = int(self._lengths.sum()) // 1000
         size = max(1, kilobases // OVERVIEW_BINS)
         bins = kilobases // size + 1
         origins = self._lengths.cumsum() - self._lengths
@@ -197,10 +203,12 @@ class HicWriter(ExitStack):
         for table, totals, blocks in encode(level, grid, self._threads):
             sizes = np.array([len(block) for block in blocks], np.int64)
             entries = np.empty(len(blocks), ENTRY)
-            entries["first"], entries["second"] = table[:, FIRST], table[:, SECOND]
+            entries["first"] = table[:, FIRST]
+            entries["second"] = table[:, SECOND]
             entries["total"] = totals
             listed = entries["listed"]
-            listed["number"], listed["size"] = table[:, NUMBER], sizes
+            listed["number"] = table[:, NUMBER]
+            listed["size"] = sizes
             listed["position"] = self._append(b"".join(blocks)).position + sizes.cumsum() - sizes
             yield entries
 

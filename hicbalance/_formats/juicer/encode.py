@@ -121,10 +121,12 @@ class _Encoder:
 
     def _read(self, run: int) -> tuple[Indices, Indices]:
         """Return the keys and records that a run writes itself, and hand the others on."""
-        level, end = self._level, self._cuts[run + 1]
+        level = self._level
+        end = self._cuts[run + 1]
         lo, hi = level.offsets[self._cuts[run : run + 2]].tolist()
         rows, columns, counts, _ = read_checked(level, lo, hi, level.bins)[0]
-        keys, records = np.empty(hi - lo, np.int64), np.empty(hi - lo, np.int64)
+        keys = np.empty(hi - lo, np.int64)
+        records = np.empty(hi - lo, np.int64)
         last_rows = np.empty(hi - lo, np.int32)
         own = _make_keys(
             rows, columns, counts, self._grid, self._first_stripes, self._column_bits, end,
@@ -169,10 +171,13 @@ def _make_keys(
     seconds = np.empty(len(rows), np.uint32)
     for k in range(len(rows)):
         seconds[k] = owners[np.uint32(columns[k])]
-    own, back = 0, len(rows) - 1
+    own = 0
+    back = len(rows) - 1
     for k in range(len(rows)):
-        row, column = rows[k], columns[k]
-        first, second = np.uint32(owners[np.uint32(row)]), seconds[k]
+        row = rows[k]
+        column = columns[k]
+        first = np.uint32(owners[np.uint32(row)])
+        second = seconds[k]
         side = sides[first if spans[first] >= spans[second] else second]
         origin = offsets[first]
         diagonal = (first == second) & (version > 8)
@@ -214,12 +219,16 @@ def _write_blocks(
     """Write sorted pixels as blocks, and return how many those are."""
     lo = at = count = 0
     while lo < len(keys):
-        row, column = records[lo] >> 32, keys[lo] & (1 << column_bits) - 1
+        row = records[lo] >> 32
+        column = keys[lo] & (1 << column_bits) - 1
         depth = keys[lo] >> column_bits & (1 << DEPTH_BITS) - 1
-        first, second = grid.owners[row], grid.owners[column]
+        first = grid.owners[row]
+        second = grid.owners[column]
         longer = first if grid.spans[first] >= grid.spans[second] else second
-        side, across = grid.sides[longer], grid.columns[longer]
-        x, y = row - grid.offsets[first], column - grid.offsets[second]
+        side = grid.sides[longer]
+        across = grid.columns[longer]
+        x = row - grid.offsets[first]
+        y = column - grid.offsets[second]
         columns_left = grid.offsets[second + 1] - column
         if depth == SQUARE:
             number = y // side * across + x // side
@@ -235,13 +244,15 @@ def _write_blocks(
         if first == second:
             total = 2 * total - _on_diagonal(keys[lo:hi], records[lo:hi], column_bits)
         table[count, END], totals[count] = at, total
-        lo, count = hi, count + 1
+        lo = hi
+        count = count + 1
     return count
 
 
 @kernel
 def _on_diagonal(keys: Indices, records: Indices, column_bits: int) -> float:
-    total, mask = 0.0, (1 << column_bits) - 1
+    total = 0.0
+    mask = (1 << column_bits) - 1
     for k in range(len(keys)):
         total += _count_of(records[k]) * (keys[k] & mask == records[k] >> 32)
     return total
@@ -258,11 +269,13 @@ def _write_block(
     least = most = records[0] >> 32
     total, float_counts = 0.0, False
     for k in range(len(keys)):
-        least, most = min(least, records[k] >> 32), max(most, records[k] >> 32)
+        least = min(least, records[k] >> 32)
+        most = max(most, records[k] >> 32)
         value = _count_of(records[k])
         total += value
         float_counts |= (value >= SHORT) | (value != np.floor(value))
-    wide_x, wide_y = most - least >= SHORT, keys[-1] - keys[0] >= SHORT
+    wide_x = most - least >= SHORT
+    wide_y = keys[-1] - keys[0] >= SHORT
     at = _put(words, at, len(keys), True)
     at = _put(words, at, x + least - (records[0] >> 32), True)
     at = _put(words, at, y, True)
@@ -273,7 +286,8 @@ def _write_block(
     lines_at = at
     at += 1 + wide_y
     lines = length = length_at = 0
-    first_key, previous = keys[0], -1
+    first_key = keys[0]
+    previous = -1
     # In a sparse block it is anyone's guess where a line begins. So each pixel writes a line's y,
     # and moves past it only if it does begin one.
     for k in range(len(keys)):

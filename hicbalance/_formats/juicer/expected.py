@@ -145,15 +145,18 @@ def _add(
     A batch has its cis pixels at the front and its trans pixels at the back. The loops over each
     kind then have no branch to miss, so their reads of memory overlap.
     """
-    firsts, seconds = np.empty(BATCH_PIXELS, np.uint32), np.empty(BATCH_PIXELS, np.uint32)
+    firsts = np.empty(BATCH_PIXELS, np.uint32)
+    seconds = np.empty(BATCH_PIXELS, np.uint32)
     values = np.empty(BATCH_PIXELS)
     k = 0
     while k < len(rows):
         owner = owners[min(rows[k], columns[k])]
-        origin, end = offsets[owner], offsets[owner + 1]
+        origin = offsets[owner]
+        end = offsets[owner + 1]
         front, back = 0, BATCH_PIXELS
         for place in range(np.uint64(k), np.uint64(min(k + BATCH_PIXELS, len(rows)))):
-            i, j = min(rows[place], columns[place]), max(rows[place], columns[place])
+            i = min(rows[place], columns[place])
+            j = max(rows[place], columns[place])
             if not origin <= i < end:
                 break
             is_mirror_image = square & (rows[place] > columns[place])

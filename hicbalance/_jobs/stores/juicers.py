@@ -43,7 +43,8 @@ def juicers_weights(runner: Runner, sample: Sample, names: Collection[str]) -> d
     """Find those of KR, SCALE, VC and VC_SQRT that are named. KR and SCALE share one array."""
     solves = any(name in FILLABLE for name in names)
     with sample.open() as matrix:
-        genome, table = matrix.genome(), matrix.pixels(cis_only=True)
+        genome = matrix.genome()
+        table = matrix.pixels(cis_only=True)
         if isinstance(table, Level):
             parts = _solve_in_parts(runner, table, genome, solves)
         else:
@@ -118,7 +119,8 @@ class _Part:
             starts=genome.starts[bins],
             ends=genome.ends[bins],
         )
-        self._level, self._origin = level, int(offsets[0])
+        self._level = level
+        self._origin = int(offsets[0])
         self._start = int(level.offsets[offsets[0]])
         self.size = int(level.offsets[offsets[-1]]) - self._start
 
@@ -136,9 +138,12 @@ def _keep_within(rows: Ids, columns: Ids, counts: Vector, origin: int, bins: int
     """Move the pixels among some bins to the front, renumbered, and return how many they are."""
     size = 0
     for k in range(len(rows)):
-        row, column = rows[k] - origin, columns[k] - origin
+        row = rows[k] - origin
+        column = columns[k] - origin
         at = np.uint64(size)
-        rows[at], columns[at], counts[at] = row, column, counts[k]
+        rows[at] = row
+        columns[at] = column
+        counts[at] = counts[k]
         size += column < bins
     if not size:  # A shard may not be empty, and a pixel with no count changes nothing.
         rows[0], columns[0], counts[0] = 0, 0, 0.0
