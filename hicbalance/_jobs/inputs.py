@@ -147,7 +147,8 @@ def _common_sizes(runner: Runner, levels: Mapping[Address, set[int]], breadth: i
 
 
 def _why_lacking(lacking: Sequence[int], levels: Mapping[Address, set[int]]) -> str:
-    said = f"left out the resolution{'s' * (len(lacking) > 1)} {some(lacking, 20)}"
+    noun = "resolutions" if lacking[1:] else "resolution"
+    said = f"left out the {noun} {some(lacking, 20)}"
     for address, own in levels.items():
         if all(lacking[0] % size for size in own):
             return f"{said}: {address} cannot give {lacking[0]}."

@@ -1,7 +1,7 @@
 """Choosing a list's format and columns, from its header, its first rows and the options."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from hicbalance._errors import InputError, OptionError, flag
@@ -14,9 +14,11 @@ from hicbalance._formats.lists.formats import (
     PAIRS,
     Format,
     Places,
+    Sizes,
     cell_at,
     has_positions,
     is_number,
+    is_on_contigs,
 )
 from hicbalance._formats.lists.grid import sampled_binsize
 from hicbalance._formats.lists.header import COORDINATES, Titles, read_titles
@@ -24,7 +26,6 @@ from hicbalance._formats.lists.top import Row, Top
 from hicbalance._formats.text.columns import is_word
 
 MAX_COLUMN = 1000  # A greater number in --columns is a slip, and would cost memory.
-Sizes = Mapping[str, int]
 
 
 class Listing(NamedTuple):
@@ -97,10 +98,6 @@ def _fits(row: Row, places: Places) -> bool:
     return has_positions(row.cells, places) and not any(name in ("+", "-") for name in contigs)
 
 
-def _is_on_contigs(row: Row, places: Places, sizes: Sizes) -> bool:
-    return all(cell_at(row.cells, place) in sizes for place in (places.chrom1, places.chrom2))
-
-
 def _recognised(rows: Sequence[Row], sizes: Sizes) -> Format | None:
     """Take the format of the first row. Where several fit it, the contigs' names decide."""
     shapes = {row.shape for row in rows}
@@ -111,7 +108,7 @@ def _recognised(rows: Sequence[Row], sizes: Sizes) -> Format | None:
         if not own:
             continue
         alike = [row for row in rows if len(row.cells) == len(own[0].cells)]
-        known = sum(_is_on_contigs(row, entry.places, sizes) for row in alike)
+        known = sum(is_on_contigs(row.cells, entry.places, sizes) for row in alike)
         if known:
             candidates.append(((0, own[0].line.number, -known), entry, own))
         elif 2 * len(own) >= len(rows):

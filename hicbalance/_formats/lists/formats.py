@@ -1,7 +1,7 @@
 """The table of formats. A new format of contact list is one entry in `FORMATS`."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from hicbalance._formats.lists import intervals
@@ -19,6 +19,7 @@ _QUOTED = re.compile('"[^"]*"')
 _JUICERS_START = re.compile(r"\d+ \S+ \d+ ")
 
 Cells = list[str]
+Sizes = Mapping[str, int]
 
 
 class Places(NamedTuple):
@@ -165,6 +166,10 @@ def is_number(cell: str) -> bool:
 
 def has_positions(cells: Cells, places: Places) -> bool:
     return is_number(cell_at(cells, places.pos1)) and is_number(cell_at(cells, places.pos2))
+
+
+def is_on_contigs(cells: Cells, places: Places, sizes: Sizes) -> bool:
+    return cell_at(cells, places.chrom1) in sizes and cell_at(cells, places.chrom2) in sizes
 
 
 def shape_of(cells: Cells) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from hicbalance._errors import OptionError, flag
@@ -13,10 +13,12 @@ from hicbalance._formats.lists.formats import (
     Cells,
     Format,
     Places,
+    Sizes,
     cell_at,
     cells_of,
     has_positions,
     is_number,
+    is_on_contigs,
     separator_in,
 )
 from hicbalance._formats.lists.grid import sampled_binsize
@@ -25,7 +27,6 @@ from hicbalance._formats.lists.parser import Rules
 from hicbalance._formats.lists.top import Line, Row, Top
 from hicbalance._formats.text.columns import Column, is_word
 
-Sizes = Mapping[str, int]
 ONE_AT_A_TIME = "Give each list as its own input"
 _CONTIG = Column("contig", str)
 _POSITION = Column("position", int)
@@ -120,58 +121,65 @@ def read_layout(top: Top, sizes: Sizes, listing: Listing) -> Layout:
     titles = find_titles(top)
     entry = choose_format(top, titles, sizes, listing)
     rows = top.rows[top.first :]
-    widths = Counter(len(row.cells) for row in rows)
-    usual = max(widths, key=lambda width: (widths[width], -width))
     named = max(entry.fields, len(titles.words) if titles else 0)
-    typical = next(row.cells for row in rows if len(row.cells) == usual)
-    # In a list of a few lines, the usual one may itself be two rows.
-    if (
-        0 < named < usual
-        and not listing.columns
-        and _holds_second_row(typical, entry.places, sizes)
-    ):
-        usual = named
+    usual = _usual_fields(rows, entry.places, 0 if listing.columns else named, sizes)
     first = _first_sound_row(rows, entry.places, usual, sizes)
-    cutoff = entry.min_mapq if listing.min_mapq is None else listing.min_mapq
-    places = _present_places(entry, first, titles)
-    if listing.min_mapq and places.mapq1 == ABSENT:
-        raise OptionError(f"has no mapping qualities, so {flag('min_mapq')} cannot apply.")
-    if not cutoff or places.mapq1 == ABSENT:
-        places = places._replace(mapq1=ABSENT, mapq2=ABSENT)
-        cutoff = 0
-    if "same-fragment" in listing.keep:
-        places = places._replace(fragment1=ABSENT, fragment2=ABSENT)
-
+    places, min_mapq = _filtered(_present_places(entry, first, titles), entry, listing)
     known = max(len(first), named)
     if places.score != entry.places.score:
         known = entry.places.score  # The first rows lack the count that the titles name.
     # The narrowest row of the sample may be the one that is cut short.
-    whole = max(sorted(widths.elements())[:2])
+    whole = max(sorted(len(row.cells) for row in rows)[:2])
     needed = max(places._replace(pair_type=ABSENT, strand1=ABSENT, strand2=ABSENT)) + 1
-    # A field after the last position shows that the position is whole.
-    least = max(needed, min(whole, max(places.pos1, places.pos2) + 2))
-    # Two rows in one line share a field. From that width on, a line is looked at closely.
-    most = min(known, max(usual, 2 * min(whole, usual) - 2))
-    separator = separator_in(rows[len(rows) // 2].line.text)
-    is_table = entry.pixels and places.score != ABSENT
-    binsize = sampled_binsize([row.cells for row in rows], places) if is_table else None
-    # Where a table's positions count from is decided once they are all known.
-    origin = 0 if listing.zero_based or is_table else entry.origin
     rules = Rules(
-        separator=ord(separator),
+        separator=ord(separator_in(rows[len(rows) // 2].line.text)),
         newline=top.newline[0],
-        least_fields=least,
-        most_fields=most,
-        origin=origin,
+        # A field after the last position shows that the position is whole.
+        least_fields=max(needed, min(whole, max(places.pos1, places.pos2) + 2)),
+        # Two rows in one line share a field. From that width on, a line is looked at closely.
+        most_fields=min(known, max(usual, 2 * min(whole, usual) - 2)),
+        # Where a table's positions count from is decided once they are all known.
+        origin=0 if listing.zero_based or entry.pixels else entry.origin,
         overhang=entry.overhang,
-        min_mapq=cutoff,
+        min_mapq=min_mapq,
         keeps_duplicates="duplicate" in listing.keep,
     )
     start = _start(top, places, sizes)
-    above = frozenset(row.line.text for row in top.rows if row.line.number < start.number)
-    entry = entry._replace(places=places, pixels=is_table)
-    advice = columns_advice(rows, sizes, places) if not _is_known(first, places, sizes) else ""
-    return Layout(entry, rules, start, titles, above, usual, known, whole, binsize, advice)
+    above = [row.line.text for row in top.rows if row.line.number < start.number]
+    return Layout(
+        format=entry._replace(places=places),
+        rules=rules,
+        start=start,
+        titles=titles,
+        title_lines=frozenset(above),
+        usual_fields=usual,
+        known_fields=known,
+        whole_fields=whole,
+        binsize=sampled_binsize([row.cells for row in rows], places) if entry.pixels else None,
+        advice="" if is_on_contigs(first, places, sizes) else columns_advice(rows, sizes, places),
+    )
+
+
+def _usual_fields(rows: Sequence[Row], places: Places, named: int, sizes: Sizes) -> int:
+    """Count the fields of most rows. In a list of a few lines, most may be two rows each."""
+    widths = Counter(len(row.cells) for row in rows)
+    usual = max(widths, key=lambda width: (widths[width], -width))
+    typical = next(row.cells for row in rows if len(row.cells) == usual)
+    if 0 < named < usual and _holds_second_row(typical, places, sizes):
+        return named
+    return usual
+
+
+def _filtered(places: Places, entry: Format, listing: Listing) -> tuple[Places, int]:
+    """Leave out the columns that no filter reads. Also return the least mapping quality."""
+    if listing.min_mapq and places.mapq1 == ABSENT:
+        raise OptionError(f"has no mapping qualities, so {flag('min_mapq')} cannot apply.")
+    if "same-fragment" in listing.keep:
+        places = places._replace(fragment1=ABSENT, fragment2=ABSENT)
+    min_mapq = entry.min_mapq if listing.min_mapq is None else listing.min_mapq
+    if not min_mapq or places.mapq1 == ABSENT:
+        return places._replace(mapq1=ABSENT, mapq2=ABSENT), 0
+    return places, min_mapq
 
 
 def is_marked_row(line: str, places: Places) -> bool:
@@ -183,10 +191,6 @@ def is_marked_row(line: str, places: Places) -> bool:
     if not (is_plain and cells[places.pos2].isdecimal()) or cells[0].endswith(":"):
         return False
     return len(cells[0]) > 1 and cell_at(cells, places.strand1) in ("", *STRANDS)
-
-
-def _is_known(cells: Cells, places: Places, sizes: Sizes) -> bool:
-    return cell_at(cells, places.chrom1) in sizes and cell_at(cells, places.chrom2) in sizes
 
 
 def _first_sound_row(rows: Sequence[Row], places: Places, usual: int, sizes: Sizes) -> Cells:
@@ -208,16 +212,14 @@ def _present_places(entry: Format, first: Cells, titles: Titles | None) -> Place
     if not all(cell_at(first, place) in STRANDS for place in (places.strand1, places.strand2)):
         places = places._replace(strand1=ABSENT, strand2=ABSENT)
     pair_type = cell_at(first, places.pair_type)
-    is_other = titles is not None and "pair_type" not in titles.places
-    if (pair_type and not is_word(pair_type)) or (is_other and _has_title(titles, places)):
+    is_other = bool(pair_type) and not is_word(pair_type)
+    if titles and cell_at(titles.words, places.pair_type):
+        is_other = "pair_type" not in titles.places or is_number(pair_type)
+    if is_other:
         places = places._replace(pair_type=ABSENT)
     if places.pair_type in (places.score, places.pos1, places.pos2):
         places = places._replace(pair_type=ABSENT)
     return places
-
-
-def _has_title(titles: Titles | None, places: Places) -> bool:
-    return titles is not None and bool(cell_at(titles.words, places.pair_type))
 
 
 def _start(top: Top, places: Places, sizes: Sizes) -> Line:

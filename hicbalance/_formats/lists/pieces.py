@@ -98,7 +98,7 @@ def _parts(file: BinaryIO) -> Iterator[_Part]:
 
 def _unpacked_parts(data: bytes, file: BinaryIO, packing: Packing) -> Iterator[_Part]:
     """Read stream after stream. The libraries' own files end in silence at one that is damaged."""
-    while data:
+    while True:
         unpacker = packing.unpacker()
         while not unpacker.eof:
             if unpacker.needs_input and not data:
@@ -113,8 +113,11 @@ def _unpacked_parts(data: bytes, file: BinaryIO, packing: Packing) -> Iterator[_
             yield _Part(text, False, len(text), len(data) - len(rest))
             data = rest
         data = data.lstrip(b"\0")
-        while not data and (more := file.read(READ)):
-            data = more.lstrip(b"\0")
+        while not data:
+            data = file.read(READ)
+            if not data:
+                return
+            data = data.lstrip(b"\0")
 
 
 def _gzip_parts(data: bytes, file: BinaryIO) -> Iterator[_Part]:

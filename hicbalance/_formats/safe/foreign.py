@@ -23,7 +23,7 @@ _MAPS = (b"\x89HDF", b"HIC\0")
 _START_BYTES = 2048
 _PARSE = "Make pairs of its reads with `pairtools parse`, and convert those"
 _LIST_START = rb"(?i)(\xef\xbb\xbf)?## pairs format"
-_ROW = rb"(?m)^([^\s\0]+[ \t,;]+){1,4}\d+[ \t,;]+([^\s\0]+[ \t,;]+){1,3}\d+\b"
+_ROW = rb"(?m)^([^\s,;]+[ \t,;]+){1,4}\d+[ \t,;]+([^\s,;]+[ \t,;]+){1,3}\d+\b"
 
 
 class Packing(NamedTuple):
@@ -162,7 +162,8 @@ def _read_start(path: Path) -> tuple[bytes, Packing | None]:
 
 def describe_hdf5(file: h5py.File) -> str:
     """Say what an HDF5 file is that holds no cooler."""
-    names, quoted = set(file), _quoted(Path(file.filename))
+    names = set(file)
+    quoted = _quoted(Path(file.filename))
     if {"matrix", "intervals"} <= names:
         return (
             "is a HiCExplorer matrix, not a cooler. Convert it: `hicConvertFormat "
