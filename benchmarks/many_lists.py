@@ -2,9 +2,9 @@
 
     python benchmarks/many_lists.py FOLDER
 
-It prints each job's time and peak memory as Markdown, and fails if one misses the bound. Nothing
-is balanced, since the solver's vectors alone need more at three million bins. The lists are
-simulated into FOLDER the first time. Linux only.
+It prints each job's time and peak memory as Markdown, and fails if one misses the bound. The match
+is not balanced, since even two samples need more for a shared mask at three million bins. The lists
+are simulated into FOLDER the first time. Linux only.
 """
 
 import os
@@ -45,11 +45,11 @@ def lists(prefix: str, number: int, rows: int) -> list[str]:
 
 def main() -> None:
     jobs = {
-        "Sum 2,000 lists": ["convert", *lists("cell", 2000, 100), "-o", "sum.cool"],
-        "Match 50 lists": ["match", *lists("sample", 50, 300_000), "-o", "matched"],
+        "Sum and balance 2,000 lists": ["convert", *lists("cell", 2000, 100), "-o", "sum.cool"],
+        "Match 50 lists": ["match", *lists("sample", 50, 300_000), "--no-balance", "-o", "matched"],
     }
     resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
-    flags = ["-r", "1000", "--memory", str(MEMORY_BYTES), "--no-balance", "-p", "2", "-f"]
+    flags = ["-r", "1000", "--memory", str(MEMORY_BYTES), "-p", "2", "-f"]
     runs = {}
     for name, words in jobs.items():
         runs[name] = timed([sys.executable, "-P", "-m", "hicbalance", *words, *flags])

@@ -32,6 +32,7 @@ BAND, SMALLEST_BAND = 1 << 18, 1 << 14  # Pixels that a thread works on at a tim
 PER_BAND_PIXEL = 64  # One thread's buffers, for each column of values.
 PER_BUILT_PIXEL = 200  # The solver's reader, and freed buffers that the process still holds.
 PER_BUILT_BIN = 40  # Bin tables, indexes and the weights of finer levels.
+PER_LONE_BIN = 8  # The index alone, where there is one level and its bin table is in memory.
 
 
 class Allowance(NamedTuple):
@@ -65,9 +66,9 @@ class Room(NamedTuple):
         return cls(spare // 3, tmpdir, nproc, band)
 
 
-def overhead(bins: int) -> int:
+def overhead(bins: int, per_bin: int = PER_BUILT_BIN) -> int:
     """Bound what building a level takes beyond balancing it, with none of it kept in memory."""
-    return PER_BUILT_PIXEL * min(SHARD, bins * bins) + PER_BUILT_BIN * bins
+    return PER_BUILT_PIXEL * min(SHARD, bins * bins) + per_bin * bins
 
 
 def affordable_readers(memory: int | None, grain: int) -> int:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hicbalance._balance.zoom import expand, lineage, merge_bins
-from hicbalance._contacts.budget import overhead, require_room
+from hicbalance._contacts.budget import PER_BUILT_BIN, PER_LONE_BIN, overhead, require_room
 from hicbalance._contacts.level import load_compiler
 from hicbalance._errors import InputError, OptionError, flag, some
 from hicbalance._formats.address import Address, naming, require_distinct
@@ -91,7 +91,8 @@ def make_plan(runner: Runner, addresses: Sequence[Address]) -> Plan:
         genome = (heading if parent == shown else stored[parent].heading()).genome
         load_compiler()
         memory = runner.resources.memory_bytes
-        require_room(memory, genome.bins, overhead(genome.bins) if storing.balance else 0)
+        per_bin = PER_BUILT_BIN if len(parents) > 1 else PER_LONE_BIN
+        require_room(memory, genome.bins, overhead(genome.bins, per_bin) if storing.balance else 0)
     runner.regions.problem(merge_bins(genome, first // parent)[0] if first > parent else genome)
     nested = bool(reading.resolutions) or not reading.bins
     return Plan([address.path for address in addresses], stored, sizes, fields, nested)

@@ -366,6 +366,7 @@ def parse(
             others[handed, 0], others[handed, 1], others[handed, 2] = at, line, state
             handed += 1
         tally[U(state)] += 1
-        at, line = end + one, line + 1
+        at = end + one
+        line += 1
     tally[LINES] += line
     return front, back, handed
