@@ -223,7 +223,6 @@ SAM = "r\t65\tchr1\t5\t60\t4M\tchr1\t9\t0\tACGT\tFFFF\n"
         ("@r\nACGT\n+\nFFFF\n", "is a FASTQ file"),
         ("1,5.5,.\t1,9,0\n", "is a dip-c list. Make pairs"),
         ("17\t17\t2\n0\t0\t5\n0\t1\t3\n", "GRAAL"),
-        ("0.5," * 900, "no known format"),
         ("1\t1\t5\n", "hicbalance hicpro"),
         ("x 7 chr1 5 x chr2 9\n", "--columns 3,4,6,7."),
         ("x chr1 5 x chr2 9 4\n", "--columns 2,3,5,6. If a row has a count"),
@@ -233,7 +232,7 @@ SAM = "r\t65\tchr1\t5\t60\t4M\tchr1\t9\t0\tACGT\tFFFF\n"
         (pair(x=0) + pair(x=0), "line 1: a position is 0"),
         (pair() + pair(x="0.0") + pair(x="x") + pair(x=0), "line 2: a position is 0"),
     ],
-    ids=range(17),
+    ids=range(16),
 )
 def test_the_blame_is_right(cli, monkeypatch, data, words, piped):
     data = data if isinstance(data, bytes) else data.encode()
@@ -244,6 +243,11 @@ def test_the_blame_is_right(cli, monkeypatch, data, words, piped):
     assert words in error
     assert "cooler" not in error or words == "GRAAL"
     assert ("--columns" in error) == ("--columns" in words)
+
+
+def test_a_line_of_many_commas_is_soon_found_to_be_no_list(cli):
+    Path("a.cool").write_text("x," * 1000)
+    assert "not an HDF5 file" in cli("convert", "a.cool", "-o", "o.cool").errors[0]
 
 
 def test_closed_input_and_a_dash_for_an_output(cli, monkeypatch):
