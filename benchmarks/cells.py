@@ -1,78 +1,158 @@
-"""Balance 200 and 2,000 simulated cells at 1 Mb together, for time and peak memory.
+"""Time single cells of 20,000 contacts at 1 Mb, from their lists to an .scool and a pseudo-bulk.
 
-python benchmarks/cells.py FOLDER
+    python benchmarks/cells.py FOLDER lists CELLS         Only simulate the lists (0.7 MB each).
+    python benchmarks/cells.py FOLDER convert [CELLS]     Beside pandas and cooler.create_scool.
+    python benchmarks/cells.py FOLDER balance OLD [CELLS] Beside OLD, the command of release 0.3.0.
+    python benchmarks/cells.py FOLDER scaling [CELLS...]  CPU time and peak memory.
+
+CELLS is 2,000 by default, and 200, 2,000 and 20,000 for the scaling. Linux only.
 """
 
+import os
+import resource
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 from speed import megabytes, table, timed
 
-CELLS = (200, 2000)
-MODES = ("--method shrink --prior pooled", "--pooled")
-BINS, CONTACTS = 3000, 20_000  # A cell's contacts vary around this.
+SCRIPT = Path(__file__).resolve()
+OURS = [sys.executable, "-m", "hicbalance"]
+FLAGS = ["-qf", "-p", "2"]
+BIN_BP = 1_000_000
+CHROMOSOMES = {f"chr{k + 1}": 150 * BIN_BP for k in range(20)}
+CONTACTS = 20_000  # A cell's contacts vary around this.
+TRANS_SHARE = 0.15
+POPULATION_ROWS = 2_000_000  # Each cell draws its rows from these, which are formatted once.
 
 
-def simulate(path: str, cells: int) -> None:
-    """Write an .scool with h5py, since cooler takes a tenth of a second a cell."""
+def simulate(cells: int) -> None:
+    import numpy as np
+
+    rng = np.random.default_rng(0)
+    length = CHROMOSOMES["chr1"]
+    total = length * len(CHROMOSOMES)
+    first = rng.integers(0, total, POPULATION_ROWS)
+    distances = np.exp(rng.uniform(np.log(20_000), np.log(length), len(first))).astype(int)
+    second = first - first % length + (first + distances) % length
+    trans = rng.random(len(first)) < TRANS_SHARE
+    second[trans] = rng.integers(0, total, trans.sum())
+    seen = np.minimum(rng.lognormal(0, 0.3, total // BIN_BP) / 1.5, 1)
+    kept = rng.random(len(first)) < seen[first // BIN_BP] * seen[second // BIN_BP]
+    ends = zip(first[kept].tolist(), second[kept].tolist(), strict=True)
+    rows = [
+        f".\tchr{i // length + 1}\t{i % length + 1}\tchr{j // length + 1}\t{j % length + 1}\t+\t-\n"
+        for i, j in map(sorted, ends)
+    ]
+    population = np.array(rows, dtype=object)
+    header = "## pairs format v1.0\n"
+    header += "".join(f"#chromsize: {name} {size}\n" for name, size in CHROMOSOMES.items())
+    header += "#columns: readID chr1 pos1 chr2 pos2 strand1 strand2\n"
+    Path("lists").mkdir(exist_ok=True)
+    for k, path in enumerate(list_paths(cells)):
+        if not path.exists():
+            own = np.random.default_rng(k)
+            picks = own.integers(0, len(rows), int(CONTACTS * own.lognormal(-0.045, 0.3)))
+            path.write_text(header + "".join(population[picks].tolist()))
+
+
+def with_cooler(cells: int) -> None:
     import cooler
-    import h5py
     import numpy as np
     import pandas as pd
 
-    rng = np.random.default_rng(0)
-    bins = cooler.binnify(pd.Series({f"chr{k + 1}": BINS // 20 * 10**6 for k in range(20)}), 10**6)
-    seen = np.minimum(rng.lognormal(0, 0.3, BINS) / 1.5, 1)
-    one = pd.DataFrame({"bin1_id": [0], "bin2_id": [5], "count": [1]})
-    cooler.create_scool(path, bins, {"model": one})
-    with h5py.File(path, "r+") as file:
-        model = file["cells/model"]
-        for k in range(cells):
-            i = rng.integers(0, BINS, int(2 * CONTACTS * rng.lognormal(0, 0.3)))
-            j = (i + np.exp(rng.uniform(0, np.log(BINS), len(i))).astype(int)) % BINS
-            keys = (np.minimum(i, j) * BINS + np.maximum(i, j))[
-                rng.random(len(i)) < seen[i] * seen[j]
-            ]
-            keys, counts = np.unique(keys, return_counts=True)
-            cell = file.create_group(f"cells/{k}")
-            cell.attrs.update({**model.attrs, "nnz": len(keys), "sum": counts.sum()})
-            cell["chroms"] = model["chroms"]
-            for name in ("bins/chrom", "bins/start", "bins/end", "indexes/chrom_offset"):
-                cell[name] = model[name]
-            columns = {
-                "pixels/bin1_id": keys // BINS,
-                "pixels/bin2_id": keys % BINS,
-                "pixels/count": counts.astype(np.int32),
-                "indexes/bin1_offset": np.searchsorted(keys, np.arange(BINS + 1) * BINS),
-            }
-            for name, values in columns.items():
-                cell.create_dataset(name, data=values, compression="gzip", shuffle=True)
-        del file["cells/model"]
+    bins = cooler.binnify(pd.Series(CHROMOSOMES), BIN_BP)
+    offsets = bins.reset_index().groupby("chrom", observed=True)["index"].min().to_dict()
+    pixels = {}
+    for path in list_paths(cells):
+        rows = pd.read_csv(path, sep="\t", comment="#", header=None, usecols=[1, 2, 3, 4])
+        first = rows[1].map(offsets) + (rows[2] - 1) // BIN_BP
+        second = rows[3].map(offsets) + (rows[4] - 1) // BIN_BP
+        ids = {"bin1_id": np.minimum(first, second), "bin2_id": np.maximum(first, second)}
+        counts = pd.DataFrame(ids).groupby(list(ids)).size()
+        pixels[path.stem] = counts.reset_index(name="count")
+    cooler.create_scool("cooler.scool", bins, pixels, ordered=True)
+
+
+def list_paths(cells: int) -> list[Path]:
+    return [Path(f"lists/cell{k}.pairs") for k in range(cells)]
+
+
+def apart(job: str, cells: int) -> list:
+    """Name a job in a process of its own, because a child's peak memory starts at its parent's."""
+    return [sys.executable, SCRIPT, ".", job, str(cells)]
+
+
+def converting(cells: int) -> list:
+    if not list_paths(cells)[-1].exists():
+        subprocess.run(apart("lists", cells), check=True)
+    output = ["-o", f"{cells}.scool", "-r", str(BIN_BP), "--no-balance"]
+    return [*OURS, "convert", *FLAGS, *list_paths(cells), *output]
+
+
+def balancing(program: list, cells: int) -> list:
+    if not Path(f"{cells}.scool").exists():
+        timed(converting(cells))
+    shutil.copyfile(f"{cells}.scool", "balanced.scool")
+    return [*program, "cool", *FLAGS, "--prior", "pooled", "balanced.scool"]
+
+
+def summing(cells: int) -> list:
+    return [*OURS, "convert", *FLAGS, f"{cells}.scool", "-o", "bulk.cool"]
+
+
+def measured(command: list) -> tuple[float, str]:
+    """Return the seconds, and the seconds of CPU time with the peak memory as text."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    run = timed(command)
+    cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    return run.seconds, f"{cpu:.1f} s of CPU, {megabytes(run.peak)}"
+
+
+def compare(job: str, ours: tuple[float, str], theirs: tuple[float, str], target: float) -> None:
+    figures = [f"{seconds:.1f} s ({more})" for seconds, more in (ours, theirs)]
+    row = (job, *figures, f"{theirs[0] / ours[0]:.2f}", f"{target}")
+    table(("Job", "hicbalance", "The other", "Ratio", "Target"), row)
+
+
+def convert(cells: int) -> None:
+    timed(converting(2))  # The first run of an installation compiles.
+    ours = measured(converting(cells))
+    theirs = measured(apart("cooler", cells))
+    compare(f"{cells:,} lists to an unbalanced .scool", ours, theirs, 4)
+
+
+def balance(old: str, cells: int) -> None:
+    runs = []
+    for program in (OURS, [old]):
+        timed(balancing(program, 2))  # The first run of an installation compiles.
+        runs.append(measured(balancing(program, cells)))
+    compare(f"{cells:,} cells with `--prior pooled`", *runs, 1.5)
+
+
+def scaling(counts: list[int]) -> None:
+    rows = [("Cells", "Lists to an .scool", "`--prior pooled`", "Sum of the cells")]
+    for cells in counts:
+        built = measured(converting(cells))[1]
+        balanced = measured(balancing(OURS, cells))[1]
+        summed = measured(summing(cells))[1]
+        rows.append((f"{cells:,}", built, balanced, summed))
+    table(*rows)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 3:  # Apart, because a child's peak memory starts at its parent's.
-        sys.exit(simulate(sys.argv[1], int(sys.argv[2])))
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
-    paths = [Path(sys.argv[1], f"cells_{count}.scool") for count in CELLS]
-    for path, count in zip(paths, CELLS, strict=True):
-        if not path.exists():
-            subprocess.run([sys.executable, __file__, path, str(count)], check=True)
-    command = [sys.executable, "-m", "hicbalance", "cool", "-qf", "-p", "2"]
-    command += ["-o", Path(sys.argv[1], "scratch.h5")]
-    rows = [("Flags", *(f"{count:,} cells" for count in CELLS), "Ratio of times", "Of peaks")]
-    for mode in MODES:
-        _, few, many = (timed([*command, *mode.split(), path]) for path in (paths[0], *paths))
-        cells = (f"{run.seconds:.1f} s, {megabytes(run.peak)}" for run in (few, many))
-        rows.append(
-            (
-                f"`{mode}`",
-                *cells,
-                f"{many.seconds / few.seconds:.1f}",
-                f"{many.peak / few.peak:.2f}",
-            )
-        )
-    table(*rows)
-    Path(sys.argv[1], "scratch.h5").unlink()
+    match sys.argv[1:]:
+        case [folder, "balance", old, *numbers]:
+            old = os.path.abspath(shutil.which(old) or old)  # noqa: PTH100
+            os.chdir(folder)
+            balance(old, int(numbers[0]) if numbers else 2000)
+        case [folder, "scaling", *numbers]:
+            os.chdir(folder)
+            scaling([int(number) for number in numbers] or [200, 2000, 20_000])
+        case [folder, "lists" | "cooler" | "convert" as job, *numbers]:
+            os.chdir(folder)
+            jobs = {"lists": simulate, "cooler": with_cooler, "convert": convert}
+            jobs[job](int(numbers[0]) if numbers else 2000)
+        case _:
+            sys.exit(__doc__)
