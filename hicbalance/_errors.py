@@ -38,6 +38,14 @@ class InputError(HicBalanceError, ValueError):
     """A file, matrix or argument cannot be used."""
 
 
+class NoContacts(InputError):
+    """A list is sound, but holds no contact. One such cell among many is no error."""
+
+
+class AllDropped(NoContacts):
+    """A list has rows, and none of them is a contact."""
+
+
 class OptionError(InputError):
     """An option has an impossible value, or contradicts another."""
 

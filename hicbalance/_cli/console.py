@@ -3,22 +3,22 @@
 import sys
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 import click
 
 from hicbalance._jit import Numba
-from hicbalance._progress import Bars, printable
+from hicbalance._progress import Bars, Item, counted, printable
 
-MOST_WARNINGS = 20  # A .scool can have the same one for thousands of cells.
+MOST_WARNINGS = 20  # Hundreds of files can each have the same one.
 
 
 class Console(Bars):
     """Use it as a context manager. Everything but tables goes to standard error."""
 
     def __init__(self, *, quiet: bool, verbose: bool, debug: bool) -> None:
-        self.quiet, self._verbose, self._debug = quiet, verbose and not quiet, debug
+        self.quiet, self.verbose, self._debug = quiet, verbose and not quiet, debug
         super().__init__(shown=sys.stderr.isatty() and not quiet and not verbose)
         self.warnings: list[str] = []
         self._announced = set[str]()
@@ -41,15 +41,27 @@ class Console(Bars):
     def end_warnings(self) -> None:
         """Count the warnings that were not shown, and start anew."""
         unshown = len(self.warnings) - MOST_WARNINGS
-        if not self._verbose and unshown > 0:
+        if not self.verbose and unshown > 0:
             self._say(f"warning: and {unshown:,} more; -v shows them all.")
         self.warnings = []
 
     def matrix(self, label: str) -> None:
-        if not (self.shown or label in self._announced):
-            self.note(f"working on {label}")
-            self._announced.add(label)
+        if not self.is_among_many:
+            self.announce(f"working on {label}")
         super().matrix(label)
+
+    def announce(self, work: str) -> None:
+        if not (self.shown or work in self._announced):
+            self.note(work)
+            self._announced.add(work)
+
+    def each(self, doing: str, items: Sequence[Item], unit: str = "cells") -> Iterator[Item]:
+        return iter(items) if self.verbose else super().each(doing, items, unit)
+
+    def warn_of_all(self, messages: Iterable[str]) -> None:
+        """Give the warnings, and count those that many cells have."""
+        for message in messages if self.verbose else counted(messages):
+            self.warn(message)
 
     def stage(self, name: str, total: int | None = None, unit: str = "pixels") -> None:
         self._detail(name + (f" {total:,} {unit}" if total else ""))
@@ -59,9 +71,9 @@ class Console(Bars):
         self._detail(f"step {number}, worst row error {error:.1e}")
         super().step(number, error)
 
-    def warn(self, message: str) -> None:
+    def show_warning(self, message: str) -> None:
         self.warnings.append(message)
-        if self._verbose or len(self.warnings) <= MOST_WARNINGS:
+        if self.verbose or len(self.warnings) <= MOST_WARNINGS:
             self._say(f"warning: {message}")
 
     def note(self, message: str) -> None:
@@ -88,7 +100,7 @@ class Console(Bars):
             )
 
     def _detail(self, message: str) -> None:
-        if self._verbose:
+        if self.verbose:
             self._say(f"{time.perf_counter() - self._started:8.2f} s  {message}")
 
     def _say(self, message: str) -> None:

@@ -18,11 +18,12 @@ from hicbalance._jobs.building import convert
     type=options.FILE,
     required=True,
     multiple=True,
-    help="The .cool, .mcool or .hic file to write. Repeat it for each.",
+    help="The .cool, .mcool, .hic or .scool file to write. Repeat it for each.",
 )
 @options.levels
 @options.list_format
 @options.reading
+@options.cells
 @options.assembly
 @options.hic_version
 @options.building
@@ -34,5 +35,8 @@ def command(addresses: list[Address], **_: Any) -> None:
 
     Each is a contact list, a table of pixels, a cooler, a .hic file or a HiC-Pro matrix; - is a
     list on standard input. Without -r, a list gets the levels 4DN, and a map keeps its own.
+
+    An output that ends in .scool takes each input as a cell, at one resolution. An .scool as
+    input stands for all its cells.
     """
     execute(convert, addresses, options.given())

@@ -39,8 +39,7 @@ def conclude(
         experiment = assess(account.measured, names, conditions, runner.threads)
     else:
         account.console.end_warnings()
-        for message in poor_library_warnings(account.measured):
-            account.console.warn(message)
+        account.console.warn_of_all(poor_library_warnings(account.measured))
         return None
     tell(experiment, account.console)
     return experiment
@@ -77,5 +76,4 @@ def tell(experiment: Experiment, console: Console) -> None:
             f"SCC of {len(members)} samples: {' to '.join(extremes)}, at {resolution:,} bp with "
             f"h = {smoothing}, out to {max_distance:,} bp."
         )
-    for message in experiment.warnings():
-        console.warn(message)
+    console.warn_of_all(experiment.warnings())

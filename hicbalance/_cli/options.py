@@ -86,6 +86,7 @@ inputs = click.argument(
 )
 reading = flags(Reading, "bins", "chromsizes", "columns", "zero_based", "min_mapq", "keep")
 list_format = flags(Reading, "format")
+cells = flags(Reading, "cells")
 assembly = flags(Reading, "assembly")
 resolutions = click.option(
     "-r",

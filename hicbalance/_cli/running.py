@@ -1,7 +1,7 @@
 """Running a balancing job for a command: its messages, its table, its JSON and its report."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -11,6 +11,7 @@ import click
 
 from hicbalance._balance.filters import FILTERS, Cutoff
 from hicbalance._balance.result import supported_resolution, typical_error
+from hicbalance._cli.cells import CellSummary
 from hicbalance._cli.console import Console
 from hicbalance._cli.options import open_console
 from hicbalance._errors import HicBalanceError, flag
@@ -21,6 +22,7 @@ from hicbalance._jobs.request import make_request, require_different
 from hicbalance._jobs.run import NoWeights
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.tasks import STORED, Job, Outcome
+from hicbalance._progress import MAX_LISTED, Tally
 
 if TYPE_CHECKING:
     from hicbalance._jobs.quality.specimens import Resolution
@@ -103,6 +105,8 @@ class Account:
     def __init__(self, console: Console, *, described: bool, cutoffs: bool) -> None:
         self.console, self._described, self._with_cutoffs = console, described, cutoffs
         self._rows: list[dict[str, str]] = []
+        self._cells: dict[Path, CellSummary] = defaultdict(CellSummary)
+        self._cell_warnings = Tally()
         self._cutoffs: list[Sequence[str]] = [_CUTOFF_HEADER]
         self.matrices: list[dict[str, Any]] = []
         self.errors: dict[str, None] = {}
@@ -118,7 +122,7 @@ class Account:
 
     @property
     def files(self) -> list[Path]:
-        return [*map(Path, dict.fromkeys(row["path"] for row in self._rows))]
+        return list(dict.fromkeys(address.path for address in self.addresses))
 
     def follow(self, job: Job, printer: Callable[[Outcome], None] | None, facts: Facts) -> bool:
         """Go through a job and print its tables. Return whether its output has been written."""
@@ -136,24 +140,39 @@ class Account:
         except HicBalanceError as error:
             for entry in (*self._rows, *self.matrices):
                 entry["action"] = "discarded" if entry["action"] in STORED else entry["action"]
+            for cells in self._cells.values():
+                cells.discard()
             if not self._rows:
                 raise
             self._fail(error)
-        for rows in facts.values():
-            self.console.table(table := _facts(rows), "<".ljust(len(table[0]), ">"))
+        for line in self._cell_warnings.lines():
+            self.console.warn(line)
+        for title, rows in facts.items():
+            is_long = title == "inputs" and len(rows) > MAX_LISTED and not self.console.verbose
+            table = _facts([_total(rows)] if is_long else rows)
+            self.console.table(table, "<".ljust(len(table[0]), ">"))
         self.console.table(self._cutoffs, "<<<>", err=bool(printer))
         self._print_table(err=bool(printer))
+        for path, cells in self._cells.items():
+            if cells.is_needed:
+                self.console.table(cells.table(path), "<>>>", err=bool(printer))
         for path, levels in self._levels.items():
             if self.finished and (verdict := supported_resolution(levels)):
                 self.console.note(f"{path}: {verdict}")
         return self.finished
 
     def _add(self, outcome: Outcome) -> None:
+        is_counted = outcome.address.is_cell and not self.console.verbose
+        warn = self._cell_warnings.add if is_counted else self.console.warn
         for message in outcome.warnings:
-            self.console.warn(f"{outcome.address}: {message}")
+            warn(f"{outcome.address}: {message}")
         if outcome.error:
             self._fail(outcome.error)
-        self._rows.append(_row(outcome))
+        if is_counted:
+            self._cells[outcome.address.path].add(outcome)
+        is_listed = not self._is_summed_up(outcome.address.path)
+        if is_listed or outcome.action == "failed":
+            self._rows.append(_row(outcome))
         self.addresses.append(outcome.address)
         if outcome.result and outcome.result._library:
             from hicbalance._jobs.quality.experiment import resolution_of
@@ -162,12 +181,15 @@ class Account:
         if outcome.result and outcome.result.kept:
             share = outcome.result._fitted.share_with_1000
             self._levels[outcome.address.path].append((outcome.binsize, share))
-        if self._with_cutoffs and outcome.result:
+        if self._with_cutoffs and outcome.result and is_listed:
             self._cutoffs += [(str(outcome.address), *_cutoff(c)) for c in outcome.result.cutoffs]
         if self._described:
             from hicbalance._report.summary import describe
 
             self.matrices.append(describe(outcome))
+
+    def _is_summed_up(self, path: Path) -> bool:
+        return path in self._cells and self._cells[path].is_needed
 
     def _fail(self, error: HicBalanceError) -> None:
         explained = isinstance(error, NoWeights) and any(
@@ -179,7 +201,8 @@ class Account:
             self.console.error(error)
 
     def _print_table(self, *, err: bool) -> None:
-        rows = [row | {"result": row["result"] + row["action"]} for row in self._rows]
+        listed = [row for row in self._rows if not self._is_summed_up(Path(row["path"]))]
+        rows = [row | {"result": row["result"] + row["action"]} for row in listed]
         if len(rows) == 1 and rows[0]["result"] == "failed" and rows[0]["bins kept"] == "-":
             return  # Its error has said all.
         titles = [
@@ -214,6 +237,18 @@ def _row(outcome: Outcome) -> dict[str, str]:
         "trust in prior": "" if trust is None else f"{trust:g}",
         "masked": ", ".join(f"{label} {count:,}" for label, count in result.masked.items()),
     }
+
+
+def _total(inputs: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Add up the accounts of many lists."""
+    dropped = Counter[str]()
+    for row in inputs:
+        dropped.update(row["dropped"])
+    total = {}
+    for title, value in inputs[0].items():
+        total[title] = sum(row[title] for row in inputs) if isinstance(value, int) else value
+    formats = ", ".join(dict.fromkeys(row["format"] for row in inputs))
+    return total | {"input": f"{len(inputs):,} lists", "format": formats, "dropped": dict(dropped)}
 
 
 def _facts(rows: Sequence[dict[str, Any]]) -> list[list[str]]:

@@ -21,8 +21,9 @@ from hicbalance._contacts.budget import Room
 from hicbalance._contacts.extent import Extent
 from hicbalance._contacts.level import Level
 from hicbalance._contacts.load import pour
+from hicbalance._contacts.merging import Merger
 from hicbalance._contacts.sorting import Sorter
-from hicbalance._errors import InputError, some
+from hicbalance._errors import InputError, NoContacts, some
 from hicbalance._formats.address import Address, naming
 from hicbalance._threads import ThreadPool
 
@@ -229,20 +230,32 @@ class Summed(NamedTuple):
     @contextmanager
     def load(self, bins: int, room: Room, threads: ThreadPool) -> Iterator[Loaded]:
         facts: dict[str, list[dict[str, Any]]] = {}
+        empty: list[NoContacts] = []
         with Sorter(bins, room) as sorter:
-            for part, factor in self.parts:
+            merger = Merger(sorter, threads)
+            for part, factor in threads.progress.each("summing", self.parts, "inputs"):
                 threads.progress.matrix(str(part.address))
                 if isinstance(part, Poured) and factor == 1:
-                    own = part.pour(sorter, threads)
+                    try:
+                        own = part.pour(sorter, threads)
+                    except NoContacts as error:
+                        empty.append(error.with_traceback(None))
+                        if len(empty) == len(self.parts):
+                            raise empty[0] from None
+                        threads.progress.warn(str(error))
+                        continue
                 else:
                     parents = merge_bins(part.heading().genome, factor)[1]
                     level, own = _load_level(part, len(parents), room, threads)
                     if len(self.parts) == factor == len(level.types) == 1 and not level.square:
                         facts = {name: list(rows) for name, rows in own.items()}
                         break  # There is nothing to sum.
+                    if not level.size and len(self.parts) > 1:
+                        threads.progress.warn(f"{part.address}: has no contacts.")
                     _pour_level(level, part.address, parents, sorter, threads)
                 for name, rows in own.items():
                     facts.setdefault(name, []).extend(rows)
+                merger.after_table()
             else:
                 level = sorter.level(threads)
         yield Loaded(level, level.extents, facts=facts)

@@ -14,8 +14,10 @@ from hicbalance._formats.address import Address
 from hicbalance._formats.base import HeldMatrix
 from hicbalance._formats.sources import Heading, Loaded, Summed
 from hicbalance._jobs.captures import common_resolutions
+from hicbalance._jobs.cells import convert_cells
 from hicbalance._jobs.files import balance_files
 from hicbalance._jobs.inputs import Plan, make_plan
+from hicbalance._jobs.names import with_cells
 from hicbalance._jobs.run import run
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.stores.base import InPlace, Store
@@ -37,11 +39,17 @@ def convert(runner: Runner, addresses: Sequence[Address]) -> Job:
     storing = runner.request.storing
     if storing.fill:
         raise OptionError(f"{flag('fill', True)} completes a .hic file, and these go to a new file")
-    if together := runner.options.together:
-        raise OptionError(f"{together} needs several samples, and a conversion makes one")
     if not storing.output:
         raise OptionError(f"{flag('output')} must name a file")
-    plan = make_plan(runner, addresses)
+    if ".scool" in storing.suffixes:
+        yield from convert_cells(runner, with_cells(runner, addresses))
+        return
+    if together := runner.options.together:
+        raise OptionError(
+            f"{together} needs several samples, and a conversion makes one, unless its output is "
+            "an .scool"
+        )
+    plan = make_plan(runner, with_cells(runner, addresses))
     # Dask's workers read a closed file. Otherwise the solver gets each level as it is made.
     later = storing.balance and runner.resources.on_workers
     now = replace(storing, balance=False) if later else storing

@@ -1,21 +1,26 @@
 """Balancing the matrices of files that exist, each in place or in a copy."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 
 from hicbalance._balance.zoom import bin_sizes
 from hicbalance._contacts.budget import PER_BIN_HELD, require_room
 from hicbalance._errors import ConvergenceError, HicBalanceError, OptionError, StorageError, flag
 from hicbalance._formats.address import Address, naming, rename
+from hicbalance._formats.safe.access import kept_open
 from hicbalance._jobs.groups import Group, by_bin_size, make_groups
 from hicbalance._jobs.run import is_failure, run
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.stores.base import InPlace
 from hicbalance._jobs.stores.choice import in_place
 from hicbalance._jobs.tasks import STORED, Job, Sample, Spool, Task
+from hicbalance._progress import MAX_LISTED
 
 CELLS = 3  # Shallow matrices of one bin size in one file, from which a pool of them pays.
+# Opening a file takes as long as reading a cell. Each open one takes two descriptors and a cache.
+MAX_OPEN_FILES = 16
 
 Found = dict[Address, Group | HicBalanceError]
 
@@ -39,11 +44,14 @@ def balance_stores(runner: Runner, stores: Sequence[InPlace]) -> Job:
         _require_room(memory, members)
     stored, missed = dict[str, None](), dict[str, None]()
     with closing(Spool(runner.resources.spill_dir)) as spool:
-        found = _solve_groups(runner, stores, spool) if runner.options.together else {}
+        found = Found()
+        if runner.options.together:
+            with kept_open(_files_of_many_cells(stores)):
+                found = _solve_groups(runner, stores, spool)
         for store in stores:
             shrunk = Counter[int | None]()
             try:
-                for outcome in run(runner, _tasks(store, found), store):
+                for outcome in run(runner, _tasks(runner, store, found), store):
                     if outcome.action in (*STORED, "up to date"):
                         stored[str(store.target)] = None
                     elif isinstance(outcome.error, StorageError) and outcome.result:
@@ -69,6 +77,12 @@ def balance_stores(runner: Runner, stores: Sequence[InPlace]) -> Job:
         )
 
 
+def _files_of_many_cells(stores: Sequence[InPlace]) -> list[Path]:
+    many = [store for store in stores if len(store.samples) > MAX_LISTED]
+    paths = [store.source for store in many if store.samples[0].address.is_cell]
+    return paths[:MAX_OPEN_FILES]
+
+
 def _require_room(memory: int, members: Sequence[Sequence[Sample]]) -> None:
     """Refuse a bound once, for the dearest matrix, so that the size advised does for them all."""
     needs: dict[int, tuple[int, Address]] = {}
@@ -83,8 +97,11 @@ def _require_room(memory: int, members: Sequence[Sequence[Sample]]) -> None:
             require_room(memory, bins, max(needs.values())[0] + held)
 
 
-def _tasks(store: InPlace, found: Found) -> Iterator[Task]:
-    for task in store.tasks():
+def _tasks(runner: Runner, store: InPlace, found: Found) -> Iterator[Task]:
+    tasks: Iterable[Task] = store.tasks()
+    if store.samples[0].address.is_cell:
+        tasks = runner.progress.each("storing" if found else "balancing", list(tasks))
+    for task in tasks:
         group = found.get(address := task.sample.address)
         yield task._replace(ready=group[address] if isinstance(group, Group) else group)
 
@@ -103,7 +120,8 @@ def _solve_groups(runner: Runner, stores: Sequence[InPlace], spool: Spool) -> Fo
                 rename(error, store.path, store.target)
             found |= dict.fromkeys(addresses, error)
             continue
-        failed = [at for at in addresses if is_failure(group[at].result, policy, alone=at in alone)]
+        doubtful = [at for at in addresses if not group.has_converged(at)]
+        failed = [at for at in doubtful if is_failure(group[at].result, policy, alone=at in alone)]
         found |= dict.fromkeys(addresses, group)
         if failed:
             label = group.samples[addresses.index(failed[0])].label

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -22,14 +22,15 @@ from hicbalance._balance.settings import Membership
 from hicbalance._contacts.counts import one_contact
 from hicbalance._contacts.level import Level
 from hicbalance._contacts.load import pour
+from hicbalance._contacts.merging import Merger
+from hicbalance._contacts.pixels import SHARD
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import InputError, OptionError
 from hicbalance._formats.address import Address, require_distinct
 from hicbalance._formats.base import Origin
 from hicbalance._jobs.runner import Runner
-from hicbalance._jobs.tasks import Balanced, Sample, Spool, Task, WholeMap
+from hicbalance._jobs.tasks import Balanced, Sample, Spool, Task, WholeMap, is_empty_cell
 
-MERGED_CELLS = 64
 POOL_BYTES = 1 << 26  # The rest of a pool waits on disk, so memory does not grow with the samples.
 NOTABLE_COST = 0.02  # The share of the other samples' bins from which a sample may be named.
 
@@ -74,10 +75,19 @@ class Group:
         self._lead = NO_LEAD
         self._origins: dict[Address, Origin] = {}
         self._methods: dict[Address, str] = {}
+        self._converged: dict[Address, bool] = {}
+        self._membership: Membership | None = None
+        self._costs: dict[Address, int] = {}
+        self._pools = runner.options.pooled or runner.options.prior_is_pool
         # In a fixed order, so that no bit depends on the order of the command line.
         self.samples = sorted(samples, key=lambda sample: str(sample.label))
+        checked: Hashable = None
         for sample in self.samples:
             with sample.open() as matrix:
+                if self._pools and sample.address.is_cell:
+                    previous, checked = checked, matrix.genome_key
+                    if checked == previous:  # It has the very same table as the cell before.
+                        continue
                 problem = runner.problem(matrix)
                 if sample is self.samples[0]:
                     self._problem = problem
@@ -91,7 +101,13 @@ class Group:
         self.bins = self._problem.genome.bins
 
     def __getitem__(self, address: Address) -> Balanced:
-        return Balanced(self._spool[address], self._origins[address])
+        assert self._membership
+        membership = replace(self._membership, cost=self._costs.get(address))
+        result = replace(self._spool[address], _membership=membership)
+        return Balanced(result, self._origins[address])
+
+    def has_converged(self, address: Address) -> bool:
+        return self._converged[address]
 
     def solve(self) -> None:
         options = self._runner.options
@@ -99,7 +115,7 @@ class Group:
             self._runner.progress.warn(
                 f"{self.samples[0].label}: no other matrix has its bin size."
             )
-        if options.pooled or options.prior_is_pool:
+        if self._pools:
             pool = self._pool()
             # Each sample would see a capture, or pick a method, in its own way.
             self._lead = Lead(
@@ -109,16 +125,25 @@ class Group:
             )
         blamed, waiting = None, self.samples
         while waiting:
-            for sample in waiting:
+            for sample in self._each("balancing", waiting):
                 self._balance(sample, self._problem, mask_first=options.shared_mask)
             if not (waiting := self._dissenters()) and options.shared_mask:
                 blamed = self._share_mask()
                 waiting = self.samples if self._dissenters() else []
         self._stamp(blamed)
 
+    def _each(self, doing: str, samples: Sequence[Sample]) -> Iterable[Sample]:
+        are_cells = all(sample.address.is_cell for sample in samples)
+        return self._runner.progress.each(doing, samples) if are_cells else samples
+
+    def _voters(self) -> list[Sample]:
+        """List the samples that have a say in the method and the mask. An empty cell has none."""
+        origins = self._origins
+        return [s for s in self.samples if not is_empty_cell(s.address, origins[s.address])]
+
     def _dissenters(self) -> list[Sample]:
         """Decide on one method if the samples chose several, and list those that chose another."""
-        if len(set(self._methods.values())) == 1:
+        if len({self._methods[sample.address] for sample in self._voters()}) <= 1:
             return []
         whole = all(origin.whole_counts for origin in self._origins.values())
         decided = replace(self._runner.options, method="shrink" if whole else "exact")
@@ -130,6 +155,7 @@ class Group:
         lead = self._lead._replace(mask_first=mask_first)
         result, origin = self._runner.balance(sample, problem, lead)
         self._spool[sample.address], self._methods[sample.address] = result, result._method
+        self._converged[sample.address] = result.converged
         # The weights hold only beside the pixels that were read first, for the pool or the mask.
         self._origins.setdefault(sample.address, origin)
 
@@ -157,23 +183,20 @@ class Group:
         """Add up the samples' contacts. Also return the value of one contact in each."""
         runner, genome = self._runner, self._problem.genome
         units: Units = {}
-        merged = 0
         room = runner.room(genome.bins)
         with Sorter(genome.bins, room._replace(resident=min(room.resident, POOL_BYTES))) as sorter:
-            for k, sample in enumerate(self.samples, 1):
+            merger = Merger(sorter, runner.threads)
+            for sample in self._each("pooling", self.samples):
                 with sample.open() as matrix:
                     mark = sample.stamp()
                     table = matrix.pixels(self._problem.options.cis_only)
+                    if table.grain > SHARD:
+                        runner.problem(matrix)  # That refuses chunks which are beyond the memory.
                     unit = known.get(sample.address) or 1.0
                     shards = pour(table, sorter, runner.threads, one_contact=unit)
                 self._origins[sample.address] = Origin(mark, [shard[:2] for shard in shards])
                 units[sample.address] = one_contact([shard.values for shard in shards])
-                # Many cells repeat each other's pixels, so their sum is far smaller than they are.
-                if not k % MERGED_CELLS and sorter.taken > 2 * merged:
-                    with closing(sorter.level(runner.threads)) as part:
-                        sorter.restart()
-                        pour(part, sorter, runner.threads)
-                        merged = part.size
+                merger.after_table()
             return sorter.level(runner.threads, {"count": np.dtype(float)}), units
 
     def _share_mask(self) -> Indices:
@@ -183,7 +206,7 @@ class Group:
         """
         while True:
             blamed, uneven = np.zeros(self._problem.genome.bins, dtype=np.int64), []
-            for sample in self.samples:
+            for sample in self._voters():
                 result = self._spool[sample.address]
                 blamed += _own_losses(result.reasons)
                 masked = -1 if result.message == PUT_OFF else np.count_nonzero(result.reasons)
@@ -191,7 +214,7 @@ class Group:
             uneven = [(sample, n) for sample, n in uneven if n < np.count_nonzero(blamed)]
             if not uneven:
                 return blamed
-            for sample, _ in uneven:
+            for sample in self._each("masking", [sample for sample, _ in uneven]):
                 # What the sample masked by itself keeps its reason.
                 own = self._spool[sample.address].reasons
                 excluded = np.where(blamed > 0, np.where(own, own, Reason.SHARED), 0)
@@ -199,23 +222,25 @@ class Group:
                 self._balance(sample, problem)
 
     def _stamp(self, blamed: Indices | None) -> None:
-        """Tell each result its group, and how many bins it alone costs the others."""
-        digests, costs = [], []
-        for sample in self.samples:
-            result, origin = self[sample.address]
-            digests.append(hashlib.sha256(repr(list(origin.checksums)).encode()).digest())
-            alone = None if blamed is None else _own_losses(result.reasons) & (blamed == 1)
-            costs.append(None if alone is None else int(np.count_nonzero(alone)))
-        digest = hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+        """Name the group, and count the bins that each sample alone costs the others."""
+        tables = (repr(list(origin.checksums)).encode() for origin in self._origins.values())
+        digests = sorted(hashlib.sha256(table).digest() for table in tables)
         names = [str(s.label._replace(path=Path(s.label.path.name))) for s in self.samples]
-        total = sum(filter(None, costs))
-        for sample, cost in zip(self.samples, costs, strict=True):
-            membership = Membership.among(names, digest, cost)
-            result = replace(self._spool[sample.address], _membership=membership)
-            if cost and 2 * cost > total and cost > max(4, NOTABLE_COST * (result.kept + cost)):
+        digest = hashlib.sha256(b"".join(digests)).hexdigest()
+        self._membership = Membership.among(names, digest, None)
+        if blamed is None:
+            return
+        for sample in self._voters():
+            alone = _own_losses(self._spool[sample.address].reasons) & (blamed == 1)
+            self._costs[sample.address] = int(np.count_nonzero(alone))
+        total = sum(self._costs.values())
+        for address, cost in self._costs.items():
+            if 2 * cost <= total:
+                continue
+            result = self._spool[address]
+            if cost > max(4, NOTABLE_COST * (result.kept + cost)):
                 warning = _blame(_own_losses(result.reasons) & (blamed == 1), result)
-                result = replace(result, warnings=(*result.warnings, warning))
-            self._spool[sample.address] = result
+                self._spool[address] = replace(result, warnings=(*result.warnings, warning))
 
 
 def _own_losses(reasons: Bytes) -> Mask:

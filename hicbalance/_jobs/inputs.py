@@ -116,11 +116,12 @@ def common_base(
     require_distinct(lists)  # Before they are opened, since a pipe can be read only once.
     summands = Summands(runner)
     is_list = set(lists)
-    for at in addresses:
+    for at in runner.progress.each("opening", addresses, "inputs"):
         if at in is_list:
             summands.add_list(at)
         else:
             summands.add_map(at, _sources(runner, at, parse_fields(())))
+    summands.require_rows()
     require_distinct(level.address for each in summands.maps.values() for level in each.values())
     sizes = _common_sizes(runner, summands.levels, summands.breadth)
     root = math.gcd(*sizes)
@@ -197,6 +198,12 @@ def _sources(runner: Runner, address: Address, fields: Fields) -> dict[int, Sour
 
 
 def _refuse_twins(first: Address, second: Address) -> None:
+    if first != second and first.is_cell and second.is_cell:
+        raise InputError(
+            f"holds several cells, where one sample is needed. Name one, as in {first}, or sum "
+            "them with `hicbalance convert`.",
+            second.path,
+        )
     if first != second:
         raise InputError(
             f"has the same resolution as {first}. Give one matrix for each, with a path like "

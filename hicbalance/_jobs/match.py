@@ -1,7 +1,6 @@
 """Making samples comparable: each is thinned to one depth, built, and balanced with the rest."""
 
 import hashlib
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
@@ -25,6 +24,7 @@ from hicbalance._jit import kernel
 from hicbalance._jobs.building import Levels, reopened
 from hicbalance._jobs.files import balance_stores
 from hicbalance._jobs.inputs import Plan, common_base
+from hicbalance._jobs.names import name_of
 from hicbalance._jobs.request import split_formats
 from hicbalance._jobs.run import run
 from hicbalance._jobs.runner import Runner
@@ -35,8 +35,6 @@ from hicbalance._threads import ThreadPool
 
 # Balanced cis values that differ by more than a tenth can be taken for biology.
 MIN_CIS_RATIO = 0.9
-_ENDING = r"(?i)(\.(\w?cool|hic|pairs(am)?|matrix|txt|tsv|bg2|bedpe)|[._](all)?validpairs)?"
-_PACKED = r"(\.(b?gz|bz2|xz|lz4))?$"
 
 
 def sharing_a_mask(given: dict[str, Any], samples: int) -> dict[str, Any]:
@@ -223,13 +221,7 @@ class Thinned:
 
 def _names(addresses: Sequence[Address], suffix: str) -> list[str]:
     """Name each sample after its file, or after its cell."""
-    names = [
-        at.group.rpartition("/")[2] if at.group and "/cells/" in at.group else at.path.name
-        for at in addresses
-    ]
-    names = [
-        "stdin" if name == "-" else re.sub(_ENDING + _PACKED, "", name) or name for name in names
-    ]
+    names = [name_of(address) for address in addresses]
     seen: dict[str, Address] = {}
     for name, address in zip(names, addresses, strict=True):
         if (other := seen.setdefault(name.casefold(), address)) is not address:

@@ -1,7 +1,7 @@
 """What a job is asked to do. Both fronts pass only what the user gave, and it is layered here."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
@@ -29,7 +29,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "juicer": _PEER | {"cis_only": True, "ignore_diags": 0, "min_nnz": 0, "mad_max": 0},
     "hicpro": _PEER | {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "min_percentile": 2},
 }
-_PATHS = ("blacklist", "include", "targets", "tmpdir", "bins", "chromsizes", "iced")
+_PATHS = ("blacklist", "include", "targets", "tmpdir", "bins", "chromsizes", "iced", "cells")
 _FOR_BALANCING = ("name", "convergence_policy", "iced", "scheduler", "client")
 
 
@@ -161,6 +161,9 @@ class Reading:
     assembly: str | None = option(
         None, Spec("NAME", "The genome's name, such as hg38.  [default: that in the inputs]")
     )
+    cells: Path | tuple[str, ...] | None = option(
+        None, Spec("FILE", "Take only the cells that this file names, one on each line.")
+    )
     contacts: int | None = option(
         None, Spec(int, "The depth to thin to.  [default: that of the shallowest sample]", 1)
     )
@@ -247,6 +250,8 @@ def _typed(name: str, value: Any) -> Any:
     if name in ("output", "base_uris", "fields"):
         read = {"output": expanded, "base_uris": address_of, "fields": str}[name]
         return tuple(map(read, [value] if is_path or is_cooler(value) else value))
+    if name == "cells" and not is_path and isinstance(value, Iterable):
+        return tuple(map(str, value))
     if name in _PATHS and not (is_path or hasattr(Options, name)):
         raise OptionError(f"{flag(name)} must be a path, and not a {type(value).__name__}")
     if name in ("columns", "keep"):

@@ -13,7 +13,7 @@ from hicbalance._formats.address import rename
 from hicbalance._jobs.request import Policy
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.stores.base import Store, Taken
-from hicbalance._jobs.tasks import STORED, Outcome, Spool, Task
+from hicbalance._jobs.tasks import NO_CONTACTS, STORED, Outcome, Spool, Task, is_empty_cell
 
 
 class NoWeights(ConvergenceError):
@@ -121,6 +121,8 @@ def _solve(runner: Runner, task: Task, store: Store, outcome: Outcome) -> Outcom
     result, origin = task.ready or runner.balance(task.sample, task.problem)
     outcome = replace(outcome, action="stored", result=result, origin=origin)
     outcome = outcome.warned(*result.warnings)
+    if is_empty_cell(outcome.address, origin):
+        result = replace(result, message=NO_CONTACTS)
     return outcome if result.converged else _decide(task, outcome, result, store)
 
 

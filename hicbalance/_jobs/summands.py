@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from hicbalance._balance.zoom import lineage
-from hicbalance._errors import InputError, flag, some
+from hicbalance._errors import InputError, NoContacts, flag, some
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.lists.choice import Listing
 from hicbalance._formats.lists.contigs import Binning, read_sizes
-from hicbalance._formats.lists.source import ListSource
+from hicbalance._formats.lists.source import EmptyList, ListSource
 from hicbalance._formats.sources import (
     ASSEMBLY,
     Named,
@@ -36,6 +36,7 @@ class Summands:
         self.lengths: Mapping[str, int] = self._listing.sizes
         self._owner: object = reading.chromsizes  # Where the lengths come from.
         self._lists: dict[Address, ListSource] = {}
+        self._empty: dict[Address, EmptyList] = {}
         self.maps: dict[Address, Mapping[int, Source]] = {}
         self.levels: dict[Address, set[int]] = {}  # Of maps, and of tables of pixels.
         self._map_breadth = 0
@@ -48,7 +49,14 @@ class Summands:
         return self._map_breadth or sum(self.lengths.values())
 
     def add_list(self, address: Address) -> None:
-        source = self._lists[address] = ListSource(address, self._listing, self._runner)
+        try:
+            source = ListSource(address, self._listing, self._runner)
+        except NoContacts as error:
+            if self._runner.request.storing.output_formats:  # A match has no use for such a sample.
+                raise
+            self._empty[address] = EmptyList(address, error)
+            return
+        self._lists[address] = source
         self._require_same_contigs(address, source.lengths)
         self._require_same_lengths(address, source.lengths)
         source.lengths = self.lengths
@@ -75,14 +83,19 @@ class Summands:
             self._rearranged.add(address)
         self._note_assembly(address, known_assembly(heading.attributes.get(ASSEMBLY)))
 
+    def require_rows(self) -> None:
+        """Refuse the inputs if they are all lists without rows."""
+        if not (self._lists or self.maps):
+            raise next(iter(self._empty.values())).error
+
     def part(self, address: Address, root: int, binning: Binning | None) -> tuple[Source, int]:
         """Return an input's source, and the factor that brings it to the bin size `root`."""
         # An input that names no assembly has the same contigs as those that do.
         first = next(iter(self._assemblies.values()), None)
         assembly = self._listing.assembly or self._assemblies.get(address, first)
-        if address in self._lists:
+        listed = self._lists.get(address) or self._empty.get(address)
+        if listed:
             assert binning
-            listed = self._lists[address]
             listed.binning, listed.assembly = binning, assembly
             return listed, 1
         with naming(address.path):

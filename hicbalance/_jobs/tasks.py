@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple, Self
 
 from hicbalance._balance.capture import Enrichment
+from hicbalance._balance.distances import Library
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.result import Result
@@ -29,6 +30,7 @@ Action = Literal[
     "built", "stored", "stored NaN", "up to date", "dry run", "discarded", "failed", "skipped"
 ]
 STORED = ("stored", "stored NaN")
+NO_CONTACTS = "has no contacts."  # The warning of such a cell, by which it is counted.
 
 
 @dataclass(eq=False)
@@ -161,6 +163,10 @@ class Balanced(NamedTuple):
     origin: Origin
 
 
+def is_empty_cell(address: Address, origin: Origin) -> bool:
+    return address.is_cell and not origin.checksums
+
+
 class Task(NamedTuple):
     sample: Sample
     binsize: int | None = None
@@ -182,6 +188,7 @@ class Outcome:
     error: HicBalanceError | None = None
     warnings: tuple[str, ...] = ()
     seconds: float = 0.0
+    library: Library | None = None  # Of a cell that was only built. A result has its own.
 
     @property
     def has_weights(self) -> bool:

@@ -1,7 +1,7 @@
 """`convert`, `zoomify` and `match`: the functions that write new files."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Unpack
 
@@ -94,6 +94,7 @@ def convert(
     assembly: str | None = None,
     bins: PathLike | None = None,
     iced: PathLike | None = None,
+    cells: PathLike | Iterable[str] | None = None,
     hic_version: int | None = None,
     name: str = Storing.name,
     force: bool = Storing.force,
@@ -106,9 +107,11 @@ def convert(
     Parameters
     ----------
     path
-        A contact list, a cooler, a .hic file or HiC-Pro's matrix, or a list of them.
+        A contact list, a cooler, a .hic file or HiC-Pro's matrix, or a list of them. An .scool
+        stands for all its cells.
     output
-        The .cool, .mcool or .hic file to write, or a list of them.
+        The .cool, .mcool or .hic file to write, or a list of them. An .scool takes each input as a
+        cell, at one resolution.
     resolutions
         Bin sizes and progressions. By default ``"4DN"`` for a contact list, and a map's own.
     balance
@@ -121,6 +124,8 @@ def convert(
         HiC-Pro's _abs.bed file.
     iced
         For HiC-Pro's later steps, also write the normalised triplets here, and the biases beside.
+    cells
+        Take only these cells: their names, or the path of a file with one on each line.
     hic_version
         That of a .hic output: 9 by default, or 8 for older programs.
     name, force, convergence_policy, progress
@@ -132,7 +137,8 @@ def convert(
         The `Result` of each matrix by its group.
     """
     with running(
-        progress, output=output, resolutions=resolutions, balance=balance, bins=bins, iced=iced,
+        progress, True, output=output, resolutions=resolutions, balance=balance, bins=bins,
+        iced=iced, cells=cells,
         chromsizes=chromsizes, columns=columns, zero_based=zero_based, min_mapq=min_mapq,
         format=format, keep=keep, assembly=assembly, hic_version=hic_version,
         name=name, force=force, convergence_policy=convergence_policy, **options,

@@ -22,7 +22,7 @@ from hicbalance._jobs.run import NoWeights, run
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.stores.choice import in_place
 from hicbalance._jobs.tasks import Balanced, Job, Outcome, Sample
-from hicbalance._progress import SILENT, Bars, Progress
+from hicbalance._progress import SILENT, Bars, Progress, counted
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
@@ -64,7 +64,7 @@ def _describe_options() -> str:
 class Warner(Bars):
     """Turns warnings into Python's, attributed to the caller's line."""
 
-    def warn(self, message: str) -> None:
+    def show_warning(self, message: str) -> None:
         self.close()
         frame, level = sys._getframe(), 1
         while frame.f_back and frame.f_globals["__name__"].startswith("hicbalance."):
@@ -100,11 +100,9 @@ def collect(job: Job, progress: Progress) -> list[Outcome]:
     finally:
         # Only now, so that a filter that turns warnings into errors cannot stop the job.
         outcomes = [event for event in events if isinstance(event, Outcome)]
-        for outcome in outcomes:
-            for message in outcome.warnings:
-                progress.warn(f"{outcome.address}: {message}")
+        own = [f"{each.address}: {message}" for each in outcomes for message in each.warnings]
         solved = [resolution_of(outcome) for outcome in outcomes if outcome.result]
-        for message in poor_library_warnings(solved):
+        for message in counted([*own, *poor_library_warnings(solved)]):
             progress.warn(message)
     for event in events:
         if failure := event.error if isinstance(event, Outcome) else event:

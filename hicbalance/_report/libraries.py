@@ -12,6 +12,7 @@ from hicbalance._balance.limits import FAR_SOURCE, GOOD_FAR_SHARE, MIN_FAR_SHARE
 from hicbalance._jobs.quality.experiment import describe_concerns
 from hicbalance._jobs.quality.facts import Rows
 from hicbalance._jobs.quality.specimens import Specimen
+from hicbalance._progress import printable
 from hicbalance._report.axes import FONT, dress, log_ticks, show_length
 from hicbalance._report.findings import Tone
 from hicbalance._report.tables import Cell, Table, figure, percent
@@ -98,6 +99,16 @@ def library_table(
 ) -> Table:
     rows = [_row(specimen, labels, colours) for specimen in specimens]
     return Table.of(rows, words=("Sample", "Condition", "Verdict"))
+
+
+def as_text(specimens: Sequence[Specimen]) -> str:
+    """List the figures that people filter cells by, in far less room than the table takes."""
+    lines = ["sample\tcontacts\tcis_share"]
+    for specimen in specimens:
+        library = specimen.library
+        cis_share = figure(library.cis_share, ".4f")
+        lines.append(f"{printable(specimen.name)}\t{library.contacts:.0f}\t{cis_share}")
+    return "\n".join(lines)
 
 
 def depth_table(specimens: Sequence[Specimen], labels: Mapping[str, str]) -> Table | None:

@@ -183,6 +183,7 @@ def _experiment_parts(
         "colours": colours,
         "summary": libraries.sum_up(specimens, labels),
         "libraries": libraries.library_table(listed, labels, colours) if listed else None,
+        "every_sample": libraries.as_text(specimens),
         "depths": libraries.depth_table(listed, labels),
         "notes": libraries.library_notes(specimens, labels),
         "replicates": [cluster(group) for group in experiment.replicates],

@@ -35,7 +35,9 @@ def describe(outcome: Outcome) -> dict[str, Any]:
         "error": None if outcome.error is None else str(outcome.error),
         "warnings": list(outcome.warnings),
         "seconds": round(outcome.seconds, 3),
-        "library": outcome.result and _describe_library(outcome.result._library),
+        "library": _describe_library(
+            outcome.result._library if outcome.result else outcome.library
+        ),
         "result": None if outcome.result is None else _describe_result(outcome.result),
     }
 
@@ -60,7 +62,9 @@ def write_summary(
         "replicates": [_describe_replicates(group) for group in experiment.replicates],
         "matrices": list(matrices),
     }
-    target.write_text(json.dumps(document, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+    with target.open("w", encoding="utf-8") as file:
+        json.dump(document, file, indent=2, allow_nan=False)
+        file.write("\n")
 
 
 def _describe_result(result: Result) -> dict[str, Any]:

@@ -218,6 +218,11 @@ def _kind(paths: Sequence[str], bins: str, for_cooler: str) -> str:
             raise ValueError(f"bins is for a HiC-Pro matrix, and {file} has its own.")
         if not bins and name.endswith((".matrix", ".matrix.gz")):
             raise ValueError("a HiC-Pro matrix needs its _abs.bed file in the column 'bins'.")
+        if name.endswith(".scool") and not inner:
+            raise ValueError(
+                f"path: {file} holds cells, and a row is one sample. Name a cell, as in "
+                f"{file}::/cells/NAME, or sum them first with `hicbalance convert`."
+            )
         if inner and (bins or name.endswith(".hic")):
             raise ValueError(
                 f"path: only a cooler takes ::{inner}. Choose levels with resolutions."

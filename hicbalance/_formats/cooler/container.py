@@ -9,6 +9,7 @@ from hicbalance._errors import InputError, some
 from hicbalance._formats.address import Address, Entry, HalfWritten, naming
 from hicbalance._formats.safe import reading
 from hicbalance._formats.safe.foreign import describe_hdf5
+from hicbalance._formats.safe.hdf5.direct import limit_cache
 
 PIXEL_COLUMNS = ("bin1_id", "bin2_id", "count")
 _PARTS = {
@@ -17,11 +18,13 @@ _PARTS = {
     "pixels": PIXEL_COLUMNS,
     "indexes": (),
 }
+TABLES = tuple(_PARTS)
 
 
 def find_coolers(address: Address, resolutions: Sequence[int] | None = None) -> list[Entry]:
     """List the matrices at or below an address, in natural order; at least one is whole."""
     with naming(address.path), reading(address.path) as file:
+        limit_cache(file)
         top = file.get(address.group or "/")
         entries = list(_walk(top, address.group, set())) if isinstance(top, h5py.Group) else []
         if not entries:
@@ -54,16 +57,21 @@ def binsize_of(group: h5py.Group) -> int | None:
 
 def _walk(group: h5py.Group, chosen: str | None, seen: set[object]) -> Iterator[Entry]:
     """Yield the matrices from `group` down; only `group` itself if it is one and was `chosen`."""
-    if group.id in seen:  # Links can lead to a group twice, or in a circle.
+    # Not its id, which would keep every group open.
+    status = h5py.h5g.get_objinfo(group.id)
+    identity = status.fileno, status.objno
+    if identity in seen:  # Links can lead to a group twice, or in a circle.
         return
-    seen.add(group.id)
+    seen.add(identity)
     names = set(group)
     # The root of a .scool has bins of its own, and is no matrix.
     if "pixels" in names or ("bins" in names and "cells" not in names):
-        if uncounted := _uncounted(group):
+        flaw = _flaw(group)
+        uncounted = flaw and _uncounted(group)
+        if uncounted:
             yield Entry(group.name, binsize_of(group), uncounted, "unreadable")
         else:
-            yield Entry(group.name, binsize_of(group), _flaw(group))
+            yield Entry(group.name, binsize_of(group), flaw)
         if chosen == group.name:
             return
         names.discard("hicbalance")
@@ -92,17 +100,33 @@ def _uncounted(group: h5py.Group) -> str | None:
 def _flaw(group: h5py.Group) -> str | None:
     lengths: dict[str, set[int]] = {}
     for part, columns in _PARTS.items():
-        if not isinstance(table := group.get(part), h5py.Group):
+        table = _member(group.id, part)
+        if not isinstance(table, h5py.h5g.GroupID):
             return f"it has no {part}"
-        if missing := set(columns) - set(table):
+        missing = [name for name in columns if not table.links.exists(name.encode())]
+        if missing:
             return f"it has no {part}/{min(missing)}"
-        lengths[part] = {getattr(table.get(name), "size", 0) or 0 for name in columns}
+        lengths[part] = {_size(_member(table, name)) for name in columns}
         if len(lengths[part]) > 1:
             return f"the columns of its {part} differ in length"
     declared, (pixels,) = str(group.attrs.get("nnz")), lengths["pixels"]
     if declared.isdecimal() and int(declared) > pixels:
         return f"it has {pixels:,} of its {int(declared):,} pixels"
     return None
+
+
+def _member(group: h5py.h5g.GroupID, name: str) -> object:
+    """Open an object by its id alone, which is several times as quick. A link can lead nowhere."""
+    try:
+        return h5py.h5o.open(group, name.encode())
+    except KeyError:
+        return None
+
+
+def _size(member: object) -> int:
+    if not isinstance(member, h5py.h5d.DatasetID):
+        return 0
+    return int(member.get_space().get_simple_extent_npoints())
 
 
 def _at_resolutions(entries: list[Entry], resolutions: Sequence[int]) -> list[Entry]:

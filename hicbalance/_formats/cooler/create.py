@@ -189,6 +189,12 @@ def _put(file: h5py.File, path: str, lo: int, chunks: Sequence[bytes]) -> None:
 
 
 def _describe(file: h5py.File, group: str, heading: Heading, level: Level) -> None:
+    # Where the level is the root, its own attributes win over those of the file that it was in.
+    file.attrs.update({key: value for key, value in heading.root.items() if key not in file.attrs})
+    file[group].attrs.update(attributes_of(heading, level, is_root=group == "/"))
+
+
+def attributes_of(heading: Heading, level: Level, *, is_root: bool = False) -> dict[str, Any]:
     genome, total = heading.genome, level.extents.get("count", Extent()).total
     whole = level.types.get("count", _IDS).kind != "f" and abs(total) < 2**63
     provenance = {
@@ -209,7 +215,5 @@ def _describe(file: h5py.File, group: str, heading: Heading, level: Level) -> No
         "nnz": level.size,
         "sum": int(total) if whole else float(total),
     }
-    # Where the level is the root, its own attributes win over those of the file that it was in.
-    file.attrs.update({key: value for key, value in heading.root.items() if key not in file.attrs})
-    outer = heading.root if group == "/" else {}
-    file[group].attrs.update({**provenance, **outer, **heading.attributes, **facts})
+    outer = heading.root if is_root else {}
+    return {**provenance, **outer, **heading.attributes, **facts}

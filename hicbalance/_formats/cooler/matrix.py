@@ -45,8 +45,8 @@ class CoolerMatrix:
     @property
     def genome_key(self) -> Hashable:
         parts = ("chroms/name", "bins/chrom", "bins/start", "bins/end")
-        places = tuple(h5py.h5o.get_info(self.group.id, part.encode()).addr for part in parts)
-        return self.group.file.filename, places, binsize_of(self.group)
+        places = tuple(h5py.h5g.get_objinfo(self.group.id, part.encode()).objno for part in parts)
+        return h5py.h5f.get_name(self.group.id), places, binsize_of(self.group)
 
     def genome(self) -> Genome:
         return read_genome(self.group)

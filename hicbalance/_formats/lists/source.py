@@ -4,12 +4,12 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from itertools import chain
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NoReturn
 
 from hicbalance._contacts.budget import Room
 from hicbalance._contacts.pixels import MAX_BINS
 from hicbalance._contacts.sorting import Sorter
-from hicbalance._errors import HicBalanceError, InputError, cause, flag
+from hicbalance._errors import AllDropped, HicBalanceError, InputError, NoContacts, cause, flag
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.lists import parser
 from hicbalance._formats.lists.choice import Listing
@@ -28,6 +28,8 @@ from hicbalance._threads import ThreadPool
 # A thread's memory for each byte of a piece: the text as it is inflated and joined, and its keys.
 PER_PIECE_BYTE = 5
 PER_SCORED_PIECE_BYTE = 16  # Rows with a count are short, and are held as several numbers.
+# A failed cell may have its few rows on scaffolds. More than this show contigs spelled otherwise.
+MAX_STRAY_ROWS = 20
 
 
 class ListSource(Poured):
@@ -130,7 +132,7 @@ class ListSource(Poured):
         kept = dropped.pop("kept")
         unknown = dropped["unknown_contig"]
         if unknown and not kept:
-            raise InputError(
+            raise (AllDropped if unknown <= MAX_STRAY_ROWS else InputError)(
                 "no row lies on contigs that have a size. The list has "
                 f"{scan.unknown_example!r}, and the sizes have {self.binning.names[0]!r}. "
                 + (self._layout.advice or "Spell them alike.")
@@ -138,7 +140,7 @@ class ListSource(Poured):
         if not kept:
             causes = ", ".join(f"{name} {count:,}" for name, count in dropped.items() if count)
             advice = f" Lower {flag('min_mapq')}." if dropped["low_mapq"] else ""
-            raise InputError(f"no row is a contact ({causes}).{advice}")
+            raise AllDropped(f"no row is a contact ({causes}).{advice}")
         if unknown:
             progress.warn(
                 f"{self.address}: dropped {unknown:,} of {rows:,} rows, on contigs that have no "
@@ -152,6 +154,26 @@ class ListSource(Poured):
             "moved_to_end": int(scan.tally[parser.MOVED]),
             "dropped": dropped,
         }
+
+
+class EmptyList(Poured):
+    """A list with no rows. It takes the bins of the others, and raises its error when read."""
+
+    binning: Binning
+    assembly: str | None = None
+
+    def __init__(self, address: Address, error: NoContacts) -> None:
+        self.address = address
+        self.error = error.with_traceback(None)
+
+    def heading(self) -> Heading:
+        return Heading(self.binning.genome, {ASSEMBLY: self.assembly or UNKNOWN_ASSEMBLY})
+
+    def load(self, bins: int, room: Room, threads: ThreadPool) -> NoReturn:
+        raise self.error
+
+    def pour(self, sorter: Sorter, threads: ThreadPool) -> NoReturn:
+        raise self.error
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
-from hicbalance._errors import InputError
+from hicbalance._errors import InputError, NoContacts
 from hicbalance._formats.address import Address
 from hicbalance._formats.lists.formats import LEAST_FIELDS, Cells, cells_of, is_number, shape_of
 from hicbalance._formats.lists.header import Header
@@ -105,7 +105,7 @@ class Top:
             if _has_two_numbers(row) and (has_contig or len(row.cells) == usual):
                 return index
         self._take_remarks(taken, None)
-        raise InputError(self._why_no_rows())
+        raise (InputError if self._has_odd_rows() else NoContacts)(self._why_no_rows())
 
     def _take_remarks(self, taken: int, above: int | None) -> int:
         while taken < len(self.remarks):
@@ -118,6 +118,10 @@ class Top:
                 raise InputError(f"{error}.", self.address, line.number) from None
             taken += 1
         return taken
+
+    def _has_odd_rows(self) -> bool:
+        """Tell whether there is more than a header. A row of titles has no number."""
+        return len(self.rows) > 1 or any("n" in row.shape for row in self.rows)
 
     def _why_no_rows(self) -> str:
         if not any(line.text.strip() for line in self.remarks) and not self.rows:

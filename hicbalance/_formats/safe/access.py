@@ -3,18 +3,22 @@
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 import h5py
 
 from hicbalance._errors import HicBalanceError, InputError, StorageError, cause, flag
 from hicbalance._formats.safe.foreign import describe_other
+from hicbalance._formats.safe.hdf5.direct import limit_cache
 from hicbalance._formats.safe.locks import locked, require_locks
 
 SECTOR = 512  # The bytes that any disk writes whole or not at all.
+_KEPT_OPEN = ContextVar[Mapping[Path, h5py.File]]("kept_open", default=MappingProxyType({}))
 
 
 class Stamp(NamedTuple):
@@ -70,6 +74,10 @@ def exclusive(path: Path) -> Iterator[int]:
 @contextmanager
 def reading(path: Path) -> Iterator[h5py.File]:
     """Open an HDF5 file read-only. An interrupted store leaves nothing to repair first."""
+    kept = _KEPT_OPEN.get().get(path)
+    if kept is not None:
+        yield kept
+        return
     # HDF5 notes a file's size before it locks it, so without a lock of our own
     # a sibling's store could slip in between and make the file look truncated.
     with shared(path):
@@ -79,6 +87,17 @@ def reading(path: Path) -> Iterator[h5py.File]:
             raise InputError(f"{_diagnosis(path, error)}", path) from error
         with file:
             yield file
+
+
+@contextmanager
+def kept_open(paths: Iterable[Path]) -> Iterator[None]:
+    """Have `reading` reuse one handle for each file. Nothing can be stored in them meanwhile."""
+    with ExitStack() as stack:
+        files = {path: stack.enter_context(reading(path)) for path in paths}
+        for file in files.values():
+            limit_cache(file)
+        stack.callback(_KEPT_OPEN.reset, _KEPT_OPEN.set(files))
+        yield
 
 
 def require_writable(path: Path) -> None:

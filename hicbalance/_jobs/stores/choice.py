@@ -48,8 +48,7 @@ def in_place(
 
 def new_file(runner: Runner, storing: Storing, target: Path, plan: Plan) -> New:
     suffix = _output_suffix(target)
-    if "::" in str(target.resolve()):
-        raise OptionError(f"{flag('output')} takes a file, and no ::GROUP")
+    require_no_group(target)
     if suffix == ".cool" and len(plan.sizes) > 1:
         raise OptionError(
             f"a .cool holds one resolution, and this would have {len(plan.sizes)}. Name it "
@@ -57,11 +56,16 @@ def new_file(runner: Runner, storing: Storing, target: Path, plan: Plan) -> New:
             + ("." if runner.request.reading.only else f" and {flag('only', True)}."),
             target,
         )
-    if suffix == ".scool":
-        raise OptionError("holds one sample, so name it .cool, .mcool or .hic.", target)
-    if runner.request.storing.balance and target == storing.output[0]:
-        _mention_a_lost_group(runner, plan.stored[max(plan.stored)].address)
+    source = plan.stored[max(plan.stored)].address
+    sums_cells = source.is_cell and len(plan.inputs) > 1
+    if runner.request.storing.balance and target == storing.output[0] and not sums_cells:
+        _mention_a_lost_group(runner, source)
     return (NewHic if suffix == ".hic" else NewCooler)(runner, storing, target, plan)
+
+
+def require_no_group(output: Path) -> None:
+    if "::" in str(output.resolve()):
+        raise OptionError(f"{flag('output')} takes a file, and no ::GROUP")
 
 
 def _mention_a_lost_group(runner: Runner, source: Address) -> None:

@@ -36,7 +36,7 @@ class Columns(InPlace):
             raise InputError(f"{flag('fill', True)} is for the vectors of a .hic file", self.source)
         self._reruns: dict[Address, Verdict | None] = {}
         self._pending: list[Pending] = []
-        self._moves: dict[Stamp, Stamp] = {}
+        self._moves: dict[Stamp, Stamp] = {}  # The last stamp that our stores led to from each.
         self._since, self._bins = time.perf_counter(), 0
         super().reserve()
 
@@ -136,15 +136,15 @@ class Columns(InPlace):
         try:
             if pending:
                 self.runner.progress.stage("storing")
-                self._moves |= store_columns(self.path, [*map(self._restamped, pending)])
+                moved = store_columns(self.path, [*map(self._restamped, pending)])
+                earlier = {old: moved.get(now, now) for old, now in self._moves.items()}
+                self._moves = earlier | moved
         finally:
             self._since = time.perf_counter()
 
     def _restamped(self, pending: Pending) -> Pending:
         """Spare the pixels another check, where only our own stores have changed the file."""
-        mark = pending.origin.stamp
-        for before, after in self._moves.items():
-            mark = after if mark == before else mark
+        mark = self._moves.get(pending.origin.stamp, pending.origin.stamp)
         return pending._replace(origin=pending.origin._replace(stamp=mark))
 
     def _admit(self, new: Record, matrix: Matrix) -> None:

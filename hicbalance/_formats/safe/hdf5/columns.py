@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import h5py
 import numpy as np
-from h5py import h5g, h5l
+from h5py import h5g, h5l, h5p, h5s
 
 from hicbalance._arrays import Vector
 from hicbalance._errors import UnsafeError
 from hicbalance._formats.safe.access import Stamp
+from hicbalance._formats.safe.hdf5.direct import add_attributes, add_dataset, dataset_properties
 
 EXTRAS = "hicbalance"
 _MAX_SOFT_LINKS = 16  # As in HDF5.
@@ -62,7 +64,7 @@ def write_weights(group: h5py.Group, name: str, column: Column) -> h5py.Dataset:
             if _overwrite(attrs, key, value):
                 continue
             del attrs[key]
-        attrs[key] = value
+        add_attributes(dataset.id, {key: value})
     return dataset
 
 
@@ -81,11 +83,19 @@ def _write_array(group: h5py.Group, name: str, values: np.ndarray) -> h5py.Datas
     del old  # An open dataset keeps its space.
     if has_link(group, name):
         del group[name]
+    dataset = add_dataset(group.id, name, len(values), values.dtype, _array_properties())
+    dataset.write(h5s.ALL, h5s.ALL, np.ascontiguousarray(values))
+    return h5py.Dataset(dataset)
+
+
+@cache
+def _array_properties() -> h5p.PropDCID:
     # Tracking the order of attributes lets one over 64 KiB move them all out of the header.
     # Their number alone must not: HDF5 1.14.2 crashes when it copies such a dataset.
-    properties = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    properties = dataset_properties()
+    properties.set_attr_creation_order(h5p.CRT_ORDER_TRACKED | h5p.CRT_ORDER_INDEXED)
     properties.set_attr_phase_change(_HEADER_ATTRIBUTES, 0)
-    return group.create_dataset(name, data=values, track_order=True, dcpl=properties)
+    return properties
 
 
 def _fits(dataset: h5py.Dataset, values: np.ndarray) -> bool:
