@@ -19,6 +19,7 @@ nav:
       - kinds-of-maps.md
       - troubleshooting.md
       - samples.md
+      - single-cells.md
       - quality.md
       - juicer.md
       - hicpro.md

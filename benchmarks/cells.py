@@ -1,6 +1,7 @@
 """Time single cells of 20,000 contacts at 1 Mb, from their lists to an .scool and a pseudo-bulk.
 
-    python benchmarks/cells.py FOLDER lists CELLS         Only simulate the lists (0.7 MB each).
+    python benchmarks/cells.py FOLDER lists [CELLS]       Only simulate the lists (0.7 MB each).
+    python benchmarks/cells.py FOLDER scool [CELLS]       Only make their unbalanced .scool.
     python benchmarks/cells.py FOLDER convert [CELLS]     Beside pandas and cooler.create_scool.
     python benchmarks/cells.py FOLDER balance OLD [CELLS] Beside OLD, the command of release 0.3.0.
     python benchmarks/cells.py FOLDER scaling [CELLS...]  CPU time and peak memory.
@@ -91,9 +92,13 @@ def converting(cells: int) -> list:
     return [*OURS, "convert", *FLAGS, *list_paths(cells), *output]
 
 
-def balancing(program: list, cells: int) -> list:
+def build(cells: int) -> None:
     if not Path(f"{cells}.scool").exists():
         timed(converting(cells))
+
+
+def balancing(program: list, cells: int) -> list:
+    build(cells)
     shutil.copyfile(f"{cells}.scool", "balanced.scool")
     return [*program, "cool", *FLAGS, "--prior", "pooled", "balanced.scool"]
 
@@ -150,9 +155,9 @@ if __name__ == "__main__":
         case [folder, "scaling", *numbers]:
             os.chdir(folder)
             scaling([int(number) for number in numbers] or [200, 2000, 20_000])
-        case [folder, "lists" | "cooler" | "convert" as job, *numbers]:
+        case [folder, "lists" | "scool" | "cooler" | "convert" as job, *numbers]:
             os.chdir(folder)
-            jobs = {"lists": simulate, "cooler": with_cooler, "convert": convert}
+            jobs = {"lists": simulate, "scool": build, "cooler": with_cooler, "convert": convert}
             jobs[job](int(numbers[0]) if numbers else 2000)
         case _:
             sys.exit(__doc__)

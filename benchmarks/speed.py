@@ -74,7 +74,8 @@ def fresh_copy(folder: Path, name: str) -> Path:
     source = folder / name
     if not source.exists():
         if name == "cells.scool":
-            timed([sys.executable, HERE / "cells.py", source, "2000"])
+            timed([sys.executable, HERE / "cells.py", folder, "scool"])
+            (folder / "2000.scool").rename(source)
         else:
             timed([sys.executable, HERE / "simulate_hic.py", source.stem, source])
     copy = Path(shutil.copyfile(source, folder / "scratch.h5"))

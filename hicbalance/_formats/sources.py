@@ -79,7 +79,7 @@ class Heading:
 
 
 def inherited(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in attributes.items() if not _OWN.fullmatch(key)}
+    return {key: attributes[key] for key in attributes if not _OWN.fullmatch(key)}
 
 
 class Loaded(NamedTuple):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from hicbalance._balance.zoom import lineage
 from hicbalance._errors import InputError, NoContacts, flag, some
 from hicbalance._formats.address import Address, naming
+from hicbalance._formats.cooler.sharing import SharedBins
 from hicbalance._formats.lists.choice import Listing
 from hicbalance._formats.lists.contigs import Binning, read_sizes
 from hicbalance._formats.lists.source import EmptyList, ListSource
@@ -39,6 +40,7 @@ class Summands:
         self._empty: dict[Address, EmptyList] = {}
         self.maps: dict[Address, Mapping[int, Source]] = {}
         self.levels: dict[Address, set[int]] = {}  # Of maps, and of tables of pixels.
+        self._shared_bins = SharedBins()
         self._map_breadth = 0
         self._rearranged: set[Address] = set()
         self._assemblies: dict[Address, str] = {}  # Of the inputs that name one.
@@ -67,6 +69,8 @@ class Summands:
         self._note_assembly(address, source.assembly)
 
     def add_map(self, address: Address, levels: Mapping[int, Source]) -> None:
+        if address.is_cell:
+            levels = {size: self._shared_bins.cell(source) for size, source in levels.items()}
         self.maps[address] = levels
         self.levels[address] = set(levels)
         heading = levels[max(levels)].heading()

@@ -26,6 +26,8 @@ from hicbalance._threads import ThreadPool
 
 _IDS = np.dtype(np.int64)
 _GZIP_LEVEL = 4  # h5py's default. It only counts for a program that rewrites a chunk.
+# No link then lies across two sectors, which would make a store go through a copy of the file.
+_ADDRESS_BYTES = 8
 # These attributes of a cell are also true of the file.
 _SHARED = (
     "format-url", "generated-by", "creation-date", ASSEMBLY,
@@ -54,7 +56,7 @@ class ScoolWriter(CoolerWriter):
 
 @contextmanager
 def creating_cells(path: Path, threads: ThreadPool) -> Iterator[ScoolWriter]:
-    with drafting(path) as draft:
+    with drafting(path, alignment_threshold=1, alignment_interval=_ADDRESS_BYTES) as draft:
         draft.edit(limit_cache)
         yield ScoolWriter(draft, threads)
 

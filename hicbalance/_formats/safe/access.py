@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import h5py
 
@@ -29,6 +29,10 @@ class Stamp(NamedTuple):
     modified: int
     changed: int
 
+    @classmethod
+    def of(cls, status: os.stat_result) -> Self:
+        return cls(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
 
 def stamp(path: Path) -> Stamp:
     """Return the file's stamp. Take it while the file is open for reading."""
@@ -36,7 +40,7 @@ def stamp(path: Path) -> Stamp:
         status = path.stat()
     except OSError as error:
         raise InputError(f"{cause(error)}.", path) from error
-    return Stamp(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return Stamp.of(status)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from pathlib import Path
 from hicbalance._errors import HicBalanceError, StorageError, cause, flag
 from hicbalance._formats.address import rename, require_no_dash
 from hicbalance._formats.safe.access import (
+    Stamp,
     exclusive,
     require_unchanged,
     shared,
@@ -53,8 +54,11 @@ def copy_file(source: Path, destination: Path) -> None:
 
 def change_through_copy(
     path: Path, writes: Iterable[tuple[int, bytes | memoryview]], size: int
-) -> None:
-    """Replace a file, which the caller has locked, by a copy with these writes and this size."""
+) -> Stamp:
+    """Replace a file, which the caller has locked, by a copy with these writes and this size.
+
+    Return the stamp that the copy had before anyone else could change it.
+    """
     real, status, before = path.resolve(), path.stat(), stamp(path)
     refusal = "nothing was stored: it can be changed safely only by way of a copy beside it"
     way_out = f"Write a new file with {flag('output')}."
@@ -62,15 +66,17 @@ def change_through_copy(
         raise StorageError(f"{refusal}, which its other hard links would miss. {way_out}", path)
     try:
         # The copy stays locked until its new name is on the disk.
-        with ExitStack() as lock, staged(real, force=True) as temporary:
-            temporary.touch(0o600, exist_ok=False)
-            descriptor = lock.enter_context(exclusive(temporary))
-            os.fchown(descriptor, status.st_uid, status.st_gid)
-            shutil.copyfile(real, temporary)
-            shutil.copystat(real, temporary)
-            write_synced(descriptor, writes)
-            os.ftruncate(descriptor, size)
-            require_unchanged(path, before)
+        with ExitStack() as lock:
+            with staged(real, force=True) as temporary:
+                temporary.touch(0o600, exist_ok=False)
+                descriptor = lock.enter_context(exclusive(temporary))
+                os.fchown(descriptor, status.st_uid, status.st_gid)
+                shutil.copyfile(real, temporary)
+                shutil.copystat(real, temporary)
+                write_synced(descriptor, writes)
+                os.ftruncate(descriptor, size)
+                require_unchanged(path, before)
+            return Stamp.of(os.fstat(descriptor))
     except StorageError as error:
         if not isinstance(error.__cause__, OSError):
             raise

@@ -28,7 +28,9 @@ def check_file(
         return Verdict("missing", f"there is no column '{name}'")
 
     judge_one = judge_level if is_hic(address.path) else judge_column
-    for entry in find_matrices(address, resolutions):
+    entries = find_matrices(address, resolutions)
+    are_cells = Address(address.path, entries[0].group).is_cell
+    for entry in threads.progress.each("checking", entries) if are_cells else entries:
         at = Address(address.path, entry.group)
         if entry.flaw:
             yield at, Verdict(entry.state, entry.flaw, excused=True)

@@ -81,7 +81,7 @@ def agree(
     chosen = [_level_for(levels, scale.resolution) for levels in samples]
     strips: list[Strip] = []
     common: Genome | None = None
-    for level in chosen:
+    for level in threads.progress.each("comparing", chosen, "samples"):
         threads.progress.matrix(str(level.sample.address))
         with level.sample.open() as matrix:
             genome, parents = merge_bins(matrix.genome(), scale.resolution // _binsize(level))

@@ -109,7 +109,8 @@ def measure_specimens(
     for matrix in matrices:
         levels.setdefault(specimen_of(matrix.sample.address), []).append(matrix)
     specimens = []
-    for address, resolutions in levels.items():
+    for address in threads.progress.each("measuring", list(levels), "samples"):
+        resolutions = levels[address]
         resolutions.sort(key=lambda each: -each.bins)
         finest = resolutions[0]
         try:

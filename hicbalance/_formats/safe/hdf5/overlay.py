@@ -60,10 +60,10 @@ class Overlay:
         self._failure: BaseException | None = None
 
     @contextmanager
-    def opened(self, mode: str) -> Iterator[h5py.File]:
+    def opened(self, mode: str, **settings: Any) -> Iterator[h5py.File]:
         """Open the overlay with h5py."""
         try:
-            with h5py.File(self, mode) as file:
+            with h5py.File(self, mode, **settings) as file:
                 yield file
         finally:
             # h5py can lose an error that is raised while it closes an object.
@@ -191,13 +191,13 @@ class Draft(Overlay):
 
 
 @contextmanager
-def drafting(path: Path) -> Iterator[Draft]:
-    """Create a file. Raises OSError if any of it cannot be written."""
+def drafting(path: Path, **settings: Any) -> Iterator[Draft]:
+    """Create a file, with any `settings` for h5py. Raises OSError if any of it cannot be written."""
     with path.open("x+b", buffering=0) as raw:
         draft, stack = Draft(raw.fileno()), ExitStack()
         try:
             with deferred_signals():
-                draft.file = stack.enter_context(draft.opened("w"))
+                draft.file = stack.enter_context(draft.opened("w", **settings))
             yield draft
         finally:
             with deferred_signals():

@@ -70,9 +70,7 @@ def store(path: Path, columns: Sequence[Column]) -> dict[Stamp, Stamp]:
         with exclusive(path) as descriptor:
             now = stamp(path)
             if _verified_under_our_lock(path, columns, now):
-                _change(path, descriptor, columns, now)
-                after = stamp(path)  # Our lock does not cover a copy that has taken the name.
-                return {now: after} if after.inode == now.inode else {}
+                return {now: _change(path, descriptor, columns, now)}
         # Verify under a shared lock instead. The next round notices any write in between.
         with reading(path) as file:
             now = stamp(path)
@@ -114,7 +112,8 @@ def _verify(file: h5py.File, columns: Sequence[Column], now: Stamp) -> None:
             column.verify(file)
 
 
-def _change(path: Path, descriptor: int, columns: Sequence[Column], now: Stamp) -> None:
+def _change(path: Path, descriptor: int, columns: Sequence[Column], now: Stamp) -> Stamp:
+    """Return the stamp of the changed file, taken while that is locked."""
     # An exception from a signal handler must not pass through HDF5's calls to the overlay.
     with deferred_signals():
         try:
@@ -127,11 +126,11 @@ def _change(path: Path, descriptor: int, columns: Sequence[Column], now: Stamp) 
             raise StorageError(f"nothing was stored ({cause(error)}).", path) from error
     require_unchanged(path, now)
     if schedule.can_tear:
-        change_through_copy(path, chain(schedule.appended, *schedule.stages), schedule.size)
-        return
+        return change_through_copy(path, chain(schedule.appended, *schedule.stages), schedule.size)
     # As one step, or a signal between the two would leave appended bytes that nothing uses.
     with deferred_signals():
         _write(path, descriptor, schedule)
+    return Stamp.of(os.fstat(descriptor))
 
 
 def _write(path: Path, descriptor: int, schedule: Schedule) -> None:
