@@ -107,7 +107,7 @@ class Account:
         self._rows: list[dict[str, str]] = []
         self._cells: dict[Path, CellSummary] = defaultdict(CellSummary)
         self._cell_warnings = Tally()
-        self._cutoffs: list[Sequence[str]] = [_CUTOFF_HEADER]
+        self._cutoffs: dict[Path, list[Sequence[str]]] = defaultdict(list)
         self.matrices: list[dict[str, Any]] = []
         self.errors: dict[str, None] = {}
         self.facts: Facts = {}
@@ -151,7 +151,10 @@ class Account:
             is_long = title == "inputs" and len(rows) > MAX_LISTED and not self.console.verbose
             table = _facts([_total(rows)] if is_long else rows)
             self.console.table(table, "<".ljust(len(table[0]), ">"))
-        self.console.table(self._cutoffs, "<<<>", err=bool(printer))
+        cutoffs: list[Sequence[str]] = [_CUTOFF_HEADER]
+        for path, own in self._cutoffs.items():
+            cutoffs += [] if self._is_summed_up(path) else own
+        self.console.table(cutoffs, "<<<>", err=bool(printer))
         self._print_table(err=bool(printer))
         for path, cells in self._cells.items():
             if cells.is_needed:
@@ -182,7 +185,8 @@ class Account:
             share = outcome.result._fitted.share_with_1000
             self._levels[outcome.address.path].append((outcome.binsize, share))
         if self._with_cutoffs and outcome.result and is_listed:
-            self._cutoffs += [(str(outcome.address), *_cutoff(c)) for c in outcome.result.cutoffs]
+            rows = [(str(outcome.address), *_cutoff(c)) for c in outcome.result.cutoffs]
+            self._cutoffs[outcome.address.path] += rows
         if self._described:
             from hicbalance._report.summary import describe
 

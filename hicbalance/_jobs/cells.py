@@ -28,16 +28,20 @@ from hicbalance._jobs.tasks import NO_CONTACTS, Job, Outcome
 class NewScool(Store):
     """It takes only pixels. The weights are added to its draft, once all the cells are there."""
 
-    def __init__(self, runner: Runner, target: Path, inputs: Sequence[Path]) -> None:
+    def __init__(
+        self, runner: Runner, target: Path, inputs: Sequence[Path], names: Sequence[str]
+    ) -> None:
         super().__init__(runner, runner.request.storing, target)
         self._inputs = inputs
+        self._names = names
 
     def reserve(self) -> None:
         require_valid_name(self.name)
         require_no_group(self.target)
         self.path = self.stage(self.target, self._inputs)
         self._open = self.enter_context(ExitStack())
-        self.writer = self._open.enter_context(creating_cells(self.path, self.runner.threads))
+        creating = creating_cells(self.path, self._names, self.runner.threads)
+        self.writer = self._open.enter_context(creating)
 
     def commit(self) -> None:
         self.runner.progress.stage("syncing")
@@ -50,10 +54,9 @@ def convert_cells(runner: Runner, addresses: Sequence[Address]) -> Job:
     _refuse_other_outputs(runner)
     names = _valid_names(addresses)
     inputs = list(dict.fromkeys(address.path for address in addresses))
-    with NewScool(runner, storing.output[0], inputs) as file:
-        cells = _plan_cells(runner, addresses)
-        built = _write_cells(runner, file, dict(zip(names, cells, strict=True)))
-        del cells
+    with NewScool(runner, storing.output[0], inputs, names) as file:
+        cells = dict(zip(names, _plan_cells(runner, addresses), strict=True))
+        built = _write_cells(runner, file, cells)
         file.commit()
         if not storing.balance:
             yield from built
@@ -116,6 +119,7 @@ def _plan_cells(runner: Runner, addresses: Sequence[Address]) -> list[Summed]:
 
 
 def _write_cells(runner: Runner, file: NewScool, cells: dict[str, Summed]) -> list[Outcome]:
+    """Take each cell out of `cells` as it is written, so that the balancing has their memory."""
     storing = runner.request.storing
     room = runner.room(next(iter(cells.values())).heading().genome.bins)
     outcomes = []

@@ -65,7 +65,8 @@ def test_each_cell_is_what_it_would_be_alone(maps, cli):
     assert cooler.fileops.list_scool_cells("a.scool") == [f"/cells/{name}" for name in maps]
     for name, matrix in maps.items():
         hicbalance.convert(f"{name}.pairs", f"{name}.cool", resolutions=1000)
-        cell, alone = cooler.Cooler(f"a.scool::/cells/{name}"), cooler.Cooler(f"{name}.cool")
+        cell = cooler.Cooler(f"a.scool::/cells/{name}")
+        alone = cooler.Cooler(f"{name}.cool")
         np.testing.assert_array_equal(upper(cell.uri), matrix)
         assert cell.pixels()[:].equals(alone.pixels()[:])
         np.testing.assert_array_equal(cell.matrix()[:], alone.matrix()[:])
@@ -238,6 +239,14 @@ def test_the_report_has_the_figures_of_cells_beyond_its_table(maps, scool, monke
     for name, matrix in maps.items():
         line = f"{name}\t300\t{1 - matrix[:30, 30:].sum() / 300:.4f}"
         assert line in Path("a.html").read_text()
+
+
+def test_a_store_through_a_copy_spares_later_cells_another_reading(scool, monkeypatch):
+    monkeypatch.setattr("hicbalance._jobs.stores.columns.BATCH_BINS", 0)
+    monkeypatch.setattr("hicbalance._formats.safe.hdf5.storing.can_tear", lambda *_: True)
+    monkeypatch.delattr("hicbalance._formats.cooler.tables.PixelTable.matches")
+    results = hicbalance.balance_file(scool, prior="pooled")
+    np.testing.assert_array_equal(weights(f"{scool}::/cells/c2"), results["/cells/c2"].weights)
 
 
 def test_warnings_are_counted_by_their_kind():

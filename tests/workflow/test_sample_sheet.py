@@ -115,6 +115,7 @@ def test_a_row_overrides_the_config_or_drops_its_value(load):
         ("sample,path,base_uri\na,a.HIC,b.cool", "base_uri is not for a .hic file"),
         ("sample,path,field\na,a.cool,score", "balancing needs the counts"),
         ("sample,path\na,a.hic::1000", "only a cooler takes ::1000"),
+        ("sample,path\na,a.scool", "a.scool holds cells, and a row is one sample"),
         ("sample,path\na,a.matrix.gz", "needs its _abs.bed file in the column 'bins'"),
         ("sample,path,bins\na,a.cool,a.bed", "bins is for a HiC-Pro matrix"),
         ("sample,path,prior,method\na,a.cool,b.cool,vc", "prior needs method: shrink"),

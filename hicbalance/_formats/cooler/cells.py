@@ -1,6 +1,6 @@
 """Write the cells of a new .scool. As in cooler's, each has links to one bin table at the root."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -55,9 +55,9 @@ class ScoolWriter(CoolerWriter):
 
 
 @contextmanager
-def creating_cells(path: Path, threads: ThreadPool) -> Iterator[ScoolWriter]:
+def creating_cells(path: Path, names: Sequence[str], threads: ThreadPool) -> Iterator[ScoolWriter]:
     with drafting(path, alignment_threshold=1, alignment_interval=_ADDRESS_BYTES) as draft:
-        draft.edit(limit_cache)
+        draft.edit(limit_cache, sum(len(name.encode()) + _ADDRESS_BYTES for name in names))
         yield ScoolWriter(draft, threads)
 
 

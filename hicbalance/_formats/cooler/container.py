@@ -24,7 +24,8 @@ TABLES = tuple(_PARTS)
 def find_coolers(address: Address, resolutions: Sequence[int] | None = None) -> list[Entry]:
     """List the matrices at or below an address, in natural order; at least one is whole."""
     with naming(address.path), reading(address.path) as file:
-        limit_cache(file)
+        if not address.is_cell:
+            limit_cache(file)
         top = file.get(address.group or "/")
         entries = list(_walk(top, address.group, set())) if isinstance(top, h5py.Group) else []
         if not entries:

@@ -17,11 +17,20 @@ _TEXT = h5py.string_dtype()
 _SCALAR = h5s.create(h5s.SCALAR)
 
 
-def limit_cache(file: h5py.File) -> None:
-    """Keep memory from growing with the number of objects that are visited."""
+def limit_cache(file: h5py.File, name_bytes: int | None = None) -> None:
+    """Keep memory from growing with the cells that are visited.
+
+    Their names are one block, which every look-up needs. So the cache gets room for those: for the
+    file's own, or for `name_bytes` that are still to be written.
+    """
+    if name_bytes is None:
+        cells = file.get("cells")
+        is_scool = isinstance(cells, h5py.Group)
+        name_bytes = h5py.h5o.get_info(cells.id).meta_size.obj.heap_size if is_scool else 0
     config = file.id.get_mdc_config()
     config.set_initial_size = True
-    config.min_size = config.initial_size = config.max_size = MAX_CACHED_BYTES
+    size = min(config.max_size, MAX_CACHED_BYTES + 2 * name_bytes)  # The block grows by doubling.
+    config.min_size = config.initial_size = config.max_size = size
     file.id.set_mdc_config(config)
 
 

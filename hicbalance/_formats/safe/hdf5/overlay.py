@@ -192,7 +192,7 @@ class Draft(Overlay):
 
 @contextmanager
 def drafting(path: Path, **settings: Any) -> Iterator[Draft]:
-    """Create a file, with any `settings` for h5py. Raises OSError if any of it cannot be written."""
+    """Create a file, with h5py's `settings`. Raises OSError if any of it cannot be written."""
     with path.open("x+b", buffering=0) as raw:
         draft, stack = Draft(raw.fileno()), ExitStack()
         try:
