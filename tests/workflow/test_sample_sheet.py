@@ -300,6 +300,7 @@ def test_every_flag_is_a_setting_or_is_left_out_for_a_reason():
     renamed |= {"contacts": "match_contacts", "seed": "match_seed"}
     flags = {renamed.get(name, name) for name in flags}
     left_out = {
+        "a row is one sample, and never several cells": "cells",
         "the rules set them": "addresses uri output json report force only balance tmpdir",
         "threads and mem_mb stand for them": "nproc n memory chunksize scheduler",
         "every result has a converged column `weight`": "name convergence_policy",
