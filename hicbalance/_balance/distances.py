@@ -11,6 +11,7 @@ import numpy as np
 from hicbalance._arrays import Ids, Indices, Mask, Vector
 from hicbalance._balance.genome import Genome
 from hicbalance._contacts.pixels import Pixels, PixelSource, stream
+from hicbalance._errors import InputError
 from hicbalance._jit import kernel
 from hicbalance._threads import ThreadPool
 
@@ -144,8 +145,12 @@ def first_far_diagonal(genome: Genome) -> int | None:
 
 
 def chromosome_lengths(genome: Genome) -> Indices:
-    has_bins = np.diff(genome.offsets) > 0
-    return np.where(has_bins, genome.ends[genome.offsets[1:] - 1], 0)
+    """Where the coordinates are lost, count the bins, since balancing must not need them."""
+    bins = np.diff(genome.offsets)
+    try:
+        return np.where(bins > 0, genome.ends[genome.offsets[1:] - 1], 0)
+    except InputError:
+        return bins * (genome.binsize or 1)
 
 
 def is_mammalian(genome: Genome) -> bool:

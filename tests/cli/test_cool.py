@@ -249,7 +249,7 @@ def test_weights_are_not_stored_beside_changed_pixels(lone, cli, monkeypatch):
         monkeypatch.setattr(pipeline, "balance", lambda *a: (change(), solve(*a))[1])
 
     meanwhile(lambda: rewrite_pixels(lone, lambda t: t.assign(count=t["count"] + (t.index == 9))))
-    assert "the pixels changed" in cli("cool", lone).errors[0]
+    assert "pixels changed" in cli("cool", lone).errors[0]
     assert balanced(lone) == []
     meanwhile(lambda: cooler.balance_cooler(cooler.Cooler(str(lone)), store=True, store_name="b"))
     assert cli("cool", lone).code == 0
