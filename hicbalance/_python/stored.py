@@ -17,6 +17,7 @@ from hicbalance._jobs import export as exporting
 from hicbalance._jobs.check.files import check_file, file_passes
 from hicbalance._jobs.request import Resources, Storing
 from hicbalance._jobs.tasks import Sample, address_of, addresses_of, listed
+from hicbalance._progress import counted
 from hicbalance._python.front import located, public, watching
 from hicbalance._threads import ThreadPool
 
@@ -172,7 +173,7 @@ def report(
     with _reading(nproc, progress) as threads:
         with staged_text(expanded(output), [*map(_path, found)]) as page:
             experiment = write_report(found, page, name, threads, sizes, labels)
-        for message in experiment.warnings():
+        for message in counted(experiment.warnings()):
             threads.progress.warn(message)
 
 
