@@ -25,9 +25,11 @@ from hicbalance._contacts.load import pour
 from hicbalance._contacts.merging import Merger
 from hicbalance._contacts.pixels import SHARD
 from hicbalance._contacts.sorting import Sorter
+from hicbalance._contacts.storage import SegmentStore
 from hicbalance._errors import InputError, OptionError
 from hicbalance._formats.address import Address, require_distinct
-from hicbalance._formats.base import Origin
+from hicbalance._formats.base import HeldMatrix, Origin
+from hicbalance._jobs.parked import Parked, Parking
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.tasks import Balanced, Sample, Spool, Task, WholeMap, is_empty_cell
 
@@ -78,6 +80,8 @@ class Group:
         self._converged: dict[Address, bool] = {}
         self._membership: Membership | None = None
         self._costs: dict[Address, int] = {}
+        self._parking = SegmentStore(0, runner.resources.spill_dir)
+        self._parked: dict[Address, Parked] = {}
         self._pools = runner.options.pooled or runner.options.prior_is_pool
         # In a fixed order, so that no bit depends on the order of the command line.
         self.samples = sorted(samples, key=lambda sample: str(sample.label))
@@ -110,6 +114,11 @@ class Group:
         return self._converged[address]
 
     def solve(self) -> None:
+        with closing(self._parking):
+            self._solve()
+        self._parked.clear()
+
+    def _solve(self) -> None:
         options = self._runner.options
         if len(self.samples) == 1:
             self._runner.progress.warn(
@@ -153,6 +162,8 @@ class Group:
     def _balance(self, sample: Sample, problem: Problem, *, mask_first: bool = False) -> None:
         self._runner.progress.matrix(str(sample.label))
         lead = self._lead._replace(mask_first=mask_first)
+        if sample.address in self._parked:
+            sample = sample._replace(held=HeldMatrix(problem.genome, self._parked[sample.address]))
         result, origin = self._runner.balance(sample, problem, lead)
         self._spool[sample.address], self._methods[sample.address] = result, result._method
         self._converged[sample.address] = result.converged
@@ -193,7 +204,12 @@ class Group:
                     if table.grain > SHARD:
                         runner.problem(matrix)  # That refuses chunks which are beyond the memory.
                     unit = known.get(sample.address) or 1.0
+                    # Dask's workers need the file itself.
+                    if sample.address.is_cell and not (known or runner.resources.on_workers):
+                        table = Parking(table, self._parking)
                     shards = pour(table, sorter, runner.threads, one_contact=unit)
+                    if isinstance(table, Parking) and table.parked:
+                        self._parked[sample.address] = table.parked
                 self._origins[sample.address] = Origin(mark, [shard[:2] for shard in shards])
                 units[sample.address] = one_contact([shard.values for shard in shards])
                 merger.after_table()

@@ -249,6 +249,13 @@ def test_a_store_through_a_copy_spares_later_cells_another_reading(scool, monkey
     np.testing.assert_array_equal(weights(f"{scool}::/cells/c2"), results["/cells/c2"].weights)
 
 
+def test_cells_that_wait_on_disk_get_the_weights_of_those_read_twice(scool, monkeypatch):
+    parked = hicbalance.balance_file(scool, prior="pooled")
+    monkeypatch.setattr("hicbalance._jobs.parked.MAX_PARKED_PIXELS", 0)
+    for group, result in hicbalance.balance_file(scool, prior="pooled", name="other").items():
+        np.testing.assert_array_equal(result.weights, parked[group].weights)
+
+
 def test_warnings_are_counted_by_their_kind():
     absent = [f"a::/cells/{k}: masked as absent: chr{k}." for k in range(MAX_NAMED + 2)]
     rare = [f"a::/cells/{k}: has no contacts." for k in range(MAX_REPEATS)]
