@@ -189,6 +189,7 @@ def _losses(mask: Filtered, reasons: Bytes) -> list[Loss]:
         for reason, (options, remedy) in _CHOICES.items()
     }
     causes[Reason.UNBALANCEABLE] = "the balanceability test", []
+    causes[Reason.FAINT] = "Juicer's limit on a weight", []
     causes[Reason.IMPROBABLE] = "the test for improbably few contacts", []
     for reason in Reason:
         if options := _options(reason, mask):

@@ -26,6 +26,7 @@ class Reason(IntEnum):
     UNRECORDED = 13  # Never stored: the column does not say why.
     OFF_TARGET = 14
     ABSENT = 15
+    FAINT = 16
 
     @property
     def label(self) -> str:

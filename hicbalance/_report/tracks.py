@@ -36,6 +36,7 @@ LOOKS: dict[int, tuple[str, str]] = {
     Reason.UNRECORDED: ("unknown reason", "#6a3d9a"),
     Reason.OFF_TARGET: ("off target", "#a0c8c4"),
     Reason.ABSENT: ("absent chromosome", "#2f4f4f"),
+    Reason.FAINT: ("too faint for KR", "#006400"),
 }
 
 

@@ -101,10 +101,8 @@ def test_cis_weights_match_juicers_kr(corpus, cli, tmp_path):
     bins = file.bins().to_df().assign(kr=file.weights("KR"))
     dropped = bins.loc[~(bins.kr > 0), ["chrom", "start", "end"]]
     dropped.to_csv(tmp_path / "dropped.bed", sep="\t", index=False)
-    flags = ["--cis-only", "--ignore-diags", 0, "--min-nnz", 0, "--mad-max", 0]
-    assert (
-        cli("hic", source, "-o", target, *flags, "--blacklist", tmp_path / "dropped.bed").code == 0
-    )
+    flags = ["--preset", "juicer", "--blacklist", tmp_path / "dropped.bed"]
+    assert cli("hic", source, "-o", target, *flags).code == 0
     bins["ratio"] = bins.kr * cooler.Cooler(f"{target}::/resolutions/2500000").bins()["weight"][:]
     assert bins.ratio.notna().tolist() == (bins.kr > 0).tolist()
     factors = bins.groupby("chrom", observed=True).ratio.transform("median")

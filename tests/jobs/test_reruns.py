@@ -137,3 +137,12 @@ def test_an_empty_matrix_loses_its_old_weights_only_if_that_is_asked_for(cells, 
     assert cli("cool", cells, "-f", "--min-nnz", 45, "--convergence-policy", "store_nan").code == 0
     assert np.isnan(stored(f"{cells}::/cells/a")[0]).all()
     assert audit(f"{cells}::/cells/b")[1] < 1e-8
+
+
+def test_a_bin_that_juicers_limit_masks_does_not_make_a_column_stale(tmp_path, cli):
+    matrix = np.full((40, 40), 1000)
+    matrix[9] = matrix[:, 9] = 2
+    path = write_cool(tmp_path / "faint.cool", matrix)
+    assert "faint 1" in cli("cool", path, "--preset", "juicer").out
+    assert cli("check", path).code == 0
+    assert "up to date" in cli("cool", path, "--preset", "juicer").out

@@ -34,7 +34,7 @@ def without_faint_bins(
         if not faint.any():
             break
         reasons = mask.reasons.copy()
-        reasons[faint] = Reason.LOW_COUNT
+        reasons[faint] = Reason.FAINT
         mask = mask._replace(reasons=reasons)
         start = np.where(weights.kept, weights.values, 1.0)
         if problem.options.trans_only:
