@@ -30,6 +30,7 @@ COMMANDS = (
     "hicpro",
     "multiqc",
     "workflow",
+    "precompile",
 )
 ALIASES = {"balance": "cool"}  # So that a script for cooler changes one word.
 FAILURE, USAGE = 1, 2

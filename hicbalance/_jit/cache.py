@@ -22,7 +22,7 @@ from numba.core import caching, compiler, serialize
 from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
-from hicbalance._jit import Numba
+from hicbalance._jit import Numba, baseline
 
 SEAL = hashlib.sha256().digest_size
 
@@ -38,7 +38,8 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
             # Machine code needs only the runtime. Numba's own cache also imports all that compiles.
             rtsys.initialize(target_context)
             Numba.started = True
-            for file in self._files(sig, target_context, create=False):
+            own = self._files(sig, target_context, create=False)
+            for file in (*self._precompiled(sig, target_context), *own):
                 with suppress(Exception):
                     content = file.read_bytes()
                     if content[:SEAL] == self._seal(sig, code := content[SEAL:]):
@@ -51,13 +52,29 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
         with suppress(Exception):
             if cres.library.has_dynamic_globals:  # Addresses, which hold in this process alone.
                 return
-            code = serialize.dumps(cres._reduce())
+            content = self.sealed(sig, cres)
             for file in self._files(sig, cres.target_context, create=True):
                 with suppress(OSError):
-                    file.write_bytes(self._seal(sig, code) + code)
+                    file.write_bytes(content)
                     return
                 with suppress(OSError):
                     file.unlink()  # Gives back the last of a full quota, for the weights.
+
+    def sealed(self, sig: Any, cres: Any) -> bytes:
+        """Return the content of a compiled signature's file."""
+        code: bytes = serialize.dumps(cres._reduce())
+        return self._seal(sig, code) + code
+
+    def _precompiled(self, sig: Any, context: Any) -> list[Path]:
+        """Name the installation's file, if this processor can run it.
+
+        It comes first, so that every machine of a cluster adds in the same order.
+        """
+        triple, _, features = context.codegen().magic_tuple()
+        target = baseline.baseline_of(triple)
+        if not target.is_met_by(features):
+            return []
+        return [baseline.FOLDER / precompiled_name(self._kernel, sig, triple, target)]
 
     def _files(self, sig: Any, context: Any, *, create: bool) -> Iterator[Path]:
         """Name one file a folder. An upgrade keeps the name, so old code does not pile up."""
@@ -70,6 +87,13 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
     def _seal(self, sig: Any, code: bytes) -> bytes:
         fields = [getattr(kind, "fields", None) for kind in sig]  # The order of a named tuple's.
         return _digest((fingerprint(self._kernel), fields, numba.__version__, np.__version__), code)
+
+
+def precompiled_name(kernel: Any, sig: Any, triple: str, target: baseline.Baseline) -> str:
+    """Name a file by all that its code needs. It has no path, so an installation may move."""
+    function = kernel.py_func
+    variant = function.__module__, tuple(sig), sys.implementation.cache_tag, triple, target
+    return f"{function.__name__}.{_digest(variant).hex()[:16]}.kernel"
 
 
 def _digest(description: object, content: bytes = b"") -> bytes:

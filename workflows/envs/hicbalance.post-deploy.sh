@@ -13,3 +13,5 @@ else
     exit 1
 fi
 "$CONDA_PREFIX/bin/python" -m pip install "$source"
+# Jobs often start in a fresh container, where each would otherwise compile its own kernels.
+"$CONDA_PREFIX/bin/python" -m hicbalance precompile

@@ -1,0 +1,45 @@
+"""Write the list of kernels and argument types that `hicbalance precompile` compiles.
+
+    python scripts/list_kernels.py [FOLDER...]
+
+It adds what this checkout's cache holds, and any cache in the folders. So run the tests that use a
+new kernel first. Lines whose kernel is gone, or now has other arguments, are dropped.
+"""
+
+import pickle
+import sys
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+
+from hicbalance._jit.cache import SEAL
+from hicbalance._jit.signatures import LIST, Signature
+
+# No command uses these.
+PYTHON_ONLY = ("hicbalance._engine.scaling", "hicbalance._engine.posets")
+
+
+def cached(folder):
+    for file in folder.rglob("*.kernel"):
+        with suppress(Exception):  # It may name a class that is gone.
+            _, description, *_ = pickle.loads(file.read_bytes()[SEAL:])
+            yield str(Signature(description.modname, description.qualname, description.argtypes))
+
+
+def is_current(line):
+    try:
+        module, function, arguments = Signature.parse(line)
+        getattr(import_module(module), function).compile(arguments)
+    except Exception:
+        return False
+    return True
+
+
+if __name__ == "__main__":
+    found = set(LIST.read_text().splitlines())
+    for folder in (LIST.parents[1], *map(Path, sys.argv[1:])):
+        found.update(cached(folder))
+    wanted = [line for line in found if not line.startswith(PYTHON_ONLY)]
+    lines = sorted(filter(is_current, wanted))
+    LIST.write_text("".join(f"{line}\n" for line in lines))
+    print(f"{LIST}: {len(lines)} signatures")
