@@ -9,6 +9,7 @@ from hicbalance._contacts.layout import KINDS, Geometry
 from hicbalance._contacts.machine import available_bytes as available_bytes
 from hicbalance._contacts.machine import resident_bytes as resident_bytes
 from hicbalance._contacts.pixels import SHARD
+from hicbalance._contacts.spares import Spares
 from hicbalance._errors import InputError, OptionError, flag, flag_is
 from hicbalance._jit import Numba
 
@@ -41,6 +42,7 @@ class Allowance(NamedTuple):
     resident: int
     readers: int
     tmpdir: Path | None
+    spares: Spares | None = None
 
 
 class Room(NamedTuple):
@@ -50,6 +52,7 @@ class Room(NamedTuple):
     tmpdir: Path | None
     nproc: int
     band: int
+    spares: Spares | None = None
 
     @classmethod
     def of(

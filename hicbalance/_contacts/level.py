@@ -43,7 +43,8 @@ class Level:
         self.size, self.ordered = 0, True
         self.offsets: Indices = np.zeros(bins + 1, np.int64)  # Of each row's pixels.
         self.extents = dict.fromkeys(types, Extent())
-        self._store = SegmentStore(min(room.resident, 16 * len(types) * most + 4096), room.tmpdir)
+        capacity = min(room.resident, 16 * len(types) * most + 4096)
+        self._store = SegmentStore(capacity, room.tmpdir, room.spares, most)
         self._numbered: dict[int, _Part] = {}
         self._lock = threading.Lock()
 

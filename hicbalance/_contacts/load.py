@@ -48,7 +48,8 @@ def load(
     # Freeing one large block makes glibc keep smaller ones, such as each shard's buffers,
     # instead of handing them back to the system and faulting them in again.
     np.empty(30 << 20, dtype=np.uint8)
-    store, tables = SegmentStore(allowance.resident, allowance.tmpdir), dict[int, Indices]()
+    store = SegmentStore(allowance.resident, allowance.tmpdir, allowance.spares, source.size)
+    tables: dict[int, Indices] = {}
     tiler, bins = Tiler(selection, geometry, source.square), selection.bins
 
     ignored, turn = np.zeros(bins), threading.Lock()

@@ -13,8 +13,10 @@ import numpy as np
 from hicbalance._arrays import Bytes, Indices
 from hicbalance._contacts.extent import Values
 from hicbalance._contacts.layout import START, Views, segment_bytes
+from hicbalance._contacts.spares import Spares
 from hicbalance._errors import StorageError, flag
 
+USUAL_PIXEL_BYTES = 5  # Four for its place, and one for its count.
 STAGE = 1 << 20  # Spilled segments come back in batches of about this size, to stay in cache.
 
 
@@ -35,10 +37,16 @@ class Slot(NamedTuple):
 class SegmentStore:
     """One range of addresses, whose first `capacity` bytes are memory and the rest a file."""
 
-    def __init__(self, capacity: int, tmpdir: Path | None) -> None:
+    def __init__(
+        self, capacity: int, tmpdir: Path | None, spares: Spares | None = None, pixels: int = 0
+    ) -> None:
+        """With `spares` it reuses as much memory as so many `pixels` are likely to fill."""
         self._capacity = capacity & ~7
         # The system lends pages only once they are written, so spare capacity is free.
-        self._memory = Views.of(np.empty(self._capacity, dtype=np.uint8))
+        if spares:
+            self._memory = Views.of(spares.lend(self._capacity, USUAL_PIXEL_BYTES * pixels))
+        else:
+            self._memory = Views.of(np.empty(self._capacity, dtype=np.uint8))
         self._tmpdir = tmpdir
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()

@@ -22,6 +22,7 @@ from hicbalance._contacts.layout import Geometry, Selection
 from hicbalance._contacts.load import ShardSummary, in_order, load, pour, require_symmetry
 from hicbalance._contacts.pixels import Pixels, PixelSource
 from hicbalance._contacts.sorting import Sorter
+from hicbalance._contacts.spares import Spares
 from hicbalance._contacts.tiles import Tiles
 from hicbalance._errors import OptionError
 from hicbalance._formats.address import Address, naming
@@ -60,6 +61,8 @@ class Runner(ExitStack):
         self.progress, self.regions = progress, Regions(request, progress.warn)
         self._genomes, self._client = Genomes(self.resources.memory_bytes), self.resources.client
         self.facts: dict[str, list[dict[str, Any]]] = {}  # For the table and the JSON.
+        # Under a bound, all that is idle goes back to the system.
+        self._spares = None if self.resources.memory else self.enter_context(closing(Spares()))
         self.threads = self.enter_context(ThreadPool(self.resources.nproc, progress))
 
     def __enter__(self) -> Self:
@@ -138,7 +141,8 @@ class Runner(ExitStack):
         resources, outputs = self.resources, self.request.storing.output
         folder = resources.spill_dir or (outputs[0].parent if outputs else None)
         limits = resources.memory_bytes, folder, self.threads.size, resources.chunksize
-        return Room.of(*limits, bins, fields, self.request.storing.balance)
+        room = Room.of(*limits, bins, fields, self.request.storing.balance)
+        return room._replace(spares=self._spares)
 
     def load(
         self, source: PixelSource, problem: Problem, address: Address | None, watch: Watch = None
@@ -180,6 +184,7 @@ class Runner(ExitStack):
         geometry = Geometry.of(bins, size, source.grain, resources.chunksize)
         limits = self.threads.size, resources.spill_dir
         allowance = allot(resources.memory_bytes, bins, size, geometry, *limits)
+        allowance = allowance._replace(spares=self._spares)
         tiles, shards = load(
             source, geometry.spans(0, size), selection, geometry, allowance, self.threads, watch
         )
