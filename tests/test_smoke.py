@@ -15,7 +15,7 @@ from scipy import sparse
 
 import hicbalance
 from hicbalance._cli.main import run
-from hicbalance._contacts.layout import _number
+from hicbalance._contacts.layout import _to_slots
 
 pytestmark = pytest.mark.slow
 URI = "sample.mcool::/resolutions/500000"
@@ -109,5 +109,5 @@ def test_matrices_and_tensors():
 
 def test_the_path_that_only_very_large_maps_take():
     keys = np.array([900_000, -1, 5, 900_000], dtype=np.int32)
-    names, counts = _number(keys)
-    assert (keys.tolist(), names.tolist(), counts.tolist()) == ([1, -1, 0, 1], [5, 900_000], [1, 2])
+    names = _to_slots(keys)
+    assert (keys.tolist(), names.tolist()) == ([2, 0, 1, 2], [5, 900_000])

@@ -29,6 +29,8 @@ VALUE_BYTES = np.array([0, 1, 8, 8])  # By form.
 
 WIDEST_BAND = 1 << 15  # Both ends of a tile then fit a core's cache.
 PIXELS_PER_BAND = 1 << 17
+# Only a shard that is scattered over a very large map spans more keys, and its keys are sorted.
+MOST_SLOTS = 1 << 19
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +85,19 @@ def segment_bytes(table: Indices) -> Indices:
     return lengths
 
 
+class Placement(NamedTuple):
+    """Where the pixels of one shard go.
+
+    A pixel's turn is found apart from the writing. A loop that took each address from a counter
+    that it had just raised would wait for every step, and take half as long again.
+    """
+
+    slots: Ids  # Each pixel's: 0 if it takes no part, and otherwise one for each segment.
+    turns: Ids  # How many pixels of its slot come before it.
+    used: Indices  # The slot of each segment.
+    table: Indices  # The segments, laid out from byte 0.
+
+
 class Tiler:
     """Sorts the pixels of each shard into segments."""
 
@@ -91,8 +106,7 @@ class Tiler:
         offsets = selection.chrom_offsets
         self._chrom_ends = np.repeat(offsets[1:].astype(np.int32), np.diff(offsets))
 
-    def plan(self, pixels: Pixels) -> tuple[Ids, Indices]:
-        """Return each pixel's segment, −1 for none, and the segments, laid out from byte 0."""
+    def plan(self, pixels: Pixels) -> Placement:
         bands, width, _ = self._geometry
         keys = np.empty(len(pixels.rows), dtype=np.int32)
         diagonals = min(self._selection.ignore_diags, self._selection.bins)
@@ -101,43 +115,63 @@ class Tiler:
             _part_cis(*pixels[:2], keys, self._chrom_ends, self._selection.mode == "cis")
         if (included := self._selection.included) is not None:
             keys[~(included[pixels.rows] & included[pixels.columns])] = -1
-        names, sizes = _number(keys)
+        names = _to_slots(keys)
+        sizes = np.zeros(1 + len(names), dtype=np.int32)
+        turns = np.empty_like(keys)
+        _count_turns(keys, sizes, turns)
+        used = 1 + np.flatnonzero(sizes[1:])
+        names, sizes = names[used - 1], sizes[used]
         table = np.empty((len(names), 5), dtype=np.int64)
         table[:, SIZE], table[:, KIND] = sizes, names % KINDS
         table[:, ROW] = names // KINDS // bands * width
         table[:, COLUMN] = names // KINDS % bands * width
         lengths = segment_bytes(table)
         table[:, START] = np.cumsum(lengths) - lengths
-        return keys, table
+        return Placement(keys, turns, used, table)
 
 
-def fill(pixels: Pixels, segments: Ids, table: Indices, buffer: Bytes) -> None:
+def fill(pixels: Pixels, placement: Placement, buffer: Bytes) -> None:
     """Write a shard into `buffer`, as `Tiler.plan` laid it out."""
-    values = table[:, START] + _padded(4 * table[:, SIZE])
-    places, step = table[:, START] // 4, VALUE_BYTES[table[:, KIND] & FORM]
-    cursors = np.column_stack([places, values, step, table[:, ROW] + (table[:, COLUMN] << 16)])
-    _scatter(*pixels[:3], segments, cursors, *Views.of(buffer))
+    slots, turns, used, table = placement
+    if not len(table):
+        return
+    views = Views.of(buffer)
+
+    def by_slot(values: Indices, otherwise: int = 0) -> Indices:
+        spread = np.full(1 + used[-1], otherwise, dtype=np.int64)
+        spread[used] = values
+        return spread
+
+    corners = by_slot(table[:, ROW] + (table[:, COLUMN] << 16))
+    _put_places(*pixels[:2], slots, turns, by_slot(table[:, START] // 4), corners, views.places)
+    forms = table[:, KIND] & FORM
+    first_bytes = table[:, START] + _padded(4 * table[:, SIZE])
+    # Other counts than narrow ones go to their segment's spare byte, which saves a hard branch.
+    spare_bytes = first_bytes + VALUE_BYTES[forms] * table[:, SIZE]
+    is_narrow = forms == NARROW
+    firsts = by_slot(np.where(is_narrow, first_bytes, spare_bytes), spare_bytes[0])
+    _put_narrow(pixels.counts, slots, turns, firsts, by_slot(1 * is_narrow), views.narrow)
+    if (forms >= WIDE).any():
+        firsts = by_slot(np.where(forms >= WIDE, first_bytes // 8, -1), -1)
+        _put_wide(*pixels[:3], slots, turns, firsts, views.wide)
 
 
 def _padded(lengths: Indices) -> Indices:
     return (lengths + 7) & ~7
 
 
-def _number(keys: Ids) -> tuple[Indices, Indices]:
-    """Replace the keys by their ranks. Return the distinct keys and how often each occurs."""
+def _to_slots(keys: Ids) -> Indices:
+    """Replace the keys by small numbers, and −1 by 0. Return the key of each number from 1."""
     highest = int(keys.max(initial=-1))
-    if highest < 0:
-        return np.zeros(0, dtype=np.int64), np.zeros(0, dtype=np.int64)
-    lowest = int(keys.view(np.uint32).min())
-    if highest - lowest > max(len(keys), 1 << 16):  # Scattered over a very large map.
+    lowest = int(keys.view(np.uint32).min()) if highest >= 0 else 0
+    if highest - lowest > MOST_SLOTS:
         used = keys >= 0
-        distinct, ranks, counts = np.unique(keys[used], return_inverse=True, return_counts=True)
-        keys[used] = ranks
-        return distinct.astype(np.int64), counts
-    sizes = np.zeros(highest - lowest + 2, dtype=np.int64)
-    _rank(keys, lowest - 1, sizes, np.empty(len(sizes), dtype=np.int32))
-    names = np.flatnonzero(sizes[1:])
-    return names + lowest, sizes[1:][names]
+        distinct, ranks = np.unique(keys[used], return_inverse=True)
+        keys[used] = ranks + 1
+        keys[~used] = 0
+        return distinct.astype(np.int64)
+    _shift(keys, lowest - 1)
+    return np.arange(lowest, highest + 1)
 
 
 @kernel
@@ -163,33 +197,48 @@ def _part_cis(rows: Ids, columns: Ids, keys: Ids, chrom_ends: Ids, only: bool) -
 
 
 @kernel
-def _rank(keys: Ids, base: int, sizes: Indices, ranks: Ids) -> None:
+def _shift(keys: Ids, base: int) -> None:
     for k in range(len(keys)):
-        sizes[np.uint64(max(keys[k] - base, 0))] += 1
-    ranks[0] = rank = -1
-    for slot in range(1, len(sizes)):
-        rank += sizes[slot] > 0
-        ranks[slot] = rank
-    for k in range(len(keys)):
-        keys[k] = ranks[np.uint64(max(keys[k] - base, 0))]
+        keys[k] = max(keys[k] - np.int32(base), 0)
 
 
 @kernel
-def _scatter(
-    rows: Ids, columns: Ids, counts: Vector, segments: Ids, cursors: Indices,
-    places: NDArray[np.uint32], narrow: Bytes, wide: Vector,
+def _count_turns(slots: Ids, sizes: Ids, turns: Ids) -> None:
+    for k in range(len(slots)):
+        slot = np.uint32(slots[k])
+        turn = sizes[slot]
+        turns[k] = turn
+        sizes[slot] = turn + 1
+
+
+@kernel
+def _put_places(
+    rows: Ids, columns: Ids, slots: Ids, turns: Ids,
+    firsts: Indices, corners: Indices, places: NDArray[np.uint32],
 ) -> None:  # fmt: skip
-    flat = cursors.reshape(-1)
-    for k in range(len(segments)):
-        if segments[k] < 0:
-            continue
-        at, one = np.uint64(4 * segments[k]), np.uint64(1)
-        i, j = min(rows[k], columns[k]), max(rows[k], columns[k])
-        place, value = flat[at], flat[at + one]
-        step, corner = flat[at + np.uint64(2)], flat[at + np.uint64(3)]
-        flat[at], flat[at + one] = place + 1, value + step
-        places[np.uint64(place)] = 2 * (i + (j << 16) - corner)
-        if step == 8:
-            wide[np.uint64(value >> 3)] = counts[k] / 2 if i == j else counts[k]
-        else:  # Ones all go to their segment's spare byte, which saves a hard branch.
-            narrow[np.uint64(value)] = np.int32(counts[k])
+    for k in range(len(slots)):
+        slot = np.uint32(slots[k])
+        if slot:
+            i = min(rows[k], columns[k])
+            j = max(rows[k], columns[k])
+            places[np.uint64(firsts[slot] + turns[k])] = 2 * (i + (j << 16) - corners[slot])
+
+
+@kernel
+def _put_narrow(
+    counts: Vector, slots: Ids, turns: Ids, firsts: Indices, steps: Indices, narrow: Bytes
+) -> None:
+    for k in range(len(slots)):
+        slot = np.uint32(slots[k])
+        narrow[np.uint64(firsts[slot] + steps[slot] * turns[k])] = np.int32(counts[k])
+
+
+@kernel
+def _put_wide(
+    rows: Ids, columns: Ids, counts: Vector, slots: Ids, turns: Ids, firsts: Indices, wide: Vector
+) -> None:
+    for k in range(len(slots)):
+        first = firsts[np.uint32(slots[k])]
+        if first >= 0:
+            value = counts[k] / 2 if rows[k] == columns[k] else counts[k]
+            wide[np.uint64(first + turns[k])] = value

@@ -55,11 +55,12 @@ def load(
     ignored, turn = np.zeros(bins), threading.Lock()
 
     def keep(lo: int, pixels: Pixels) -> None:
-        segments, tables[lo] = tiler.plan(pixels)
-        size = int(segment_bytes(table := tables[lo]).sum())
-        table[:, START] += store.put(size, partial(fill, pixels, segments, table))
+        placement = tiler.plan(pixels)
+        table = tables[lo] = placement.table
+        size = int(segment_bytes(table).sum())
+        table[:, START] += store.put(size, partial(fill, pixels, placement))
         with turn:
-            _add_ignored(*pixels[:3], segments, source.square, ignored)
+            _add_ignored(*pixels[:3], placement.slots, source.square, ignored)
         if watch:
             watch(pixels)
 
@@ -151,9 +152,9 @@ def measure_skew(pixels: Pixels) -> tuple[float, float]:
 
 @kernel
 def _add_ignored(
-    rows: Ids, columns: Ids, counts: Vector, segments: Ids, square: bool, sums: Vector
+    rows: Ids, columns: Ids, counts: Vector, slots: Ids, square: bool, sums: Vector
 ) -> None:
-    for k in range(len(segments)):
-        if segments[k] < 0:
+    for k in range(len(slots)):
+        if slots[k] == 0:
             sums[np.uint32(rows[k])] += counts[k]
             sums[np.uint32(columns[k])] += counts[k] * (rows[k] != columns[k] and not square)

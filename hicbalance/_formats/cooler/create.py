@@ -13,21 +13,18 @@ from typing import Any
 
 import h5py
 import numpy as np
-from isal import isal_zlib
 
-from hicbalance._arrays import Bytes, Ids
 from hicbalance._contacts.extent import Extent, Values
 from hicbalance._contacts.level import Level
+from hicbalance._formats.cooler.packing import CHUNK, pack
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe import Column
 from hicbalance._formats.safe.hdf5.columns import write_column
 from hicbalance._formats.safe.hdf5.overlay import Draft, drafting
 from hicbalance._formats.sources import LONGEST, Heading
-from hicbalance._jit import kernel
 from hicbalance._threads import ThreadPool
 from hicbalance._version import __version__
 
-CHUNK = 1 << 16  # Values. Two chunks of ids fit the cache that HDF5 gives a reader.
 _ENUM_BYTES = 60_000  # HDF5 keeps an enum's names in a header of 64 KiB.
 _IDS, _SHORT = np.dtype(np.int64), np.dtype(np.int32)
 _BANDS_A_THREAD = 4  # That are compressed before they are written.
@@ -148,29 +145,6 @@ def creating(path: Path, threads: ThreadPool, *, nested: bool) -> Iterator[Coole
                 lambda file: file.attrs.update({"format": "HDF5::MCOOL", "format-version": 2})
             )
         yield CoolerWriter(draft, threads)
-
-
-def pack(values: Values, dtype: np.dtype[Any]) -> list[bytes]:
-    """Return the chunks that the shuffle and gzip filters would store. Zeros fill up the last."""
-    if spare := -len(values) % CHUNK:
-        values = np.concatenate([values, np.zeros(spare, values.dtype)])
-    small = values.dtype == _SHORT and dtype.kind in "iu" and values.min(initial=0) >= 0
-    planes, chunks = np.zeros((max(4, dtype.itemsize), CHUNK), np.uint8), []
-    for part in values.reshape(-1, CHUNK):
-        if small:
-            _shuffle(part, planes.reshape(-1))
-        else:
-            planes[: dtype.itemsize] = part.astype(dtype).view(np.uint8).reshape(CHUNK, -1).T
-        chunks.append(isal_zlib.compress(planes[: dtype.itemsize].data, 2))
-    return chunks
-
-
-@kernel
-def _shuffle(values: Ids, planes: Bytes) -> None:
-    for k in range(CHUNK):
-        value = values[k]
-        for byte in range(4):
-            planes[k + byte * CHUNK] = value >> 8 * byte
 
 
 def _create(

@@ -4,7 +4,7 @@ import deflate
 import numpy as np
 import pytest
 
-from hicbalance._formats.cooler.create import CHUNK, pack
+from hicbalance._formats.cooler.packing import CHUNK, pack
 
 
 def assert_inflates(values, dtype):
