@@ -46,7 +46,7 @@ def lists(prefix: str, number: int, rows: int) -> list[str]:
 def main() -> None:
     jobs = {
         "Sum and balance 2,000 lists": ["convert", *lists("cell", 2000, 100), "-o", "sum.cool"],
-        "Match 50 lists": ["match", *lists("sample", 50, 300_000), "--no-balance", "-o", "matched"],
+        "Match and balance 50 lists": ["match", *lists("sample", 50, 300_000), "-o", "matched"],
     }
     resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
     flags = ["-r", "1000", "--memory", str(MEMORY_BYTES), "-p", "2", "-f"]

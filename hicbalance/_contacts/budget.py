@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 from hicbalance._contacts.layout import KINDS, Geometry
 from hicbalance._contacts.machine import available_bytes as available_bytes
 from hicbalance._contacts.machine import resident_bytes as resident_bytes
+from hicbalance._contacts.machine import return_freed_memory
 from hicbalance._contacts.pixels import SHARD
 from hicbalance._contacts.spares import Spares
 from hicbalance._errors import InputError, OptionError, flag, flag_is
@@ -123,6 +124,8 @@ def allot(
     other: int = 0,
 ) -> Allowance:
     """Share out a bound on the process's resident memory; by default, what is available."""
+    if memory:
+        return_freed_memory()
     used = resident_bytes()
     shards = math.ceil(pixels / geometry.shard)
     segments = min(pixels, (shards + geometry.bands) * geometry.bands)

@@ -3,11 +3,13 @@
 Containers and sandboxes leave out parts of /proc and /sys. A limit that cannot be read is no limit.
 """
 
+import ctypes
 import os
 import resource
 import sys
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -21,6 +23,12 @@ _HELD = ("anon", "rss", "shmem", "slab_unreclaimable"), ("active_anon", "inactiv
 
 def resident_bytes() -> int:
     return _own_bytes()[0]
+
+
+def return_freed_memory() -> None:
+    """Have glibc hand back the freed blocks that it keeps, which count as resident."""
+    with suppress(AttributeError):  # Other C libraries have no such call.
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def available_bytes(root: Path = Path("/")) -> int:

@@ -221,21 +221,27 @@ class Group:
         Every round starts from the last one's union, so the order of the samples cannot matter.
         """
         while True:
-            blamed, uneven = np.zeros(self._problem.genome.bins, dtype=np.int64), []
-            for sample in self._voters():
-                result = self._spool[sample.address]
-                blamed += _own_losses(result.reasons)
-                masked = -1 if result.message == PUT_OFF else np.count_nonzero(result.reasons)
-                uneven.append((sample, masked))
-            uneven = [(sample, n) for sample, n in uneven if n < np.count_nonzero(blamed)]
+            blamed, uneven = self._compare_masks()
             if not uneven:
                 return blamed
-            for sample in self._each("masking", [sample for sample, _ in uneven]):
+            for sample in self._each("masking", uneven):
                 # What the sample masked by itself keeps its reason.
-                own = self._spool[sample.address].reasons
-                excluded = np.where(blamed > 0, np.where(own, own, Reason.SHARED), 0)
-                problem = replace(self._problem, excluded=excluded.astype(np.uint8))
-                self._balance(sample, problem)
+                excluded = self._spool[sample.address].reasons.copy()
+                excluded[excluded == Reason.KEPT.value] = Reason.SHARED
+                excluded[blamed == 0] = Reason.KEPT
+                self._balance(sample, replace(self._problem, excluded=excluded))
+
+    def _compare_masks(self) -> tuple[Indices, list[Sample]]:
+        """Return how many samples blame each bin, and those that must be solved again."""
+        blamed = np.zeros(self._problem.genome.bins, dtype=np.int64)
+        counts = []
+        for sample in self._voters():
+            result = self._spool[sample.address]
+            blamed += _own_losses(result.reasons)
+            masked = -1 if result.message == PUT_OFF else np.count_nonzero(result.reasons)
+            counts.append((sample, masked))
+        union = np.count_nonzero(blamed)
+        return blamed, [sample for sample, masked in counts if masked < union]
 
     def _stamp(self, blamed: Indices | None) -> None:
         """Name the group, and count the bins that each sample alone costs the others."""

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Vector
+from hicbalance._balance.genome import Genome
 from hicbalance._balance.zoom import merge_bins
 from hicbalance._contacts.budget import BAND, Room
 from hicbalance._contacts.extent import Extent, Values
@@ -62,9 +63,9 @@ def match(runner: Runner, addresses: Sequence[Address]) -> Job:
             f"one sample has no other to match. Name a depth with {flag('contacts')}."
         )
     root, parts, sizes = common_base(runner, addresses)
-    finest, parents = merge_bins(Summed(parts).heading().genome, min(sizes) // root)
+    genome = Summed(parts).heading().genome
     runner.regions.require_one_size(len(sizes))
-    diagonals = runner.regions.problem(finest).ignore_diags
+    far_cis = _FarCis.of(runner, genome, min(sizes) // root)
     with ExitStack() as stack:
         if not folder.is_dir():
             try:
@@ -83,9 +84,8 @@ def match(runner: Runner, addresses: Sequence[Address]) -> Job:
                 file = new_file(runner, unbalanced, folder / f"{name}{suffix}", plan)
                 files.append(stack.enter_context(file))
             outputs.append(files)
-        room = runner.room(len(parents))
+        room = runner.room(genome.bins)
         waiting = stack.enter_context(closing(SegmentStore(room.resident // 2, room.tmpdir)))
-        far_cis = _FarCis(parents, finest.chromosome_ids()[parents], diagonals)
         for sample in samples:
             sample.measure(runner, far_cis, waiting)
         depth = _common_depth(runner, samples)
@@ -96,7 +96,10 @@ def match(runner: Runner, addresses: Sequence[Address]) -> Job:
             with closing(Levels(runner, files[0].plan)) as levels:
                 outcomes = run(runner, levels.tasks(store, files[0]), store)
                 yield from (outcome for outcome in outcomes if not storing.balance)
+            sample.close()
+        # The solver needs all the memory that there is, at a fine resolution.
         waiting.close()
+        del far_cis
         if storing.balance:
             yield from _balance_outputs(runner, outputs)
 
@@ -122,6 +125,13 @@ class _FarCis(NamedTuple):
     owners: Indices
     diagonals: int
 
+    @classmethod
+    def of(cls, runner: Runner, genome: Genome, factor: int) -> "_FarCis":
+        """Depths are measured at the finest resolution that is written, `factor` bins to one."""
+        finest, parents = merge_bins(genome, factor)
+        diagonals = runner.regions.problem(genome if factor == 1 else finest).ignore_diags
+        return cls(parents, genome.chromosome_ids(), diagonals)
+
 
 class _Band(NamedTuple):
     """A run of a sample's pixels, while it waits: the rows, the columns and the counts."""
@@ -145,6 +155,10 @@ class Thinned:
 
     def heading(self) -> Heading:
         return self._sum.heading()
+
+    def close(self) -> None:
+        """Let go of what it has for each bin, once it has been loaded."""
+        del self._far_cis
 
     def measure(self, runner: Runner, far_cis: _FarCis, waiting: SegmentStore) -> None:
         threads = runner.threads
