@@ -215,15 +215,15 @@ class Summed(NamedTuple):
         first = _coarsened(*self.parts[0])
         shared = dict(first.attributes)
         for part, factor in self.parts[1:]:
-            other = _coarsened(part, factor)
-            difference = other.genome.difference(first.genome)
+            heading = _coarsened(part, factor)
+            difference = heading.genome.difference(first.genome)
             if difference:
                 raise InputError(
                     f"is not on the assembly of {self.address}: {difference}.", part.address
                 )
             # What is true of one input alone, such as its count of rows, is false of the sum.
             for key in shared.keys() - {ASSEMBLY}:
-                if str(other.attributes.get(key)) != str(shared[key]):
+                if str(heading.attributes.get(key)) != str(shared[key]):
                     del shared[key]
         return replace(first, attributes=shared)
 

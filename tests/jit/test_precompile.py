@@ -44,7 +44,7 @@ open("asked.txt", "w").write("\\n".join(asked))
 LINES = [
     "convert sample.pairs.gz -r 10kb,100kb -o a.mcool -o a.hic --json a.json",
     "convert a.hic a.mcool -o b.hic --hic-version 8",
-    "convert sample.pairs.gz -r 1Mb -o a.scool",
+    "convert sample.pairs.gz -r 100kb -o a.scool",
     "balance wide.cool",
     "balance sample.mcool -r 500kb --trans-only",
     "balance a.mcool -f --cis-only --preset cooler --min-nnz 0",

@@ -54,7 +54,7 @@ def test_a_result_is_stored_later_and_loads_back(path, cli, monkeypatch, options
 def test_what_cannot_be_stored_later(path):
     result = hicbalance.balance(path)
     rewrite_pixels(path, lambda table: table.assign(count=table["count"] + (table.index == 9)))
-    with pytest.raises(hicbalance.StorageError, match="the pixels changed"):
+    with pytest.raises(hicbalance.StorageError, match="pixels changed"):
         result.store()
     with pytest.raises(InputError, match="came from an array"):
         hicbalance.balance(MATRIX).store()

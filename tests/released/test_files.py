@@ -48,7 +48,7 @@ def test_report(path, cli):
     assert cli("report", path, "-o", page := path.with_suffix(".html")).code == 0
     verdicts = {"empty.cool": "is not balanced.", "cells.scool": "1 of 2 matrices is balanced."}
     assert verdicts.get(path.name, "The matrix is balanced.") in page.read_text()
-    assert "<td>hicbalance" in page.read_text()
+    assert ">hicbalance (exact)" in page.read_text()
 
 
 def test_a_rerun_changes_no_byte(path, cli):

@@ -13,6 +13,7 @@ import pytest
 
 from hicbalance._cli import workflow
 
+PRECOMPILE = "-m|hicbalance|precompile|"
 ROOT = Path(__file__).parents[2]
 
 
@@ -74,12 +75,12 @@ def test_conda_installs_from_where_this_package_came(cli, tmp_path, monkeypatch,
     monkeypatch.setattr(workflow, "distribution", lambda name: found)
     assert cli("workflow", tmp_path).code == 0
     ran = deploy(tmp_path, tmp_path)
-    assert ran.stdout == (f"-m|pip|install|{installed}|" if installed else "")
+    assert ran.stdout == (f"-m|pip|install|{installed}|{PRECOMPILE}" if installed else "")
     assert (ran.returncode, "set HICBALANCE_SOURCE" in ran.stderr) == (not installed,) * 2
 
 
 def test_conda_installs_a_clone_from_its_folder(tmp_path):
-    assert deploy(ROOT / "workflows", tmp_path).stdout == f"-m|pip|install|{ROOT}|"
+    assert deploy(ROOT / "workflows", tmp_path).stdout == f"-m|pip|install|{ROOT}|{PRECOMPILE}"
 
 
 def deploy(folder, prefix):

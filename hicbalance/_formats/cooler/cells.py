@@ -12,7 +12,8 @@ from isal import isal_zlib
 
 from hicbalance._contacts.extent import Values
 from hicbalance._contacts.level import Level
-from hicbalance._formats.cooler.create import CHUNK, CoolerWriter, attributes_of
+from hicbalance._formats.cooler.create import CoolerWriter, attributes_of
+from hicbalance._formats.cooler.packing import CHUNK
 from hicbalance._formats.record import COORDINATES
 from hicbalance._formats.safe.hdf5.direct import (
     add_attributes,

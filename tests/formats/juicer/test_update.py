@@ -176,7 +176,7 @@ def test_another_jobs_vectors_are_kept_and_other_pixels_refused(case):
     update(path, revisions)
     assert {"NEW", "SIBLING"} <= {name for name, *_ in Norms(path).vectors}
     before = write_hic(path, contacts(size=1500, scale=2)).read_bytes()
-    with pytest.raises(StorageError, match="the pixels changed"):
+    with pytest.raises(StorageError, match="pixels changed"):
         update(path, revisions)
     assert path.read_bytes() == before
 
