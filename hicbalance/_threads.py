@@ -43,6 +43,8 @@ class ThreadPool:
 
         If jobs fail, the earliest item's error is raised, as it would be on one thread.
         """
+        if len(items) == 1:  # Small matrices make hundreds of such calls each.
+            return [job(items[0])]
         width = min(width or self.size, self.size, len(items))
         if width <= 1:
             return [job(item) for item in items]

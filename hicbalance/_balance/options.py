@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import Field, dataclass, field, fields
+from functools import cache
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -42,11 +43,18 @@ def declared(*declarations: Any) -> dict[str, Field[Any]]:
     return {item.name: item for each in declarations for item in fields(each) if item.metadata}
 
 
+@cache
+def _declared_fields(declaration: type[Any]) -> tuple[Field[Any], ...]:
+    return tuple(declared(declaration).values())
+
+
 def normalise(options: Any) -> None:
     """Check each number, choice and switch of a frozen dataclass, and give it its declared type."""
-    for item in declared(options).values():
-        spec, value = item.metadata["spec"], getattr(options, item.name)
-        if value is None and item.default is None:
+    for item in _declared_fields(type(options)):
+        value = getattr(options, item.name)
+        spec = item.metadata["spec"]
+        # A default is valid as it stands, and thousands of cells each make several of these.
+        if value is item.default and (value is None or spec.kind is not float):
             continue
         if spec.choices and not (isinstance(value, str) and value in spec.choices):
             raise OptionError(
