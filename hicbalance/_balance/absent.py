@@ -24,7 +24,8 @@ def absent_chromosomes(contacts: Vector, problem: Problem) -> Mask:
     shares = genome.widths()
     if problem.targets is not None:
         shares = shares * problem.targets
-    if (included := problem.selection.included) is not None:
+    included = problem.selection.included
+    if included is not None:
         shares = shares * included
     seen = genome.by_chromosome(contacts)
     sizes = genome.by_chromosome(shares)

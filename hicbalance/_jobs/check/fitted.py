@@ -51,7 +51,8 @@ def fitted_error(weights: Vector, problem: Problem, multiply: Callable[[Vector],
 def _error(
     weights: Vector, sums: Vector, coverage: Vector, owners: Indices, problem: Problem
 ) -> float:
-    blocks, offsets = Blocks(problem.block_offsets), problem.genome.offsets
+    blocks = Blocks(problem.block_offsets)
+    offsets = problem.genome.offsets
     kept = np.flatnonzero(weights)
     power = 1.0 if problem.options.trans_only else 0.5
     relative, live = _relative_coverage(coverage, offsets, blocks)
@@ -92,7 +93,8 @@ def _smooth(values: Vector, offsets: Indices, width: float) -> Vector:
     for k in range(len(offsets) - 1):
         before = after = 0.0
         for step in range(offsets[k + 1] - offsets[k]):
-            i, j = offsets[k] + step, offsets[k + 1] - 1 - step
+            i = offsets[k] + step
+            j = offsets[k + 1] - 1 - step
             sums[i] += before
             sums[j] += after
             # The tiny term keeps the sums out of the subnormal numbers, which are slow.

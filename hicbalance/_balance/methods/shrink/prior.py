@@ -69,7 +69,8 @@ def predict(
             contacts, visibilities[trust], knows, targets, one_contact, blocks
         )
     best = min(TRUSTS, key=lambda trust: unevenness[trust].real)
-    raw, left = unevenness[0.0], unevenness[best]
+    raw = unevenness[0.0]
+    left = unevenness[best]
     # One standard error is added to what is left. So an unrelated map explains nothing, and a
     # small or shallow map cannot show that nothing is left.
     doubt = math.sqrt(2 / bins) * (max(left.real, 0.0) + left.noise)
