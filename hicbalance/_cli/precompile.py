@@ -7,6 +7,7 @@ import click
 
 import hicbalance
 from hicbalance._cli import options
+from hicbalance._cli.fonts import store_font_list
 from hicbalance._jit.precompile import precompile
 
 
@@ -22,6 +23,7 @@ def command(**_: object) -> None:
     with options.open_reader(options.given()) as (threads, console):
         console.note("compiling the kernels, which takes about a minute.")
         kernels, target = precompile(threads.size)
+        store_font_list()
         # Some installers leave the bytecode to the first run, which may not be able to keep it.
         compileall.compile_dir(Path(hicbalance.__file__).parent, quiet=2)
         console.note(f"stored {kernels} kernels for {target.processor}.")

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from hicbalance._cli import options
+from hicbalance._cli.fonts import load_font_list
 from hicbalance._cli.running import require_free
 from hicbalance._formats.address import Address
 from hicbalance._formats.files import staged_text
@@ -37,6 +38,7 @@ def command(
     Use `check` to stop a pipeline.
     """
     # Here, so that --help needs no Matplotlib.
+    load_font_list()
     from hicbalance._cli.experiment import tell
     from hicbalance._report.page import write_report
     from hicbalance._report.summary import write_summary

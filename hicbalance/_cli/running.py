@@ -13,6 +13,7 @@ from hicbalance._balance.filters import FILTERS, Cutoff
 from hicbalance._balance.result import supported_resolution, typical_error
 from hicbalance._cli.cells import CellSummary
 from hicbalance._cli.console import Console
+from hicbalance._cli.fonts import load_font_list
 from hicbalance._cli.options import open_console
 from hicbalance._errors import HicBalanceError, flag
 from hicbalance._formats.address import Address, expanded
@@ -59,6 +60,8 @@ def execute(
     if conditions and not storing.balance:
         raise click.UsageError("--condition labels libraries, and --no-balance judges none")
     require_free([path for path in (json, report) if path], storing.written, inputs)
+    if report:
+        load_font_list()
     with open_console(given) as console:
         account = Account(console, described=bool(json), cutoffs="dry_run" in given)
         experiment = None

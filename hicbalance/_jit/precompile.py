@@ -78,14 +78,19 @@ class _Recorder(KernelCache):
         if (processor, features) != (target.processor, target.feature_list):
             raise RuntimeError(f"Numba compiles for {processor}, and not for {target.processor}")
         name = precompiled_name(self._kernel, sig, triple, target)
-        (self._folder / name).write_bytes(self.sealed(sig, cres))
+        # Several processes may compile a kernel that others call.
+        draft = self._folder.with_name(f"{name}.{os.getpid()}")
+        draft.write_bytes(self.sealed(sig, cres))
+        draft.replace(self._folder / name)
 
 
 def compile_into(folder: Path, signatures: Sequence[Signature]) -> None:
-    for module, function, arguments in signatures:
-        kernel = getattr(import_module(module), function)
+    kernels = [getattr(import_module(each.module), each.function) for each in signatures]
+    # All must be ready before the first is compiled, since that compiles the ones that it calls.
+    for kernel in kernels:
         kernel._cache = _Recorder(kernel, folder)
-        kernel.compile(arguments)
+    for kernel, signature in zip(kernels, signatures, strict=True):
+        kernel.compile(signature.arguments)
 
 
 if __name__ == "__main__":

@@ -147,3 +147,39 @@ def test_an_installation_that_cannot_be_written_gets_one_line(tmp_path, monkeypa
     ran = cli("precompile", "-q")
     assert (ran.code, len(ran.err.splitlines())) == (1, 1)
     assert "cannot take the kernels" in ran.err
+
+
+@pytest.mark.slow
+def test_a_kernel_that_another_has_compiled_is_stored_too(tmp_path):
+    code = """if True:
+        import pathlib, sys
+        from hicbalance._jit.precompile import compile_into, listed_signatures
+        wanted = [s for s in listed_signatures() if s.module.endswith("support.forest")]
+        compile_into(pathlib.Path(sys.argv[1]), wanted)
+        print(len(wanted))
+    """
+    target = baseline.baseline_of(os.uname().machine)
+    settings = {"NUMBA_CPU_NAME": target.processor, "NUMBA_CPU_FEATURES": target.feature_list}
+    environment = os.environ | settings | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    (folder := tmp_path / "kernels").mkdir()
+    wanted = subprocess.check_output([sys.executable, "-c", code, folder], env=environment)
+    assert len([*folder.iterdir()]) == int(wanted) > 3
+
+
+@pytest.mark.slow
+def test_a_report_takes_the_stored_fonts_where_there_is_no_home(tmp_path, monkeypatch):
+    monkeypatch.setattr(baseline, "FOLDER", tmp_path)
+    fonts.store_font_list()
+    code = """if True:
+        import logging, pathlib, sys
+        from hicbalance._cli import fonts
+        fonts.baseline.FOLDER = pathlib.Path(sys.argv[1])
+        logging.basicConfig(level=logging.INFO)  # Matplotlib tells when it makes a list.
+        fonts.load_font_list()
+        print(sys.modules["matplotlib.font_manager"].findfont("DejaVu Sans"))
+    """
+    environment = os.environ | {"HOME": os.devnull, "XDG_CACHE_HOME": "", "MPLCONFIGDIR": ""}
+    ran = subprocess.run(
+        [sys.executable, "-c", code, tmp_path], env=environment, capture_output=True
+    )
+    assert (ran.stderr, b"DejaVuSans" in ran.stdout) == (b"", True)
