@@ -44,13 +44,13 @@ def declared(*declarations: Any) -> dict[str, Field[Any]]:
 
 
 @cache
-def _declared_fields(declaration: type[Any]) -> tuple[Field[Any], ...]:
+def _declared_fields(declaration: Any) -> tuple[Field[Any], ...]:
     return tuple(declared(declaration).values())
 
 
 def normalise(options: Any) -> None:
     """Check each number, choice and switch of a frozen dataclass, and give it its declared type."""
-    for item in _declared_fields(type(options)):
+    for item in _declared_fields(options.__class__):
         value = getattr(options, item.name)
         spec = item.metadata["spec"]
         # A default is valid as it stands, and thousands of cells each make several of these.

@@ -13,6 +13,7 @@ from hicbalance._arrays import Ids, Indices, Vector
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.zoom import merge_bins
 from hicbalance._contacts.budget import BAND, Room
+from hicbalance._contacts.counts import as_contacts, one_contact
 from hicbalance._contacts.extent import Extent, Values
 from hicbalance._contacts.level import Level
 from hicbalance._contacts.load import read_shards
@@ -36,6 +37,8 @@ from hicbalance._threads import ThreadPool
 
 # Balanced cis values that differ by more than a tenth can be taken for biology.
 MIN_CIS_RATIO = 0.9
+
+_NOT_COUNTS = "its counts are not whole numbers, so it has no contacts to draw."
 
 
 def sharing_a_mask(given: dict[str, Any], samples: int) -> dict[str, Any]:
@@ -169,20 +172,27 @@ class Thinned:
 
         def keep(lo: int) -> _Band:
             hi = min(lo + BAND, level.size)
-            counts = level.values("count", lo, hi, np.dtype(np.int64))
+            counts = level.values("count", lo, hi, np.dtype(np.int64 if unit == 1 else float))
+            contacts = as_contacts(counts, unit)
+            counts = contacts.astype(np.int64, copy=False)
+            if unit != 1 and (counts != contacts).any():
+                raise InputError(_NOT_COUNTS)
             slots = []
             for values in (level.rows(lo, hi), level.columns(lo, hi), counts):
                 slots.append(waiting.keep(values, Extent.of(values).narrow(values.dtype)))
             return _Band(hi - lo, slots)
 
         with closing(level), naming(self.address):
-            self.depth, self.trans = self._count(level, threads)
-            self.total = level.extents["count"].total
-            if not level.extents["count"].whole:
-                raise InputError("its counts are not whole numbers, so it has no contacts to draw.")
+            self.depth, self.trans, unit = self._count(level, threads)
+            self.total = round(level.extents["count"].total / unit)
+            if unit != 1:
+                runner.progress.warn(
+                    f"{self.address}: its values are contacts times {unit:g}, so they are divided "
+                    "by that."
+                )
             if not self.depth:
                 raise InputError("has no cis contacts beyond the ignored diagonals.")
-            self._type = level.types["count"]
+            self._type = level.types["count"] if unit == 1 else np.dtype(np.int32)
             self._bands = threads.map(keep, range(0, level.size, BAND), level.room.nproc)
 
     @contextmanager
@@ -220,8 +230,8 @@ class Thinned:
         drawn[several] = random.binomial(counts[several], self.chance)
         return drawn
 
-    def _count(self, level: Level, threads: ThreadPool) -> tuple[int, int]:
-        """Return a level's depth, and its trans contacts."""
+    def _count(self, level: Level, threads: ThreadPool) -> tuple[int, int, float]:
+        """Return a level's depth, its trans contacts, and the value of one contact in it."""
         totals: list[tuple[float, float]] = []
         threads.progress.stage("measuring the depth", level.size)
         spans = [(lo, min(lo + BAND, level.size)) for lo in range(0, level.size, BAND)]
@@ -229,8 +239,16 @@ class Thinned:
         def add(_: int, run: Pixels) -> None:
             totals.append(_far_cis_and_trans(*run[:3], *self._far_cis))
 
-        read_shards(level, spans, level.bins, add, threads, level.room.nproc)
-        return int(sum(cis for cis, _ in totals)), int(sum(trans for _, trans in totals))
+        shards = read_shards(level, spans, level.bins, add, threads, level.room.nproc)
+        values = [shard.values for shard in shards]
+        unit = one_contact(values)
+        # Dividing changes the user's counts, and whole ones that are all alike show no constant.
+        if all(run.whole and run.smallest_pixels == run.pixels for run in values):
+            unit = 1.0
+        if unit is None:
+            raise InputError(_NOT_COUNTS)
+        cis, trans = np.reshape(totals, (-1, 2)).sum(axis=0) / unit
+        return round(cis), round(trans), unit
 
 
 def _names(addresses: Sequence[Address], suffix: str) -> list[str]:

@@ -194,6 +194,8 @@ def test_a_region_of_a_few_bins_passes_check_and_is_sent_to_finer_bins(levels, c
     ran = cli("convert", levels.with_name("a.cool"), "-r", "1kb,16kb,40kb", "-o", target)
     assert (ran.code, "coarser" in ran.err, "finer resolution" in ran.err) == (0, False, True)
     assert cli("check", target).code == 0
+    rerun = cli("hic" if output == "b.hic" else "cool", target, "-r", "40kb,1kb")
+    assert (rerun.code, " 0 of 16 " in rerun.out) == (0, True)
 
 
 def test_the_finest_resolution_is_read_only_with_cause(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import hicbalance
+from hicbalance._cli import fonts
 from hicbalance._jit import baseline, precompile
 from hicbalance._jit.signatures import LIST, Signature, listed_signatures
 

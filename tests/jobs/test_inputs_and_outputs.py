@@ -206,3 +206,11 @@ def test_the_defaults_shrunk_vectors_pass_check_under_any_name(cli, name, sizes)
     (result,) = hicbalance.convert("c.cool", "c.hic", name=name).values()
     assert result.stats["method"] == "shrink"
     assert hicbalance.check("c.hic", name=name)["detail"][0].count("shrink") == 1
+
+
+@pytest.mark.parametrize("name", ["bg2", "bedpe", "juicer-long", "validpairs"])
+def test_a_format_that_the_titles_contradict_is_refused(cli, name):
+    pairs = Path(__file__).parents[2] / "test_data" / "sample.pairs.gz"
+    ran = cli("convert", pairs, "--format", name, "-r", "100kb", "-o", "refused.cool")
+    assert ran.code
+    assert "titles that name other columns" in ran.errors[0]

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hics import Norms
 from maps import random_map, stored, write_cool
+from planted import planted
 from scipy import sparse, stats
 
 import hicbalance
@@ -185,3 +186,14 @@ def test_a_square_table_and_a_list_are_matched(tmp_path):
     depths = [depth(matrix(tmp_path / f"{name}.mcool"), [40]) for name in ("square", "list")]
     assert depths[1] == depth(upper.toarray(), [40])
     assert abs(depths[0] - depths[1]) < 4 * depths[1] ** 0.5
+
+
+@pytest.mark.parametrize("factor", [7, 0.37])
+def test_a_scaled_sample_is_matched_by_its_contacts(tmp_path, cli, factor):
+    matrix = planted(10)[0]
+    paths = [write_cool(tmp_path / f"{k}.cool", matrix * k) for k in (1, factor)]
+    ran = cli("match", *paths, "-o", tmp_path / "m")
+    assert (ran.code, f"contacts times {factor}" in ran.err) == (0, True)
+    for k in (1, factor):
+        matched = cooler.Cooler(f"{tmp_path}/m/{k}.mcool::/resolutions/1000")
+        np.testing.assert_array_equal(matched.matrix(balance=False)[:], matrix)

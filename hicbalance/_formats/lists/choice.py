@@ -125,7 +125,13 @@ def _requested(name: str, rows: Sequence[Row], titles: Titles | None) -> Format:
     entry = next(fitting, variants[-1])
     if entry is COLUMNS and not titles:
         raise OptionError(f"has no titles, so {flag('format', name)} needs {flag('columns')}.")
-    return _with_titles(entry, titles)
+    titled = _with_titles(entry, titles)
+    # In a pairs file, the titles say where the columns are.
+    if name not in (COLUMNS.name, PAIRS.name) and titled.places[:4] != entry.places[:4]:
+        raise OptionError(
+            f"has titles that name other columns than {flag('format', name)} has. Drop that flag."
+        )
+    return titled
 
 
 def _titled(titles: Titles, rows: Sequence[Row], sizes: Sizes) -> Format | None:

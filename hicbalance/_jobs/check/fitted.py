@@ -15,6 +15,7 @@ from itertools import product
 import numpy as np
 
 from hicbalance._arrays import Indices, Mask, Vector
+from hicbalance._balance.absent import absent_chromosomes
 from hicbalance._balance.methods.shrink.gaps import short_gaps
 from hicbalance._balance.methods.shrink.means import block_ratios, without_pile_ups
 from hicbalance._balance.problem import Problem
@@ -37,10 +38,15 @@ def fitted_error(weights: Vector, problem: Problem, multiply: Callable[[Vector],
     owners = blocks.spread(np.arange(blocks.count))
     if shrink_errors(weights[kept], sums[kept], owners[kept]).max() <= SHRUNK_RTOL:
         return np.inf  # The neighbours play no part, so these are not such weights.
-    # A shallow map had no filters, so every bin of a chromosome that was present counted.
-    present = np.repeat(genome.by_chromosome(kept) > 0, np.diff(genome.offsets))
-    errors = []
-    for allowed in (present, kept):
+    # A shallow map had no filters, so all bins counted but those of absent chromosomes. Those are
+    # among the ones without weights. On a deep map, the bins that counted are about the kept ones.
+    blank = genome.by_chromosome(kept) == 0
+    absent = blank & absent_chromosomes(multiply(np.ones(genome.bins)), problem)
+    sizes = np.diff(genome.offsets)
+    errors: list[float] = []
+    for allowed in (np.repeat(~absent, sizes), np.repeat(~blank, sizes), kept):
+        if errors and errors[-1] <= SHRUNK_RTOL:
+            break
         coverage = multiply(allowed.astype(np.float64)) * allowed
         errors.append(
             _error(weights, sums, coverage, owners, problem) if coverage.any() else np.inf

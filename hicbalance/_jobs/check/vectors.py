@@ -73,7 +73,10 @@ def judge_level(at: Address, name: str, rtol: float | None, threads: ThreadPool)
     faults += ["has no expected values"] * lacks_expected
     verdict, how = Verdict("missing" if faults else "ok", "", kept), ""
     if hopeless := listed(names, blank - missing):
-        warning = f"'{name}' has no weights for {hopeless}: no contacts, or none to balance."
+        warning = (
+            f"'{name}' has no weights for {hopeless}: no contacts, or none to balance. "
+            "The default also masks what is absent or off target."
+        )
         verdict = verdict._replace(warnings=(warning,))
     if fit:
         verdict = verdict._replace(error=float(fit.errors.max()), convention=fit.convention)
@@ -125,7 +128,8 @@ def are_vectors_of(result: Result, stored: dict[int, Vector], matrix: HicMatrix)
     factor = None
     for k, vector in new.items():
         first = int(has_weight(vector).argmax()) if len(vector) else 0
-        if has_weight(vector).any() and first < len(stored.get(k, ())):
+        comparable = has_weight(vector).any() and first < len(stored.get(k, ()))
+        if comparable and stored[k][first] > 0:
             factor = factor if factor and mode != "cis" else stored[k][first] / vector[first]
             new[k] = vector * factor
     return agree(stored, new, AGREEMENT)
