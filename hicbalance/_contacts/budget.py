@@ -24,8 +24,6 @@ PER_SEGMENT = 160
 PER_SHARD_PIXEL = 48  # One thread's buffers while it reads.
 WIDEST_PIXEL = 12
 DEFAULT_SHARE = 0.85
-# For so small a matrix, such as a cell, asking for the free memory takes a twentieth of the time.
-SMALL_MATRIX_BYTES = 8 * MB
 # What advice allows for, so that it does not depend on how far the run had come.
 PROCESS = 350 * MB  # The program with its kernels, and room to compile more.
 READING = 45 * MB  # Buffers and segments, up to about half a billion pixels.
@@ -126,22 +124,20 @@ def allot(
     other: int = 0,
 ) -> Allowance:
     """Share out a bound on the process's resident memory; by default, what is available."""
+    if memory:
+        return_freed_memory()
+    used = resident_bytes()
     shards = math.ceil(pixels / geometry.shard)
     segments = min(pixels, (shards + geometry.bands) * geometry.bands)
     reader = PER_SHARD_PIXEL * min(geometry.shard, pixels) + MB
     reading = PER_SEGMENT * segments + reader
-    everything = WIDEST_PIXEL * pixels + 16 * min(pixels, KINDS * shards * geometry.bands**2)
-    if not memory and other + PER_BIN * bins + reading + everything < SMALL_MATRIX_BYTES:
-        return Allowance(everything, 1, tmpdir)
-    if memory:
-        return_freed_memory()
-    used = resident_bytes()
     needed = used + other + _compiler_bytes() + PER_BIN * bins + reading
     limit = memory or used + int(DEFAULT_SHARE * available_bytes())
     if limit < needed:
         raise _refusal(memory, limit, used, bins, other + max(READING, reading))
     needed += min(factor_bytes(memory, bins) if memory else 0, (limit - needed) // 2)
     readers = min(nproc, 1 + (limit - needed) // (2 * reader))
+    everything = WIDEST_PIXEL * pixels + 16 * min(pixels, KINDS * shards * geometry.bands**2)
     return Allowance(min(everything, limit - needed - (readers - 1) * reader), readers, tmpdir)
 
 
