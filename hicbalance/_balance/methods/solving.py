@@ -59,7 +59,8 @@ def row_variance(
     targets = problem.unit_targets(kept)
     if targets is not None:
         sums = np.divide(sums, targets, out=np.zeros(len(sums)), where=kept)
-    return _variance((sums - 1) * kept, kept, scale, blocks)
+    errors = blocks.compute(lambda total, counts: (total - 1) * counts, sums, kept)
+    return _variance(errors, kept, scale, blocks)
 
 
 def _variance(errors: Vector, kept: Mask, scale: Vector, blocks: Blocks) -> Vector:

@@ -70,7 +70,9 @@ def weigh(
         )
     kept = _kept_bins(coverage, allowed, targets, prediction, problem, blocks)
     equation = _equation(coverage, kept, targets, prediction, problem, blocks)
-    weights = _solve(contacts, equation, coverage, problem, blocks)
+    totals = blocks.sum(coverage)
+    del coverage, targets  # Two vectors less during the solve.
+    weights = _solve(contacts, equation, totals, problem, blocks)
     if problem.reference is None:
         return weights
     trust = prediction.trust if prediction else 0.0
@@ -155,21 +157,28 @@ def _equation(
         doubt = np.where(led, variance / total**2, doubt)
         strength = total
     added = strengths * problem.one_contact
-    pseudo = kept * added * visibility / np.sqrt(mean)
+    root = np.sqrt(mean)
+    pseudo = kept * added * visibility / root
     totals = np.where(kept, targets + added / mean, 1.0)
     # Each bin solves its own equation, as if its partners had the average weight.
-    pull = np.where(kept, coverage / np.sqrt(mean) + pseudo, 1.0)
+    pull = np.where(kept, coverage / root + pseudo, 1.0)
     return _Equation(kept, pseudo, totals, np.log(totals / pull), doubt, strength)
 
 
+def _real_sums(eta: Vector, pseudo: Vector, weights: Vector) -> Vector:
+    """Take what the imaginary bin holds off each row. A masked row, with a NaN weight, has 0."""
+    return np.fmax(eta - pseudo * weights, 0.0)
+
+
 def _solve(
-    contacts: Contacts, equation: _Equation, coverage: Vector, problem: Problem, blocks: Blocks
+    contacts: Contacts, equation: _Equation, raw_totals: Vector, problem: Problem, blocks: Blocks
 ) -> Weights:
+    """`raw_totals` has the sum of each block's raw rows."""
     blocks.progress.stage("solving")
     kept, pseudo, totals = equation.kept, equation.pseudo, equation.totals
     wanted = problem.row_totals(kept, blocks)
     with np.errstate(invalid="ignore"):  # An empty block has no scale.
-        scale = blocks.sum(coverage) / wanted
+        scale = raw_totals / wanted
     solution = newton(
         ContactModel(contacts, blocks, kept, totals, pseudo, problem.memory),
         equation.start,
@@ -179,8 +188,8 @@ def _solve(
     weights = to_weights(solution, kept, totals, scale, problem, blocks)
     # Real rows fall short of their targets by what the imaginary bin takes. Any multiple of x
     # meets the same equation with its terms rescaled, so give them the usual mean.
-    x = np.nan_to_num(weights.values)
-    sums = x * product(contacts, x)
+    sums = blocks.compute(_real_sums, solution.eta, pseudo, weights.values)
+    del solution
     real = blocks.sum(sums)
     square = blocks.spread(np.divide(wanted, real, np.ones(blocks.count), where=real > 0))
     gain = np.sqrt(square)
