@@ -349,10 +349,16 @@ MASK_ROUTES = (
 
 
 @pytest.fixture
-def expected_masks(kind, tmp_path, monkeypatch):
+def expected_masks(kind, masks_of_the_sum, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(kind[1], tmp_path / "here"))
+    return masks_of_the_sum
+
+
+@pytest.fixture(scope="module")
+def masks_of_the_sum(kind):
     name, folder, options = kind
-    monkeypatch.chdir(shutil.copytree(folder, tmp_path / "here"))
-    results = hicbalance.balance_file("sum.mcool", dry_run=True, **options).values()
+    with warnings.catch_warnings(action="ignore", category=hicbalance.HicBalanceWarning):
+        results = hicbalance.balance_file(folder / "sum.mcool", dry_run=True, **options).values()
     fine, coarse = (np.isnan(result.weights) for result in results)
     if name == "capture":
         np.testing.assert_array_equal(coarse, ~(LOCI[0] | LOCI[1])[::10])
