@@ -39,6 +39,15 @@ def test_naming_it_or_a_preset_keeps_it(options):
     assert result.warnings == ()
 
 
+def test_its_empty_bins_get_no_weights_on_a_map_that_keeps_other_empty_ones():
+    upper = np.triu(np.random.default_rng(0).poisson(0.8 / 500, (BINS, BINS)), 2)
+    upper[:, 500:] = 0
+    upper[[10, 20, 30], [550, 552, 554]] = 1
+    result = balance(upper + upper.T)
+    assert (result.masked["absent"], result.kept > 450) == (3, True)
+    assert np.isnan(result.weights[LAST]).all()
+
+
 def test_a_low_target_explains_low_coverage():
     result = balance(with_dose(20_000, 0.03), targets=np.where(LAST, 0.03, 1))
     assert np.isfinite(result.weights[LAST]).mean() > 0.9

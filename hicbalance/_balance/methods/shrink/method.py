@@ -92,10 +92,13 @@ SHRINK = Method(
 
 
 def _eligible_empty_bins(mask: Filtered, problem: Problem) -> Mask:
-    """Return the empty bins, unless a filter asks for contacts or a group has masked them."""
+    """Return the empty bins that no filter, absent chromosome or group rules out."""
     empty: Mask = mask.reasons == Reason.EMPTY.value
     if any(FILTERS[cutoff.option].asks_for_contacts for cutoff in mask.cutoffs):
         empty[:] = False
+    if mask.absent:
+        is_absent = problem.genome.by_chromosome(mask.reasons == Reason.ABSENT.value) > 0
+        empty &= ~np.repeat(is_absent, np.diff(problem.genome.offsets))
     if problem.excluded is not None:
         empty &= problem.excluded == 0
     return empty
