@@ -10,7 +10,7 @@ from hicbalance._arrays import Ids, Indices, Mask, Vector
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.problem import trans_factors
 from hicbalance._contacts.base import Coverage
-from hicbalance._contacts.counts import Values, one_contact
+from hicbalance._contacts.counts import CountSummary, one_contact
 from hicbalance._contacts.layout import Mode, Selection
 from hicbalance._contacts.pixels import Pixels, PixelSource, stream
 from hicbalance._errors import flag
@@ -137,8 +137,10 @@ class Streamed:
         self, tables: Callable[[], Iterable[PixelSource]], selection: Selection, threads: ThreadPool
     ) -> None:
         self._tables, self._selection, self._threads = tables, selection, threads
-        values: list[Values] = []
-        self.coverage = self._measure(selection, lambda pixels: values.append(Values.of(pixels)))
+        values: list[CountSummary] = []
+        self.coverage = self._measure(
+            selection, lambda pixels: values.append(CountSummary.of(pixels))
+        )
         self.one_contact = one_contact(values)
 
     def tally(self, kept: Mask, *, aside: bool = False) -> Coverage:

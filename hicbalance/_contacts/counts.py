@@ -9,7 +9,7 @@ from hicbalance._arrays import Vector
 from hicbalance._contacts.pixels import Pixels, Sound, are_whole
 
 
-class Values(NamedTuple):
+class CountSummary(NamedTuple):
     """The positive values in a run of pixels."""
 
     whole: bool
@@ -29,7 +29,7 @@ class Values(NamedTuple):
         return cls(whole, len(counts), float(smallest), ties)
 
 
-def one_contact(runs: Sequence[Values]) -> float | None:
+def one_contact(runs: Sequence[CountSummary]) -> float | None:
     """Return the value of one contact, or None if the map does not hold counts.
 
     Most pixels of a shallow map have one contact, so the map shows any constant that it has been

@@ -11,7 +11,7 @@ import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Vector
 from hicbalance._contacts.budget import Allowance
-from hicbalance._contacts.counts import Values, as_contacts
+from hicbalance._contacts.counts import CountSummary, as_contacts
 from hicbalance._contacts.layout import START, Geometry, Selection, Tiler, fill, segment_bytes
 from hicbalance._contacts.pixels import Pixels, PixelSource, read_checked
 from hicbalance._contacts.sorting import Sorter
@@ -32,7 +32,7 @@ class ShardSummary(NamedTuple):
     last: tuple[int, int]
     skew: float  # See `measure_skew`.
     total: float
-    values: Values
+    values: CountSummary
 
 
 def load(
@@ -120,7 +120,9 @@ def read_shards(
         threads.progress.advance(span[1] - span[0])
         first, last = ((int(pixels.rows[k]), int(pixels.columns[k])) for k in (0, -1))
         skew = measure_skew(pixels) if source.square else (0.0, 0.0)
-        return ShardSummary(span, pixels.checksum, ordered, first, last, *skew, Values.of(pixels))
+        return ShardSummary(
+            span, pixels.checksum, ordered, first, last, *skew, CountSummary.of(pixels)
+        )
 
     return threads.map(read, spans, readers)
 
