@@ -24,7 +24,8 @@ CASES = {
 
 def compare(words: list[str], cold_python: str) -> tuple[str, ...]:
     arguments = ["-P", "-m", "hicbalance", *words, "-p", "2"]
-    warm, cold = [], []
+    warm = []
+    cold = []
     timed([sys.executable, *arguments])
     for _ in range(REPEATS):
         warm.append(timed([sys.executable, *arguments]))

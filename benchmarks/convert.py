@@ -91,7 +91,8 @@ def ten_levels(*suffixes: str, flags: tuple[str, ...] = ()) -> Run:
 
 def lists() -> None:
     """Other forms of the list, and other outputs, each beside our own plain job."""
-    first, mcool = one_level("bench.pairs.gz"), ten_levels("mcool")
+    first = one_level("bench.pairs.gz")
+    mcool = ten_levels("mcool")
     show(
         *(row(name, one_level(name), first) for name in ("plain.pairs.gz", "shuffled.pairs.gz")),
         row("To a .hic", ten_levels("hic"), mcool),
@@ -100,7 +101,8 @@ def lists() -> None:
 
 
 def peer() -> None:
-    source, bins = made("bench.pairs.gz"), f"{made('bench.sizes')}:1000"
+    source = made("bench.pairs.gz")
+    bins = f"{made('bench.sizes')}:1000"
     columns = "-c1", "2", "-p1", "3", "-c2", "4", "-p2", "5"
     load = clean([*COOLER, "cload", "pairs", *columns, bins, source, "theirs.cool"])
     rows = [row("To one .cool", one_level.__wrapped__(source), load)]
@@ -118,13 +120,15 @@ def peer() -> None:
 
 
 def huge() -> None:
-    first, run = one_level("bench.pairs.gz"), one_level("huge.pairs.gz", "--memory=1G", repeats=1)
+    first = one_level("bench.pairs.gz")
+    run = one_level("huge.pairs.gz", "--memory=1G", repeats=1)
     show(row("Ten times the rows, in 1G", run, first._replace(seconds=10 * first.seconds)))
 
 
 def hic() -> None:
     source = made("medium.cool")
-    theirs, size = clean([sys.executable, "-c", WRITE_HIC, FIVE_LEVELS]), _size("scratch.hic")
+    theirs = clean([sys.executable, "-c", WRITE_HIC, FIVE_LEVELS])
+    size = _size("scratch.hic")
     run = ours("convert", source, "-r", FIVE_LEVELS, "--no-balance", "-o", "scratch.hic")
     show(row(f"Beside hictkpy, {_size('scratch.hic') / size:.2f} the size", run, theirs))
 
@@ -132,7 +136,8 @@ def hic() -> None:
 def versions() -> None:
     words = "convert", made("bench.pairs.gz"), "-r", TEN_LEVELS, "-o", "scratch.hic"
     before = clean([os.environ["HICBALANCE_BEFORE"], *words, "-p", "2"])
-    size, rows = _size("scratch.hic"), []
+    size = _size("scratch.hic")
+    rows = []
     for version in ("9", "8"):
         run = ours(*words, "--hic-version", version, repeats=1)
         label = f"Version {version}, {_size('scratch.hic') / size:.3f} the size"

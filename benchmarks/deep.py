@@ -55,13 +55,15 @@ if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     folder = Path(sys.argv[1])
-    source, output = folder / "large.cool", folder / "scratch.mcool"
+    source = folder / "large.cool"
+    output = folder / "scratch.mcool"
     if not source.exists():
         timed([sys.executable, HERE / "simulate_hic.py", "large", source])
     groups = [f"resolutions/{size}" for size in TEN_LEVELS.split(",")]
     programs = {name: [name] for name in sys.argv[2:]}
     programs["this"] = [sys.executable, "-P", "-m", "hicbalance"]
-    rows, summaries = [], []
+    rows = []
+    summaries = []
     for name, program in programs.items():
         output.unlink(missing_ok=True)
         run = timed([*program, "zoomify", source, "-r", TEN_LEVELS, "-o", output, "-p", "2"])

@@ -36,7 +36,8 @@ def chain(bins: int, closed: bool) -> sparse.csr_array:
         bias = rng.lognormal(0, 0.5, bins)
         counts = bias[rows] * bias[columns]
     else:
-        rows, columns = rows[columns < bins], columns[columns < bins]
+        rows = rows[columns < bins]
+        columns = columns[columns < bins]
         counts = rng.integers(1, 9, len(rows)).astype(float)
     upper = sparse.csr_array((counts, (rows, columns)), shape=(bins, bins))
     return upper + upper.T
@@ -73,7 +74,8 @@ CASES: dict[str, Callable[[], Job]] = {
 
 
 def measure(name: str) -> dict[str, Any]:
-    job, times = CASES[name](), list[float]()
+    job = CASES[name]()
+    times = list[float]()
     while len(times) < REPEATS and sum(times) < SECONDS:
         start = time.perf_counter()
         result = job()

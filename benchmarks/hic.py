@@ -31,7 +31,8 @@ def build(folder: Path) -> Path:
 
 
 def main(folder: Path) -> None:
-    source, copy = build(folder), folder / "scratch.hic"
+    source = build(folder)
+    copy = folder / "scratch.hic"
     reading = median(float(timed([sys.executable, "-c", READ, source]).log) for _ in range(3))
     rows = [("hictkpy, reading only", f"{reading:.1f} s", "1", "")]
     for flags in ([], ["--preset", "juicer"], ["--memory", "600M"]):
@@ -40,7 +41,8 @@ def main(folder: Path) -> None:
             shutil.copyfile(source, copy)
             os.sync()
             runs.append(timed([sys.executable, "-m", "hicbalance", "hic", copy, "-p", "2", *flags]))
-        seconds, peak = median(run.seconds for run in runs), max(run.peak for run in runs)
+        seconds = median(run.seconds for run in runs)
+        peak = max(run.peak for run in runs)
         name = " ".join(["hicbalance hic", *flags])
         rows.append(
             (f"`{name}`", f"{seconds:.1f} s", f"{seconds / reading:.2f}", f"{peak >> 20} MB")

@@ -32,7 +32,8 @@ def simulate(bins: int, depth: int, dense: bool) -> Any:
     visibility = np.minimum(rng.lognormal(-0.7, 0.4, bins), 1)
     rows = rng.integers(bins, size=4 * bins * depth)
     columns = rows + (bins ** rng.random(len(rows))).astype(int) - 1
-    rows, columns = rows[columns < bins], columns[columns < bins]
+    rows = rows[columns < bins]
+    columns = columns[columns < bins]
     seen = rng.random(len(rows)) < visibility[rows] * visibility[columns]
     upper = sparse.csr_matrix((np.ones(seen.sum()), (rows[seen], columns[seen])), (bins, bins))
     return symmetric(upper).toarray() if dense else upper

@@ -48,7 +48,8 @@ def finish(path: Path, *flags: str) -> float:
     seen = footprint(path)
     while process.poll() is None:
         if (now := footprint(path)) != seen:
-            seen, last = now, time.perf_counter()
+            seen = now
+            last = time.perf_counter()
         time.sleep(5e-5)
     if process.returncode != 0:
         sys.exit(f"An undisturbed run failed: {process.args!r}")
@@ -80,7 +81,9 @@ def contents(path: Path) -> Contents:
 
 def judge(path: Path, old: Contents, new: Contents) -> str:
     """Say which weights the file has. Raises if it is damaged."""
-    now, expected, ages = contents(path), dict(old), set()
+    now = contents(path)
+    expected = dict(old)
+    ages = set()
     for group in (key.removesuffix("/pixels/count") for key in old if key.endswith("pixels/count")):
         weight = f"{group}/bins/weight"
         if now.get(weight) == old.get(weight):
@@ -105,10 +108,13 @@ def main() -> int:
     args = parser.parse_args()
     # A shell's background job ignores SIGINT, and our runs would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    rng, outcomes, damaged = np.random.default_rng(args.seed), Counter[tuple[str, str]](), 0
+    rng = np.random.default_rng(args.seed)
+    outcomes = Counter[tuple[str, str]]()
+    damaged = 0
 
     with tempfile.TemporaryDirectory() as directory:
-        path, weighted = Path(directory, args.file.name), Path(directory, "weighted")
+        path = Path(directory, args.file.name)
+        weighted = Path(directory, "weighted")
         finish(shutil.copyfile(args.file, weighted), "--ignore-diags", "1")
         cases = []
         for original in (args.file, weighted):
@@ -127,7 +133,8 @@ def main() -> int:
                 outcome = judge(path, old, new)
             except Exception as error:
                 print(f"run {run}, {number.name}: {error!r}", file=sys.stderr)
-                outcome, damaged = "DAMAGED", damaged + 1
+                outcome = "DAMAGED"
+                damaged = damaged + 1
             if ended_first:
                 outcome += ", ended before the signal"
             elif original == weighted and path.stat().st_size > size:

@@ -46,14 +46,16 @@ def sinkhorn_iterations(n: int, goal: float) -> int:
 
     These are the iterates of the full method at a thousandth of the cost, so no cap is needed.
     """
-    rows, columns = np.empty(n), np.ones(n)
+    rows = np.empty(n)
+    columns = np.ones(n)
     iterations, squares = 0, np.inf
     while squares > goal**2:
         total = columns[n - 1]
         for i in range(n - 1, -1, -1):
             total += columns[i - 1] if i else 0.0
             rows[i] = 1 / total
-        total, squares = rows[0], 0.0
+        total = rows[0]
+        squares = 0.0
         for j in range(n):
             total += rows[j + 1] if j + 1 < n else 0.0
             squares += (total * columns[j] - 1) ** 2
@@ -68,7 +70,8 @@ def run_pot(matrix: Array) -> tuple[Array, int, float]:
     """Return POT's balanced matrix, its iterations and its seconds."""
     import ot  # type: ignore[import-untyped]
 
-    ones, cost = np.ones(len(matrix)), np.where(matrix > 0, 0.0, np.inf)
+    ones = np.ones(len(matrix))
+    cost = np.where(matrix > 0, 0.0, np.inf)
     run = partial(ot.sinkhorn, ones, ones, cost, 1.0, stopThr=RESIDUAL, log=True, warn=False)
     (_, log), seconds = timed(partial(run, numItermax=500))
     cap = int(POT_SECONDS / seconds * (log["niter"] + 1))
@@ -111,7 +114,9 @@ def decaying_tensor() -> Array:
 
 
 def sparse_tensor() -> sparse.coo_array:
-    rng, side, count = np.random.default_rng(0), 500, 10_000_000
+    rng = np.random.default_rng(0)
+    side = 500
+    count = 10_000_000
     cells = np.unravel_index(np.sort(rng.choice(side**3, count, replace=False)), (side,) * 3)
     return sparse.coo_array((rng.lognormal(0, 2, count), cells), shape=(side,) * 3)
 

@@ -24,16 +24,20 @@ def rows_from(first: int) -> dict[str, np.ndarray]:
     ahead = rows + np.arange(2, REACH + 2, dtype=np.int32)
     behind = rows + np.arange(BINS - REACH - 1, BINS - 1, dtype=np.int32)  # Around the ring.
     columns = np.hstack([ahead, behind])
-    i, j = np.broadcast_to(rows, columns.shape)[columns < BINS], columns[columns < BINS]
+    i = np.broadcast_to(rows, columns.shape)[columns < BINS]
+    j = columns[columns < BINS]
     return {"bin1_id": i, "bin2_id": j, "count": VISIBILITY[i] * VISIBILITY[j]}
 
 
 def write(path: str) -> None:
     bins = cooler.binnify(pd.Series({"ring": BINS * 100}), 100)
     cooler.create_cooler(path, bins, pd.DataFrame(rows_from(0)))
-    size, chunk = BINS * REACH, ROWS_PER_CHUNK * REACH
+    size = BINS * REACH
+    chunk = ROWS_PER_CHUNK * REACH
     with h5py.File(path, "r+") as file:
-        waiting, done, lengths = {}, 0, []
+        waiting = {}
+        done = 0
+        lengths = []
         for name in list(file["pixels"]):
             del file["pixels"][name]
             file["pixels"].create_dataset(

@@ -31,9 +31,11 @@ def worst_row_error(clr: cooler.Cooler, weights: np.ndarray, cis_only: bool) -> 
 
 
 def outcomes(folder: Path, cases: pd.DataFrame) -> None:
-    rows, passes = [], []
+    rows = []
+    passes = []
     for case in cases[cases["balanceable"] > 0].itertuples():
-        clr, cis_only = cooler.Cooler(f"{folder / case.file}::{case.group}"), case.mode == "cis"
+        clr = cooler.Cooler(f"{folder / case.file}::{case.group}")
+        cis_only = case.mode == "cis"
         ours = hicbalance.balance(clr, preset="cooler", cis_only=cis_only)
         theirs, stats = cooler.balance_cooler(clr, cis_only=cis_only)
         assert ours.kept == case.balanceable, case
@@ -62,7 +64,8 @@ def agreement(folder: Path, cases: pd.DataFrame) -> None:
     print("| Options | Cases where cooler converges | Equal masks | Largest difference |")
     print("| --- | --- | --- | --- |")
     for options in ({}, {"cis_only": True}, {"trans_only": True}, {"ignore_diags": 0}):
-        equal, differences = 0, []
+        equal = 0
+        differences = []
         for case in cases[(cases["mode"] == "cis") == ("cis_only" in options)].itertuples():
             clr = cooler.Cooler(f"{folder / case.file}::{case.group}")
             ours = hicbalance.balance(clr, preset="cooler", **options)

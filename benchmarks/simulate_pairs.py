@@ -20,10 +20,12 @@ ORDER = np.argsort(NAMES)  # pairtools sorts blocks by name, and flips by the he
 
 
 def contacts(a: int, b: int, drawn: int, seen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    first, second = rng.integers(0, SIZES[a], drawn), rng.integers(0, SIZES[b], drawn)
+    first = rng.integers(0, SIZES[a], drawn)
+    second = rng.integers(0, SIZES[b], drawn)
     if a == b:
         second = first + np.exp(rng.uniform(np.log(SHORTEST_BP), np.log(250e6), drawn)).astype(int)
-    first, second = first[second < SIZES[b]], second[second < SIZES[b]]
+    first = first[second < SIZES[b]]
+    second = second[second < SIZES[b]]
     chance = seen[OFFSETS[a] + first // 1000] * seen[OFFSETS[b] + second // 1000]
     kept = rng.random(len(first)) < chance
     return np.array(np.divmod(np.sort(first[kept] << 32 | second[kept]), 1 << 32)) + 1
@@ -31,7 +33,8 @@ def contacts(a: int, b: int, drawn: int, seen: np.ndarray, rng: np.random.Genera
 
 def main(millions: float) -> None:
     rng = np.random.default_rng(2017)
-    seen, share = visibility(OFFSETS, rng), SIZES / SIZES.sum()
+    seen = visibility(OFFSETS, rng)
+    share = SIZES / SIZES.sum()
     total = millions * 1e6 / 0.355  # About this share of the drawn pairs survives.
     print("## pairs format v1.0.0\n#sorted: chr1-chr2-pos1-pos2\n#shape: upper triangle")
     print("#genome_assembly: simulated")

@@ -63,7 +63,8 @@ def timed(command: list, **environment: str) -> Run:
         start = time.perf_counter()
         child = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | environment)
         _, status, usage = os.wait4(child.pid, 0)
-        seconds, child.returncode = time.perf_counter() - start, status
+        seconds = time.perf_counter() - start
+        child.returncode = status
         log.seek(0)
         if status:
             sys.exit(log.read())
@@ -133,7 +134,8 @@ def large(folder: Path) -> None:
 
 def huge(folder: Path) -> None:
     """Balance over 2³¹ pixels, in memory and spilled, and compare with the planted weights."""
-    script, path = [sys.executable, HERE / "planted.py"], folder / "planted.cool"
+    script = [sys.executable, HERE / "planted.py"]
+    path = folder / "planted.cool"
     if not path.exists():
         timed([*script, "write", path])
     rows = [("Run", "Pixels", "Time", "Time a pixel", "Peak memory")]

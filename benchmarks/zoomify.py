@@ -96,7 +96,8 @@ def large(given: argparse.Namespace) -> None:
     }
     rows = [("Run", "Pixels written", "Time", "Time a pixel", "Peak memory")]
     for label, made in runs.items():
-        seconds, peak = made.run.seconds, megabytes(made.run.peak)
+        seconds = made.run.seconds
+        peak = megabytes(made.run.peak)
         times = f"{seconds:.1f} s", f"{seconds / made.pixels * 1e9:.0f} ns"
         rows.append((label, f"{made.pixels / 1e6:,.0f} M", *times, peak))
     table(*rows)

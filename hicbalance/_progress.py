@@ -40,7 +40,7 @@ class Progress:
         """Something deserves a look, and the job goes on."""
 
 
-class Tally:
+class WarningTally:
     """Counts warnings of the form `subject: message` by their kind, and keeps only the first."""
 
     def __init__(self) -> None:
@@ -70,7 +70,7 @@ class Tally:
 
 def counted(warnings: Iterable[str]) -> Iterator[str]:
     """Pass on the warnings, but count those that many cells have."""
-    of_cells = Tally()
+    of_cells = WarningTally()
     for warning in warnings:
         if "::/cells/" in warning.partition(": ")[0]:
             of_cells.add(warning)
@@ -86,7 +86,7 @@ class Bars(Progress):
         self.shown, self._label = shown, ""
         self._bar: Any = None
         self._lock = threading.Lock()
-        self._tally: Tally | None = None  # Only while it goes through many cells.
+        self._tally: WarningTally | None = None  # Only while it goes through many cells.
 
     @property
     def is_among_many(self) -> bool:
@@ -102,7 +102,7 @@ class Bars(Progress):
             return
         self.close()
         self.announce(f"{doing} {len(items):,} {unit}")
-        self._tally = tally = Tally()
+        self._tally = tally = WarningTally()
         try:
             for done, item in enumerate(items):
                 if self.shown and self._bar is None:  # A message takes the bar away.

@@ -46,7 +46,8 @@ def codes(names: Iterable[str]) -> str:
 def flag_row(option: click.Option) -> tuple[str, str, str]:
     """Read the declaration, since click's own help varies with its release and the terminal."""
     meaning, _, default = (option.help or "").partition("[default: ")
-    meaning, default = prose(meaning), prose(default.removesuffix("]"))
+    meaning = prose(meaning)
+    default = prose(default.removesuffix("]"))
     if option.required:
         default = "required"
     elif option.show_default and option.default is not None:

@@ -34,7 +34,8 @@ def contacts(seed=0, scale=1, size=30_000):
 
 def dense(rows, resolution):
     """Return the symmetric matrix of contacts that all lie within their chromosomes."""
-    starts, (c1, p1, c2, p2) = offsets(resolution), rows[:, :4].T.astype(int)
+    starts = offsets(resolution)
+    (c1, p1, c2, p2) = rows[:, :4].T.astype(int)
     upper = np.zeros((starts[-1], starts[-1]))
     np.add.at(upper, (starts[c1] + p1 // resolution, starts[c2] + p2 // resolution), rows[:, 4])
     return upper + np.triu(upper, 1).T
@@ -49,7 +50,8 @@ def block(cells, version, form):
     data = struct.pack("<i", len(cells))
     if version == 6:
         return data + b"".join(struct.pack("<iif", *at, count) for at, count in cells.items())
-    (x0, y0), (x1, y1) = np.min(list(cells), axis=0), np.max(list(cells), axis=0)
+    (x0, y0) = np.min(list(cells), axis=0)
+    (x1, y1) = np.max(list(cells), axis=0)
     whole = all(count == int(count) < 32767 for count in cells.values())
     c, kind = ("h", int) if whole else ("f", float)
     x, y = ("i" if f"wide {axis}" in form else "h" for axis in "xy")
@@ -72,7 +74,8 @@ def write_hic(
     bare=False, resolutions=RESOLUTIONS, lengths=LENGTHS, genome="toy", fragments=(),
 ):  # fmt: skip
     """Write a file with no vectors. A `bare` one ends after the raw expected values."""
-    rows, (long, real) = contacts() if rows is None else rows, "qf" if version > 8 else "id"
+    rows = contacts() if rows is None else rows
+    (long, real) = "qf" if version > 8 else "id"
     out = bytearray(b"HIC\0" + struct.pack("<iq", version, 0) + text(genome))
     out += bytes(16) * (version > 8) + struct.pack("<i", 1) + text("graphs") + text("x" * 300)
     out += struct.pack("<i", len(lengths) + 1)
@@ -122,18 +125,21 @@ class Norms:
     """A file's normalisations by name, unit, resolution and the header's chromosome number."""
 
     def __init__(self, path):
-        self.path, self._file = path, io.BytesIO(path.read_bytes())
+        self.path = path
+        self._file = io.BytesIO(path.read_bytes())
         self.version, footer = self._read("4xiq")
         self._long, self._real = long, real = "qf" if self.version > 8 else "id"
         self._text()
         self._pointer = self._file.tell()
         self._file.seek(footer)
         self._end = self._file.seek(*self._read(long), 1)
-        self.expected, self.vectors = {}, {}
+        self.expected = {}
+        self.vectors = {}
         if not self._file.getbuffer()[self._end :]:
             return
         for _ in range(*self._read("i")):
-            key, values = (self._text(), self._text(), *self._read("i")), self._array()
+            key = (self._text(), self._text(), *self._read("i"))
+            values = self._array()
             self.expected[key] = (
                 values,
                 dict(self._read(f"i{real}") for _ in range(*self._read("i"))),
@@ -162,7 +168,8 @@ class Norms:
         size = 4 + sum(len(key[0] + key[1]) + 18 + struct.calcsize(long) for key in self.vectors)
         if self.version > 8:
             out[self._pointer : self._pointer + 16] = struct.pack("<qq", len(out), size)
-        start, arrays = len(out) + size, b""
+        start = len(out) + size
+        arrays = b""
         out += struct.pack("<i", len(self.vectors))
         for (name, unit, resolution, chromosome), values in self.vectors.items():
             out += text(name) + struct.pack("<i", chromosome) + text(unit)
@@ -187,7 +194,8 @@ class Norms:
 
 def matrix_levels(path):
     """Return (total, side, columns, block numbers) by the header's two numbers and the bin size."""
-    data, levels = path.read_bytes(), {}
+    data = path.read_bytes()
+    levels = {}
     version, footer = struct.unpack_from("<ii", data, 4)
     at = footer + (8 if version > 8 else 4) + 4
     for _ in range(*struct.unpack_from("<i", data, at - 4)):

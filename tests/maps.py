@@ -54,7 +54,8 @@ def write_cool(uri, matrix, sizes=None, *, square=False, bins=None):
 
 def write_contigs(path, matrix, size):
     """Write a map of equal contigs with h5py, because cooler takes a minute over 50,000."""
-    bins, upper = np.arange(matrix.shape[0]), sparse.triu(matrix, format="csr")
+    bins = np.arange(matrix.shape[0])
+    upper = sparse.triu(matrix, format="csr")
     contigs = len(bins) // size
     columns = {
         "chroms/name": np.array([f"c{k}" for k in range(contigs)], dtype="S"),
@@ -109,9 +110,11 @@ def row_sums(matrix, weights, ignore_diags=2, sizes=None, mode="genome"):
 
 def audit(uri):
     """Return the bins kept and the worst row error, by cooler's own balanced pixels."""
-    clr, (weights, attrs) = cooler.Cooler(str(uri)), stored(uri)
+    clr = cooler.Cooler(str(uri))
+    (weights, attrs) = stored(uri)
     table = clr.pixels()[:]
-    i, j = table["bin1_id"].to_numpy(), table["bin2_id"].to_numpy()
+    i = table["bin1_id"].to_numpy()
+    j = table["bin2_id"].to_numpy()
     chrom = pd.factorize(clr.bins()["chrom"][:])[0]
     used = (j - i >= attrs["ignore_diags"]) & ((chrom[i] == chrom[j]) | ~attrs["cis_only"])
     values = np.nan_to_num(table["count"].to_numpy() * weights[i] * weights[j]) * used
@@ -127,7 +130,8 @@ def brute_force_mask(matrix, targets=None):
     shortfall. The dead ends are the smallest sets that need exactly what their columns offer,
     where other rows want those columns too.
     """
-    linked, kept = matrix > 0, set(range(len(matrix)))
+    linked = matrix > 0
+    kept = set(range(len(matrix)))
     targets = np.ones(len(matrix), dtype=int) if targets is None else targets
 
     def partners(rows):

@@ -11,7 +11,8 @@ BINS = sum(SIZES)
 
 def planted(depth, dose=1.0, seed=0, spread=0.08, cis=np.multiply):
     """Return a map with about `depth` contacts per bin, and each bin's visibility."""
-    rng, dose = np.random.default_rng(seed), np.ones(BINS) * dose
+    rng = np.random.default_rng(seed)
+    dose = np.ones(BINS) * dose
     seen = rng.lognormal(0, spread, BINS)
     decay = 0.002 + 1 / (1 + np.abs(np.subtract.outer(*[np.arange(BINS)] * 2)))
     means = depth / 10 * decay * np.outer(seen, seen) * cis.outer(dose, dose)

@@ -110,4 +110,5 @@ def test_matrices_and_tensors():
 def test_the_path_that_only_very_large_maps_take():
     keys = np.array([900_000, -1, 5, 900_000], dtype=np.int32)
     names = _to_slots(keys)
-    assert (keys.tolist(), names.tolist()) == ([2, 0, 1, 2], [5, 900_000])
+    assert keys.tolist() == [2, 0, 1, 2]
+    assert names.tolist() == [5, 900_000]

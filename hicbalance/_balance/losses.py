@@ -15,7 +15,7 @@ from hicbalance._balance.capture import MAX_REGIONS
 from hicbalance._balance.filters import FILTERS, Filtered
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
-from hicbalance._balance.stretches import listed
+from hicbalance._balance.stretches import name_stretches
 from hicbalance._errors import flag, flag_is
 
 # A choice of the user's gets a warning if it masks over this share of the non-empty bins.
@@ -83,12 +83,13 @@ def findings(mask: Filtered, problem: Problem) -> Iterator[str]:
     if captured:
         yield (
             "this is a region capture, so only these bins are balanced: "
-            f"{listed(captured, MAX_REGIONS)}. {flag('include')} chooses others."
+            f"{name_stretches(captured, MAX_REGIONS)}. {flag('include')} chooses others."
         )
     if enriched:
         yield (
             "these stretches are enriched, but too little to tell a capture from an amplicon, so "
-            f"the whole map is balanced: {listed(enriched, MAX_REGIONS)}. If you captured them, "
+            f"the whole map is balanced: {name_stretches(enriched, MAX_REGIONS)}. "
+            f"If you captured them, "
             f"give them to {flag('include')}."
         )
     if mask.scattered_baits:
@@ -98,12 +99,14 @@ def findings(mask: Filtered, problem: Problem) -> Iterator[str]:
         )
     if mask.absent:
         yield (
-            f"masked as absent, with under a tenth of the usual coverage: {listed(mask.absent)}. "
+            f"masked as absent, with under a tenth of the usual coverage: "
+            f"{name_stretches(mask.absent)}. "
             f"To keep one, name it with the others in {flag('chroms')}."
         )
     if mask.lost_copies:
         yield (
-            f"kept what looks like a lost copy, at half the coverage: {listed(mask.lost_copies)}. "
+            f"kept what looks like a lost copy, at half the coverage: "
+            f"{name_stretches(mask.lost_copies)}. "
             f"Balancing evens that out, unless {flag('targets')} gives the copy numbers."
         )
 

@@ -48,7 +48,7 @@ def _declared_fields(declaration: Any) -> tuple[Field[Any], ...]:
     return tuple(declared(declaration).values())
 
 
-def normalise(options: Any) -> None:
+def check_fields(options: Any) -> None:
     """Check each number, choice and switch of a frozen dataclass, and give it its declared type."""
     for item in _declared_fields(options.__class__):
         value = getattr(options, item.name)
@@ -170,7 +170,7 @@ class Options:
     adaptive: bool = True
 
     def __post_init__(self) -> None:
-        normalise(self)
+        check_fields(self)
         if self.cis_only and self.trans_only:
             raise OptionError(
                 f"{flag('cis_only', True)} and {flag('trans_only', True)} exclude each other"

@@ -17,7 +17,7 @@ from hicbalance._balance.model import product
 from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem, trans_factors
 from hicbalance._balance.reasons import Reason
-from hicbalance._balance.result import BlockStats, Result
+from hicbalance._balance.result import BlockStats, Details, Result
 from hicbalance._balance.settings import Fitted, Settings
 from hicbalance._contacts.base import Contacts, Coverage
 from hicbalance._engine.solver.blocks import Blocks
@@ -131,9 +131,11 @@ def conclude(weighed: Weighed, asked: Problem) -> Result:
             status="impossible" if impossible else "empty",
             message=weights.cause or losses.why_empty(mask, reasons, problem),
             cutoffs=mask.cutoffs,
-            _settings=settings,
-            _blocks=BlockStats(unknown, unknown, np.zeros(len(unknown), dtype=bool)),
-            _genome=problem.genome,
+            details=Details(
+                settings=settings,
+                blocks=BlockStats(unknown, unknown, np.zeros(len(unknown), dtype=bool)),
+                genome=problem.genome,
+            ),
         )
     reasons[reasons == Reason.KEPT.value] = Reason.UNBALANCEABLE
     reasons[weights.kept] = Reason.KEPT
@@ -146,12 +148,16 @@ def conclude(weighed: Weighed, asked: Problem) -> Result:
         history=weights.history,
         cutoffs=mask.cutoffs,
         warnings=(*losses.loss_warnings(mask, reasons, problem), *weights.warnings),
-        _findings=tuple(losses.findings(mask, problem)),
-        _settings=settings,
-        _blocks=BlockStats(weights.scale, weights.variance, weights.converged),
-        _genome=problem.genome,
-        _targets=problem.unit_targets(weights.kept),
-        # Half precision keeps three digits, in a quarter of the space.
-        _stderr=None if weights.stderr is None else weights.stderr.clip(0, 6e4).astype(np.float16),
-        _terms=weights.terms,
+        details=Details(
+            findings=tuple(losses.findings(mask, problem)),
+            settings=settings,
+            blocks=BlockStats(weights.scale, weights.variance, weights.converged),
+            genome=problem.genome,
+            targets=problem.unit_targets(weights.kept),
+            # Half precision keeps three digits, in a quarter of the space.
+            stderr=None
+            if weights.stderr is None
+            else weights.stderr.clip(0, 6e4).astype(np.float16),
+            terms=weights.terms,
+        ),
     )

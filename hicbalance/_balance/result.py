@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -30,6 +30,43 @@ class BlockStats(NamedTuple):
     scale: Vector
     var: Vector
     converged: Mask
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Details:
+    """What the package needs in order to store, check and draw a result. It is not public."""
+
+    genome: Genome
+    blocks: BlockStats
+    # Another tool's column has no settings, and only its attributes say how it was made.
+    settings: Settings | None
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    # These are the warnings that are about the map, and so hold at any resolution.
+    findings: tuple[str, ...] = ()
+    membership: Membership | None = None
+    library: Library | None = None
+    targets: Vector | None = None
+    stderr: Vector | None = None
+    terms: Mapping[str, Vector] = field(default_factory=dict)
+
+    @property
+    def method(self) -> str:
+        return self.settings.used.method if self.settings else "another tool's"
+
+    @property
+    def fitted(self) -> Fitted:
+        return self.settings.fitted if self.settings else Fitted()
+
+
+class Home(NamedTuple):
+    """The file that a result came from. A result of an array has none. It is not public."""
+
+    # This is the address of the matrix.
+    source: Any = None
+    # This is the file's stamp at the time when the caller got the result.
+    stamp: Any = None
+    # This stores a result under a name, by force or not. It is None once the result is stored.
+    store: Callable[["Result", str, bool], None] | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -66,19 +103,8 @@ class Result:
     history: tuple[Step, ...] = ()
     cutoffs: tuple[Cutoff, ...] = ()
     warnings: tuple[str, ...] = ()
-    _findings: tuple[str, ...] = ()  # The warnings that are about the map, at any resolution.
-    _settings: Settings | None  # Another tool's column has only its `_attributes`.
-    _attributes: Mapping[str, Any] = field(default_factory=dict)
-    _blocks: BlockStats
-    _membership: Membership | None = None
-    _genome: Genome
-    _library: Library | None = None
-    _targets: Vector | None = None
-    _stderr: Vector | None = None
-    _terms: Mapping[str, Vector] = field(default_factory=dict)
-    _source: Any = None  # The address of its matrix, unless that was an array.
-    _stamp: Any = None  # That of its file, when the caller got the result.
-    _store: Callable[["Result", str, bool], None] | None = None
+    details: Details
+    home: Home = field(default_factory=Home)
 
     def __post_init__(self) -> None:
         self.weights.setflags(write=False)
@@ -87,12 +113,12 @@ class Result:
     @property
     def stats(self) -> dict[str, Any]:
         """cooler's column attributes, among them ``scale``, and the remaining settings."""
-        if self._settings is None:
-            return {**self._attributes, "divisive_weights": False}
-        stats = self._settings.attributes() | {"divisive_weights": False}
-        for name, values in self._blocks._asdict().items():
-            stats[name] = values.copy() if self._settings.used.cis_only else values[0].item()
-        return stats | (self._membership.attributes() if self._membership else {})
+        if self.details.settings is None:
+            return {**self.details.attributes, "divisive_weights": False}
+        stats = self.details.settings.attributes() | {"divisive_weights": False}
+        for name, values in self.details.blocks._asdict().items():
+            stats[name] = values.copy() if self.details.settings.used.cis_only else values[0].item()
+        return stats | (self.details.membership.attributes() if self.details.membership else {})
 
     @property
     def stderr(self) -> Vector:
@@ -100,7 +126,7 @@ class Result:
 
         NaN where masked, and throughout for ``vc``, ``vc-sqrt`` and counts that are not whole.
         """
-        errors = np.nan if self._stderr is None else self._stderr.astype(np.float64)
+        errors = np.nan if self.details.stderr is None else self.details.stderr.astype(np.float64)
         return np.broadcast_to(errors, self.weights.shape)
 
     @property
@@ -127,7 +153,7 @@ class Result:
         """Return a row a bin: ``chrom``, ``start``, ``end``, ``weight``, ``reason``, ``stderr``."""
         import pandas as pd
 
-        genome = self._genome
+        genome = self.details.genome
         return pd.DataFrame(
             {
                 "chrom": pd.Categorical.from_codes(genome.chromosome_ids(), genome.names),
@@ -154,7 +180,7 @@ class Result:
             The same kind of matrix, or the table with a column ``balanced``. As in cooler,
             what lies in a masked row or column is NaN.
         """
-        return apply_weights(self.weights, self._genome, contacts)
+        return apply_weights(self.weights, self.details.genome, contacts)
 
     def store(self, *, name: str = "weight", force: bool = False) -> None:
         """Store the weights in the file that they came from, if its pixels have not changed.
@@ -166,11 +192,11 @@ class Result:
         force
             Replace an existing column.
         """
-        if self._store is None:
+        if self.home.store is None:
             raise InputError(
                 "this result cannot be stored: it is in its file already, or came from an array"
             )
-        self._store(self, name, force)
+        self.home.store(self, name, force)
 
     def __repr__(self) -> str:
         return "\n".join(f"{label:<14} {value}" for label, value in self._rows())
@@ -180,19 +206,11 @@ class Result:
         rows = (f"<tr><th {left}>{k}<td {left}>{html.escape(value)}" for k, value in self._rows())
         return f"<table>{''.join(rows)}</table>"
 
-    @property
-    def _method(self) -> str:
-        return self._settings.used.method if self._settings else "another tool's"
-
-    @property
-    def _fitted(self) -> Fitted:
-        return self._settings.fitted if self._settings else Fitted()
-
     def _rows(self) -> list[tuple[str, str]]:
         error, bins = typical_error(self.stderr), len(self.weights)
         rows = [
             ("status", self.status + f" in {self.steps} steps" * (self.steps > 1)),
-            ("method", self._method),
+            ("method", self.details.method),
             ("bins kept", f"{self.kept:,} of {bins:,} ({self.kept / bins:.0%})"),
             ("masked", ", ".join(f"{label} {count:,}" for label, count in self.masked.items())),
             ("row error", f"{self.error:.1e}" if np.isfinite(self.error) else ""),
@@ -201,6 +219,11 @@ class Result:
             *(("warning", warning) for warning in self.warnings),
         ]
         return [row for row in rows if row[1]]
+
+
+def with_details(result: Result, **changes: Any) -> Result:
+    """Return a copy of the result, with these fields of its details changed."""
+    return replace(result, details=replace(result.details, **changes))
 
 
 def typical_error(stderr: Vector) -> float:

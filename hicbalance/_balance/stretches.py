@@ -28,7 +28,7 @@ class Stretch(NamedTuple):
         return f"{self.chromosome}:{self.start:,}-{self.end:,}".removeprefix(":")
 
 
-def listed(stretches: Sequence[Stretch | str], most: int = LISTED) -> str:
+def name_stretches(stretches: Sequence[Stretch | str], most: int = LISTED) -> str:
     more = f" and {len(stretches) - most:,} more" if len(stretches) > most else ""
     return " ".join(map(str, stretches[:most])) + more
 

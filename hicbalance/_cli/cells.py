@@ -38,9 +38,9 @@ class CellSummary:
             return
         figures = {
             "bins kept": result.kept,
-            "contacts a bin": result._fitted.median_contacts,
+            "contacts a bin": result.details.fitted.median_contacts,
             "weight error": typical_error(result.stderr),
-            "trust in prior": result._fitted.shrink_trust,
+            "trust in prior": result.details.fitted.shrink_trust,
             "row error": result.error,
         }
         for title, value in figures.items():

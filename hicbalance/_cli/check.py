@@ -10,7 +10,7 @@ from hicbalance._cli import options
 from hicbalance._cli.running import show_error
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address
-from hicbalance._jobs.check.columns import FOREIGN_RTOL, Verdict
+from hicbalance._jobs.check.cooler_check import FOREIGN_RTOL, Verdict
 from hicbalance._jobs.check.files import check_file, file_passes
 
 

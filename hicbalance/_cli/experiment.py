@@ -22,7 +22,7 @@ from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.stores.choice import stored_name
 
 
-def conclude(
+def judge_libraries(
     runner: Runner,
     account: Account,
     addresses: Sequence[Address],

@@ -23,7 +23,7 @@ from hicbalance._jobs.request import make_request, require_different
 from hicbalance._jobs.run import NoWeights
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.tasks import STORED, Job, Outcome
-from hicbalance._progress import MAX_LISTED, Tally
+from hicbalance._progress import MAX_LISTED, WarningTally
 
 if TYPE_CHECKING:
     from hicbalance._jobs.quality.specimens import Resolution
@@ -74,10 +74,10 @@ def execute(
                     console.warn(f"{report}: not written, since there is no output to draw.")
                 # Most runs have no library to speak of, and need not wait for this import.
                 if written and (report or account.measured):
-                    from hicbalance._cli.experiment import conclude
+                    from hicbalance._cli.experiment import judge_libraries
 
                     drawn = [*map(Address, account.files)] if storing.output else addresses
-                    experiment = conclude(runner, account, drawn, report, inputs, conditions)
+                    experiment = judge_libraries(runner, account, drawn, report, inputs, conditions)
         except HicBalanceError as error:
             account.errors[str(error)] = None
             raise
@@ -109,7 +109,7 @@ class Account:
         self.console, self._described, self._with_cutoffs = console, described, cutoffs
         self._rows: list[dict[str, str]] = []
         self._cells: dict[Path, CellSummary] = defaultdict(CellSummary)
-        self._cell_warnings = Tally()
+        self._cell_warnings = WarningTally()
         self._cutoffs: dict[Path, list[Sequence[str]]] = defaultdict(list)
         self.matrices: list[dict[str, Any]] = []
         self.errors: dict[str, None] = {}
@@ -180,12 +180,12 @@ class Account:
         if is_listed or outcome.action == "failed":
             self._rows.append(_row(outcome))
         self.addresses.append(outcome.address)
-        if outcome.result and outcome.result._library:
+        if outcome.result and outcome.result.details.library:
             from hicbalance._jobs.quality.experiment import resolution_of
 
             self.measured.append(resolution_of(outcome))
         if outcome.result and outcome.result.kept:
-            share = outcome.result._fitted.share_with_1000
+            share = outcome.result.details.fitted.share_with_1000
             self._levels[outcome.address.path].append((outcome.binsize, share))
         if self._with_cutoffs and outcome.result and is_listed:
             rows = [(str(outcome.address), *_cutoff(c)) for c in outcome.result.cutoffs]
@@ -229,11 +229,11 @@ def _row(outcome: Outcome) -> dict[str, str]:
     row |= {"seconds": f"{outcome.seconds:.2f}", "action": outcome.action}
     if (result := outcome.result) is None:
         return row
-    group, trust = result._membership, result._fitted.shrink_trust
-    depth = result._fitted.median_contacts
+    group, trust = result.details.membership, result.details.fitted.shrink_trust
+    depth = result.details.fitted.median_contacts
     error = typical_error(result.stderr)
     return row | {
-        "method": result._method,
+        "method": result.details.method,
         "contacts a bin": "" if depth is None else f"{depth:,.0f}",
         "weight error": "" if math.isnan(error) else f"{error:.1%}",
         "bins kept": f"{result.kept:,} of {len(result.weights):,}",

@@ -21,7 +21,7 @@ from hicbalance._arrays import Ids, Indices, Mask, Vector
 from hicbalance._contacts.base import Answer, Coverage, Operands
 from hicbalance._contacts.budget import allot
 from hicbalance._contacts.layout import Geometry, Selection
-from hicbalance._contacts.load import ShardSummary, load
+from hicbalance._contacts.load import ShardSummary, load_shards
 from hicbalance._contacts.pixels import PixelSource
 from hicbalance._contacts.tiles import Tiles
 from hicbalance._engine.support.forest import Forest
@@ -77,7 +77,9 @@ class Portion:
         tmpdir = self.tmpdir or Path(worker.local_directory)
         with spelling(flags=self.flags), self.opener() as source:
             allowance = allot(limit or None, bins, pixels, self.geometry, threads.size, tmpdir)
-            return load(source, self.spans, self.selection, self.geometry, allowance, threads)
+            return load_shards(
+                source, self.spans, self.selection, self.geometry, allowance, threads
+            )
 
 
 class Holding:

@@ -25,7 +25,7 @@ from hicbalance._contacts.layout import (
 from hicbalance._engine.support.forest import link
 from hicbalance._jit import inline, kernel
 
-Places = NDArray[np.uint32]
+TilePlaces = NDArray[np.uint32]
 # Neighbours in a segment add to the same row, and each would wait for the last. Walking four
 # quarters of the segment at once keeps the processor busy.
 STREAMS = 4
@@ -45,13 +45,13 @@ def _halves(place: Any) -> Any:
 
 
 @inline
-def _ends(places: Places, at: Any, corner: Any) -> Any:
+def _ends(places: TilePlaces, at: Any, corner: Any) -> Any:
     row, column = _halves(places[at])
     return corner[0] + (row >> uint64(1)), corner[1] + (column >> uint64(1))
 
 
 @inline
-def _exchange(rows: Vector, columns: Vector, places: Places, k: Any, value: Any) -> None:
+def _exchange(rows: Vector, columns: Vector, places: TilePlaces, k: Any, value: Any) -> None:
     i, j = _halves(places[k])
     to_i, to_j = value * columns[j], value * rows[i]
     rows[i + uint64(1)] += to_i
@@ -60,7 +60,7 @@ def _exchange(rows: Vector, columns: Vector, places: Places, k: Any, value: Any)
 
 @kernel
 def multiply(
-    table: Indices, places: Places, narrow: Bytes, wide: Vector, operands: Vector, binary: bool
+    table: Indices, places: TilePlaces, narrow: Bytes, wide: Vector, operands: Vector, binary: bool
 ) -> None:
     """Add A·x to y, where `operands` is x₀, y₀, x₁, y₁…, so that one cache line holds both.
 
@@ -100,7 +100,7 @@ def _value(narrow: Bytes, wide: Vector, form: Any, first_byte: Any, k: Any) -> A
 
 @kernel
 def connect(
-    table: Indices, places: Places, narrow: Bytes, wide: Vector,
+    table: Indices, places: TilePlaces, narrow: Bytes, wide: Vector,
     x: Vector, threshold: float, parent: Ids, settled: Mask,
 ) -> None:  # fmt: skip
     """Add to a forest the pixels whose balanced value exceeds the threshold."""
@@ -123,7 +123,7 @@ def _is_link(labels: Ids, i: Any, j: Any) -> Any:
 
 @kernel
 def count_links(
-    table: Indices, places: Places, narrow: Bytes, wide: Vector, labels: Ids, links: Indices
+    table: Indices, places: TilePlaces, narrow: Bytes, wide: Vector, labels: Ids, links: Indices
 ) -> None:
     for segment in range(len(table)):
         at, size, corner, _ = _open(table, segment)
@@ -137,7 +137,7 @@ def count_links(
 
 @kernel
 def first_links(
-    table: Indices, places: Places, narrow: Bytes, wide: Vector, needs: Ids, out: Ids
+    table: Indices, places: TilePlaces, narrow: Bytes, wide: Vector, needs: Ids, out: Ids
 ) -> int:
     """Write to `out` the pixels that their row still wants, or their column cannot pass up.
 
@@ -171,7 +171,7 @@ def _lot(i: Any, j: Any, seed: int) -> Any:
 
 @kernel
 def sample_links(
-    table: Indices, places: Places, narrow: Bytes, wide: Vector,
+    table: Indices, places: TilePlaces, narrow: Bytes, wide: Vector,
     labels: Ids, rates: Vector, seed: int, out: Ids,
 ) -> int:  # fmt: skip
     """Write drawn links to `out`, as many as fit, and return how many were drawn."""

@@ -35,7 +35,7 @@ class ShardSummary(NamedTuple):
     values: CountSummary
 
 
-def load(
+def load_shards(
     source: PixelSource,
     spans: Sequence[tuple[int, int]],
     selection: Selection,

@@ -9,12 +9,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from hicbalance._arrays import Bytes, Ids, Indices, Vector
-from hicbalance._contacts.kernels import Places, _ends, _open, _value
+from hicbalance._contacts.kernels import TilePlaces, _ends, _open, _value
 from hicbalance._contacts.layout import FORM, KIND
 from hicbalance._engine.solver.sketch import OCTAVES, octave
 from hicbalance._jit import inline, kernel
 
-Batches = Iterable[tuple[Indices, Places, Bytes, Vector]]  # Segments, and their buffer's views.
+Batches = Iterable[tuple[Indices, TilePlaces, Bytes, Vector]]  # Segments, and their buffer's views.
 
 
 def multiply(batches: Batches, theta: Vector, vector: Vector) -> Vector:
@@ -58,7 +58,7 @@ def _balanced(count: float, log: float) -> float:
 
 @kernel
 def _multiply(
-    table: Indices, places: Places, narrow: Bytes, wide: Vector,
+    table: Indices, places: TilePlaces, narrow: Bytes, wide: Vector,
     theta: Vector, vector: Vector, out: Vector,
 ) -> None:  # fmt: skip
     for segment in range(len(table)):
@@ -73,7 +73,7 @@ def _multiply(
 
 @kernel
 def _steepest(
-    table: Indices, places: Places, narrow: Bytes, wide: Vector,
+    table: Indices, places: TilePlaces, narrow: Bytes, wide: Vector,
     theta: Vector, direction: Vector, out: Vector,
 ) -> None:  # fmt: skip
     for segment in range(len(table)):
@@ -86,7 +86,7 @@ def _steepest(
 
 @kernel
 def _rank_pixels(
-    table: Indices, places: Places, narrow: Bytes, wide: Vector,
+    table: Indices, places: TilePlaces, narrow: Bytes, wide: Vector,
     theta: Vector, octaves: int, counts: Indices, ends: Ids, values: Vector, found: int,
 ) -> int:  # fmt: skip
     for segment in range(len(table)):

@@ -22,7 +22,7 @@ from hicbalance._threads import ThreadPool
 
 PIXELS_PER_TASK = 1 << 16  # Less work than this is not worth waking a thread for.
 
-Plan = list[list[list[Batch]]]  # Rounds of tasks of batches.
+TilePlan = list[list[list[Batch]]]  # Rounds of tasks of batches.
 
 
 class Tiles:
@@ -122,11 +122,11 @@ class Tiles:
         selected: Indices = table[bands[table[:, ROW] // width] | bands[table[:, COLUMN] // width]]
         return selected
 
-    def _arrange(self, table: Indices) -> Plan:
+    def _arrange(self, table: Indices) -> TilePlan:
         plan = rounds(table, self._geometry, self._threads.size)
         return [[self._store.batches(task) for task in tasks] for tasks in plan]
 
-    def _run(self, plan: Plan, loop: Callable[..., None], *arguments: object) -> None:
+    def _run(self, plan: TilePlan, loop: Callable[..., None], *arguments: object) -> None:
         def work(task: list[Batch]) -> None:
             for batch in task:
                 loop(batch.table, *self._store.fetch(batch), *arguments)

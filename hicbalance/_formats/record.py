@@ -25,7 +25,7 @@ from hicbalance._balance.methods.base import Claim, Method
 from hicbalance._balance.options import Options
 from hicbalance._balance.problem import UNDECIDED, Decision, Problem, trans_factors
 from hicbalance._balance.reasons import Reason, explain
-from hicbalance._balance.result import BlockStats, Result, Status
+from hicbalance._balance.result import BlockStats, Details, Result, Status
 from hicbalance._balance.settings import Membership, Settings
 from hicbalance._balance.stretches import stretches_of
 from hicbalance._contacts.layout import Mode
@@ -126,7 +126,7 @@ class Record:
 
     @classmethod
     def of(cls, result: Result, name: str) -> Self:
-        if result._settings is None:  # It was loaded from another tool's column.
+        if result.details.settings is None:  # It was loaded from another tool's column.
             return cls.parse(name, result.weights, result.stats, {})
         attributes = result.stats | {
             "hicbalance_version": __version__,
@@ -136,12 +136,18 @@ class Record:
             # `cooler attrs` fails on an attribute that is an array.
             "history": json.dumps([[step.error, step.passes] for step in result.history]),
         }
-        extras = {"reasons": result.reasons, "targets": result._targets, "stderr": result._stderr}
+        extras = {
+            "reasons": result.reasons,
+            "targets": result.details.targets,
+            "stderr": result.details.stderr,
+        }
         present = {key: values for key, values in extras.items() if values is not None}
-        cis_only = result._settings.used.cis_only
-        offsets = result._genome.offsets if cis_only else result._genome.offsets[[0, -1]]
+        cis_only = result.details.settings.used.cis_only
+        offsets = (
+            result.details.genome.offsets if cis_only else result.details.genome.offsets[[0, -1]]
+        )
         kept = has_weight(result.weights)
-        for term, values in result._terms.items():
+        for term, values in result.details.terms.items():
             constants = _block_constants(values, kept, offsets)
             if constants is None:
                 present[term] = values
@@ -163,14 +169,16 @@ class Record:
             error=self.error,
             history=self.history,
             warnings=self.warnings,
-            _settings=self.settings,
-            _attributes=self.attributes,
-            _blocks=BlockStats._make(blocks),
-            _membership=self.membership,
-            _genome=genome,
-            _targets=self.targets,
-            _stderr=self.stderr,
-            _terms=self._terms(genome),
+            details=Details(
+                settings=self.settings,
+                attributes=self.attributes,
+                blocks=BlockStats._make(blocks),
+                membership=self.membership,
+                genome=genome,
+                targets=self.targets,
+                stderr=self.stderr,
+                terms=self._terms(genome),
+            ),
         )
 
     @cached_property
@@ -346,7 +354,7 @@ def is_ours(attrs: Mapping[str, Any]) -> bool:
     return number in map(str, FORMATS)
 
 
-def require_valid_name(name: str) -> None:
+def require_column_name(name: str) -> None:
     if name in DIVISIVE_NAMES:
         raise OptionError(
             f"{flag('name', name)} is refused: cooler divides by a column of that name, "

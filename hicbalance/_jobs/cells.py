@@ -14,7 +14,7 @@ from hicbalance._errors import AllDropped, InputError, NoContacts, OptionError, 
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.cooler.cells import creating_cells
 from hicbalance._formats.cooler.container import TABLES
-from hicbalance._formats.record import require_valid_name
+from hicbalance._formats.record import require_column_name
 from hicbalance._formats.sources import Heading, Summed
 from hicbalance._jobs.files import balance_stores
 from hicbalance._jobs.inputs import common_base
@@ -36,7 +36,7 @@ class NewScool(Store):
         self._names = names
 
     def reserve(self) -> None:
-        require_valid_name(self.name)
+        require_column_name(self.name)
         require_no_group(self.target)
         self.path = self.stage(self.target, self._inputs)
         self._open = self.enter_context(ExitStack())

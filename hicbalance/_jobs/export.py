@@ -24,7 +24,7 @@ from hicbalance._formats.files import find_matrices, find_one, is_map
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe import staged
 from hicbalance._formats.text.exports import EXPECTED_HEADER, WRITERS, Track, expected
-from hicbalance._jobs.check.columns import judge
+from hicbalance._jobs.check.cooler_check import judge
 from hicbalance._jobs.tasks import Sample
 from hicbalance._threads import ThreadPool
 
@@ -52,7 +52,7 @@ def export(
     for sample in _matrices(source, resolutions, several=form == "juicer"):
         with sample.open() as matrix:
             at, record = sample.address, require_column(matrix, name)
-            if sample.result and sample.result._genome.names == ("",):
+            if sample.result and sample.result.details.genome.names == ("",):
                 raise InputError("a bare matrix has no coordinates: balance it with bins=")
             if form in ("expected", "juicer"):  # These take the pixels too.
                 _require_fitting(sample, matrix, record, threads)
@@ -77,7 +77,7 @@ def export(
 
 def _require_fitting(sample: Sample, matrix: Matrix, record: Record, threads: ThreadPool) -> None:
     """Refuse a result whose file has got other pixels since."""
-    touched = sample.result and sample.has_pixels and sample.stamp() != sample.result._stamp
+    touched = sample.result and sample.has_pixels and sample.stamp() != sample.result.home.stamp
     if touched and judge(matrix, matrix.genome(), record, None, threads).state == "stale":
         raise InputError("has changed, and the Result no longer fits it. Balance it again.")
 

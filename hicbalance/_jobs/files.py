@@ -57,7 +57,7 @@ def balance_stores(runner: Runner, stores: Sequence[InPlace]) -> Job:
                     elif isinstance(outcome.error, StorageError) and outcome.result:
                         missed[str(store.target)] = None
                     if outcome.action == "stored" and outcome.result:
-                        shrunk[outcome.binsize] += outcome.result._method == "shrink"
+                        shrunk[outcome.binsize] += outcome.result.details.method == "shrink"
                     yield outcome
             except HicBalanceError as error:
                 if store.is_staged:

@@ -17,7 +17,7 @@ from hicbalance._balance.model import product
 from hicbalance._balance.pipeline import NO_LEAD, Lead
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
-from hicbalance._balance.result import Result
+from hicbalance._balance.result import Result, with_details
 from hicbalance._balance.settings import Membership
 from hicbalance._contacts.counts import one_contact
 from hicbalance._contacts.level import Level
@@ -107,7 +107,7 @@ class Group:
     def __getitem__(self, address: Address) -> Balanced:
         assert self._membership
         membership = replace(self._membership, cost=self._costs.get(address))
-        result = replace(self._spool[address], _membership=membership)
+        result = with_details(self._spool[address], membership=membership)
         return Balanced(result, self._origins[address])
 
     def has_converged(self, address: Address) -> bool:
@@ -165,7 +165,7 @@ class Group:
         if sample.address in self._parked:
             sample = sample._replace(held=HeldMatrix(problem.genome, self._parked[sample.address]))
         result, origin = self._runner.balance(sample, problem, lead)
-        self._spool[sample.address], self._methods[sample.address] = result, result._method
+        self._spool[sample.address], self._methods[sample.address] = result, result.details.method
         self._converged[sample.address] = result.converged
         # The weights hold only beside the pixels that were read first, for the pool or the mask.
         self._origins.setdefault(sample.address, origin)
@@ -271,7 +271,7 @@ def _own_losses(reasons: Bytes) -> Mask:
 
 def _blame(alone: Mask, result: Result) -> str:
     """Explain what only this sample masks: it is a capture, lacks a chromosome, or is shallow."""
-    owners, cost = result._genome.chromosome_ids(), np.count_nonzero(alone)
+    owners, cost = result.details.genome.chromosome_ids(), np.count_nonzero(alone)
     worst = int(np.bincount(owners[alone]).argmax())
     on = owners == worst
     lost, left = np.count_nonzero(alone & on), np.count_nonzero(on & (result.reasons == 0))
@@ -281,7 +281,7 @@ def _blame(alone: Mask, result: Result) -> str:
             "balance the others apart."
         )
     if 2 * lost > cost and lost > 4 * left and result.kept:
-        name = result._genome.names[worst]
+        name = result.details.genome.names[worst]
         return (
             f"this sample has hardly any contacts on {name}, so the others lose {lost:,} bins "
             f"there. To compare {name}, balance the samples that have it apart."

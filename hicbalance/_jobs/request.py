@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
 from hicbalance._balance.methods import make_options
-from hicbalance._balance.options import Options, Spec, normalise, option
+from hicbalance._balance.options import Options, Spec, check_fields, option
 from hicbalance._balance.zoom import terms_of
 from hicbalance._contacts.budget import parse_size
 from hicbalance._errors import OptionError, flag
@@ -53,7 +53,7 @@ class Resources:
     client: Any = option(None, Spec("", "A Dask client to use instead."))
 
     def __post_init__(self) -> None:
-        normalise(self)
+        check_fields(self)
         self.memory_bytes  # noqa: B018  (refuses a bad size now)
         if self.scheduler and self.client is not None:
             raise OptionError("give a scheduler or a client, not both")
@@ -101,7 +101,7 @@ class Storing:
     describes: bool = False  # Whether each result is to have its library's figures.
 
     def __post_init__(self) -> None:
-        normalise(self)
+        check_fields(self)
         require_different(self.written)
         if self.hic_version and ".hic" not in self.suffixes:
             way_out = f"Add {flag('format', 'hic')}" if self.output_formats else "Name one .hic"
@@ -170,7 +170,7 @@ class Reading:
     seed: int = option(0, Spec(int, "Seeds the random draws."))
 
     def __post_init__(self) -> None:
-        normalise(self)
+        check_fields(self)
         if not set(self.kept_rows) <= set(KEEPABLE):
             raise OptionError(
                 f"{flag('keep')} takes {', '.join(KEEPABLE)} or both, not {self.keep!r}"

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hicbalance._balance.result import Result
+from hicbalance._balance.result import Result, with_details
 from hicbalance._errors import ConvergenceError, HicBalanceError, flag
 from hicbalance._formats.address import rename
 from hicbalance._jobs.request import Policy
@@ -94,7 +94,7 @@ def _attempts(
         outcome = Outcome(task.sample.address._replace(path=store.target), task.binsize, "built")
         try:
             outcome = _solve(runner, task, store, outcome)
-            if store.storing.describes and outcome.result and not outcome.result._library:
+            if store.storing.describes and outcome.result and not outcome.result.details.library:
                 outcome = replace(outcome, result=runner.described(task.sample, outcome.result))
         except HicBalanceError as error:
             rename(error, store.path, store.target)
@@ -138,7 +138,8 @@ def _decide(task: Task, outcome: Outcome, result: Result, store: Store) -> Outco
     if policy != "store_nan" and store.has_weights(task):
         kept = f"Its old weights stay: only {flag('convergence_policy', 'store_nan')} erases them."
         return outcome.failed(ConvergenceError(f"{result.message} {kept}", outcome.address))
-    blank = replace(result, weights=np.full(len(result.weights), np.nan), _stderr=None)
+    blank = replace(result, weights=np.full(len(result.weights), np.nan))
+    blank = with_details(blank, stderr=None)
     return replace(outcome, action="stored NaN", result=blank).warned(result.message)
 
 
@@ -193,7 +194,7 @@ def _commit(store: Store, batch: list[Outcome]) -> Iterator[Outcome]:
 
 def _without_repeats(outcome: Outcome, said: set[str]) -> Outcome:
     """Say what has been found of a map only at the first of its resolutions that shows it."""
-    findings = set(outcome.result._findings) if outcome.result else set()
+    findings = set(outcome.result.details.findings) if outcome.result else set()
     warnings = tuple(line for line in outcome.warnings if line not in findings & said)
     said |= findings.intersection(warnings)
     return replace(outcome, warnings=warnings)

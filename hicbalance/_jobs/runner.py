@@ -14,12 +14,12 @@ from hicbalance._balance.distances import Diagonals, Library
 from hicbalance._balance.limits import Screen
 from hicbalance._balance.pipeline import NO_LEAD, Lead
 from hicbalance._balance.problem import Problem
-from hicbalance._balance.result import Result
+from hicbalance._balance.result import Result, with_details
 from hicbalance._contacts.base import Contacts, Coverage
 from hicbalance._contacts.budget import Room, allot
 from hicbalance._contacts.counts import one_contact
 from hicbalance._contacts.layout import Geometry, Selection
-from hicbalance._contacts.load import ShardSummary, in_order, load, pour, require_symmetry
+from hicbalance._contacts.load import ShardSummary, in_order, load_shards, pour, require_symmetry
 from hicbalance._contacts.pixels import Pixels, PixelSource
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._contacts.spares import Spares
@@ -104,21 +104,22 @@ class Runner(ExitStack):
         with naming(sample.address), closing(contacts):
             result = pipeline.balance(contacts, problem, self.threads, contact, lead)
         if problem.seeks_capture and lead.enrichment is None:
-            assert result._settings
-            whole.enrichment = result._settings.enrichment
+            assert result.details.settings
+            whole.enrichment = result.details.settings.enrichment
         warnings = [*source.warnings]
         if repeats:
             warnings += [f"{repeats:,} duplicate pixels were summed with the first of their kind."]
         checksums = [(shard.span, shard.checksum) for shard in shards]
         origin = Origin(mark, checksums, whole_counts=contact is not None)
-        result = replace(result, warnings=(*warnings, *result.warnings), _library=library)
+        result = replace(result, warnings=(*warnings, *result.warnings))
+        result = with_details(result, library=library)
         return Balanced(result, origin)
 
     def described(self, sample: Sample, result: Result) -> Result:
         """Add the library's figures, by a pass of their own."""
         with sample.open() as matrix:
-            library = Library.measure(matrix.pixels(), result._genome, self.threads)
-        return replace(result, _library=library)
+            library = Library.measure(matrix.pixels(), result.details.genome, self.threads)
+        return with_details(result, library=library)
 
     def enrichment(self, whole: WholeMap, problem: Problem) -> Enrichment | None:
         """Return what stands out in a map, or None if that is for the problem's matrix to show."""
@@ -185,7 +186,7 @@ class Runner(ExitStack):
         limits = self.threads.size, resources.spill_dir
         allowance = allot(resources.memory_bytes, bins, size, geometry, *limits)
         allowance = allowance._replace(spares=self._spares)
-        tiles, shards = load(
+        tiles, shards = load_shards(
             source, geometry.spans(0, size), selection, geometry, allowance, self.threads, watch
         )
         require_symmetry(shards)

@@ -15,13 +15,13 @@ from hicbalance._balance.capture import Enrichment
 from hicbalance._balance.distances import Library
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.problem import Problem
-from hicbalance._balance.result import Result
+from hicbalance._balance.result import Result, with_details
 from hicbalance._balance.zoom import bin_sizes
 from hicbalance._errors import HicBalanceError, InputError, OptionError, StorageError, cause, flag
 from hicbalance._formats.address import Address, Entry, naming
 from hicbalance._formats.arrays import array_matrix, to_genome
 from hicbalance._formats.base import Genomes, HeldMatrix, Matrix, Origin
-from hicbalance._formats.cooler.matrix import CoolerMatrix, is_cooler, locate
+from hicbalance._formats.cooler.matrix import CoolerMatrix, address_of_cooler, is_cooler
 from hicbalance._formats.files import find_matrices, find_one, is_map, open_matrix
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe import Stamp, stamp
@@ -58,8 +58,8 @@ class Sample(NamedTuple):
 
     @classmethod
     def behind(cls, result: Result) -> Self:
-        held = None if result._source else HeldMatrix(result._genome, None)
-        return cls(result._source or Address(Path("the matrix")), held, result)
+        held = None if result.home.source else HeldMatrix(result.details.genome, None)
+        return cls(result.home.source or Address(Path("the matrix")), held, result)
 
     @property
     def label(self) -> Address:
@@ -84,7 +84,7 @@ class Sample(NamedTuple):
         if sizes and bins is None:
             raise OptionError("resolution needs a path to choose from, or chromosome sizes as bins")
         if is_cooler(source):
-            return cls(*locate(source))
+            return cls(*address_of_cooler(source))
         genome = None if bins is None else to_genome(bins, sizes[0] if sizes else None)
         return cls(Address(Path(label)), array_matrix(source, genome))
 
@@ -97,10 +97,10 @@ class Sample(NamedTuple):
             if not (result := self.result):
                 yield matrix
                 return
-            if difference := Genomes().of(matrix).difference(result._genome):
+            if difference := Genomes().of(matrix).difference(result.details.genome):
                 raise InputError(f"the Result is for other bins: {difference}.")
             table = matrix.pixels() if self.has_pixels else None
-            yield HeldMatrix(result._genome, table, Record.of(result, ""))
+            yield HeldMatrix(result.details.genome, table, Record.of(result, ""))
 
     def resolutions(self) -> dict[int | str, "Sample"]:
         """Return the resolutions of its file, finest first. Cells and arrays have none.
@@ -141,14 +141,14 @@ def is_array(source: object) -> bool:
 def address_of(source: Any) -> Address:
     if is_array(source):
         raise InputError(f"give a path or a Cooler, and not a {type(source).__name__}")
-    return locate(source)[0] if is_cooler(source) else Address.parse(source)
+    return address_of_cooler(source)[0] if is_cooler(source) else Address.parse(source)
 
 
 def addresses_of(sources: Any) -> list[Address]:
-    return [address_of(source) for source in listed(sources)]
+    return [address_of(source) for source in as_list(sources)]
 
 
-def listed(sources: Any) -> list[Any]:
+def as_list(sources: Any) -> list[Any]:
     sources = sources.values() if isinstance(sources, Mapping) else sources
     several = is_array(sources) and isinstance(sources, Iterable)
     if not (sources := [*sources] if several else [sources]):
@@ -224,9 +224,9 @@ class Spool:
     def __setitem__(self, address: Address, result: Result) -> None:
         try:
             # A bin table is shared by many results, and stays in memory.
-            self._places[address] = self._file.seek(0, os.SEEK_END), result._genome
+            self._places[address] = self._file.seek(0, os.SEEK_END), result.details.genome
             with open(self._file.fileno(), "wb", closefd=False) as buffered:
-                pickle.dump(replace(result, _genome=Genome.unnamed(1)), buffered, protocol=5)
+                pickle.dump(with_details(result, genome=Genome.unnamed(1)), buffered, protocol=5)
         except OSError as error:
             raise StorageError(
                 f"cannot keep weights in {self._tmpdir or tempfile.gettempdir()} ({cause(error)}). "
@@ -238,7 +238,7 @@ class Spool:
         self._file.seek(place)
         with open(self._file.fileno(), "rb", closefd=False) as buffered:
             result: Result = pickle.load(buffered)
-        return replace(result, _genome=genome)
+        return with_details(result, genome=genome)
 
     def park(self, outcome: Outcome) -> Outcome:
         """Return the outcome without its result, which `fetch` puts back."""

@@ -13,9 +13,10 @@ from hicbalance._arrays import Vector
 from hicbalance._balance.decision import MAX_MADS, MIN_PARTNERS
 from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem
+from hicbalance._balance.result import with_details
 from hicbalance._errors import InputError
 from hicbalance._formats.cooler.matrix import is_cooler
-from hicbalance._formats.record import require_valid_name
+from hicbalance._formats.record import require_column_name
 from hicbalance._formats.safe import require_writable
 from hicbalance._jobs.regions import bin_values
 from hicbalance._jobs.tasks import Sample
@@ -69,7 +70,7 @@ def balance_cooler(
     sample = Sample.of(clr)
     address = sample.address
     if store:
-        require_valid_name(store_name)
+        require_column_name(store_name)
         require_writable(address.path)
     with running(
         preset="cooler",
@@ -81,12 +82,13 @@ def balance_cooler(
             problem = _start_at(x0, runner.problem(matrix))
         result, origin = runner.balance(sample, problem)
     if not rescale_marginals:
-        settings, scale = result._settings, result._blocks.scale
+        settings, scale = result.details.settings, result.details.blocks.scale
         assert settings
-        scale = np.repeat(scale, np.diff(result._genome.offsets)) if cis_only else scale
+        scale = np.repeat(scale, np.diff(result.details.genome.offsets)) if cis_only else scale
         asked, used = (replace(o, scale="counts") for o in (settings.asked, settings.used))
         settings = replace(settings, asked=asked, used=used)
-        result = replace(result, weights=result.weights * np.sqrt(scale), _settings=settings)
+        result = replace(result, weights=result.weights * np.sqrt(scale))
+        result = with_details(result, settings=settings)
     for message in result.warnings:
         runner.progress.warn(f"{address}: {message}")
     if not result.converged:

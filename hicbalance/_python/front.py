@@ -128,12 +128,13 @@ def storable(sample: Sample, balanced: Balanced) -> Result:
     if isinstance(sample.held, HeldMatrix):
         return balanced.result
     result = located(balanced.result, sample.address)
-    return replace(result, _store=partial(store, _absolute(sample.address), balanced.origin))
+    store_here = partial(store, _absolute(sample.address), balanced.origin)
+    return replace(result, home=result.home._replace(store=store_here))
 
 
 def located(result: Result, address: Address) -> Result:
     mark = stamp(address.path) if address.path.exists() else None  # A Cooler's may be in memory.
-    return replace(result, _source=_absolute(address), _stamp=mark)
+    return replace(result, home=result.home._replace(source=_absolute(address), stamp=mark))
 
 
 def _absolute(address: Address) -> Address:
@@ -150,8 +151,8 @@ def store(
     policy: Policy = "error",
 ) -> None:
     """Store a result that is at hand, by the rules of any other run."""
-    assert result._settings
-    settings, ready = result._settings, Balanced(replace(result, warnings=()), origin)
+    assert result.details.settings
+    settings, ready = result.details.settings, Balanced(replace(result, warnings=()), origin)
     # In a .hic file these decide which names the weights may have.
     kind = {key: getattr(settings.used, key) for key in ("method", "cis_only", "trans_only")}
     with (

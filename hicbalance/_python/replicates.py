@@ -10,7 +10,7 @@ from hicbalance._balance.zoom import bin_sizes
 from hicbalance._errors import InputError, OptionError
 from hicbalance._formats.address import Address, require_distinct
 from hicbalance._formats.files import find_matrices
-from hicbalance._jobs.quality.replicates import Agreement, agree, over_ceiling
+from hicbalance._jobs.quality.replicates import Agreement, over_ceiling, score_replicates
 from hicbalance._jobs.quality.specimens import Resolution, name_specimens, specimen_of
 from hicbalance._jobs.request import Resources
 from hicbalance._jobs.tasks import Sample, addresses_of
@@ -65,7 +65,7 @@ def scc(
         watching(progress) as bars,
         ThreadPool(Resources(nproc=nproc).nproc, bars) as threads,
     ):
-        agreement = agree(list(samples.values()), threads, binsize, smoothing, reach)
+        agreement = score_replicates(list(samples.values()), threads, binsize, smoothing, reach)
     return _to_frame(list(samples), agreement)
 
 

@@ -16,7 +16,7 @@ from hicbalance._formats.text.exports import FORMS
 from hicbalance._jobs import export as exporting
 from hicbalance._jobs.check.files import check_file, file_passes
 from hicbalance._jobs.request import Resources, Storing
-from hicbalance._jobs.tasks import Sample, address_of, addresses_of, listed
+from hicbalance._jobs.tasks import Sample, address_of, addresses_of, as_list
 from hicbalance._progress import counted
 from hicbalance._python.front import located, public, watching
 from hicbalance._threads import ThreadPool
@@ -165,7 +165,7 @@ def report(
     from hicbalance._report.page import write_report
 
     sizes = bin_sizes(resolutions)
-    found = [_weights_in(source, sizes) for source in listed(sources)]
+    found = [_weights_in(source, sizes) for source in as_list(sources)]
     if not (conditions is None or hasattr(conditions, "items")):
         raise OptionError("conditions must map each sample to its condition")
     given = () if conditions is None else conditions.items()

@@ -17,7 +17,7 @@ from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes, Matrix
 from hicbalance._formats.record import Record
-from hicbalance._jobs.check.columns import NOTHING_TO_BALANCE, Verdict, judge
+from hicbalance._jobs.check.cooler_check import NOTHING_TO_BALANCE, Verdict, judge
 from hicbalance._jobs.check.files import check_file
 from hicbalance._jobs.quality.specimens import specimen_of
 from hicbalance._jobs.tasks import Sample

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from hicbalance._balance.limits import FAR_SOURCE, GOOD_FAR_SHARE, MIN_FAR_SHARE
 from hicbalance._jobs.quality.experiment import describe_concerns
-from hicbalance._jobs.quality.facts import Rows
+from hicbalance._jobs.quality.facts import RowCounts
 from hicbalance._jobs.quality.specimens import Specimen
 from hicbalance._progress import printable
 from hicbalance._report.axes import FONT, dress, log_ticks, show_length
@@ -163,7 +163,7 @@ def _verdict(specimen: Specimen) -> Cell:
     )
 
 
-def _fates(rows: Rows | None) -> dict[str, str]:
+def _fates(rows: RowCounts | None) -> dict[str, str]:
     """Return the rows read, and the share that went each way. A share of nothing is left blank."""
     fates = dict.fromkeys(["Rows read", "Kept", *_CAUSES.values(), "Other"], "")
     if rows is None:

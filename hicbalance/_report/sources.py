@@ -27,13 +27,13 @@ def open_subject(
     if isinstance(source, Result):
         if pixels:
             raise InputError("a Result holds no pixels: pass the map first, and then the Result")
-        yield Subject(source._genome, Record.of(source, ""))
+        yield Subject(source.details.genome, Record.of(source, ""))
         return
     if not isinstance(result, Result | None):
         raise InputError("result must be a Result")
     sample = Sample.of(source)._replace(result=result)
     if result and is_array(source):  # The result knows the array's bins.
-        sample = sample._replace(held=array_matrix(source, result._genome))
+        sample = sample._replace(held=array_matrix(source, result.details.genome))
     with sample.open() as matrix, ThreadPool() as threads:
         record = matrix.record(name or "") if name or result else None
         if weighted and record is None:

@@ -36,7 +36,7 @@ def describe(outcome: Outcome) -> dict[str, Any]:
         "warnings": list(outcome.warnings),
         "seconds": round(outcome.seconds, 3),
         "library": _describe_library(
-            outcome.result._library if outcome.result else outcome.library
+            outcome.result.details.library if outcome.result else outcome.library
         ),
         "result": None if outcome.result is None else _describe_result(outcome.result),
     }

@@ -44,7 +44,8 @@ def test_its_empty_bins_get_no_weights_on_a_map_that_keeps_other_empty_ones():
     upper[:, 500:] = 0
     upper[[10, 20, 30], [550, 552, 554]] = 1
     result = balance(upper + upper.T)
-    assert (result.masked["absent"], result.kept > 450) == (3, True)
+    assert result.masked["absent"] == 3
+    assert result.kept > 450
     assert np.isnan(result.weights[LAST]).all()
 
 

@@ -29,7 +29,8 @@ def kind(result):
 
 def enriched_map(spans, fold, depth=20, sizes=GENOME, binsize=10_000):
     """Return a map whose bins in `spans` have `fold` times the coverage, from near contacts."""
-    rng, bins = np.random.default_rng(0), sum(sizes)
+    rng = np.random.default_rng(0)
+    bins = sum(sizes)
     rates = np.full(bins, depth / 2)
     for span, times in zip(spans, np.broadcast_to(fold, len(spans)), strict=True):
         rates[span] *= times
@@ -131,7 +132,8 @@ def test_abundant_species_are_no_baits():
 def test_a_blacklisted_pile_up_is_no_capture():
     arguments = enriched_map([slice(1000, 1030)], 3000) | {"max_iters": 200}
     result = hicbalance.balance(**arguments, blacklist=np.arange(1000, 1030))
-    assert (kind(result), result.kept > 19_000) == ("ordinary", True)
+    assert kind(result) == "ordinary"
+    assert result.kept > 19_000
 
 
 @pytest.mark.parametrize("options", [{"preset": "cooler"}, {"targets": np.ones(BINS)}])
@@ -174,7 +176,8 @@ def test_chromosomes_that_are_left_out_are_not_captured(levels, tmp_path):
     built = hicbalance.zoomify(tmp_path / "a.cool", resolutions=6000, chroms="chr1", force=True)
     assert [result.kept > 8 for result in built.values()] == [True, True]
     others = hicbalance.balance(levels, resolution=6000, chroms="chr2,chr3")
-    assert (kind(others), others.kept > 40) == ("ordinary", True)
+    assert kind(others) == "ordinary"
+    assert others.kept > 40
 
 
 @pytest.mark.parametrize("source", ["a.cool", "a.mcool", "a.hic"])
@@ -192,10 +195,13 @@ def test_a_coarse_copy_follows_the_finest_resolution(levels, monkeypatch, cli, s
 def test_a_region_of_a_few_bins_passes_check_and_is_sent_to_finer_bins(levels, cli, output):
     target = levels.with_name(output)
     ran = cli("convert", levels.with_name("a.cool"), "-r", "1kb,16kb,40kb", "-o", target)
-    assert (ran.code, "coarser" in ran.err, "finer resolution" in ran.err) == (0, False, True)
+    assert ran.code == 0
+    assert "coarser" not in ran.err
+    assert "finer resolution" in ran.err
     assert cli("check", target).code == 0
     rerun = cli("hic" if output == "b.hic" else "cool", target, "-r", "40kb,1kb")
-    assert (rerun.code, " 0 of 16 " in rerun.out) == (0, True)
+    assert rerun.code == 0
+    assert " 0 of 16 " in rerun.out
 
 
 def test_the_finest_resolution_is_read_only_with_cause(tmp_path, monkeypatch):
@@ -207,7 +213,8 @@ def test_the_finest_resolution_is_read_only_with_cause(tmp_path, monkeypatch):
         source = write_cool(
             tmp_path / f"{name}.cool", planted_map["source"], bins=planted_map["bins"]
         )
-        path, sizes = tmp_path / f"{name}.mcool", [10_000, 50_000, 20_000_000]
+        path = tmp_path / f"{name}.mcool"
+        sizes = [10_000, 50_000, 20_000_000]
         hicbalance.convert(source, path, resolutions=sizes, balance=False)
         assert kind(hicbalance.balance(path, resolution=50_000, ignore_diags=0)) == name
         assert len(read) == (name == "capture")
@@ -222,7 +229,8 @@ def test_a_shared_mask_names_the_capture_that_is_to_blame(tmp_path, cli):
 @pytest.mark.slow
 def test_the_report_tells_of_scattered_baits(tmp_path, cli):
     baits = planted(50_000, np.where(np.arange(BINS) % 6 == 0, 1, 0.02))[0]
-    path, page = write_cool(tmp_path / "a.cool", baits, SIZES), tmp_path / "a.html"
+    path = write_cool(tmp_path / "a.cool", baits, SIZES)
+    page = tmp_path / "a.html"
     assert "scattered baits" in cli("cool", path).err
     assert cli("report", path, "-o", page).code == 0
     assert "scattered baits" in page.read_text()
@@ -242,4 +250,5 @@ def test_default_cutoffs_are_drawn_as_a_run_would_choose_them(levels):
 @pytest.mark.slow
 def test_real_scattered_baits_are_named_and_not_masked(corpus):
     result = hicbalance.balance(corpus / "mouse_capture_midbrain_1kb.cool")
-    assert (kind(result), result.kept > 30_000) == ("baits", True)
+    assert kind(result) == "baits"
+    assert result.kept > 30_000

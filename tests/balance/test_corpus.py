@@ -27,7 +27,9 @@ def test_every_real_matrix_balances_or_is_known_to_be_empty(corpus, tmp_path, cl
         assert ran.code == 0, ran.err
         for row in rows.itertuples():
             kept, error = audit(f"{copy}::{row.group}")
-            assert (kept, name, row.group) == (row.balanceable, name, row.group)
+            assert kept == row.balanceable
+            assert name == name
+            assert row.group == row.group
             assert error <= 1e-8
             assert np.all(stored(f"{copy}::{row.group}")[1]["converged"]) == (kept > 0)
         assert cli("check", copy).code == 0

@@ -31,7 +31,8 @@ def test_mad_high_masks_collapsed_repeats(tmp_path, cli):
     ]
     assert row.endswith(" 2")
     assert "mad_high 2" in cli("cool", path, "--mad-high", 6).out
-    assert (cli("check", path).code, stored(path)[1]["hicbalance_format"]) == (0, 4)
+    assert cli("check", path).code == 0
+    assert stored(path)[1]["hicbalance_format"] == 4
     assert "up to date" in cli("cool", path, "--mad-high", 6).out
     assert "another --mad-high" in cli("cool", path).errors[0]
     labels = plot.coverage(path, ax=Figure().add_subplot()).get_legend_handles_labels()[1]

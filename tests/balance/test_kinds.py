@@ -24,13 +24,15 @@ def test_weights_that_would_run_away_are_shrunk():
     matrix[:, 500:] = matrix[500:] = 0
     matrix[500:, 500:] = planted(3000)[0][:100, :100] * 10**9
     assert "span a factor" in balance(matrix, method="exact").warnings[0]
-    assert (balance(matrix).stats["method"], balance(matrix).warnings) == ("shrink", ())
+    assert balance(matrix).stats["method"] == "shrink"
+    assert balance(matrix).warnings == ()
 
 
 @pytest.mark.parametrize("flag", ["--shared-mask", "--pooled"])
 def test_a_group_has_one_method_and_every_output_names_it(tmp_path, cli, flag):
     paths = [write_cool(tmp_path / f"{n}.cool", planted(n, seed=n)[0], SIZES) for n in (20, 200)]
-    ran, method = cli("cool", *paths, flag, "--json", tmp_path / "j"), "exact"
+    ran = cli("cool", *paths, flag, "--json", tmp_path / "j")
+    method = "exact"
     method = "shrink" if flag == "--shared-mask" else method
     assert ran.out.count(f" {method}") == 2
     assert [stored(path)[1]["method"] for path in paths] == [method] * 2
@@ -72,8 +74,10 @@ def earlier(tmp_path, cli):
 
 
 def test_an_earlier_releases_column_stays_and_is_told_of_the_better_default(earlier, cli):
-    before, ran = earlier.read_bytes(), cli("cool", earlier)
-    assert (ran.code, "up to date" in ran.out) == (0, True)
+    before = earlier.read_bytes()
+    ran = cli("cool", earlier)
+    assert ran.code == 0
+    assert "up to date" in ran.out
     assert "Today's default would do better, with the method shrink" in ran.err
     assert "better" not in cli("cool", earlier, "--preset", "cooler").err
     assert earlier.read_bytes() == before
@@ -84,16 +88,22 @@ def test_an_earlier_releases_stale_column_needs_force(tmp_path, cli):
     path = Path(shutil.copy(RELEASED / "deep.cool", tmp_path))
     with h5py.File(path, "r+") as file:
         file["pixels/count"][5] += 500
-    before, ran = path.read_bytes(), cli("cool", path)
-    assert (ran.code, "--force" in ran.errors[0], path.read_bytes()) == (1, True, before)
+    before = path.read_bytes()
+    ran = cli("cool", path)
+    assert ran.code == 1
+    assert "--force" in ran.errors[0]
+    assert path.read_bytes() == before
 
 
 @pytest.mark.parametrize("version", [8, 9])
 def test_the_defaults_vectors_are_checked_and_earlier_ones_stay(tmp_path, cli, version):
     path = write_hic(tmp_path / "a.hic", contacts(size=1500), version)
     assert cli("hic", path, "-r", 100, "--preset", "cooler").code == 0
-    before, ran = path.read_bytes(), cli("hic", path, "-r", 100)
-    assert (ran.code, "would do better" in ran.err, path.read_bytes()) == (0, True, before)
+    before = path.read_bytes()
+    ran = cli("hic", path, "-r", 100)
+    assert ran.code == 0
+    assert "would do better" in ran.err
+    assert path.read_bytes() == before
     assert cli("check", path, "-r", 100).code == 0
     assert "shrink" in cli("hic", path, "--force").out
     assert cli("check", path).code == 0
@@ -120,7 +130,8 @@ def test_short_chromosomes_need_fewer_partners_in_cis(tmp_path, cli):
     path = write_cool(tmp_path / "a.cool", matrix := planted(3000)[0], sizes)
     assert balance(matrix, sizes, cis_only=True, preset="cooler").kept < 0.1 * BINS
     result = balance(matrix, sizes, cis_only=True, mad_max=0)
-    assert (result.stats["method"], result.warnings) == ("exact", ())
+    assert result.stats["method"] == "exact"
+    assert result.warnings == ()
     assert result.kept > 0.9 * BINS
     assert balance(matrix, sizes, cis_only=True, min_nnz=10).kept < 0.1 * BINS
     assert cli("cool", path, "--cis-only").code == cli("check", path).code == 0

@@ -63,7 +63,8 @@ def test_a_map_with_no_trans_only_weights_has_no_unbalanceable_bins(tmp_path, cl
 
 
 def test_nothing_is_called_stored_in_an_output_that_is_not_written(sample, tmp_path, cli):
-    copy, summary = tmp_path / "copy.mcool", tmp_path / "s.json"
+    copy = tmp_path / "copy.mcool"
+    summary = tmp_path / "s.json"
     ran = cli("cool", sample, "-o", copy, "--min-nnz", 10**6, "--json", summary)
     assert (ran.code, copy.exists(), ran.out.count("empty, discarded")) == (1, False, 3)
     assert {m["action"] for m in json.loads(summary.read_text())["matrices"]} == {"discarded"}
@@ -82,7 +83,8 @@ def test_options_that_cannot_apply_are_named(sample, cli):
 
 
 def test_targets_column_chooses_the_profile(tmp_path, cli):
-    path, table = write_cool(tmp_path / "map.cool", DENSE), tmp_path / "calls.tsv"
+    path = write_cool(tmp_path / "map.cool", DENSE)
+    table = tmp_path / "calls.tsv"
     table.write_text("chrom start end a b\nchr1 0 50000 9 1\nchr1 50000 100000 9 2\n")
     expected = hicbalance.balance(DENSE, targets=np.repeat([1, 2], 50)).weights
     for column in ("b", 5):

@@ -119,7 +119,8 @@ def test_strength_and_named_filters(path, cli):
     assert np.nanstd(np.log(strong.weights)) < np.nanstd(np.log(weak.weights)) / 2
     assert "few_partners" not in cli("cool", path, "--method", "shrink").out
     attrs = stored(path)[1]
-    assert (attrs["min_nnz"], attrs["mad_max"]) == (0, 5)
+    assert attrs["min_nnz"] == 0
+    assert attrs["mad_max"] == 5
     assert (attrs["shrink_strength"], attrs["shrink_strength_fitted"]) == (0.5, False)
     again = cli("cool", path, "--method", "shrink", "--shrink-strength", 5)
     assert "another --shrink-strength" in again.errors[0]
@@ -158,7 +159,8 @@ def test_counts_keep_the_total_and_every_column_is_checked(path, cli, method, op
     unit = hicbalance.balance(path, **options).weights
     hicbalance.balance_file(path, scale="counts", **options)
     weights, attrs = stored(path)
-    x, matrix = np.nan_to_num(weights), balanced_pixels(SHALLOW, options)
+    x = np.nan_to_num(weights)
+    matrix = balanced_pixels(SHALLOW, options)
     assert x @ matrix @ x == pytest.approx((x > 0) @ matrix @ (x > 0))
     assert np.nanstd((weights / unit)[:45]) < 1e-12
     assert attrs["hicbalance_format"] == 4
@@ -166,7 +168,8 @@ def test_counts_keep_the_total_and_every_column_is_checked(path, cli, method, op
     with Path(path).open("rb") as file:
         before = file.read()
         hicbalance.balance_file(path, scale="counts", **options)
-        assert (file.seek(0), file.read()) == (0, before)
+        assert file.seek(0) == 0
+        assert file.read() == before
     with pytest.raises(hicbalance.InputError, match="another scale="):
         hicbalance.balance_file(path, **options)
     with h5py.File(path, "r+") as file:
@@ -178,7 +181,8 @@ def test_counts_keep_the_total_and_every_column_is_checked(path, cli, method, op
 def test_other_methods_are_read_by_cooler_and_go_stale(path, cli, tmp_path, method):
     assert cli("cool", path, "--method", method, "--json", tmp_path / "s.json").code == 0
     result = json.loads((tmp_path / "s.json").read_text())["matrices"][0]["result"]
-    assert (result["settings"]["method"], result["stderr"] is None) == (method, "vc" in method)
+    assert result["settings"]["method"] == method
+    assert (result["stderr"] is None) == ("vc" in method)
     weights = stored(path)[0]
     expected = SHALLOW * np.outer(weights, weights)
     np.testing.assert_allclose(cooler.Cooler(path).matrix()[:], expected)
@@ -204,7 +208,8 @@ def test_other_methods_are_read_by_cooler_and_go_stale(path, cli, tmp_path, meth
 )
 def test_an_option_of_another_method_is_refused(path, cli, flags, words):
     ran = cli("cool", path, *flags)
-    assert (ran.code, words in ran.err) == (2, True)
+    assert ran.code == 2
+    assert words in ran.err
 
 
 def test_noise_is_named_only_where_the_default_would_have_avoided_it():

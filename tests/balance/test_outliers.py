@@ -22,8 +22,10 @@ def same_mask_as_cooler(matrix, sizes, **options):
 @pytest.mark.parametrize("length", [1, 2, 5, 10])
 @pytest.mark.parametrize("real", [[300], [300, 200]])
 def test_a_draft_keeps_its_real_chromosomes(length, real):
-    matrix, end = planted(3000)[0], sum(real)
-    whole, draft = balance(matrix), balance(matrix, real + [length] * ((BINS - end) // length))
+    matrix = planted(3000)[0]
+    end = sum(real)
+    whole = balance(matrix)
+    draft = balance(matrix, real + [length] * ((BINS - end) // length))
     shares = [np.isfinite(result.weights[:end]).mean() for result in (whole, draft)]
     assert abs(shares[0] - shares[1]) < 0.03
 
@@ -31,7 +33,8 @@ def test_a_draft_keeps_its_real_chromosomes(length, real):
 @pytest.mark.parametrize("sizes", [[300] + [1] * 300, [1] * 600, [10] + [1] * 590])
 def test_small_contigs_are_judged_against_the_genome(sizes):
     result = balance(planted(3000, POOR)[0], sizes)
-    assert (result.reasons[550], result.kept > 570) == (Reason.MAD, True)
+    assert result.reasons[550] == Reason.MAD
+    assert result.kept > 570
 
 
 def test_one_contig_of_a_few_bins_does_not_set_the_spread_of_a_draft():

@@ -35,7 +35,8 @@ def test_a_blacklist_masks_the_bins_it_touches(path, tmp_path, cli):
 
 def test_other_spellings_are_one_error_for_the_whole_file(sample, tmp_path, cli):
     ran = cli("cool", sample, "--blacklist", text_file(tmp_path, "1\t0\t5\n"))
-    assert (ran.code, len(ran.errors)) == (1, 1)
+    assert ran.code == 1
+    assert len(ran.errors) == 1
     assert "It has '1'; the map has 'chr1'" in ran.err
 
 

@@ -17,7 +17,8 @@ VISIBILITY = np.random.default_rng(0).lognormal(0, 0.35, WIDE)
 
 def draw(depth, seed=0, visibility=VISIBILITY):
     """Every pair of bins meets as often as their visibilities say, so a right pileup is 1."""
-    rng, size = np.random.default_rng(seed + 1), len(visibility)
+    rng = np.random.default_rng(seed + 1)
+    size = len(visibility)
     ends = rng.choice(size, (2, int(depth * size / 2)), p=visibility / visibility.sum())
     matrix = sparse.csr_array((np.ones(ends.shape[1], np.int32), tuple(ends)), (size, size))
     return matrix + matrix.T
@@ -39,7 +40,8 @@ def error(weights):
 def test_the_default_leaves_no_visibility_in_a_pileup(depth, method):
     matrix = draw(depth)
     result = hicbalance.balance(matrix)
-    assert (result.stats["method"], result.warnings) == (method, ())
+    assert result.stats["method"] == method
+    assert result.warnings == ()
     assert result.kept > 0.97 * WIDE
     assert pileup(matrix, result.weights) == pytest.approx(1, abs=0.5 / depth + 0.02)
     np.testing.assert_array_equal(result.weights, hicbalance.balance(matrix, method=method).weights)
@@ -47,7 +49,8 @@ def test_the_default_leaves_no_visibility_in_a_pileup(depth, method):
 
 def test_a_high_strength_is_precise_and_biased():
     matrix = draw(10)
-    usual, strong = hicbalance.balance(matrix), hicbalance.balance(matrix, shrink_strength=8)
+    usual = hicbalance.balance(matrix)
+    strong = hicbalance.balance(matrix, shrink_strength=8)
     assert error(strong.weights) < 0.7 * error(usual.weights)
     assert pileup(matrix, strong.weights) > 1.3
 
@@ -61,7 +64,8 @@ def test_a_pile_up_does_not_weaken_the_shrinking():
 
 def test_fewer_contacts_give_a_larger_standard_error():
     matrix = draw(4)
-    contacts, stderr = matrix.sum(axis=1), hicbalance.balance(matrix).stderr
+    contacts = matrix.sum(axis=1)
+    stderr = hicbalance.balance(matrix).stderr
     typical = [np.nanmedian(stderr[contacts == count]) for count in (1, 2, 3, 8)]
     assert typical == sorted(typical, reverse=True)
     assert typical[0] > 0.7
@@ -86,7 +90,8 @@ def test_empty_bins_stay_only_where_insulation_needs_them(depth, stay):
     visibility[5000:5100] = visibility[:3] = 0
     matrix = sparse.triu(draw(depth, visibility=visibility), 2)
     matrix = matrix + matrix.T
-    kept, empty = np.isfinite(hicbalance.balance(matrix).weights), matrix.sum(axis=1) == 0
+    kept = np.isfinite(hicbalance.balance(matrix).weights)
+    empty = matrix.sum(axis=1) == 0
     assert not kept[visibility == 0].any()
     assert kept[empty].mean() > 0.9 if stay else not kept[empty].any()
     assert kept.mean() ** 2 > 0.66  # cooltools needs that share of a window's pixels.
@@ -162,7 +167,8 @@ def prior(tmp_path):
 def test_a_prior_shrinks_as_far_as_it_predicts(prior, noise, gain):
     matrix = draw(20)
     guess = VISIBILITY * np.random.default_rng(9).lognormal(0, noise, WIDE)
-    helped, alone = hicbalance.balance(matrix, prior=prior(guess)), hicbalance.balance(matrix)
+    helped = hicbalance.balance(matrix, prior=prior(guess))
+    alone = hicbalance.balance(matrix)
     # These anchors stand out twice as far as those of real maps.
     assert pileup(matrix, helped.weights) == pytest.approx(1, abs=0.07)
     assert error(helped.weights) < gain * error(alone.weights)
@@ -177,7 +183,8 @@ def test_a_prior_of_the_wrong_amplitude_is_followed_in_part(prior):
 
 
 def test_bins_that_the_prior_masks_are_not_shrunk_towards_the_mean(prior):
-    matrix, unknown = draw(20), np.quantile(VISIBILITY, 0.8) < VISIBILITY
+    matrix = draw(20)
+    unknown = np.quantile(VISIBILITY, 0.8) < VISIBILITY
     result = hicbalance.balance(matrix, prior=prior(np.where(unknown, np.nan, VISIBILITY)))
     assert result.stats["shrink_strength"] > 5
     assert pileup(matrix, result.weights) == pytest.approx(1, abs=0.07)
@@ -208,7 +215,8 @@ def test_a_named_strength_overrides_what_a_prior_earns(prior):
 
 def test_unrelated_priors_earn_no_trust(prior):
     visibility = VISIBILITY[:300]
-    matrix, rng = draw(30, visibility=visibility), np.random.default_rng(5)
+    matrix = draw(30, visibility=visibility)
+    rng = np.random.default_rng(5)
     alone = hicbalance.balance(matrix).weights
     for _ in range(12):
         result = hicbalance.balance(matrix, prior=prior(rng.lognormal(0, 0.05, 300)))

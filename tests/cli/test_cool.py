@@ -50,7 +50,8 @@ def test_every_flag_of_cooler_is_taken():
 
 def test_every_level_is_balanced_and_summarised(sample, cli):
     ran = cli("cool", sample)
-    assert (ran.code, len(ran.out.splitlines())) == (0, 4)
+    assert ran.code == 0
+    assert len(ran.out.splitlines()) == 4
     for level, row in zip(LEVELS, ran.out.splitlines()[1:], strict=True):
         kept, error = audit(f"{sample}::{level}")
         assert error < 1e-8
@@ -86,7 +87,8 @@ def test_choosing_matrices(sample, cli, choice, expected):
 
 def test_output_leaves_the_input_alone_and_replaces_the_copys_column(lone, tmp_path, cli):
     cooler.balance_cooler(cooler.Cooler(str(lone)), store=True)
-    before, copy = lone.read_bytes(), tmp_path / "copy.cool"
+    before = lone.read_bytes()
+    copy = tmp_path / "copy.cool"
     assert cli("cool", lone, "-o", copy).code == 0
     assert lone.read_bytes() == before
     assert audit(copy)[1] < 1e-8
@@ -169,7 +171,8 @@ def test_bad_input_gets_one_line(sample, cli, monkeypatch, arguments, code, word
     Path("cut.cool").write_bytes(before[:100_000])
     h5py.File("other.h5", "w").close()
     ran = cli("cool", "-q", *arguments)
-    assert (ran.code, ran.out) == (code, "")
+    assert ran.code == code
+    assert ran.out == ""
     assert words in ran.err
     assert len(ran.err.splitlines()) == 1
     assert sample.read_bytes() == before
@@ -271,7 +274,8 @@ def test_matrices_are_found_once_in_any_group(tmp_path):
     write_cool(f"{path}::/a/b", random_map(40, depth=100))
     with h5py.File(path, "r+") as file:
         del file["a/b"].attrs["format"]
-        file["a/loop"], file["nowhere"] = file["a"], h5py.SoftLink("/gone")
+        file["a/loop"] = file["a"]
+        file["nowhere"] = h5py.SoftLink("/gone")
     assert list(hicbalance.balance_file(path)) == ["/a/b"]
 
 
@@ -331,7 +335,5 @@ def test_balance_is_cool_and_a_slip_gets_the_nearest_command(sample, cli):
     assert "stored" in cli("balance", sample).out
     assert "up to date" in cli("cool", sample).out
     ran = cli("zomify", sample)
-    assert (ran.code, ran.errors) == (
-        2,
-        ["error: there is no command 'zomify'. Did you mean 'zoomify'?"],
-    )
+    assert ran.code == 2
+    assert ran.errors == ["error: there is no command 'zomify'. Did you mean 'zoomify'?"]

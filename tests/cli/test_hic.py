@@ -58,7 +58,8 @@ def assert_balanced(target, resolution):
 
 def test_every_resolution_is_converted_and_the_input_left_alone(hic, cli, tmp_path, monkeypatch):
     monkeypatch.setattr(budget, "BAND", 600)
-    before, target = hic.read_bytes(), tmp_path / "out.mcool"
+    before = hic.read_bytes()
+    target = tmp_path / "out.mcool"
     ran = cli("hic", hic, "-o", target)
     assert ran.code == 0
     for resolution in (100, 200, 5000):
@@ -74,7 +75,8 @@ def test_every_resolution_is_converted_and_the_input_left_alone(hic, cli, tmp_pa
 
 
 def test_fractional_counts_and_cools_options(cli, tmp_path):
-    source, target = write_hic(tmp_path / "in.hic", 0.25), tmp_path / "out.mcool"
+    source = write_hic(tmp_path / "in.hic", 0.25)
+    target = tmp_path / "out.mcool"
     assert cli("hic", source, "-o", target, "-r", 100, "--chroms", "two", "--name", "w").code == 0
     bins = assert_converted(source, target, 100).bins()[:]
     assert set(bins.dropna().chrom) == {"two"}
@@ -96,7 +98,8 @@ def test_real_files(name, corpus, cli, tmp_path):
 def test_cis_weights_match_juicers_kr(corpus, cli, tmp_path):
     import hictkpy
 
-    source, target = corpus / "human_straw_v8.hic", tmp_path / "out.mcool"
+    source = corpus / "human_straw_v8.hic"
+    target = tmp_path / "out.mcool"
     file = hictkpy.File(source, 2_500_000)
     bins = file.bins().to_df().assign(kr=file.weights("KR"))
     dropped = bins.loc[~(bins.kr > 0), ["chrom", "start", "end"]]
@@ -149,7 +152,8 @@ def test_a_failure_keeps_the_old_output(flags, cause, hic, cli, tmp_path):
     target = tmp_path / "out.mcool"
     target.write_text("old")
     ran = cli("hic", hic, "-o", target, "--force", *flags)
-    assert (ran.code, len(ran.errors)) == (1, 1)
+    assert ran.code == 1
+    assert len(ran.errors) == 1
     assert cause in ran.errors[0]
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 

@@ -67,7 +67,9 @@ def test_a_flag_overrides_the_preset_even_with_its_usual_default(hicpro):
     assert hicpro("--ignore-diags", 2, "--preset", "hicpro").code == 0
     with cooler.Cooler("out.cool").open() as file:
         stored = file["bins/weight"].attrs
-        assert (stored["ignore_diags"], stored["mad_max"], stored["min_percentile"]) == (2, 0, 2)
+        assert stored["ignore_diags"] == 2
+        assert stored["mad_max"] == 0
+        assert stored["min_percentile"] == 2
 
 
 @pytest.mark.parametrize(
@@ -83,7 +85,8 @@ def test_a_flag_overrides_the_preset_even_with_its_usual_default(hicpro):
 def test_a_failure_writes_nothing(flags, code, cause, hicpro, tmp_path):
     (tmp_path / "old.biases").write_text("1.0\n")
     ran = hicpro(*flags)
-    assert (ran.code, len(ran.errors)) == (code, 1)
+    assert ran.code == code
+    assert len(ran.errors) == 1
     assert cause in ran.errors[0]
     assert {path.name for path in tmp_path.iterdir()} == {"in.matrix", "abs.bed", "old.biases"}
 
@@ -98,7 +101,8 @@ def test_a_lenient_policy_keeps_the_conversion(policy, upper, hicpro, tmp_path):
 
 def test_e_coli_biases_match_the_published_ones(corpus, cli, tmp_path):
     published = np.loadtxt(corpus / "ecoli_hicpro_iced.biases")[1:]  # Made as if ids began at 0.
-    bins, blacklist = corpus / "ecoli_hicpro_abs.bed", tmp_path / "masked.bed"
+    bins = corpus / "ecoli_hicpro_abs.bed"
+    blacklist = tmp_path / "masked.bed"
     blacklist.write_text("\n".join(np.array(bins.read_text().splitlines())[np.isnan(published)]))
     files = ["--bins", bins, "-o", tmp_path / "out.cool", "--iced", tmp_path / "iced"]
     ran = cli(
@@ -110,7 +114,8 @@ def test_e_coli_biases_match_the_published_ones(corpus, cli, tmp_path):
 
 
 def test_yeast_with_ids_from_0_and_starts_from_1(corpus, cli, tmp_path):
-    matrix, target = corpus / "yeast_duan2009.matrix", tmp_path / "out.cool"
+    matrix = corpus / "yeast_duan2009.matrix"
+    target = tmp_path / "out.cool"
     assert cli("hicpro", matrix, "--bins", corpus / "yeast_duan2009.bed", "-o", target).code == 0
     result = cooler.Cooler(str(target))
     lengths = iced.io.load_lengths(corpus / "yeast_duan2009.bed")

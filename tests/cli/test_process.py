@@ -68,7 +68,8 @@ def broken():
 )
 def test_a_signal_in_a_callback_ends_the_run_and_leaves_no_temporary(path, number, place, word):
     ran = signalled(number, place, "cool", path, "-q", "-o", path.with_name("b.cool"))
-    assert (ran.returncode, ran.stderr) == (128 + number, f"error: {word}\n")
+    assert ran.returncode == 128 + number
+    assert ran.stderr == f"error: {word}\n"
     assert list(path.parent.iterdir()) == [path]
 
 
@@ -113,4 +114,5 @@ def test_a_closed_pipe_hides_no_failure(path, broken):
 def test_an_export_stops_quietly_when_its_reader_does(sample, broken):
     assert run(["cool", str(sample), "-q"]) == 0
     ran = shell(sample, "export sample.mcool -q -r 50000", stdout=broken)
-    assert (ran.returncode, ran.stderr) == (141, "")
+    assert ran.returncode == 141
+    assert ran.stderr == ""

@@ -12,7 +12,9 @@ from hicbalance._contacts import budget, machine
 from hicbalance._contacts.layout import Geometry
 
 MB = 1 << 20
-FREE, RESIDENT, MAPPED = 64_000 * MB, 100 * MB, 700 * MB
+FREE = 64_000 * MB
+RESIDENT = 100 * MB
+MAPPED = 700 * MB
 
 
 @pytest.fixture(autouse=True)
@@ -117,7 +119,8 @@ def test_following_the_advice_passes_the_later_checks(monkeypatch, flag, bins, u
     message = refusal(monkeypatch, MB if flag else None, bins, used)
     assert ("memory=" in message) == flag  # A flag makes no more memory free.
     enough = int(re.search(r"(\d+)M\"? would do", message)[1]) * MB
-    later, pixels = used + 110 * MB + 50 * bins, 15 * bins
+    later = used + 110 * MB + 50 * bins
+    pixels = 15 * bins
     monkeypatch.setattr(budget, "resident_bytes", lambda: later)
     monkeypatch.setattr(budget, "available_bytes", lambda: enough - later)
     geometry = Geometry.of(bins, pixels, 0)

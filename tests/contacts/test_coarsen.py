@@ -13,7 +13,8 @@ TYPES = {"count": np.dtype(np.int32), "score": np.dtype(np.float64)}
 @pytest.mark.parametrize("seed", range(24))
 def test_any_band_and_any_spill_give_the_sums_of_a_groupby(seed, tmp_path):
     rng = np.random.default_rng(seed)
-    bins, factor = [3, 70, 5000, 1_200_000][seed % 4], rng.choice([2, 3, 40, 10**7])
+    bins = [3, 70, 5000, 1_200_000][seed % 4]
+    factor = rng.choice([2, 3, 40, 10**7])
     rows = rng.choice(rng.integers(bins, size=30), 2000)
     rows, columns = np.divmod(np.unique(rows * bins + rng.integers(bins, size=2000)), bins)
     table = pd.DataFrame({"row": rows // factor, "column": columns // factor})
@@ -31,7 +32,8 @@ def test_any_band_and_any_spill_give_the_sums_of_a_groupby(seed, tmp_path):
         coarsen(fine, parents, coarse, pool)
 
     expected = table.groupby(["row", "column"], as_index=False).sum()
-    lo, hi = rng.integers(len(expected)), len(expected)
+    lo = rng.integers(len(expected))
+    hi = len(expected)
     assert (fine.ordered, coarse.ordered, coarse.size) == (True, True, hi)
     np.testing.assert_array_equal(np.transpose(coarse.read(lo, hi)[:3]), expected.values[lo:, :3])
     np.testing.assert_allclose(coarse.values("score", 0, hi, float), expected["score"], atol=1e-12)

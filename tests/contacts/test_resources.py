@@ -71,7 +71,8 @@ def test_a_full_temporary_disk_is_one_clear_error(path, spilling, tmp_path, cli,
 
     monkeypatch.setattr(os, "pwrite", full)
     ran = cli("cool", path, "--dry-run", "--tmpdir", tmp_path)
-    assert (ran.code, len(ran.errors)) == (1, 1)
+    assert ran.code == 1
+    assert len(ran.errors) == 1
     assert f"cannot spill pixels to {tmp_path}: No space left" in ran.err
 
 

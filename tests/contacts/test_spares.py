@@ -19,13 +19,15 @@ def test_a_buffer_is_lent_again_only_after_its_last_view():
     lender = Spares()
     first = lender.lend(2 * SIZE, SIZE)
     first[:8] = first[-8:] = 7
-    place, view = address(first), first.view(np.uint32)[:2]
+    place = address(first)
+    view = first.view(np.uint32)[:2]
     del first
     other = lender.lend(2 * SIZE, SIZE)
     assert address(other) != place
     del view
     again = lender.lend(2 * SIZE, SIZE)
-    assert (address(again), again[0]) == (place, 7)
+    assert address(again) == place
+    assert again[0] == 7
 
 
 def test_nothing_is_kept_when_memory_is_short_or_the_job_is_over(monkeypatch):

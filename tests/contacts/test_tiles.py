@@ -13,7 +13,7 @@ from hicbalance._balance import model as hic_model
 from hicbalance._balance.model import ContactModel
 from hicbalance._contacts.budget import Allowance
 from hicbalance._contacts.layout import Geometry, Selection
-from hicbalance._contacts.load import load
+from hicbalance._contacts.load import load_shards
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.newton import Stopping, newton
 from hicbalance._formats.arrays import ArrayTable
@@ -21,11 +21,13 @@ from hicbalance._threads import ONE_THREAD, ThreadPool
 
 
 def tiles_of(matrix, bands=1, shard=1000, pool=ONE_THREAD, resident=1 << 26):
-    source, bins = ArrayTable(matrix), matrix.shape[0]
+    source = ArrayTable(matrix)
+    bins = matrix.shape[0]
     geometry = Geometry(bands, -(-bins // bands), shard)
-    selection, spans = Selection(np.array([0, bins]), 0, "genome"), geometry.spans(0, source.size)
+    selection = Selection(np.array([0, bins]), 0, "genome")
+    spans = geometry.spans(0, source.size)
     allowance = Allowance(resident, pool.size, None)
-    return load(source, spans, selection, geometry, allowance, pool)[0]
+    return load_shards(source, spans, selection, geometry, allowance, pool)[0]
 
 
 def product(tiles, x):
@@ -50,7 +52,8 @@ def scattered(bins, pixels, seed):
 @pytest.mark.slow
 def test_products_and_tallies_are_scipys(shape, pixels, resident):
     matrix, x = scattered(shape[0], pixels, pixels)
-    tiles, kept = tiles_of(matrix, shape[1], 700, resident=resident), x > 0.3
+    tiles = tiles_of(matrix, shape[1], 700, resident=resident)
+    kept = x > 0.3
     np.testing.assert_allclose(product(tiles, x), matrix @ x, rtol=1e-12)
     coverage = tiles.tally(kept)
     tiles.close()
@@ -85,8 +88,10 @@ def model():
 
 
 def test_the_jacobian_and_gradient_match_finite_differences(model):
-    rng, step = np.random.default_rng(0), 1e-6
-    theta, direction = rng.normal(-2, 0.3, 80), rng.normal(size=80) * model.kept
+    rng = np.random.default_rng(0)
+    step = 1e-6
+    theta = rng.normal(-2, 0.3, 80)
+    direction = rng.normal(size=80) * model.kept
     ahead, behind, here = (model.at(theta + k * step * direction) for k in (1, -1, 0))
     out = np.empty(80)
     here.jacobian(direction, out)

@@ -63,7 +63,8 @@ def test_the_page(tmp_path, capsys, expected):
     def steady(text):
         return [re.sub(r"\S+e-\d+|\d+\.\d\d\b", "", line).split() for line in text.splitlines()]
 
-    ((_, shown),), printed = tutorial["blocks"]("text"), steady(capsys.readouterr().out)
+    ((_, shown),) = tutorial["blocks"]("text")
+    printed = steady(capsys.readouterr().out)
     assert [line for line in steady(shown) if line not in printed] == []
 
 

@@ -28,7 +28,8 @@ def test_grid_poset_matrix_and_hic_agree(n, density):
     contacts = upper + upper.T + np.diag(rng.lognormal(size=n))
 
     k = np.arange(1, n)
-    edge, remaining = np.concatenate([k, k * n]), np.tile(1 - k / n, 2)
+    edge = np.concatenate([k, k * n])
+    remaining = np.tile(1 - k / n, 2)
     projected = poset.grid(n, n).e_project(contacts.ravel() / contacts.sum(), edge, remaining)
     scaled = hicbalance.balance_matrix(contacts, rtol=1e-10)
     weights = hicbalance.balance(contacts, ignore_diags=0, min_nnz=0, mad_max=0).weights

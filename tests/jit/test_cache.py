@@ -50,7 +50,8 @@ class Project:
     """Two more modules of the package, imported afresh as a new process would."""
 
     def __init__(self, root):
-        self.root, self.source = root, root / "source"
+        self.root = root
+        self.source = root / "source"
         self.source.mkdir()
         for name, text in SOURCES.items():
             (self.source / f"{name}.py").write_text(text)

@@ -146,7 +146,8 @@ def test_an_installation_that_cannot_be_written_gets_one_line(tmp_path, monkeypa
     (tmp_path / "file").touch()
     monkeypatch.setattr(baseline, "FOLDER", tmp_path / "file" / "precompiled")
     ran = cli("precompile", "-q")
-    assert (ran.code, len(ran.err.splitlines())) == (1, 1)
+    assert ran.code == 1
+    assert len(ran.err.splitlines()) == 1
     assert "cannot take the kernels" in ran.err
 
 
@@ -183,4 +184,5 @@ def test_a_report_takes_the_stored_fonts_where_there_is_no_home(tmp_path, monkey
     ran = subprocess.run(
         [sys.executable, "-c", code, tmp_path], env=environment, capture_output=True
     )
-    assert (ran.stderr, b"DejaVuSans" in ran.stdout) == (b"", True)
+    assert ran.stderr == b""
+    assert b"DejaVuSans" in ran.stdout

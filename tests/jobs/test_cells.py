@@ -73,7 +73,8 @@ def test_each_cell_is_what_it_would_be_alone(maps, cli):
         assert cell.info["genome-assembly"] == "toy"
     with h5py.File("a.scool") as file:
         assert file["cells/c2/bins/start"] == file["bins/start"]
-        assert (set(file), file.attrs["ncells"]) == ({"bins", "chroms", "cells"}, 3)
+        assert set(file) == {"bins", "chroms", "cells"}
+        assert file.attrs["ncells"] == 3
     assert cli("check", "a.scool").code == 0
 
 
@@ -180,7 +181,8 @@ def test_a_list_without_contacts_is_named_and_stops_nothing(maps, cli, text):
 def test_a_list_that_is_wrong_is_not_taken_for_an_empty_cell(maps, cli, text):
     Path("z.pairs").write_text(text)
     ran = cli("convert", *lists(), "-o", "a.scool", "-r", 1000)
-    assert (ran.code, len(ran.errors)) == (1, 1)
+    assert ran.code == 1
+    assert len(ran.errors) == 1
     assert "z.pairs" in ran.errors[0]
     assert not list(Path().glob("*.scool"))
 
@@ -242,7 +244,7 @@ def test_the_report_has_the_figures_of_cells_beyond_its_table(maps, scool, monke
 
 
 def test_a_store_through_a_copy_spares_later_cells_another_reading(scool, monkeypatch):
-    monkeypatch.setattr("hicbalance._jobs.stores.columns.BATCH_BINS", 0)
+    monkeypatch.setattr("hicbalance._jobs.stores.cooler_store.BATCH_BINS", 0)
     monkeypatch.setattr("hicbalance._formats.safe.hdf5.storing.can_tear", lambda *_: True)
     monkeypatch.delattr("hicbalance._formats.cooler.tables.PixelTable.matches")
     results = hicbalance.balance_file(scool, prior="pooled")

@@ -35,7 +35,8 @@ def test_the_table_is_that_of_cooltools(path, cli, tmp_path, view):
     flags = [] if view is None else ["--view", tmp_path / "view.bed"]
     VIEW.to_csv(tmp_path / "view.bed", sep="\t", header=False, index=False)
     text = cli("export", path, "--format", "expected", *flags).out
-    ours, clr = pd.read_table(io.StringIO(text)), cooler.Cooler(path)
+    ours = pd.read_table(io.StringIO(text))
+    clr = cooler.Cooler(path)
     theirs = cooltools.expected_cis(clr, view, smooth=False, aggregate_smoothed=False)
     pd.testing.assert_frame_equal(ours[theirs.columns], theirs, check_dtype=False, rtol=1e-9)
     hicbalance.export(hicbalance.balance(path), tmp_path / "e.tsv", format="expected", view=view)
@@ -58,7 +59,8 @@ def test_the_librarys_figures_count_every_contact(tmp_path, cli, square, flags):
     upper = np.triu(dense := random_map(101, 2, 60))
     path = write_cool(tmp_path / "a.cool", dense, SIZES, square=square)
     owners = np.repeat(range(3), SIZES)
-    cis, total = upper * (owners[:, None] == owners), upper.sum()
+    cis = upper * (owners[:, None] == owners)
+    total = upper.sum()
     for _ in ("stored", "up to date"):
         cli("cool", path, *flags, "--json", tmp_path / "a.json")
         library = json.loads((tmp_path / "a.json").read_text())["matrices"][0]["library"]

@@ -28,7 +28,8 @@ def table(cli):
         ran = cli("export", *arguments)
         assert ran.code == 0, ran.err
         # Python's float is exact, where the parser of older pandas is not.
-        text, exact = io.StringIO(ran.out), {3: lambda x: float(x) if x[0] in "0123456789N" else x}
+        text = io.StringIO(ran.out)
+        exact = {3: lambda x: float(x) if x[0] in "0123456789N" else x}
         return pd.read_csv(text, sep="\t", converters=exact, **settings)
 
     return read
@@ -63,7 +64,8 @@ def vectors(text):
 
 def test_tsv_is_the_bin_table_to_the_last_bit(table, balanced, monkeypatch):
     monkeypatch.setattr(exports, "_BATCH", 100)
-    ours, bins = table(balanced), cooler.Cooler(balanced).bins()[:]
+    ours = table(balanced)
+    bins = cooler.Cooler(balanced).bins()[:]
     assert list(ours) == ["chrom", "start", "end", "weight", "reason"]
     for name in bins:
         np.testing.assert_array_equal(ours[name], bins[name])
@@ -96,7 +98,8 @@ def test_fithic_biases_flatten_the_map_and_average_one(cli, balanced, tmp_path):
     assert cli("export", balanced, "--format", "fithic", "-o", target).code == 0
     with gzip.open(target, "rt") as file:
         _, middles, biases = zip(*map(str.split, file), strict=True)
-    clr, biases = cooler.Cooler(balanced), np.array(biases, float)
+    clr = cooler.Cooler(balanced)
+    biases = np.array(biases, float)
     assert list(map(int, middles)) == (clr.bins()["start"][:] + 50_000).tolist()
     kept = clr.bins()["weight"][:].notna().to_numpy()
     assert (biases[~kept] == -1).all()
@@ -116,12 +119,14 @@ def test_juicer_vectors_keep_the_total_at_every_resolution(cli, sample, mode):
         parts = [(found["weight", chrom, size], length) for chrom, length in clr.chromsizes.items()]
         assert all(len(values) == length // size + 1 for values, length in parts)
         vector = np.concatenate([values[: -(-length // size)] for values, length in parts])
-        weights, raw = clr.bins()["weight"][:].to_numpy(), clr.matrix(balance=False)[:]
+        weights = clr.bins()["weight"][:].to_numpy()
+        raw = clr.matrix(balance=False)[:]
         np.testing.assert_array_equal(np.isnan(vector), np.isnan(weights))
         spans = map(clr.extent, clr.chromnames) if mode == ["--cis-only"] else [(0, len(raw))]
         for lo, hi in spans:
             kept = lo + np.flatnonzero(np.isfinite(vector[lo:hi]))
-            counts, divisors = raw[np.ix_(kept, kept)], vector[kept]
+            counts = raw[np.ix_(kept, kept)]
+            divisors = vector[kept]
             assert (counts / np.outer(divisors, divisors)).sum() == pytest.approx(counts.sum())
             np.testing.assert_allclose(divisors * weights[kept], divisors[0] * weights[kept[0]])
 
@@ -158,7 +163,8 @@ def test_variable_bins(cli, tmp_path):
     path = tiny(tmp_path / "a.cool", ends=(10, 14, 31))
     assert cli("export", path, "--format", "fithic").out.split()[1::3] == ["5", "12", "22"]
     ran = cli("export", path, "--format", "juicer")
-    assert (ran.code, ran.out) == (1, "")
+    assert ran.code == 1
+    assert ran.out == ""
     assert "bins of one size" in ran.errors[0]
 
 
@@ -167,7 +173,9 @@ def test_variable_bins(cli, tmp_path):
 )
 def test_a_name_that_would_split_is_refused(cli, tmp_path, chrom, form):
     ran = cli("export", tiny(tmp_path / "a.cool", chrom), "--format", form)
-    assert (ran.code, ran.out, len(ran.errors)) == (1, "", 1)
+    assert ran.code == 1
+    assert ran.out == ""
+    assert len(ran.errors) == 1
     assert repr(chrom) in ran.errors[0]
 
 
@@ -200,7 +208,9 @@ def test_refusals_name_the_cause_and_leave_files_alone(cli, balanced, sample, tm
         ([balanced, "-f", "-o", sample], "is also an input"),
     ]:
         ran = cli("export", *arguments)
-        assert (ran.code, ran.out, len(ran.errors)) == (1, "", 1)
+        assert ran.code == 1
+        assert ran.out == ""
+        assert len(ran.errors) == 1
         assert cause in ran.errors[0]
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
     assert cli("export", balanced, "-f", "-o", old).code == 0

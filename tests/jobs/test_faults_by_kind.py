@@ -70,7 +70,8 @@ def test_a_shallow_pilot_does_not_erase_the_deep_samples_weights(cli):
 
 @pytest.mark.parametrize("mode", [["--cis-only"], []])
 def test_one_chromosome_does_not_erase_the_others_vectors(cli, mode):
-    hic, line = write_hic(Path("a.hic")), ["--name", "KR", "--min-nnz", 3, *mode]
+    hic = write_hic(Path("a.hic"))
+    line = ["--name", "KR", "--min-nnz", 3, *mode]
     assert cli("hic", hic, *line).code == 0
     before = Norms(hic).vectors
     cli("hic", hic, *line, "--chroms", "one", "--force", "--ignore-diags", 1)
@@ -84,7 +85,8 @@ def test_a_run_without_weights_changes_nothing(cli):
         write_cool(f"cells.scool::cells/{k}", random_map(25, k))
     before = Path("cells.scool").read_bytes()
     ran = cli("cool", "cells.scool", "--shared-mask", "--method", "exact", "--min-nnz", 30)
-    assert (ran.code, Path("cells.scool").read_bytes()) == (1, before)
+    assert ran.code == 1
+    assert Path("cells.scool").read_bytes() == before
     assert cli("cool", "cells.scool", "--shared-mask", "--method", "shrink").code == 0
 
 
@@ -100,12 +102,14 @@ def test_two_fills_at_once_give_what_two_in_turn_give(monkeypatch):
     def fill(path, chrom):
         hicbalance.balance_file(path, fill=True, name="KR", chroms=chrom)
 
-    in_turn, at_once = write_hic(Path("a.hic")), write_hic(Path("b.hic"))
+    in_turn = write_hic(Path("a.hic"))
+    at_once = write_hic(Path("b.hic"))
     for chrom in ("two", "one"):
         fill(in_turn, chrom)
     meanwhile(monkeypatch, lambda: fill(at_once, "two"))
     fill(at_once, "one")
-    expected, found = Norms(in_turn), Norms(at_once)
+    expected = Norms(in_turn)
+    found = Norms(at_once)
     assert set(found.expected["KR", "BP", 100][1]) == {1, 2}
     np.testing.assert_equal(found.vectors, expected.vectors)
     np.testing.assert_equal(found.expected, expected.expected)
@@ -116,9 +120,11 @@ def test_zoomify_carries_over_or_names_all_content(cli, group):
     write_cool(f"in.h5::{group}", MATRIX, bins=bin_table(SIZES).assign(gc=0.4))
     described = ["pixels", "pixels/count", "pixels/score", "bins/start", "bins/gc", "chroms/name"]
     with h5py.File("in.h5", "r+") as file:
-        level, file.attrs["lab"] = file[group], "ours"
+        level = file[group]
+        file.attrs["lab"] = "ours"
         level["pixels/score"] = score = level["pixels/count"][:] / 2
-        level["pixels/label"], level["loops"] = np.full(len(score), b"x"), [1, 2]
+        level["pixels/label"] = np.full(len(score), b"x")
+        level["loops"] = [1, 2]
         file["notes"] = [3]
         for name in described:
             level[name].attrs["unit"] = name
@@ -270,12 +276,14 @@ def test_a_loaded_column_claims_only_its_recorded_status(cool, recorded, status)
         file["bins/weight"] = np.ones(80)
         file["bins/weight"].attrs.update({} if recorded is None else {"converged": recorded})
     loaded = hicbalance.load(cool)
-    assert (loaded.status, loaded.converged) == (status, recorded is True)
+    assert loaded.status == status
+    assert loaded.converged == (recorded is True)
 
 
 def test_weights_are_not_applied_to_other_bins_or_twice(cool):
     (result,) = hicbalance.balance_file(cool).values()
-    clr, other = cooler.Cooler(cool), cooler.Cooler(write_cool("other.cool", MATRIX, [30, 50]))
+    clr = cooler.Cooler(cool)
+    other = cooler.Cooler(write_cool("other.cool", MATRIX, [30, 50]))
     annotated = cooler.annotate(other.pixels()[:], other.bins()[:])
     balanced = clr.matrix()[:], clr.matrix(sparse=True)[:]
     for wrong in (other, annotated, *balanced, clr.matrix(), clr.pixels(), cool):

@@ -86,7 +86,8 @@ def test_a_sum_keeps_only_the_attributes_that_its_inputs_share():
             file.attrs.update({"metadata": json.dumps({"lane": name}), "enzyme": "DpnII"})
     hicbalance.convert(["a.cool", "b.cool"], "c.cool")
     info = cooler.Cooler("c.cool").info
-    assert (info["enzyme"], info.get("metadata", {})) == ("DpnII", {})
+    assert info["enzyme"] == "DpnII"
+    assert info.get("metadata", {}) == {}
 
 
 def test_hicpros_matrix_is_summed_with_a_cooler():

@@ -10,7 +10,7 @@ from hics import LENGTHS, Norms, both_readers, contacts, dense, offsets, write_h
 
 import hicbalance
 from hicbalance._formats.address import Address
-from hicbalance._formats.juicer.expected import normalise
+from hicbalance._formats.juicer.expected import normalise_divisors
 from hicbalance._formats.juicer.matrix import open_level
 from hicbalance._threads import ONE_THREAD
 
@@ -19,7 +19,8 @@ FLY, STRAW, CHR22 = "fly_4dn_v9.hic", "human_straw_v8.hic", "human_chr22_9levels
 MODES = {"NEWTON": ["--cis-only"], "GW_NEWTON": [], "INTER_NEWTON": ["--trans-only"]}
 GRID = np.arange(offsets(100)[-1])
 OWNERS = np.searchsorted(offsets(100), GRID, "right")
-CIS, DISTANCE = OWNERS[:, None] == OWNERS, np.abs(GRID[:, None] - GRID)
+CIS = OWNERS[:, None] == OWNERS
+DISTANCE = np.abs(GRID[:, None] - GRID)
 
 
 @pytest.fixture(params=[8, 9])
@@ -55,7 +56,8 @@ def test_vectors_divide_balance_and_keep_the_total(name, hic, cli):
         raw = (dense(contacts(), 100) * used)[np.ix_(part, part)]
         np.testing.assert_allclose((matrix * used)[part].sum(), raw.sum(), rtol=3e-7)
     checked = cli("check", hic)
-    assert (checked.code, checked.out.count(f" {name} (")) == (0, 2)
+    assert checked.code == 0
+    assert checked.out.count(f" {name} (") == 2
     assert checked.err.count("has no weights for tiny") == 1
     assert f"::/resolutions/100, 200: '{name}' has no weights for tiny" in checked.err
 
@@ -72,12 +74,14 @@ def test_readers_get_even_rows_and_observed_over_expected(reader, file, chrom, s
     assert cli("hic", path, "--preset", "juicer", "-r", size).code == 0
     assert cli("hic", path, "-r", size).code == 0
     with open_level(Address(path)) as matrix:
-        norms, number = Norms(path), list(matrix.header.lengths).index(chrom) + 1
+        norms = Norms(path)
+        number = list(matrix.header.lengths).index(chrom) + 1
     np.testing.assert_equal({key: norms.vectors[key] for key in old.vectors}, old.vectors)
     for name in ("GW_NEWTON", "NEWTON"):
         observed, ratios = (reader(path, chrom, size, name, kind) for kind in ("observed", "oe"))
         cells = [cell for cell, value in observed.items() if np.isfinite(value)]
-        (i, j), values = np.transpose(cells), np.array([observed[cell] for cell in cells])
+        (i, j) = np.transpose(cells)
+        values = np.array([observed[cell] for cell in cells])
         expected, factors = norms.expected[name, "BP", size]
         expected = expected[np.minimum(j - i, len(expected) - 1)] / factors[number]
         np.testing.assert_allclose([ratios[cell] for cell in cells], values / expected, rtol=1e-6)
@@ -109,7 +113,7 @@ def test_expected_values_match_juicers(file, name, corpus):
             genome, vector = matrix.lay_out(matrix.vectors(name))
             work = size, matrix.pixels(True, genome), genome, 1, ONE_THREAD
             every = range(len(genome.names))
-            ((_, ours),) = normalise(matrix.header, *work, [(vector, "cis", every)])
+            ((_, ours),) = normalise_divisors(matrix.header, *work, [(vector, "cis", every)])
         values, factors = stored[name, "BP", size]
         np.testing.assert_allclose(ours.values, values, rtol=1e-9)
         assert {k + 1: factor for k, factor in ours.factors.items()} == pytest.approx(factors, 1e-9)
@@ -117,8 +121,10 @@ def test_expected_values_match_juicers(file, name, corpus):
 
 @pytest.mark.parametrize("damage", ["removed", "NaN", "short"])
 def test_fill_restores_juicers_vector_and_leaves_the_others(damage, real, cli):
-    path, key = real(STRAW), ("KR", "BP", 2_500_000, 7)
-    norms, juicers = Norms(path), Norms(path)
+    path = real(STRAW)
+    key = ("KR", "BP", 2_500_000, 7)
+    norms = Norms(path)
+    juicers = Norms(path)
     vector = norms.vectors.pop(key)
     if damage != "removed":
         norms.vectors[key] = vector * np.nan if damage == "NaN" else vector[:10]
@@ -129,7 +135,8 @@ def test_fill_restores_juicers_vector_and_leaves_the_others(damage, real, cli):
     restored = filled.vectors.pop(key)
     np.testing.assert_allclose(restored, juicers.vectors.pop(key)[: len(restored)], rtol=1e-5)
     np.testing.assert_equal(filled.vectors, juicers.vectors)
-    (values, factors), theirs = filled.expected.pop(key[:3]), juicers.expected.pop(key[:3])
+    (values, factors) = filled.expected.pop(key[:3])
+    theirs = juicers.expected.pop(key[:3])
     np.testing.assert_allclose(values, theirs[0], rtol=1e-6)
     assert factors == pytest.approx(theirs[1])
     np.testing.assert_equal(filled.expected, juicers.expected)
@@ -141,11 +148,14 @@ def test_fill_restores_juicers_vector_and_leaves_the_others(damage, real, cli):
 
 @pytest.mark.slow
 def test_fill_solves_the_level_that_juicer_gave_up_on(real, cli):
-    path, levels = real(CHR22), ["-r", "5000,10000", "--name", "KR"]
+    path = real(CHR22)
+    levels = ["-r", "5000,10000", "--name", "KR"]
     (error,) = cli("check", path, *levels).errors
     assert "/5000: missing: KR is missing for 22" in error
     ran = cli("hic", path, "--fill", *levels)
-    assert (ran.code, ran.out.count("stored"), ran.out.count("up to date")) == (0, 1, 1)
+    assert ran.code == 0
+    assert ran.out.count("stored") == 1
+    assert ran.out.count("up to date") == 1
     assert cli("check", path, *levels).code == 0
 
 
@@ -157,7 +167,8 @@ def test_fill_adds_whole_levels_and_lost_expected_values(hic, cli):
     norms.save()
     assert "no expected values" in cli("check", hic, "--name", "SCALE", "-r", 200).errors[0]
     ran = cli("hic", hic, "--fill", "--name", "SCALE", "-q")
-    assert (ran.code, ran.err) == (0, "")
+    assert ran.code == 0
+    assert ran.err == ""
     assert cli("check", hic, "--name", "SCALE").code == 0
     np.testing.assert_allclose(Norms(hic).expected["SCALE", "BP", 200][0], expected[0], rtol=1e-6)
 
@@ -168,7 +179,9 @@ def test_a_chromosome_that_cannot_be_balanced_is_only_a_warning(tmp_path, cli):
     path = write_hic(tmp_path / "a.hic", np.r_[rows[(rows[:, 0] != 2) | (rows[:, 2] != 2)], star])
     for action in ("stored", "up to date"):
         ran = cli("hic", path, "--fill", "--name", "KR", "-r", 100)
-        assert (ran.code, ran.err.count("warning"), ran.out.count(action)) == (0, 1, 1)
+        assert ran.code == 0
+        assert ran.err.count("warning") == 1
+        assert ran.out.count(action) == 1
         assert "no bin of three can be balanced" in ran.err
     ran = cli("check", path, "--name", "KR", "-r", 100)
     assert ran.code == 0
@@ -189,12 +202,14 @@ def test_a_bin_that_juicer_balanced_past_the_end_counts_in_a_check(tmp_path, cli
 def test_a_rerun_changes_no_byte_and_other_vectors_need_force(hic, cli):
     assert cli("hic", hic, "-r", 200).code == 0
     ran = cli("hic", hic)
-    assert (ran.out.count("up to date"), ran.out.count("stored")) == (1, 1)
+    assert ran.out.count("up to date") == 1
+    assert ran.out.count("stored") == 1
     before = hic.read_bytes()
     for flags in ([], ["--force"], ["-p", 1, "--rtol", 1e-10]):
         assert cli("hic", hic, *flags).out.count("up to date") == 2
     ran = cli("hic", hic, "--ignore-diags", 1)
-    assert (ran.code, len(ran.errors)) == (1, 1)
+    assert ran.code == 1
+    assert len(ran.errors) == 1
     assert "'GW_NEWTON' exist, and differ" in ran.err
     assert [path.read_bytes() for path in hic.parent.iterdir()] == [before]
     assert cli("hic", hic, "--ignore-diags", 1, "--force").code == 0
@@ -203,7 +218,8 @@ def test_a_rerun_changes_no_byte_and_other_vectors_need_force(hic, cli):
 
 
 def test_a_copy_gets_what_the_file_would(hic, cli):
-    before, copy = hic.read_bytes(), hic.with_name("copy.HIC")
+    before = hic.read_bytes()
+    copy = hic.with_name("copy.HIC")
     assert f"{copy}::/resolutions/100" in cli("hic", hic, "-o", copy, "--name", "Mine").out
     assert "already exists" in cli("hic", hic, "-o", copy).errors[0]
     hicbalance.balance_file(hic, dry_run=True)
@@ -240,7 +256,8 @@ def test_a_refusal_leaves_the_file_alone(flags, code, cause, tmp_path, cli, monk
     monkeypatch.chdir(tmp_path)
     before = write_hic(tmp_path / "a.hic").read_bytes()
     ran = cli("hic", "a.hic", *flags)
-    assert (ran.code, len(ran.errors)) == (code, 1)
+    assert ran.code == code
+    assert len(ran.errors) == 1
     assert cause in ran.errors[0]
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
 
@@ -325,7 +342,9 @@ def test_the_text_for_addnorm_has_juicers_length_and_a_warning(hic, cli):
 def test_the_report_the_summary_and_the_plots(tmp_path, cli):
     from matplotlib.figure import Figure
 
-    hic, page, summary = write_hic(tmp_path / "a.hic"), tmp_path / "a.html", tmp_path / "a.json"
+    hic = write_hic(tmp_path / "a.hic")
+    page = tmp_path / "a.html"
+    summary = tmp_path / "a.json"
     flags = ["--trans-only", "--min-nnz", 3, "-r", 100]
     assert cli("hic", hic, *flags, "--report", page, "--json", summary).code == 0
     assert "The matrix is balanced" in page.read_text()

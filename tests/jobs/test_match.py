@@ -42,7 +42,8 @@ def test_depths_masks_and_levels_agree(maps, cli):
     assert ran.code == 0
     assert "partial" not in ran.out + ran.err
     assert "thin.cool: its depth of" in ran.err
-    deep, thin = matrix("out/deep.mcool"), matrix("out/thin.mcool")
+    deep = matrix("out/deep.mcool")
+    thin = matrix("out/thin.mcool")
     np.testing.assert_array_equal(thin, maps["thin"])
     assert (deep <= maps["deep"]).all()
     assert abs(depth(deep) - depth(thin)) < 4 * depth(thin) ** 0.5
@@ -91,9 +92,11 @@ def test_converting_a_matched_sample_says_that_its_shared_mask_is_lost(maps, cli
     assert "shared mask" not in cli("convert", "deep.cool", "-o", "a.hic").err
     assert cli("match", "deep.cool", "thin.cool", "-o", "out").code == 0
     ran = cli("convert", "out/deep.mcool", "-o", "b.hic", "-o", "b.mcool")
-    assert (ran.code, ran.err.count("shared mask")) == (0, 1)
+    assert ran.code == 0
+    assert ran.err.count("shared mask") == 1
     again = cli("match", "out/deep.mcool", "out/thin.mcool", "-o", "again")
-    assert (again.code, again.err.count("shared mask")) == (0, 0)
+    assert again.code == 0
+    assert again.err.count("shared mask") == 0
 
 
 def test_draws_depend_on_the_seed_and_the_name_alone(maps):
@@ -116,7 +119,8 @@ def test_thinned_counts_are_binomial(tmp_path, count):
     asked = round(chance * count * size * (size - 1) / 2)
     hicbalance.match(path, tmp_path, contacts=asked, balance=False, ignore_diags=1)
     drawn = matrix(tmp_path / "flat.mcool")[np.triu_indices(size)]
-    law, jitter = stats.binom(count, chance), np.random.default_rng(0).random(len(drawn))
+    law = stats.binom(count, chance)
+    jitter = np.random.default_rng(0).random(len(drawn))
     assert stats.kstest(law.cdf(drawn - 1) + jitter * law.pmf(drawn), "uniform").pvalue > 1e-3
     assert abs(np.corrcoef(drawn[1:], drawn[:-1])[0, 1]) < 0.04
 
@@ -153,7 +157,8 @@ def test_matched_parts_differ_as_two_draws_do(corpus, tmp_path):
     import cooltools
 
     clr = cooler.Cooler(str(corpus / "yeast_10kb.cool"))
-    pixels, bins = clr.pixels()[:], clr.bins()[["chrom", "start", "end"]][:]
+    pixels = clr.pixels()[:]
+    bins = clr.bins()[["chrom", "start", "end"]][:]
     shares = np.random.default_rng(0).multinomial(pixels["count"], np.full(6, 1 / 6)).T
 
     def write(name, counts):
@@ -193,7 +198,8 @@ def test_a_scaled_sample_is_matched_by_its_contacts(tmp_path, cli, factor):
     matrix = planted(10)[0]
     paths = [write_cool(tmp_path / f"{k}.cool", matrix * k) for k in (1, factor)]
     ran = cli("match", *paths, "-o", tmp_path / "m")
-    assert (ran.code, f"contacts times {factor}" in ran.err) == (0, True)
+    assert ran.code == 0
+    assert f"contacts times {factor}" in ran.err
     for k in (1, factor):
         matched = cooler.Cooler(f"{tmp_path}/m/{k}.mcool::/resolutions/1000")
         np.testing.assert_array_equal(matched.matrix(balance=False)[:], matrix)

@@ -29,7 +29,8 @@ def test_a_column_that_cooler_zoomify_copied_needs_no_force(path, tmp_path, cli)
     levels = tmp_path / "map.mcool"
     cooler.zoomify_cooler(str(path), str(levels), [1000, 2000], chunksize=10**6)
     ran = cli("cool", levels)
-    assert (ran.code, "warning" in ran.err) == (0, False)
+    assert ran.code == 0
+    assert "warning" not in ran.err
     np.testing.assert_array_equal(stored(f"{levels}::/resolutions/1000")[0], stored(path)[0])
     assert audit(f"{levels}::/resolutions/2000")[1] < 1e-8
     assert cli("cool", levels).out.count("up to date") == 2
@@ -59,7 +60,8 @@ def test_changed_pixels_are_balanced_again_with_a_warning(path, cli):
     cli("cool", path)
     rewrite_pixels(path, lambda table: table.assign(count=table["count"] + 1))
     ran = cli("cool", path)
-    assert (ran.code, "did not fit the pixels, and is made again" in ran.err) == (0, True)
+    assert ran.code == 0
+    assert "did not fit the pixels, and is made again" in ran.err
     assert audit(path)[1] < 1e-8
 
 
@@ -81,7 +83,8 @@ def test_masked_bins_that_gain_contacts_make_a_column_stale(tmp_path, cli, partn
 def test_unbalanceable_bins_are_judged_again(tmp_path, cli):
     old = without(range(74, 80))
     old[74, 77:], old[77:, 74] = 5, 5
-    path, flags = Path(write_cool(tmp_path / "map.cool", old)), ["--min-nnz", 0, "--mad-max", 0]
+    path = Path(write_cool(tmp_path / "map.cool", old))
+    flags = ["--min-nnz", 0, "--mad-max", 0]
     assert "unbalanceable 4" in cli("cool", path, *flags).out
     before = path.read_bytes()
     assert "up to date" in cli("cool", path, *flags).out
@@ -111,7 +114,8 @@ def test_an_up_to_date_row_shows_no_steps(path, cli):
 @pytest.fixture
 def cells(tmp_path, cli):
     """Two balanced cells, one of 40 bins and one of 60."""
-    path, bins = tmp_path / "cells.scool", cooler.binnify(pd.Series({"chr1": 80_000}), 1000)
+    path = tmp_path / "cells.scool"
+    bins = cooler.binnify(pd.Series({"chr1": 80_000}), 1000)
     tables = {"a": pixel_table(without(range(40, 80))), "b": pixel_table(without(range(20)))}
     cooler.create_scool(str(path), bins, tables)
     assert cli("cool", path).code == 0
@@ -125,14 +129,17 @@ def cells(tmp_path, cli):
 def test_a_run_that_finds_no_weights_keeps_the_old_ones(cells, cli, flags, cause):
     before = cells.read_bytes()
     ran = cli("cool", cells, "--force", "--min-nnz", 45 if flags else 999, *flags)
-    assert (ran.code, ran.out.count("empty, failed"), cause in ran.err) == (1, 2, True)
+    assert ran.code == 1
+    assert ran.out.count("empty, failed") == 2
+    assert cause in ran.err
     assert cells.read_bytes() == before
 
 
 def test_an_empty_matrix_loses_its_old_weights_only_if_that_is_asked_for(cells, cli):
     old = stored(f"{cells}::/cells/a")[0]
     ran = cli("cool", cells, "--force", "--min-nnz", 45)
-    assert (ran.code, "Its old weights stay" in ran.errors[0]) == (1, True)
+    assert ran.code == 1
+    assert "Its old weights stay" in ran.errors[0]
     np.testing.assert_array_equal(stored(f"{cells}::/cells/a")[0], old)
     assert cli("cool", cells, "-f", "--min-nnz", 45, "--convergence-policy", "store_nan").code == 0
     assert np.isnan(stored(f"{cells}::/cells/a")[0]).all()

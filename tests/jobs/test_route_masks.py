@@ -30,7 +30,8 @@ KINDS = {
 
 
 def write_pairs(path, matrix):
-    bins, table = bin_table(KIND_SIZES), pixel_table(matrix)
+    bins = bin_table(KIND_SIZES)
+    table = pixel_table(matrix)
     rows = table.loc[table.index.repeat(table["count"])]
     ends = [bins.loc[rows[f"bin{k}_id"]].reset_index() for k in (1, 2)]
     columns = [".", ends[0]["chrom"], ends[0]["start"] + 1, ends[1]["chrom"], ends[1]["start"] + 1]

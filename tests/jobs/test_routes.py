@@ -83,7 +83,10 @@ FRONTS = [
 
 class Driver:
     def __init__(self, name, front, capsys):
-        self.name, self.route, self.front, self._capsys = name, ROUTES[name], front, capsys
+        self.name = name
+        self.route = ROUTES[name]
+        self.front = front
+        self._capsys = capsys
         self.in_place = not self.route.target.startswith("o.")
 
     def __call__(self, **options):
@@ -119,7 +122,8 @@ def inputs(tmp_path_factory):
     table.to_csv(folder / "a.matrix", sep="\t", header=False, index=False)
     bins = bin_table(SIZES)
     bins.assign(id=bins.index).to_csv(folder / "a.bed", sep="\t", header=False, index=False)
-    i, j = table["bin1_id"], table["bin2_id"]
+    i = table["bin1_id"]
+    j = table["bin2_id"]
     rows = np.column_stack([i // 25, i % 25 * 1000, j // 25, j % 25 * 1000, table["count"]])
     write_hic(folder / "a.hic", rows, lengths={"chr1": 25_000, "chr2": 20_000}, resolutions=[1000])
     return folder
@@ -168,7 +172,8 @@ def test_a_failure_changes_no_file(drive, options, cause):
 def test_a_map_is_not_its_own_prior(drive):
     source = drive.route.source
     hicbalance.balance_file(source, name="OLD" if source.endswith(".hic") else "old")
-    before, error = files(), drive(method="shrink", prior=source)
+    before = files()
+    error = drive(method="shrink", prior=source)
     if drive.name == "hicpro":  # Text holds no weights, so its prior is always another file.
         assert error is None
     else:
@@ -178,7 +183,8 @@ def test_a_map_is_not_its_own_prior(drive):
 
 def test_a_rerun_changes_no_byte_and_other_settings_need_force(drive):
     assert drive() is None
-    before, kept = files(), drive.kept().sum()
+    before = files()
+    kept = drive.kept().sum()
     assert (drive() is None) == drive.in_place
     assert "force" in drive(min_percentile=20)
     assert files() == before
@@ -196,7 +202,8 @@ def test_usable_weights_are_not_replaced_by_none(drive):
 @pytest.mark.parametrize("drive", [f for f in FRONTS if "copy" in f[0]], indirect=True)
 def test_a_copy_gets_the_new_weights_whatever_the_input_has(drive):
     hicbalance.balance_file(drive.route.source, min_percentile=20)
-    before, old = files(), hicbalance.load(drive.route.source).kept
+    before = files()
+    old = hicbalance.load(drive.route.source).kept
     assert drive() is None
     assert drive.kept().sum() > old
     assert files().items() >= before.items()

@@ -14,7 +14,7 @@ from pages import Page
 import hicbalance
 from hicbalance import Reason
 from hicbalance._errors import StorageError
-from hicbalance._jobs.stores import columns
+from hicbalance._jobs.stores import cooler_store
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
 SIZES = [70, 50]
@@ -98,7 +98,8 @@ def test_pooled_weights_are_those_of_the_merged_map(files, cli, tmp_path, flags,
         ratios = weights / stored(merged)[0]
         np.testing.assert_array_equal(np.isnan(weights), np.isnan(stored(merged)[0]))
         assert np.nanmax(ratios) == pytest.approx(np.nanmin(ratios), rel=1e-6)
-        x, matrix = np.nan_to_num(weights), cooler.Cooler(str(path)).matrix(balance=False)[:]
+        x = np.nan_to_num(weights)
+        matrix = cooler.Cooler(str(path)).matrix(balance=False)[:]
         matrix = matrix * (np.equal.outer(*[np.arange(120) < 70] * 2) | ("--cis-only" not in flags))
         total = (x > 0) @ matrix @ (x > 0) if "counts" in flags else (x > 0).sum()
         assert x @ matrix @ x == pytest.approx(total)
@@ -111,13 +112,15 @@ def test_a_column_is_checked_alone_and_the_group_is_redone(files, cli, tmp_path,
     before = [path.read_bytes() for path in files]
     assert cli("cool", *files[::-1], *mode).out.count("up to date") == 3
     assert [path.read_bytes() for path in files] == before
-    assert (stored(files[0])[1]["hicbalance_format"], stored(files[0])[1]["group_size"]) == (4, 3)
+    assert stored(files[0])[1]["hicbalance_format"] == 4
+    assert stored(files[0])[1]["group_size"] == 3
     assert "made with another --" in cli("cool", files[0]).errors[0]
     assert cli("check", shutil.copy(files[1], tmp_path / "alone.cool")).code == 0
     rewrite_pixels(files[0], lambda table: table.assign(count=table["count"] + 1))
     assert [cli("check", path).code for path in files] == [1, 0, 0]
     ran = cli("cool", *files, *mode)
-    assert (ran.code, ran.out.count("stored")) == (0, 3)
+    assert ran.code == 0
+    assert ran.out.count("stored") == 3
     assert cli("cool", *files[1:], *mode).out.count("stored") == 2
     assert cli("check", *files).code == 0
 
@@ -134,7 +137,9 @@ def test_other_bins_are_refused_before_any_work(files, cli, tmp_path, change, wo
     odd = write_cool(tmp_path / "odd.cool", DEEP, bins=change(bin_table(SIZES)))
     before = files[0].read_bytes()
     ran = cli("cool", *files, odd, "--pooled")
-    assert (ran.code, len(ran.err.splitlines()), files[0].read_bytes()) == (1, 1, before)
+    assert ran.code == 1
+    assert len(ran.err.splitlines()) == 1
+    assert files[0].read_bytes() == before
     assert words in ran.err
     cli("cool", odd)
     assert words in cli("cool", files[0], "--method", "shrink", "--prior", odd).errors[0]
@@ -150,7 +155,7 @@ def test_nothing_is_stored_unless_every_sample_is_solved(files, cli):
 
 
 def test_a_failed_store_names_the_files_and_a_rerun_finishes(files, cli, monkeypatch):
-    store = columns.store_columns
+    store = cooler_store.store_columns
 
     def full(path, columns):
         if path == files[1]:
@@ -158,11 +163,13 @@ def test_a_failed_store_names_the_files_and_a_rerun_finishes(files, cli, monkeyp
         return store(path, columns)
 
     with monkeypatch.context() as patch:
-        patch.setattr(columns, "store_columns", full)
+        patch.setattr(cooler_store, "store_columns", full)
         ran = cli("cool", *files, "--pooled")
     assert f"{files[0]}, {files[2]} has all the new weights, and {files[1]} has not" in ran.err
     ran = cli("cool", *files, "--pooled")
-    assert (ran.code, ran.out.count("up to date"), ran.out.count("stored")) == (0, 2, 1)
+    assert ran.code == 0
+    assert ran.out.count("up to date") == 2
+    assert ran.out.count("stored") == 1
 
 
 def test_each_level_is_a_group_and_cells_join_files(sample, tmp_path, cli):
@@ -197,7 +204,8 @@ def test_refusals(files, cli, monkeypatch, flags, code, words):
     monkeypatch.chdir(files[0].parent)
     cli("cool", "c.cool")
     ran = cli("cool", *flags)
-    assert (ran.code, words in ran.err) == (code, True)
+    assert ran.code == code
+    assert words in ran.err
     with pytest.raises(hicbalance.InputError, match="needs several samples"):
         hicbalance.balance("a.cool", shared_mask=True)
 
@@ -215,7 +223,8 @@ def test_a_prior_helps_as_far_as_it_is_right(tmp_path):
     with h5py.File(prior, "r+") as file:
         file["bins/weight"][:] = rng.permutation(file["bins/weight"][:])
     misled = hicbalance.balance(shallow, method="shrink", prior=prior)
-    assert (helped.stats["shrink_trust"], misled.stats["shrink_trust"]) == (1, 0)
+    assert helped.stats["shrink_trust"] == 1
+    assert misled.stats["shrink_trust"] == 0
     np.testing.assert_array_equal(misled.weights, alone.weights)
 
 
@@ -231,7 +240,8 @@ def test_a_sample_is_not_its_own_prior_through_the_pool():
 @pytest.mark.slow
 def test_real_draws_share_a_mask(corpus, tmp_path, cli):
     clr = cooler.Cooler(str(corpus / "yeast_10kb.cool"))
-    matrix, bins = clr.matrix(balance=False)[:], clr.bins()[["chrom", "start", "end"]][:]
+    matrix = clr.matrix(balance=False)[:]
+    bins = clr.bins()[["chrom", "start", "end"]][:]
     files = [write_cool(tmp_path / f"{d}.cool", thin(matrix, d, d), bins=bins) for d in (9, 12, 60)]
     assert cli("cool", *files, "--shared-mask", "--method=exact").code == 0
     assert len({np.isnan(stored(path)[0]).tobytes() for path in files}) == 1
@@ -280,7 +290,9 @@ def test_the_report_finds_a_planted_gain(tmp_path, cli, mode):
     shown = Page(page)
     assert "3 samples balanced together at 1 kb" in shown.text
     (row,) = shown.table("Lower weights mean")
-    assert (row["Sample"], row["Region"], row["Bins"]) == ("<2>", "chr1:20,000-35,000", "15")
+    assert row["Sample"] == "<2>"
+    assert row["Region"] == "chr1:20,000-35,000"
+    assert row["Bins"] == "15"
     assert float(row["Ratio of weights"]) == pytest.approx(0.5, abs=0.06)
 
 

@@ -61,7 +61,8 @@ def test_the_signature_is_coolers():
 
 @pytest.mark.parametrize("cis_only", [False, True])
 def test_scale_keeps_the_total_count(clr, cis_only):
-    matrix, mode = clr.matrix(balance=False)[:], "cis" if cis_only else "genome"
+    matrix = clr.matrix(balance=False)[:]
+    mode = "cis" if cis_only else "genome"
     weights, _ = hicbalance.balance_cooler(clr, cis_only=cis_only, rescale_marginals=False)
     raw = row_sums(matrix, weights * 0 + 1, 2, SIZES, mode)
     assert row_sums(matrix, weights, 2, SIZES, mode).sum() == pytest.approx(raw.sum(), rel=1e-8)
@@ -145,7 +146,8 @@ def test_attributes_stay_in_the_header_where_old_hdf5_can_copy_them(sample, cli)
 def test_other_tools_read_the_weights(sample, cli, mode):
     assert cli("cool", sample, *mode).code == 0
     uri = f"{sample}::/resolutions/100000"
-    clr, (weights, _) = cooler.Cooler(uri), stored(uri)
+    clr = cooler.Cooler(uri)
+    (weights, _) = stored(uri)
     expected = clr.matrix(balance=False)[:] * np.outer(weights, weights)
     np.testing.assert_allclose(clr.matrix(balance=True)[:], expected)
 

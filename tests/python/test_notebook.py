@@ -38,7 +38,8 @@ def test_a_result_is_stored_later_and_loads_back(path, cli, monkeypatch, options
     result.store()
     loaded = hicbalance.load(cooler.Cooler(str(path)))
     assert loaded.to_frame().equals(result.to_frame())
-    assert (loaded.history, loaded.status) == (result.history, "converged")
+    assert loaded.history == result.history
+    assert loaded.status == "converged"
     assert cli("check", path).code == 0
     before = path.read_bytes()
     result.store()
@@ -106,7 +107,8 @@ def test_functions_do_what_the_commands_do(path, tmp_path, cli):
 
 
 def test_convert_takes_hicpro(path, tmp_path):
-    bins, matrix = tmp_path / "abs.bed", tmp_path / "raw.matrix"
+    bins = tmp_path / "abs.bed"
+    matrix = tmp_path / "raw.matrix"
     bin_table(SIZES).assign(id=range(80)).to_csv(bins, sep="\t", header=False, index=False)
     pixel_table(MATRIX).to_csv(matrix, sep="\t", header=False, index=False)
     (result,) = hicbalance.convert(
@@ -238,7 +240,8 @@ def test_a_result_shows_itself_and_progress_is_on_request(path, capsys):
 def test_a_pixel_table_is_balanced_as_its_file_is(tmp_path, square):
     path = write_cool(tmp_path / "a.cool", random_map(60), [35, 25], square=square)
     clr = cooler.Cooler(str(path))
-    table, bins = clr.pixels()[:].sample(frac=1, random_state=0), clr.bins()[:]
+    table = clr.pixels()[:].sample(frac=1, random_state=0)
+    bins = clr.bins()[:]
     result = hicbalance.balance(table, bins=bins, cis_only=True)
     np.testing.assert_allclose(result.weights, hicbalance.balance(path, cis_only=True).weights)
     assert len(hicbalance.balance(table).apply(table)) == len(table)
@@ -249,7 +252,8 @@ def test_a_pixel_table_is_balanced_as_its_file_is(tmp_path, square):
 
 @pytest.mark.slow
 def test_a_result_is_exported_and_reported_without_being_stored(tmp_path):
-    dense, out = random_map(60), tmp_path / "out.html"
+    dense = random_map(60)
+    out = tmp_path / "out.html"
     path = write_cool(tmp_path / "a.cool", dense)
     results = (
         hicbalance.balance(path),

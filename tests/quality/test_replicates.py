@@ -13,7 +13,7 @@ from pages import Page
 
 import hicbalance
 from hicbalance._balance.scc import Scale, Scores
-from hicbalance._jobs.check.columns import Verdict
+from hicbalance._jobs.check.cooler_check import Verdict
 from hicbalance._jobs.quality import experiment
 from hicbalance._jobs.quality.departures import find_swaps
 from hicbalance._jobs.quality.replicates import Agreement
@@ -111,7 +111,9 @@ def test_the_scc_is_the_same_on_the_page_in_the_json_and_in_multiqc(cli, report)
     ran, page, summary = report("cool", *files, "other.cool", *labelled(names))
     frame = hicbalance.scc(files).set_index(["sample1", "sample2", "chrom"])
     (group,) = summary["replicates"]
-    assert (group["samples"], group["resolution"], group["smoothing"]) == (names, 1000, 2)
+    assert group["samples"] == names
+    assert group["resolution"] == 1000
+    assert group["smoothing"] == 2
     assert "at 1,000 bp with h = 2" in ran.err
     assert "at 1 kb with smoothing h = 2" in page.text
     assert "Only samples with the same chromosomes are compared" in page.text

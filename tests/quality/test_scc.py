@@ -32,7 +32,8 @@ def plain_scc(one, other, h, diagonals):
     one, other = (signal.convolve2d(band, window, "same") / sizes for band in bands)
     total = weight = 0
     for d in range(1, diagonals + 1):
-        x, y = one.diagonal(d), other.diagonal(d)
+        x = one.diagonal(d)
+        y = other.diagonal(d)
         x, y = x[x + y > 0], y[x + y > 0]
         if len(x) > 1:
             is_constant = min(np.ptp(x), np.ptp(y)) < 1e-12
@@ -98,7 +99,8 @@ def test_storage_order_format_and_a_finer_level_change_nothing(files, tmp_path):
 
 
 def test_a_chromosome_that_one_sample_lacks_is_left_out(files):
-    one, other = random_map(70, 0), random_map(70, 1)
+    one = random_map(70, 0)
+    other = random_map(70, 1)
     other[47:] = other[:, 47:] = 0
     frame = hicbalance.scc(files(one, other, sizes=SIZES))
     assert list(frame["chrom"]) == ["genome", "chr1"]
@@ -201,7 +203,8 @@ def test_the_scc_over_its_ceiling_does_not_follow_depth(corpus, files):
 @pytest.mark.slow
 def test_halves_of_a_genome_equal_hicrep(corpus, tmp_path):
     clr = cooler.Cooler(str(corpus / "mouse_scc1ctrl_10kb.cool"))
-    pixels, bins = clr.pixels()[:], clr.bins()[["chrom", "start", "end"]][:]
+    pixels = clr.pixels()[:]
+    bins = clr.bins()[["chrom", "start", "end"]][:]
     # No random generator makes this split, so that it stays the one that hicrep was given.
     ids = pixels[["bin1_id", "bin2_id"]].to_numpy(np.int64)
     half = (pixels["count"] + ids @ [7919, 104729] % 1009 % 2) // 2

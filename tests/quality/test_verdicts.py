@@ -25,7 +25,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
 
 def contacts(lengths, trans, seed=0, size=20_000, near=0.3):
     """Draw contacts: so many in trans, and of those in cis so many at no distance."""
-    rng, lengths = np.random.default_rng(seed), np.array(lengths)
+    rng = np.random.default_rng(seed)
+    lengths = np.array(lengths)
     one = rng.choice(len(lengths), size, p=lengths / lengths.sum())
     is_trans = rng.random(size) < trans
     other = np.where(
@@ -120,11 +121,15 @@ def test_a_poor_library_is_named_everywhere(cli, report, output):
     assert page.summary == ("bad", "Repeat failed: its library is poor.")
     assert sentence in page.text
     row = page.libraries["failed"]
-    assert (row["Verdict"], row["Rows read"], row["Duplicates"]) == ("poor", "50,000", "40%")
-    assert (row["Contacts"], row["Cis beyond 20 kb"]) == ("30,000", f"{far:.1%}")
+    assert row["Verdict"] == "poor"
+    assert row["Rows read"] == "50,000"
+    assert row["Duplicates"] == "40%"
+    assert row["Contacts"] == "30,000"
+    assert row["Cis beyond 20 kb"] == f"{far:.1%}"
     (sample,) = summary["samples"]
     concern = sample["concerns"][0]
-    assert (sample["verdict"], concern["limit"]) == ("poor", 0.15)
+    assert sample["verdict"] == "poor"
+    assert concern["limit"] == 0.15
     assert concern["value"] == pytest.approx(far)
 
     assert cli("multiqc", "run.json", "-o", "content").code == 0
@@ -132,7 +137,8 @@ def test_a_poor_library_is_named_everywhere(cli, report, output):
         json.loads(Path(f"content/hicbalance_{name}_mqc.json").read_text())["data"]["failed"]
         for name in ("samples", "libraries")
     )
-    assert (stats["verdict"], stats["duplicates"]) == ("poor", 40)
+    assert stats["verdict"] == "poor"
+    assert stats["duplicates"] == 40
     assert "15% (Rao et al. 2014" in verdicts["why"]
 
 

@@ -99,7 +99,8 @@ LATER_FILES = {
 @pytest.mark.parametrize("file", LATER_FILES)
 @pytest.mark.slow
 def test_files_of_later_releases(file, cli, tmp_path, monkeypatch):
-    pinned, (command, group) = FOLDER.parent / file, LATER_FILES[file]
+    pinned = FOLDER.parent / file
+    (command, group) = LATER_FILES[file]
     monkeypatch.chdir(shutil.copytree(pinned.parent, tmp_path / "copy"))
     name = pinned.name
     assert cli("check", name).code == 0

@@ -38,7 +38,9 @@ def test_the_table_agrees_with_cooler(balanced, report, name, writer):
     assert shown.verdict == ("good", "The matrix is balanced.")
     kept = balanced.bins()[name][:].notna()
     (row,) = shown.matrices
-    assert (row["Result"], row["Resolution"], row["Weights by"]) == ("balanced", "50 kb", writer)
+    assert row["Result"] == "balanced"
+    assert row["Resolution"] == "50 kb"
+    assert row["Weights by"] == writer
     assert f"{len(kept):,} bins · {balanced.info['nnz']:,} pixels" in shown.text
     assert row["Bins kept"] == f"{kept.sum()} ({kept.mean():.0%})"
     assert all(row.values())
@@ -82,7 +84,8 @@ def test_every_bad_state_is_shown_and_none_stops_the_page(make_cool, report, tmp
     assert "bin2_id 999" in shown.matrices[0]["Cause"]
     assert shown.drawn == ["early", "empty", "masked", "missing", "stale"]
     (row,) = report(f"{path}::/half").matrices
-    assert (row["Result"], row["Cause"]) == ("half written", "it has no indexes")
+    assert row["Result"] == "half written"
+    assert row["Cause"] == "it has no indexes"
 
 
 @pytest.mark.slow
@@ -161,7 +164,8 @@ def test_a_very_shallow_matrix_is_called_so_and_is_not_amber(make_cool, report, 
     else:
         cooler.balance_cooler(cooler.Cooler(path), store=True, min_nnz=0, max_iters=2000)
     shown = report(path)
-    assert (shown.verdict[0], shown.results["map"]) == ("good", "balanced, shallow")
+    assert shown.verdict[0] == "good"
+    assert shown.results["map"] == "balanced, shallow"
 
 
 @pytest.mark.slow

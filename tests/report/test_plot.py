@@ -62,7 +62,8 @@ def test_a_large_map_averages_its_kept_bins(make_cool, ax, balance):
 
 def test_no_contacts_is_white_and_masked_is_not(balanced, ax):
     drawn = plot.contact_map(balanced, region="chr1", ax=ax).images[0]
-    values, colours = image(ax), drawn.to_rgba(drawn.get_array())
+    values = image(ax)
+    colours = drawn.to_rgba(drawn.get_array())
     white = (colours == 1).all(axis=-1)
     assert white.any()
     assert_array_equal(white, values == 0)
@@ -227,7 +228,8 @@ def test_a_sheets_colour_bar_is_the_one_that_matplotlib_draws(balanced):
         (canvas := FigureCanvasAgg(figure)).draw()
         dots = np.asarray(canvas.buffer_rgba())[::-1, :, :3].astype(int)
         box = ax.bbox
-        rows, left = slice(int(box.y0) + 3, int(box.y1) - 3), box.x1 + 0.025 * box.width
+        rows = slice(int(box.y0) + 3, int(box.y1) - 3)
+        left = box.x1 + 0.025 * box.width
         colours, ticks = (dots[rows, int(left + k * box.width)] for k in (0.017, 0.041))
         bars.append((colours, np.flatnonzero(ticks.max(axis=1) < 128)))
     (theirs, their_ticks), (ours, our_ticks) = bars

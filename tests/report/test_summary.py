@@ -33,19 +33,23 @@ def summarise(cli, sample, tmp_path):
 @pytest.mark.parametrize("mode", [[], ["--cis-only"]])
 def test_the_summary_tells_what_was_stored(summarise, sample, mode):
     document = load(summarise("a.json", "--min-nnz", 12, *mode))
-    assert (document["format"], document["format_version"]) == ("hicbalance-summary", 1)
+    assert document["format"] == "hicbalance-summary"
+    assert document["format_version"] == 1
     assert document["errors"] == []
     assert [entry["resolution"] for entry in document["matrices"]] == [50_000, 100_000, 500_000]
     for entry in document["matrices"]:
         result = entry["result"]
         weights = cooler.Cooler(f"{entry['path']}::{entry['group']}").bins()["weight"][:]
-        assert (entry["action"], result["status"]) == ("stored", "converged")
-        assert (result["bins"], result["kept"]) == (len(weights), weights.count())
+        assert entry["action"] == "stored"
+        assert result["status"] == "converged"
+        assert result["bins"] == len(weights)
+        assert result["kept"] == weights.count()
         assert sum(result["masked"].values()) == weights.isna().sum()
         spread = weights.agg(list(result["weights"]))
         np.testing.assert_allclose(list(result["weights"].values()), spread)
         assert result["history"][-1]["row_error"] == result["row_error"] <= 1e-8
-        assert (result["settings"]["min_nnz"], result["settings"]["cis_only"]) == (12, bool(mode))
+        assert result["settings"]["min_nnz"] == 12
+        assert result["settings"]["cis_only"] == bool(mode)
 
 
 def test_a_rerun_gives_the_same_results(summarise):
@@ -57,7 +61,8 @@ def test_a_rerun_gives_the_same_results(summarise):
 def test_a_failure_is_strict_json_too(summarise):
     document = load(summarise("a.json", "-r", 500_000, "--min-nnz", 1000))
     (entry,) = document["matrices"]
-    assert (entry["action"], entry["result"]["status"]) == ("failed", "empty")
+    assert entry["action"] == "failed"
+    assert entry["result"]["status"] == "empty"
     assert entry["result"]["row_error"] is entry["result"]["weights"]["median"] is None
     assert entry["error"] in document["errors"]
 

@@ -12,7 +12,8 @@ LIBRARY = Path(__file__).parents[2] / "workflows" / "lib"
 
 class Job:
     def __init__(self, name, log):
-        self.rule, self.log = SimpleNamespace(name=name), [str(log)]
+        self.rule = SimpleNamespace(name=name)
+        self.log = [str(log)]
 
 
 @pytest.mark.parametrize(
@@ -57,7 +58,8 @@ def test_warnings_are_shown_once_under_their_sample(tmp_path, caplog):
 
 
 def test_failures_alone_make_content_which_a_later_success_removes(cli, sample, tmp_path):
-    folder, summary = tmp_path / "content", tmp_path / "a.json"
+    folder = tmp_path / "content"
+    summary = tmp_path / "a.json"
     assert cli("multiqc", "-o", folder).code == 2
     assert cli("multiqc", "-o", folder, "--failed", "-a", "<b>full</b>").code == 0
     table = folder / "hicbalance_failures_mqc.json"

@@ -74,10 +74,15 @@ def test_a_row_overrides_the_config_or_drops_its_value(load):
         blacklist="a.bed",
     )
     plain, own, bare = samples.values()
-    assert (plain.flags, plain.resolutions) == (["--cis-only", "--rtol=1e-06"], [1000])
-    assert (own.flags, own.resolutions) == (["--chroms=1,X", "--rtol=1e-06"], [50_000, 100_000])
-    assert (plain.regions, own.regions) == ({"blacklist": "a.bed"}, {"blacklist": "b.bed"})
-    assert (plain.mem_mb, own.mem_mb, own.uris(["b"])) == (4000, 900, ["b::/cells/x"])
+    assert plain.flags == ["--cis-only", "--rtol=1e-06"]
+    assert plain.resolutions == [1000]
+    assert own.flags == ["--chroms=1,X", "--rtol=1e-06"]
+    assert own.resolutions == [50_000, 100_000]
+    assert plain.regions == {"blacklist": "a.bed"}
+    assert own.regions == {"blacklist": "b.bed"}
+    assert plain.mem_mb == 4000
+    assert own.mem_mb == 900
+    assert own.uris(["b"]) == ["b::/cells/x"]
     assert (bare.regions, bare.is_ready, plain.is_ready) == ({}, True, False)
 
 
@@ -182,9 +187,13 @@ def test_the_settings_for_lists_reach_only_lists(load, sample, tmp_path, caplog)
     shutil.copyfile(sample, odd := tmp_path / "a.h5")
     rows = f"sample,path,min_mapq\na,a.hic,30\nb,{odd}\nc,c.cool\nc,c.txt,0\nd,d.txt,none"
     a, b, c, d = load(rows, chromsizes="sizes", columns="1,2,4,5", min_mapq=9).values()
-    assert (a.tables, a.list_flags, b.tables, b.list_flags) == ({}, [], {}, [])
+    assert a.tables == {}
+    assert a.list_flags == []
+    assert b.tables == {}
+    assert b.list_flags == []
     assert "line 2: these set nothing for a map: min_mapq" in caplog.text
-    assert (c.files, c.tables) == (["c.cool", "c.txt"], {"chromsizes": "sizes"})
+    assert c.files == ["c.cool", "c.txt"]
+    assert c.tables == {"chromsizes": "sizes"}
     assert c.list_flags == ["--columns=1,2,4,5", "--min-mapq=0"]
     assert d.list_flags == ["--columns=1,2,4,5"]
 
@@ -212,9 +221,11 @@ def test_a_matched_sample_is_built_at_the_size_that_divides_all(load, resolution
 def test_a_prior_is_an_input_unless_it_is_the_pool(load):
     rows = "sample,path,prior,group\na,a.cool,deep.scool::/cells/x\nb,b.cool,Pooled,g"
     a, b = load(rows, method="shrink").values()
-    assert (a.regions, a.together) == ({"prior": "deep.scool"}, None)
+    assert a.regions == {"prior": "deep.scool"}
+    assert a.together is None
     assert a.file_flags({"prior": "moved"}) == ["--prior=moved::/cells/x"]
-    assert (b.regions, b.flags) == ({}, ["--method=shrink", "--prior=pooled"])
+    assert b.regions == {}
+    assert b.flags == ["--method=shrink", "--prior=pooled"]
 
 
 @pytest.mark.parametrize(
@@ -280,12 +291,11 @@ def test_the_schema_has_the_declared_limits_choices_and_presets(names):
     specs = yaml.safe_load(SCHEMAS[0].read_text())["properties"]
     kinds = {bool: ["boolean"], int: ["integer"], float: ["number"]}
     for item in filter(lambda item: item.metadata, fields(Options)):
-        ours, declared = specs[item.name], item.metadata["spec"]
+        ours = specs[item.name]
+        declared = item.metadata["spec"]
         assert ours["type"] in kinds.get(declared.kind, ["string", "array"])
-        assert (ours.get("minimum", 0), ours.get("maximum", 1e18)) == (
-            declared.least,
-            declared.most,
-        )
+        assert ours.get("minimum", 0) == declared.least
+        assert ours.get("maximum", 1e18) == declared.most
         assert tuple(ours.get("enum", ())) == declared.choices
     assert {name: PRESETS["cooler"] | own for name, own in names["PRESETS"].items()} == PRESETS
     assert specs["preset"]["enum"] == list(names["PRESETS"])

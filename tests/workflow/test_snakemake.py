@@ -56,12 +56,14 @@ def assert_balanced(path, sizes, **options):
     )
     for size in sizes:
         clr = cooler.Cooler(f"{path}::/resolutions/{size}")
-        assert (clr.binsize, clr.pixels()["count"][:].sum()) == (size, total_count())
+        assert clr.binsize == size
+        assert clr.pixels()["count"][:].sum() == total_count()
         # The mask and the row sums fix the weights, so cooler need not iterate.
         rough, _ = cooler.balance_cooler(clr, tol=np.inf, **options)
         weights, attrs = stored(clr.uri)
         np.testing.assert_array_equal(np.isnan(weights), np.isnan(rough))
-        assert (attrs["cis_only"], attrs["ignore_diags"]) == (options.get("cis_only", False), 2)
+        assert attrs["cis_only"] == options.get("cis_only", False)
+        assert attrs["ignore_diags"] == 2
         assert audit(clr.uri)[1] <= 1e-8
 
 
@@ -225,8 +227,10 @@ def assert_grouped(results):
     assert all(kept > 20 and error <= 1e-8 for kept, error in map(audit, uris))
     for name, for_the_other in (("wt", 5), ("ko", 0)):
         summary = json.loads((results / f"{name}.json").read_text())
-        (entry,), (sample,) = summary["matrices"], summary["samples"]
-        assert (sample["name"], sample["condition"]) == (name, f"-{name}{ODD}")
+        (entry,) = summary["matrices"]
+        (sample,) = summary["samples"]
+        assert sample["name"] == name
+        assert sample["condition"] == f"-{name}{ODD}"
         assert sample["mean_scc"] == summary["replicates"][0]["pairs"][0]["scc"]
         assert entry["path"].endswith(f"/{name}.mcool")
         assert entry["result"]["masked"]["shared"] == for_the_other
@@ -245,14 +249,17 @@ def assert_failures_listed(root, output, samples):
     table = multiqc_table(root, "general_stats")
     states = {name: row["custom_content_hicbalance-converged"] for name, row in table.items()}
     assert set(states) == set(samples)
-    assert (states["no_steps"], states["hicpro"], states["wt"]) == ("failed", "3 of 3", "1 of 1")
+    assert states["no_steps"] == "failed"
+    assert states["hicpro"] == "3 of 3"
+    assert states["wt"] == "1 of 1"
     # Or the next run would take the report for up to date.
     assert not (root / RESULTS / "multiqc/content").exists()
 
 
 def write_list(path, seed, size, *, bare=False):
     """Write contacts as 4DN pairs, or as bare columns that count from 0. Return their rows."""
-    rows, names = hics.contacts(seed, size=size), list(hics.LENGTHS)
+    rows = hics.contacts(seed, size=size)
+    names = list(hics.LENGTHS)
     rows[:, 4] = 1
     ends = [(names[c1], p1, names[c2], p2) for c1, p1, c2, p2 in rows[:, :4].astype(int)]
     if bare:
@@ -301,7 +308,8 @@ def test_lists_are_summed_matched_and_delivered_as_hic_files(cli, tmp_path):
     assert {hics.Norms(results / f"{name}.hic").version for name in names} == {8}
     np.testing.assert_array_equal(counts(results, "summed", 600), hics.dense(np.vstack(lanes), 600))
     np.testing.assert_array_equal(counts(results, "ko", 400), hics.dense(bare, 400))
-    whole, thinned = hics.dense(lanes[2], 400), counts(results, "wt_hic", 400)
+    whole = hics.dense(lanes[2], 400)
+    thinned = counts(results, "wt_hic", 400)
     assert (thinned <= whole).all()
     owners = np.repeat(range(len(hics.LENGTHS)), np.diff(hics.offsets(400)))
     far_cis = np.triu(np.equal.outer(owners, owners), 2)
@@ -338,7 +346,8 @@ def assert_same_map_and_weights(stem):
     clr = cooler.Cooler(f"{stem}.mcool::/resolutions/400")
     np.testing.assert_array_equal(file.fetch().to_numpy(), clr.matrix(balance=False)[:])
     assert set(file.avail_normalizations()) == {"GW_NEWTON", "KR", "SCALE", "VC", "VC_SQRT"}
-    weights, divisors = stored(clr.uri)[0], file.weights("GW_NEWTON")
+    weights = stored(clr.uri)[0]
+    divisors = file.weights("GW_NEWTON")
     np.testing.assert_array_equal(np.isnan(divisors), np.isnan(weights))
     factors = (weights * divisors)[np.isfinite(weights)]
     np.testing.assert_allclose(factors, factors[0], rtol=1e-6)

@@ -38,13 +38,15 @@ def test_what_the_wheel_ships_gives_the_same_folder(cli, tmp_path, monkeypatch):
 def test_a_file_in_the_way_stops_all_writing(cli, tmp_path, name):
     (tmp_path / name).write_text("mine")
     ran = cli("workflow", tmp_path)
-    assert (ran.code, len(ran.errors)) == (1, 1)
+    assert ran.code == 1
+    assert len(ran.errors) == 1
     assert f"{name}: exists and differs" in ran.err
     assert contents(tmp_path) == {name: b"mine"}
 
 
 def test_force_keeps_the_users_files_and_says_what_it_replaced(cli, tmp_path):
-    folder, elsewhere = tmp_path / "run", tmp_path / "elsewhere"
+    folder = tmp_path / "run"
+    elsewhere = tmp_path / "elsewhere"
     assert cli("workflow", folder).code == cli("workflow", folder).code == 0
     fresh = contents(folder)
     own = dict.fromkeys(("config.yaml", "samples.tsv", "sample.mcool", "lib/mine.py"), b"mine")
@@ -54,7 +56,9 @@ def test_force_keeps_the_users_files_and_says_what_it_replaced(cli, tmp_path):
     (folder / "Snakefile").unlink()
     (folder / "Snakefile").symlink_to(elsewhere)
     ran = cli("workflow", folder, "--force")
-    assert (ran.code, contents(folder), elsewhere.read_text()) == (0, fresh | own, "linked")
+    assert ran.code == 0
+    assert contents(folder) == fresh | own
+    assert elsewhere.read_text() == "linked"
     assert f"Replaced {folder}/Snakefile." in ran.out
     assert f"Kept your {folder}/samples.tsv." in ran.out
 

@@ -22,9 +22,11 @@ def write_failure_report(workflow: Any, samples: Iterable[str]) -> None:
     last = next((job for job in undone if _logs_to(job, "multiqc.log")), None)
     if not (workflow.execution_settings.keep_going and last):
         return
-    page, content = Path(last.output.page), Path(last.input.folder)
+    page = Path(last.output.page)
+    content = Path(last.input.folder)
     makers = {Path(path): job for job in undone for path in job.output}
-    summaries, failures = [], []
+    summaries = []
+    failures = []
     for name in samples:
         kinds = "json", "check.txt", "html", "hic"
         results = [page.parents[1] / f"{name}.{kind}" for kind in kinds]

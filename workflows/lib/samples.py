@@ -32,7 +32,8 @@ class Sample:
         self.options = {key: value for key, value in options.items() if value is not False}
         self.together = _together(self.options)
         _refuse_conflicts(self.options)
-        sizes, fields = set(self.options.pop("resolutions", ())), self.options.pop("field", [])
+        sizes = set(self.options.pop("resolutions", ()))
+        fields = self.options.pop("field", [])
         self.files, self.inners = map(list, zip(*map(_address, paths), strict=True))
         self.base, self._base_inner = _address(base)
         self.bins = bins and str(_expanded(bins))
@@ -50,10 +51,8 @@ class Sample:
         hic_options = _taken(self.options, ["hic_version"])
         self.hic_version_flags = [_flag(*item) for item in hic_options.items()]
         self.is_matched = self.options.pop("match_depth", False)
-        listing, matching = (
-            _taken(self.options, _LIST_OPTIONS),
-            _taken(self.options, _MATCH_OPTIONS),
-        )
+        listing = _taken(self.options, _LIST_OPTIONS)
+        matching = _taken(self.options, _MATCH_OPTIONS)
         if self.is_matched and not _together(self.options):
             if unshared:
                 raise ValueError("match_depth needs shared_mask, pooled or prior: pooled.")
@@ -181,7 +180,8 @@ def _taken(options: dict[str, Any], keys: Iterable[str]) -> dict[str, Any]:
 
 def _summed(name: str, rows: Sequence[tuple[str, dict[str, Any]]]) -> dict[str, Any]:
     """Return the settings of a sample whose rows agree on all but their paths."""
-    paths, seen = [settings.pop("path") for _, settings in rows], set[tuple[str, str]]()
+    paths = [settings.pop("path") for _, settings in rows]
+    seen = set[tuple[str, str]]()
     # A map among lists has no say in how those are read.
     first = next((s for (_, s), path in zip(rows, paths, strict=True) if _may_be_list(path)), None)
     first = first or rows[0][1]
@@ -292,8 +292,6 @@ def _expanded(path: str) -> Path:
 
 
 def _flag(option: str, value: Any) -> str:
-    flag, text = (
-        option.replace("_", "-"),
-        ",".join(map(str, value)) if isinstance(value, list) else value,
-    )
+    flag = option.replace("_", "-")
+    text = ",".join(map(str, value)) if isinstance(value, list) else value
     return f"--{flag}" if value is True else f"--{flag}={text}"

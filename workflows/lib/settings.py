@@ -50,7 +50,8 @@ def checked_settings(
     place: str, given: Mapping[str, Any], schema: dict[str, Any]
 ) -> dict[str, Any]:
     """Return typed values, without the blank ones, and None for those that say `none`."""
-    specs, values = schema["properties"], dict[str, Any]()
+    specs = schema["properties"]
+    values = dict[str, Any]()
     for title, value in given.items():
         if (key := plain_name(str(title))) not in specs:
             near = get_close_matches(key, specs, n=1)
@@ -58,7 +59,8 @@ def checked_settings(
                 f"Did you mean '{near[0]}'?" if near else "schemas/config.schema.yaml lists them."
             )
             raise WorkflowError(f"{place}: there is no setting {title!r}. {hint}")
-        word, optional = str(value).strip().lower(), key not in schema["required"]
+        word = str(value).strip().lower()
+        optional = key not in schema["required"]
         if value is None or value == [] or word in (_BLANKS if optional else ("",)):
             continue
         # The config has no condition to drop, and "none" may well be a treatment.
@@ -78,7 +80,8 @@ def checked_settings(
 
 def _typed(value: Any, spec: dict[str, Any]) -> Any:
     """Give a cell or a YAML value its type. What does not fit is left for the schema to refuse."""
-    kind, text = spec["type"], str(value).strip()
+    kind = spec["type"]
+    text = str(value).strip()
     if isinstance(value, dict) or (isinstance(value, list) and kind != "array"):
         return value
     numeric = spec.get("items", spec)["type"] not in ("string", "boolean")

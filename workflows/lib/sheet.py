@@ -59,7 +59,8 @@ def _split_rows(
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
     first = top + 1
     for row in reader:
-        place, cells = f"{path}, line {first}", [cell.strip() for cell in row]
+        place = f"{path}, line {first}"
+        cells = [cell.strip() for cell in row]
         # A note may run over lines, but an open quote swallows the rows below it.
         if any(cell.endswith("\n") for cell in row) and top + reader.line_num == len(lines):
             raise WorkflowError(f"{place}: a quote is not closed.")

@@ -18,9 +18,9 @@ from hicbalance._contacts.extent import Extent, Values
 from hicbalance._contacts.level import Level
 from hicbalance._formats.cooler.packing import CHUNK, pack
 from hicbalance._formats.record import Record
-from hicbalance._formats.safe import Column
-from hicbalance._formats.safe.hdf5.columns import write_column
+from hicbalance._formats.safe import WeightColumn
 from hicbalance._formats.safe.hdf5.overlay import Draft, drafting
+from hicbalance._formats.safe.hdf5.weight_column import write_column
 from hicbalance._formats.sources import LONGEST, Heading
 from hicbalance._threads import ThreadPool
 from hicbalance._version import __version__
@@ -58,7 +58,7 @@ class CoolerWriter:
         return stored
 
     def store(self, group: str, record: Record) -> None:
-        column = Column(group, record.name, record.weights, record.attributes, record.extras)
+        column = WeightColumn(group, record.name, record.weights, record.attributes, record.extras)
         self.edit(lambda file: write_column(file[group], column))
 
     def _write_tables(self, root: str, heading: Heading, level: Level) -> None:

@@ -21,7 +21,7 @@ from hicbalance._formats.cooler.container import find_coolers, level_of
 from hicbalance._formats.cooler.matrix import open_cooler
 from hicbalance._formats.cooler.tables import PixelTable, column
 from hicbalance._formats.record import COORDINATES
-from hicbalance._formats.safe.hdf5.columns import EXTRAS
+from hicbalance._formats.safe.hdf5.weight_column import EXTRAS_GROUP
 from hicbalance._formats.sources import Heading, Loaded, inherited
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
@@ -101,7 +101,7 @@ class CoolerSource(NamedTuple):
         """List what only this level has a place for, and what the new file has none for."""
         usual = {"bins": (*COORDINATES, *self.taking.stale), "chroms": ("name", "length")}
         usual["pixels"] = (*ID_COLUMNS, *self.taking.fields)
-        own, lost = list[str](), sorted(set(group) - {*_TABLES, EXTRAS})
+        own, lost = list[str](), sorted(set(group) - {*_TABLES, EXTRAS_GROUP})
         for table, names in usual.items():
             for name in sorted(set(group[table]) - set(names)):
                 whole = isinstance(group[table].get(name), h5py.Dataset)  # A link can lead nowhere.
@@ -216,5 +216,5 @@ def _carry(old: h5py.Group, own: Sequence[str], file: h5py.File, group: str) -> 
             new.copy(data, path)
         else:
             new.create_dataset(path, data=data[()], dtype=data.dtype).attrs.update(data.attrs)
-        if table == "bins" and (record := old.get(f"{EXTRAS}/{name}")):
-            new.copy(record, f"{EXTRAS}/{name}")
+        if table == "bins" and (record := old.get(f"{EXTRAS_GROUP}/{name}")):
+            new.copy(record, f"{EXTRAS_GROUP}/{name}")

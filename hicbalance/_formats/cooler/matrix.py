@@ -97,7 +97,7 @@ def is_cooler(source: object) -> bool:
     return all(hasattr(source, part) for part in ("filename", "root", "store", "pixels"))
 
 
-def locate(clr: Any) -> tuple[Address, CoolerMatrix | None]:
+def address_of_cooler(clr: Any) -> tuple[Address, CoolerMatrix | None]:
     """Return a Cooler's address, and its matrix if it wraps a file that is already open."""
     address = Address(Path(clr.filename), "/" + clr.root.strip("/"))
     if isinstance(clr.store, h5py.Group):
@@ -128,7 +128,7 @@ def store_columns(path: Path, columns: Sequence[Pending]) -> dict[safe.Stamp, sa
     return safe.store(path, [_to_column(path, pending) for pending in columns])
 
 
-def _to_column(path: Path, pending: Pending) -> safe.Column:
+def _to_column(path: Path, pending: Pending) -> safe.WeightColumn:
     group, record, offsets, origin, _ = pending
 
     def verify(file: h5py.File) -> None:
@@ -146,7 +146,7 @@ def _to_column(path: Path, pending: Pending) -> safe.Column:
             pending.admit(CoolerMatrix(matrix))
 
     parts = record.name, record.weights, record.attributes, record.extras
-    return safe.Column(group, *parts, origin.stamp, verify, admit)
+    return safe.WeightColumn(group, *parts, origin.stamp, verify, admit)
 
 
 def _plain(value: Any) -> Any:

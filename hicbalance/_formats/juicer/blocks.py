@@ -16,7 +16,7 @@ from hicbalance._formats.juicer.footer import BP, FRAG, Span, read_matrices
 from hicbalance._formats.juicer.header import Header
 from hicbalance._formats.juicer.records import DENSE, decode, unpack
 
-LISTED = np.dtype([("number", "<i4"), ("position", "<i8"), ("size", "<i4")])
+INDEX_ENTRY = np.dtype([("number", "<i4"), ("position", "<i8"), ("size", "<i4")])
 # x and y are the chromosomes, counted from the first real one.
 _BLOCK = np.dtype([("position", "i8"), ("size", "i4"), ("x", "i4"), ("y", "i4")])
 PEEK = 512  # Compressed bytes that nearly always hold a block's heading.
@@ -26,10 +26,10 @@ MOST_INFLATION = 1032  # Of DEFLATE.
 # A record takes at most this, in a row of its own.
 RECORD_BYTES, SPARE_BYTES = 16, 1 << 16
 
-Blocks = NDArray[np.void]
+BlockIndex = NDArray[np.void]
 
 
-def list_blocks(descriptor: int, header: Header, resolution: int, *, cis_only: bool) -> Blocks:
+def list_blocks(descriptor: int, header: Header, resolution: int, *, cis_only: bool) -> BlockIndex:
     """List the blocks, in order of the earlier of their two chromosomes."""
     matrices, parts = read_matrices(descriptor, header), [np.zeros(0, _BLOCK)]
     whole, total = Cursor(descriptor, 0, "list of blocks"), 0
@@ -46,18 +46,18 @@ def list_blocks(descriptor: int, header: Header, resolution: int, *, cis_only: b
     return blocks
 
 
-def _listed(descriptor: int, record: Span, header: Header, resolution: int) -> Blocks:
+def _listed(descriptor: int, record: Span, header: Header, resolution: int) -> BlockIndex:
     """Return one level's blocks. No checksum covers a record, so all its parts must agree."""
     cursor, levels = Cursor(descriptor, record.position + 8, "list of blocks"), {}
     for _ in range(cursor.count(39)):
         unit, (size,) = cursor.name(), cursor.numbers("20xi8x")
         cursor.require(unit in (BP, FRAG), "has a unit that is neither BP nor FRAG")
         cursor.require((unit, size) not in levels, f"has the resolution {size:,} twice")
-        levels[unit, size] = cursor.take(LISTED.itemsize * cursor.count(LISTED.itemsize))
+        levels[unit, size] = cursor.take(INDEX_ENTRY.itemsize * cursor.count(INDEX_ENTRY.itemsize))
     if (BP, resolution) not in levels:
         known = all(size in header.resolutions for unit, size in levels if unit == BP)
         cursor.require(known, "has a resolution that the header lacks")
-    every = np.frombuffer(b"".join(levels.values()), LISTED)
+    every = np.frombuffer(b"".join(levels.values()), INDEX_ENTRY)
     _require_apart(cursor, filled := every[every["size"] != 0])
     # The footer may give a record too few bytes, or count its blocks in.
     if cursor.position < sum(record):
@@ -66,11 +66,11 @@ def _listed(descriptor: int, record: Span, header: Header, resolution: int) -> B
     for position in every["position"][every["size"] == 0].tolist():
         unclaimed = position not in filled["position"]
         cursor.require(not unclaimed or read_at(descriptor, position, 1) != ZLIB, "omits a block")
-    listed: Blocks = np.frombuffer(levels.get((BP, resolution), b""), LISTED)
+    listed: BlockIndex = np.frombuffer(levels.get((BP, resolution), b""), INDEX_ENTRY)
     return listed.compress(listed["size"] != 0)
 
 
-def _require_apart(cursor: Cursor, blocks: Blocks) -> None:
+def _require_apart(cursor: Cursor, blocks: BlockIndex) -> None:
     if len(blocks):
         order = blocks["position"].argsort(kind="stable")
         positions, sizes = blocks["position"][order], blocks["size"][order]
@@ -85,7 +85,9 @@ class BlockTable:
     square = False
     distinct = True
 
-    def __init__(self, descriptor: int, header: Header, blocks: Blocks, offsets: Indices) -> None:
+    def __init__(
+        self, descriptor: int, header: Header, blocks: BlockIndex, offsets: Indices
+    ) -> None:
         self._descriptor, self._version, self._names = descriptor, header.version, [*header.lengths]
         self._offsets = offsets
         places = zip(blocks["position"], blocks["size"], strict=True)
@@ -167,12 +169,12 @@ class BlockTable:
         (row,), (column,), (count,), _ = self.read(index, index + 1)
         return f"the pixel of bins {row} and {column}, with the count {count:g},"
 
-    def _covering(self, lo: int, hi: int) -> tuple[Blocks, Indices]:
+    def _covering(self, lo: int, hi: int) -> tuple[BlockIndex, Indices]:
         """Return the blocks that hold a run of pixels, and the bounds of theirs."""
         start, stop = self.firsts.searchsorted(lo, "right") - 1, self.firsts.searchsorted(hi)
         return self.blocks[start:stop], self.firsts[start : stop + 1]
 
-    def _stored(self, blocks: Blocks) -> list[bytes]:
+    def _stored(self, blocks: BlockIndex) -> list[bytes]:
         return [read_at(self._descriptor, position, size) for position, size, *_ in blocks.tolist()]
 
     def _peek(self, position: int, size: int) -> int:

@@ -11,13 +11,13 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from hicbalance._arrays import Bytes, Indices
-from hicbalance._formats.juicer.blocks import LISTED, Blocks
+from hicbalance._formats.juicer.blocks import INDEX_ENTRY, BlockIndex
 from hicbalance._formats.juicer.footer import BP
 from hicbalance._formats.juicer.grid import Grid
 
 BLOCKS_AT_ONCE = 1 << 15
 LARGEST_COUNT = float(np.finfo(np.float32).max)
-ENTRY = np.dtype([("first", "i4"), ("second", "i4"), ("total", "f8"), ("listed", LISTED)])
+ENTRY = np.dtype([("first", "i4"), ("second", "i4"), ("total", "f8"), ("listed", INDEX_ENTRY)])
 _MATRIX = np.dtype([("first", "<i4"), ("second", "<i4"), ("levels", "<i4")])
 _LEVEL = np.dtype(
     [
@@ -57,7 +57,7 @@ class Catalogue:
         self._spool, self._first = spool, first
         self._levels: list[_Level] = []  # Coarsest first, as in the header.
 
-    def add(self, resolution: int, grid: Grid, batches: Iterable[Blocks]) -> None:
+    def add(self, resolution: int, grid: Grid, batches: Iterable[BlockIndex]) -> None:
         """Take a level's entries, in order of their first chromosomes."""
         position = self._spool.tell()
         counts = np.zeros(len(grid.spans), np.int64)
@@ -79,14 +79,14 @@ class Catalogue:
     def empty_record(self) -> Records:
         """Return the first chromosome's cis matrix, with no blocks."""
         pairs = np.zeros((1, 2), np.int64)
-        return self._pack(pairs, self._headings(pairs), np.zeros(0, LISTED))
+        return self._pack(pairs, self._headings(pairs), np.zeros(0, INDEX_ENTRY))
 
-    def _read(self, level: _Level, lo: int, hi: int) -> Blocks:
+    def _read(self, level: _Level, lo: int, hi: int) -> BlockIndex:
         start, stop = (ENTRY.itemsize * level.starts[[lo, hi]]).tolist()
         self._spool.seek(level.position + start)
         return np.frombuffer(self._spool.read(stop - start), ENTRY)
 
-    def _records(self, by_level: list[Blocks]) -> Records:
+    def _records(self, by_level: list[BlockIndex]) -> Records:
         entries = np.concatenate(by_level)
         places = np.repeat(np.arange(len(by_level)), [len(part) for part in by_level])
         keys = entries["first"].astype(np.int64) << 32 | entries["second"]
@@ -101,7 +101,7 @@ class Catalogue:
         order = np.lexsort([entries["listed"]["number"], lists])
         return self._pack(pairs, headings, entries["listed"][order])
 
-    def _headings(self, pairs: Indices) -> Blocks:
+    def _headings(self, pairs: Indices) -> BlockIndex:
         """Return a row for each matrix, with a heading for each level."""
         headings = np.zeros((len(pairs), len(self._levels)), _LEVEL)
         first, second = pairs.T
@@ -113,7 +113,7 @@ class Catalogue:
             column["columns"] = level.columns[longer]
         return headings
 
-    def _pack(self, pairs: Indices, headings: Blocks, listed: Blocks) -> Records:
+    def _pack(self, pairs: Indices, headings: BlockIndex, listed: BlockIndex) -> Records:
         """Interleave the three kinds of bytes: a matrix's start, a level's heading, its list."""
         pairs = pairs + self._first
         levels = len(self._levels)
@@ -123,7 +123,7 @@ class Catalogue:
         lengths = np.empty((len(pairs), 1 + 2 * levels), np.int64)
         lengths[:, 0] = _MATRIX.itemsize
         lengths[:, 1::2] = _LEVEL.itemsize
-        lengths[:, 2::2] = LISTED.itemsize * headings["blocks"].astype(np.int64)
+        lengths[:, 2::2] = INDEX_ENTRY.itemsize * headings["blocks"].astype(np.int64)
         pattern = np.array([0] + [1, 2] * levels, np.uint8)
         kinds = np.repeat(np.tile(pattern, len(pairs)), lengths.ravel())
         data: Bytes = np.empty(len(kinds), np.uint8)

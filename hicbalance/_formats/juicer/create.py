@@ -15,7 +15,7 @@ from hicbalance._arrays import Vector
 from hicbalance._contacts.coarsen import coarsen
 from hicbalance._contacts.level import Level
 from hicbalance._errors import InputError
-from hicbalance._formats.juicer.blocks import Blocks
+from hicbalance._formats.juicer.blocks import BlockIndex
 from hicbalance._formats.juicer.catalogue import ENTRY, LARGEST_COUNT, Catalogue, Records
 from hicbalance._formats.juicer.encode import FIRST, NUMBER, SECOND, encode
 from hicbalance._formats.juicer.expected import Expected
@@ -198,7 +198,7 @@ class HicWriter(ExitStack):
             catalogue.add(size, grid, self._write_blocks(whole, grid))
         self._write_records(next(catalogue.records(), catalogue.empty_record()))
 
-    def _write_blocks(self, level: Level, grid: Grid) -> Iterator[Blocks]:
+    def _write_blocks(self, level: Level, grid: Grid) -> Iterator[BlockIndex]:
         """Append a level's blocks, and yield their entries."""
         for table, totals, blocks in encode(level, grid, self._threads):
             sizes = np.array([len(block) for block in blocks], np.int64)

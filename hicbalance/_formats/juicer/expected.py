@@ -19,7 +19,7 @@ from hicbalance._formats.juicer.header import Header
 from hicbalance._jit import kernel
 from hicbalance._threads import ThreadPool
 
-AGREEMENT = 1e-6  # Between the vectors of two runs, which may be on different machines.
+VECTOR_TOLERANCE = 1e-6  # Between the vectors of two runs, which may be on different machines.
 ENOUGH = 400  # Contacts in the window that gives one expected value.
 BATCH_PIXELS = 1 << 14  # They stay in the cache while every lane goes through them.
 
@@ -46,7 +46,7 @@ def divisors(
     }
 
 
-def agree(old: dict[int, Vector], new: dict[int, Vector], rtol: float) -> bool:
+def vectors_agree(old: dict[int, Vector], new: dict[int, Vector], rtol: float) -> bool:
     """Tell whether the same bins have weights, and the same ones. Padding does not matter."""
     for k, ours in new.items():
         theirs, kept = old.get(k, np.zeros(0)), np.flatnonzero(has_weight(ours))
@@ -57,7 +57,7 @@ def agree(old: dict[int, Vector], new: dict[int, Vector], rtol: float) -> bool:
     return True
 
 
-def normalise(
+def normalise_divisors(
     header: Header, resolution: int, table: PixelSource, genome: Genome,
     readers: int, threads: ThreadPool,
     norms: Sequence[tuple[Vector, Mode, Collection[int]]],

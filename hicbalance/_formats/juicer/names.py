@@ -25,11 +25,11 @@ def stem(name: str) -> str:
     return name.removeprefix("GW_").removeprefix("INTER_")
 
 
-def listed(chromosomes: Sequence[str], places: Iterable[int]) -> str:
+def name_chromosomes(chromosomes: Sequence[str], places: Iterable[int]) -> str:
     return some(sorted(places), LISTED, chromosomes.__getitem__)
 
 
-def require_valid_name(name: str) -> None:
+def require_vector_name(name: str) -> None:
     # straw and juicebox.js fetch only so many bytes for each entry of the index.
     if not (isinstance(name, str) and re.fullmatch(r"[!-~]{1,32}", name)):
         raise OptionError(

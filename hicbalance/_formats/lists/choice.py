@@ -21,7 +21,7 @@ from hicbalance._formats.lists.formats import (
     is_on_contigs,
 )
 from hicbalance._formats.lists.grid import sampled_binsize
-from hicbalance._formats.lists.header import COORDINATES, Titles, read_titles
+from hicbalance._formats.lists.header import COORDINATE_FIELDS, ColumnTitles, read_titles
 from hicbalance._formats.lists.top import Row, Top
 from hicbalance._formats.text.columns import is_word
 
@@ -40,7 +40,7 @@ class Listing(NamedTuple):
     assembly: str | None = None
 
 
-def find_titles(top: Top) -> Titles | None:
+def find_titles(top: Top) -> ColumnTitles | None:
     """Return the line that names the columns, if there is one and it fits the first row."""
     header = top.header
     row = top.rows[top.first]
@@ -58,12 +58,12 @@ def find_titles(top: Top) -> Titles | None:
     return None
 
 
-def _shifted(titles: Titles) -> Titles:
+def _shifted(titles: ColumnTitles) -> ColumnTitles:
     places = {role: place + 1 for role, place in titles.places.items()}
-    return Titles(["", *titles.words], places)
+    return ColumnTitles(["", *titles.words], places)
 
 
-def choose_format(top: Top, titles: Titles | None, sizes: Sizes, listing: Listing) -> Format:
+def choose_format(top: Top, titles: ColumnTitles | None, sizes: Sizes, listing: Listing) -> Format:
     """Return an entry of the table, with the places that this list has."""
     rows = top.rows[top.first :]
     if listing.columns is None:
@@ -76,7 +76,7 @@ def choose_format(top: Top, titles: Titles | None, sizes: Sizes, listing: Listin
     return _renumbered(found, places, rows)
 
 
-def _own_format(top: Top, titles: Titles | None, sizes: Sizes, name: str | None) -> Format:
+def _own_format(top: Top, titles: ColumnTitles | None, sizes: Sizes, name: str | None) -> Format:
     rows = top.rows[top.first :]
     if name:
         return _requested(name, rows, titles)
@@ -119,7 +119,7 @@ def _recognised(rows: Sequence[Row], sizes: Sizes) -> Format | None:
     return None
 
 
-def _requested(name: str, rows: Sequence[Row], titles: Titles | None) -> Format:
+def _requested(name: str, rows: Sequence[Row], titles: ColumnTitles | None) -> Format:
     variants = [entry for entry in FORMATS if entry.name == name]
     fitting = (entry for entry in variants if re.fullmatch(entry.shape, rows[0].shape))
     entry = next(fitting, variants[-1])
@@ -134,7 +134,7 @@ def _requested(name: str, rows: Sequence[Row], titles: Titles | None) -> Format:
     return titled
 
 
-def _titled(titles: Titles, rows: Sequence[Row], sizes: Sizes) -> Format | None:
+def _titled(titles: ColumnTitles, rows: Sequence[Row], sizes: Sizes) -> Format | None:
     """Take the columns that titles name. Where those are a known format's, it keeps its rules."""
     named = titles.places
     score_title = titles.words[named["score"]] if "score" in named else ""
@@ -156,7 +156,7 @@ def _titled(titles: Titles, rows: Sequence[Row], sizes: Sizes) -> Format | None:
     return _with_titles(found, titles)
 
 
-def _with_titles(entry: Format, titles: Titles | None) -> Format:
+def _with_titles(entry: Format, titles: ColumnTitles | None) -> Format:
     if not titles:
         return entry
     named = dict(titles.places)
@@ -201,7 +201,7 @@ def _renumbered(entry: Format, chosen: Places, rows: Sequence[Row]) -> Format:
     elif same_positions:
         places = own
     else:
-        places = own._replace(**dict(zip(COORDINATES, chosen, strict=False)))
+        places = own._replace(**dict(zip(COORDINATE_FIELDS, chosen, strict=False)))
     pixels = score != ABSENT and entry.name != PAIRS.name
     return entry._replace(places=places._replace(score=score), pixels=pixels)
 

@@ -13,12 +13,12 @@ from hicbalance._balance.genome import Genome
 from hicbalance._contacts.budget import require_room
 from hicbalance._errors import InputError, flag
 from hicbalance._formats.lists import parser
-from hicbalance._formats.text.columns import Column
+from hicbalance._formats.text.columns import TableColumn
 from hicbalance._formats.text.table import read_batches
 
 _SIZE_COLUMNS = (
-    Column("chromosome", str, ("chrom", "chr", "name", "contig", "seqnames?", "scaffold")),
-    Column("length", int, ("size", "len", "seqlengths?", "bp")),
+    TableColumn("chromosome", str, ("chrom", "chr", "name", "contig", "seqnames?", "scaffold")),
+    TableColumn("length", int, ("size", "len", "seqlengths?", "bp")),
 )
 
 

@@ -18,7 +18,7 @@ _NUMBER = re.compile(r"-?\d[\d.,\xa0\u202f]*([eE][+-]?\d+)?|NA|NaN|nan|inf")
 _QUOTED = re.compile('"[^"]*"')
 _JUICERS_START = re.compile(r"\d+ \S+ \d+ ")
 
-Cells = list[str]
+RowFields = list[str]
 Sizes = Mapping[str, int]
 
 
@@ -55,7 +55,7 @@ class Format(NamedTuple):
     min_mapq: int = 0
     overhang: int = 0  # How many bases past a contig's end a position may lie.
     fields: int = 0  # How many fields the format defines, where rows may lack the last ones.
-    confirms: Callable[[Sequence[Cells]], bool] | None = None  # Where the shape does not tell.
+    confirms: Callable[[Sequence[RowFields]], bool] | None = None  # Where the shape does not tell.
 
 
 _CONTIG = "[nw]"
@@ -140,7 +140,7 @@ def separator_in(line: str) -> str:
     return separator_of(line, LEAST_FIELDS)
 
 
-def cells_of(line: str) -> Cells:
+def cells_of(line: str) -> RowFields:
     """Split a line as people write it. Between tabs, a quote is only the start of a quality."""
     separator = separator_in(line)
     if separator != "\t":
@@ -156,7 +156,7 @@ def _unquoted(cell: str) -> str:
     return cell[1:-1].strip() if is_quoted else cell
 
 
-def cell_at(cells: Cells, place: int) -> str:
+def cell_at(cells: RowFields, place: int) -> str:
     return cells[place] if 0 <= place < len(cells) else ""
 
 
@@ -164,15 +164,15 @@ def is_number(cell: str) -> bool:
     return cell.isdecimal() or _NUMBER.fullmatch(cell) is not None
 
 
-def has_positions(cells: Cells, places: Places) -> bool:
+def has_positions(cells: RowFields, places: Places) -> bool:
     return is_number(cell_at(cells, places.pos1)) and is_number(cell_at(cells, places.pos2))
 
 
-def is_on_contigs(cells: Cells, places: Places, sizes: Sizes) -> bool:
+def is_on_contigs(cells: RowFields, places: Places, sizes: Sizes) -> bool:
     return cell_at(cells, places.chrom1) in sizes and cell_at(cells, places.chrom2) in sizes
 
 
-def shape_of(cells: Cells) -> str:
+def shape_of(cells: RowFields) -> str:
     """Write a letter for each field: n for a number, s for a strand, and w for any other word."""
     return "".join(map(_letter, cells))
 

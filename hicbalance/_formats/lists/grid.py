@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hicbalance._arrays import Indices
-from hicbalance._formats.lists.formats import ABSENT, Cells, Places
+from hicbalance._formats.lists.formats import ABSENT, Places, RowFields
 from hicbalance._formats.lists.intervals import common_size, read_intervals
 
 # The positions of a few reads can share a smaller factor by chance.
@@ -16,7 +16,7 @@ MIN_BIN_BASES = 10
 MIN_TELLING_POSITIONS = 6
 
 
-class Grid(NamedTuple):
+class PositionGrid(NamedTuple):
     """Bins of one size. A position lies `offset` into its bin: 0 for starts, half for midpoints."""
 
     size: int
@@ -44,17 +44,17 @@ class Spacing:
             self.step = math.gcd(self.step, int(np.gcd.reduce(differences)))
         self.step = math.gcd(self.step, *(position - min(self._some) for position in self._some))
 
-    def grid(self, wanted: int = 0) -> Grid | None:
+    def grid(self, wanted: int = 0) -> PositionGrid | None:
         """Return the bins, if there are any. A few positions are taken to give a `wanted` size."""
         first = min(self._some, default=0)
         if self.is_telling:
-            found = Grid(self.step, first % self.step)
+            found = PositionGrid(self.step, first % self.step)
         else:
-            found = Grid(math.gcd(self.step, first, wanted), 0)
+            found = PositionGrid(math.gcd(self.step, first, wanted), 0)
         return found if found.size >= MIN_BIN_BASES else None
 
 
-def sampled_binsize(rows: Sequence[Cells], places: Places) -> int | None:
+def sampled_binsize(rows: Sequence[RowFields], places: Places) -> int | None:
     """Return a size that the first rows can give. The whole table may prove to have finer bins."""
     if places.end1 != ABSENT:
         sides = (places.chrom1, places.pos1, places.end1), (places.chrom2, places.pos2, places.end2)

@@ -25,25 +25,25 @@ _TITLES = {
     "score": "(contact)?counts?|score",
 }
 _PATTERNS = {role: re.compile(words) for role, words in _TITLES.items()}
-COORDINATES = Places._fields[:4]
+COORDINATE_FIELDS = Places._fields[:4]
 
 
-class Titles(NamedTuple):
+class ColumnTitles(NamedTuple):
     """A line that names the columns of both contigs and positions."""
 
     words: list[str]
     places: dict[str, int]  # By the names in `Places`.
 
 
-class Header:
+class PairsHeader:
     """What the keys of a header say. A line with any other key means nothing."""
 
     def __init__(self) -> None:
         self.declares_pairs = False
         self.lengths: dict[str, int] = {}
         self.assembly: str | None = None
-        self.columns: Titles | None = None
-        self.comment: Titles | None = None  # A comment without a key that resembles titles.
+        self.columns: ColumnTitles | None = None
+        self.comment: ColumnTitles | None = None  # A comment without a key that resembles titles.
 
     def take(self, line: str) -> None:
         """Read a remark. Raise a ValueError if it contradicts an earlier one."""
@@ -71,14 +71,14 @@ class Header:
             raise ValueError(f"{name!r} is given no size, or a second one")
 
 
-def read_titles(line: str) -> Titles | None:
+def read_titles(line: str) -> ColumnTitles | None:
     """Find the columns that a line names, if it names all four coordinates."""
     # A title may hold a space, unless the line parts its titles by spaces.
     for cells in (cells_of(line), re.split(r'[\s,;"]+', line.strip(' \t"'))):
         words = [plain(cell) for cell in cells]
         places = _find_roles(words)
-        if places.keys() >= set(COORDINATES):
-            return Titles(words, places)
+        if places.keys() >= set(COORDINATE_FIELDS):
+            return ColumnTitles(words, places)
     return None
 
 

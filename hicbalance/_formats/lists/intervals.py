@@ -7,9 +7,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from hicbalance._errors import InputError, flag
-from hicbalance._formats.text.columns import Column
+from hicbalance._formats.text.columns import TableColumn
 
-_POSITION = Column("position", int)
+_POSITION = TableColumn("position", int)
 
 
 class Interval(NamedTuple):

@@ -10,9 +10,9 @@ from hicbalance._formats.lists.choice import Listing, choose_format, columns_adv
 from hicbalance._formats.lists.formats import (
     ABSENT,
     STRANDS,
-    Cells,
     Format,
     Places,
+    RowFields,
     Sizes,
     cell_at,
     cells_of,
@@ -22,33 +22,33 @@ from hicbalance._formats.lists.formats import (
     separator_in,
 )
 from hicbalance._formats.lists.grid import sampled_binsize
-from hicbalance._formats.lists.header import COORDINATES, Titles, read_titles
+from hicbalance._formats.lists.header import COORDINATE_FIELDS, ColumnTitles, read_titles
 from hicbalance._formats.lists.parser import Rules
 from hicbalance._formats.lists.top import Line, Row, Top
-from hicbalance._formats.text.columns import Column, is_word
+from hicbalance._formats.text.columns import TableColumn, is_word
 
 ONE_AT_A_TIME = "Give each list as its own input"
-_CONTIG = Column("contig", str)
-_POSITION = Column("position", int)
+_CONTIG = TableColumn("contig", str)
+_POSITION = TableColumn("position", int)
 _COLUMNS = {
     **dict.fromkeys(("chrom1", "chrom2"), _CONTIG),
     **dict.fromkeys(("pos1", "pos2", "end1", "end2"), _POSITION),
-    **dict.fromkeys(("mapq1", "mapq2"), Column("quality", int)),
-    **dict.fromkeys(("fragment1", "fragment2"), Column("fragment", int)),
-    "score": Column("score", float),
+    **dict.fromkeys(("mapq1", "mapq2"), TableColumn("quality", int)),
+    **dict.fromkeys(("fragment1", "fragment2"), TableColumn("fragment", int)),
+    "score": TableColumn("score", float),
 }
 # Without a final newline, the header of the next list follows the type at once.
 _DUPLICATE = re.compile(r"(?i)DD(#.*)?")
 _LARGEST_NUMBER = 10**16 - 1  # The parser reads 16 digits.
 
 
-class Layout(NamedTuple):
+class PairsLayout(NamedTuple):
     """All that is kept of a list's top. It is small, since thousands of lists may wait."""
 
     format: Format
     rules: Rules
     start: Line  # The first row.
-    titles: Titles | None
+    titles: ColumnTitles | None
     title_lines: frozenset[str]  # They come again where lists were joined.
     usual_fields: int
     known_fields: int  # Those that the first row has, or that the titles or the format name.
@@ -60,7 +60,7 @@ class Layout(NamedTuple):
     def places(self) -> Places:
         return self.format.places
 
-    def tidy(self, cells: Cells, sizes: Sizes) -> str:
+    def tidy(self, cells: RowFields, sizes: Sizes) -> str:
         """Write a row as `tidy_rules` read it, or raise a ValueError that says what is wrong."""
         self.require_known_fields(cells, sizes)
         places = self.places
@@ -91,7 +91,7 @@ class Layout(NamedTuple):
         rules = self.rules._replace(separator=9, newline=10, least_fields=0, most_fields=width)
         return places, rules._replace(is_tidy=True)
 
-    def require_known_fields(self, cells: Cells, sizes: Sizes) -> None:
+    def require_known_fields(self, cells: RowFields, sizes: Sizes) -> None:
         """Refuse two rows in one line, and further numbers, which could be counts."""
         if len(cells) > self.usual_fields and _holds_second_row(cells, self.places, sizes):
             raise ValueError(
@@ -105,10 +105,10 @@ class Layout(NamedTuple):
                     f"first rows lack, and it may be a count. {ONE_AT_A_TIME}"
                 )
 
-    def require_same_columns(self, titles: Titles) -> None:
+    def require_same_columns(self, titles: ColumnTitles) -> None:
         """Refuse the titles of a later part, unless its rows can be read as the first were."""
         own = self.places._asdict() | (self.titles.places if self.titles else {})
-        roles = [*COORDINATES, "score"]
+        roles = [*COORDINATE_FIELDS, "score"]
         if self.places.mapq1 != ABSENT:
             roles += ["mapq1", "mapq2"]
         if "pair_type" in titles.places:
@@ -117,7 +117,7 @@ class Layout(NamedTuple):
             raise ValueError(f"the columns change here. {ONE_AT_A_TIME}")
 
 
-def read_layout(top: Top, sizes: Sizes, listing: Listing) -> Layout:
+def read_layout(top: Top, sizes: Sizes, listing: Listing) -> PairsLayout:
     titles = find_titles(top)
     entry = choose_format(top, titles, sizes, listing)
     rows = top.rows[top.first :]
@@ -146,7 +146,7 @@ def read_layout(top: Top, sizes: Sizes, listing: Listing) -> Layout:
     )
     start = _start(top, places, sizes)
     above = [row.line.text for row in top.rows if row.line.number < start.number]
-    return Layout(
+    return PairsLayout(
         format=entry._replace(places=places),
         rules=rules,
         start=start,
@@ -193,7 +193,7 @@ def is_marked_row(line: str, places: Places) -> bool:
     return len(cells[0]) > 1 and cell_at(cells, places.strand1) in ("", *STRANDS)
 
 
-def _first_sound_row(rows: Sequence[Row], places: Places, usual: int, sizes: Sizes) -> Cells:
+def _first_sound_row(rows: Sequence[Row], places: Places, usual: int, sizes: Sizes) -> RowFields:
     for row in rows:
         is_joined = len(row.cells) > usual and _holds_second_row(row.cells, places, sizes)
         if has_positions(row.cells, places) and not is_joined:
@@ -201,7 +201,7 @@ def _first_sound_row(rows: Sequence[Row], places: Places, usual: int, sizes: Siz
     return rows[0].cells
 
 
-def _present_places(entry: Format, first: Cells, titles: Titles | None) -> Places:
+def _present_places(entry: Format, first: RowFields, titles: ColumnTitles | None) -> Places:
     """Leave out the optional columns that the rows lack. Real headers name such columns."""
     places = entry.places
     is_titled = titles is not None and titles.places.get("score") == places.score
@@ -235,13 +235,13 @@ def _start(top: Top, places: Places, sizes: Sizes) -> Line:
     return min(lines)
 
 
-def _is_contig(cells: Cells, place: int, sizes: Sizes) -> bool:
+def _is_contig(cells: RowFields, place: int, sizes: Sizes) -> bool:
     """A title may hold a number that is a contig's name too, but then no position follows."""
     name = cell_at(cells, place)
     return name in sizes and (not is_number(name) or is_number(cell_at(cells, place + 1)))
 
 
-def _holds_second_row(cells: Cells, places: Places, sizes: Sizes) -> bool:
+def _holds_second_row(cells: RowFields, places: Places, sizes: Sizes) -> bool:
     """Look for a row that begins in the last field of another."""
     for shift in range(max(places[:4]), len(cells) - max(places[:4])):
         tail = cells[shift:]
@@ -252,7 +252,7 @@ def _holds_second_row(cells: Cells, places: Places, sizes: Sizes) -> bool:
     return False
 
 
-def _parsed(column: Column, cell: str, place: int) -> str:
+def _parsed(column: TableColumn, cell: str, place: int) -> str:
     try:
         value = column.parse(cell)
     except ValueError as error:

@@ -13,7 +13,7 @@ from hicbalance._jit.libdeflate import inflate
 PIECE = 1 << 23  # Bytes of text.
 FIRST_PIECE = 1 << 16  # It is small, since it is often read only to learn the layout.
 READ = 1 << 21
-SLACK = bytes(64)  # Follows each piece, since the parser reads so many bytes at once.
+PIECE_PADDING = bytes(64)  # Follows each piece, since the parser reads so many bytes at once.
 _BGZF = b"\x06\x00BC\x02\x00"
 _LONGEST_BLOCK = 1 << 16  # Bytes of a BGZF block, both in the file and as text.
 
@@ -26,11 +26,14 @@ class Piece(NamedTuple):
     consumed: int  # Bytes of the file.
 
     def text(self) -> bytes:
-        """Return the text, and `SLACK`."""
-        joined = b"".join([*self.parts, SLACK])
+        """Return the text, and `PIECE_PADDING`."""
+        joined = b"".join([*self.parts, PIECE_PADDING])
         if not self.lengths:
             return joined
-        text, sizes = bytearray(sum(self.lengths) + len(SLACK)), np.array([*map(len, self.parts)])
+        text, sizes = (
+            bytearray(sum(self.lengths) + len(PIECE_PADDING)),
+            np.array([*map(len, self.parts)]),
+        )
         streams = np.column_stack([sizes.cumsum() - sizes, sizes, self.lengths])
         data, out = (np.frombuffer(each, np.uint8) for each in (joined, text))
         if inflate(data, streams, out, True) < len(sizes):
@@ -38,7 +41,7 @@ class Piece(NamedTuple):
         return cast(bytes, text)
 
     def bare_text(self) -> bytes:
-        return bytes(self.text()[: -len(SLACK)])
+        return bytes(self.text()[: -len(PIECE_PADDING)])
 
 
 class _Part(NamedTuple):

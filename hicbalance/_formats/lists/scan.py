@@ -11,10 +11,10 @@ from hicbalance._errors import InputError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.lists import parser
 from hicbalance._formats.lists.contigs import Binning, Spellings
-from hicbalance._formats.lists.formats import ABSENT, Cells, Places, cells_of, has_positions
-from hicbalance._formats.lists.header import Header, read_titles
-from hicbalance._formats.lists.layout import Layout, is_marked_row
-from hicbalance._formats.lists.pieces import SLACK, Piece
+from hicbalance._formats.lists.formats import ABSENT, Places, RowFields, cells_of, has_positions
+from hicbalance._formats.lists.header import PairsHeader, read_titles
+from hicbalance._formats.lists.layout import PairsLayout, is_marked_row
+from hicbalance._formats.lists.pieces import PIECE_PADDING, Piece
 from hicbalance._formats.lists.scored import ScoredRows, past_the_end
 from hicbalance._formats.lists.top import TOO_LONG, decoded
 from hicbalance._formats.text.lines import LONGEST_LINE, is_remark
@@ -25,7 +25,7 @@ _BATCHES_A_PIECE = 4
 _SHORTEST_ROW = 8  # Bytes: four fields, and what follows each.
 
 
-class Expected(NamedTuple):
+class JoinedHeaders(NamedTuple):
     """What the headers of later parts must agree with, where lists were joined."""
 
     assembly: str | None  # None if any will do.
@@ -57,7 +57,7 @@ class Scan:
     """Gives read pairs to the sorter, or else rows with a count to `scored`."""
 
     def __init__(
-        self, address: Address, layout: Layout, expected: Expected,
+        self, address: Address, layout: PairsLayout, expected: JoinedHeaders,
         binning: Binning, spellings: Spellings, sorter: Sorter, scored: ScoredRows | None,
     ) -> None:  # fmt: skip
         self._address, self._layout, self._expected = address, layout, expected
@@ -109,7 +109,7 @@ class Scan:
             self.tally[parser.MOVED] -= self.tally[parser.MOVED_DOUBTFUL]
 
     def _take(self, number: int, text: bytes) -> _Seen:
-        size = len(text) - len(SLACK)
+        size = len(text) - len(PIECE_PADDING)
         start = text.find(self._newline) + 1
         stop = text.rfind(self._newline) + 1
         if not start:
@@ -145,7 +145,7 @@ class Scan:
                 seams[line] = open_line + self._newline
         text = b"".join(seams.values())
         try:
-            self._parse(len(pieces), text + SLACK, 0, len(text))
+            self._parse(len(pieces), text + PIECE_PADDING, 0, len(text))
         except _BadLine as failure:
             failures.append(_BadLine(list(seams)[failure.line], failure.cause))
         return failures
@@ -169,7 +169,7 @@ class Scan:
         if tidied:
             places, rules = layout.tidy_rules()
             text = "".join(tidied.values()).encode()
-            for row in self._run(batch + 2, text + SLACK, 0, len(text), places, rules)[1]:
+            for row in self._run(batch + 2, text + PIECE_PADDING, 0, len(text), places, rules)[1]:
                 try:
                     self._refuse_position(row.text.split("\t"), places)
                 except ValueError as error:
@@ -241,7 +241,7 @@ class Scan:
         return not titles
 
     def _require_same_header(self, line: str) -> None:
-        later = Header()
+        later = PairsHeader()
         expected = self._expected
         later.take(line)
         for name, length in later.lengths.items():
@@ -265,7 +265,7 @@ class Scan:
         elif later.comment and self._layout.titles and not expected.declares_pairs:
             self._layout.require_same_columns(later.comment)
 
-    def _refuse_position(self, cells: Cells, places: Places) -> NoReturn:
+    def _refuse_position(self, cells: RowFields, places: Places) -> NoReturn:
         """Say what is wrong with a tidy row."""
         rules = self._layout.rules
         sides = (places.chrom1, places.pos1, places.end1), (places.chrom2, places.pos2, places.end2)

@@ -18,8 +18,8 @@ from hicbalance._contacts.storage import SegmentStore, Slot
 from hicbalance._errors import InputError, flag
 from hicbalance._formats.lists.contigs import Binning
 from hicbalance._formats.lists.formats import ABSENT, BG2
-from hicbalance._formats.lists.grid import Grid, Spacing
-from hicbalance._formats.lists.layout import Layout
+from hicbalance._formats.lists.grid import PositionGrid, Spacing
+from hicbalance._formats.lists.layout import PairsLayout
 from hicbalance._formats.text.triangles import Triangles, Unequal
 from hicbalance._threads import ThreadPool
 
@@ -38,7 +38,9 @@ class _Batch(NamedTuple):
 class ScoredRows(ExitStack):
     """Use it as a context manager. `moved` counts the rows that were past a contig's end."""
 
-    def __init__(self, layout: Layout, binning: Binning, sorter: Sorter, zero_based: bool) -> None:
+    def __init__(
+        self, layout: PairsLayout, binning: Binning, sorter: Sorter, zero_based: bool
+    ) -> None:
         super().__init__()
         self._format, self._binsize = layout.format, layout.binsize
         self._binning, self._sorter = binning, sorter
@@ -81,7 +83,7 @@ class ScoredRows(ExitStack):
             scores = self._store.get(slots[2], 0, size).astype(float)
             yield _Batch(next(sides), next(sides), scores)
 
-    def _find_grid(self) -> Grid | None:
+    def _find_grid(self) -> PositionGrid | None:
         lengths = self._binning.ends
         greatest = np.full(len(lengths), ABSENT)
         for batch in self._batches():
@@ -97,12 +99,12 @@ class ScoredRows(ExitStack):
         grid = spacing.grid(self._binning.size)
         if self._has_bin_ends and grid:
             # The ends have shown that the bins fit, so a coarser grid is chance.
-            grid = Grid(int(np.gcd(grid.size, self._binning.size)), 0)
+            grid = PositionGrid(int(np.gcd(grid.size, self._binning.size)), 0)
         if grid and (lengths // grid.size + 1).sum() > MAX_BINS:
             return None
         return grid
 
-    def _pour_pixels(self, grid: Grid, threads: ThreadPool) -> None:
+    def _pour_pixels(self, grid: PositionGrid, threads: ThreadPool) -> None:
         """Sort the table at its own bin size, where a pixel can meet its mirror image."""
         binning = self._binning
         own = Binning(binning.lengths, grid.size, ())
@@ -177,7 +179,7 @@ class ScoredRows(ExitStack):
         self._sorter.add(self._sorter.batches, bins.min(axis=0), bins.max(axis=0), counts)
 
     def _require_within_bins(
-        self, contigs: Indices, starts: Indices, ends: Indices, grid: Grid | None = None
+        self, contigs: Indices, starts: Indices, ends: Indices, grid: PositionGrid | None = None
     ) -> None:
         """Refuse a resolution that would cut one of the table's bins in two."""
         lasts = np.maximum(starts, np.minimum(ends, self._binning.ends[contigs]) - 1)

@@ -15,9 +15,9 @@ from hicbalance._formats.lists import parser
 from hicbalance._formats.lists.choice import Listing
 from hicbalance._formats.lists.contigs import Binning, compare_sizes
 from hicbalance._formats.lists.formats import ABSENT
-from hicbalance._formats.lists.layout import Layout, read_layout
+from hicbalance._formats.lists.layout import PairsLayout, read_layout
 from hicbalance._formats.lists.pieces import PIECE, Piece, read_pieces, skipping
-from hicbalance._formats.lists.scan import Expected, Scan
+from hicbalance._formats.lists.scan import JoinedHeaders, Scan
 from hicbalance._formats.lists.scored import ScoredRows
 from hicbalance._formats.lists.top import Top
 from hicbalance._formats.safe import stamp
@@ -61,7 +61,7 @@ class ListSource(Poured):
             self._distinct = compare_sizes(header.lengths, self.lengths)
         self.assembly = header.assembly
         one_assembly = None if listing.assembly else header.assembly
-        self._expected = Expected(one_assembly, bool(listing.sizes), header.declares_pairs)
+        self._expected = JoinedHeaders(one_assembly, bool(listing.sizes), header.declares_pairs)
 
     @property
     def binsize(self) -> int | None:
@@ -118,7 +118,7 @@ class ListSource(Poured):
         file.seek(0)  # On macOS, a file under /dev/fd shares its place with the first reading.
         return read_pieces(file)
 
-    def _binned_layout(self) -> Layout:
+    def _binned_layout(self) -> PairsLayout:
         """The midpoint of a contig's last bin may lie past its end. `ScoredRows` looks closer."""
         layout = self._layout
         if not layout.format.pixels or layout.places.end1 != ABSENT:

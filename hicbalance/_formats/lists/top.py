@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from hicbalance._errors import InputError, NoContacts
 from hicbalance._formats.address import Address
-from hicbalance._formats.lists.formats import LEAST_FIELDS, Cells, cells_of, is_number, shape_of
-from hicbalance._formats.lists.header import Header
+from hicbalance._formats.lists.formats import LEAST_FIELDS, RowFields, cells_of, is_number, shape_of
+from hicbalance._formats.lists.header import PairsHeader
 from hicbalance._formats.lists.pieces import Piece
 from hicbalance._formats.safe.foreign import describe_start
 from hicbalance._formats.text.lines import LONGEST_LINE, is_remark
@@ -30,7 +30,7 @@ class Row(NamedTuple):
     """A line that is no remark. It may yet prove to be a title."""
 
     line: Line
-    cells: Cells
+    cells: RowFields
     shape: str
 
 
@@ -44,7 +44,7 @@ class Top:
         self.rows: list[Row] = []
         self.remarks: list[Line] = []
         self._read(pieces)
-        self.header = Header()
+        self.header = PairsHeader()
         self.first = self._read_header(sizes)  # The first of `rows` that is surely no title.
 
     def _read(self, pieces: Iterator[Piece]) -> None:

@@ -4,13 +4,13 @@
 """
 
 from hicbalance._formats.safe.access import Stamp, reading, require_writable, stamp
-from hicbalance._formats.safe.hdf5.columns import Column
 from hicbalance._formats.safe.hdf5.storing import store
+from hicbalance._formats.safe.hdf5.weight_column import WeightColumn
 from hicbalance._formats.safe.staging import copy_file, staged
 
 __all__ = [
-    "Column",
     "Stamp",
+    "WeightColumn",
     "copy_file",
     "reading",
     "require_writable",

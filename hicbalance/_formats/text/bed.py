@@ -14,16 +14,16 @@ from hicbalance._arrays import Indices, Mask, Vector
 from hicbalance._balance.genome import Genome
 from hicbalance._contacts.budget import require_spare
 from hicbalance._errors import InputError, StorageError, cause, flag, some
-from hicbalance._formats.text.columns import Column, Titles
+from hicbalance._formats.text.columns import TableColumn, Titles
 from hicbalance._formats.text.profiles import value_column
-from hicbalance._formats.text.table import Rows, Table, read_batches
+from hicbalance._formats.text.table import Rows, TableSource, read_batches
 
 _PLACE = "(chr|chrom|loc|seg|segment|bin|window|region|geno)?{}(pos|position|bp)?"
 _NO_PLACE = r".*(id|length|len|width|size|count|ratio|depth|score|value|copynumber)|cn|log.*"
 BED_COLUMNS = (
-    Column("chromosome", str, ("chrom", "chr", "contig", "seqnames?", "seqid", "scaffold")),
-    Column("start", int, ("chromstart", "begin", _PLACE.format("start")), unlike=_NO_PLACE),
-    Column("end", int, ("chromend", "stop", _PLACE.format("(end|stop)")), unlike=_NO_PLACE),
+    TableColumn("chromosome", str, ("chrom", "chr", "contig", "seqnames?", "seqid", "scaffold")),
+    TableColumn("start", int, ("chromstart", "begin", _PLACE.format("start")), unlike=_NO_PLACE),
+    TableColumn("end", int, ("chromend", "stop", _PLACE.format("(end|stop)")), unlike=_NO_PLACE),
 )
 _FIELDS = ("contig", "start", "end", "bin id", "sample", "line")
 _ROW = np.dtype([*((name, np.int64) for name in _FIELDS), ("value", np.float64)])
@@ -38,9 +38,14 @@ class Intervals:
     """
 
     def __init__(
-        self, table: Table, columns: Sequence[Column], name: str = "", memory: int | None = None,
-        tmpdir: Path | None = None, optional: Column | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        table: TableSource,
+        columns: Sequence[TableColumn],
+        name: str = "",
+        memory: int | None = None,
+        tmpdir: Path | None = None,
+        optional: TableColumn | None = None,
+    ) -> None:
         self.in_frame, self.size = not isinstance(table, Path), 0
         self.path: Path = Path(name) if self.in_frame else table
         self.names: Counter[str] = Counter()  # With the number of intervals on each.
@@ -168,21 +173,21 @@ class _Placed:
 
 
 def read_bed(
-    table: Table, name: str = "regions", memory: int | None = None, tmpdir: Path | None = None
+    table: TableSource, name: str = "regions", memory: int | None = None, tmpdir: Path | None = None
 ) -> Intervals:
     """Read the first three columns of a BED file, or a data frame that goes by `name`."""
     return Intervals(table, BED_COLUMNS, name, memory, tmpdir)
 
 
 def read_bedgraph(
-    table: Table, column: str | int | None = None, memory: int | None = None,
+    table: TableSource, column: str | int | None = None, memory: int | None = None,
     tmpdir: Path | None = None,
 ) -> Intervals:  # fmt: skip
     """Read intervals with a value each, which is finite and not negative.
 
     `column` is the values' title, or their place counted from 1.
     """
-    sample = Column("sample", str, ("sample(id|name)", "id"))
+    sample = TableColumn("sample", str, ("sample(id|name)", "id"))
     read = Intervals(table, (*BED_COLUMNS, value_column(column)), "targets", memory, tmpdir, sample)
     # The mean of a cohort's segments would be no sample's profile. Ids of rows are no samples.
     if 1 < len(read.samples) < read.size:
@@ -193,7 +198,7 @@ def read_bedgraph(
     return read
 
 
-def read_view(table: Table, genome: Genome) -> dict[str, tuple[int, int]]:
+def read_view(table: TableSource, genome: Genome) -> dict[str, tuple[int, int]]:
     """Read named regions that do not overlap, as cooltools does. Return each one's run of bins."""
     by_span = False
 
@@ -205,7 +210,7 @@ def read_view(table: Table, genome: Genome) -> dict[str, tuple[int, int]]:
         by_span = isinstance(table, Path)
         return taken[0]
 
-    columns = *BED_COLUMNS, Column("name", str, choose=find_name)
+    columns = *BED_COLUMNS, TableColumn("name", str, choose=find_name)
     batches = list(read_batches(table, columns, name="view"))
     shares = Counter(chromosome for rows in batches for chromosome in rows["chromosome"])
     if not shares:

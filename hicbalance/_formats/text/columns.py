@@ -32,7 +32,7 @@ class Titles:
 
 
 @dataclass(frozen=True)
-class Column:
+class TableColumn:
     """A column of names, or of finite numbers that are not negative.
 
     A header finds it by `name`, or else by the first of `aliases` that it has: patterns for a
@@ -93,13 +93,13 @@ def is_word(field: str) -> bool:
     return _WORD.match(field) is not None
 
 
-def named(columns: Sequence[Column], titles: list[str]) -> dict[int, int]:
+def named(columns: Sequence[TableColumn], titles: list[str]) -> dict[int, int]:
     """Map the columns that the titles name to their places."""
     words = [plain(title) for title in titles]
     return {k: at for k, column in enumerate(columns) if (at := column.find(words)) is not None}
 
 
-def is_header(columns: Sequence[Column], fields: list[str]) -> bool:
+def is_header(columns: Sequence[TableColumn], fields: list[str]) -> bool:
     """Tell a line that names columns, or has words where the numbers belong."""
     titles = [field for field in fields if field]
     if len(fields) > 1 and not fields[0] and titles == list(map(str, range(len(titles)))):
@@ -110,7 +110,7 @@ def is_header(columns: Sequence[Column], fields: list[str]) -> bool:
     return len(titles) >= len(columns) and all(c.kind is str or is_word(t) for c, t in pairs)
 
 
-def locate(columns: Sequence[Column], header: Titles, *, exact: bool) -> list[int]:
+def find_columns(columns: Sequence[TableColumn], header: Titles, *, exact: bool) -> list[int]:
     """Return each column's place in a row, or raise a ValueError that lists the titles.
 
     With `exact`, a table with columns to spare must name all that are needed.

@@ -20,16 +20,16 @@ from hicbalance._formats.base import Matrix
 from hicbalance._formats.safe.foreign import GRAAL, is_graal
 from hicbalance._formats.sources import Heading, Loaded, require_storable
 from hicbalance._formats.text.bed import BED_COLUMNS, Intervals
-from hicbalance._formats.text.columns import Column
+from hicbalance._formats.text.columns import TableColumn
 from hicbalance._formats.text.table import Rows, read_batches
 from hicbalance._formats.text.triangles import Triangles, Unequal
 from hicbalance._threads import ThreadPool
 
-_BIN_COLUMNS = (*BED_COLUMNS, Column("bin id", int, ("id", "bin", "index")))
+_BIN_COLUMNS = (*BED_COLUMNS, TableColumn("bin id", int, ("id", "bin", "index")))
 _TRIPLET_COLUMNS = (
-    Column("first bin", int, ("bin1", "bin1id", "row", "i")),
-    Column("second bin", int, ("bin2", "bin2id", "column", "col", "j")),
-    Column("count", float, ("counts", "value"), counts=True),
+    TableColumn("first bin", int, ("bin1", "bin1id", "row", "i")),
+    TableColumn("second bin", int, ("bin2", "bin2id", "column", "col", "j")),
+    TableColumn("count", float, ("counts", "value"), counts=True),
 )
 _BATCH_PIXELS = 1 << 18
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from hicbalance._errors import InputError
 from hicbalance._formats.text.columns import (
-    Column,
+    TableColumn,
     Titles,
+    find_columns,
     is_header,
     is_word,
-    locate,
     named,
     plain,
 )
@@ -20,13 +20,13 @@ _MOST_STRAYS = 100  # Lines that are neither row nor header, before a file is gi
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """The places of the columns in a row. `exact` refuses fields that no header names."""
 
     path: Path
-    columns: Sequence[Column]
+    columns: Sequence[TableColumn]
     exact: bool
-    optional: Column | None  # A column of text that joins the others if a header names it.
+    optional: TableColumn | None  # A column of text that joins the others if a header names it.
     places: list[int] = field(default_factory=list)
     titles: list[str] = field(default_factory=list)
     width: int = 0  # Fields in a row, where the header accounts for them all.
@@ -75,7 +75,7 @@ class Layout:
             raise ValueError(f"it has {count} columns under {self.width} titles")
 
 
-def read_top(blank: Layout, text: Iterable[str]) -> tuple[Layout, int, str] | None:
+def read_top(blank: TableLayout, text: Iterable[str]) -> tuple[TableLayout, int, str] | None:
     """Read up to the first row, if there is one. Return the layout, and that line by number."""
     columns, header, comment = blank.columns, "", ""
     strays: list[InputError] = []  # Damaged rows, unless a header or a gap shows them as titles.
@@ -114,10 +114,10 @@ def read_top(blank: Layout, text: Iterable[str]) -> tuple[Layout, int, str] | No
     return None
 
 
-def place(blank: Layout, header: Titles) -> Layout:
+def place(blank: TableLayout, header: Titles) -> TableLayout:
     """Find each column under a header."""
     try:
-        columns, places = blank.columns, locate(blank.columns, header, exact=blank.exact)
+        columns, places = blank.columns, find_columns(blank.columns, header, exact=blank.exact)
     except ValueError as error:
         raise InputError(f"{error}.", blank.path) from None
     if blank.optional and (at := blank.optional.find(header.words)) not in (None, *places):
@@ -125,7 +125,7 @@ def place(blank: Layout, header: Titles) -> Layout:
     return replace(blank, columns=columns, places=places)
 
 
-def _titles(blank: Layout, header: str, comment: str, line: str) -> list[str]:
+def _titles(blank: TableLayout, header: str, comment: str, line: str) -> list[str]:
     """Choose the titles for a row. Prose may hold a name or two, and must move no column."""
     row, count = blank.fields(line), len(blank.columns)
     titles, remark = blank.fields(header), blank.fields(comment)
@@ -139,11 +139,11 @@ def _titles(blank: Layout, header: str, comment: str, line: str) -> list[str]:
     return titles if alike and 0 <= len(row) - len(titles) <= 1 else []
 
 
-def _fit(blank: Layout, titles: list[str], line: str, number: int) -> Layout:
+def _fit(blank: TableLayout, titles: list[str], line: str, number: int) -> TableLayout:
     """Return the layout in which a line is a sound row."""
     row = blank.fields(line)
 
-    def under(all_titles: list[str]) -> Layout:
+    def under(all_titles: list[str]) -> TableLayout:
         width = len(all_titles) if len(all_titles) >= len(row) else 0
         layout = replace(place(blank, Titles(all_titles, row)), titles=titles, width=width)
         layout.record(line, number)

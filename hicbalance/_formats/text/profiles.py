@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from hicbalance._errors import flag
-from hicbalance._formats.text.columns import Column, Titles, is_word, plain
+from hicbalance._formats.text.columns import TableColumn, Titles, is_word, plain
 
 _VALUE = re.compile(r"(data)?value|targets?")
 _COPIES = re.compile(r"(total)?(cn|copynumber)|tcn|n?copies")
@@ -18,11 +18,11 @@ _NO_PROFILE = re.compile(
 )
 
 
-def value_column(asked: str | int | None) -> Column:
+def value_column(asked: str | int | None) -> TableColumn:
     """Describe the column with that title or number, or else the one that the header suggests."""
     choose = _suggested if asked is None else partial(_asked, str(asked).strip())
     advice = f" ({flag('targets_column')} chooses another column)"
-    return Column("value", float, ("datavalue",), choose=choose, advice=advice)
+    return TableColumn("value", float, ("datavalue",), choose=choose, advice=advice)
 
 
 def _asked(asked: str, header: Titles, taken: Sequence[int]) -> int:

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from hicbalance._arrays import Indices, Mask
 from hicbalance._errors import InputError
-from hicbalance._formats.text.columns import THOUSANDS_POINT, Column, Titles
-from hicbalance._formats.text.layout import Layout, place, read_top
+from hicbalance._formats.text.columns import THOUSANDS_POINT, TableColumn, Titles
+from hicbalance._formats.text.layout import TableLayout, place, read_top
 from hicbalance._formats.text.lines import is_remark, open_text, read_lines, separator_of
 
-Table = Path | Any  # A file, or a data frame.
+TableSource = Path | Any  # A file, or a data frame.
 
 _BATCH_CHARACTERS = 1 << 20
 _DTYPES = {str: object, int: np.int64, float: np.float64}
@@ -48,8 +48,8 @@ class Rows:
 
 
 def read_batches(
-    path: Table, columns: Sequence[Column], *,
-    exact: bool = False, optional: Column | None = None, name: str = "",
+    path: TableSource, columns: Sequence[TableColumn], *,
+    exact: bool = False, optional: TableColumn | None = None, name: str = "",
 ) -> Iterator[Rows]:  # fmt: skip
     """Read a table in bounded memory. With `exact`, refuse columns that no header names.
 
@@ -57,11 +57,11 @@ def read_batches(
     an error. An `optional` column is read if the header names it. A frame goes by `name`.
     """
     if not isinstance(path, Path):
-        yield _read_frame(path, Layout(Path(name), columns, False, optional))
+        yield _read_frame(path, TableLayout(Path(name), columns, False, optional))
         return
     with open_text(path) as text:
         top = chain.from_iterable(iter(lambda: read_lines(text, path, 0), []))
-        if not (start := read_top(Layout(path, columns, exact, optional), top)):
+        if not (start := read_top(TableLayout(path, columns, exact, optional), top)):
             return
         layout, number, first = start
         watches = [
@@ -76,7 +76,7 @@ def read_batches(
             watch.conclude()
 
 
-def _read_frame(frame: Any, blank: Layout) -> Rows:
+def _read_frame(frame: Any, blank: TableLayout) -> Rows:
     """Read a data frame as the file that it could have been. As in cooltools, NaN is no value."""
     first = [str(value) for value in frame.iloc[:1].to_numpy(object).ravel()]
     layout = place(blank, Titles([str(title) for title in frame.columns], first))
@@ -109,11 +109,11 @@ def _read_frame(frame: Any, blank: Layout) -> Rows:
     return Rows(blank.path, records[present], np.flatnonzero(present), in_frame=True)
 
 
-def _dtype(columns: Sequence[Column]) -> np.dtype[Any]:
+def _dtype(columns: Sequence[TableColumn]) -> np.dtype[Any]:
     return np.dtype([(column.name, _DTYPES[column.kind]) for column in columns])
 
 
-def _parse(layout: Layout, lines: list[str], first: int) -> Rows:
+def _parse(layout: TableLayout, lines: list[str], first: int) -> Rows:
     """Parse consecutive lines, the first of which has the number `first`."""
     records = _parse_plain(layout, lines)
     if records is not None:
@@ -123,7 +123,7 @@ def _parse(layout: Layout, lines: list[str], first: int) -> Rows:
     return Rows(layout.path, np.array(rows, _dtype(layout.columns)), np.array(numbers, np.int64))
 
 
-def _parse_plain(layout: Layout, lines: list[str]) -> NDArray[Any] | None:
+def _parse_plain(layout: TableLayout, lines: list[str]) -> NDArray[Any] | None:
     """Parse in C if every line is a sound row as a program writes it."""
     columns, separator = layout.columns, separator_of(lines[0], len(layout.columns))
     bare = layout.exact and layout.in_order and layout.width <= len(columns)
@@ -158,7 +158,7 @@ def _parse_plain(layout: Layout, lines: list[str]) -> NDArray[Any] | None:
 class _PointWatch:
     """Catches a column where every point may part thousands: 357 and 1.820, or 0,5 and 1.820."""
 
-    def __init__(self, layout: Layout, column: int) -> None:
+    def __init__(self, layout: TableLayout, column: int) -> None:
         self.layout, self.place = layout, layout.places[column]
         self.counts = layout.columns[column].counts
         self.decimal = self.whole = False

@@ -6,8 +6,8 @@ from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes
 from hicbalance._formats.files import find_matrices, is_hic, open_matrix
-from hicbalance._jobs.check.columns import Verdict, judge
-from hicbalance._jobs.check.vectors import judge_level
+from hicbalance._jobs.check.cooler_check import Verdict, judge
+from hicbalance._jobs.check.hic_check import judge_level
 from hicbalance._threads import ThreadPool
 
 

@@ -11,7 +11,7 @@ from hicbalance._balance.limits import grade
 from hicbalance._errors import HicBalanceError, OptionError
 from hicbalance._formats.address import Address
 from hicbalance._jobs.quality.departures import find_departures, find_swaps
-from hicbalance._jobs.quality.replicates import Agreement, agree
+from hicbalance._jobs.quality.replicates import Agreement, score_replicates
 from hicbalance._jobs.quality.specimens import (
     Resolution,
     Specimen,
@@ -90,7 +90,7 @@ def assess(
         if len(members) < 2:
             continue
         try:
-            agreement = agree([member.resolutions for member in members], threads)
+            agreement = score_replicates([member.resolutions for member in members], threads)
         except HicBalanceError as error:
             problems.append(f"no SCC is given, since {error}")
             continue
@@ -126,9 +126,11 @@ def resolution_of(outcome: Outcome) -> Resolution:
     """Return what a run has measured of a matrix that it has solved."""
     result = outcome.result
     assert result
-    share = result._fitted.share_with_1000 if result.kept else None
+    share = result.details.fitted.share_with_1000 if result.kept else None
     sample = Sample(outcome.address)
-    return Resolution(sample, outcome.binsize, len(result.weights), share or 0.0, result._library)
+    return Resolution(
+        sample, outcome.binsize, len(result.weights), share or 0.0, result.details.library
+    )
 
 
 def poor_library_warnings(matrices: Iterable[Resolution]) -> Iterator[str]:

@@ -10,7 +10,7 @@ from hicbalance._formats.files import is_hic
 from hicbalance._formats.juicer.header import read_attribute
 
 
-class Rows(NamedTuple):
+class RowCounts(NamedTuple):
     """The rows of a sample's contact lists, summed over its lanes."""
 
     read: int
@@ -29,7 +29,7 @@ class Depths(NamedTuple):
     after: int
 
 
-def read_facts(address: Address) -> tuple[Rows | None, Depths | None]:
+def read_facts(address: Address) -> tuple[RowCounts | None, Depths | None]:
     if is_hic(address.path):
         text = read_attribute(address.path, "metadata")
     else:
@@ -43,7 +43,7 @@ def read_facts(address: Address) -> tuple[Rows | None, Depths | None]:
     return _rows(metadata), _depths(metadata)
 
 
-def _rows(metadata: Any) -> Rows | None:
+def _rows(metadata: Any) -> RowCounts | None:
     try:
         read = sum(int(lane["rows"]) for lane in metadata["inputs"])
         kept = sum(int(lane["kept"]) for lane in metadata["inputs"])
@@ -52,7 +52,7 @@ def _rows(metadata: Any) -> Rows | None:
             dropped.update({cause: int(count) for cause, count in lane["dropped"].items()})
     except (LookupError, TypeError, ValueError, OverflowError, AttributeError):
         return None
-    return Rows(read, kept, dict(dropped)) if read > 0 else None
+    return RowCounts(read, kept, dict(dropped)) if read > 0 else None
 
 
 def _depths(metadata: Any) -> Depths | None:

@@ -59,7 +59,7 @@ def over_ceiling(scc: Vector, ceiling: Vector) -> Vector:
     return scc / np.where(ceiling >= MIN_CEILING, ceiling, np.nan)
 
 
-def agree(
+def score_replicates(
     samples: Sequence[Sequence[Resolution]],
     threads: ThreadPool,
     resolution: int | None = None,

@@ -16,7 +16,7 @@ from hicbalance._balance.pipeline import DEEP_BIN
 from hicbalance._balance.result import finest_usable
 from hicbalance._errors import HicBalanceError, OptionError
 from hicbalance._formats.address import Address
-from hicbalance._jobs.quality.facts import Depths, Rows, read_facts
+from hicbalance._jobs.quality.facts import Depths, RowCounts, read_facts
 from hicbalance._jobs.tasks import Sample
 from hicbalance._threads import ThreadPool
 
@@ -45,7 +45,7 @@ class Specimen:
     library: Library
     grade: Grade
     usable_resolution: int | None
-    rows: Rows | None
+    rows: RowCounts | None
     depths: Depths | None
     concerns: tuple[Concern, ...]
     mean_scc: float = (

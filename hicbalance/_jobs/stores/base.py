@@ -138,10 +138,10 @@ class InPlace(Store):
 def left_as_it_is(outcome: Outcome, old: Result, today: Result) -> Outcome:
     """Keep weights of an earlier release's default, and say if today's would do better."""
     outcome = replace(outcome, action="up to date", result=old)
-    if old.kept and old._settings and old._settings.biases_pileups:
+    if old.kept and old.details.settings and old.details.settings.biases_pileups:
         return outcome.warned(bias_warning())
-    method, differing = today._method, np.mean((old.reasons > 0) != (today.reasons > 0))
-    if today.kept and (method != old._method or differing > NOTABLE):
+    method, differing = today.details.method, np.mean((old.reasons > 0) != (today.reasons > 0))
+    if today.kept and (method != old.details.method or differing > NOTABLE):
         return outcome.warned(
             f"its weights keep {old.kept:,} bins. Today's default would do better, with the "
             f"method {method} and {today.kept:,} bins. Use {flag('force', True)} to replace them."

@@ -12,10 +12,10 @@ from hicbalance._jobs.inputs import Plan
 from hicbalance._jobs.request import Request, Storing
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.stores.base import InPlace
-from hicbalance._jobs.stores.columns import Columns
+from hicbalance._jobs.stores.cooler_store import CoolerStore
 from hicbalance._jobs.stores.fill import Fill
+from hicbalance._jobs.stores.hic_store import HicStore, vector_name
 from hicbalance._jobs.stores.new import New, NewCooler, NewHic
-from hicbalance._jobs.stores.vectors import Vectors, vector_name
 from hicbalance._jobs.suffixes import MAP_SUFFIXES, known_suffix, names_no_map
 
 
@@ -42,8 +42,8 @@ def in_place(
                 output,
             )
     if not is_hic(address.path):
-        return Columns(runner, storing, address, sizes, settings)
-    return (Fill if storing.fill else Vectors)(runner, storing, address, sizes, settings)
+        return CoolerStore(runner, storing, address, sizes, settings)
+    return (Fill if storing.fill else HicStore)(runner, storing, address, sizes, settings)
 
 
 def new_file(runner: Runner, storing: Storing, target: Path, plan: Plan) -> New:

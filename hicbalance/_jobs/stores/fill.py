@@ -12,16 +12,16 @@ from hicbalance._balance.problem import Problem
 from hicbalance._errors import OptionError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.juicer.matrix import HicMatrix, open_level
-from hicbalance._formats.juicer.names import FILLABLE, JUICERS, VANILLA, listed
+from hicbalance._formats.juicer.names import FILLABLE, JUICERS, VANILLA, name_chromosomes
+from hicbalance._jobs.stores.hic_store import HicStore, chromosomes_of, vector_name
 from hicbalance._jobs.stores.juicers import juicers_weights
-from hicbalance._jobs.stores.vectors import Vectors, chromosomes_of, vector_name
 from hicbalance._jobs.tasks import Outcome, Sample, Task
 
 # The options that a vector of plain coverage can follow.
 _VANILLA_OPTIONS = {"chroms", "cis_only", "preset", "scale"}
 
 
-class Fill(Vectors):
+class Fill(HicStore):
     """Usable vectors stay as they are, so a run that adds none has not failed."""
 
     needs_weights = False
@@ -86,7 +86,9 @@ class Fill(Vectors):
         self, matrix: HicMatrix, name: str, new: dict[int, Vector], problem: Problem
     ) -> tuple[dict[int, Vector], list[str]]:
         gaps = sorted(chromosomes_of(problem) & _gaps(matrix, name))
-        hopeless = listed(problem.genome.names, {k for k in gaps if not has_weight(new[k]).any()})
+        hopeless = name_chromosomes(
+            problem.genome.names, {k for k in gaps if not has_weight(new[k]).any()}
+        )
         warnings = [f"no bin of {hopeless} can be balanced."] if hopeless else []
         return {k: new[k] for k in gaps}, warnings
 

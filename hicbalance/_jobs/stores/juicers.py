@@ -95,7 +95,7 @@ def _solve(runner: Runner, table: PixelSource, genome: Genome, solves: bool) -> 
         if not solves:
             return _Solved(coverage, np.full(genome.bins, np.nan))
         result = pipeline.balance(contacts, problem, runner.threads, None)
-    converged = result._blocks.converged[genome.chromosome_ids()]
+    converged = result.details.blocks.converged[genome.chromosome_ids()]
     failure = result.message if result.status in ("unconverged", "impossible") else ""
     return _Solved(coverage, np.where(converged, result.weights, np.nan), failure)
 

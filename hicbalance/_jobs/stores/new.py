@@ -18,18 +18,18 @@ from hicbalance._formats.address import Address, naming
 from hicbalance._formats.base import HeldMatrix
 from hicbalance._formats.cooler.create import creating
 from hicbalance._formats.juicer.create import DEFAULT_VERSION, HicWriter, make_header
-from hicbalance._formats.juicer.expected import divisors, normalise
+from hicbalance._formats.juicer.expected import divisors, normalise_divisors
 from hicbalance._formats.juicer.matrix import join
 from hicbalance._formats.juicer.names import JUICERS
-from hicbalance._formats.record import Record, require_valid_name
+from hicbalance._formats.record import Record, require_column_name
 from hicbalance._formats.sources import Heading, Loaded
 from hicbalance._formats.text.hicpro import write_iced
 from hicbalance._jobs.inputs import Plan
 from hicbalance._jobs.request import Storing
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.stores.base import Store
+from hicbalance._jobs.stores.hic_store import vector_name
 from hicbalance._jobs.stores.juicers import juicers_weights
-from hicbalance._jobs.stores.vectors import vector_name
 from hicbalance._jobs.suffixes import known_suffix
 from hicbalance._jobs.tasks import Outcome, Sample, Task
 
@@ -49,7 +49,7 @@ class NewCooler(New):
     """An .mcool, or else a .cool whose root is the one level."""
 
     def reserve(self) -> None:
-        require_valid_name(self.name)
+        require_column_name(self.name)
         self.path = self.stage(self.target, self.plan.inputs)
         self._open = self.enter_context(ExitStack())
         self._writer = self._open.enter_context(
@@ -142,7 +142,7 @@ class NewHic(New):
         vectors = [divisors(header, size, genome, weights[names[0]], mode) for names in groups]
         norms = [(join(each, np.diff(genome.offsets)), mode, ()) for each in vectors]
         readers = affordable_readers(self.runner.resources.memory_bytes, table.grain)
-        found = normalise(header, size, table, genome, readers, threads, norms)
+        found = normalise_divisors(header, size, table, genome, readers, threads, norms)
         for names, each, (factors, expected) in zip(groups, vectors, found, strict=True):
             if names == [RAW]:
                 self._writer.store_raw(size, expected)

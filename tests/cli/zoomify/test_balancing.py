@@ -13,9 +13,11 @@ import hicbalance
 
 @pytest.mark.slow
 def test_each_level_has_the_weights_that_cool_gives(cool, cli):
-    before, flags = Path(cool).read_bytes(), ["--cis-only", "--min-nnz", 3, "--ignore-diags", 1]
+    before = Path(cool).read_bytes()
+    flags = ["--cis-only", "--min-nnz", 3, "--ignore-diags", 1]
     ran = cli("zoomify", cool, "-r", "2000,5000", *flags, "--json", "s.json", "--report", "r.html")
-    assert (ran.code, ran.out.count("in.mcool::/resolutions/")) == (0, 3)
+    assert ran.code == 0
+    assert ran.out.count("in.mcool::/resolutions/") == 3
     assert cli("cool", "in.mcool", *flags).out.count("up to date") == 3
     assert cli("cool", "in.mcool", *flags, "--name", "again").code == 0
     for size in (1000, 2000, 5000):

@@ -42,13 +42,18 @@ def files():
 def test_a_refusal_is_one_line_and_keeps_the_old_output(flags, code, cause, cool, cli):
     Path("in.mcool").write_text("old")
     ran = cli("zoomify", cool, "--force", *flags)
-    assert (ran.code, len(ran.errors)) == (code, 1)
+    assert ran.code == code
+    assert len(ran.errors) == 1
     assert cause in ran.errors[0]
-    assert (files(), Path("in.mcool").read_text()) == (["in.cool", "in.mcool"], "old")
+    assert files() == ["in.cool", "in.mcool"]
+    assert Path("in.mcool").read_text() == "old"
 
 
 def assert_nothing_written(ran, code, cause):
-    assert (ran.code, ran.out, len(ran.errors), files()) == (code, "", 1, ["in.cool"])
+    assert ran.code == code
+    assert ran.out == ""
+    assert len(ran.errors) == 1
+    assert files() == ["in.cool"]
     assert cause in ran.errors[0]
 
 
@@ -77,7 +82,8 @@ def test_a_level_that_lost_a_count_is_not_published(cool, cli, monkeypatch):
 
 @pytest.mark.parametrize("when", [1, 25, 60])
 def test_ctrl_c_while_hdf5_writes(when, cool, cli, monkeypatch):
-    calls, write = iter(range(1, 10**6)), Draft.write
+    calls = iter(range(1, 10**6))
+    write = Draft.write
 
     def interrupted(self, buffer):
         if next(calls) == when:

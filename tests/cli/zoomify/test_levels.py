@@ -63,7 +63,9 @@ def assert_same(ours, reference, levels=None, *, types=True):
 @pytest.mark.parametrize("kind", ["fixed", "variable", "float", "float32", "square"])
 @pytest.mark.slow
 def test_every_level_is_coolers(kind, cli):
-    rng, matrix, bins = np.random.default_rng(0), contacts(), BINS.copy()
+    rng = np.random.default_rng(0)
+    matrix = contacts()
+    bins = BINS.copy()
     unit = 1 if kind == "variable" else 1000
     if kind == "variable":
         bins["end"] = (
@@ -80,7 +82,8 @@ def test_every_level_is_coolers(kind, cli):
     write_cool("in.cool", matrix, bins=bins, square=kind == "square")
     listed = ",".join(str(unit * factor) for factor in (6, 2, 3, 7, 100))
     ran = cli("zoomify", "in.cool", "-r", listed, "--no-balance")
-    assert (ran.code, ran.out.count("built")) == (0, 6)
+    assert ran.code == 0
+    assert ran.out.count("built") == 6
     assert_same("in.mcool", theirs("in.cool", "-r", listed))
 
 
@@ -113,7 +116,8 @@ def test_fields_and_their_types(cool, cli):
     keys = [table["chrom1"], table["start1"] // 4000, table["chrom2"], table["start2"] // 4000]
     for names in (["count", "score"], ["other"]):
         ran = cli("zoomify", cool, "-fr", "2000,4000", *(f"--field={name}" for name in names))
-        assert (ran.code, "nothing is balanced" in ran.err) == (0, "count" not in names)
+        assert ran.code == 0
+        assert ("nothing is balanced" in ran.err) == ("count" not in names)
         found = level_of("in.mcool", 4000).pixels()[:].drop(columns=["bin1_id", "bin2_id"])
         expected = table.groupby(keys, observed=True)[names].sum().reset_index(drop=True)
         pd.testing.assert_frame_equal(found, expected, rtol=1e-12)
@@ -137,11 +141,13 @@ def test_a_sum_that_outgrows_its_type_widens(dtype, value, field, wider, cli):
     write_cool("in.cool", np.ones((4, 4), np.int32))
     rewrite_pixels("in.cool", lambda t: t.assign(count=np.array(value, dtype)), compression="gzip")
     ran = cli("zoomify", "in.cool", "-r", "2000,4000", "--no-balance", "--field", field)
-    assert (ran.code, f"stored as {wider}" in ran.err) == (0, "dtype" in field)
+    assert ran.code == 0
+    assert (f"stored as {wider}" in ran.err) == ("dtype" in field)
     for size, multiples in {2000: [3, 4, 3], 4000: [10]}.items():
         clr = level_of("in.mcool", size)
         counts = clr.pixels()["count"][:]
-        assert (counts.dtype, counts.tolist()) == (wider, [value * k for k in multiples])
+        assert counts.dtype == wider
+        assert counts.tolist() == [value * k for k in multiples]
         assert clr.info["sum"] == 10 * value
 
 
@@ -161,7 +167,8 @@ def test_a_flawed_table_gives_the_clean_ones_levels(flaw, cool, cli, monkeypatch
     with h5py.File(cool, "r+") as file:
         file["indexes/bin1_offset"][5:] = file["indexes/chrom_offset"][1:] = file.attrs["sum"] = 3
     ran = cli("zoomify", cool, "-r", 3000)
-    assert (ran.code, "had to be sorted" in ran.err) == (0, flaw in changes)
+    assert ran.code == 0
+    assert ("had to be sorted" in ran.err) == (flaw in changes)
     assert_same("in.mcool", reference)
 
 
@@ -169,7 +176,8 @@ def test_a_map_without_pixels_and_a_contig_without_bins(cli):
     write_cool("in.cool", np.zeros((8, 8), np.int32), [5, 3])
     with h5py.File("in.cool", "r+") as file:
         del file["chroms"]
-        file["chroms/name"], file["chroms/length"] = [b"chr1", b"chr2", b"none"], [5000, 3000, 9]
+        file["chroms/name"] = [b"chr1", b"chr2", b"none"]
+        file["chroms/length"] = [5000, 3000, 9]
     assert "no matrix got weights" in cli("zoomify", "in.cool", "-r", 2000).errors[0]
     assert cli("zoomify", "in.cool", "-r", 2000, "--no-balance").code == 0
     clr = level_of("in.mcool", 2000)
@@ -181,7 +189,8 @@ def test_a_map_without_pixels_and_a_contig_without_bins(cli):
 def test_a_chromosome_over_2_gb_is_not_wrapped(dtype):
     write_cool("in.cool", np.ones((50, 50), np.int32))
     with h5py.File("in.cool", "r+") as file:
-        edges, file.attrs["bin-size"] = np.arange(51) * 10**8, 10**8
+        edges = np.arange(51) * 10**8
+        file.attrs["bin-size"] = 10**8
         columns = {"bins/start": edges[:-1], "bins/end": edges[1:], "chroms/length": edges[-1:]}
         for name, values in columns.items():
             del file[name]
@@ -201,7 +210,8 @@ def test_old_weights_go_and_the_rest_stays(cool, cli):
     for size in (1000, 2000, 4000):
         clr = level_of("in.mcool", size)
         assert list(clr.bins().columns[3:]) == (["cis"] if size == 1000 else [])
-        assert (clr.info["genome-assembly"], clr.info["metadata"]) == ("toy", {"lab": "ours"})
+        assert clr.info["genome-assembly"] == "toy"
+        assert clr.info["metadata"] == {"lab": "ours"}
     rerun = cli("cool", "in.mcool", "-r", 1000, "--name", "cis", "--cis-only")
     assert "up to date" in rerun.out
 
@@ -222,7 +232,8 @@ def test_an_mcool_keeps_its_levels_unless_only_some_are_wanted(cool, cli):
         pixels["score"] = score = pixels["count"][:] / 2
         del file["resolutions/5000/indexes"]
     ran = cli("zoomify", "in.mcool", "-r", 5000, "-o", "mended.mcool")
-    assert (ran.code, "5000: skipped, because it is half written" in ran.err) == (0, True)
+    assert ran.code == 0
+    assert "5000: skipped, because it is half written" in ran.err
     assert_same("mended.mcool", reference, [5000])
     np.testing.assert_array_equal(level_of("mended.mcool", 2000).pixels()["score"][:], score)
 
@@ -230,7 +241,8 @@ def test_an_mcool_keeps_its_levels_unless_only_some_are_wanted(cool, cli):
 def test_more_bases_supply_their_multiples(cool, cli):
     write_cool("other.cool", np.full((81, 81), 2, np.int32), bins=cooler.binnify(LENGTHS, 1500))
     ran = cli("zoomify", cool, "-i", "other.cool", "-r", "2000,4500", "--no-balance")
-    assert (ran.code, "sum to 6,642 at resolution 1500" in ran.err) == (0, True)
+    assert ran.code == 0
+    assert "sum to 6,642 at resolution 1500" in ran.err
     assert sizes("in.mcool") == [1000, 1500, 2000, 4500]
     assert_same("in.mcool", theirs("other.cool", "-r", 4500), [1500, 4500])
     write_cool("alien.cool", np.ones((4, 4), np.int32), bins=cooler.binnify(LENGTHS[3:4], 10**4))
@@ -247,7 +259,8 @@ def stored_chunks(group):
 
 def test_the_base_is_inflated_once_and_no_byte_depends_on_the_resources(monkeypatch):
     write_cool("in.cool", random_map(600, depth=60) / 4)
-    counted, read = [], ChunkReader.read
+    counted = []
+    read = ChunkReader.read
 
     def counting(self, lo, hi, dtype):
         counted.append((hi - lo) * ("pixels" in self.name))
@@ -283,7 +296,8 @@ def test_real_files(uri, corpus, cli, monkeypatch):
     listed = ",".join(map(str, levels))
     ran = cli("zoomify", uri, "-r", listed, "-o", "ours.mcool", "--no-balance")
     unsorted = "ubr4" in uri  # cooler leaves its base so.
-    assert (ran.code, "had to be sorted" in ran.err) == (0, unsorted)
+    assert ran.code == 0
+    assert ("had to be sorted" in ran.err) == unsorted
     assert_same("ours.mcool", theirs(uri, "-r", listed), levels[unsorted:], types=False)
 
 

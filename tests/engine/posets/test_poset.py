@@ -73,7 +73,8 @@ def test_a_million_subsets_need_no_matrix():
 def test_coordinates(case):
     order, zeta = case
     p, q = distributions(order, 2)
-    theta, eta = order.theta(p), order.eta(p)
+    theta = order.theta(p)
+    eta = order.eta(p)
     assert_allclose(theta @ zeta, np.log(p))
     assert_allclose(eta, zeta @ p)
     assert_allclose(order.from_theta(theta), p)
@@ -120,7 +121,8 @@ def test_projections_keep_their_coordinates_and_pythagoras(case, share, seed):
 
 @pytest.mark.parametrize("samples", [25, 500])
 def test_boltzmann_machine_matches_its_data(samples):
-    n, rng = 8, np.random.default_rng(0)
+    n = 8
+    rng = np.random.default_rng(0)
     data = (rng.normal(size=(samples, n)) + rng.normal(size=(samples, 1)) > 0.3).astype(int)
     data[:, 0] &= 1 - data[:, 1]  # A pair that is never on together.
     sets = np.arange(2**n)

@@ -51,7 +51,8 @@ def test_default_and_half_given_targets():
 def test_recovers_a_planted_scaling(seed, spread, kind):
     rng = np.random.default_rng(seed)
     planted = rng.uniform(0.1, 1, (25, 30)) * (rng.random((25, 30)) < 0.4)
-    rows, columns = rng.uniform(-spread, spread, 25), rng.uniform(-spread, spread, 30)
+    rows = rng.uniform(-spread, spread, 25)
+    columns = rng.uniform(-spread, spread, 30)
     matrix = planted * np.exp(-rows[:, None] - columns)
     result = balance_matrix(kind(matrix), planted.sum(axis=1), planted.sum(axis=0), rtol=1e-11)
     shift = (columns.mean() - rows.mean()) / 2
@@ -96,8 +97,10 @@ def test_zero_targets_get_zero_factors():
 
 def test_targets_with_gaussian_tails():
     x = np.arange(100.0)
-    rows, columns = np.exp(-((x - 20) ** 2) / 50), np.exp(-((x - 60) ** 2) / 200)
-    rows, columns = rows / rows.sum(), columns / columns.sum()
+    rows = np.exp(-((x - 20) ** 2) / 50)
+    columns = np.exp(-((x - 60) ** 2) / 200)
+    rows = rows / rows.sum()
+    columns = columns / columns.sum()
     kernel = np.exp(-((x[:, None] - x) ** 2) / 10)
     assert not kernel.all()
     plan = balance_matrix(kernel, rows, columns).balanced()

@@ -152,7 +152,8 @@ def test_run_away_is_detected_as_linear_programming_says(symmetric, side, densit
         if not all(each.all() for each in filled):
             continue
         # A loose tolerance and tiny cells are what would let a run-away pass for converged.
-        tensor, options = pattern * rng.lognormal(0, 5, pattern.shape), {"rtol": 1e-2}
+        tensor = pattern * rng.lognormal(0, 5, pattern.shape)
+        options = {"rtol": 1e-2}
         floor = best_floor(pattern, symmetric)
         verdicts.add(int(np.sign(round(floor, 9))))
         if floor > 1e-9:

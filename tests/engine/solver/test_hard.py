@@ -45,7 +45,8 @@ def ring(bins=BINS, gaps=(1, 3, 5)):
 def band(bins):
     rows = np.tile(np.arange(bins), 3)
     columns = rows + np.repeat([1, 3, 5], bins)
-    rows, columns = rows[columns < bins], columns[columns < bins]
+    rows = rows[columns < bins]
+    columns = columns[columns < bins]
     return symmetric(rows, columns, np.random.default_rng(0).integers(1, 9, len(rows)), bins)
 
 
@@ -73,7 +74,8 @@ def test_the_ring_gives_back_its_planted_biases(shuffled):
 
 @pytest.mark.parametrize("mismatch", [0, 1e-11, 2e-9, 8e-9])
 def test_targets_whose_sides_nearly_agree(mismatch):
-    matrix, targets = ring()[0], np.repeat(np.random.default_rng(1).uniform(1, 2, BINS // 2), 2)
+    matrix = ring()[0]
+    targets = np.repeat(np.random.default_rng(1).uniform(1, 2, BINS // 2), 2)
     targets[::2] *= 1 + mismatch
     result = hicbalance.balance(matrix, targets=targets, **RAW)
     assert_quick(result, matrix, targets / targets.mean())
@@ -115,7 +117,8 @@ def test_the_open_band_converges_while_its_weights_fit():
 
 def span_by_sparse_lu(matrix):
     """Balance by Newton's method in logs, and return the weights' span in powers of ten."""
-    entries, theta = matrix.tocoo(), np.zeros(matrix.shape[0])
+    entries = matrix.tocoo()
+    theta = np.zeros(matrix.shape[0])
     for _ in range(12):
         values = entries.data * np.exp(theta[entries.row] + theta[entries.col])
         p = sparse.csc_array((values, (entries.row, entries.col)))
@@ -130,7 +133,8 @@ def span_by_sparse_lu(matrix):
 @pytest.mark.slow
 def test_weights_out_of_range_are_named(bins):
     result = hicbalance.balance(band(bins), **RAW)
-    assert (result.status, result.kept) == ("impossible", 0)
+    assert result.status == "impossible"
+    assert result.kept == 0
     assert f"would span a factor of 1e+{span_by_sparse_lu(band(bins)):.0f}," in result.message
     assert "max-iters" not in result.message
     assert hicbalance.balance(band(bins), **RAW | {"method": "shrink"}).converged  # As it advises.
@@ -174,7 +178,9 @@ def test_without_room_the_solver_goes_on_and_blames_memory(monkeypatch):
 
 @pytest.mark.parametrize("room", [1 << 19, 1 << 20, 1 << 22])
 def test_a_factor_stays_within_its_room(room, monkeypatch):
-    matrix, peaks, factorise = ring()[0], [], linear.LinearSolver._factorise
+    matrix = ring()[0]
+    peaks = []
+    factorise = linear.LinearSolver._factorise
     hicbalance.balance(matrix, **RAW)  # Imports and compiling are not counted.
 
     def traced(*arguments):
@@ -192,7 +198,8 @@ def test_a_factor_stays_within_its_room(room, monkeypatch):
 
 
 def test_under_a_bound_the_factor_does_not_depend_on_what_the_process_holds(monkeypatch):
-    matrix, results = ring()[0], []
+    matrix = ring()[0]
+    results = []
     for held, nproc in [(100, 1), (350, 4), (520, 2)]:
         monkeypatch.setattr(budget, "resident_bytes", lambda held=held: held << 20)
         monkeypatch.setattr(budget, "_compiler_bytes", lambda: 0)
@@ -205,7 +212,8 @@ def test_under_a_bound_the_factor_does_not_depend_on_what_the_process_holds(monk
 
 
 def test_threads_and_spilling_change_no_bit(monkeypatch):
-    matrix, allot = ring(10_000)[0], runner.allot
+    matrix = ring(10_000)[0]
+    allot = runner.allot
     expected = hicbalance.balance(matrix, nproc=1, **RAW)
     monkeypatch.setattr(runner, "allot", lambda *a: allot(*a)._replace(resident=0))
     result = hicbalance.balance(matrix, nproc=3, **RAW)
@@ -265,7 +273,9 @@ def test_a_tensor_that_is_a_chain_gives_back_its_planted_cells(shared):
 
 
 def test_a_skewed_boltzmann_machine_gets_the_dense_solve(monkeypatch):
-    lattice, solutions, newton = poset.boolean_lattice(10), [], projection.newton
+    lattice = poset.boolean_lattice(10)
+    solutions = []
+    newton = projection.newton
     data = np.random.default_rng(1).dirichlet(np.full(lattice.size, 0.02)) + 1e-9
     data /= data.sum()
     higher = np.array([element.bit_count() > 3 for element in range(lattice.size)])
@@ -279,7 +289,8 @@ def test_a_skewed_boltzmann_machine_gets_the_dense_solve(monkeypatch):
 
 def test_arrays_have_the_same_bits_on_any_threads(monkeypatch):
     monkeypatch.setattr(scaled, "LEAST_CELLS", 1000)
-    arrays, found = (hessenberg(400), np.random.default_rng(0).random((40,) * 3) ** 9), set()
+    arrays = (hessenberg(400), np.random.default_rng(0).random((40,) * 3) ** 9)
+    found = set()
     for threads in (1, 3):
         monkeypatch.setattr(factors, "ThreadPool", lambda threads=threads: ThreadPool(threads))
         with threadpool_limits(threads):

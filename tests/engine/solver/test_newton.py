@@ -43,7 +43,8 @@ class PlainModel:
 
 def contacts(n, seed):
     rng = np.random.default_rng(seed)
-    noise, bias = rng.random((n, n)), rng.lognormal(size=n)
+    noise = rng.random((n, n))
+    bias = rng.lognormal(size=n)
     return (noise + noise.T) * np.outer(bias, bias) / (1 + abs(np.arange(n)[:, None] - range(n)))
 
 
@@ -119,7 +120,8 @@ def test_a_whole_sketch_is_the_jacobian(name):
     rows, columns, values, scales, _ = point.sketch(10**6)
     half = sparse.coo_array((values, (rows, columns)), shape=(len(scales),) * 2).toarray()
     whole = (np.eye(len(scales)) + half + half.T) / np.outer(scales, scales)
-    ours, theirs = whole[:size], whole[size:]
+    ours = whole[:size]
+    theirs = whole[size:]
     left = ours[:, :size] - ours[:, size:] @ np.linalg.solve(theirs[:, size:], theirs[:, :size])
     assert_allclose(left, as_matrix(point.jacobian, size), atol=1e-12 * point.eta.max())
 
@@ -137,14 +139,17 @@ def test_tight_inner_solves_converge_quadratically(model):
 def test_moving_the_anchor_changes_nothing():
     model = MODELS["dense slices"]()
     theta = np.random.default_rng(2).normal(size=model.blocks.size)
-    near, far = model.at(theta), model.at(theta + 1000)  # Rescaling cancels the constant.
+    # Rescaling cancels the constant.
+    near = model.at(theta)
+    far = model.at(theta + 1000)
     assert_allclose(far.p, near.p, rtol=1e-11)
     assert_allclose(far.mass - near.mass, 1000 * model.targets.sum())
 
 
 def test_conjugate_gradients_agree_with_a_direct_solve():
     model = PlainModel(contacts(20, 0), contacts(9, 1))
-    point, wanted = model.at(np.zeros(29)), np.random.default_rng(0).normal(size=29)
+    point = model.at(np.zeros(29))
+    wanted = np.random.default_rng(0).normal(size=29)
     found = conjugate_gradients(model, point, wanted.copy(), np.array([1e-12, 1.0]), 100)
     expected = np.linalg.solve(as_matrix(point.jacobian, 29), wanted)
     assert_allclose(found.direction[:20], expected[:20], rtol=1e-9)

@@ -42,7 +42,8 @@ def kept(matrix, **options):
 
 
 def has_total_support(matrix):
-    rows, covered = np.arange(len(matrix)), np.zeros(matrix.shape, dtype=bool)
+    rows = np.arange(len(matrix))
+    covered = np.zeros(matrix.shape, dtype=bool)
     for columns in permutations(rows):
         if matrix[rows, columns].all():
             covered[rows, columns] = True
@@ -98,7 +99,8 @@ def test_the_mask_depends_on_neither_bin_order_nor_sample(route, seed, monkeypat
 
 @pytest.mark.parametrize(("excess", "bins"), [(0, 4000), (1e-6, 0)])
 def test_rounding_does_not_part_two_large_sides_of_equal_targets(excess, bins):
-    rng, rows = np.random.default_rng(0), np.tile(np.arange(4000), 6)
+    rng = np.random.default_rng(0)
+    rows = np.tile(np.arange(4000), 6)
     columns = 2 * rng.integers(0, 2000, len(rows)) + 1 - rows % 2
     half = sparse.csr_array((np.ones(len(rows)), (rows, columns)))
     targets = rng.uniform(1, 2, 4000)

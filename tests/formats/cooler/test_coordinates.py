@@ -58,7 +58,8 @@ def test_variable_bins_with_gaps_that_wrap_many_times(seed, kind):
     edges = rng.integers(1, 2**30, (3, 60)).cumsum(axis=1).reshape(-1, 2)
     wrapped = edges.astype("u4" if kind == "u4" else "i4").astype(kind)
     with h5py.File(io.BytesIO(), "w") as file:
-        file["chroms/name"], file["bins/chrom"] = [b"a", b"b", b"c"], np.repeat([0, 1, 2], 30)
+        file["chroms/name"] = [b"a", b"b", b"c"]
+        file["bins/chrom"] = np.repeat([0, 1, 2], 30)
         file["bins/start"], file["bins/end"] = wrapped.T
         genome = read_genome(file)
     np.testing.assert_array_equal(np.c_[genome.starts, genome.ends], edges)
@@ -70,12 +71,14 @@ def test_lost_coordinates_stop_only_what_needs_them(path, blacklist, cli, fault)
     with h5py.File(path, "r+") as file:
         for name in ("start", "end"):
             values = BINS[name].to_numpy()
-            cut, backwards = np.minimum(values, 2**31 - 1), values[::-1].astype(np.int32)
+            cut = np.minimum(values, 2**31 - 1)
+            backwards = values[::-1].astype(np.int32)
             file["bins"][name][:] = cut if fault == "cut off" else backwards
     assert cli("cool", path).code == cli("check", path).code == 0
     np.testing.assert_array_equal(hicbalance.balance(path).weights, expected)
     with pytest.raises(InputError, match="coordinates of 'chr1' cannot be recovered"):
         hicbalance.balance(path, blacklist=blacklist)
     ran = cli("export", path)
-    assert (ran.code, len(ran.errors)) == (1, 1)
+    assert ran.code == 1
+    assert len(ran.errors) == 1
     assert "cannot be recovered" in ran.err

@@ -69,7 +69,8 @@ def test_another_kind_of_file_is_named(folder, cli, name, content, advice):
             for group in content:
                 file.create_group(group)
     ran = cli("cool", name)
-    assert (ran.code, len(ran.errors)) == (1, 1)
+    assert ran.code == 1
+    assert len(ran.errors) == 1
     assert ran.errors[0].startswith(f"error: {name}: ")
     assert advice in ran.errors[0]
 
@@ -100,7 +101,9 @@ def test_such_a_matrix_beside_others_is_skipped_for_that_reason(folder, cli):
         file.move("b/pixels/count", "b/pixels/signal")
     for command in ("cool", "check"):
         code, out, err = cli(command, "a.cool")
-        assert (code, "only 'signal'" in out + err, "half written" in out + err) == (0, True, False)
+        assert code == 0
+        assert "only 'signal'" in out + err
+        assert "half written" not in out + err
 
 
 def test_levels_of_variable_bins_are_chosen_by_name(folder, cli):

@@ -55,7 +55,8 @@ def peak(work):
 def test_declared_sizes_count_against_the_bound(path, cli, name, declared):
     declare(path, name, compression="gzip", **declared)
     ran = cli("cool", path, "--memory", resident_bytes() + 500 * MB)
-    assert (ran.code, len(ran.errors)) == (1, 1)
+    assert ran.code == 1
+    assert len(ran.errors) == 1
     assert "too little memory" in ran.err
 
 

@@ -9,7 +9,8 @@ from hicbalance._formats.cooler.packing import CHUNK, pack
 
 def assert_inflates(values, dtype):
     """zlib, which HDF5 uses, refuses codes that libdeflate lets through."""
-    chunks, dtype = pack(values, np.dtype(dtype)), np.dtype(dtype)
+    chunks = pack(values, np.dtype(dtype))
+    dtype = np.dtype(dtype)
     planes = [zlib.decompress(chunk) for chunk in chunks]
     assert planes == [deflate.zlib_decompress(chunk, CHUNK * dtype.itemsize) for chunk in chunks]
     found = np.frombuffer(b"".join(planes), np.uint8).reshape(-1, dtype.itemsize, CHUNK)
@@ -19,7 +20,8 @@ def assert_inflates(values, dtype):
 
 def stretch(rng, earlier):
     """Make noise, a run, a ramp, rare events, or a repeat of what came before."""
-    size, top = int(2 ** rng.uniform(0, 14)), int(2 ** rng.uniform(1, 30))
+    size = int(2 ** rng.uniform(0, 14))
+    top = int(2 ** rng.uniform(1, 30))
     at = rng.integers(len(earlier))
     return [
         rng.integers(top, size=size),

@@ -254,7 +254,8 @@ def test_the_first_bad_pixel_is_named(path, cli, column, value):
     rewrite_pixels(path, spoil)
     before = Path(path).read_bytes()
     ran = cli("cool", path, "-c", 500)
-    assert (ran.code, len(ran.errors)) == (1, 1)
+    assert ran.code == 1
+    assert len(ran.errors) == 1
     assert "pixel 1,234 " in ran.err
     assert f"{column} {value}" in ran.err
     assert Path(path).read_bytes() == before

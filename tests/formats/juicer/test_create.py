@@ -90,7 +90,8 @@ def test_a_full_block_of_ones_and_spans_beyond_16_bits(read, version, monkeypatc
     pixels = pd.DataFrame({"bin1_id": [3, 5, 90_000], "bin2_id": [4, 99_000, 90_001], "count": 7})
     cooler.create_cooler("wide.cool", bin_table([100_000]), pixels)
     hicbalance.convert("wide.cool", "wide.hic", balance=False, hic_version=version)
-    a, b = ("chr1", 0, 10_000), ("chr1", 98_995_000, 99_005_000)
+    a = ("chr1", 0, 10_000)
+    b = ("chr1", 98_995_000, 99_005_000)
     assert read("wide.hic", cooler.Cooler("wide.cool"), a, b, 1000)[5, 5] == 7
 
 
@@ -116,7 +117,8 @@ def test_the_blocks_cover_each_matrix_and_little_more(version, seed, monkeypatch
     monkeypatch.setattr(catalogue, "BLOCKS_AT_ONCE", 20)
     lengths, clr = random_assembly(seed)
     hicbalance.convert("a.cool", "a.hic", resolutions="1kb,5kb", hic_version=version, balance=False)
-    dense, offsets = clr.matrix(balance=False)[:], np.r_[0, np.cumsum(-(-lengths // 1000))]
+    dense = clr.matrix(balance=False)[:]
+    offsets = np.r_[0, np.cumsum(-(-lengths // 1000))]
     levels = matrix_levels(Path("a.hic"))
     assert len(levels) > 50
     for (a, b, size), (total, side, columns, numbers) in levels.items():
@@ -140,7 +142,8 @@ def test_readers_find_every_pixel_of_contigs_in_any_order_of_length(read, versio
     whole = [(f"c{k}", 0, int(length)) for k, length in enumerate(lengths)]
     for first, second, size in matrix_levels(Path("a.hic")):
         if first:
-            a, b = whole[first - 1], whole[second - 1]
+            a = whole[first - 1]
+            b = whole[second - 1]
             expected = clr.matrix(balance=False).fetch(a, b)
             np.testing.assert_array_equal(read("a.hic", clr, a, b, size), expected)
     hicbalance.convert("a.hic", "b.cool", balance=False)
@@ -189,11 +192,13 @@ def test_the_vectors_are_those_that_a_fill_and_a_run_in_place_give(cli, version,
     for name in NAMES:
         assert cli("check", "a.hic", "--name", name).code == 0
     bare = written(balance=False, hic_version=version)
-    assert (Norms(bare).vectors, Norms(bare).expected) == ({}, {})
+    assert Norms(bare).vectors == {}
+    assert Norms(bare).expected == {}
     other = shutil.copy(bare, "b.hic")
     assert cli("hic", bare, other, "--fill").code == cli("hic", bare).code == 0
     before = bare.read_bytes()
-    assert (cli("hic", bare, "--fill").out.count("up to date"), bare.read_bytes()) == (2, before)
+    assert cli("hic", bare, "--fill").out.count("up to date") == 2
+    assert bare.read_bytes() == before
     later = Norms(bare)
     assert ours.vectors.keys() == later.vectors.keys()
     for key, vector in ours.vectors.items():
@@ -238,7 +243,12 @@ def test_the_whole_genome_matrix_comes_first_and_has_every_contact():
     data = written(balance=False).read_bytes()
     (position,) = struct.unpack_from("<q", data, data.rindex(b"0_0\0") + 4)
     a, b, levels, unit, total, size = struct.unpack_from("<3i3s4xf12xi", data, position)
-    assert (a, b, levels, unit, size, total) == (0, 0, 1, b"BP\0", 1, MATRIX.sum())
+    assert a == 0
+    assert b == 0
+    assert levels == 1
+    assert unit == b"BP\0"
+    assert size == 1
+    assert total == MATRIX.sum()
     assert position < len(data) / 2
 
 
@@ -254,7 +264,8 @@ def test_a_drafts_file_grows_with_its_contacts_and_not_with_the_square_of_its_co
 def test_the_writer_holds_nothing_for_each_pair_of_contigs(monkeypatch):
     monkeypatch.setattr(catalogue, "BLOCKS_AT_ONCE", 1000)
     monkeypatch.setattr(create, "HELD_BYTES", 1000)
-    held, finish = [], create.HicWriter.finish
+    held = []
+    finish = create.HicWriter.finish
 
     def measured_finish(writer):
         writers = tracemalloc.Filter(True, str(Path(create.__file__).with_name("*")))
@@ -306,7 +317,9 @@ def test_what_juicer_cannot_read_is_refused(cli, names, ends, assembly, words):
     pixels = pd.DataFrame({"bin1_id": [0], "bin2_id": [1], "count": 1})
     cooler.create_cooler("a.cool", bins, pixels, assembly=assembly)
     ran = cli("convert", "a.cool", "-o", "b.mcool", "-o", "b.hic")
-    assert (ran.code, words in ran.errors[0], "or write an .mcool" in ran.err) == (1, True, True)
+    assert ran.code == 1
+    assert words in ran.errors[0]
+    assert "or write an .mcool" in ran.err
     assert [path.name for path in Path().iterdir()] == ["a.cool"]
 
 

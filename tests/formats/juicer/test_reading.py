@@ -41,7 +41,8 @@ def triplets(path, resolution):
 def test_every_layout_gives_the_planted_pixels(version, form, scale, tmp_path, monkeypatch):
     monkeypatch.setattr(sorting, "SAMPLED", 4)
     rows = contacts(scale=scale, size=4000)
-    path, upper = write_hic(tmp_path / "a.hic", rows, version, form), np.triu(dense(rows, 100))
+    path = write_hic(tmp_path / "a.hic", rows, version, form)
+    upper = np.triu(dense(rows, 100))
     np.testing.assert_array_equal(triplets(path, 100), [*upper.nonzero(), upper[upper > 0]])
 
 
@@ -78,7 +79,8 @@ def test_contacts_past_an_end_are_left_out_and_counted(version, tmp_path, cli):
     np.testing.assert_allclose(result.weights, hicbalance.balance(clean, resolution=100).weights)
     for flags in ([], ["-o", tmp_path / "a.mcool"]):
         ran = cli("hic", path, "-r", 100, *flags)
-        assert (ran.code, ran.err.count("left out 6 contacts")) == (0, 1)
+        assert ran.code == 0
+        assert ran.err.count("left out 6 contacts") == 1
     assert "left out 3 contacts" in cli("hic", path, "--cis-only").err
 
 
@@ -93,7 +95,8 @@ def test_a_contact_counts_once_in_whichever_triangles_it_is_listed(version, form
     off = (rows[:, 0] == rows[:, 2]) & (rows[:, 1] // 100 != rows[:, 3] // 100)
     both, lower = (off & (rows[:, 0] == k) for k in (0, 1))
     listed = np.r_[rows[~lower], mirrored(rows[both | lower])]
-    path, upper = write_hic(tmp_path / "a.hic", listed, version, form), np.triu(dense(rows, 100))
+    path = write_hic(tmp_path / "a.hic", listed, version, form)
+    upper = np.triu(dense(rows, 100))
     np.testing.assert_array_equal(triplets(path, 100), [*upper.nonzero(), upper[upper > 0]])
     plain = write_hic(tmp_path / "plain.hic", rows)
     ours, right = (hicbalance.balance(each, resolution=100).weights for each in (path, plain))
@@ -116,11 +119,13 @@ def test_a_pair_of_chromosomes_counts_once_in_whichever_orders_it_is_listed(tmp_
 @pytest.mark.parametrize("declared", [0, 1])
 def test_a_dense_block_is_read_whatever_it_declares(version, declared, tmp_path, monkeypatch):
     """`pre -m` declares only the records that reach its threshold, and writes them all."""
-    compress, rows = zlib.compress, contacts(size=4000)
+    compress = zlib.compress
+    rows = contacts(size=4000)
     monkeypatch.setattr(
         zlib, "compress", lambda b, _: compress(struct.pack("<i", declared) + b[4:])
     )
-    path, upper = write_hic(tmp_path / "a.hic", rows, version, "dense"), np.triu(dense(rows, 100))
+    path = write_hic(tmp_path / "a.hic", rows, version, "dense")
+    upper = np.triu(dense(rows, 100))
     np.testing.assert_array_equal(triplets(path, 100), [*upper.nonzero(), upper[upper > 0]])
     with open_level(Address(path, "/resolutions/200")) as matrix:
         assert matrix.pixels().size == np.count_nonzero(np.triu(dense(rows, 200)))
@@ -128,7 +133,8 @@ def test_a_dense_block_is_read_whatever_it_declares(version, declared, tmp_path,
 
 def test_a_thinly_filled_dense_block_is_read(tmp_path, monkeypatch):
     monkeypatch.setattr(hics, "SIDE", 300)
-    rows, sizes = np.array([[0, 0, 0, 1, 3], [0, 298, 0, 299, 4]]), {"one": 300}
+    rows = np.array([[0, 0, 0, 1, 3], [0, 298, 0, 299, 4]])
+    sizes = {"one": 300}
     path = write_hic(tmp_path / "a.hic", rows, 8, "dense", resolutions=[1], lengths=sizes)
     np.testing.assert_array_equal(triplets(path, 1), [[0, 298], [1, 299], [3, 4]])
 
@@ -136,7 +142,8 @@ def test_a_thinly_filled_dense_block_is_read(tmp_path, monkeypatch):
 def contacts_at(path, cis_only):
     """Return the pixels by their places on their chromosomes, or None after a warning."""
     with open_level(Address(path, "/resolutions/100")) as matrix:
-        table, starts = matrix.pixels(cis_only), np.cumsum(matrix.sizes) - matrix.sizes
+        table = matrix.pixels(cis_only)
+        starts = np.cumsum(matrix.sizes) - matrix.sizes
         rows, columns, counts, _ = table.read(0, table.size) if table.size else [np.zeros(0)] * 4
     bins = np.array([rows, columns])[:, counts != 0]
     owners = starts.searchsorted(bins, "right") - 1
@@ -149,7 +156,9 @@ def contacts_at(path, cis_only):
 @pytest.mark.parametrize(("version", "cis_only"), [(7, False), (8, True), (9, False)])
 def test_no_flipped_bit_loses_or_moves_a_contact_in_silence(version, cis_only, tmp_path):
     path = write_hic(tmp_path / "a.hic", contacts(size=60), version, resolutions=[200, 100, 50])
-    whole, right, refused = path.read_bytes(), contacts_at(path, cis_only), 0
+    whole = path.read_bytes()
+    right = contacts_at(path, cis_only)
+    refused = 0
     bits = np.random.default_rng(version).permutation(8 * len(whole))[:4000]
     with path.open("r+b", buffering=0) as file:
         for at, bit in zip(*np.divmod(bits, 8), strict=True):
@@ -157,7 +166,8 @@ def test_no_flipped_bit_loses_or_moves_a_contact_in_silence(version, cis_only, t
             try:
                 if contacts_at(path, cis_only) not in (right, None):
                     # Once in a long while a changed block has the checksum of the old one.
-                    start, data = whole.rindex(b"x\1", 0, at), path.read_bytes()
+                    start = whole.rindex(b"x\1", 0, at)
+                    data = path.read_bytes()
                     assert zlib.decompress(data[start:]) != zlib.decompress(whole[start:])
             except InputError:
                 refused += 1
@@ -192,7 +202,9 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(version, tmp_path, 
     monkeypatch.setattr(update, "padding", lambda _: bytes(128))
     path = write_hic(tmp_path / "a.hic", contacts(size=600), version, resolutions=[100])
     hicbalance.balance_file(path, preset="juicer")
-    whole, rng, refused = path.read_bytes(), np.random.default_rng(version), 0
+    whole = path.read_bytes()
+    rng = np.random.default_rng(version)
+    refused = 0
     (footer,) = struct.unpack_from("<q", whole, 8)
     numbers = [-1, 0, 1, len(whole), 2**31 - 1, -(2**31), 2**63 - 1, 2**40]
     for _ in range(600):

@@ -16,7 +16,7 @@ import hicbalance
 from hicbalance import StorageError
 from hicbalance._formats.juicer import update as updating
 from hicbalance._formats.juicer.update import update
-from hicbalance._jobs.stores import vectors
+from hicbalance._jobs.stores import hic_store
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")  # Shallow toys.
 
@@ -31,7 +31,7 @@ def case(request, tmp_path, monkeypatch):
         hicbalance.balance_file(path, name="OLD", preset="juicer")
     held = []
     with monkeypatch.context() as patch:
-        patch.setattr(vectors, "update", lambda _, revisions: not held.extend(revisions))
+        patch.setattr(hic_store, "update", lambda _, revisions: not held.extend(revisions))
         hicbalance.balance_file(path, name="NEW", preset="juicer")
     return path, held, ["NONE"] if bare else ["NONE", "OLD"]
 
@@ -61,10 +61,12 @@ def watching(monkeypatch, before):
 @both_readers
 def test_a_kill_at_any_write_leaves_the_old_vectors_or_all(reader, case, monkeypatch):
     path, revisions, names = case
-    old, states = seen(reader, path, names), []
+    old = seen(reader, path, names)
+    states = []
     with watching(monkeypatch, lambda: states.append(path.read_bytes())):
         update(path, revisions)
-    finished, new = path.read_bytes(), seen(reader, path, ["NEW"])
+    finished = path.read_bytes()
+    new = seen(reader, path, ["NEW"])
     assert states[-1] == finished
     assert len(states) > 15
     for state in dict.fromkeys(states):
@@ -100,7 +102,9 @@ def test_a_failure_at_any_write_leaves_the_same_bytes(error, case, monkeypatch):
 @both_readers
 def test_a_disk_that_fails_for_good_leaves_a_readable_file(reader, case, monkeypatch):
     path, revisions, names = case
-    before, old, calls = path.read_bytes(), seen(reader, path, names), []
+    before = path.read_bytes()
+    old = seen(reader, path, names)
+    calls = []
     with watching(monkeypatch, lambda: calls.append(0)):
         update(path, revisions)
     for failing in range(len(calls) - 4, len(calls)):  # The earlier ones are as a kill.
@@ -117,7 +121,8 @@ def test_a_disk_that_fails_for_good_leaves_a_readable_file(reader, case, monkeyp
 
 def test_a_size_cap_at_any_stage_leaves_the_same_bytes(case):
     path, revisions, _ = case
-    before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    before = path.read_bytes()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     update(path, revisions)
     finished = path.stat().st_size
     path.write_bytes(before)
@@ -160,7 +165,8 @@ def test_only_the_pointers_change_and_fragments_are_carried_over(case, monkeypat
     norms.save()
     before = path.read_bytes()
     update(path, revisions)
-    after, now = path.read_bytes(), Norms(path)
+    after = path.read_bytes()
+    now = Norms(path)
     assert after[36 : len(before)] == before[36:]
     np.testing.assert_equal({key: now.vectors[key] for key in norms.vectors}, norms.vectors)
     np.testing.assert_equal({key: now.expected[key] for key in norms.expected}, norms.expected)
@@ -188,11 +194,14 @@ def test_another_jobs_vectors_are_kept_and_other_pixels_refused(case):
 def test_no_torn_write_shows(reader, version, awkward, tmp_path, monkeypatch):
     """A sector ends between the header's pointers, or within the lists that a bare file lacks."""
     monkeypatch.setattr(updating, "padding", lambda _: bytes(128))
-    path, rows, states = tmp_path / "a.hic", contacts(size=1500), []
+    path = tmp_path / "a.hic"
+    rows = contacts(size=1500)
+    states = []
     size = write_hic(path, rows, version, bare=True, genome="").stat().st_size
     genome = "g" * (600 if awkward == "pointers" else (-size - 3) % 512)
     image = write_hic(path, rows, version, bare=True, genome=genome).read_bytes()
-    old, inode = seen(reader, path, ["NONE"]), path.stat().st_ino
+    old = seen(reader, path, ["NONE"])
+    inode = path.stat().st_ino
     with watching(monkeypatch, lambda: states.append(path.read_bytes())):
         hicbalance.balance_file(path, name="NEW", preset="juicer")
     finished = path.read_bytes()

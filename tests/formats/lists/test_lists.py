@@ -43,7 +43,8 @@ FORMATS = {
 
 
 def random_rows(seed, size=400):
-    rng, names = np.random.default_rng(seed), [*LENGTHS, "!", "chrUn"]
+    rng = np.random.default_rng(seed)
+    names = [*LENGTHS, "!", "chrUn"]
     for k in range(size):
         a, b = (names[n] for n in rng.choice(7, 2, p=[0.4, 0.2, 0.1, 0.1, 0.1, 0.05, 0.05]))
         x, y = (
@@ -51,14 +52,16 @@ def random_rows(seed, size=400):
             for n in (LENGTHS.get(a, 50), LENGTHS.get(b, 50))
         )
         p, q, f, g = rng.integers(0, 4, 4).tolist()
-        kind, score = rng.choice(["UU", "LL", "DD", "RU"]), rng.choice(["1", "0.25", "2.5e1", "0"])
+        kind = rng.choice(["UU", "LL", "DD", "RU"])
+        score = rng.choice(["1", "0.25", "2.5e1", "0"])
         values = "#r" if k == 7 else "r" * (k % 19 + 1), a, x, b, y, p, q, f, g, kind, score
         yield dict(zip(["id", *"axbypqfg", "kind", "score"], values, strict=True))
 
 
 def count(rows, drops, size=1000, origin=1, lengths=LENGTHS):
     bins = np.cumsum([0, *(-(-length // size) for length in lengths.values())])
-    first, pixels = dict(zip(lengths, bins.tolist(), strict=False)), Counter()
+    first = dict(zip(lengths, bins.tolist(), strict=False))
+    pixels = Counter()
     for r in rows:
         if not (
             {r["a"], r["b"]} - first.keys()
@@ -248,14 +251,16 @@ ROW = "r\tchr2\t5\tchr2\t{}\t+\t-\tUU\t1\t1\n"
 def test_bad_input_gets_one_line_and_no_output(cli, data, flags, words):
     Path("in").write_bytes(data if isinstance(data, bytes) else data.encode())
     ran = cli("convert", "in", "-r", "1Mb", "-o", "o.cool", *flags)
-    assert (ran.code > 0, len(ran.errors)) == (True, 1)
+    assert ran.code > 0
+    assert len(ran.errors) == 1
     assert words in ran.errors[0]
     assert {path.name for path in Path().iterdir()} == {"in", "sizes"}
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_damaged_text_gives_a_count_or_a_refusal(seed):
-    rng, data = np.random.default_rng(seed), (HEADER + text_of(ROWS[:60])).encode()
+    rng = np.random.default_rng(seed)
+    data = (HEADER + text_of(ROWS[:60])).encode()
     for _ in range(25):
         damaged = bytearray(data)
         for at in rng.integers(len(HEADER), len(data), 2):
@@ -272,7 +277,8 @@ def test_damaged_text_gives_a_count_or_a_refusal(seed):
 
 def test_a_pipe_and_any_threads_or_memory_give_the_same_bytes(cli, monkeypatch):
     rows = list(random_rows(1, 3000))
-    data, found = bgzf(text_of(rows, "scored").replace(" 0.25", " 0.1").encode()), []
+    data = bgzf(text_of(rows, "scored").replace(" 0.25", " 0.1").encode())
+    found = []
     for threads in (1, 3):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
         words = [
@@ -345,7 +351,8 @@ REAL = {
 @pytest.mark.parametrize("name", REAL)
 def test_real_lists(corpus, name, monkeypatch):
     monkeypatch.setattr(pieces, "PIECE", 1 << 18)
-    data, (fields, options) = (corpus.with_name("pairs") / name).read_bytes(), REAL[name]
+    data = (corpus.with_name("pairs") / name).read_bytes()
+    (fields, options) = REAL[name]
     lines = (gzip.decompress(data) if name.endswith("gz") else data).decode().splitlines()
     rows = [
         dict(zip(fields.split(), line.split(), strict=False)) for line in lines if line[0] != "#"

@@ -52,7 +52,8 @@ def test_contigs_take_the_first_inputs_order(first, second):
 @pytest.mark.parametrize("suffix", [".pairs", ".cool"])
 def test_an_extra_contig_is_named_with_a_way_out_that_works(suffix):
     more = {"chrM": 900} | LENGTHS
-    a, b = made("a" + suffix), made("b" + suffix, more, rows=ROWS + pair("chrM", 5))
+    a = made("a" + suffix)
+    b = made("b" + suffix, more, rows=ROWS + pair("chrM", 5))
     with pytest.raises(InputError, match=f"has 'chrM', unlike a{suffix}. .* chromsizes"):
         summed(a, b)
     with pytest.raises(InputError, match="lacks 'chrM'"):
@@ -67,7 +68,8 @@ def test_an_extra_contig_is_named_with_a_way_out_that_works(suffix):
 
 
 def test_the_assembly_is_named_in_every_output(cli):
-    a, b = made("a.pairs"), made("b.cool", assembly="old")
+    a = made("a.pairs")
+    b = made("b.cool", assembly="old")
     for words, outputs in (
         (("convert", a, "-o", "1.cool", "-o", "1.hic"), ("1.cool", "1.hic")),
         (("convert", a, b, "-o", "2.mcool"), ("2.mcool",)),
@@ -82,7 +84,8 @@ def test_the_assembly_is_named_in_every_output(cli):
 
 
 def test_assemblies_are_not_mixed_in_silence():
-    a, b = made("a.pairs", assembly="hg19"), made("b.pairs", assembly="hg38")
+    a = made("a.pairs", assembly="hg19")
+    b = made("b.pairs", assembly="hg38")
     with pytest.raises(InputError, match=r"'hg38', and a\.pairs names 'hg19'"):
         summed(a, b)
     summed(a, b, assembly="mine")
@@ -105,7 +108,10 @@ def test_a_sum_has_the_levels_that_all_can_give_and_names_the_others():
 
 @pytest.mark.parametrize("job", [hicbalance.convert, hicbalance.match])
 def test_a_further_list_costs_no_open_file_and_no_memory_for_each_bin(job, monkeypatch):
-    bins, pour, held, open_lists = 200_000, ListSource.pour, [], []
+    bins = 200_000
+    pour = ListSource.pour
+    held = []
+    open_lists = []
 
     def watched(*arguments):
         held.append(tracemalloc.get_traced_memory()[0])

@@ -22,7 +22,8 @@ def specimen(originals, tmp_path):
     """Return a function that gives a fresh cooler, as cooler writes it or in one of FORMATS."""
 
     def make(kind="cool", form="cooler"):
-        base, original = originals / f"cooler.{kind}", originals / f"{form}.{kind}"
+        base = originals / f"cooler.{kind}"
+        original = originals / f"{form}.{kind}"
         if not base.exists():
             specimens.create(base, kind)
         if not original.exists():

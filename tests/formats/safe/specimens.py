@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from hicbalance._formats.safe import Column, stamp
+from hicbalance._formats.safe import WeightColumn, stamp
 
 BINS = cooler.binnify(pd.Series({"chr1": 7000, "chr2": 5000}), 100)
 SECTOR = 512
@@ -36,7 +36,8 @@ def create(path, kind):
 
 def rebuild(source, target, **options):
     """Write the same contents, hard links included, with other h5py.File options."""
-    copies, ordered = {}, options.get("track_order")
+    copies = {}
+    ordered = options.get("track_order")
 
     def fill(old, new):
         new.attrs.update(old.attrs)
@@ -94,7 +95,8 @@ def columns(path, groups, seed, *, name="weight", targets=False, verify=None, **
     """Columns whose every part depends on the seed."""
     with h5py.File(path) as file:
         sizes = [len(file[group]["bins/start"]) for group in groups]
-    rng, result = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    result = []
     for group, size in zip(groups, sizes, strict=True):
         extras = {"reasons": rng.integers(0, 8, size, dtype=np.uint8)}
         if targets:
@@ -104,7 +106,9 @@ def columns(path, groups, seed, *, name="weight", targets=False, verify=None, **
         usual = {"divisive_weights": False, "cis_only": False, "scale": rng.random(2)}
         every = {**numbers, **usual, "mode": "genome-wide", "seed": str(seed), **attrs}
         check = verify or (lambda file: None)
-        result.append(Column(group, name, rng.random(size), every, extras, stamp(path), check))
+        result.append(
+            WeightColumn(group, name, rng.random(size), every, extras, stamp(path), check)
+        )
     return result
 
 
@@ -149,7 +153,8 @@ def with_columns(before, stored):
 
 def assert_whole(path, before, stored):
     """Each matrix has its old column or all of its new one, and nothing else has changed."""
-    now, landed = contents(path), []
+    now = contents(path)
+    landed = []
     for column in stored:
         weights = now.get(f"{column.group.rstrip('/')}/bins/{column.name}")
         if weights and weights[0] == plain(column.weights):

@@ -83,7 +83,8 @@ def test_no_permission(specimen, monkeypatch, number):
 
 def test_a_reader_is_waited_for_and_then_explained(specimen, monkeypatch):
     path = specimen()
-    before, new = contents(path), columns(path, ["/"], 1)
+    before = contents(path)
+    new = columns(path, ["/"], 1)
     with held(path, "r") as viewer:
         require_writable(path)
         assert read(path) == 120
@@ -109,8 +110,10 @@ def test_a_writer_is_waited_for_and_then_explained(specimen, monkeypatch, tmp_pa
 
 
 def test_a_file_replaced_during_the_wait_is_opened_anew(specimen):
-    path, other = specimen(), specimen("cool", "newest")
-    before, new = contents(other), columns(path, ["/"], 1)
+    path = specimen()
+    other = specimen("cool", "newest")
+    before = contents(other)
+    new = columns(path, ["/"], 1)
     with held(path, "r") as viewer:
         threading.Timer(0.2, lambda: (other.replace(path), viewer.stdin.close())).start()
         store(path, new)
@@ -132,7 +135,8 @@ def test_our_own_open_handle_is_named_at_once(specimen, monkeypatch, setting):
 
 def test_our_reader_on_another_thread_is_waited_for(specimen, monkeypatch):
     path = specimen()
-    before, new = contents(path), columns(path, ["/"], 1)
+    before = contents(path)
+    new = columns(path, ["/"], 1)
     monkeypatch.setattr(locks, "OWN_PROCESS_TIMEOUT", 0.01)
     with ThreadPoolExecutor(1) as pool, reading(path):
         storing = pool.submit(store, path, new)
@@ -147,7 +151,8 @@ def test_our_reader_on_another_thread_is_waited_for(specimen, monkeypatch):
 )
 def test_without_locks_we_say_what_to_set(specimen, monkeypatch, number, setting):
     path = specimen()
-    before, new = contents(path), columns(path, ["/"], 1)
+    before = contents(path)
+    new = columns(path, ["/"], 1)
     monkeypatch.setattr(fcntl, "flock", refuse(number))
     actions = [require_writable, lambda path: store(path, new)]
     if number == errno.ENOSYS:
@@ -164,7 +169,8 @@ def test_without_locks_we_say_what_to_set(specimen, monkeypatch, number, setting
 
 
 def test_verify_runs_under_the_exclusive_lock(specimen):
-    path, seen = specimen(), []
+    path = specimen()
+    seen = []
 
     def verify(file):
         with path.open("rb") as other, pytest.raises(BlockingIOError):

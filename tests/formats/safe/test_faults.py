@@ -102,14 +102,17 @@ def assert_whole_after_power_cuts(path, new, tries):
     Each write is torn at every boundary, keeping either side, and then sectors are drawn at random.
     Return whether the store was made in place.
     """
-    image, before, rng = path.read_bytes(), contents(path), np.random.default_rng(0)
+    image = path.read_bytes()
+    before = contents(path)
+    rng = np.random.default_rng(0)
     with path.open("rb") as original:
         stages = record(path, new)
         if not os.path.samestat(os.fstat(original.fileno()), path.stat()):
             assert original.read() == image
             assert assert_whole(path, before, new) == len(new)
             return False
-    synced, seen = [], set()
+    synced = []
+    seen = set()
     for stage in stages:
         writes = [sectors(*write) for write in stage]
         pieces = [*itertools.chain(*writes)]
@@ -190,7 +193,8 @@ def test_power_cut_with_a_second_link_to_such_a_header(tmp_path):
     path = straddling(tmp_path / "a.cool", 20, "cooler")
     with h5py.File(path, "r+") as file:
         file["again"] = file["m"]
-    inode, new = path.stat().st_ino, columns(path, ["/m"], 1)
+    inode = path.stat().st_ino
+    new = columns(path, ["/m"], 1)
     store(path, new)
     assert path.stat().st_ino != inode
     with h5py.File(path) as file:
@@ -213,17 +217,22 @@ def test_power_cut_while_a_shared_heap_gains_a_string(specimen, room, in_place):
 
 
 def test_a_store_through_a_copy_keeps_all_but_the_inode(tmp_path):
-    path, link = straddling(tmp_path / "a.cool", 20, "newest"), tmp_path / "link"
+    path = straddling(tmp_path / "a.cool", 20, "newest")
+    link = tmp_path / "link"
     link.symlink_to(path)
     path.chmod(0o640)
     if os.geteuid() == 0:
         os.chown(path, 1234, 4321)
-    old, before, new = path.stat(), contents(path), columns(path, ["/m"], 1)
+    old = path.stat()
+    before = contents(path)
+    new = columns(path, ["/m"], 1)
     store(link, new)
     assert assert_whole(path, before, new) == 1
     now = path.stat()
     assert now.st_ino != old.st_ino
-    assert (now.st_mode, now.st_uid, now.st_gid) == (old.st_mode, old.st_uid, old.st_gid)
+    assert now.st_mode == old.st_mode
+    assert now.st_uid == old.st_uid
+    assert now.st_gid == old.st_gid
     assert link.is_symlink()
     assert set(tmp_path.iterdir()) == {path, link}
 
@@ -231,7 +240,8 @@ def test_a_store_through_a_copy_keeps_all_but_the_inode(tmp_path):
 @pytest.mark.parametrize("obstacle", ["hard link", "fchown", "pwrite", "fsync"])
 def test_a_copy_that_cannot_take_the_files_place_changes_nothing(tmp_path, monkeypatch, obstacle):
     path = straddling(tmp_path / "a.cool", 20, "newest")
-    image, new = path.read_bytes(), columns(path, ["/m"], 1)
+    image = path.read_bytes()
+    new = columns(path, ["/m"], 1)
 
     def fail(*_):
         raise OSError(errno.EPERM, "refused")
@@ -272,7 +282,8 @@ def test_power_cut_while_groups_change_shape(specimen, form, members):
 @pytest.mark.parametrize("form", ["cooler", "newest"])
 @pytest.mark.parametrize("replaced", [1, 2])
 def test_power_cut_with_links_of_every_kind(specimen, form, replaced):
-    path, groups = specimen("scool", form), GROUPS["scool"]
+    path = specimen("scool", form)
+    groups = GROUPS["scool"]
     store(path, columns(path, groups[:1], 1))
     with h5py.File(path, "r+") as file:
         cell = file["cells/a"]
@@ -318,7 +329,8 @@ def test_hictk_reads_a_stand_in(specimen):
 
 
 def test_short_writes_are_continued(specimen, monkeypatch):
-    path, real = specimen(), os.pwrite
+    path = specimen()
+    real = os.pwrite
     _, before, new = prepare(path, ["/"], "first")
     monkeypatch.setattr(os, "pwrite", lambda fd, data, offset: real(fd, data[:100], offset))
     store(path, new)
@@ -329,7 +341,8 @@ def test_ctrl_c_during_any_write_gives_the_finished_file(specimen):
     path = specimen()
     image, _, new = prepare(path, ["/"], "over ours")
     calls = sum(len(stage) + 1 for stage in record(path, new))
-    finished, outcomes = path.read_bytes(), set()
+    finished = path.read_bytes()
+    outcomes = set()
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         for index in range(calls):
@@ -347,7 +360,8 @@ def test_ctrl_c_during_any_write_gives_the_finished_file(specimen):
 
 
 def test_a_read_error_stores_nothing(specimen):
-    path, real = specimen(), os.pread
+    path = specimen()
+    real = os.pread
     image, _, new = prepare(path, ["/"], "over ours")
     for index in itertools.count():
         left = itertools.count(index, -1)

@@ -31,7 +31,7 @@ WORKER = """if True:
         with reading(path) as file:
             size, then = len(file[group]["bins/start"]), stamp(path)
         verify = lambda file: file[group]["pixels/count"][:]
-        store(path, [Column(group, f"w{turn}", numpy.full(size, turn), {}, {}, then, verify)])
+        store(path, [WeightColumn(group, f"w{turn}", numpy.full(size, turn), {}, {}, then, verify)])
 """
 
 

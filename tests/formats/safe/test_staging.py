@@ -15,7 +15,8 @@ from hicbalance._formats.safe import copy_file, staged
 
 def write(target, text="new", *, force=False, inputs=(), then=lambda temporary: None):
     with staged(target, force=force, inputs=inputs) as temporary:
-        assert (temporary.parent, temporary.suffix) == (target.parent, target.suffix)
+        assert temporary.parent == target.parent
+        assert temporary.suffix == target.suffix
         with temporary.open("x") as file:
             file.write(text)
         then(temporary)
@@ -112,7 +113,8 @@ def test_staging_from_another_thread(tmp_path):
 
 
 def test_the_copy_of_a_read_only_file_follows_the_umask(specimen, tmp_path):
-    source, target = specimen(), tmp_path / "copy.cool"
+    source = specimen()
+    target = tmp_path / "copy.cool"
     source.chmod(0o400)
     umask = os.umask(0o027)
     try:

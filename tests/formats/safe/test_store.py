@@ -76,7 +76,8 @@ def test_a_linked_column_is_replaced_and_its_target_kept(specimen, link):
 
 @pytest.mark.parametrize("link", ["soft", "hard"])
 def test_one_matrix_under_two_names(specimen, link):
-    path, group = specimen("mcool"), "/resolutions/100"
+    path = specimen("mcool")
+    group = "/resolutions/100"
     with h5py.File(path, "r+") as file:
         file["finest"] = h5py.SoftLink("resolutions/100") if link == "soft" else file[group]
     new = columns(path, [group, "/finest"], 1)
@@ -132,7 +133,9 @@ def test_pixels_are_verified_only_once_the_file_has_changed(specimen):
 @pytest.mark.slow
 @pytest.mark.parametrize("form", ["cooler", "newest"])
 def test_repeated_stores_do_not_grow_the_file(specimen, form):
-    path, groups, sizes = specimen("mcool", form), GROUPS["mcool"], set()
+    path = specimen("mcool", form)
+    groups = GROUPS["mcool"]
+    sizes = set()
     add_plain_weights(path, groups)
     for seed in range(12):
         for column in columns(path, groups, seed, targets=True, scale=np.full(20_000, seed)):
@@ -142,7 +145,8 @@ def test_repeated_stores_do_not_grow_the_file(specimen, form):
 
 
 def test_changing_text_costs_only_its_length(specimen):
-    path, sizes = specimen(), []
+    path = specimen()
+    sizes = []
     for seed in range(50):
         store(path, columns(path, ["/"], seed))
         sizes.append(path.stat().st_size)
@@ -166,7 +170,10 @@ def test_large_columns_are_not_copied_in_memory(specimen):
 
 
 def test_cost_does_not_depend_on_the_other_cells(specimen, monkeypatch):
-    path, real, reads, counts = specimen("scool"), os.pread, [], []
+    path = specimen("scool")
+    real = os.pread
+    reads = []
+    counts = []
     monkeypatch.setattr(os, "pread", lambda *args: reads.append(args[1]) or real(*args))
     for cell in GROUPS["scool"]:
         reads.clear()

@@ -326,7 +326,8 @@ def test_contigs_that_differ_only_in_case_stay_apart(write):
 
 
 def test_many_contigs_with_offsets_beyond_32_bits(write):
-    count, size = 50_000, np.int32(10**6)
+    count = 50_000
+    size = np.int32(10**6)
     starts = np.tile(np.arange(4, dtype=np.int32) * size, count)
     names = tuple(f"s{k}" for k in range(count))
     genome = Genome(names, np.arange(count + 1) * 4, starts, starts + size, int(size))
@@ -341,7 +342,8 @@ def test_importing_the_reader_leaves_pandas_out():
 
 
 def test_the_command_stores_the_clean_files_weights(tmp_path, write, cli):
-    matrix, profile = random_map(60), np.repeat([2, 3, 1], 20)
+    matrix = random_map(60)
+    profile = np.repeat([2, 3, 1], 20)
     path = write_cool(tmp_path / "a.cool", matrix)
     rows = [f"{k} chr1 {k * 1000} {k * 1000 + 1000} 30 {cn}\n" for k, cn in enumerate(profile)]
     targets = write("id chrom start end depth ratio\n" + "".join(rows))

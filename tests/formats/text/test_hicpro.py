@@ -23,7 +23,8 @@ def convert(tmp_path):
     def convert(triplets=TRIPLETS, bins=BINS, pack=bytes, warn=pytest.fail):
         (tmp_path / "in.matrix").write_bytes(pack(triplets.encode()))
         (tmp_path / "abs.bed").write_bytes(pack(bins.encode()))
-        target, progress = tmp_path / "out.cool", Progress()
+        target = tmp_path / "out.cool"
+        progress = Progress()
         progress.warn = warn
         request = make_request(output=target, force=True, balance=False, bins=tmp_path / "abs.bed")
         with Runner(request, progress) as runner:

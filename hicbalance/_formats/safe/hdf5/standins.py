@@ -15,17 +15,6 @@ import h5py
 
 from hicbalance._errors import UnsafeError
 from hicbalance._formats.safe.access import can_tear
-from hicbalance._formats.safe.hdf5.columns import (
-    EXTRAS,
-    Column,
-    address,
-    arrays_of,
-    hard,
-    has_link,
-    link_count,
-    write_extras,
-    write_weights,
-)
 from hicbalance._formats.safe.hdf5.overlay import Overlay, Reader, Write
 from hicbalance._formats.safe.hdf5.structures import (
     Kind,
@@ -34,8 +23,19 @@ from hicbalance._formats.safe.hdf5.structures import (
     find_link,
     relinked,
 )
+from hicbalance._formats.safe.hdf5.weight_column import (
+    EXTRAS_GROUP,
+    WeightColumn,
+    address,
+    arrays_of,
+    hard,
+    has_link,
+    link_count,
+    write_extras,
+    write_weights,
+)
 
-Matrices = Sequence[tuple[h5py.Group, Sequence[Column]]]
+Matrices = Sequence[tuple[h5py.Group, Sequence[WeightColumn]]]
 
 
 class StandIns:
@@ -87,8 +87,8 @@ class StandIns:
         self, group: h5py.Group, weights: Mapping[str, int], extras: Mapping[str, int]
     ) -> Write:
         changes = {"bins": self._add(self._relinked(group["bins"], weights))}
-        if extras or has_link(group, EXTRAS):
-            changes[EXTRAS] = self._add(self._relinked(hard(group, EXTRAS), extras))
+        if extras or has_link(group, EXTRAS_GROUP):
+            changes[EXTRAS_GROUP] = self._add(self._relinked(hard(group, EXTRAS_GROUP), extras))
         stub = self._divert(address(group), self._relinked(group, changes))
         # Another link, or a parent's own stand-in, would still lead to the real header.
         alone = link_count(group) == 1 and address(group.parent) not in self._matrices
@@ -141,7 +141,7 @@ class StandIns:
 
 def _parents(matrix: h5py.Group) -> list[h5py.Group]:
     """The groups in which a column's name stands for something that a store replaces."""
-    return [matrix[name] for name in ("bins", EXTRAS) if has_link(matrix, name)]
+    return [matrix[name] for name in ("bins", EXTRAS_GROUP) if has_link(matrix, name)]
 
 
 def _aliases(parent: h5py.Group, name: str) -> Iterator[int]:
@@ -155,7 +155,7 @@ def _aliases(parent: h5py.Group, name: str) -> Iterator[int]:
 
 
 def _make_spares(
-    columns: Sequence[Column], superblock: Superblock, start: int
+    columns: Sequence[WeightColumn], superblock: Superblock, start: int
 ) -> tuple[list[tuple[int, int]], list[Write], int]:
     """Lay out second copies of the columns from offset `start`, for the stand-ins to show.
 

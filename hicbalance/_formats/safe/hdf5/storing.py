@@ -36,16 +36,16 @@ from hicbalance._formats.safe.access import (
     stamp,
     write_synced,
 )
-from hicbalance._formats.safe.hdf5.columns import (
-    Column,
+from hicbalance._formats.safe.hdf5.overlay import Overlay, Reader, Write
+from hicbalance._formats.safe.hdf5.standins import Matrices, StandIns
+from hicbalance._formats.safe.hdf5.structures import Superblock, used_heaps
+from hicbalance._formats.safe.hdf5.weight_column import (
+    WeightColumn,
     address,
     arrays_of,
     matrix_group,
     write_column,
 )
-from hicbalance._formats.safe.hdf5.overlay import Overlay, Reader, Write
-from hicbalance._formats.safe.hdf5.standins import Matrices, StandIns
-from hicbalance._formats.safe.hdf5.structures import Superblock, used_heaps
 from hicbalance._formats.safe.staging import change_through_copy
 from hicbalance._signals import deferred_signals
 
@@ -60,7 +60,7 @@ class Schedule:
     can_tear: bool  # If so, all this holds only after whole writes.
 
 
-def store(path: Path, columns: Sequence[Column]) -> dict[Stamp, Stamp]:
+def store(path: Path, columns: Sequence[WeightColumn]) -> dict[Stamp, Stamp]:
     """Add or replace the columns. Raises StorageError, or whatever a `verify` raises.
 
     Return the file's new stamp under its old one: the pixels of the two are the same.
@@ -79,7 +79,7 @@ def store(path: Path, columns: Sequence[Column]) -> dict[Stamp, Stamp]:
     return {}
 
 
-def _prepared(path: Path, column: Column) -> Column:
+def _prepared(path: Path, column: WeightColumn) -> WeightColumn:
     if column.name in ("", ".", "chrom", "start", "end") or {"/", "\0"} & set(column.name):
         raise StorageError(f"{column.name!r} cannot name weights. Choose another name.", path)
     return replace(
@@ -89,7 +89,7 @@ def _prepared(path: Path, column: Column) -> Column:
     )
 
 
-def _verified_under_our_lock(path: Path, columns: Sequence[Column], now: Stamp) -> bool:
+def _verified_under_our_lock(path: Path, columns: Sequence[WeightColumn], now: Stamp) -> bool:
     if all(column.stamp == now for column in columns):
         return True
     try:
@@ -106,13 +106,13 @@ def _verified_under_our_lock(path: Path, columns: Sequence[Column], now: Stamp) 
     return True
 
 
-def _verify(file: h5py.File, columns: Sequence[Column], now: Stamp) -> None:
+def _verify(file: h5py.File, columns: Sequence[WeightColumn], now: Stamp) -> None:
     for column in columns:
         if column.stamp != now:
             column.verify(file)
 
 
-def _change(path: Path, descriptor: int, columns: Sequence[Column], now: Stamp) -> Stamp:
+def _change(path: Path, descriptor: int, columns: Sequence[WeightColumn], now: Stamp) -> Stamp:
     """Return the stamp of the changed file, taken while that is locked."""
     # An exception from a signal handler must not pass through HDF5's calls to the overlay.
     with deferred_signals():
@@ -158,7 +158,7 @@ def _write(path: Path, descriptor: int, schedule: Schedule) -> None:
         ) from error
 
 
-def _schedule(source: Reader, columns: Sequence[Column]) -> Schedule:
+def _schedule(source: Reader, columns: Sequence[WeightColumn]) -> Schedule:
     """Work out the writes that add or replace the columns. The arrays must be contiguous."""
     superblock = Superblock.read(source)
     old_end = superblock.end
@@ -195,9 +195,9 @@ def _schedule(source: Reader, columns: Sequence[Column]) -> Schedule:
     return Schedule(appended, stages, size, any(can_tear(*write) for write in chain(*returns)))
 
 
-def _by_matrix(file: h5py.File, columns: Sequence[Column]) -> Matrices:
+def _by_matrix(file: h5py.File, columns: Sequence[WeightColumn]) -> Matrices:
     """Sort the columns by matrix, by whichever path. Of two with one name, the last counts."""
-    found: dict[int, tuple[h5py.Group, dict[str, Column]]] = {}
+    found: dict[int, tuple[h5py.Group, dict[str, WeightColumn]]] = {}
     for column in columns:
         group = matrix_group(file, column.group)
         found.setdefault(address(group), (group, {}))[1][column.name] = column

@@ -15,20 +15,25 @@ from hicbalance._balance.reasons import Reason
 from hicbalance._contacts.budget import affordable_readers
 from hicbalance._errors import InputError, OptionError, flag
 from hicbalance._formats.address import Address, naming
-from hicbalance._formats.juicer.expected import AGREEMENT, agree, divisors, normalise
+from hicbalance._formats.juicer.expected import (
+    VECTOR_TOLERANCE,
+    divisors,
+    normalise_divisors,
+    vectors_agree,
+)
 from hicbalance._formats.juicer.footer import Norm
 from hicbalance._formats.juicer.matrix import HicMatrix, open_level
 from hicbalance._formats.juicer.names import (
     FILLABLE,
     OURS,
     VANILLA,
-    listed,
-    require_valid_name,
+    name_chromosomes,
+    require_vector_name,
     stem,
 )
 from hicbalance._formats.juicer.update import Revision, require_updatable, update
 from hicbalance._formats.safe import require_writable
-from hicbalance._jobs.check.vectors import are_vectors_of, judge_fitted
+from hicbalance._jobs.check.hic_check import are_vectors_of, judge_fitted
 from hicbalance._jobs.request import Request
 from hicbalance._jobs.stores.base import InPlace, Taken, left_as_it_is
 from hicbalance._jobs.tasks import Outcome, Task
@@ -43,7 +48,7 @@ def vector_name(request: Request) -> str:
         )
     name = "KR" if request.storing.fill else OURS[request.options.mode]
     if "name" in request.given:
-        require_valid_name(request.storing.name)
+        require_vector_name(request.storing.name)
         name = request.storing.name.upper()
     method = request.options.method
     if stem(name) in FILLABLE and method in VANILLA.values():
@@ -53,7 +58,7 @@ def vector_name(request: Request) -> str:
     return name
 
 
-class Vectors(InPlace):
+class HicStore(InPlace):
     adds_to_old = False  # Whether new vectors may join others of their name without --force.
 
     def reserve(self) -> None:
@@ -130,7 +135,7 @@ class Vectors(InPlace):
         queued, result = len(self._revisions), outcome.result
         with open_level(address) as matrix:
             problem, weights = self.proposed(address, matrix, outcome)
-            if result and not np.array_equal(problem.genome.offsets, result._genome.offsets):
+            if result and not np.array_equal(problem.genome.offsets, result.details.genome.offsets):
                 raise InputError("the file was replaced while it was being balanced. Run again.")
             for name in self.names:
                 warnings = self._queue(matrix, name, weights.get(name), problem, outcome)
@@ -168,9 +173,9 @@ class Vectors(InPlace):
         table = matrix.pixels(mode == "cis", genome)
         readers = affordable_readers(runner.resources.memory_bytes, table.grain)
         work = matrix.resolution, table, genome, readers, runner.threads
-        ((factors, expected),) = normalise(header, *work, [(values, mode, staying)])
+        ((factors, expected),) = normalise_divisors(header, *work, [(values, mode, staying)])
         new = {k: header.rounded(vector * factors[k]) for k, vector in new.items()}
-        same = agree(old, new, 0 if self.storing.force else AGREEMENT)
+        same = vectors_agree(old, new, 0 if self.storing.force else VECTOR_TOLERANCE)
         if old and not (same or self.replaces or self.adds_to_old):
             raise Taken(
                 f"the vectors '{name}' exist, and differ from those of this run. Use "
@@ -191,12 +196,13 @@ class Vectors(InPlace):
         if self.storing.convergence_policy == "store_nan" or not spared:
             return new, []
         if self.runner.options.cis_only:
-            unbalanced = listed(names, spared & asked)
+            unbalanced = name_chromosomes(names, spared & asked)
             warnings = [f"{unbalanced} got no weights, so the old ones stay."] if unbalanced else []
             return {k: vector for k, vector in new.items() if k not in spared}, warnings
         if spared - asked:  # Weights that span chromosomes cannot be mixed with older ones.
             raise Taken(
-                f"'{name}' would lose its weights for {listed(names, spared - asked)}. Use "
+                f"'{name}' would lose its weights for "
+                f"{name_chromosomes(names, spared - asked)}. Use "
                 f"{flag('name')} for new vectors, or {flag('convergence_policy', 'store_nan')}."
             )
         return new, []

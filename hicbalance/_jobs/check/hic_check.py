@@ -16,10 +16,17 @@ from hicbalance._balance.result import Result
 from hicbalance._contacts.layout import Mode
 from hicbalance._errors import flag
 from hicbalance._formats.address import Address
-from hicbalance._formats.juicer.expected import AGREEMENT, agree, divisors
+from hicbalance._formats.juicer.expected import VECTOR_TOLERANCE, divisors, vectors_agree
 from hicbalance._formats.juicer.matrix import HicMatrix, as_record, join, open_level
-from hicbalance._formats.juicer.names import FILLABLE, JUICERS, OURS, listed, mode_of, stem
-from hicbalance._jobs.check.columns import FOREIGN_RTOL, NOTHING_TO_BALANCE, ROUNDING, Verdict
+from hicbalance._formats.juicer.names import (
+    FILLABLE,
+    JUICERS,
+    OURS,
+    mode_of,
+    name_chromosomes,
+    stem,
+)
+from hicbalance._jobs.check.cooler_check import FOREIGN_RTOL, NOTHING_TO_BALANCE, ROUNDING, Verdict
 from hicbalance._jobs.check.fits import SHRUNK_RTOL, best_fit, shrunk_fit
 from hicbalance._jobs.check.fitted import fitted_error
 from hicbalance._jobs.request import make_request
@@ -69,10 +76,10 @@ def judge_level(at: Address, name: str, rtol: float | None, threads: ThreadPool)
         lacks_expected = bool(usable) and not matrix.has_expected(name)
     if not (fit or missing):
         return NOTHING_TO_BALANCE
-    faults = [f"is missing for {listed(names, missing)}"] if missing else []
+    faults = [f"is missing for {name_chromosomes(names, missing)}"] if missing else []
     faults += ["has no expected values"] * lacks_expected
     verdict, how = Verdict("missing" if faults else "ok", "", kept), ""
-    if hopeless := listed(names, blank - missing):
+    if hopeless := name_chromosomes(names, blank - missing):
         warning = (
             f"'{name}' has no weights for {hopeless}: no contacts, or none to balance. "
             "The default also masks what is absent or off target."
@@ -81,7 +88,7 @@ def judge_level(at: Address, name: str, rtol: float | None, threads: ThreadPool)
     if fit:
         verdict = verdict._replace(error=float(fit.errors.max()), convention=fit.convention)
         how = f" ({fit})"
-        off = listed(names, np.flatnonzero(fit.errors > rtol))
+        off = name_chromosomes(names, np.flatnonzero(fit.errors > rtol))
         # KR and SCALE promise equal sums. Another name may stand for an equation unknown here.
         if off and (stem(name) in FILLABLE or fit.typical <= rtol):
             faults.append(f"is not converged for {off}")
@@ -122,9 +129,9 @@ def judge_fitted(matrix: HicMatrix, name: str, runner: Runner) -> Verdict | None
 
 def are_vectors_of(result: Result, stored: dict[int, Vector], matrix: HicMatrix) -> bool:
     """Tell whether stored vectors are a result's weights, at whatever scale."""
-    assert result._settings
-    mode, weights = result._settings.used.mode, result.weights
-    new = divisors(matrix.header, matrix.resolution, result._genome, weights, mode)
+    assert result.details.settings
+    mode, weights = result.details.settings.used.mode, result.weights
+    new = divisors(matrix.header, matrix.resolution, result.details.genome, weights, mode)
     factor = None
     for k, vector in new.items():
         first = int(has_weight(vector).argmax()) if len(vector) else 0
@@ -132,7 +139,7 @@ def are_vectors_of(result: Result, stored: dict[int, Vector], matrix: HicMatrix)
         if comparable and stored[k][first] > 0:
             factor = factor if factor and mode != "cis" else stored[k][first] / vector[first]
             new[k] = vector * factor
-    return agree(stored, new, AGREEMENT)
+    return vectors_agree(stored, new, VECTOR_TOLERANCE)
 
 
 def _runner(mode: Mode, threads: ThreadPool, **given: object) -> Runner:

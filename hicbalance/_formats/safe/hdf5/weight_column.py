@@ -13,13 +13,13 @@ from hicbalance._errors import UnsafeError
 from hicbalance._formats.safe.access import Stamp
 from hicbalance._formats.safe.hdf5.direct import add_attributes, add_dataset, dataset_properties
 
-EXTRAS = "hicbalance"
+EXTRAS_GROUP = "hicbalance"
 _MAX_SOFT_LINKS = 16  # As in HDF5.
 _HEADER_ATTRIBUTES = 1024
 
 
 @dataclass(frozen=True)
-class Column:
+class WeightColumn:
     """Weights for `{group}/bins/{name}`, and extras for `{group}/hicbalance/{name}/{key}`.
 
     `stamp` is the file's when its pixels were read. `verify` raises if they have changed, and
@@ -36,24 +36,24 @@ class Column:
     admit: Callable[[h5py.Group], None] = lambda _: None
 
 
-def arrays_of(columns: Iterable[Column]) -> list[np.ndarray]:
+def arrays_of(columns: Iterable[WeightColumn]) -> list[np.ndarray]:
     return [array for column in columns for array in (column.weights, *column.extras.values())]
 
 
-def write_column(matrix: h5py.Group, column: Column) -> None:
+def write_column(matrix: h5py.Group, column: WeightColumn) -> None:
     """Add or replace the column.
 
     What is already there is reused where it can be, because HDF5 forgets freed space when it
     closes a file: deleting and creating would make the file grow with every run.
     """
     write_weights(matrix["bins"], column.name, column)
-    extras = matrix.require_group(EXTRAS)
+    extras = matrix.require_group(EXTRAS_GROUP)
     if has_link(extras, column.name) and not isinstance(sole(extras, column.name), h5py.Group):
         del extras[column.name]
     write_extras(extras.require_group(column.name), column)
 
 
-def write_weights(group: h5py.Group, name: str, column: Column) -> h5py.Dataset:
+def write_weights(group: h5py.Group, name: str, column: WeightColumn) -> h5py.Dataset:
     dataset = _write_array(group, name, column.weights)
     attrs = dataset.attrs
     old = set(attrs)
@@ -68,7 +68,7 @@ def write_weights(group: h5py.Group, name: str, column: Column) -> h5py.Dataset:
     return dataset
 
 
-def write_extras(group: h5py.Group, column: Column) -> None:
+def write_extras(group: h5py.Group, column: WeightColumn) -> None:
     for key in set(group) - set(column.extras):
         del group[key]
     for key, values in column.extras.items():
@@ -128,7 +128,7 @@ def matrix_group(file: h5py.File, path: str) -> h5py.Group:
     group = _follow(file, path)
     if not has_link(group, "bins"):
         raise UnsafeError(f"{path} has no bin table")
-    for name in ("bins", EXTRAS):
+    for name in ("bins", EXTRAS_GROUP):
         if has_link(group, name) and not isinstance(sole(group, name), h5py.Group):
             raise UnsafeError(
                 f"{path.rstrip('/')}/{name} is not a group of that matrix alone, so the weights "

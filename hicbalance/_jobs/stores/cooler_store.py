@@ -17,9 +17,9 @@ from hicbalance._errors import InputError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Matrix
 from hicbalance._formats.cooler.matrix import Pending, store_columns
-from hicbalance._formats.record import NewerFormat, Record, require_valid_name
+from hicbalance._formats.record import NewerFormat, Record, require_column_name
 from hicbalance._formats.safe import Stamp, require_writable
-from hicbalance._jobs.check.columns import Verdict, judge
+from hicbalance._jobs.check.cooler_check import Verdict, judge
 from hicbalance._jobs.stores.base import InPlace, left_as_it_is
 from hicbalance._jobs.tasks import Balanced, Outcome, Sample, Task
 
@@ -29,9 +29,9 @@ BATCH_BINS = 1 << 21
 MATRIX_BINS = 1 << 14  # Storing a matrix of any size takes the memory of about this many bins.
 
 
-class Columns(InPlace):
+class CoolerStore(InPlace):
     def reserve(self) -> None:
-        require_valid_name(self.name)
+        require_column_name(self.name)
         if self.storing.fill:
             raise InputError(f"{flag('fill', True)} is for the vectors of a .hic file", self.source)
         self._reruns: dict[Address, Verdict | None] = {}
@@ -86,7 +86,7 @@ class Columns(InPlace):
         if verdict:
             holds = verdict.state == "ok" or old.status in ("empty", "impossible")
         else:
-            same_group = self.settings is None and old.membership == today._membership
+            same_group = self.settings is None and old.membership == today.details.membership
             holds = same_group or _is_current(old, None, today)
         if not holds:
             raise InputError(
@@ -115,14 +115,16 @@ class Columns(InPlace):
             with task.sample.open() as matrix:
                 old, verdict = matrix.record(self.name), self._reruns[address]
             if old and _is_current(old, verdict, result):
-                result = old.to_result(result._genome) if verdict and verdict.kept else result
+                result = (
+                    old.to_result(result.details.genome) if verdict and verdict.kept else result
+                )
                 return replace(outcome, action="up to date", result=result, warnings=())
             if verdict and verdict.state == "stale":
                 outcome = outcome.warned(
                     f"'{self.name}' did not fit the pixels, and is made again."
                 )
         record = Record.of(result, self.name)
-        offsets = result._genome.offsets
+        offsets = result.details.genome.offsets
         admit = partial(self._admit, record)
         self._pending.append(Pending(str(address.group), record, offsets, origin, admit))
         return outcome
@@ -200,7 +202,9 @@ def _require_rerun(
 
 def _is_current(old: Record, verdict: Verdict | None, fresh: Result) -> bool:
     """Tell whether a column has the mask just found, and weights that pass or are the same."""
-    same_parts = old.is_whole and old.membership == fresh._membership and old.reasons is not None
+    same_parts = (
+        old.is_whole and old.membership == fresh.details.membership and old.reasons is not None
+    )
     if not (same_parts and np.array_equal(old.reasons, fresh.reasons)):  # type: ignore[arg-type]
         return False
     close = np.allclose(old.weights, fresh.weights, rtol=old.rtol or 0, atol=0, equal_nan=True)
