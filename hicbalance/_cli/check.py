@@ -10,8 +10,9 @@ from hicbalance._cli import options
 from hicbalance._cli.running import show_error
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address
-from hicbalance._jobs.check.cooler_check import FOREIGN_RTOL, Verdict
-from hicbalance._jobs.check.files import check_file, file_passes
+from hicbalance._jobs.check.cooler_check import FOREIGN_RTOL
+from hicbalance._jobs.check.files import check_file
+from hicbalance._jobs.check.verdicts import Verdict, file_passes, which_pass
 
 
 @click.command("check", short_help="Recompute the row sums of stored weights.")
@@ -48,17 +49,17 @@ def command(
                 console.error(error)
                 failed = True
                 continue
-            failed |= not file_passes(list(verdicts.values()))
+            failed |= not file_passes(verdicts.values())
             for warning in _warnings(verdicts):
                 console.warn(warning)
-            any_passed = any(verdict.state == "ok" for verdict in verdicts.values())
-            for matrix, verdict in verdicts.items():
+            passes = which_pass(verdicts.values())
+            for (matrix, verdict), passed in zip(verdicts.items(), passes, strict=True):
                 state, detail, worst = verdict.state, verdict.detail, show_error(verdict.error)
                 rows.append((str(matrix), f"{verdict.kept:,}", worst, state, detail))
-                if verdict.excused and any_passed:
-                    console.warn(f"{matrix}: {state}: {detail}")
-                elif state != "ok":
+                if not passed:
                     console.error(HicBalanceError(f"{state}: {detail}", matrix))
+                elif state != "ok":
+                    console.warn(f"{matrix}: {state}: {detail}")
         console.table(rows, "<>><<")
     raise click.exceptions.Exit(int(failed))
 

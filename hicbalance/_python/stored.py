@@ -14,7 +14,8 @@ from hicbalance._formats.address import Address, expanded
 from hicbalance._formats.files import staged_text
 from hicbalance._formats.text.exports import FORMS
 from hicbalance._jobs import export as exporting
-from hicbalance._jobs.check.files import check_file, file_passes
+from hicbalance._jobs.check.files import check_file
+from hicbalance._jobs.check.verdicts import which_pass
 from hicbalance._jobs.request import Resources, Storing
 from hicbalance._jobs.tasks import Sample, address_of, addresses_of, as_list
 from hicbalance._progress import counted
@@ -85,9 +86,8 @@ def check(
     with _reading(nproc, progress) as threads:
         for address in addresses_of(sources):
             found = dict(check_file(address, bin_sizes(resolutions), name, rtol, threads))
-            any_passed = any(file_passes([verdict]) for verdict in found.values())
-            for matrix, each in found.items():
-                passed = each.state == "ok" or (each.excused and any_passed)
+            passes = which_pass(found.values())
+            for (matrix, each), passed in zip(found.items(), passes, strict=True):
                 rows.append((str(matrix), each.kept, each.error, each.state, each.detail, passed))
                 for message in each.warnings:
                     threads.progress.warn(f"{matrix}: {message}")

@@ -17,8 +17,9 @@ from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes, Matrix
 from hicbalance._formats.record import Record
-from hicbalance._jobs.check.cooler_check import NOTHING_TO_BALANCE, Verdict, judge
+from hicbalance._jobs.check.cooler_check import judge
 from hicbalance._jobs.check.files import check_file
+from hicbalance._jobs.check.verdicts import NOTHING_TO_BALANCE, Verdict
 from hicbalance._jobs.quality.specimens import specimen_of
 from hicbalance._jobs.tasks import Sample
 from hicbalance._threads import ThreadPool

@@ -19,8 +19,7 @@ from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address, HalfWritten
 from hicbalance._formats.base import Genomes
 from hicbalance._formats.files import find_matrices, is_hic
-from hicbalance._jobs.check.cooler_check import Verdict
-from hicbalance._jobs.check.files import file_passes
+from hicbalance._jobs.check.verdicts import Verdict, file_passes
 from hicbalance._jobs.quality.experiment import Conditions, Experiment, assess
 from hicbalance._jobs.quality.specimens import (
     Resolution,

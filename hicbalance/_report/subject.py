@@ -23,7 +23,8 @@ from hicbalance._formats.address import Address
 from hicbalance._formats.base import Matrix
 from hicbalance._formats.record import Record
 from hicbalance._jit import kernel
-from hicbalance._jobs.check.cooler_check import Verdict, judge
+from hicbalance._jobs.check.cooler_check import judge
+from hicbalance._jobs.check.verdicts import Verdict
 from hicbalance._jobs.request import make_request
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.tasks import Sample

@@ -13,7 +13,7 @@ from pages import Page
 
 import hicbalance
 from hicbalance._balance.scc import Scale, Scores
-from hicbalance._jobs.check.cooler_check import Verdict
+from hicbalance._jobs.check.verdicts import Verdict
 from hicbalance._jobs.quality import experiment
 from hicbalance._jobs.quality.departures import find_swaps
 from hicbalance._jobs.quality.replicates import Agreement

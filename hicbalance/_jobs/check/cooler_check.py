@@ -1,11 +1,9 @@
 """Whether a cooler's column still balances its matrix."""
 
-from typing import Literal, NamedTuple
-
 import numpy as np
 
 from hicbalance._arrays import Mask, Vector
-from hicbalance._balance.audit import Convention, RowSums, Tally, row_sums
+from hicbalance._balance.audit import RowSums, Tally, row_sums
 from hicbalance._balance.filters import FILTERS, apply_filters
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.problem import Problem, trans_factors
@@ -16,32 +14,12 @@ from hicbalance._errors import flag
 from hicbalance._formats.base import Matrix
 from hicbalance._formats.record import Record
 from hicbalance._jobs.check.fits import best_fit
+from hicbalance._jobs.check.verdicts import NOTHING_TO_BALANCE, Verdict
 from hicbalance._threads import ThreadPool
 
 # cooler's default tolerance leaves the rows of a sound sparse map up to about 1% off.
 FOREIGN_RTOL = 1e-2
 ROUNDING = 1e-11  # Our sums here are added in another order than the solver's.
-
-
-class Verdict(NamedTuple):
-    """`excused` marks what is only a warning if another matrix of the file passes.
-
-    `mask_holds` means that the filters give exactly the recorded reasons.
-    """
-
-    state: Literal[
-        "ok", "missing", "empty", "unconverged", "stale", "unverified", "unreadable", "half written"
-    ]
-    detail: str
-    kept: int = 0
-    error: float = np.nan
-    convention: Convention | None = None
-    excused: bool = False
-    mask_holds: bool = False
-    warnings: tuple[str, ...] = ()
-
-
-NOTHING_TO_BALANCE = Verdict("empty", "no bin could be balanced at this resolution", excused=True)
 
 
 def judge(

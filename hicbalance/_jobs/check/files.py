@@ -6,8 +6,9 @@ from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import Genomes
 from hicbalance._formats.files import find_matrices, is_hic, open_matrix
-from hicbalance._jobs.check.cooler_check import Verdict, judge
+from hicbalance._jobs.check.cooler_check import judge
 from hicbalance._jobs.check.hic_check import judge_level
+from hicbalance._jobs.check.verdicts import Verdict
 from hicbalance._threads import ThreadPool
 
 
@@ -41,7 +42,3 @@ def check_file(
         except HicBalanceError as error:
             verdict = Verdict("unreadable", error.without(at))
         yield at, verdict
-
-
-def file_passes(verdicts: Sequence[Verdict]) -> bool:
-    return {verdict.state for verdict in verdicts if not verdict.excused} == {"ok"}

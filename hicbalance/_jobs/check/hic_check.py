@@ -26,9 +26,10 @@ from hicbalance._formats.juicer.names import (
     name_chromosomes,
     stem,
 )
-from hicbalance._jobs.check.cooler_check import FOREIGN_RTOL, NOTHING_TO_BALANCE, ROUNDING, Verdict
+from hicbalance._jobs.check.cooler_check import FOREIGN_RTOL, ROUNDING
 from hicbalance._jobs.check.fits import SHRUNK_RTOL, best_fit, shrunk_fit
 from hicbalance._jobs.check.fitted import fitted_error
+from hicbalance._jobs.check.verdicts import NOTHING_TO_BALANCE, Verdict
 from hicbalance._jobs.request import make_request
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.tasks import Sample

@@ -19,7 +19,8 @@ from hicbalance._formats.base import Matrix
 from hicbalance._formats.cooler.matrix import Pending, store_columns
 from hicbalance._formats.record import NewerFormat, Record, require_column_name
 from hicbalance._formats.safe import Stamp, require_writable
-from hicbalance._jobs.check.cooler_check import Verdict, judge
+from hicbalance._jobs.check.cooler_check import judge
+from hicbalance._jobs.check.verdicts import Verdict
 from hicbalance._jobs.stores.base import InPlace, left_as_it_is
 from hicbalance._jobs.tasks import Balanced, Outcome, Sample, Task
 
