@@ -52,7 +52,7 @@ def command(addresses: list[Address], resolutions: list[int], name: str, **_: An
         raise click.exceptions.Exit(0 if all(present) else 1)
     if "dry_run" in given and "output" in given:
         _mention_ignored("--dry-run", ["output"])
-    if "stdout" in given:
+    if given.pop("stdout", False):
         execute(balance_files, [find_one(addresses[0], resolutions)], given, _print_weights)
     execute(balance_files, addresses, given)
 

@@ -27,4 +27,6 @@ from hicbalance._jobs.building import convert
 @options.verbosity
 def command(path: Path, **_: Any) -> None:
     """Write HiC-Pro's raw triplets, gzipped or not, to a balanced .cool or .mcool."""
-    execute(convert, [Address(expanded(path))], options.given())
+    given = options.given()
+    del given["path"]
+    execute(convert, [Address(expanded(path))], given)

@@ -33,6 +33,7 @@ _COLUMNS = {
     "method": "<", "contacts a bin": ">", "weight error": ">", "masked only here": ">",
     "trust in prior": ">", "masked": "<",
 }  # fmt: skip
+_NOT_FOR_JOB = ("addresses", "json", "report", "condition", "quiet", "verbose", "debug")
 _CUTOFF_HEADER = ("matrix", "filter", "cutoff", "non-empty bins beyond it")
 
 
@@ -48,7 +49,10 @@ def execute(
     A `printer` takes over standard output, in a run that stores nothing.
     """
     json, report = (expanded(given[name]) if name in given else None for name in ("json", "report"))
-    request = make_request(**given | ({"dry_run": True} if printer else {}), describes=bool(json))
+    for_job = {name: value for name, value in given.items() if name not in _NOT_FOR_JOB}
+    if printer:
+        for_job["dry_run"] = True
+    request = make_request(**for_job, describes=bool(json))
     storing, inputs = request.storing, [*(at.path for at in addresses), *request.side_inputs]
     if report and not storing.balance:
         raise click.UsageError("--report is for balancing, and --no-balance does none")

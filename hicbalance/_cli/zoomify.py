@@ -67,6 +67,8 @@ def command(uri: str, fields: tuple[str, ...], balance_args: str, **_: Any) -> N
     output = Address.parse(given.get("output") or default_output(address))
     if output.group not in (None, "/"):
         click.echo("warning: the levels go to /resolutions, whatever group -o names.", err=True)
+    for name in ("uri", "n", "balance_args"):
+        given.pop(name, None)
     execute(convert, [address], given | {"output": output.path})
 
 

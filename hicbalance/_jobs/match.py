@@ -51,7 +51,7 @@ def sharing_a_mask(given: dict[str, Any], samples: int) -> dict[str, Any]:
 def matching(given: dict[str, Any], samples: int) -> dict[str, Any]:
     """Return the request of a match, whose depths ignore diagonals even if it balances nothing."""
     formats = split_formats("mcool" if given.get("format") is None else given["format"])
-    return sharing_a_mask(given, samples) | formats | {"thins": True}
+    return sharing_a_mask(given, samples) | formats | {"downsample": True}
 
 
 def match(runner: Runner, addresses: Sequence[Address]) -> Job:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
 from hicbalance._balance.methods import make_options
-from hicbalance._balance.options import Options, Spec, check_fields, option
+from hicbalance._balance.options import Options, Spec, check_fields, option, suggest
 from hicbalance._balance.zoom import terms_of
 from hicbalance._contacts.budget import parse_size
 from hicbalance._errors import OptionError, flag
@@ -168,6 +168,7 @@ class Reading:
         None, Spec(int, "The depth to thin to.  [default: that of the shallowest sample]", 1)
     )
     seed: int = option(0, Spec(int, "Seeds the random draws."))
+    downsample: bool = False  # Whether the inputs are brought to one depth, as `match` does.
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -192,6 +193,10 @@ def _is_assembly(name: object) -> bool:
     return (
         name.isascii() and name.isprintable() and 0 < len(name.strip()) <= MAX_ASSEMBLY_CHARACTERS
     )
+
+
+# Every key that a request may have is a field of one of these classes.
+_KEYS = [item.name for part in (Options, Resources, Storing, Reading) for item in fields(part)]
 
 
 class Request(NamedTuple):
@@ -221,6 +226,9 @@ def require_different(outputs: Sequence[Path]) -> None:
 
 def make_request(**given: Any) -> Request:
     """Layer the declared defaults, the preset and what was given. The map decides the rest."""
+    for name in given:
+        if name not in _KEYS:
+            raise TypeError(suggest(name, _KEYS))
     given = {name: _typed(name, value) for name, value in given.items() if value is not None}
     layered = _preset(given) | given
 
@@ -237,7 +245,7 @@ def make_request(**given: Any) -> Request:
     defaults = vars(Options()) | vars(Storing())
     for name, value in () if request.storing.balance else given.items():
         needless = name in _FOR_BALANCING or hasattr(Options, name)
-        needless &= not (given.get("thins") and name in ("ignore_diags", "ignore_dist"))
+        needless &= not (request.reading.downsample and name in ("ignore_diags", "ignore_dist"))
         if needless and (defaults.get(name) is None or value != defaults[name]):
             raise OptionError(
                 f"{flag(name)} is for balancing, and {flag('balance', False)} does none"
