@@ -20,7 +20,8 @@ class HicBalanceError(Exception):
 
     def __init__(self, cause: str = "", subject: object = None, line: int | None = None) -> None:
         super().__init__(cause)
-        self._cause, self._line = cause, line
+        self._cause = cause
+        self.line = line
         self.subjects = [] if subject is None else [subject]  # The outermost comes first.
 
     def __str__(self) -> str:
@@ -29,8 +30,8 @@ class HicBalanceError(Exception):
     def without(self, known: object) -> str:
         """Return the message for a reader who knows already that it is about this subject."""
         names = [str(subject) for subject in self.subjects if str(subject) != str(known)]
-        if self._line is not None:
-            names[-1] += f", line {self._line}"
+        if self.line is not None:
+            names[-1] += f", line {self.line}"
         return ": ".join([*names, self._cause])
 
 

@@ -9,8 +9,6 @@ from hicbalance._cli.running import execute
 from hicbalance._formats.address import Address
 from hicbalance._formats.juicer.matrix import find_levels
 from hicbalance._jobs.building import balance_or_convert
-from hicbalance._jobs.request import Storing
-from hicbalance._jobs.stores.choice import needs_converting
 
 
 @click.command(
@@ -40,8 +38,4 @@ def command(addresses: list[Address], **_: Any) -> None:
     Unless --name is given they are called NEWTON if cis-only, GW_NEWTON if genome-wide and
     INTER_NEWTON if trans-only.
     """
-    given = options.given()
-    outputs = (given["output"],) if "output" in given else ()
-    if "assembly" in given and not needs_converting(addresses[0].path, Storing(output=outputs)):
-        raise click.UsageError("--assembly is for a new map. Use `hicbalance convert`.")
-    execute(balance_or_convert, addresses, given, require=find_levels)
+    execute(balance_or_convert, addresses, options.given(), require=find_levels)

@@ -29,6 +29,8 @@ from hicbalance._jobs.tasks import Job, Sample, Task, WholeMap
 def balance_or_convert(runner: Runner, addresses: Sequence[Address]) -> Job:
     """Store weights in each file or its copy, unless the output is a file of another kind."""
     if not needs_converting(addresses[0].path, runner.request.storing):
+        if runner.request.reading.assembly:
+            raise OptionError(f"{flag('assembly')} is for a new map. Use `hicbalance convert`.")
         return balance_files(runner, addresses)
     if addresses[1:]:
         raise OptionError(f"{flag('output')} takes one file. `hicbalance convert` sums several.")

@@ -14,6 +14,7 @@ from hicbalance._errors import OptionError, flag
 from hicbalance._formats.address import Address, expanded
 from hicbalance._formats.cooler.matrix import is_cooler
 from hicbalance._formats.lists.formats import KEEPABLE, NAMES
+from hicbalance._formats.lists.frame import PairsFrame
 from hicbalance._jobs.suffixes import known_suffix
 from hicbalance._jobs.tasks import address_of
 
@@ -140,7 +141,7 @@ class Reading:
     base_uris: tuple[Address, ...] = ()
     fields: tuple[str, ...] = ()
     bins: Path | None = option(None, Spec("FILE", "The _abs.bed file of a HiC-Pro matrix."))
-    chromsizes: Path | None = option(
+    chromsizes: Path | dict[str, int] | None = option(
         None, Spec("FILE", "A list's contigs and their sizes, in order.  [default: its header's]")
     )
     format: str | None = option(
@@ -168,6 +169,7 @@ class Reading:
         None, Spec(int, "The depth to thin to.  [default: that of the shallowest sample]", 1)
     )
     seed: int = option(0, Spec(int, "Seeds the random draws."))
+    frames: tuple[PairsFrame, ...] = ()  # These are the inputs that are data frames.
     downsample: bool = False  # Whether the inputs are brought to one depth, as `match` does.
 
     def __post_init__(self) -> None:
@@ -260,6 +262,8 @@ def _typed(name: str, value: Any) -> Any:
         return tuple(map(read, [value] if is_path or is_cooler(value) else value))
     if name == "cells" and not is_path and isinstance(value, Iterable):
         return tuple(map(str, value))
+    if name == "chromsizes" and isinstance(value, dict):
+        return value
     if name in _PATHS and not (is_path or hasattr(Options, name)):
         raise OptionError(f"{flag(name)} must be a path, and not a {type(value).__name__}")
     if name in ("columns", "keep"):

@@ -1,6 +1,8 @@
 """The inputs of a sum or a match, opened one at a time and brought onto the same contigs."""
 
 from collections.abc import Mapping
+from pathlib import Path
+from typing import BinaryIO
 
 from hicbalance._balance.zoom import lineage
 from hicbalance._errors import InputError, NoContacts, flag, some
@@ -25,8 +27,13 @@ class Summands:
 
     def __init__(self, runner: Runner) -> None:
         self._runner, reading = runner, runner.request.reading
+        self._owner: object = "chromsizes"  # Where the lengths come from.
+        sizes = reading.chromsizes or {}
+        if isinstance(sizes, Path):
+            self._owner = sizes
+            sizes = read_sizes(sizes)
         self._listing = Listing(
-            sizes=read_sizes(reading.chromsizes) if reading.chromsizes else {},
+            sizes=sizes,
             format=reading.format,
             columns=reading.columns,
             zero_based=reading.zero_based,
@@ -35,7 +42,6 @@ class Summands:
             assembly=reading.assembly,
         )
         self.lengths: Mapping[str, int] = self._listing.sizes
-        self._owner: object = reading.chromsizes  # Where the lengths come from.
         self._lists: dict[Address, ListSource] = {}
         self._empty: dict[Address, EmptyList] = {}
         self.maps: dict[Address, Mapping[int, Source]] = {}
@@ -50,9 +56,9 @@ class Summands:
         """The size at which the whole sum would be one bin."""
         return self._map_breadth or sum(self.lengths.values())
 
-    def add_list(self, address: Address) -> None:
+    def add_list(self, address: Address, stream: BinaryIO | None = None) -> None:
         try:
-            source = ListSource(address, self._listing, self._runner)
+            source = ListSource(address, self._listing, self._runner, stream)
         except NoContacts as error:
             if self._runner.request.storing.output_formats:  # A match has no use for such a sample.
                 raise

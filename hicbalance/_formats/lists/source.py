@@ -41,13 +41,16 @@ class ListSource(Poured):
 
     binning: Binning
 
-    def __init__(self, address: Address, listing: Listing, closer: ExitStack) -> None:
+    def __init__(
+        self, address: Address, listing: Listing, closer: ExitStack, stream: BinaryIO | None = None
+    ) -> None:
+        """A `stream` is read like a pipe, and `address` then only names it."""
         self.address, self._listing = address, listing
         self._waiting: Iterator[Piece] | None = None
         with naming(address), _reading(), ExitStack() as opened:
-            is_file = str(address.path) != "-" and address.path.is_file()
+            is_file = not stream and str(address.path) != "-" and address.path.is_file()
             self._stamp = stamp(address.path) if is_file else None
-            pieces = read_pieces(self._open(opened if is_file else closer))
+            pieces = read_pieces(stream or self._open(opened if is_file else closer))
             top = Top(address, pieces, listing.sizes)
             if not is_file:
                 self._waiting = chain(iter(top.pieces), pieces)
