@@ -1,7 +1,6 @@
 """Axes that stay legible for any genome and any range of values."""
 
-import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -12,178 +11,222 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.patches import StepPatch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from hicbalance._arrays import Vector
+from hicbalance._arrays import Indices, Vector
 from hicbalance._balance.genome import Genome
+from hicbalance._report.text import Unit, shorten, show_number, unit_for
 
-FONT = 8.5
-LETTER = 0.64 * FONT  # The width of a digit, in points.
-LONGEST_NAME = 24
-THINNEST = 1 / 200  # Borders between smaller chromosomes would fill the plot.
-EXTREME = 1e120  # Matplotlib's ticks overflow on a much wider range.
+POINTS_PER_INCH = 72
+FONT_POINTS = 8.5
+DIGIT_WIDTH_POINTS = 0.64 * FONT_POINTS
+# Each position along a chromosome needs this much room for its label.
+POINTS_PER_POSITION_TICK = 45
+# A chromosome with a smaller share of the plot gets no name, and no borders, which would fill it.
+MIN_MARKED_CHROMOSOME_SHARE = 1 / 200
+# Longer labels on the left of a map would run into the plot beside it.
+MAX_SIDE_LABEL_CHARACTERS = 5
+# Values are clipped to this and its inverse, since Matplotlib's ticks overflow on a wider range.
+MAX_PLOTTED_VALUE = 1e120
+# A log axis spans at least this factor, so that rounding errors look as flat as they are.
+MIN_LOG_AXIS_FACTOR = 4.0
 # Names come from the user's file, and a dollar sign in one starts no formula.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
-def shorten(text: str, most: int = LONGEST_NAME) -> str:
-    """Cut the middle out of a long name, since either end may tell it from the next."""
-    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
+class Sheet(Figure):
+    """A figure of the report. It is drawn once and never changed, so it can take shortcuts."""
 
 
-def shorten_apart(texts: list[str], most: int = LONGEST_NAME) -> list[str]:
-    """Shorten names that stand side by side, first by the words that all start or end with."""
-    if max(map(len, texts)) <= most:
-        return texts
-    if len(texts) == 1:
-        return [shorten(texts[0], most)]
-    words = [re.findall(r"[^\W_]+|.", text, re.DOTALL) for text in texts]
-    for end in (0, -1):
-        while min(map(len, words)) > 1 and len({own[end] for own in words}) == 1:
-            for own in words:
-                del own[end]
-    return [shorten("".join(own), most) for own in words]
+class _Ticks(NamedTuple):
+    places: list[float]  # In bins.
+    labels: list[str]
 
 
-def unit_for(length: float) -> tuple[int, str]:
-    return (10**6, "Mb") if length >= 1e6 else (10**3, "kb") if length >= 1e3 else (1, "bp")
-
-
-def show_length(length: int) -> str:
-    size, unit = unit_for(length)
-    return f"{length / size:.10g} {unit}"
-
-
-def show_number(value: float, _: object = None) -> str:
-    if 1 <= value < 1e6:
-        return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-    if 1e-4 <= value < 1:
-        return f"{value:.3g}"
-    return f"{value:.0e}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
-
-
-def log_limits(values: Vector, least_span: float = 4.0) -> tuple[float, float]:
-    """Return limits with a margin, wide enough that rounding errors look as flat as they are."""
-    logs = np.log10(np.clip(values, 1 / EXTREME, EXTREME)) if len(values) else np.zeros(1)
-    half = max(1.12 * np.ptp(logs), np.log10(least_span)) / 2
+def log_limits(values: Vector, min_factor: float = MIN_LOG_AXIS_FACTOR) -> tuple[float, float]:
+    """Return the limits of a log axis that holds the values with a margin."""
+    logs = np.zeros(1)
+    if len(values):
+        logs = np.log10(np.clip(values, 1 / MAX_PLOTTED_VALUE, MAX_PLOTTED_VALUE))
+    span = max(1.12 * np.ptp(logs), np.log10(min_factor))
     middle = (logs.min() + logs.max()) / 2
-    return float(10 ** (middle - half)), float(10 ** (middle + half))
+    low = 10 ** (middle - span / 2)
+    high = 10 ** (middle + span / 2)
+    return float(low), float(high)
 
 
-def log_ticks(axis: Axis, lo: float, hi: float) -> None:
+def log_ticks(axis: Axis, low: float, high: float) -> None:
     """Label a logarithmic axis with plain numbers."""
-    axis.set_major_locator(log_locator(lo, hi))
-    axis.set_major_formatter(FuncFormatter(show_number))
+    axis.set_major_locator(log_locator(low, high))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: show_number(value)))
     axis.set_minor_locator(NullLocator())
 
 
-def log_locator(lo: float, hi: float) -> MaxNLocator | LogLocator:
-    if hi < 8 * lo:
+def log_locator(low: float, high: float) -> MaxNLocator | LogLocator:
+    """Choose ticks so that an axis has a few, whether it spans a factor of two or of a million."""
+    if high < 8 * low:
         return MaxNLocator(4, steps=[1, 2, 5, 10])
-    subs = (1, 2, 5) if hi < 40 * lo else (1, 3) if hi < 250 * lo else (1,)
-    return LogLocator(subs=subs, numticks=6)
+    if high < 40 * low:
+        return LogLocator(subs=(1, 2, 5), numticks=6)
+    if high < 250 * low:
+        return LogLocator(subs=(1, 3), numticks=6)
+    return LogLocator(subs=(1,), numticks=6)
 
 
-def dress(ax: Axes, title: str, ylabel: str = "") -> None:
-    # With no height given, Matplotlib lays out every tick label again to find one.
-    ax.set_title(title, loc="left", y=1, fontsize=FONT + 1.5, fontweight="bold", **LITERAL)
-    ax.set_ylabel(ylabel, fontsize=FONT)
-    ax.xaxis.label.set_fontsize(FONT)
-    ax.tick_params(labelsize=FONT)
+def set_log_x(ax: Axes, low: float, high: float) -> None:
+    ax.set_xscale("log")
+    ax.set_xlim(low, high)
+    log_ticks(ax.xaxis, low, high)
+
+
+def set_log_y(ax: Axes, low: float, high: float) -> None:
+    ax.set_yscale("log")
+    ax.set_ylim(low, high)
+    log_ticks(ax.yaxis, low, high)
+
+
+def style_axes(ax: Axes, title: str, ylabel: str = "") -> None:
+    """Give a plot its title, and the fonts and the frame that all plots share."""
+    # With no y given, Matplotlib lays out every tick label again to find the title's height.
+    ax.set_title(title, loc="left", y=1, fontsize=FONT_POINTS + 1.5, fontweight="bold", **LITERAL)
+    ax.set_ylabel(ylabel, fontsize=FONT_POINTS)
+    ax.xaxis.label.set_fontsize(FONT_POINTS)
+    ax.tick_params(labelsize=FONT_POINTS)
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def bars(ax: Axes, edges: Any, bottoms: Any, tops: Vector, **style: Any) -> None:
+def draw_bars(ax: Axes, edges: Any, bottoms: Any, tops: Vector, **style: Any) -> None:
     """Draw what `ax.stairs` does, without its slow search for limits. The caller sets those."""
     ax.add_artist(StepPatch(tops, edges, baseline=bottoms, lw=0, **style))
 
 
-def say(ax: Axes, message: str) -> None:
+def draw_message(ax: Axes, message: str) -> None:
     """Put a sentence where there is nothing to plot."""
     ax.text(
-        0.5, 0.5, message, transform=ax.transAxes, ha="center", va="center", fontsize=FONT + 1
-    ).set_color("0.35")
+        0.5,
+        0.5,
+        message,
+        transform=ax.transAxes,
+        ha="center",
+        va="center",
+        fontsize=FONT_POINTS + 1,
+        color="0.35",
+    )
     ax.set_yticks([])
 
 
 def genome_axis(ax: Axes, genome: Genome, window: range, *, both: bool = False) -> None:
-    """Mark positions or chromosomes along x, which counts bins; with `both`, down y too."""
+    """Mark positions or chromosomes along x, which counts bins. With `both`, mark y too."""
     edges = np.clip(genome.offsets, window.start, window.stop)
-    present = np.flatnonzero(np.diff(edges))
-    points = ax.bbox.width * 72 / ax.figure.dpi
+    sizes = np.diff(edges)
+    present = np.flatnonzero(sizes)
+    width_points = ax.bbox.width * POINTS_PER_INCH / ax.figure.dpi
+
     if len(present) == 1:
-        ticks, labels, title = _positions(genome, window, genome.names[present[0]], points)
+        name = genome.names[present[0]]
+        ticks, title = _position_ticks(genome, window, name, width_points)
     else:
-        wide = present[np.diff(edges)[present] >= THINNEST * len(window)]
-        middles = (edges[wide] + edges[wide + 1]) / 2
-        names = [shorten(genome.names[k]) for k in wide]
-        ticks, labels = _fitting(middles, names, len(window) / points)
+        marked = present[sizes[present] >= MIN_MARKED_CHROMOSOME_SHARE * len(window)]
+        starts = edges[marked]
+        ends = edges[marked + 1]
+        names = [shorten(genome.names[index]) for index in marked]
+        ticks = _name_ticks((starts + ends) / 2, names, len(window) / width_points)
         title = "chromosome"
-        if len(labels) < len(present):
+        if len(ticks.labels) < len(present):
             title = f"{len(present):,} chromosomes or contigs"
-        borders = np.setdiff1d([edges[wide], edges[wide + 1]], [window.start, window.stop])
-        for lines in (ax.vlines, ax.hlines)[: 1 + both]:
-            along = ax.get_xaxis_transform() if lines == ax.vlines else ax.get_yaxis_transform()
-            lines(borders, 0, 1, transform=along, color="0.3", alpha=0.3, linewidth=0.4)
+        _draw_borders(ax, np.setdiff1d([starts, ends], [window.start, window.stop]), both)
+
     ax.set_xlim(window.start, window.stop)
     ax.set_xlabel(title, **LITERAL)
     if both:
         ax.set_ylim(window.stop, window.start)
-    # Long labels would run into the plot on the left.
-    down = both and max(map(len, labels), default=0) <= 5
-    if isinstance(ax.figure, Sheet):
-        ax.add_artist(_Labels(ticks, labels, down))
-        ax.xaxis.labelpad, ticks, labels = FONT + 7, [], []
-    ax.set_xticks(ticks, labels, **LITERAL)
+    _set_ticks(ax, ticks, both)
+
+
+def _draw_borders(ax: Axes, borders: Indices, both: bool) -> None:
+    style: dict[str, Any] = {"color": "0.3", "alpha": 0.3, "linewidth": 0.4}
+    ax.vlines(borders, 0, 1, transform=ax.get_xaxis_transform(), **style)
     if both:
-        ax.set_yticks(ticks if down else [], labels if down else [], **LITERAL)
+        ax.hlines(borders, 0, 1, transform=ax.get_yaxis_transform(), **style)
 
 
-class Sheet(Figure):
-    """A figure of the report, which is drawn once and never changed."""
+def _set_ticks(ax: Axes, ticks: _Ticks, both: bool) -> None:
+    longest = max(map(len, ticks.labels), default=0)
+    labels_y = both and longest <= MAX_SIDE_LABEL_CHARACTERS
+    if isinstance(ax.figure, Sheet):
+        ax.add_artist(_QuickLabels(ticks, labels_y))
+        ax.xaxis.labelpad = FONT_POINTS + 7
+        ticks = _Ticks([], [])
+    ax.set_xticks(ticks.places, ticks.labels, **LITERAL)
+    if labels_y:
+        ax.set_yticks(ticks.places, ticks.labels, **LITERAL)
+    elif both:
+        ax.set_yticks([], [], **LITERAL)
 
 
-class _Labels(Artist):
-    """Stands in for an axis's ticks, each of which takes Matplotlib milliseconds to make."""
+class _QuickLabels(Artist):
+    """Draws the labels of an axis without ticks, each of which takes Matplotlib milliseconds."""
 
-    def __init__(self, places: list[float], labels: list[str], down: bool) -> None:
+    def __init__(self, ticks: _Ticks, labels_y: bool) -> None:
         super().__init__()
-        self._places, self._labels, self._down = places, labels, down
+        self._ticks = ticks
+        self._labels_y = labels_y
 
     def draw(self, renderer: Any) -> None:
         ax: Any = self.axes
-        gc, font, point = renderer.new_gc(), FontProperties(size=FONT), renderer.points_to_pixels(1)
-        spots, top = ax.transData.transform(np.c_[self._places, self._places]), renderer.height
-        left, below = ax.bbox.x0 - 4 * point, top - ax.bbox.y0 + (FONT + 3) * point
-        for (x, y), label in zip(spots, self._labels, strict=True):
+        context = renderer.new_gc()
+        font = FontProperties(size=FONT_POINTS)
+        point = renderer.points_to_pixels(1)
+        # The renderer counts the y of a text from the top, and the axes count from the bottom.
+        below_axes = renderer.height - ax.bbox.y0 + (FONT_POINTS + 3) * point
+        left_of_axes = ax.bbox.x0 - 4 * point
+        places, labels = self._ticks
+        on_diagonal = ax.transData.transform(np.column_stack([places, places]))
+        for (x, y), label in zip(on_diagonal, labels, strict=True):
             width, height, _ = renderer.get_text_width_height_descent(label, font, False)
-            renderer.draw_text(gc, x - width / 2, below, label, font, 0)
-            if self._down:
-                renderer.draw_text(gc, left - width, top - y + height / 2, label, font, 0)
+            renderer.draw_text(context, x - width / 2, below_axes, label, font, 0)
+            if self._labels_y:
+                baseline = renderer.height - y + height / 2
+                renderer.draw_text(context, left_of_axes - width, baseline, label, font, 0)
 
 
-def _positions(
-    genome: Genome, window: range, name: str, points: float
-) -> tuple[list[float], list[str], str]:
+def _position_ticks(
+    genome: Genome, window: range, name: str, width_points: float
+) -> tuple[_Ticks, str]:
+    """Return ticks at round positions within one chromosome, and the title of the axis."""
     bounds = np.append(genome.starts[window.start : window.stop], genome.ends[window.stop - 1])
-    size, unit = unit_for(bounds[-1]) if name else (1, "")
-    locator = MaxNLocator(max(2, int(points / 45)), steps=[1, 2, 5, 10], integer=True)
-    places = np.array(locator.tick_values(bounds[0], bounds[-1]))
-    places = places[(places >= bounds[0]) & (places <= bounds[-1])]
-    ticks = np.interp(places, bounds, np.arange(window.start, window.stop + 1))
-    labels = [f"{place / size:,.10g}" for place in places]
-    return ticks.tolist(), labels, f"{shorten(name)} ({unit})" if name else "bin"
+    first = bounds[0]
+    last = bounds[-1]
+    if name:
+        unit = unit_for(last)
+        title = f"{shorten(name)} ({unit.symbol})"
+    else:  # A bare array has no coordinates.
+        unit = Unit(1, "")
+        title = "bin"
+
+    max_ticks = max(2, int(width_points / POINTS_PER_POSITION_TICK))
+    locator = MaxNLocator(max_ticks, steps=[1, 2, 5, 10], integer=True)
+    positions = np.array(locator.tick_values(first, last))
+    positions = positions[(positions >= first) & (positions <= last)]
+    places = np.interp(positions, bounds, np.arange(window.start, window.stop + 1))
+    labels = [f"{position / unit.bp:,.10g}" for position in positions]
+    return _Ticks(places.tolist(), labels), title
 
 
-def _fitting(
-    middles: Vector, names: list[str], bins_a_point: float
-) -> tuple[list[float], list[str]]:
-    """Choose names that do not touch, without their "chr" if that lets more of them fit."""
-    choices = []
-    for labels in (names, [name.removeprefix("chr") or name for name in names]):
-        chosen, free = {}, -np.inf
-        for middle, label in zip(middles.tolist(), labels, strict=True):
-            half = (len(label) + 0.8) * LETTER * bins_a_point / 2
-            if middle - half >= free:
-                chosen[middle], free = label, middle + half
-        choices.append(chosen)
-    best = max(choices, key=len)
-    return list(best), list(best.values())
+def _name_ticks(middles: Vector, names: list[str], bins_per_point: float) -> _Ticks:
+    """Label chromosomes with their names, without "chr" if that lets more of them fit."""
+    bare_names = [name.removeprefix("chr") or name for name in names]
+    whole = _ticks_that_fit(middles, names, bins_per_point)
+    bare = _ticks_that_fit(middles, bare_names, bins_per_point)
+    return bare if len(bare.labels) > len(whole.labels) else whole
+
+
+def _ticks_that_fit(middles: Vector, labels: list[str], bins_per_point: float) -> _Ticks:
+    """Go from left to right, and skip each label that would touch the one before it."""
+    ticks = _Ticks([], [])
+    first_free = -np.inf
+    for middle, label in zip(middles.tolist(), labels, strict=True):
+        width = (len(label) + 0.8) * DIGIT_WIDTH_POINTS * bins_per_point
+        if middle - width / 2 >= first_free:
+            ticks.places.append(middle)
+            ticks.labels.append(label)
+            first_free = middle + width / 2
+    return ticks

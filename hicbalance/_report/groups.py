@@ -12,10 +12,11 @@ from hicbalance._balance.genome import Genome
 from hicbalance._formats.base import Genomes
 from hicbalance._jit import kernel
 from hicbalance._jobs.quality.departures import MAD_TO_DEVIATION
-from hicbalance._report.axes import FONT, LITERAL, dress, genome_axis
+from hicbalance._report.axes import FONT_POINTS, LITERAL, genome_axis, style_axes
 from hicbalance._report.findings import Finding
+from hicbalance._report.html_tables import Cell, Table
 from hicbalance._report.matrices import bins_kept
-from hicbalance._report.tables import Cell, Table, figure
+from hicbalance._report.text import show_if_known
 
 MOST_COMPARED = 40
 MOST_REGIONS = 20
@@ -99,13 +100,13 @@ def member_table(comparison: Comparison, labels: Sequence[str]) -> Table:
         assert member.membership
         row: dict[str, Cell | str] = {
             "Sample": Cell(label, style="name"),
-            "Contacts per bin": figure(member.depth, ",.0f"),
+            "Contacts per bin": show_if_known(member.depth, ",.0f"),
             "Bins kept": bins_kept(member),
-            "Masked only here": figure(member.membership.cost, ","),
-            "Trust in the prior": figure(member.fitted.shrink_trust, "g"),
+            "Masked only here": show_if_known(member.membership.cost, ","),
+            "Trust in the prior": show_if_known(member.fitted.shrink_trust, "g"),
         }
         rows.append(row)
-    return Table.of(rows, words=["Sample"])
+    return Table.of(rows, text_columns=["Sample"])
 
 
 def region_table(comparison: Comparison, labels: Sequence[str]) -> Table | None:
@@ -120,7 +121,7 @@ def region_table(comparison: Comparison, labels: Sequence[str]) -> Table | None:
             "Ratio of weights": f"{departure.factor:.2f}",
         }
         rows.append(row)
-    return Table.of(rows, words=["Sample", "Region"]) if rows else None
+    return Table.of(rows, text_columns=["Sample", "Region"]) if rows else None
 
 
 def group_sheet(comparison: Comparison, labels: list[str]) -> Figure:
@@ -134,12 +135,12 @@ def group_sheet(comparison: Comparison, labels: list[str]) -> Figure:
         comparison.edges, np.arange(count + 1), folds, cmap="RdBu_r", vmin=-1, vmax=1
     )
     bar = sheet.colorbar(mesh, ax=ax, pad=0.01, ticks=[-1, 0, 1])
-    bar.ax.set_yticklabels(["0.5", "1", "2"], fontsize=FONT)
+    bar.ax.set_yticklabels(["0.5", "1", "2"], fontsize=FONT_POINTS)
     ax.set_yticks(np.arange(count) + 0.5, labels, **LITERAL)
     ax.invert_yaxis()
     genome_axis(ax, genome, range(genome.bins))
     against = "those of the other" if count == 2 else "the median of all"
-    dress(ax, f"Each sample's weights over {against}")
+    style_axes(ax, f"Each sample's weights over {against}")
     return sheet
 
 

@@ -13,9 +13,10 @@ from hicbalance._jobs.quality.experiment import describe_concerns
 from hicbalance._jobs.quality.facts import RowCounts
 from hicbalance._jobs.quality.specimens import Specimen
 from hicbalance._progress import printable
-from hicbalance._report.axes import FONT, dress, log_ticks, show_length
+from hicbalance._report.axes import FONT_POINTS, log_ticks, style_axes
 from hicbalance._report.findings import Tone
-from hicbalance._report.tables import Cell, Table, figure, percent
+from hicbalance._report.html_tables import Cell, Table
+from hicbalance._report.text import show_if_known, show_length, show_percent
 
 MOST_LISTED = 500
 MOST_CURVES = 20  # As many as have distinct looks.
@@ -23,6 +24,7 @@ LONGEST_LISTING = 60  # In letters. A sentence counts the samples whose names wo
 _TONES: dict[str, Tone] = {"poor": "bad", "swapped": "doubt", "departs": "doubt"}
 BADGES = {"poor": "poor", "swapped": "may be swapped", "departs": "departs from its group"}
 _CAUSES = {"duplicate": "Duplicates", "unmapped": "Unmapped", "low_mapq": "Low MAPQ"}
+CONDITION_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000")
 _LINES = ("-", "--", ":", "-.")
 
 
@@ -98,7 +100,7 @@ def library_table(
     specimens: Sequence[Specimen], labels: Mapping[str, str], colours: Mapping[str, str]
 ) -> Table:
     rows = [_row(specimen, labels, colours) for specimen in specimens]
-    return Table.of(rows, words=("Sample", "Condition", "Verdict"))
+    return Table.of(rows, text_columns=("Sample", "Condition", "Verdict"))
 
 
 def as_text(specimens: Sequence[Specimen]) -> str:
@@ -106,7 +108,7 @@ def as_text(specimens: Sequence[Specimen]) -> str:
     lines = ["sample\tcontacts\tcis_share"]
     for specimen in specimens:
         library = specimen.library
-        cis_share = figure(library.cis_share, ".4f")
+        cis_share = show_if_known(library.cis_share, ".4f")
         lines.append(f"{printable(specimen.name)}\t{library.contacts:.0f}\t{cis_share}")
     return "\n".join(lines)
 
@@ -119,10 +121,10 @@ def depth_table(specimens: Sequence[Specimen], labels: Mapping[str, str]) -> Tab
                 "Sample": Cell(labels[specimen.name], style="name"),
                 "Depth before": f"{depths.before:,}",
                 "Depth after": f"{depths.after:,}",
-                "Contacts kept": percent(depths.after, depths.before),
+                "Contacts kept": show_percent(depths.after, depths.before),
             }
             rows.append(row)
-    return Table.of(rows, words=["Sample"]) if rows else None
+    return Table.of(rows, text_columns=["Sample"]) if rows else None
 
 
 def _row(
@@ -136,7 +138,7 @@ def _row(
         return Cell(text, style=_TONES[kinds[0]] if kinds else "")
 
     fates = _fates(specimen.rows)
-    far = figure(library.far_share, ".1%")
+    far = show_if_known(library.far_share, ".1%")
     if not far and library.least_far_share > 0:
         far = f"≥ {library.least_far_share:.1%}"
     return {
@@ -146,9 +148,9 @@ def _row(
         **fates,
         "Duplicates": marked(fates["Duplicates"], "duplicate_share"),
         "Contacts": marked(f"{library.contacts:,.0f}", "contacts"),
-        "Cis": marked(figure(library.cis_share, ".1%"), "cis_share", "trans_share"),
+        "Cis": marked(show_if_known(library.cis_share, ".1%"), "cis_share", "trans_share"),
         "Cis beyond 20 kb": marked(far, "share_beyond_20kb", "cis_beyond_20kb"),
-        "Slope": marked(figure(library.slope, ".2f"), "slope"),
+        "Slope": marked(show_if_known(library.slope, ".2f"), "slope"),
         "Finest usable resolution": _usable(specimen),
     }
 
@@ -172,7 +174,9 @@ def _fates(rows: RowCounts | None) -> dict[str, str]:
     for cause, count in rows.dropped.items():
         counts[_CAUSES.get(cause, "Other")] += count
     fates["Rows read"] = f"{rows.read:,}"
-    return fates | {title: percent(count, rows.read) for title, count in counts.items() if count}
+    return fates | {
+        title: show_percent(count, rows.read) for title, count in counts.items() if count
+    }
 
 
 def _usable(specimen: Specimen) -> str:
@@ -229,10 +233,20 @@ def curves_sheet(
     log_ticks(ax.yaxis, *ax.get_ylim())
     names = [labels[specimen.name] for specimen in specimens]
     legend = ax.legend(
-        ax.lines, names, loc="upper left", bbox_to_anchor=(1, 1), fontsize=FONT, frameon=False
+        ax.lines,
+        names,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        fontsize=FONT_POINTS,
+        frameon=False,
     )
     for text in legend.get_texts():
         text.set_parse_math(False)
     ax.set_xlabel("distance (kb)")
-    dress(ax, "Contact frequency against distance", "share of all contacts in one pixel")
+    style_axes(ax, "Contact frequency against distance", "share of all contacts in one pixel")
     return sheet
+
+
+def colours_of(conditions: Sequence[str | None]) -> dict[str, str]:
+    distinct = dict.fromkeys(filter(None, conditions))
+    return {name: CONDITION_COLOURS[k % len(CONDITION_COLOURS)] for k, name in enumerate(distinct)}

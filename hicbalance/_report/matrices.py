@@ -6,9 +6,9 @@ from collections.abc import Collection, Mapping, Sequence
 
 from hicbalance._formats.address import Address
 from hicbalance._jobs.quality.specimens import specimen_of
-from hicbalance._report.axes import shorten, show_length
 from hicbalance._report.findings import Finding
-from hicbalance._report.tables import Cell, Table, figure, percent
+from hicbalance._report.html_tables import Cell, Table
+from hicbalance._report.text import shorten, show_if_known, show_length, show_percent
 
 LONGEST_CAUSE = 200  # In letters.
 
@@ -43,19 +43,19 @@ def matrix_table(
             "Resolution": level,
             "Result": Cell(finding.result, badge=finding.tone),
             "Bins kept": bins_kept(finding),
-            "Contacts per bin": figure(finding.depth, ",.0f"),
-            "Weight error": figure(finding.weight_error, ".1%"),
+            "Contacts per bin": show_if_known(finding.depth, ",.0f"),
+            "Weight error": show_if_known(finding.weight_error, ".1%"),
             "Weights by": Cell(finding.writer, style="name"),
             "Cause": "" if is_read else shorten(finding.verdict.detail, LONGEST_CAUSE),
         }
         rows.append(row)
-    return Table.of(rows, words=("Sample", "Result", "Weights by", "Cause"))
+    return Table.of(rows, text_columns=("Sample", "Result", "Weights by", "Cause"))
 
 
 def bins_kept(finding: Finding) -> str:
     if not finding.writer:
         return ""
-    return f"{finding.verdict.kept:,} ({percent(finding.verdict.kept, finding.bins)})"
+    return f"{finding.verdict.kept:,} ({show_percent(finding.verdict.kept, finding.bins)})"
 
 
 def details(finding: Finding) -> list[str]:

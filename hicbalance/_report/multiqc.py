@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from hicbalance._balance.reasons import Reason
-from hicbalance._report.axes import show_length
 from hicbalance._report.libraries import BADGES
 from hicbalance._report.multiqc_quality import LOOKALIKES, Quality, library_row
+from hicbalance._report.text import show_length
 from hicbalance._report.tracks import LOOKS
 
 _PARENT = {

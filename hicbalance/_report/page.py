@@ -30,8 +30,7 @@ from hicbalance._jobs.quality.specimens import (
 from hicbalance._jobs.request import Storing
 from hicbalance._jobs.tasks import Sample
 from hicbalance._report import groups, libraries
-from hicbalance._report.axes import shorten, show_length
-from hicbalance._report.darkroom import Darkroom
+from hicbalance._report.figures import matrix_figure, overview_figure
 from hicbalance._report.findings import (
     ADVICE,
     Finding,
@@ -42,12 +41,13 @@ from hicbalance._report.findings import (
     unreadable,
     weight_warnings,
 )
+from hicbalance._report.html_tables import Table
 from hicbalance._report.maps import close_up
 from hicbalance._report.matrices import details, matrix_table, matrix_titles
+from hicbalance._report.rendering import ImageMaker
 from hicbalance._report.replicates import cluster
-from hicbalance._report.sheet import matrix_sheet, overview_sheet
 from hicbalance._report.subject import Subject
-from hicbalance._report.tables import Table, colours_of, labels_of
+from hicbalance._report.text import labels_of, shorten, show_length
 from hicbalance._threads import ThreadPool
 from hicbalance._version import __version__
 
@@ -116,7 +116,7 @@ def write_report(
     readable = [k for k, finding in enumerate(findings) if finding.bins]
     drawn = [readable[k] for k in choose([findings[k] for k in readable], MOST_DRAWN)]
     balanced_together = groups.find_groups(findings)[:MOST_DRAWN]
-    with Darkroom(PICTURE_BYTES // (len(drawn) + len(balanced_together) + 2)) as darkroom:
+    with ImageMaker(PICTURE_BYTES // (len(drawn) + len(balanced_together) + 2)) as darkroom:
         sections = {}
         for k in drawn:
             try:
@@ -124,7 +124,7 @@ def write_report(
                 findings[k] = sections[k].finding
             except HicBalanceError as error:  # Without weights, no check has read the pixels.
                 findings[k] = unreadable(findings[k].address, error)
-        overview = partial(overview_sheet, [each for each in findings if each.bins])
+        overview = partial(overview_figure, [each for each in findings if each.bins])
         listed = sorted({*drawn, *choose(findings, MOST_ROWS - len(drawn))})
         messages = [*run.warnings, *_warnings_of(findings), *experiment.problems]
         paths = list(dict.fromkeys(finding.address.path for finding in findings))
@@ -167,11 +167,11 @@ def _resolution(finding: Finding, run: Run) -> Resolution:
 
 
 def _experiment_parts(
-    experiment: Experiment, labels: Mapping[str, str], darkroom: Darkroom
+    experiment: Experiment, labels: Mapping[str, str], darkroom: ImageMaker
 ) -> dict[str, Any]:
     """Return the template's values for the libraries and the replicates."""
     specimens = experiment.specimens
-    colours = colours_of([specimen.condition for specimen in specimens])
+    colours = libraries.colours_of([specimen.condition for specimen in specimens])
     listed = libraries.choose_specimens(specimens, libraries.MOST_LISTED)
     with_curves = [specimen for specimen in specimens if len(specimen.library.distances)]
     drawn = libraries.choose_specimens(with_curves, libraries.MOST_CURVES)
@@ -209,7 +209,7 @@ def _by_name(messages: Sequence[str], names: Mapping[Address, str]) -> list[tupl
 
 
 def _together(
-    group: list[Finding], name: str, names: Mapping[Address, str], darkroom: Darkroom
+    group: list[Finding], name: str, names: Mapping[Address, str], darkroom: ImageMaker
 ) -> Together:
     comparison = groups.compare(group, name)
     labels = [names[specimen_of(member.address)] for member in comparison.members]
@@ -231,7 +231,7 @@ def _half_written(source: Address | Sample, resolutions: Sequence[int] | None) -
     return None
 
 
-def _section(finding: Finding, name: str, darkroom: Darkroom, threads: ThreadPool) -> Section:
+def _section(finding: Finding, name: str, darkroom: ImageMaker, threads: ThreadPool) -> Section:
     """Draw a matrix. That also measures its depth, which other tools' columns do not record."""
     threads.progress.matrix(str(finding.address))
     with finding.sample.open() as matrix:
@@ -242,7 +242,7 @@ def _section(finding: Finding, name: str, darkroom: Darkroom, threads: ThreadPoo
         # Our exact weights that pass have even rows, and a pass to draw a flat line is wasted.
         exact = record and record.ours and record.method == "exact" and not record.pooled
         with_sums = finding.verdict.state != "ok" or not exact
-        image = darkroom.render(partial(matrix_sheet, subject, with_sums=with_sums))
+        image = darkroom.render(partial(matrix_figure, subject, with_sums=with_sums))
         if not source:
             return Section(finding, image, [])
         if math.isnan(finding.depth) and are_whole(sums := subject.survey.coverage.sums):

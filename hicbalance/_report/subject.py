@@ -1,5 +1,6 @@
 """A matrix and its weights, as the plots see them. Pixels are read only when a plot asks."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -30,101 +31,12 @@ from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.tasks import Sample
 from hicbalance._threads import ONE_THREAD, ThreadPool
 
-
-@dataclass(eq=False)
-class Subject:
-    """Valid while `matrix` is open. Only our own weights, with their reasons, can do without one.
-
-    `windows` are the runs of bins to make maps of. A `verdict` saves judging the column again.
-    """
-
-    genome: Genome
-    record: Record | None
-    matrix: Matrix | None = None
-    windows: Sequence[range] = ()
-    verdict: Verdict | None = None
-    threads: ThreadPool = ONE_THREAD
-    sample: Sample | None = None  # Where the matrix lies, since a finer one may show a capture.
-
-    @cached_property
-    def kept(self) -> Mask:
-        if self.record is None:
-            return np.zeros(self.genome.bins, dtype=bool)
-        return self.record.kept
-
-    @cached_property
-    def convention(self) -> Convention:
-        """The convention under which the column balances, or else the one that it claims."""
-        if (record := self.record) is None:
-            return Convention("genome", Options.ignore_diags)
-        if record.ours or self.matrix is None:
-            return record.conventions[0]
-        threads = self.threads
-        sums = partial(row_sums, self._pixels(), self.genome, threads)
-        claimed = record.conventions[0]._replace(divisive=record.divides(self.genome, sums))
-        verdict = self.verdict or judge(self.matrix, self.genome, record, None, threads)
-        nearest = verdict.convention or claimed
-        # Among misfits the nearest is luck, and must not turn the weights upside down.
-        return nearest if verdict.state == "ok" or nearest.divisive == claimed.divisive else claimed
-
-    @cached_property
-    def factors(self) -> Vector:
-        """The weights as multipliers, 0 where masked."""
-        factors = np.zeros(self.genome.bins)
-        if self.record is not None:
-            weights = self.record.weights[self.kept]
-            with np.errstate(over="ignore"):
-                factors[self.kept] = 1 / weights if self.convention.divisive else weights
-        return factors
-
-    @cached_property
-    def problem(self) -> Problem:
-        """The settings on record, with every other filter off; the defaults without a column."""
-        if self.record is not None:
-            return self.record.problem(self.genome, self.convention)
-        sample = self.sample or Sample(Address(Path("the matrix")), self.matrix)
-        with Runner(make_request(nproc=self.threads.size), self.threads.progress) as runner:
-            return runner.decide(sample)[0]
-
-    @cached_property
-    def survey(self) -> "Survey":
-        table, selection = self._pixels(), self.problem.selection
-        return survey(table, selection, self.factors, self.windows, self.threads)
-
-    @cached_property
-    def filtered(self) -> Filtered:
-        return apply_filters(self.survey.coverage, self.problem)
-
-    @cached_property
-    def reasons(self) -> Bytes:
-        """The reasons on record, or those that the recorded filters give for the masked bins."""
-        if self.record is None:
-            return np.zeros(self.genome.bins, dtype=np.uint8)
-        known = self.filtered.reasons if self.record.reasons is None else self.record.reasons
-        return explain(self.kept, known)
-
-    def mad_cutoffs(self, option: str) -> Vector:
-        """Return each bin's cutoff in contacts, NaN where there is none."""
-        sums, problem = self.survey.coverage.sums, self.problem
-        mads = FILTERS[option].side * getattr(problem.options, option)
-        limits = mad_filter(sums, problem, mads).cutoffs
-        return np.where(limits > 0, limits, np.nan)
-
-    def balanced_sums(self) -> Vector:
-        assert self.record is not None
-        table, weights = self._pixels(), self.record.weights
-        return row_sums(table, self.genome, self.threads, weights, self.convention)
-
-    def _pixels(self) -> PixelSource:
-        assert self.matrix
-        return self.matrix.pixels()
-
-
-SIDE = 360  # The most squares along a map, about the dots that it gets on the page.
+# A map has at most this many squares along a side, which is about the dots it gets on the page.
+MAX_MAP_SQUARES = 360
 
 
 class Picture(NamedTuple):
-    """The map of the bins in `window`, averaged over squares of `step` bins a side.
+    """The map of the bins in `window`, averaged over squares that are `step` bins wide.
 
     `balanced` averages over kept bins only, and is NaN where a square has none.
     """
@@ -136,58 +48,178 @@ class Picture(NamedTuple):
 
 
 class Survey(NamedTuple):
+    """All that the plots need of the pixels, which one pass over them gives."""
+
     coverage: Coverage
     pictures: list[Picture]
 
 
-def survey(
+@dataclass(eq=False)
+class Subject:
+    """What a plot is drawn of. It is valid while `matrix` is open.
+
+    Without a matrix, only plots of hicbalance's own weights and their reasons can be drawn.
+    """
+
+    genome: Genome
+    record: Record | None
+    matrix: Matrix | None = None
+    # The runs of bins to make maps of.
+    windows: Sequence[range] = ()
+    # The check of the weights, if that is done already.
+    verdict: Verdict | None = None
+    threads: ThreadPool = ONE_THREAD
+    # Where the matrix lies, since a finer resolution of its file may show that it is a capture.
+    sample: Sample | None = None
+
+    @cached_property
+    def kept(self) -> Mask:
+        if self.record is None:
+            return np.zeros(self.genome.bins, dtype=bool)
+        return self.record.kept
+
+    @cached_property
+    def convention(self) -> Convention:
+        """The convention under which the weights balance the map, or else the one they claim."""
+        record = self.record
+        if record is None:
+            return Convention("genome", Options.ignore_diags)
+        if record.ours or self.matrix is None:
+            return record.conventions[0]
+        sum_rows = partial(row_sums, self._pixels(), self.genome, self.threads)
+        claimed = record.conventions[0]._replace(divisive=record.divides(self.genome, sum_rows))
+        verdict = self.verdict or judge(self.matrix, self.genome, record, None, self.threads)
+        nearest = verdict.convention or claimed
+        # If no convention fits, the nearest is a matter of luck, and must not invert the weights.
+        if verdict.state != "ok" and nearest.divisive != claimed.divisive:
+            return claimed
+        return nearest
+
+    @cached_property
+    def factors(self) -> Vector:
+        """The weights as multipliers, with 0 for a masked bin."""
+        factors = np.zeros(self.genome.bins)
+        if self.record is not None:
+            weights = self.record.weights[self.kept]
+            with np.errstate(over="ignore"):
+                factors[self.kept] = 1 / weights if self.convention.divisive else weights
+        return factors
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The settings stored with the weights, or without weights those that a run would use."""
+        if self.record is not None:
+            return self.record.problem(self.genome, self.convention)
+        sample = self.sample or Sample(Address(Path("the matrix")), self.matrix)
+        with Runner(make_request(nproc=self.threads.size), self.threads.progress) as runner:
+            return runner.decide(sample)[0]
+
+    @cached_property
+    def survey(self) -> Survey:
+        selection = self.problem.selection
+        return _survey(self._pixels(), selection, self.factors, self.windows, self.threads)
+
+    @cached_property
+    def filtered(self) -> Filtered:
+        return apply_filters(self.survey.coverage, self.problem)
+
+    @cached_property
+    def reasons(self) -> Bytes:
+        """Why each bin is masked: as stored, or else as the stored filter settings suggest."""
+        if self.record is None:
+            return np.zeros(self.genome.bins, dtype=np.uint8)
+        if self.record.reasons is None:
+            return explain(self.kept, self.filtered.reasons)
+        return explain(self.kept, self.record.reasons)
+
+    def mad_cutoffs(self, option: str) -> Vector:
+        """Return each bin's cutoff in contacts for mad_max or mad_high, and NaN if it has none."""
+        signed_mads = FILTERS[option].side * getattr(self.problem.options, option)
+        cutoffs = mad_filter(self.survey.coverage.sums, self.problem, signed_mads).cutoffs
+        return np.where(cutoffs > 0, cutoffs, np.nan)
+
+    def balanced_sums(self) -> Vector:
+        assert self.record is not None
+        weights = self.record.weights
+        return row_sums(self._pixels(), self.genome, self.threads, weights, self.convention)
+
+    def _pixels(self) -> PixelSource:
+        assert self.matrix
+        return self.matrix.pixels()
+
+
+def _survey(
     source: PixelSource,
     selection: Selection,
     factors: Vector,
     windows: Sequence[range],
     threads: ThreadPool,
 ) -> Survey:
-    """Measure coverage as the filters do. `factors` are multiplicative weights, 0 if masked."""
+    """Measure coverage as the filters do, and make a picture of each window."""
     tally = Tally(selection, source.square)
-    steps = [-(-len(window) // SIDE) for window in windows]
-    sides = [len(window[::step]) for window, step in zip(windows, steps, strict=True)]
-    canvases = list(zip(windows, steps, (np.zeros((n, n, 2)) for n in sides), strict=True))
+    canvases = [_Canvas(window, factors) for window in windows]
 
     def visit(pixels: Pixels) -> None:
         tally.add(pixels)
         rows, columns, counts, _ = pixels
         if source.square:
             upper = rows <= columns
-            rows, columns, counts = rows[upper], columns[upper], counts[upper]
-        for window, step, totals in canvases:
-            _paint(rows, columns, counts, factors, window.start, window.stop, step, totals)
+            rows = rows[upper]
+            columns = columns[upper]
+            counts = counts[upper]
+        for canvas in canvases:
+            canvas.add(rows, columns, counts)
 
     threads.progress.stage("drawing", source.size)
     stream(source, selection.bins, visit, threads)
-    pictures = [_average(*canvas, factors > 0) for canvas in canvases]
-    return Survey(tally.coverage, pictures)
+    return Survey(tally.coverage, [canvas.picture() for canvas in canvases])
 
 
-def _average(window: range, step: int, totals: Vector, kept: Mask) -> Picture:
-    squares = np.arange(len(window)) // step
-    sizes = np.bincount(squares)
-    usable = np.bincount(squares, kept[window.start : window.stop])
-    with np.errstate(over="ignore", invalid="ignore"):
-        whole = totals + totals.transpose(1, 0, 2)
-        raw = whole[..., 0] / np.outer(sizes, sizes)
-        return Picture(window, step, raw, whole[..., 1] / np.outer(usable, usable))
+class _Canvas:
+    """Sums the raw and the balanced counts of a window's upper triangle, square by square."""
+
+    def __init__(self, window: range, factors: Vector) -> None:
+        self._window = window
+        self._factors = factors
+        self._step = math.ceil(len(window) / MAX_MAP_SQUARES)
+        squares = math.ceil(len(window) / self._step)
+        self._totals = np.zeros((squares, squares, 2))
+
+    def add(self, rows: Ids, columns: Ids, counts: Vector) -> None:
+        start, stop = self._window.start, self._window.stop
+        _paint(rows, columns, counts, self._factors, start, stop, self._step, self._totals)
+
+    def picture(self) -> Picture:
+        window = self._window
+        square_of_bin = np.arange(len(window)) // self._step
+        is_kept = self._factors[window.start : window.stop] > 0
+        all_bins = np.bincount(square_of_bin)
+        kept_bins = np.bincount(square_of_bin, is_kept)
+        with np.errstate(over="ignore", invalid="ignore"):
+            mirrored = self._totals + self._totals.transpose(1, 0, 2)
+            raw = mirrored[..., 0] / np.outer(all_bins, all_bins)
+            balanced = mirrored[..., 1] / np.outer(kept_bins, kept_bins)
+        return Picture(window, self._step, raw, balanced)
 
 
 @kernel
 def _paint(
-    rows: Ids, columns: Ids, counts: Vector,
-    factors: Vector, lo: int, hi: int, step: int, totals: Vector,
-) -> None:  # fmt: skip
+    rows: Ids,
+    columns: Ids,
+    counts: Vector,
+    factors: Vector,
+    start: int,
+    stop: int,
+    step: int,
+    totals: Vector,
+) -> None:
     """Add to one triangle. The main diagonal is halved, since mirroring will double it."""
     for k in range(len(rows)):
-        i, j = rows[k], columns[k]
-        if lo <= i < hi and lo <= j < hi:
+        i = rows[k]
+        j = columns[k]
+        if start <= i < stop and start <= j < stop:
             count = counts[k] / 2 if i == j else counts[k]
-            row, column = (i - lo) // step, (j - lo) // step
+            row = (i - start) // step
+            column = (j - start) // step
             totals[row, column, 0] += count
             totals[row, column, 1] += count * factors[i] * factors[j]

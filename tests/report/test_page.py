@@ -13,7 +13,7 @@ from PIL import Image
 
 import hicbalance
 from hicbalance._report import page
-from hicbalance._report.axes import shorten_apart
+from hicbalance._report.text import shorten_apart
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*mostly noise")  # The maps here are shallow.
 
