@@ -1,4 +1,7 @@
-"""Recomputing coverage and balanced row sums, from pixels that stream past."""
+"""Measuring coverage and balanced row sums in one pass over a file, without loading its matrix.
+
+`check`, the plots and reruns use this to test stored weights against the pixels.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -18,22 +21,31 @@ from hicbalance._jit import kernel
 from hicbalance._threads import ThreadPool
 
 MODE_NAMES = {"genome": "genome-wide", "cis": "cis-only", "trans": "trans-only"}
-# A pixel adds to its rows' cis sums or trans sums. A trans pixel also adds to a third sum,
-# with cooler's trans-only factors taken out of the weights.
-CIS, TRANS, TRANS_ONLY = range(3)
-_CLASSES = {"genome": [CIS, TRANS], "cis": [CIS], "trans": [TRANS_ONLY]}
+
+# Each row has three kinds of sum. A pixel adds to the cis sum or to the trans sum. A trans pixel
+# also adds to a third sum, for which cooler's trans-only factors are taken out of the weights.
+CIS_SUM = 0
+TRANS_SUM = 1
+TRANS_ONLY_SUM = 2
+_SUMS_OF_MODE = {"genome": [CIS_SUM, TRANS_SUM], "cis": [CIS_SUM], "trans": [TRANS_ONLY_SUM]}
 
 
 class Convention(NamedTuple):
+    """Which pixels count in a row sum, and how the weights apply to them. Programs differ."""
+
     mode: Mode
     ignore_diags: int
-    divisive: bool = False
+    divisive: bool = False  # Counts are divided by the weights, as in Juicer.
     doubled: bool = False  # The main diagonal counts twice.
     plain: bool = False  # Trans-only weights lack cooler's factors.
 
     def __str__(self) -> str:
         words = [MODE_NAMES[self.mode], flag("ignore_diags", self.ignore_diags)]
-        return ", ".join(words + ["doubled diagonal"] * self.doubled + ["divisive"] * self.divisive)
+        if self.doubled:
+            words.append("doubled diagonal")
+        if self.divisive:
+            words.append("divisive")
+        return ", ".join(words)
 
 
 EVERY_PIXEL = Convention("genome", ignore_diags=0)
@@ -44,33 +56,60 @@ def has_weight(weights: Vector) -> Mask:
 
 
 class RowSums:
-    """The balanced row sums under several conventions. Give `add` every run of pixels once."""
+    """The balanced row sums under several conventions. Give `add` every run of pixels once.
+
+    The diagonals are cut into bands wherever a convention begins to count. Each band has sums of
+    its own, and a convention adds up the bands that it counts.
+    """
 
     def __init__(
         self, genome: Genome, square: bool, weights: Vector, conventions: list[Convention]
     ) -> None:
+        self._square = square
+        self._chromosome_ids = genome.chromosome_ids().astype(np.int32)
+        self._trans_factors = trans_factors(genome)
+
+        band_starts = {each.ignore_diags for each in conventions}
+        # A diagonal that counts twice needs a band to itself.
+        band_starts |= {each.ignore_diags + 1 for each in conventions if each.doubled}
+        self._band_starts = sorted(band_starts)
+
+        # The weights are read as multipliers, as divisors, or both. Each reading has a column.
+        self._readings = sorted({each.divisive for each in conventions})
+        self._multipliers = np.zeros((genome.bins, len(self._readings)))
         kept = has_weight(weights)
-        self._senses = sorted({convention.divisive for convention in conventions})
-        self._starts = sorted({c.ignore_diags + k for c in conventions for k in (0, c.doubled)})
-        x = np.zeros((genome.bins, len(self._senses)))
         with np.errstate(over="ignore"):
-            for k, divisive in enumerate(self._senses):
-                x[kept, k] = 1 / weights[kept] if divisive else weights[kept]
-        self._sums = np.zeros((genome.bins, len(self._starts), len(self._senses), 3))
-        owners = genome.chromosome_ids().astype(np.int32)
-        self._state = square, owners, np.array(self._starts), x, trans_factors(genome), self._sums
+            for reading, divisive in enumerate(self._readings):
+                self._multipliers[kept, reading] = 1 / weights[kept] if divisive else weights[kept]
+
+        self._sums = np.zeros((genome.bins, len(self._band_starts), len(self._readings), 3))
 
     def add(self, pixels: Pixels) -> None:
-        _add(pixels.rows, pixels.columns, pixels.counts, *self._state)
+        _add(
+            pixels.rows,
+            pixels.columns,
+            pixels.counts,
+            self._square,
+            self._chromosome_ids,
+            np.array(self._band_starts),
+            self._multipliers,
+            self._trans_factors,
+            self._sums,
+        )
 
     def under(self, convention: Convention) -> Vector:
-        first = self._starts.index(convention.ignore_diags)
-        bands = self._sums[:, first:, self._senses.index(convention.divisive)]
+        """Return each bin's row sum under one of the conventions."""
+        first_band = self._band_starts.index(convention.ignore_diags)
+        reading = self._readings.index(convention.divisive)
+        bands = self._sums[:, first_band:, reading]
+        kinds = _SUMS_OF_MODE[convention.mode]
+        if convention.plain and convention.mode == "trans":
+            kinds = [TRANS_SUM]
         with np.errstate(over="ignore"):
-            plain_trans = convention.plain and convention.mode == "trans"
-            kinds = [TRANS] if plain_trans else _CLASSES[convention.mode]
-            total = sum(bands[..., kind].sum(axis=1) for kind in kinds)
-            return np.asarray(total + bands[:, 0, CIS] if convention.doubled else total)
+            total = np.asarray(sum(bands[..., kind].sum(axis=1) for kind in kinds))
+            if convention.doubled:
+                total += bands[:, 0, CIS_SUM]
+        return total
 
 
 def row_sums(
@@ -80,6 +119,7 @@ def row_sums(
     weights: Vector,
     convention: Convention = EVERY_PIXEL,
 ) -> Vector:
+    """Read the pixels once, and return each bin's balanced row sum."""
     sums = RowSums(genome, source.square, weights, [convention])
     threads.progress.stage("checking", source.size)
     stream(source, genome.bins, sums.add, threads)
@@ -88,42 +128,69 @@ def row_sums(
 
 @kernel
 def _add(
-    rows: Ids, columns: Ids, counts: Vector,
-    square: bool, owners: Ids, starts: Indices, x: Vector, factors: Vector, sums: Vector,
-) -> None:  # fmt: skip
-    """Add to sums[bin, band, sense, class], where band b has the distances from starts[b] up."""
+    rows: Ids,
+    columns: Ids,
+    counts: Vector,
+    square: bool,
+    chromosome_ids: Ids,
+    band_starts: Indices,
+    x: Vector,
+    factors: Vector,
+    sums: Vector,
+) -> None:
+    """Add balanced pixels to sums[bin, band, reading, kind]. `x` has a column per reading."""
     for k in range(len(rows)):
-        i, j = rows[k], columns[k]
+        i = rows[k]
+        j = columns[k]
         band = -1
-        for start in starts:
+        for start in band_starts:
             band += abs(i - j) >= start
         if band < 0:
             continue
-        for sense in range(x.shape[1]):
-            value = counts[k] * x[i, sense] * x[j, sense]
+        for reading in range(x.shape[1]):
+            value = counts[k] * x[i, reading] * x[j, reading]
             for end in (i, j):
-                if owners[i] == owners[j]:
-                    sums[end, band, sense, CIS] += value
+                if chromosome_ids[i] == chromosome_ids[j]:
+                    sums[end, band, reading, CIS_SUM] += value
                 else:
-                    sums[end, band, sense, TRANS] += value
-                    sums[end, band, sense, TRANS_ONLY] += value / (factors[i] * factors[j])
-                if square or i == j:
+                    sums[end, band, reading, TRANS_SUM] += value
+                    sums[end, band, reading, TRANS_ONLY_SUM] += value / (factors[i] * factors[j])
+                if square or i == j:  # A square table lists the mirror pixel itself.
                     break
 
 
 class Tally:
-    """Give `add` every run of pixels once. A repeated pixel counts as another partner."""
+    """The contacts and the partners of each bin. Give `add` every run of pixels once.
+
+    A pixel that the table lists twice counts as two partners.
+    """
 
     def __init__(self, selection: Selection, square: bool) -> None:
-        bins, offsets = selection.bins, selection.chrom_offsets
-        ends = np.repeat(offsets[1:], np.diff(offsets))
-        reach = ends if selection.mode == "cis" else np.full(bins, bins)
-        included = np.ones(bins, dtype=bool) if selection.included is None else selection.included
-        self._rule = square, selection.ignore_diags, reach, included
-        self._totals = np.zeros((bins, 2))
+        self._square = square
+        self._ignore_diags = selection.ignore_diags
+        # A bin's partners count only if they come before this bin.
+        if selection.mode == "cis":
+            offsets = selection.chrom_offsets
+            self._partner_limits = np.repeat(offsets[1:], np.diff(offsets))
+        else:
+            self._partner_limits = np.full(selection.bins, selection.bins)
+        if selection.included is None:
+            self._included = np.ones(selection.bins, dtype=bool)
+        else:
+            self._included = selection.included
+        self._totals = np.zeros((selection.bins, 2))
 
     def add(self, pixels: Pixels) -> None:
-        _tally(pixels.rows, pixels.columns, pixels.counts, *self._rule, self._totals)
+        _tally(
+            pixels.rows,
+            pixels.columns,
+            pixels.counts,
+            self._square,
+            self._ignore_diags,
+            self._partner_limits,
+            self._included,
+            self._totals,
+        )
 
     @property
     def coverage(self) -> Coverage:
@@ -131,20 +198,27 @@ class Tally:
 
 
 class Streamed:
-    """The sum of some pixel tables, which tells its coverage by reading them again each time."""
+    """The sum of some pixel tables, which are read again whenever a coverage is asked for."""
 
     def __init__(
         self, tables: Callable[[], Iterable[PixelSource]], selection: Selection, threads: ThreadPool
     ) -> None:
-        self._tables, self._selection, self._threads = tables, selection, threads
-        values: list[CountSummary] = []
-        self.coverage = self._measure(
-            selection, lambda pixels: values.append(CountSummary.of(pixels))
-        )
-        self.one_contact = one_contact(values)
+        self._tables = tables
+        self._selection = selection
+        self._threads = threads
+        summaries: list[CountSummary] = []
+
+        def summarise(pixels: Pixels) -> None:
+            summaries.append(CountSummary.of(pixels))
+
+        self.coverage = self._measure(selection, summarise)
+        self.one_contact = one_contact(summaries)
 
     def tally(self, kept: Mask, *, aside: bool = False) -> Coverage:
-        """Measure the matrix of the kept bins; with `aside`, as the filters see it."""
+        """Return the coverage that the kept bins have among themselves.
+
+        With `aside`, count the cis contacts that trans-only mode sets aside, as the filters do.
+        """
         included = self._selection.included
         among = replace(self._selection, included=kept if included is None else kept & included)
         coverage = self.coverage if kept.all() else self._measure(among)
@@ -156,6 +230,7 @@ class Streamed:
     def _measure(
         self, selection: Selection, watch: Callable[[Pixels], None] = lambda _: None
     ) -> Coverage:
+        """Read every table for its coverage, and show each run of pixels to `watch`."""
         sums = np.zeros(selection.bins)
         partners = np.zeros(selection.bins)
         for table in self._tables():
@@ -174,14 +249,23 @@ class Streamed:
 
 @kernel
 def _tally(
-    rows: Ids, columns: Ids, counts: Vector,
-    square: bool, diagonals: int, reach: Indices, included: Mask, totals: Vector,
-) -> None:  # fmt: skip
+    rows: Ids,
+    columns: Ids,
+    counts: Vector,
+    square: bool,
+    ignore_diags: int,
+    partner_limits: Indices,
+    included: Mask,
+    totals: Vector,
+) -> None:
+    """Add each bin's contacts to the first column of `totals`, and its partners to the second."""
     for k in range(len(rows)):
-        i, j = min(rows[k], columns[k]), max(rows[k], columns[k])
+        i = min(rows[k], columns[k])
+        j = max(rows[k], columns[k])
         if square and rows[k] > columns[k]:
             continue
-        if counts[k] > 0 and j - i >= diagonals and j < reach[i] and included[i] and included[j]:
+        is_in_range = j - i >= ignore_diags and j < partner_limits[i]
+        if counts[k] > 0 and is_in_range and included[i] and included[j]:
             totals[i, 0] += counts[k]
             totals[i, 1] += 1
             if i != j:

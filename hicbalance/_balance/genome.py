@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hicbalance._arrays import Indices, Mask, Vector, median
 from hicbalance._errors import InputError
+
+Scalar = TypeVar("Scalar", bound=np.generic)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,16 +31,22 @@ class Genome:
 
     @classmethod
     def unnamed(cls, bins: int) -> Self:
-        """Stand in for the table of a bare matrix: one chromosome, one base a bin."""
-        return cls(("",), np.array([0, bins]), np.arange(bins), np.arange(1, bins + 1), None)
+        """Make a table for a bare matrix: one chromosome without a name, and one base per bin."""
+        offsets = np.array([0, bins])
+        return cls(("",), offsets, np.arange(bins), np.arange(1, bins + 1), None)
 
     @classmethod
     def even(cls, lengths: Mapping[str, int], binsize: int, bins: Indices | None = None) -> Self:
-        """Cut each chromosome into bins of one size but for its last, or into so many `bins`."""
+        """Cut each chromosome into bins of one size, of which the last may be shorter.
+
+        `bins` gives the number on each chromosome, where a file has other numbers than these.
+        """
         sizes = np.array(list(lengths.values()), np.int64)
-        bins = -(-sizes // binsize) if bins is None else bins
+        if bins is None:
+            bins = -(-sizes // binsize)  # This rounds up.
         offsets = np.r_[0, np.cumsum(bins)]
-        starts = (np.arange(offsets[-1]) - np.repeat(offsets[:-1], bins)) * binsize
+        starts = np.arange(offsets[-1]) - np.repeat(offsets[:-1], bins)
+        starts *= binsize
         ends = np.minimum(starts + binsize, np.repeat(sizes, bins))
         return cls(tuple(lengths), offsets, starts, ends, binsize)
 
@@ -47,47 +56,86 @@ class Genome:
 
     def chromosome_ids(self) -> Indices:
         """Return each bin's position in `names`."""
-        return np.repeat(np.arange(len(self.names)), np.diff(self.offsets))
+        return self.per_bin(np.arange(len(self.names)))
+
+    def per_bin(self, values: NDArray[Scalar]) -> NDArray[Scalar]:
+        """Take one value per chromosome, and give it to each of that chromosome's bins."""
+        return np.repeat(values, np.diff(self.offsets))
 
     def by_chromosome(self, values: Vector | Mask) -> Vector:
-        """Sum one value a bin over each chromosome."""
+        """Take one value per bin, and sum them over each chromosome."""
         totals = np.zeros(len(self.names))
-        filled = np.diff(self.offsets) > 0
-        totals[filled] = np.add.reduceat(values, self.offsets[:-1][filled], dtype=np.float64)
+        has_bins = np.diff(self.offsets) > 0
+        first_bins = self.offsets[:-1][has_bins]
+        totals[has_bins] = np.add.reduceat(values, first_bins, dtype=np.float64)
         return totals
 
     def medians(self, values: Vector) -> Vector:
-        """Give each bin the median of its chromosome's positive values, or NaN."""
-        parts = (values[lo:hi] for lo, hi in pairwise(self.offsets.tolist()))
-        return np.repeat([median(part[part > 0]) for part in parts], np.diff(self.offsets))
+        """Give each bin the median of its chromosome's positive values, or NaN if it has none."""
+        medians = []
+        for start, stop in pairwise(self.offsets.tolist()):
+            part = values[start:stop]
+            medians.append(median(part[part > 0]))
+        return self.per_bin(np.array(medians))
 
     def widths(self) -> Vector:
-        """Return each bin's share of the bin size. A contig that is shorter has fewer contacts."""
-        with suppress(InputError):  # The coordinates may be lost.
+        """Return each bin's width as a share of the bin size, since short bins get few contacts."""
+        with suppress(InputError):  # A damaged file may have lost its coordinates.
             if self.binsize:
                 return np.asarray(np.maximum(self.ends - self.starts, 1) / self.binsize)
         return np.ones(self.bins)
 
     def between(self, name: str, start: int = 0, end: int | None = None) -> range:
         """Return the bins that a stretch of a chromosome touches."""
-        lo, hi = self.offsets[self.names.index(name) :][:2].tolist()
-        first = lo + np.searchsorted(self.ends[lo:hi], start, "right")
-        return range(first, hi if end is None else lo + np.searchsorted(self.starts[lo:hi], end))
+        chromosome = self.names.index(name)
+        offset, next_offset = self.offsets[chromosome : chromosome + 2].tolist()
+        first = offset + np.searchsorted(self.ends[offset:next_offset], start, "right")
+        if end is None:
+            return range(first, next_offset)
+        stop = offset + np.searchsorted(self.starts[offset:next_offset], end)
+        return range(first, stop)
 
     def difference(self, other: "Genome") -> str | None:
-        """Say where this table first differs from another. A bare matrix has only a size."""
+        """Say where this table first differs from another, or return None if it does not."""
         if other is self:
             return None
+        # A bare matrix has no names or coordinates, so only its size can differ.
         if ("",) not in (self.names, other.names):
-            for k, pair in enumerate(zip_longest(self.names, other.names, fillvalue="")):
-                if pair[0] != pair[1]:
-                    ours, theirs = (repr(name) if name else "missing" for name in pair)
-                    return f"its chromosome {k + 1:,} is {ours}, not {theirs}"
-            size = min(self.bins, other.bins)
-            tables = [(g.chromosome_ids(), g.starts, g.ends) for g in (self, other)]
-            unequal = np.any([a[:size] != b[:size] for a, b in zip(*tables, strict=True)], axis=0)
-            if unequal.any():
-                k = int(unequal.argmax())
-                ours, theirs = (f"{self.names[on[k]]}:{lo[k]:,}-{hi[k]:,}" for on, lo, hi in tables)
-                return f"its bin {k:,} is {ours}, not {theirs}"
-        return None if self.bins == other.bins else f"it has {self.bins:,} bins, not {other.bins:,}"
+            found = self._different_name(other) or self._different_bin(other)
+            if found:
+                return found
+        if self.bins != other.bins:
+            return f"it has {self.bins:,} bins, not {other.bins:,}"
+        return None
+
+    def _different_name(self, other: "Genome") -> str | None:
+        pairs = zip_longest(self.names, other.names, fillvalue="")
+        for number, (ours, theirs) in enumerate(pairs, start=1):
+            if ours != theirs:
+                return f"its chromosome {number:,} is {_quoted(ours)}, not {_quoted(theirs)}"
+        return None
+
+    def _different_bin(self, other: "Genome") -> str | None:
+        shared = slice(min(self.bins, other.bins))
+        differs = self.chromosome_ids()[shared] != other.chromosome_ids()[shared]
+        differs |= self.starts[shared] != other.starts[shared]
+        differs |= self.ends[shared] != other.ends[shared]
+        if not differs.any():
+            return None
+        first = int(differs.argmax())
+        return f"its bin {first:,} is {self._name_bin(first)}, not {other._name_bin(first)}"
+
+    def _name_bin(self, index: int) -> str:
+        name = self.names[self.chromosome_ids()[index]]
+        return f"{name}:{self.starts[index]:,}-{self.ends[index]:,}"
+
+
+def _quoted(name: str) -> str:
+    return repr(name) if name else "missing"
+
+
+def n50(lengths: Indices) -> int:
+    """Return the length of the chromosome on which the typical base or bin lies."""
+    ascending = np.sort(lengths)
+    middle = np.searchsorted(ascending.cumsum(), ascending.sum() / 2)
+    return int(ascending[middle])

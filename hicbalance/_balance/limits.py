@@ -1,4 +1,4 @@
-"""The limits that a mammalian library is held to, and the maps that they apply to."""
+"""Grading a mammalian library by its shares of long-range cis contacts and of trans contacts."""
 
 from typing import Literal, NamedTuple
 
@@ -10,7 +10,7 @@ from hicbalance._balance.genome import Genome
 from hicbalance._contacts.pixels import Pixels
 from hicbalance._jit import kernel
 
-# Shares of all contacts that are in cis and beyond 20 kb.
+# A library is usable, or good, if this share of all its contacts are in cis and beyond 20 kb.
 MIN_FAR_SHARE = 0.15
 GOOD_FAR_SHARE = 0.40
 FAR_SOURCE = "Rao et al. 2014, as in 4DN's pairsqc"
@@ -18,14 +18,15 @@ FAR_SOURCE = "Rao et al. 2014, as in 4DN's pairsqc"
 # than this cannot reach `MIN_FAR_SHARE`, and that shows with bins of any size.
 MAX_TRANS_SHARE = 0.80
 TRANS_SOURCE = "derived from Rao et al. 2014"
-# From this many contacts on, the standard error of a share is under two points.
+# From this many contacts on, the standard error of a share is under two percentage points.
 MIN_CONTACTS = 1000
-# An extract of some chromosomes has lost trans contacts, or the cis contacts of the others.
+# A map with cis contacts on less of the genome than this is an extract of some chromosomes. It
+# has lost trans contacts, or the cis contacts of the others, so its shares mean nothing.
 MIN_COVERED_SHARE = 0.8
 
 
 class Concern(NamedTuple):
-    """Why a sample is named: one of its figures, the limit that it crosses, and whose that is."""
+    """A reason to warn of a sample: a figure, the limit that it crosses, and the limit's source."""
 
     kind: Literal["poor", "departs", "swapped"]
     figure: str
@@ -36,7 +37,7 @@ class Concern(NamedTuple):
 
 
 class Grade(NamedTuple):
-    """`word` is None where no limit applies, and `detail` then says why."""
+    """A library's grade. `word` is None where no limit applies, and `detail` then says why."""
 
     word: Literal["good", "usable", "poor"] | None
     detail: str
@@ -44,12 +45,16 @@ class Grade(NamedTuple):
 
 
 def grade(library: Library) -> Grade:
-    if exemption := _exemption(library):
+    exemption = _why_no_limit_applies(library)
+    if exemption:
         return Grade(None, exemption)
-    if concerns := _crossed(library.cis_share, library.far_share):
+    concerns = _crossed_limits(library.cis_share, library.far_share)
+    if concerns:
         return Grade("poor", "; ".join(each.message for each in concerns), concerns)
+
+    # With coarse bins only a lower bound of the share is known, and a low bound proves nothing.
     far = library.least_far_share
-    if not far >= MIN_FAR_SHARE:
+    if np.isnan(far) or far < MIN_FAR_SHARE:
         return Grade(None, "the bins are too coarse to count the contacts beyond 20 kb")
     amount = f"at least {far:.1%}" if np.isnan(library.far_share) else f"{far:.1%}"
     detail = (
@@ -59,7 +64,7 @@ def grade(library: Library) -> Grade:
     return Grade("good" if far >= GOOD_FAR_SHARE else "usable", detail)
 
 
-def _exemption(library: Library) -> str | None:
+def _why_no_limit_applies(library: Library) -> str | None:
     if not library.mammalian:
         return "the limits are for a whole mammalian genome, assembled into chromosomes"
     if library.contacts < MIN_CONTACTS:
@@ -75,7 +80,7 @@ def is_cis_only(library: Library) -> bool:
     return bool(np.isclose(library.cis_share, 1, rtol=0, atol=1e-9))
 
 
-def _crossed(cis_share: float, far_share: float) -> tuple[Concern, ...]:
+def _crossed_limits(cis_share: float, far_share: float) -> tuple[Concern, ...]:
     concerns = []
     if far_share < MIN_FAR_SHARE:
         message = (
@@ -98,14 +103,14 @@ def _crossed(cis_share: float, far_share: float) -> tuple[Concern, ...]:
 
 
 class Screen:
-    """Three sums of a map's pixels, which cost next to nothing and tell if it may be poor.
+    """A nearly free test of whether a library may be poor, from three sums of its pixels.
 
     Give `add` every run of pixels once, from any thread.
     """
 
     def __init__(self, genome: Genome, square: bool) -> None:
         self._square = square
-        self._ends = np.repeat(genome.offsets[1:].astype(np.int32), np.diff(genome.offsets))
+        self._chromosome_ends = genome.per_bin(genome.offsets[1:].astype(np.int32))
         self._first_far = first_far_diagonal(genome)
         self._sums: list[tuple[float, float, float]] = []
 
@@ -115,26 +120,38 @@ class Screen:
         return cls(genome, square) if is_mammalian(genome) else None
 
     def add(self, pixels: Pixels) -> None:
-        self._sums.append(_sum_kinds(*pixels[:3], self._square, self._ends, self._first_far or 0))
+        sums = _sum_kinds(
+            pixels.rows,
+            pixels.columns,
+            pixels.counts,
+            self._square,
+            self._chromosome_ends,
+            self._first_far or 0,
+        )
+        self._sums.append(sums)
 
     @property
     def crosses_a_limit(self) -> bool:
         total, cis, far = np.reshape(self._sums, (-1, 3)).sum(axis=0)
         if not total:
             return False
-        return bool(_crossed(cis / total, far / total if self._first_far else np.nan))
+        far_share = far / total if self._first_far else np.nan
+        return bool(_crossed_limits(cis / total, far_share))
 
 
 @kernel
 def _sum_kinds(
-    rows: Ids, columns: Ids, counts: Vector, square: bool, ends: Ids, first_far: int
+    rows: Ids, columns: Ids, counts: Vector, square: bool, chromosome_ends: Ids, first_far: int
 ) -> tuple[float, float, float]:
-    total = cis = far = 0.0
+    """Sum all contacts, those in cis, and those in cis from the diagonal `first_far` on."""
+    total = 0.0
+    cis = 0.0
+    far = 0.0
     for k in range(len(rows)):
         i = min(rows[k], columns[k])
         j = max(rows[k], columns[k])
         count = 0.0 if square & (rows[k] > columns[k]) else counts[k]
-        in_cis = count if j < ends[np.uint32(i)] else 0.0
+        in_cis = count if j < chromosome_ends[np.uint32(i)] else 0.0
         total += count
         cis += in_cis
         far += in_cis if j - i >= first_far else 0.0

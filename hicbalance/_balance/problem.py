@@ -1,4 +1,4 @@
-"""Options as they apply to one bin table."""
+"""A balancing problem: the options as they apply to one bin table."""
 
 import math
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from hicbalance._errors import InputError, flag
 class Decision:
     """What `decide` found in a matrix. The method and filters that follow are in the options."""
 
-    depth: float  # The contacts of the median non-empty bin.
+    depth: float  # The number of contacts in the median non-empty bin.
     one_contact: float | None  # The value of a pixel with one contact, if the map holds counts.
     enrichment: Enrichment
 
@@ -31,40 +31,46 @@ UNDECIDED = Decision(math.inf, 1.0, NOTHING_ENRICHED)
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """What to balance. The vectors have one entry a bin; `start` is a guess at the weights."""
+    """A bin table, and how to balance a matrix over it. Each array has one entry per bin."""
 
     genome: Genome
     options: Options
     blacklist: Mask | None = None
     included: Mask | None = None
     targets: Vector | None = None
-    start: Vector | None = None
-    reference: Vector | None = None  # The visibility in another map, NaN where that is masked.
-    excluded: Bytes | None = None  # Reasons that the group has settled, where they are not 0.
-    sharers: int = 1  # The samples that share its mask, itself among them.
+    start: Vector | None = None  # A first guess at the weights.
+    reference: Vector | None = None  # Each bin's visibility in the prior, NaN where it is masked.
+    excluded: Bytes | None = None  # The reasons for which the group masks bins, and 0 elsewhere.
+    sharers: int = 1  # The number of samples that share the mask, including this one.
     decision: Decision = UNDECIDED
-    memory: int | None = None  # The bound on the process, in bytes.
+    memory: int | None = None  # The most memory that the process may use, in bytes.
 
     def __post_init__(self) -> None:
         # Where each contig is one bin, any distance lies on the main diagonal.
-        divided = np.diff(self.genome.offsets).max() > 1
-        if self.options.ignore_dist and not self.genome.binsize and divided:
+        has_long_contigs = np.diff(self.genome.offsets).max() > 1
+        if self.options.ignore_dist and not self.genome.binsize and has_long_contigs:
             raise InputError(
                 f"{flag('ignore_dist')} needs bins of one size. Use {flag('ignore_diags')}."
             )
 
     @property
     def ignore_diags(self) -> int:
-        distance = self.options.ignore_dist or 0
-        within = -(-distance // (self.genome.binsize or distance or 1))
-        return max(self.options.ignore_diags, within)
+        """The number of diagonals that --ignore-diags and --ignore-dist leave out together."""
+        distance = self.options.ignore_dist
+        if not distance:
+            return self.options.ignore_diags
+        binsize = self.genome.binsize or distance
+        within_distance = -(-distance // binsize)  # This rounds up.
+        return max(self.options.ignore_diags, within_distance)
 
     @property
     def selection(self) -> Selection:
-        parts = [
-            bins for bins in (self.included, self.captured) if bins is not None and not bins.all()
-        ]
-        included = np.logical_and.reduce(parts) if parts else None
+        """The pixels that count."""
+        restrictions = []
+        for bins in (self.included, self.captured):
+            if bins is not None and not bins.all():
+                restrictions.append(bins)
+        included = np.logical_and.reduce(restrictions) if restrictions else None
         return Selection(self.genome.offsets, self.ignore_diags, self.options.mode, included)
 
     @cached_property
@@ -75,10 +81,11 @@ class Problem:
 
     @property
     def seeks_capture(self) -> bool:
-        """Whether the map may be taken for one. Regions or a profile of the user's settle that."""
+        """Whether to look for a capture. A user who gives regions or targets has settled that."""
         options = self.options
-        told = options.include is not None or options.targets is not None or options.trans_only
-        return options.adaptive and not told
+        if options.include is not None or options.targets is not None:
+            return False
+        return options.adaptive and not options.trans_only
 
     @property
     def whole_counts(self) -> bool:
@@ -87,27 +94,34 @@ class Problem:
 
     @property
     def one_contact(self) -> float:
+        """The value of a pixel with one contact, or 1 if the pixels are not counts."""
         return self.decision.one_contact or 1.0
 
     @property
     def block_offsets(self) -> Indices:
         """The bounds of the parts that are balanced on their own."""
-        return self.genome.offsets if self.options.cis_only else self.genome.offsets[[0, -1]]
+        if self.options.cis_only:
+            return self.genome.offsets
+        return self.genome.offsets[[0, -1]]
 
     def in_contacts(self, sums: Vector) -> Vector:
+        """Convert sums of pixels to numbers of contacts."""
         return as_contacts(sums, self.one_contact)
 
     def unit_targets(self, kept: Mask) -> Vector | None:
         """Return the targets, scaled to mean 1 over the kept bins."""
-        return None if self.targets is None else self.targets / self.targets[kept].mean()
+        if self.targets is None:
+            return None
+        return np.asarray(self.targets / self.targets[kept].mean())
 
     def row_totals(self, kept: Mask, blocks: Blocks) -> Vector:
-        """Return what the kept rows of each block are to sum to, all together."""
+        """Return the total that the kept rows of each block have once they are balanced."""
         targets = self.unit_targets(kept)
-        return blocks.sum(np.where(kept, 1.0 if targets is None else targets, 0.0))
+        row_sums = 1.0 if targets is None else targets
+        return blocks.sum(np.where(kept, row_sums, 0.0))
 
 
 def trans_factors(genome: Genome) -> Vector:
-    """Return what cooler multiplies trans-only weights by: the share of bins elsewhere."""
-    sizes = np.diff(genome.offsets)
-    return np.repeat(1 - sizes / max(1, genome.bins), sizes)
+    """Return what cooler multiplies trans-only weights by: the share of bins on other contigs."""
+    own_shares = np.diff(genome.offsets) / max(1, genome.bins)
+    return genome.per_bin(1 - own_shares)

@@ -20,10 +20,10 @@ class Reason(IntEnum):
     UNBALANCEABLE = 7
     NO_TARGET = 8
     NO_SOLUTION = 9
-    IMPROBABLE = 10  # Only in columns of formats 2 and 3.
+    IMPROBABLE = 10  # Only columns of formats 2 and 3 have this.
     SHARED = 11
     MAD_HIGH = 12
-    UNRECORDED = 13  # Never stored: the column does not say why.
+    UNRECORDED = 13  # This is never stored. It stands in where a column does not say why.
     OFF_TARGET = 14
     ABSENT = 15
     FAINT = 16
@@ -39,12 +39,22 @@ CHOSEN = (Reason.OUTSIDE, Reason.BLACKLISTED, Reason.NO_TARGET, Reason.OFF_TARGE
 
 
 def explain(kept: Mask, reasons: Bytes | None) -> Bytes:
-    """Return reasons that say KEPT exactly where a bin has a weight."""
-    known = np.zeros(len(kept), np.uint8) if reasons is None else reasons
-    return np.where(kept, 0, np.where(known, known, Reason.UNRECORDED)).astype(np.uint8)
+    """Return reasons that say KEPT exactly where a bin has a weight.
+
+    Another bin has its reason from `reasons`, or is UNRECORDED if that gives none.
+    """
+    explained = np.full(len(kept), Reason.UNRECORDED, np.uint8)
+    if reasons is not None:
+        np.copyto(explained, reasons, casting="unsafe", where=reasons != 0)
+    explained[kept] = Reason.KEPT
+    return explained
 
 
 def count_masked(reasons: Bytes) -> dict[str, int]:
-    """Count the masked bins by label, leaving out the reasons that took none."""
-    counts = {reason.label: int(np.count_nonzero(reasons == reason.value)) for reason in Reason}
-    return {label: count for label, count in counts.items() if count and label != "kept"}
+    """Count the masked bins by label, leaving out the reasons that no bin has."""
+    counts = {}
+    for reason in Reason:
+        count = int(np.count_nonzero(reasons == reason.value))
+        if count and reason is not Reason.KEPT:
+            counts[reason.label] = count
+    return counts

@@ -12,16 +12,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hicbalance._arrays import Ids, Indices, Vector
-from hicbalance._balance.genome import Genome
+from hicbalance._balance.genome import Genome, n50
 from hicbalance._contacts.pixels import Pixels, PixelSource, are_whole, stream
 from hicbalance._jit import kernel
 from hicbalance._threads import ThreadPool
 
 # HiCRep is usually run on mammals at 100 kb. Smaller genomes get the same proportions.
 USUAL_RESOLUTION_BP = 100_000
-BINS_PER_CHROMOSOME = 400  # The fewest that the usual resolution gives a typical chromosome.
-USUAL_DIAGONALS = 50  # This is HiCRep's 5 Mb.
-MIN_DIAGONALS = 5  # Very coarse bins would otherwise leave hardly a diagonal.
+# The usual resolution gives a typical chromosome at least this many bins.
+BINS_PER_CHROMOSOME = 400
+# This many diagonals are scored at the usual resolution. For mammals that is HiCRep's 5 Mb.
+USUAL_DIAGONALS = 50
+# At least this many diagonals are scored, since very coarse bins would otherwise leave hardly any.
+MIN_DIAGONALS = 5
+# A chromosome needs three bins to have a diagonal with two pixels.
+MIN_SCORED_BINS = 3
 # A diagonal is constant if its variance is this small a share of its mean square.
 ROUNDING_SHARE = 1e-12
 
@@ -35,12 +40,12 @@ class Scale(NamedTuple):
 
     @classmethod
     def suited(cls, resolution: int, usual: int) -> Self:
-        """Choose the rest for a resolution, in a genome that is `usual`ly scored at another."""
+        """Choose the smoothing and the distance for a resolution, given the genome's usual one."""
         # For mammals this gives HiCRep's h of 20 at 10 kb, 5 at 40 kb and 3 at 100 kb.
-        reach = np.interp(resolution, [0.4 * usual, usual], [2 * usual, 3 * usual])
+        smoothed_bp = np.interp(resolution, [0.4 * usual, usual], [2 * usual, 3 * usual])
         max_distance = max(USUAL_DIAGONALS * usual, MIN_DIAGONALS * resolution)
         # Unsmoothed sparse maps score below zero, since pixels empty in both are left out.
-        smoothing = max(1, round(float(reach) / resolution))
+        smoothing = max(1, round(float(smoothed_bp) / resolution))
         return cls(resolution, smoothing, max_distance)
 
     @property
@@ -50,9 +55,7 @@ class Scale(NamedTuple):
 
 def usual_resolution(lengths: Indices) -> int:
     """Return the round bin size that suits a genome's typical chromosome, which is its N50."""
-    ordered = np.sort(lengths)
-    typical = ordered[np.searchsorted(np.cumsum(ordered), ordered.sum() / 2)]
-    largest = min(USUAL_RESOLUTION_BP, typical / BINS_PER_CHROMOSOME)
+    largest = min(USUAL_RESOLUTION_BP, n50(lengths) / BINS_PER_CHROMOSOME)
     round_sizes = [digit * 10**power for power in range(6) for digit in (1, 2, 5)]
     return max((size for size in round_sizes if size <= largest), default=1)
 
@@ -71,19 +74,28 @@ class Strip(NamedTuple):
     def read(
         cls, table: PixelSource, coarse: Genome, parents: Ids, diagonals: int, threads: ThreadPool
     ) -> Self:
-        """Read so many diagonals of the map in which bin k has become the bin `parents[k]`."""
-        chromosome_ends = coarse.offsets[1:][coarse.chromosome_ids()]
+        """Read the first diagonals of a map, coarsened so that bin k becomes bin `parents[k]`."""
+        chromosome_ends = coarse.per_bin(coarse.offsets[1:])
         diagonals = min(diagonals, int(np.diff(coarse.offsets).max()))
-        narrow = np.min_scalar_type(diagonals)
+        diagonal_type = np.min_scalar_type(diagonals)
         row_runs = [np.zeros(0, np.int32)]
-        diagonal_runs = [np.zeros(0, narrow)]
+        diagonal_runs = [np.zeros(0, diagonal_type)]
         count_runs = [np.zeros(0, np.uint8)]
 
         def visit(pixels: Pixels) -> None:
-            found = _near_pixels(*pixels[:3], table.square, parents, chromosome_ends, diagonals)
-            row_runs.append(found[0].copy())
-            diagonal_runs.append(found[1].astype(narrow))
-            count_runs.append(_narrowed(found[2]))
+            near_rows, near_diagonals, near_counts = _near_pixels(
+                pixels.rows,
+                pixels.columns,
+                pixels.counts,
+                table.square,
+                parents,
+                chromosome_ends,
+                diagonals,
+            )
+            # Each is copied, since it is a view of an array as long as the whole run.
+            row_runs.append(near_rows.copy())
+            diagonal_runs.append(near_diagonals.astype(diagonal_type))
+            count_runs.append(_narrowed(near_counts))
 
         threads.progress.stage("reading for the SCC", table.size)
         stream(table, len(parents), visit, threads)
@@ -95,14 +107,16 @@ class Strip(NamedTuple):
 
     @property
     def whole(self) -> bool:
+        """Whether the counts are whole numbers."""
         return self.counts.dtype.kind == "u"
 
 
 class Scores(NamedTuple):
-    """A row for each chromosome, and a column for each pair in the order of `np.triu_indices`.
+    """The SCC of each pair of samples, and the most that their depth would allow.
 
-    A value is NaN where one of the two samples has no contacts. So is the ceiling of counts that
-    are not whole numbers.
+    Each has a row per chromosome, and a column per pair in the order of `np.triu_indices`. A value
+    is NaN where one of the two samples has no contacts. So is the ceiling of counts that are not
+    whole numbers.
     """
 
     scc: Vector
@@ -120,16 +134,16 @@ def score(strips: Sequence[Strip], offsets: Indices, scale: Scale, threads: Thre
         size = int(sizes[k])
         smoothing = min(scale.smoothing, size)
         diagonals = min(scale.diagonals, size - 1)
-        starts, places, counts = _joined(strips, offsets[k], offsets[k + 1], smoothing)
-        sums = _Sums(*_sum_diagonals(starts, places, counts, smoothing, diagonals))
+        starts, pixel_diagonals, counts = _joined(strips, offsets[k], offsets[k + 1], smoothing)
+        sums = _Sums(*_sum_diagonals(starts, pixel_diagonals, counts, smoothing, diagonals))
         cumulative = np.append(0, np.cumsum(counts, dtype=np.float64))
         totals = cumulative[starts[:, -1]] - cumulative[starts[:, 0]]
         with np.errstate(divide="ignore", invalid="ignore"):
             scc[k], ceiling[k] = _score_pairs(sums, totals, first, second, smoothing)
         threads.progress.advance(size)
 
-    # A chromosome needs three bins for a diagonal with two pixels.
-    scored = [int(k) for k in np.argsort(-sizes) if sizes[k] >= 3]
+    # The largest go first, so that the threads finish together.
+    scored = [int(k) for k in np.argsort(-sizes) if sizes[k] >= MIN_SCORED_BINS]
     threads.progress.stage("scoring the SCC", int(sizes[scored].sum()), "bins")
     threads.map(score_chromosome, scored)
     whole = np.array([strip.whole for strip in strips])
@@ -145,6 +159,7 @@ def genome_mean(values: Vector, lengths: Indices) -> Vector:
 
 
 def _narrowed(counts: Vector) -> NDArray[Any]:
+    """Copy counts, into the narrowest unsigned type if they are whole."""
     largest = counts.max(initial=0)
     if largest < 2**32 and are_whole(counts):
         return counts.astype(np.min_scalar_type(int(largest)))
@@ -152,24 +167,27 @@ def _narrowed(counts: Vector) -> NDArray[Any]:
 
 
 def _joined(
-    strips: Sequence[Strip], lo: int, hi: int, smoothing: int
+    strips: Sequence[Strip], first_bin: int, stop_bin: int, smoothing: int
 ) -> tuple[Indices, Ids, Indices]:
-    """Put one chromosome of every sample in the same arrays, with a row of starts for each."""
+    """Put one chromosome of every sample into the same arrays.
+
+    Return the starts of the bins, with a row for each sample, and the pixels' diagonals and counts.
+    """
     starts = []
-    places = []
+    diagonals = []
     counts = []
-    taken = 0
+    pixels_so_far = 0
     for strip in strips:
-        own = strip.starts[lo : hi + 1]
-        span = slice(own[0], own[-1])
-        starts.append(own - own[0] + taken)
-        places.append(strip.diagonals[span])
-        values = strip.counts[span]
+        own_starts = strip.starts[first_bin : stop_bin + 1]
+        pixels = slice(own_starts[0], own_starts[-1])
+        starts.append(own_starts - own_starts[0] + pixels_so_far)
+        diagonals.append(strip.diagonals[pixels])
+        values = strip.counts[pixels]
         counts.append(values if strip.whole else _in_fixed_point(values, smoothing))
-        taken += len(values)
+        pixels_so_far += len(values)
     return (
         np.array(starts),
-        np.concatenate(places, dtype=np.int32, casting="unsafe"),
+        np.concatenate(diagonals, dtype=np.int32, casting="unsafe"),
         np.concatenate(counts, dtype=np.int64, casting="unsafe"),
     )
 
@@ -184,10 +202,10 @@ def _in_fixed_point(counts: Vector, smoothing: int) -> Indices:
 
 
 class _Sums(NamedTuple):
-    """Sums of smoothed pixels. The last axis is the diagonal, and the others are samples."""
+    """Sums of smoothed pixels along each diagonal, which is the last axis. Others are samples."""
 
     values: Vector
-    variances: Vector  # Of the smoothed pixels, if the counts are Poisson.
+    variances: Vector  # The smoothed pixels' variances, if the counts are Poisson.
     products: Vector
     occupied: Vector  # The number of pixels where either sample has contacts.
 
@@ -195,62 +213,80 @@ class _Sums(NamedTuple):
 def _score_pairs(
     sums: _Sums, totals: Vector, first: Indices, second: Indices, smoothing: int
 ) -> tuple[Vector, Vector]:
-    """Return each pair's SCC and ceiling on one chromosome."""
-    n = sums.occupied[first, second]
+    """Return each pair's SCC and ceiling on one chromosome.
 
-    def centred(one: Indices, other: Indices) -> Vector:
-        return np.asarray(sums.products[one, other] - sums.values[one] * sums.values[other] / n)
-
-    def spread(samples: Indices) -> Vector:
-        squares = centred(samples, samples)
-        varies = squares > ROUNDING_SHARE * sums.products[samples, samples]
-        return np.where(varies, squares, 0.0)
-
-    weights = np.where(n > 1, n + 1, 0.0)
+    `totals` are the samples' contacts. The variances and covariances here are not divided by the
+    number of pixels, which cancels in a correlation.
+    """
+    pixels = sums.occupied[first, second]
+    weights = np.where(pixels > 1, pixels + 1, 0.0)
     weights[(totals[first] == 0) | (totals[second] == 0)] = 0
 
-    def average(covariance: Vector, one: Vector, other: Vector) -> Vector:
-        r = np.where(one * other > 0, covariance / np.sqrt(one * other), 0.0)
-        return np.asarray((r * weights).sum(axis=1) / weights.sum(axis=1))
+    def covariance_of(one: Indices, other: Indices) -> Vector:
+        from_means = sums.values[one] * sums.values[other] / pixels
+        return np.asarray(sums.products[one, other] - from_means)
 
-    covariance = centred(first, second)
-    spreads = spread(first), spread(second)
-    scc = average(covariance, *spreads)
+    def variance_of(samples: Indices) -> Vector:
+        variance = covariance_of(samples, samples)
+        varies = variance > ROUNDING_SHARE * sums.products[samples, samples]
+        return np.where(varies, variance, 0.0)
+
+    def mean_correlation(covariance: Vector, variance: Vector, other_variance: Vector) -> Vector:
+        product = variance * other_variance
+        correlations = np.where(product > 0, covariance / np.sqrt(product), 0.0)
+        return np.asarray((correlations * weights).sum(axis=1) / weights.sum(axis=1))
+
+    covariance = covariance_of(first, second)
+    first_variance = variance_of(first)
+    second_variance = variance_of(second)
+    scc = mean_correlation(covariance, first_variance, second_variance)
 
     # The ceiling is the score of a random split of the pair's pool, in the shares p and q. Each
     # part is its share of the pool, and what chance gives to one it takes from the other. So the
     # expected sums of a split follow from those at hand, and no contact need be drawn.
-    p = (totals[first] / (totals[first] + totals[second]))[:, None]
+    p = totals[first] / (totals[first] + totals[second])
+    p = p[:, None]
     q = 1 - p
-    pool = spreads[0] + spreads[1] + 2 * covariance
-    chance = p * q * (sums.variances[first] + sums.variances[second])
-    chance *= 1 - _shared_noise(n, 2 * smoothing + 1)
-    ceiling = average(p * q * pool - chance, p * p * pool + chance, q * q * pool + chance)
+    pool_variance = first_variance + second_variance + 2 * covariance
+    noise = p * q * (sums.variances[first] + sums.variances[second])
+    noise *= 1 - _shared_noise(pixels, 2 * smoothing + 1)
+    ceiling = mean_correlation(
+        covariance=p * q * pool_variance - noise,
+        variance=p * p * pool_variance + noise,
+        other_variance=q * q * pool_variance + noise,
+    )
     return scc, ceiling
 
 
-def _shared_noise(n: Vector, side: int) -> Vector:
-    """Return the share of the noise of n pixels in a row that goes into their mean.
+def _shared_noise(pixels: Vector, side: int) -> Vector:
+    """Return the share of the noise of so many consecutive pixels that goes into their mean.
 
     Smoothed pixels that are t apart on a diagonal have (1 - t / side)² of their windows in common.
     """
     lags = np.arange(side)
-    overlaps = 2 * (1 - lags / side) ** 2
+    overlaps = 2 * (1 - lags / side) ** 2  # A pixel has a neighbour at each lag on both sides.
     overlaps[0] = 1
-    last = np.clip(n - 1, 0, side - 1).astype(np.int64)
-    return np.asarray((np.cumsum(overlaps)[last] - np.cumsum(overlaps * lags)[last] / n) / n)
+    longest_lag = np.clip(pixels - 1, 0, side - 1).astype(np.int64)
+    total_overlap = np.cumsum(overlaps)[longest_lag]
+    lost_at_ends = np.cumsum(overlaps * lags)[longest_lag] / pixels
+    return np.asarray((total_overlap - lost_at_ends) / pixels)
 
 
 @kernel
 def _near_pixels(
-    rows: Ids, columns: Ids, counts: Vector, square: bool,
-    parents: Ids, chromosome_ends: Indices, diagonals: int,
-) -> tuple[Ids, Ids, Vector]:  # fmt: skip
+    rows: Ids,
+    columns: Ids,
+    counts: Vector,
+    square: bool,
+    parents: Ids,
+    chromosome_ends: Indices,
+    diagonals: int,
+) -> tuple[Ids, Ids, Vector]:
     """Return the rows, diagonals and counts of the strip. Repeats within one row are summed."""
     found_rows = np.empty(len(rows), np.int32)
     found_diagonals = np.empty(len(rows), np.int32)
     found_counts = np.empty(len(rows), np.float64)
-    latest = np.full(diagonals + 1, -1)
+    latest = np.full(diagonals + 1, -1)  # Where the last pixel of each diagonal was put.
     size = 0
     for k in range(len(rows)):
         if square and rows[k] > columns[k]:
@@ -274,35 +310,41 @@ def _near_pixels(
 
 @kernel
 def _sum_diagonals(
-    starts: Indices, places: Ids, counts: Indices, h: int, diagonals: int
+    starts: Indices, pixel_diagonals: Ids, counts: Indices, h: int, diagonals: int
 ) -> tuple[Vector, Vector, Vector, Vector]:
-    """Smooth a chromosome one row at a time, and return the fields of `_Sums`."""
+    """Smooth a chromosome one row at a time, and return the fields of `_Sums`.
+
+    The window reaches `h` bins to each side. In the loops, s and t are samples and d is a diagonal.
+    """
     samples = len(starts)
     bins = starts.shape[1] - 1
     values = np.zeros((samples, diagonals))
     variances = np.zeros((samples, diagonals))
     products = np.zeros((samples, samples, diagonals))
     occupied = np.zeros((samples, samples, diagonals))
-    # The sums of rows i - h to i + h, with column j at j + h. Integers keep the zeros exact.
+    # These sum rows i - h to i + h, with column j at j + h. Integers keep the zeros exact.
     column_sums = np.zeros((samples, bins + 2 * h + 1), np.int64)
     windows = np.zeros(diagonals, np.int64)
     smoothed = np.zeros((samples, diagonals))
-    shares = np.empty(bins)  # One over the side of a window, which is cut at the edges.
+    # A share is one over the side of the window, which is cut short at the chromosome's ends.
+    shares = np.empty(bins)
     for i in range(bins):
         shares[i] = 1 / (min(i, h) + 1 + min(bins - 1 - i, h))
     for i in range(-h, bins - 1):
+        # Move the window down by one row.
         for s in range(samples):
             if i + h < bins:
                 for k in range(starts[s, i + h], starts[s, i + h + 1]):
-                    column_sums[s, i + h + places[k] + h] += counts[k]
+                    column_sums[s, i + h + pixel_diagonals[k] + h] += counts[k]
             if i - h > 0:
                 for k in range(starts[s, i - h - 1], starts[s, i - h]):
-                    column_sums[s, i - 1 + places[k]] -= counts[k]
+                    column_sums[s, i - 1 + pixel_diagonals[k]] -= counts[k]
         if i < 0:
             continue
         width = min(diagonals, bins - 1 - i)
         row_share = shares[i]
         column_shares = shares[i + 1 :]
+        # Slide the window along row i.
         for s in range(samples):
             leaving = column_sums[s, i:]
             entering = column_sums[s, i + 2 * h + 1 :]
@@ -318,6 +360,7 @@ def _sum_diagonals(
             for d in range(width):
                 values[s, d] += smoothed[s, d]
                 variances[s, d] += smoothed[s, d] * row_share * column_shares[d]
+        # Add the row to the sums of each pair of samples.
         for s in range(samples):
             for d in range(width):
                 products[s, s, d] += smoothed[s, d] * smoothed[s, d]

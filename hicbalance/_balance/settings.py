@@ -16,14 +16,18 @@ from hicbalance._balance.problem import Decision, Problem
 from hicbalance._balance.stretches import Stretch
 from hicbalance._errors import OptionError
 
-NAMED_MEMBERS = 12  # Listing all would make the columns of an .scool grow with its cells.
+# A column names this many members of its group. Naming all would make the columns of an .scool
+# grow with the number of its cells.
+NAMED_MEMBERS = 12
 # These attributes are stored only where they are set.
-_OPTIONAL = ("shared_mask", "pooled", "prior_digest", "mad_high", "adaptive", "chosen")
-_CHOSEN = ("method", "min_nnz", "mad_max")  # These may be left to the map.
+_STORED_IF_SET = ("shared_mask", "pooled", "prior_digest", "mad_high", "adaptive", "chosen")
+# Unless the user gives these options, they are chosen to suit the map. The attribute `chosen`
+# lists those that were.
+_CHOOSABLE = ("method", "min_nnz", "mad_max")
 
 
 class Digests(NamedTuple):
-    """Stand-ins for the options that have a value for each bin. Empty where none was given."""
+    """Checksums of the options that have a value per bin. One is empty if it was not given."""
 
     prior: str
     blacklist: str
@@ -32,41 +36,46 @@ class Digests(NamedTuple):
 
 
 class Fitted(NamedTuple):
-    """What a method took from the map."""
+    """The figures that a method has measured or fitted on the map."""
 
     shrink_strength: float | None = None
-    shrink_width: float | None = None  # Only formats 2 and 3 have these two.
+    shrink_width: float | None = None  # Only formats 2 and 3 have this and the next.
     shrink_pull: float | None = None
     shrink_trust: float | None = None  # How far a prior was followed, from 0 to 1.
     gain: float | None = None  # The factor by which trans-only weights keep the total.
-    share_with_1000: float | None = None  # Of the non-empty bins, counting every contact.
-    median_contacts: float | None = None  # Of the non-empty bins, in what is balanced.
+    share_with_1000: float | None = None  # The share of non-empty bins with 1,000 of any contacts.
+    median_contacts: float | None = None  # The balanced contacts of the median non-empty bin.
     whole_counts: bool | None = None  # Whether the pixels are whole numbers of contacts.
-    one_contact: float | None = None  # Its value, in a map that has been multiplied by a constant.
+    one_contact: float | None = None  # The value of one contact, if that is not 1.
 
 
 @dataclass(frozen=True)
 class Membership:
-    """The group that a column was made with. `cost` is the bins that it alone costs the others."""
+    """The group of samples that a column was made with."""
 
     digest: str
     size: int
-    cost: int | None
-    members: str = field(compare=False)  # Files may be renamed.
+    cost: int | None  # The number of bins that the others lose because of this sample alone.
+    members: str = field(compare=False)  # A group stays the same if its files are renamed.
 
     @classmethod
     def among(cls, names: Sequence[str], digest: str, cost: int | None) -> Self:
-        listed = [*names[:NAMED_MEMBERS], "..."] if len(names) > NAMED_MEMBERS else names
+        members = ", ".join(names[:NAMED_MEMBERS])
+        if len(names) > NAMED_MEMBERS:
+            members += ", ..."
         # A file's name need not be valid Unicode, and HDF5's text must be.
-        return cls(digest, len(names), cost, ", ".join(listed).encode(errors="replace").decode())
+        members = members.encode(errors="replace").decode()
+        return cls(digest, len(names), cost, members)
 
     @classmethod
     def read(cls, attrs: Mapping[str, Any]) -> Self | None:
+        if "group_digest" not in attrs:
+            return None
         values: list[Any] = [attrs.get(f"group_{item.name}") for item in fields(cls)]
-        return cls(*values) if "group_digest" in attrs else None
+        return cls(*values)
 
     def attributes(self) -> dict[str, Any]:
-        return {f"group_{k}": value for k, value in vars(self).items() if value is not None}
+        return {f"group_{name}": value for name, value in vars(self).items() if value is not None}
 
 
 @dataclass(frozen=True)
@@ -81,8 +90,12 @@ class Settings:
 
     @classmethod
     def of(cls, asked: Problem, used: Problem, fitted: Fitted) -> Self:
-        prior = "pooled" if asked.options.prior_is_pool else _digest(asked.reference)
-        digests = Digests(prior, *map(_digest, (asked.blacklist, asked.included, asked.targets)))
+        digests = Digests(
+            prior="pooled" if asked.options.prior_is_pool else _digest(asked.reference),
+            blacklist=_digest(asked.blacklist),
+            include=_digest(asked.included),
+            targets=_digest(asked.targets),
+        )
         fitted = fitted._replace(
             median_contacts=used.decision.depth,
             whole_counts=used.whole_counts,
@@ -93,30 +106,46 @@ class Settings:
 
     @classmethod
     def asked_in(cls, problem: Problem) -> Self:
+        """Return the settings of a problem that has not been solved yet."""
         return cls.of(problem, problem, Fitted())
 
     @classmethod
     def read(cls, attrs: Mapping[str, Any]) -> Self:
-        """An absent attribute means what was done without the option, so old columns stay valid."""
-        named = {name: attrs[name] for name in _stored_options() if name in attrs}
+        """Parse the attributes of a weight column.
+
+        A missing attribute stands for what was done before its option existed, so old columns
+        stay valid.
+        """
+        given = {name: attrs[name] for name in _stored_options() if name in attrs}
         chosen = set(attrs.get("chosen", "").split())
         if attrs.get("shrink_strength_fitted") or "shrink_strength" in chosen:
-            named["shrink_strength"] = None
-        named["scale"] = "unit" if attrs.get("rescaled", True) else "counts"
-        used = replace(Options(method="exact", min_nnz=10, mad_max=5, adaptive=False), **named)
-        if "median_contacts" not in attrs:
+            given["shrink_strength"] = None
+        given["scale"] = "unit" if attrs.get("rescaled", True) else "counts"
+        first_defaults = Options(method="exact", min_nnz=10, mad_max=5, adaptive=False)
+        used = replace(first_defaults, **given)
+
+        if "median_contacts" not in attrs:  # The column is from before format 3.
             chosen = _earlier_defaults(used)
-        asked = replace(used, **{name: getattr(Options, name) for name in chosen & {*_CHOSEN}})
+        left_open = {name: getattr(Options, name) for name in _CHOOSABLE if name in chosen}
+        asked = replace(used, **left_open)
+
         digests = Digests._make(attrs.get(f"{name}_digest", "") for name in Digests._fields)
-        fitted = Fitted._make(map(attrs.get, Fitted._fields))
-        enrichment = Enrichment._make(_stretches(attrs.get(name)) for name in Enrichment._fields)
+        fitted = Fitted._make(attrs.get(name) for name in Fitted._fields)
+        enrichment = Enrichment(
+            captured=_parse_stretches(attrs.get("captured")),
+            enriched=_parse_stretches(attrs.get("enriched")),
+        )
         return cls(asked, used, digests, fitted, enrichment)
 
     @property
     def decision(self) -> Decision:
-        depth, whole = self.fitted.median_contacts, self.fitted.whole_counts
-        one_contact = None if whole is False else self.fitted.one_contact or 1.0
-        return Decision(np.inf if depth is None else depth, one_contact, self.enrichment)
+        """What was found in the map when the weights were made."""
+        depth = self.fitted.median_contacts
+        if depth is None:
+            depth = np.inf
+        if self.fitted.whole_counts is False:
+            return Decision(depth, None, self.enrichment)
+        return Decision(depth, self.fitted.one_contact or 1.0, self.enrichment)
 
     @property
     def biases_pileups(self) -> bool:
@@ -124,67 +153,97 @@ class Settings:
         return self.fitted.shrink_width is not None and self.used.shrink_strength is None
 
     def attributes(self) -> dict[str, Any]:
+        """Return the attributes to store on a weight column. `read` is the inverse."""
+        attrs = self._option_attributes()
+        for name, digest in self.digests._asdict().items():
+            attrs[f"{name}_digest"] = digest
+        for name, figure in self.fitted._asdict().items():
+            if figure is not None:
+                attrs[name] = figure
+        for name, stretches in self.enrichment._asdict().items():
+            if stretches:
+                attrs[name] = json.dumps(stretches)
+        for name in _STORED_IF_SET:
+            if not attrs[name]:
+                del attrs[name]
+        return {name: value for name, value in attrs.items() if value is not None}
+
+    def _option_attributes(self) -> dict[str, Any]:
         attrs = {name: getattr(self.used, name) for name in _stored_options()}
         for name in ("min_count", "mad_max"):  # cooler stores these as integers.
             if attrs[name].is_integer():
                 attrs[name] = int(attrs[name])
         attrs["rescaled"] = attrs.pop("scale") == "unit"
-        chosen = [name for name in _CHOSEN if getattr(self.asked, name) == getattr(Options, name)]
+
+        chosen = [name for name in _CHOOSABLE if _is_left_open(self.asked, name)]
         if self.used.method == "shrink":
-            by_default = self.used.shrink_strength is None
-            attrs["shrink_strength_fitted"] = self.biases_pileups or (
-                by_default and bool(self.fitted.shrink_trust)
-            )
-            if by_default:
+            is_default_strength = self.used.shrink_strength is None
+            fitted_to_prior = is_default_strength and bool(self.fitted.shrink_trust)
+            attrs["shrink_strength_fitted"] = self.biases_pileups or fitted_to_prior
+            if is_default_strength:
                 chosen.append("shrink_strength")
         attrs["chosen"] = " ".join(chosen)
-        attrs |= {f"{name}_digest": value for name, value in self.digests._asdict().items()}
-        attrs |= {k: value for k, value in self.fitted._asdict().items() if value is not None}
-        attrs |= {k: json.dumps(found) for k, found in self.enrichment._asdict().items() if found}
-        return {k: v for k, v in attrs.items() if v is not None and (v or k not in _OPTIONAL)}
+        return attrs
 
     def difference(self, other: "Settings", decided: Callable[[], Options]) -> str | None:
-        """Name the first setting in which another request would depart from these.
+        """Name the first option for which the `other` request would use another value, if any.
 
-        Where it leaves to the map what was named here, `decided` tells what the map makes of it.
+        That request may leave open an option that was given here. Then `decided` is called to
+        learn which value the map would get.
         """
         for name in _stored_options():
             wanted = getattr(other.asked, name)
-            if name in _CHOSEN and wanted == getattr(Options, name):
-                if getattr(self.asked, name) == wanted:
+            if _is_left_open(other.asked, name):
+                if _is_left_open(self.asked, name):
                     continue
                 wanted = getattr(decided(), name)
             if name == "adaptive" and self.fitted.median_contacts is None:
                 continue  # Before format 3 there was only one mask.
             if wanted != getattr(self.used, name):
                 return "preset" if name == "adaptive" else name
-        digests = zip(Digests._fields, self.digests, other.digests, strict=True)
-        return next((name for name, ours, theirs in digests if ours != theirs), None)
+        for name in Digests._fields:
+            if getattr(self.digests, name) != getattr(other.digests, name):
+                return name
+        return None
+
+
+def _is_left_open(options: Options, name: str) -> bool:
+    """Tell whether the option is to be chosen to suit the map."""
+    return name in _CHOOSABLE and getattr(options, name) == getattr(Options, name)
 
 
 def _earlier_defaults(used: Options) -> set[str]:
     """Name the options of a column from before format 3 that have the defaults of that time."""
-    shrunk = used.method == "shrink"
-    defaults = {"method": "exact", "min_nnz": 0 if shrunk else 10, "mad_max": 0 if shrunk else 5}
+    if used.method == "shrink":
+        defaults = {"method": "exact", "min_nnz": 0, "mad_max": 0}
+    else:
+        defaults = {"method": "exact", "min_nnz": 10, "mad_max": 5}
     return {name for name, value in defaults.items() if getattr(used, name) == value}
 
 
-def _stretches(text: Any) -> tuple[Stretch, ...]:
+def _parse_stretches(text: Any) -> tuple[Stretch, ...]:
     try:
-        return tuple(Stretch(str(c), int(lo), int(hi)) for c, lo, hi in json.loads(text or "[]"))
+        rows = json.loads(text or "[]")
+        return tuple(Stretch(str(name), int(start), int(end)) for name, start, end in rows)
     except (TypeError, ValueError) as error:
-        raise OptionError(f"{text!r} is no list of regions") from error
+        raise OptionError(f"{text!r} is not a list of regions") from error
 
 
 @cache
 def _stored_options() -> list[str]:
-    """List the numbers, switches and choices. `ignore_diags` takes in `ignore_dist`."""
-    specs = {name: item.metadata["spec"] for name, item in declared(Options).items()}
-    plain = [name for name, spec in specs.items() if spec.choices or not isinstance(spec.kind, str)]
-    return [name for name in (*plain, "adaptive") if name not in ("ignore_dist", "preset")]
+    """Name the options that a column stores as they are: the numbers, switches and choices."""
+    names = []
+    for name, item in declared(Options).items():
+        spec = item.metadata["spec"]
+        is_free_text = isinstance(spec.kind, str) and not spec.choices
+        # `ignore_dist` is stored as part of `ignore_diags`, and a preset as the options it sets.
+        if not is_free_text and name not in ("ignore_dist", "preset"):
+            names.append(name)
+    return [*names, "adaptive"]
 
 
 def _stored_part(problem: Problem) -> Options:
+    """Return the problem's options, with those that are not stored set back to their defaults."""
     options = replace(problem.options, ignore_diags=problem.ignore_diags)
     return Options(**{name: getattr(options, name) for name in _stored_options()})
 
@@ -192,5 +251,5 @@ def _stored_part(problem: Problem) -> Options:
 def _digest(values: NDArray[Any] | None) -> str:
     if values is None:
         return ""
-    portable = np.ascontiguousarray(values, dtype=values.dtype.newbyteorder("<"))
-    return hashlib.sha256(portable.data).hexdigest()
+    little_endian = np.ascontiguousarray(values, dtype=values.dtype.newbyteorder("<"))
+    return hashlib.sha256(little_endian.data).hexdigest()

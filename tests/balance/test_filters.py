@@ -54,7 +54,7 @@ def test_a_poor_chromosome_is_named(tmp_path, name, size, warned):
         if w.startswith(f"{name} keeps")
     ]
     assert len(found) == warned
-    assert all("min_nnz= takes most of the rest" in warning for warning in found)
+    assert all("min_nnz= masks most of the rest" in warning for warning in found)
 
 
 @pytest.mark.slow
