@@ -1,10 +1,10 @@
-"""Write a simulated map with no weights: sample.cool, and sample.mcool with three resolutions.
-Also write sample.pairs.gz, a contact list of a smaller genome.
+"""Write the simulated samples: sample.cool, sample.mcool and sample.pairs.gz.
 
     python test_data/make_sample.py
 
-Contacts decay with distance and form compartments and domains. Every bin has a visibility
-for balancing to remove, and each chromosome has an unmappable gap.
+The two coolers hold one map with no weights, and the .mcool has three resolutions. Contacts decay
+with distance and form compartments and domains. Every bin has a visibility for balancing to
+remove, and each chromosome has an unmappable gap. The pairs file is of another, smaller genome.
 """
 
 import gzip
@@ -14,53 +14,86 @@ import cooler
 import numpy as np
 import pandas as pd
 
-SIZES = pd.Series({"chr1": 14_000_000, "chr2": 11_000_000, "chr3": 8_500_000, "chrX": 6_520_000})
+FOLDER = Path(__file__).parent
+
+MAP_CHROMSIZES = pd.Series(
+    {"chr1": 14_000_000, "chr2": 11_000_000, "chr3": 8_500_000, "chrX": 6_520_000}
+)
 RESOLUTIONS = [50_000, 100_000, 500_000]
+GAP_BINS = 6
+
+PAIRS_CHROMSIZES = {"chr1": 900_000, "chr2": 600_000}
+DRAWN_PAIRS = 230_000
+RANDOM_LIGATION_SHARE = 0.1
+MIN_DISTANCE_BASES = 500
+# The visibility of the pairs file's genome changes from one stretch of this length to the next.
+VISIBILITY_STEP_BASES = 1000
 
 
-def simulate(bins: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-    n = len(bins)
-    chrom = pd.factorize(bins["chrom"])[0]
-    visibility = rng.lognormal(0, 0.35, n)
-    visibility[rng.random(n) < 0.03] *= 0.08
-    for k in range(len(SIZES)):
-        members = np.flatnonzero(chrom == k)
+def simulate_pixels(bins: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    size = len(bins)
+    chrom_ids, _ = pd.factorize(bins["chrom"])
+    visibility = rng.lognormal(0, 0.35, size)
+    is_faint = rng.random(size) < 0.03
+    visibility[is_faint] *= 0.08
+    for chrom_id in range(len(MAP_CHROMSIZES)):
+        members = np.flatnonzero(chrom_ids == chrom_id)
         gap = members[len(members) * 2 // 5]
-        visibility[gap : gap + 6] = 0
-    domain = np.cumsum(rng.random(n) < 0.07)
-    compartment = rng.choice([-1, 1], domain.max() + 1)[domain]
+        visibility[gap : gap + GAP_BINS] = 0
+    starts_domain = rng.random(size) < 0.07
+    domains = np.cumsum(starts_domain)
+    compartments = rng.choice([-1, 1], domains.max() + 1)[domains]
 
-    i, j = np.triu_indices(n)
-    mean = np.where(chrom[i] == chrom[j], 300 / (1 + j - i), 0.4)
-    mean *= np.where(domain[i] == domain[j], 1.6, 1) * (1 + 0.4 * compartment[i] * compartment[j])
-    count = rng.poisson(mean * visibility[i] * visibility[j])
-    return pd.DataFrame({"bin1_id": i, "bin2_id": j, "count": count})[count > 0]
+    rows, columns = np.triu_indices(size)
+    is_cis = chrom_ids[rows] == chrom_ids[columns]
+    means = np.where(is_cis, 300 / (1 + columns - rows), 0.4)
+    domain_folds = np.where(domains[rows] == domains[columns], 1.6, 1)
+    compartment_folds = 1 + 0.4 * compartments[rows] * compartments[columns]
+    means *= domain_folds * compartment_folds
+    counts = rng.poisson(means * visibility[rows] * visibility[columns])
+    pixels = pd.DataFrame({"bin1_id": rows, "bin2_id": columns, "count": counts})
+    return pixels[counts > 0]
 
 
-def write_list(path: Path, rng: np.random.Generator) -> None:
-    sizes = {"chr1": 900_000, "chr2": 600_000}
-    total, drawn = sum(sizes.values()), 230_000
-    first = rng.integers(0, total, drawn)
-    near = (first + np.exp(rng.uniform(np.log(500), np.log(total), drawn))).astype(int) % total
-    ends = np.sort([first, np.where(rng.random(drawn) < 0.1, rng.permutation(first), near)], axis=0)
-    visibility = np.minimum(1, rng.lognormal(-0.4, 0.3, total // 1000))
+def simulate_pairs(rng: np.random.Generator) -> np.ndarray:
+    """Return a row of positions for each side, counted from 0 along the whole genome."""
+    genome_size = sum(PAIRS_CHROMSIZES.values())
+    first = rng.integers(0, genome_size, DRAWN_PAIRS)
+    log_distances = rng.uniform(np.log(MIN_DISTANCE_BASES), np.log(genome_size), DRAWN_PAIRS)
+    near = (first + np.exp(log_distances)).astype(int) % genome_size
+    is_random = rng.random(DRAWN_PAIRS) < RANDOM_LIGATION_SHARE
+    second = np.where(is_random, rng.permutation(first), near)
+    sides = np.sort([first, second], axis=0)
+
+    visibility = rng.lognormal(-0.4, 0.3, genome_size // VISIBILITY_STEP_BASES)
+    visibility = np.minimum(1, visibility)
     visibility[400:420] = 0
-    ends = ends[:, rng.random(drawn) < visibility[ends // 1000].prod(axis=0)]
-    chroms = (ends >= sizes["chr1"]).astype(int)
-    rows = sorted(zip(*(chroms + 1), *(ends - chroms * sizes["chr1"] + 1), strict=True))
-    header = ["## pairs format v1.0", "#genome_assembly: simulated"]
-    header += [f"#chromsize: {name} {size}" for name, size in sizes.items()]
-    header += ["#columns: readID chrom1 pos1 chrom2 pos2 strand1 strand2"]
-    lines = [*header, *(f".\tchr{a}\t{x}\tchr{b}\t{y}\t+\t-" for a, b, x, y in rows), ""]
-    path.write_bytes(gzip.compress("\n".join(lines).encode(), mtime=0))
+    chances = visibility[sides // VISIBILITY_STEP_BASES].prod(axis=0)
+    return sides[:, rng.random(DRAWN_PAIRS) < chances]
+
+
+def write_pairs(sides: np.ndarray, path: Path) -> None:
+    is_on_chr2 = sides >= PAIRS_CHROMSIZES["chr1"]
+    chroms = np.where(is_on_chr2, "chr2", "chr1")
+    positions = sides - is_on_chr2 * PAIRS_CHROMSIZES["chr1"] + 1
+
+    lines = ["## pairs format v1.0", "#genome_assembly: simulated"]
+    for name, size in PAIRS_CHROMSIZES.items():
+        lines.append(f"#chromsize: {name} {size}")
+    lines.append("#columns: readID chrom1 pos1 chrom2 pos2 strand1 strand2")
+    for chrom1, chrom2, pos1, pos2 in sorted(zip(*chroms, *positions, strict=True)):
+        lines.append(f".\t{chrom1}\t{pos1}\t{chrom2}\t{pos2}\t+\t-")
+    text = "\n".join(lines) + "\n"
+    path.write_bytes(gzip.compress(text.encode(), mtime=0))
 
 
 def main() -> None:
-    bins = cooler.binnify(SIZES, RESOLUTIONS[0])
-    base, zoomed = (str(Path(__file__).with_name(f"sample.{end}")) for end in ("cool", "mcool"))
-    cooler.create_cooler(base, bins, simulate(bins, np.random.default_rng(1)), assembly="simulated")
-    cooler.zoomify_cooler(base, zoomed, RESOLUTIONS, chunksize=1_000_000)
-    write_list(Path(base).with_name("sample.pairs.gz"), np.random.default_rng(2))
+    bins = cooler.binnify(MAP_CHROMSIZES, RESOLUTIONS[0])
+    pixels = simulate_pixels(bins, np.random.default_rng(1))
+    cool = str(FOLDER / "sample.cool")
+    cooler.create_cooler(cool, bins, pixels, assembly="simulated")
+    cooler.zoomify_cooler(cool, str(FOLDER / "sample.mcool"), RESOLUTIONS, chunksize=1_000_000)
+    write_pairs(simulate_pairs(np.random.default_rng(2)), FOLDER / "sample.pairs.gz")
 
 
 if __name__ == "__main__":
