@@ -1,7 +1,7 @@
 """Balance Hi-C contact maps, matrices and tensors by Newton's method.
 
-The names in `__all__`, and the modules `poset` and `plot`, are the public interface. Whatever
-begins with an underscore may change in any release.
+The names in `__all__`, and the modules `poset` and `plot`, are the public interface. Names that
+begin with an underscore may change in any release.
 """
 
 from importlib import import_module as _import_module
@@ -54,8 +54,8 @@ __all__ = [
     "zoomify",
 ]
 
-# Loaded on first use, so that a command imports only what it runs.
-_HOMES = {
+# Each name is imported on first use, so that a command imports only what it runs.
+_MODULE_OF = {
     "ICE_normalization": "_python.iced",
     "Reason": "_balance.reasons",
     "Result": "_balance.result",
@@ -80,9 +80,10 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     if name in ("plot", "poset"):
         return _import_module(f"{__name__}.{name}")
-    if name not in _HOMES:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(_import_module(f"{__name__}.{_HOMES[name]}"), name)
+    module = _import_module(f"{__name__}.{_MODULE_OF[name]}")
+    return getattr(module, name)
 
 
 def __dir__() -> list[str]:

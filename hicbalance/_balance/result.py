@@ -1,14 +1,16 @@
-"""What balancing one matrix gives."""
+"""`Result`: the weights of one matrix, with all that is known about them."""
 
-import html
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from hicbalance._arrays import Bytes, Mask, Vector, median
-from hicbalance._balance.applying import apply_weights
+from hicbalance._balance.applying import apply_weights, has_coordinates
+from hicbalance._balance.display import html_fields, show_length, text_fields
 from hicbalance._balance.distances import Library
 from hicbalance._balance.filters import Cutoff
 from hicbalance._balance.genome import Genome
@@ -20,12 +22,16 @@ from hicbalance._errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-SAMPLED = 1 << 16  # Bins enough for a median.
+# A sample of so many bins gives a good median, at little cost on the largest maps.
+MAX_BINS_FOR_MEDIAN = 1 << 16
+# Rao et al. (2014) call a resolution usable if this share of its bins has 1,000 contacts.
+MIN_DEEP_BIN_SHARE = 0.8
+
 Status = Literal["converged", "unconverged", "empty", "impossible", "unverified"]
 
 
 class BlockStats(NamedTuple):
-    """cooler's figures, under its names, for each part that is balanced on its own."""
+    """The statistics that cooler records, with one value per part that is balanced on its own."""
 
     scale: Vector
     var: Vector
@@ -71,28 +77,31 @@ class Home(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Result:
-    """The weights of one matrix, and how they were found.
+    """The weights of one matrix, and how they were found. Print it for a summary.
 
     Attributes
     ----------
     weights
-        One multiplicative weight a bin, NaN where masked. Read-only.
+        One weight per bin, with NaN for masked bins. A balanced contact is the raw count times the
+        weights of its two bins. The array is read-only.
     reasons
-        One `Reason` code a bin, 0 where kept. Read-only.
+        One `Reason` code per bin, which says why it is masked. Kept bins have 0. The array is
+        read-only.
     status
-        ``converged``; ``unconverged``; ``empty`` if no bin is left; or ``impossible`` if the
-        map as a whole has no trans-only weights, or none that float64 can hold. A loaded
-        column that records no status is ``unverified``.
+        ``converged`` or ``unconverged``. It is ``empty`` if every bin is masked, and
+        ``impossible`` if the map as a whole has no trans-only weights, or none that fit in
+        float64. Loaded weights whose file records no status are ``unverified``.
     message
-        Why it did not converge and what to try, or an empty string.
+        Why the weights did not converge, and what to try. It is empty if they did.
     error
-        The worst relative error of a kept row in the method's equation.
+        The largest relative error of a kept row. For exact weights, that is how far a row sum is
+        from its target.
     history
         ``(step, error, passes)`` at the start and after each Newton step.
     cutoffs
         ``(option, least, most, removes)`` for each filter that ran.
     warnings
-        What deserves a look.
+        Messages about anything in the map or its weights that you should look at.
     """
 
     weights: Vector
@@ -112,22 +121,32 @@ class Result:
 
     @property
     def stats(self) -> dict[str, Any]:
-        """cooler's column attributes, among them ``scale``, and the remaining settings."""
-        if self.details.settings is None:
-            return {**self.details.attributes, "divisive_weights": False}
-        stats = self.details.settings.attributes() | {"divisive_weights": False}
-        for name, values in self.details.blocks._asdict().items():
-            stats[name] = values.copy() if self.details.settings.used.cis_only else values[0].item()
-        return stats | (self.details.membership.attributes() if self.details.membership else {})
+        """The attributes stored with the weights: cooler's, such as ``scale``, and our own."""
+        details = self.details
+        if details.settings is None:
+            return {**details.attributes, "divisive_weights": False}
+        stats = details.settings.attributes() | {"divisive_weights": False}
+        for name, values in details.blocks._asdict().items():
+            # As in cooler, cis-only weights have one value per chromosome.
+            if details.settings.used.cis_only:
+                stats[name] = values.copy()
+            else:
+                stats[name] = values[0].item()
+        if details.membership:
+            stats |= details.membership.attributes()
+        return stats
 
     @property
     def stderr(self) -> Vector:
-        """The standard error of each log weight, from the sampling of contacts, to three digits.
+        """The standard error of the logarithm of each weight, to three digits.
 
-        NaN where masked, and throughout for ``vc``, ``vc-sqrt`` and counts that are not whole.
+        It is the noise that comes from sampling contacts: 0.05 means about 5%. It is NaN for masked
+        bins. It is NaN for all bins with the methods ``vc`` and ``vc-sqrt``, and where the counts
+        are not whole numbers.
         """
-        errors = np.nan if self.details.stderr is None else self.details.stderr.astype(np.float64)
-        return np.broadcast_to(errors, self.weights.shape)
+        if self.details.stderr is None:
+            return np.broadcast_to(np.nan, self.weights.shape)
+        return np.broadcast_to(self.details.stderr.astype(np.float64), self.weights.shape)
 
     @property
     def converged(self) -> bool:
@@ -146,51 +165,45 @@ class Result:
 
     @property
     def masked(self) -> dict[str, int]:
-        """The number of masked bins for each reason that took any."""
+        """The number of masked bins, by the reason for masking them."""
         return count_masked(self.reasons)
 
     def to_frame(self) -> "pd.DataFrame":
-        """Return a row a bin: ``chrom``, ``start``, ``end``, ``weight``, ``reason``, ``stderr``."""
-        import pandas as pd
+        """Return a data frame with one row per bin.
 
-        genome = self.details.genome
-        return pd.DataFrame(
-            {
-                "chrom": pd.Categorical.from_codes(genome.chromosome_ids(), genome.names),
-                "start": genome.starts,
-                "end": genome.ends,
-                "weight": self.weights,
-                "reason": pd.Categorical.from_codes(self.reasons, [r.label for r in Reason]),
-                "stderr": self.stderr,
-            }
-        )
+        Its columns are ``chrom``, ``start``, ``end``, ``weight``, ``reason`` and ``stderr``.
+        """
+        frame = weights_frame(self.details.genome, self.weights, self.reasons)
+        frame["stderr"] = self.stderr.copy()
+        return frame
 
     def apply(self, contacts: Any) -> Any:
-        """Return the balanced form of a raw map, which is left as it is.
+        """Multiply a raw map by the weights, and return the balanced map. The input is unchanged.
 
         Parameters
         ----------
         contacts
-            The whole matrix, a pixel table with ``bin1_id``, ``bin2_id`` and ``count``, or a
-            `cooler.Cooler`, whose pixel table is taken.
+            The whole matrix, a data frame of pixels with ``bin1_id``, ``bin2_id`` and ``count``, or
+            a `cooler.Cooler`, which stands for its pixels.
 
         Returns
         -------
         array, sparse matrix or pandas.DataFrame
-            The same kind of matrix, or the table with a column ``balanced``. As in cooler,
-            what lies in a masked row or column is NaN.
+            The same kind of matrix, or the pixels with a new column ``balanced``. As in cooler,
+            masked rows and columns are NaN.
         """
         return apply_weights(self.weights, self.details.genome, contacts)
 
     def store(self, *, name: str = "weight", force: bool = False) -> None:
-        """Store the weights in the file that they came from, if its pixels have not changed.
+        """Store the weights in the file that they came from, unless its contacts have changed.
 
         Parameters
         ----------
         name
-            The column. In a .hic file the default stands for NEWTON, GW_NEWTON or INTER_NEWTON.
+            The name of the column. In a .hic file the default name becomes NEWTON, GW_NEWTON or
+            INTER_NEWTON.
         force
-            Replace an existing column.
+            Replace an existing column of that name.
         """
         if self.home.store is None:
             raise InputError(
@@ -199,26 +212,88 @@ class Result:
         self.home.store(self, name, force)
 
     def __repr__(self) -> str:
-        return "\n".join(f"{label:<14} {value}" for label, value in self._rows())
+        return text_fields(_shown_fields(self))
 
     def _repr_html_(self) -> str:
-        left = 'style="text-align: left"'
-        rows = (f"<tr><th {left}>{k}<td {left}>{html.escape(value)}" for k, value in self._rows())
-        return f"<table>{''.join(rows)}</table>"
+        return html_fields(_shown_fields(self))
 
-    def _rows(self) -> list[tuple[str, str]]:
-        error, bins = typical_error(self.stderr), len(self.weights)
-        rows = [
-            ("status", self.status + f" in {self.steps} steps" * (self.steps > 1)),
-            ("method", self.details.method),
-            ("bins kept", f"{self.kept:,} of {bins:,} ({self.kept / bins:.0%})"),
-            ("masked", ", ".join(f"{label} {count:,}" for label, count in self.masked.items())),
-            ("row error", f"{self.error:.1e}" if np.isfinite(self.error) else ""),
-            ("weight error", f"{error:.1%}" if np.isfinite(error) else ""),
-            ("message", self.message),
-            *(("warning", warning) for warning in self.warnings),
-        ]
-        return [row for row in rows if row[1]]
+
+def _shown_fields(result: Result) -> list[tuple[str, str]]:
+    """Return the labels and values that a single result shows. Empty ones are left out."""
+    status = str(result.status)
+    if result.steps > 1:
+        status += f" in {result.steps} steps"
+    masked = [f"{reason} {count:,}" for reason, count in result.masked.items()]
+    fields = [
+        ("file", _shown_file(result)),
+        ("resolution", _shown_resolution(result.details.genome)),
+        ("status", status),
+        ("method", result.details.method),
+        ("bins kept", _shown_kept(result)),
+        ("masked", ", ".join(masked)),
+        ("row error", _shown_number(result.error, ".1e")),
+        ("weight error", _shown_number(typical_error(result.stderr), ".1%")),
+        ("message", result.message),
+    ]
+    fields += [("warning", warning) for warning in result.warnings]
+    return [(label, value) for label, value in fields if value]
+
+
+def summary_row(result: Result) -> dict[str, str]:
+    """Return what a result shows in a table of several, under the titles of the columns."""
+    return {
+        "file": _shown_file(result),
+        "resolution": _shown_resolution(result.details.genome),
+        "bins kept": _shown_kept(result),
+        "contacts per bin": _shown_number(result.details.fitted.median_contacts, ",.0f"),
+        "method": result.details.method,
+        "status": result.status,
+    }
+
+
+def _shown_file(result: Result) -> str:
+    """Name the file, with its group unless the resolution tells that already."""
+    address = result.home.source
+    if address is None:
+        return ""
+    # A file in the working directory is shown without the long path to that.
+    with suppress(ValueError, OSError):
+        address = address._replace(path=address.path.relative_to(Path.cwd()))
+    if address.group == f"/resolutions/{result.details.genome.binsize}":
+        return str(address.path)
+    return str(address)
+
+
+def _shown_resolution(genome: Genome) -> str:
+    if genome.binsize:
+        return show_length(genome.binsize)
+    return "variable bins" if has_coordinates(genome) else ""
+
+
+def _shown_kept(result: Result) -> str:
+    bins = len(result.weights)
+    return f"{result.kept:,} of {bins:,} ({result.kept / bins:.0%})"
+
+
+def _shown_number(value: float | None, spec: str) -> str:
+    if value is None or not np.isfinite(value):
+        return ""
+    return format(value, spec)
+
+
+def weights_frame(genome: Genome, weights: Vector, reasons: Bytes) -> "pd.DataFrame":
+    """Return one row per bin, with its coordinates, its weight and the reason why it is masked."""
+    import pandas as pd
+
+    labels = [reason.label for reason in Reason]
+    columns = {
+        "chrom": pd.Categorical.from_codes(genome.chromosome_ids(), genome.names),
+        "start": genome.starts,
+        "end": genome.ends,
+        "weight": weights,
+        "reason": pd.Categorical.from_codes(reasons, labels),
+    }
+    return pd.DataFrame(columns)
 
 
 def with_details(result: Result, **changes: Any) -> Result:
@@ -227,21 +302,35 @@ def with_details(result: Result, **changes: Any) -> Result:
 
 
 def typical_error(stderr: Vector) -> float:
-    """Return the median standard error, or NaN."""
-    sampled = stderr[:: 1 + len(stderr) // SAMPLED]
+    """Return the median standard error, or NaN if no bin has one."""
+    step = 1 + len(stderr) // MAX_BINS_FOR_MEDIAN
+    sampled = stderr[::step]
     return median(sampled[np.isfinite(sampled)])
 
 
-def finest_usable(levels: Iterable[tuple[int | None, float | None]]) -> int | None:
-    """Apply the rule of Rao et al. (2014) to each matrix's bin size and `share_with_1000`."""
-    known = [(size, share) for size, share in levels if size and share is not None]
-    deep = {size for size, _ in known} - {size for size, share in known if share < 0.8}
-    return min(deep, default=None)
+def finest_usable(matrices: Iterable[tuple[int | None, float | None]]) -> int | None:
+    """Return the finest resolution at which every matrix is deep enough, if there is one.
+
+    Each matrix is given as its resolution and its `share_with_1000`. Either may be unknown.
+    """
+    deep = set()
+    shallow = set()
+    for resolution, share in matrices:
+        if not resolution or share is None:
+            continue
+        if share < MIN_DEEP_BIN_SHARE:
+            shallow.add(resolution)
+        else:
+            deep.add(resolution)
+    return min(deep - shallow, default=None)
 
 
-def supported_resolution(levels: Sequence[tuple[int | None, float | None]]) -> str:
-    rule = "80% of the non-empty bins have 1,000 contacts"
-    if finest := finest_usable(levels):
-        return f"{finest:,} bp is the finest level at which {rule}."
-    is_known = any(size and share is not None for size, share in levels)
-    return f"there is no level at which {rule}." if is_known else ""
+def supported_resolution(matrices: Sequence[tuple[int | None, float | None]]) -> str:
+    """Say what `finest_usable` finds, in a sentence. It is empty if no matrix can be judged."""
+    rule = f"{MIN_DEEP_BIN_SHARE:.0%} of the non-empty bins have 1,000 contacts"
+    finest = finest_usable(matrices)
+    if finest:
+        return f"{finest:,} bp is the finest resolution at which {rule}."
+    if any(resolution and share is not None for resolution, share in matrices):
+        return f"there is no resolution at which {rule}."
+    return ""

@@ -1,1 +1,1 @@
-"""The public functions: each takes arguments as a notebook has them, and calls a job."""
+"""The public functions. Each turns Python objects into a request, and runs a job with it."""

@@ -1,7 +1,7 @@
-"""`balance`, `balance_together` and `balance_file`."""
+"""`balance`, `balance_together` and `balance_file`: the functions that balance existing maps."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import closing
 from typing import Any, Unpack
 
@@ -12,50 +12,65 @@ from hicbalance._jobs.groups import make_groups
 from hicbalance._jobs.match import sharing_a_mask
 from hicbalance._jobs.request import Policy, Storing
 from hicbalance._jobs.runner import Runner
-from hicbalance._jobs.tasks import Sample, Spool, address_of, is_array
-from hicbalance._python.front import by_group, collect, public, running, storable
+from hicbalance._jobs.tasks import Spool, address_of, is_array
+from hicbalance._python.arguments import (
+    Length,
+    Lengths,
+    PathLike,
+    either_resolution,
+    one_matrix,
+    require_resolution_fits,
+)
+from hicbalance._python.front import public, run_to_end, start_runner
 from hicbalance._python.keywords import Keywords
+from hicbalance._python.results import ResultList, make_storable, results_by_group
 
 
 @public
 def balance(
     source: Any,
     *,
-    resolution: int | None = None,
+    resolution: Length | None = None,
     bins: Any = None,
     progress: bool = False,
     **options: Unpack[Keywords],
 ) -> Result:
-    """Balance one contact matrix. Nothing is written, until you call the result's `store`.
+    """Compute the weights of one contact matrix. Nothing is written until you call `Result.store`.
 
     Parameters
     ----------
     source
-        A path or ``path::group`` with one matrix, a `cooler.Cooler`, a symmetric NumPy or SciPy
-        matrix, or a pixel table with ``bin1_id``, ``bin2_id`` and ``count``.
+        The path of a .cool, .mcool or .hic file, a URI (``path::group``), or a `cooler.Cooler`.
+        It may also be a symmetric NumPy or SciPy matrix, or a data frame of pixels with the
+        columns ``bin1_id``, ``bin2_id`` and ``count``.
     resolution
-        The bin size to take from a .hic or .mcool file, or to cut chromosome sizes by.
+        Which resolution of an .mcool or .hic file to balance, such as ``10000`` or ``"10kb"``.
+        If `bins` holds chromosome sizes, it is the bin size of your matrix.
     bins
-        For a matrix or table: its bins, or each chromosome's size. Without, it is one chromosome.
+        The bins of a matrix or a frame of pixels: a data frame of ``chrom``, ``start`` and
+        ``end``, or a Series or dict of chromosome sizes. Without it, the whole matrix is taken as
+        one chromosome.
     progress
         Show progress bars.
 
     Notes
     -----
     `blacklist` and `include` take a BED file, regions such as ``"chr2:10M-15M"``, a data frame of
-    ``chrom``, ``start`` and ``end``, bin ids or booleans. `targets` takes a bedGraph file, such a
-    frame with a column of numbers, or one number a bin.
+    ``chrom``, ``start`` and ``end``, a list of bin ids, or one boolean per bin. `targets` takes a
+    bedGraph file, such a data frame with a column of numbers, or one number per bin.
 
     Returns
     -------
     Result
-        If it is not converged, a `HicBalanceWarning` and its `message` say why.
+        The weights. If they did not converge, a `HicBalanceWarning` and the result's `message`
+        say why.
     """
-    sample = Sample.of(source, resolution, bins)
-    with running(progress, **options) as runner:
-        _mention_one_chromosome(runner, is_array(source) and bins is None)
-        result = storable(sample, runner.balance(sample))
-        for message in filter(None, (*result.warnings, result.message)):
+    sample = one_matrix(source, resolution, bins)
+    with start_runner(options, progress=progress) as runner:
+        if is_array(source) and bins is None:
+            _warn_if_cis_only(runner)
+        result = make_storable(sample, runner.balance(sample))
+        for message in _messages_of(result):
             runner.progress.warn(message)
     return result
 
@@ -64,53 +79,60 @@ def balance(
 def balance_together(
     sources: Iterable[Any],
     *,
-    resolution: int | None = None,
+    resolution: Length | None = None,
     bins: Any = None,
     progress: bool = False,
     **options: Unpack[Keywords],
 ) -> list[Result]:
-    """Balance several samples over one bin table together. Nothing is written.
+    """Compute the weights of several samples that have the same bins. Nothing is written.
 
-    They share a mask, unless `pooled` or ``prior="pooled"`` is given.
+    A bin that is masked in one sample is masked in all, unless you give ``pooled=True`` or
+    ``prior="pooled"``.
 
     Parameters
     ----------
     sources
-        One matrix for each sample, each as for `balance`.
+        One matrix per sample, each of any kind that `balance` takes.
     resolution, bins, progress
         As for `balance`.
 
     Returns
     -------
     list
-        A `Result` for each source, in their order.
+        One `Result` per sample, in the order of `sources`.
     """
     if isinstance(sources, str | os.PathLike):
         raise InputError("give a list of sources. For the cells of one file, use balance_file.")
     sources = list(sources)
-    samples = [
-        Sample.of(each, resolution, bins, f"sample {k}") for k, each in enumerate(sources, 1)
-    ]
+    samples = []
+    for number, source in enumerate(sources, 1):
+        samples.append(one_matrix(source, resolution, bins, f"sample {number}"))
+    keywords = sharing_a_mask(dict(options), len(samples))
     with (
-        running(progress, True, **sharing_a_mask(dict(options), len(samples))) as runner,
+        start_runner(keywords, progress=progress, together=True) as runner,
         closing(Spool(runner.resources.spill_dir)) as spool,
     ):
         (group,) = make_groups(runner, [samples], spool)
-        _mention_one_chromosome(runner, all(map(is_array, sources)) and bins is None)
+        if bins is None and all(is_array(source) for source in sources):
+            _warn_if_cis_only(runner)
         group.solve()
-        results = [storable(sample, group[sample.address]) for sample in samples]
-        for sample, result in zip(samples, results, strict=True):
-            for message in filter(None, (*result.warnings, result.message)):
+        results = ResultList()
+        for sample in samples:
+            result = make_storable(sample, group[sample.address])
+            results.append(result)
+            for message in _messages_of(result):
                 runner.progress.warn(f"{sample.address}: {message}")
     return results
 
 
 @public
 def balance_file(
-    path: str | os.PathLike[str],
+    path: PathLike,
     *,
-    resolutions: int | Sequence[int] | None = None,
-    output: str | os.PathLike[str] | None = None,
+    resolution: Length | None = None,
+    resolutions: Lengths | None = None,
+    output: PathLike | None = None,
+    assembly: str | None = None,
     name: str = Storing.name,
     force: bool = Storing.force,
     convergence_policy: Policy = Storing.convergence_policy,
@@ -119,50 +141,75 @@ def balance_file(
     progress: bool = False,
     **options: Unpack[Keywords],
 ) -> dict[str, Result]:
-    """Balance the matrices of a file and store their weights, as ``cool`` and ``hic`` do.
+    """Balance every matrix of a file and store the weights in it, as ``hicbalance balance`` does.
 
     Parameters
     ----------
     path
-        A .cool, .mcool, .scool or .hic file, or ``path::group``.
-    resolutions
-        The bin sizes to balance. By default, every matrix.
+        A .cool, .mcool, .scool or .hic file, or a URI (``path::group``).
+    resolution, resolutions
+        Balance only one resolution, such as ``"10kb"``, or only those in a list.
     output
-        Balance a copy at this path, and leave the input alone. A .hic file is converted to an
-        .mcool unless this also ends in .hic.
+        Write a balanced copy to this path, and leave the input unchanged. A .hic file is converted
+        to a cooler, unless `output` also ends in .hic.
+    assembly
+        The name of the genome, such as ``"hg38"``, to record when a .hic file is converted.
     name
-        The column to store. In a .hic file the default stands for NEWTON, GW_NEWTON or
-        INTER_NEWTON, and other names are put in upper case.
+        The name of the column that gets the weights. In a .hic file the default name becomes
+        NEWTON, GW_NEWTON or INTER_NEWTON, and any other name is put in upper case.
     force
-        Replace an existing column, or `output`.
+        Replace an existing column of that name, or an existing `output`.
     convergence_policy
-        ``auto``, ``error``, ``store_final``, ``store_nan`` or ``discard``.
+        What to do with weights that do not converge: ``auto``, ``error``, ``store_final``,
+        ``store_nan`` or ``discard``.
     dry_run
-        Store nothing. Each result can still `store` itself.
+        Compute the weights but store nothing. You can still call `store` on each result.
     fill
-        Add only the KR, SCALE, VC and VC_SQRT vectors that a .hic file lacks, or those of `name`.
+        For a .hic file: add only those of Juicer's vectors KR, SCALE, VC and VC_SQRT that it
+        lacks, or only the vector that `name` gives.
     progress
         Show progress bars.
 
     Returns
     -------
     dict
-        The `Result` of each matrix by its group, such as ``/resolutions/10000``.
+        The `Result` of each matrix, under its group, such as ``"/resolutions/10000"``. It prints
+        as one table.
 
     Raises
     ------
     HicBalanceError
-        Where the command would exit with 1, once the other matrices are finished.
+        If a matrix cannot be balanced or stored. The other matrices are finished first.
     """
-    with running(
-        progress, True, resolutions=resolutions, output=output, name=name, force=force,
-        convergence_policy=convergence_policy, dry_run=dry_run, fill=fill, **options,
-    ) as runner:  # fmt: skip
-        return by_group(collect(balance_or_convert(runner, [address_of(path)]), runner.progress))
+    address = address_of(path)
+    keywords = {
+        "resolutions": either_resolution(resolution, resolutions),
+        "output": output,
+        "assembly": assembly,
+        "name": name,
+        "force": force,
+        "convergence_policy": convergence_policy,
+        "dry_run": dry_run,
+        "fill": fill,
+        **options,
+    }
+    require_resolution_fits(path, resolution)
+    with start_runner(keywords, progress=progress, together=True) as runner:
+        outcomes = run_to_end(balance_or_convert(runner, [address]), runner.progress)
+    return results_by_group(outcomes)
 
 
-def _mention_one_chromosome(runner: Runner, bare: bool) -> None:
-    if bare and runner.options.cis_only:
+def _messages_of(result: Result) -> list[str]:
+    """Return a result's warnings and, if it did not converge, the reason."""
+    messages = list(result.warnings)
+    if result.message:
+        messages.append(result.message)
+    return messages
+
+
+def _warn_if_cis_only(runner: Runner) -> None:
+    """Warn that `cis_only` has no effect, for matrices that were given without their bins."""
+    if runner.options.cis_only:
         runner.progress.warn(
             "cis_only changes nothing: without bins=, a matrix is taken as one chromosome."
         )

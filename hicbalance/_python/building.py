@@ -1,27 +1,34 @@
 """`convert`, `zoomify` and `match`: the functions that write new files."""
 
-import os
 from collections.abc import Iterable, Sequence
-from itertools import groupby
-from typing import Unpack
+from typing import Any, Unpack
 
 from hicbalance._balance.result import Result
-from hicbalance._jobs import building
-from hicbalance._jobs import match as thinning
+from hicbalance._formats.lists.frame import naming_rows
+from hicbalance._jobs import building as building_job
+from hicbalance._jobs import match as match_job
 from hicbalance._jobs.inputs import default_output
 from hicbalance._jobs.request import Policy, Reading, Storing
-from hicbalance._jobs.tasks import address_of, addresses_of
-from hicbalance._python.front import by_group, collect, public, running
+from hicbalance._jobs.tasks import address_of
+from hicbalance._python.arguments import (
+    Length,
+    Lengths,
+    PathLike,
+    either_resolution,
+    read_chromsizes,
+    read_inputs,
+)
+from hicbalance._python.front import public, run_to_end, start_runner
 from hicbalance._python.keywords import Keywords
-
-PathLike = str | os.PathLike[str]
+from hicbalance._python.results import results_by_file, results_by_group
 
 
 @public
 def zoomify(
     path: PathLike,
     *,
-    resolutions: int | str | Sequence[int | str] | None = None,
+    resolution: Length | None = None,
+    resolutions: Lengths | None = None,
     output: PathLike | None = None,
     balance: bool = True,
     base_uris: PathLike | Sequence[PathLike] = (),
@@ -35,24 +42,27 @@ def zoomify(
     progress: bool = False,
     **options: Unpack[Keywords],
 ) -> dict[str, Result]:
-    """Write a cooler at several resolutions and balance each, as ``hicbalance zoomify`` does.
+    """Make a balanced multi-resolution file from a cooler, as ``hicbalance zoomify`` does.
 
     Parameters
     ----------
     path
-        A .cool or .mcool file, or ``path::group``. It is only read.
-    resolutions
-        Bin sizes and progressions, such as ``[5000, "10000N"]`` or ``"4DN"``. By default, ``"B"``.
+        A .cool or .mcool file, or a URI (``path::group``). It is not changed.
+    resolution, resolutions
+        One resolution to add to those of the input, or several. `resolutions` also takes cooler's
+        progressions, as in ``[5000, "10000N"]`` or ``"4DN"``. The default is ``"B"``, which
+        doubles the bin size again and again.
     output
-        The .mcool to write. By default, the name of a .cool with that ending.
+        The file to write. By default, it is the input's name with .mcool in place of .cool.
     balance
-        False only builds the levels.
+        Give False to write the contacts without weights.
     base_uris
-        More coolers, of the same map at other resolutions, to take levels from.
+        Further coolers of the same map at other resolutions, to take resolutions from.
     fields
-        The pixel columns to sum, each as ``"name"`` or ``"name:dtype=float32"``. By default, count.
+        The pixel columns to sum, each as ``"name"`` or ``"name:dtype=float32"``. The default is
+        ``"count"``.
     only
-        Leave out the input's resolutions unless they are listed.
+        Write only the resolutions that you ask for, and not also those of the input.
     assembly, hic_version
         As for `convert`.
     name, force, convergence_policy, progress
@@ -61,31 +71,43 @@ def zoomify(
     Returns
     -------
     dict
-        The `Result` of each balanced level by its group, such as ``/resolutions/10000``.
+        The `Result` of each resolution, under its group, such as ``"/resolutions/10000"``. It
+        prints as one table.
 
     Raises
     ------
     HicBalanceError
-        Where the command would exit with 1.
+        If the input cannot be read, or a resolution cannot be balanced or written.
     """
     address = address_of(path)
-    with running(
-        progress, resolutions=resolutions, output=output or default_output(address),
-        balance=balance, base_uris=base_uris, fields=fields, only=only, hic_version=hic_version,
-        assembly=assembly,
-        name=name, force=force, convergence_policy=convergence_policy, **options,
-    ) as runner:  # fmt: skip
-        return by_group(collect(building.convert(runner, [address]), runner.progress))
+    keywords = {
+        "resolutions": either_resolution(resolution, resolutions),
+        "output": output or default_output(address),
+        "balance": balance,
+        "base_uris": base_uris,
+        "fields": fields,
+        "only": only,
+        "assembly": assembly,
+        "hic_version": hic_version,
+        "name": name,
+        "force": force,
+        "convergence_policy": convergence_policy,
+        **options,
+    }
+    with start_runner(keywords, progress=progress) as runner:
+        outcomes = run_to_end(building_job.convert(runner, [address]), runner.progress)
+    return results_by_group(outcomes)
 
 
 @public
 def convert(
-    path: PathLike | Sequence[PathLike],
+    path: Any,
     output: PathLike | Sequence[PathLike],
     *,
-    resolutions: int | str | Sequence[int | str] | None = None,
+    resolution: Length | None = None,
+    resolutions: Lengths | None = None,
     balance: bool = True,
-    chromsizes: PathLike | None = None,
+    chromsizes: Any = None,
     format: str | None = None,
     columns: str | Sequence[int] | None = None,
     zero_based: bool = False,
@@ -102,62 +124,98 @@ def convert(
     progress: bool = False,
     **options: Unpack[Keywords],
 ) -> dict[str, Result]:
-    """Sum the inputs and write them as a balanced map, as ``hicbalance convert`` does.
+    """Make a balanced map from pairs or from other maps, as ``hicbalance convert`` does.
 
     Parameters
     ----------
     path
-        A contact list, a cooler, a .hic file or HiC-Pro's matrix, or a list of them. An .scool
-        stands for all its cells.
+        A pairs file, a data frame of pairs, a cooler, a .hic file or a HiC-Pro matrix. Give a list
+        of them to get their sum. An .scool stands for all of its cells. A data frame needs the
+        columns ``chrom1``, ``pos1``, ``chrom2`` and ``pos2``, and also needs `chromsizes`.
     output
-        The .cool, .mcool or .hic file to write, or a list of them. An .scool takes each input as a
-        cell, at one resolution.
-    resolutions
-        Bin sizes and progressions. By default ``"4DN"`` for a contact list, and a map's own.
+        The .cool, .mcool or .hic file to write, or a list of them. If it is an .scool, each input
+        becomes one cell instead of being summed. Give data frames in a dict to name their cells.
+    resolution, resolutions
+        The one resolution to write, such as ``"10kb"``, or several. `resolutions` also takes
+        cooler's progressions. By default, pairs get the ``"4DN"`` set and a map keeps its own.
     balance
-        False only builds the levels.
-    chromsizes, format, columns, zero_based, min_mapq, keep
-        How to read a contact list, as for the command's flags.
+        Give False to write the contacts without weights.
+    chromsizes
+        The chromosomes to keep, in order, with their lengths: the path of a chrom.sizes file, a
+        Series or a dict. By default, they are taken from the header of the pairs file.
+    format, columns
+        The format of a pairs file and the numbers of its columns, if they are not recognised.
+    zero_based
+        Positions count from 0. By default they count from 1, as in pairtools.
+    min_mapq
+        Drop the pairs in which either read has a lower mapping quality.
+    keep
+        Keep pairs that are dropped by default: ``"duplicate"``, ``"same-fragment"`` or both.
     assembly
-        The genome's name, such as ``"hg38"``, for every output. By default, that in the inputs.
+        The name of the genome, such as ``"hg38"``. By default, it is taken from the inputs.
     bins
-        HiC-Pro's _abs.bed file.
+        The _abs.bed file that belongs to a HiC-Pro matrix.
     iced
-        For HiC-Pro's later steps, also write the normalised triplets here, and the biases beside.
+        Also write the normalised matrix in HiC-Pro's format to this path, with its biases beside
+        it, for HiC-Pro's later steps.
     cells
-        Take only these cells: their names, or the path of a file with one on each line.
+        Take only these cells: a list of names, or the path of a file with one name per line.
     hic_version
-        That of a .hic output: 9 by default, or 8 for older programs.
+        The version of a .hic output: 9 by default, or 8 for older programs.
     name, force, convergence_policy, progress
         As for `balance_file`.
 
     Returns
     -------
     dict
-        The `Result` of each matrix by its group.
+        The `Result` of each matrix, under its group, such as ``"/resolutions/10000"``. It prints
+        as one table.
     """
-    with running(
-        progress, True, output=output, resolutions=resolutions, balance=balance, bins=bins,
-        iced=iced, cells=cells,
-        chromsizes=chromsizes, columns=columns, zero_based=zero_based, min_mapq=min_mapq,
-        format=format, keep=keep, assembly=assembly, hic_version=hic_version,
-        name=name, force=force, convergence_policy=convergence_policy, **options,
-    ) as runner:  # fmt: skip
-        return by_group(collect(building.convert(runner, addresses_of(path)), runner.progress))
+    inputs = read_inputs(path)
+    keywords = {
+        "frames": inputs.frames,
+        "output": output,
+        "resolutions": either_resolution(resolution, resolutions),
+        "balance": balance,
+        "chromsizes": read_chromsizes(chromsizes),
+        "format": format,
+        "columns": columns,
+        "zero_based": zero_based,
+        "min_mapq": min_mapq,
+        "keep": keep,
+        "assembly": assembly,
+        "bins": bins,
+        "iced": iced,
+        "cells": cells,
+        "hic_version": hic_version,
+        "name": name,
+        "force": force,
+        "convergence_policy": convergence_policy,
+        **options,
+    }
+    with (
+        start_runner(keywords, progress=progress, together=True) as runner,
+        naming_rows(inputs.frames),
+    ):
+        if ".scool" in runner.request.storing.suffixes:
+            inputs.require_names()
+        outcomes = run_to_end(building_job.convert(runner, inputs.addresses), runner.progress)
+    return results_by_group(outcomes)
 
 
 @public
 def match(
-    paths: PathLike | Sequence[PathLike],
+    paths: Any,
     output: PathLike,
     *,
-    resolutions: int | str | Sequence[int | str] | None = None,
+    resolution: Length | None = None,
+    resolutions: Lengths | None = None,
     contacts: int | None = None,
     seed: int = Reading.seed,
     format: str | Sequence[str] = "mcool",
     hic_version: int | None = None,
     balance: bool = True,
-    chromsizes: PathLike | None = None,
+    chromsizes: Any = None,
     columns: str | Sequence[int] | None = None,
     zero_based: bool = False,
     min_mapq: int | None = None,
@@ -170,42 +228,63 @@ def match(
     progress: bool = False,
     **options: Unpack[Keywords],
 ) -> dict[str, dict[str, Result]]:
-    """Thin samples to one depth and balance them under a shared mask, as ``hicbalance match`` does.
+    """Downsample samples to one depth and balance them with one mask, as ``hicbalance match`` does.
 
     Parameters
     ----------
     paths
-        One input for each sample, of any kind that `convert` takes.
+        One input per sample, of any kind that `convert` takes. A sample is named after its file.
+        Give data frames in a dict, whose keys name them.
     output
-        The folder that gets ``NAME.mcool`` or ``NAME.hic`` for each.
+        The folder in which each sample gets a file, ``NAME.mcool`` or ``NAME.hic``.
     contacts
-        The depth to thin to. By default, that of the shallowest sample.
+        The depth to downsample to, counted in cis contacts outside the ignored diagonals. By
+        default, it is the depth of the shallowest sample.
     seed
-        Seeds the random draws.
+        The seed of the random draws. The same seed gives the same files.
     format
-        ``"mcool"``, ``"hic"``, or a list of both. It may also name the format of the contact lists.
-    resolutions, balance, assembly, hic_version, bins
+        The files to write: ``"mcool"``, ``"hic"``, or a list of both. The list may also name the
+        format of the pairs files.
+    resolution, resolutions, balance, assembly, hic_version, bins
         As for `convert`.
     chromsizes, columns, zero_based, min_mapq, keep
-        How to read a contact list, as for `convert`.
+        How to read pairs, as for `convert`.
     name, force, convergence_policy, progress
         As for `balance_file`.
 
     Returns
     -------
     dict
-        For the path of each sample's file, its results as `convert` returns them. With both
-        formats, the paths are those of the first.
+        Under the path of each new file, its results as `convert` returns them. It prints as one
+        table. If you write both formats, it has the paths of the first.
     """
-    addresses = addresses_of(paths)
-    asked = {**options, "balance": balance, "format": format, "hic_version": hic_version}
-    given = thinning.matching(asked, len(addresses))
-    with running(
-        progress, True, output=output, resolutions=resolutions, contacts=contacts, seed=seed,
-        chromsizes=chromsizes, columns=columns, zero_based=zero_based, min_mapq=min_mapq, bins=bins,
-        keep=keep, assembly=assembly,
-        name=name, force=force, convergence_policy=convergence_policy, **given,
-    ) as runner:  # fmt: skip
-        outcomes = collect(thinning.match(runner, addresses), runner.progress)
-    by_file = groupby(outcomes, lambda outcome: str(outcome.address.path))
-    return {path: by_group([*own]) for path, own in by_file}
+    inputs = read_inputs(paths)
+    inputs.require_names()
+    asked = {
+        "frames": inputs.frames,
+        "output": output,
+        "resolutions": either_resolution(resolution, resolutions),
+        "contacts": contacts,
+        "seed": seed,
+        "format": format,
+        "hic_version": hic_version,
+        "balance": balance,
+        "chromsizes": read_chromsizes(chromsizes),
+        "columns": columns,
+        "zero_based": zero_based,
+        "min_mapq": min_mapq,
+        "keep": keep,
+        "assembly": assembly,
+        "bins": bins,
+        "name": name,
+        "force": force,
+        "convergence_policy": convergence_policy,
+        **options,
+    }
+    keywords = match_job.matching(asked, len(inputs.addresses))
+    with (
+        start_runner(keywords, progress=progress, together=True) as runner,
+        naming_rows(inputs.frames),
+    ):
+        outcomes = run_to_end(match_job.match(runner, inputs.addresses), runner.progress)
+    return results_by_file(outcomes)

@@ -1,4 +1,4 @@
-"""iced's `ICE_normalization` and `filter_low_counts`."""
+"""Replacements for iced's `ICE_normalization` and `filter_low_counts`, with their signatures."""
 
 from typing import Any
 
@@ -6,17 +6,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from hicbalance._arrays import Vector, unambiguous
+from hicbalance._arrays import Mask, Vector, unambiguous
 from hicbalance._balance.options import Options
 from hicbalance._balance.result import Result
 from hicbalance._errors import InputError, OptionError
 from hicbalance._formats.arrays import mirrored
 from hicbalance._jobs.regions import bin_values
 from hicbalance._jobs.tasks import Sample
-from hicbalance._python.front import running
+from hicbalance._python.front import start_runner
 
-_UNFILTERED = {"preset": "cooler", "ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "tol": 1e18}
-_TIGHTEST = 1e-12  # Below this, rounding can keep a long row from converging.
+# iced masks nothing and ignores no diagonal. It also has no test of the variance, which a huge
+# `tol` turns off.
+_ICED_OPTIONS = {"preset": "cooler", "ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "tol": 1e18}
+# With a tighter tolerance, rounding errors can keep a long row from converging.
+_MIN_RTOL = 1e-12
 
 
 def ICE_normalization(
@@ -31,18 +34,19 @@ def ICE_normalization(
     total_counts: float | None = None,
     counts_profile: ArrayLike | None = None,
 ) -> Any:
-    """Balance a contact matrix, with the arguments, scaling and results of iced 0.6.
+    """Replace iced 0.6's function of this name: the arguments, scaling and results are the same.
 
     Parameters
     ----------
     X
-        A NumPy or SciPy matrix: symmetric, or either triangle. NaN counts as 0.
+        A NumPy or SciPy contact matrix. It may be symmetric, or hold only one triangle. NaN counts
+        as 0.
     SS
         Must be None, as in iced.
     max_iter
-        The most Newton steps to take.
+        The largest number of Newton steps to take.
     eps
-        Bounds the relative error of every row sum, which is at most 1e-8 in any case.
+        The largest relative error that a row sum may have. Values above 1e-8 act as 1e-8.
     copy
         Has no effect: `X` is never changed.
     norm
@@ -54,19 +58,21 @@ def ICE_normalization(
     total_counts
         The sum of the result. By default, the sum of `X` over the bins that are kept.
     counts_profile
-        One number a bin, to which the row sums are made proportional. 0 masks a bin.
+        One number per bin, such as its copy number. The row sums are made proportional to it, and
+        a bin with 0 is masked.
 
     Returns
     -------
     normalized
-        ``X / (bias * bias.T)`` with 0 in masked rows and columns; a `coo_matrix` if `X` is sparse.
+        ``X / (bias * bias.T)``, with 0 in masked rows and columns. It is a `coo_matrix` if `X` is
+        sparse.
     bias
-        With `output_bias`, an array of shape (n, 1), NaN where masked.
+        An array of shape (n, 1), with NaN for masked bins. It is returned only with `output_bias`.
 
     Warns
     -----
     HicBalanceWarning
-        If bins had to be masked for a solution to exist, or it was not reached.
+        If bins had to be masked so that the matrix can be balanced, or if it did not converge.
     """
     if SS is not None:
         raise NotImplementedError("SS is not supported, by iced either")
@@ -74,19 +80,20 @@ def ICE_normalization(
         raise OptionError(f"norm must be 'l1' or 'l2', not {norm!r}")
     if total_counts is not None and not 0 < total_counts < np.inf:
         raise OptionError(f"total_counts must be positive, not {total_counts!r}")
-    matrix = _entries(X)
+    matrix = _nonzero_entries(X)
     if counts_profile is not None:
         counts_profile = bin_values(counts_profile, matrix.shape[0], "counts_profile")
-    power = 1 if norm == "l1" else 2
-    rtol = min(max(eps, _TIGHTEST), Options.rtol)
-    whole = mirrored(matrix)
-    # The sign stays, so that a negative entry is still refused.
-    powers = whole if power == 1 else whole.multiply(abs(whole))
-    result = _solve(powers, max_iters=max_iter, rtol=rtol, targets=counts_profile)
+
+    symmetric = mirrored(matrix)
+    if norm == "l2":
+        # These squares keep their signs, so that a negative entry is still refused.
+        symmetric = symmetric.multiply(abs(symmetric))
+    rtol = min(max(eps, _MIN_RTOL), Options.rtol)
+    result = _balance_unfiltered(symmetric, max_iters=max_iter, rtol=rtol, targets=counts_profile)
     if verbose:
         print(f"{result.status} after {result.steps} steps; worst row error {result.error:.1e}")
+    weights: Vector = np.sqrt(result.weights) if norm == "l2" else result.weights
 
-    weights: Vector = result.weights ** (1 / power)
     products = np.nan_to_num(weights[matrix.row] * weights[matrix.col], copy=False)
     if total_counts is None:
         total_counts = matrix.data.sum(where=products > 0)
@@ -94,8 +101,12 @@ def ICE_normalization(
     factor = total_counts / matrix.data.sum() if result.kept else 1.0
     matrix.data *= factor
     matrix.eliminate_zeros()
+
     normalized = matrix if sparse.issparse(X) else matrix.toarray()
-    return (normalized, 1 / (np.sqrt(factor) * weights[:, None])) if output_bias else normalized
+    if not output_bias:
+        return normalized
+    bias = 1 / (np.sqrt(factor) * weights[:, None])
+    return normalized, bias
 
 
 def filter_low_counts(
@@ -107,22 +118,23 @@ def filter_low_counts(
     remove_all_zeros_loci: bool = False,
     verbose: bool = False,
 ) -> Any:
-    """Blank the poorest rows and columns of a contact matrix, as iced 0.6 does.
+    """Blank the rows and columns of the bins with the lowest coverage, as iced 0.6 does.
 
     Parameters
     ----------
     X
         A NumPy or SciPy matrix. NaN counts as 0.
     lengths
-        The bins of each chromosome. `sparsity` then goes by each bin's own chromosome.
+        The number of bins in each chromosome. `sparsity` then looks only at each bin's own
+        chromosome.
     percentage
-        The share of the bins to blank, from 0 up to 1.
+        The fraction of the bins to blank, from 0 to just under 1.
     copy
-        False changes `X` itself, if it is an array of floats or in CSR format.
+        Give False to change `X` itself, if it is an array of floats or in CSR format.
     sparsity
-        Rank the bins by their zeros, and not by their contacts.
+        Rank the bins by how many zeros they have. Give False to rank them by their contacts.
     remove_all_zeros_loci
-        Take `percentage` of the non-empty bins, beside the empty ones.
+        Blank the empty bins, and then `percentage` of the others.
     verbose
         Print how many bins are blanked.
 
@@ -133,37 +145,63 @@ def filter_low_counts(
     """
     if not 0 <= percentage < 1:
         raise OptionError(f"percentage must be a share from 0 up to 1, not {percentage!r}")
-    entries = _entries(X)
-    rows, columns, size = entries.row, entries.col, entries.shape[0]
-    sums = np.bincount(rows, entries.data, size) + np.bincount(columns, entries.data, size)
-    empty = np.count_nonzero(sums == 0) if remove_all_zeros_loci else 0
+    entries = _nonzero_entries(X)
+    size = entries.shape[0]
+    row_sums = np.bincount(entries.row, entries.data, size)
+    column_sums = np.bincount(entries.col, entries.data, size)
+    sums = row_sums + column_sums
+    empty_bins = int(np.count_nonzero(sums == 0)) if remove_all_zeros_loci else 0
+    ranked_bins = size - empty_bins
+
     if sparsity:
-        sizes = np.array([size] if lengths is None else lengths)
-        if sizes.dtype.kind not in "iu" or sizes.min(initial=0) < 0 or sizes.sum() != size:
-            raise InputError(f"lengths must be numbers of bins that sum to {size:,}")
-        owners = np.repeat(np.arange(len(sizes)), sizes)
-        filled = np.bincount(columns[owners[rows] == owners[columns]], minlength=size)
-        zeros = (sizes[owners] - filled) / sizes[owners]
-        low = zeros > np.sort(zeros)[min(int((size - empty) * (1 - percentage)), size - empty - 1)]
+        zero_shares = _zero_shares(entries, lengths)
+        rank = min(int(ranked_bins * (1 - percentage)), ranked_bins - 1)
+        is_low = zero_shares > np.sort(zero_shares)[rank]
     else:
-        low = sums < np.sort(sums)[min(int((size - empty) * percentage) + empty, size - 1)]
+        rank = min(int(ranked_bins * percentage) + empty_bins, size - 1)
+        is_low = sums < np.sort(sums)[rank]
     if verbose:
-        print(f"blanked {low.sum():,} of {size:,} bins")
+        print(f"blanked {is_low.sum():,} of {size:,} bins")
+    return _blanked(X, is_low, copy=copy)
+
+
+def _zero_shares(entries: Any, lengths: ArrayLike | None) -> Vector:
+    """Return the share of zeros in each column, within that bin's own chromosome."""
+    size = entries.shape[0]
+    bins_per_chromosome = np.array([size] if lengths is None else lengths)
+    are_counts = bins_per_chromosome.dtype.kind in "iu" and (bins_per_chromosome >= 0).all()
+    if not are_counts or bins_per_chromosome.sum() != size:
+        raise InputError(f"lengths must be numbers of bins that sum to {size:,}")
+    chromosome_ids = np.repeat(np.arange(len(bins_per_chromosome)), bins_per_chromosome)
+    is_cis = chromosome_ids[entries.row] == chromosome_ids[entries.col]
+    filled = np.bincount(entries.col[is_cis], minlength=size)
+    possible = bins_per_chromosome[chromosome_ids]
+    shares: Vector = (possible - filled) / possible
+    return shares
+
+
+def _blanked(X: Any, is_low: Mask, *, copy: bool) -> Any:
+    """Put 0 in these rows and columns of a sparse matrix, or NaN in those of a dense one."""
     if sparse.issparse(X):
         X = X.tocsr(copy=copy)
-        X.data[np.repeat(low, np.diff(X.indptr)) | low[X.indices]] = 0
+        in_low_row = np.repeat(is_low, np.diff(X.indptr))
+        X.data[in_low_row | is_low[X.indices]] = 0
         return X
     X = np.asarray(X)
-    X = X.astype(X.dtype if X.dtype.kind == "f" else np.float64, copy=copy)
+    dtype = X.dtype if X.dtype.kind == "f" else np.float64
+    X = X.astype(dtype, copy=copy)
     X[np.isnan(X)] = 0
-    X[low] = X[:, low] = np.nan
+    X[is_low, :] = np.nan
+    X[:, is_low] = np.nan
     return X
 
 
-def _entries(X: Any) -> Any:
+def _nonzero_entries(X: Any) -> Any:
     """Return a float copy in COO format, without zeros, NaN or duplicates."""
-    X = X if sparse.issparse(X) else np.asarray(unambiguous(X, "X"))
-    if len(X.shape) != 2 or X.shape[0] != X.shape[1] or X.dtype.kind not in "iufb":
+    if not sparse.issparse(X):
+        X = np.asarray(unambiguous(X, "X"))
+    is_square = len(X.shape) == 2 and X.shape[0] == X.shape[1]
+    if not is_square or X.dtype.kind not in "iufb":
         raise InputError(f"X must be a square matrix of numbers, not {X.dtype} of shape {X.shape}")
     matrix = sparse.csr_matrix(X.astype(np.float64))
     matrix.sum_duplicates()
@@ -172,14 +210,15 @@ def _entries(X: Any) -> Any:
     return matrix.tocoo(copy=False)
 
 
-def _solve(matrix: Any, **options: Any) -> Result:
-    with running(**_UNFILTERED, **options) as runner:
-        result, _ = runner.balance(Sample.of(matrix))
-    # The result's own messages name flags that this function does not have.
-    if count := result.masked.get("unbalanceable"):
+def _balance_unfiltered(matrix: Any, **options: Any) -> Result:
+    with start_runner(_ICED_OPTIONS | options) as runner:
+        result = runner.balance(Sample.of(matrix)).result
+    # The result's own messages name options that iced's signature does not have.
+    unbalanceable = result.masked.get("unbalanceable")
+    if unbalanceable:
         runner.progress.warn(
-            f"masked {count:,} bins whose contacts are too few for any biases to balance them. "
-            "Filter low counts first, or use a coarser resolution."
+            f"masked {unbalanceable:,} bins whose contacts are too few for any biases to balance "
+            "them. Filter low counts first, or use a coarser resolution."
         )
     if result.status == "unconverged":
         runner.progress.warn(

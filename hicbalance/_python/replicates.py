@@ -1,4 +1,4 @@
-"""`scc`: how well samples agree."""
+"""`scc`: how well replicates agree."""
 
 from collections.abc import Mapping
 from numbers import Integral
@@ -6,16 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hicbalance._balance.zoom import bin_sizes
 from hicbalance._errors import InputError, OptionError
 from hicbalance._formats.address import Address, require_distinct
 from hicbalance._formats.files import find_matrices
 from hicbalance._jobs.quality.replicates import Agreement, over_ceiling, score_replicates
 from hicbalance._jobs.quality.specimens import Resolution, name_specimens, specimen_of
-from hicbalance._jobs.request import Resources
 from hicbalance._jobs.tasks import Sample, addresses_of
-from hicbalance._python.front import public, watching
-from hicbalance._threads import ThreadPool
+from hicbalance._python.arguments import Length, one_length
+from hicbalance._python.front import public, start_threads
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,99 +23,100 @@ if TYPE_CHECKING:
 def scc(
     sources: Any,
     *,
-    resolution: int | None = None,
+    resolution: Length | None = None,
     smoothing: int | None = None,
-    max_distance: int | None = None,
+    max_distance: Length | None = None,
     nproc: int | None = None,
     progress: bool = False,
 ) -> "pd.DataFrame":
-    """Score every pair of samples by HiCRep's stratum-adjusted correlation, from raw counts.
+    """Compute HiCRep's stratum-adjusted correlation (SCC) for every pair of samples.
+
+    It uses the raw counts, so the samples need no weights.
 
     Parameters
     ----------
     sources
-        Paths, ``path::group`` or `cooler.Cooler` objects, in a list or under their names in a
-        dictionary. Each cell of an .scool is a sample. They need no weights.
+        A list of paths, URIs (``path::group``) or `cooler.Cooler` objects. Give a dict to choose
+        the samples' names. Each cell of an .scool counts as a sample.
     resolution
-        The bin size: a stored one, or a multiple. By default it suits the genome.
+        The resolution to compare at, such as ``"100kb"``: one that the files have, or a multiple
+        of one. By default, it is chosen from the size of the genome.
     smoothing
-        HiCRep's h: the mean filter is 2h + 1 bins wide. By default it suits the resolution.
+        HiCRep's h. Each map is smoothed with a mean filter that is 2h + 1 bins wide. By default,
+        it is chosen from the resolution.
     max_distance
-        The largest distance of a contact that counts, in bp. By default 5 Mb for mammals.
+        Leave out the contacts that span more than this. The default is 5 Mb for mammals.
     nproc, progress
-        Threads, and whether to show progress bars.
+        As for `check`.
 
     Returns
     -------
     pandas.DataFrame
-        For each pair, ``sample1`` and ``sample2``, a row whose ``chrom`` is ``genome`` and then
-        one for each chromosome that has a score. It gives the ``scc``, the ``ceiling`` that the
-        two depths allow, ``scc_over_ceiling``, and the three settings.
+        For each pair (``sample1`` and ``sample2``), one row whose ``chrom`` is ``genome``, and then
+        one row per chromosome that has a score. ``scc`` is the score, ``ceiling`` is the score that
+        perfect replicates of these depths would get, and ``scc_over_ceiling`` is their ratio. The
+        last three columns give the settings that were used.
     """
     if smoothing is not None and not (isinstance(smoothing, Integral) and smoothing >= 0):
         raise OptionError(f"smoothing must be a whole number of bins from 0 up, not {smoothing!r}")
-    binsize = _one_length("resolution", resolution)
-    reach = _one_length("max_distance", max_distance)
+    binsize = one_length("resolution", resolution)
+    distance = one_length("max_distance", max_distance)
     samples = _find_samples(sources)
     if len(samples) < 2:
         raise InputError("an SCC needs two or more samples")
-    with (
-        watching(progress) as bars,
-        ThreadPool(Resources(nproc=nproc).nproc, bars) as threads,
-    ):
-        agreement = score_replicates(list(samples.values()), threads, binsize, smoothing, reach)
-    return _to_frame(list(samples), agreement)
-
-
-def _one_length(name: str, given: object) -> int | None:
-    if given is None:
-        return None
-    try:
-        (length,) = bin_sizes(given)
-    except (OptionError, ValueError):
-        raise OptionError(f"{name} must be one length, such as 100000 or '100kb'") from None
-    return length
+    with start_threads(nproc, progress=progress) as threads:
+        agreement = score_replicates(list(samples.values()), threads, binsize, smoothing, distance)
+    return _scores_frame(list(samples), agreement)
 
 
 def _find_samples(sources: Any) -> dict[Any, list[Resolution]]:
-    """Return each sample's levels, under its name."""
+    """Return the resolutions of each sample, under the sample's name."""
     addresses = addresses_of(sources)
     require_distinct(addresses)
     keys = list(sources) if isinstance(sources, Mapping) else []
-    levels: dict[Address, list[Resolution]] = {}
+    resolutions: dict[Address, list[Resolution]] = {}
     chosen_names = {}
-    for k, address in enumerate(addresses):
-        entries = [entry for entry in find_matrices(address) if not entry.flaw]
+    for number, address in enumerate(addresses):
         specimens = set()
-        for entry in entries:
+        for entry in find_matrices(address):
+            if entry.flaw:
+                continue
             matrix = Address(address.path, entry.group)
-            specimens.add(specimen_of(matrix))
-            level = Resolution(Sample(matrix), entry.binsize)
-            levels.setdefault(specimen_of(matrix), []).append(level)
-        if keys and len(specimens) > 1:
-            raise InputError(f"holds {len(specimens):,} samples, so one name cannot do.", address)
-        if keys:
-            chosen_names[specimens.pop()] = keys[k]
-    names = chosen_names or name_specimens(levels)
-    return {names[specimen]: found for specimen, found in levels.items()}
+            specimen = specimen_of(matrix)
+            specimens.add(specimen)
+            resolution = Resolution(Sample(matrix), entry.binsize)
+            resolutions.setdefault(specimen, []).append(resolution)
+        if not keys:
+            continue
+        if len(specimens) > 1:
+            raise InputError(
+                f"holds {len(specimens):,} samples, and a key can name only one. Give a list.",
+                address,
+            )
+        chosen_names[specimens.pop()] = keys[number]
+    names = chosen_names or name_specimens(resolutions)
+    return {names[specimen]: own for specimen, own in resolutions.items()}
 
 
-def _to_frame(names: list[Any], agreement: Agreement) -> "pd.DataFrame":
+def _scores_frame(names: list[Any], agreement: Agreement) -> "pd.DataFrame":
     import pandas as pd
 
-    # Each array has a row for each pair, and the genome in its first column.
+    # These arrays have one row per pair. Their first column is the genome, and each further
+    # column is a chromosome.
     scores = np.vstack([agreement.scc, agreement.by_chromosome.scc]).T
     ceilings = np.vstack([agreement.ceiling, agreement.by_chromosome.ceiling]).T
-    listed = np.isfinite(scores)
-    listed[:, 0] = True
-    pair, chromosome = np.nonzero(listed)
-    first, second = np.array(agreement.pairs)[pair].T
+    chromosomes = np.array(["genome", *agreement.chromosomes], dtype=object)
+    is_shown = np.isfinite(scores)
+    is_shown[:, 0] = True
+
+    pair_ids, chromosome_ids = np.nonzero(is_shown)
+    pairs = np.array(agreement.pairs)[pair_ids]
     columns = {
-        "sample1": [names[k] for k in first],
-        "sample2": [names[k] for k in second],
-        "chrom": np.array(["genome", *agreement.chromosomes], dtype=object)[chromosome],
-        "scc": scores[listed],
-        "ceiling": ceilings[listed],
-        "scc_over_ceiling": over_ceiling(scores[listed], ceilings[listed]),
+        "sample1": [names[sample] for sample in pairs[:, 0]],
+        "sample2": [names[sample] for sample in pairs[:, 1]],
+        "chrom": chromosomes[chromosome_ids],
+        "scc": scores[is_shown],
+        "ceiling": ceilings[is_shown],
+        "scc_over_ceiling": over_ceiling(scores[is_shown], ceilings[is_shown]),
     }
     return pd.DataFrame(columns | agreement.scale._asdict())

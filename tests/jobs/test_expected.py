@@ -79,7 +79,7 @@ def test_the_closing_line_applies_the_rule_of_1000_contacts(tmp_path, cli):
         clr = cooler.Cooler(f"{tmp_path}/a.mcool::{group}")
         sums = clr.matrix(balance=False)[:].sum(axis=0)
         deep += [clr.binsize] * int(np.mean(sums[sums > 0] >= 1000) >= 0.8)
-    expected = f"{min(deep):,} bp is the finest level" if deep else "there is no level"
+    expected = f"{min(deep):,} bp is the finest resolution" if deep else "there is no resolution"
     assert expected in ran.err.splitlines()[-1]
 
 
@@ -89,7 +89,7 @@ def test_the_rule_counts_only_bins_and_levels_that_are_balanced(tmp_path, cli):
     path = write_cool(tmp_path / "a.cool", dense)
     assert "1,000 bp is the finest" in cli("cool", path, "--include", "chr1:0-40000").err
     write_cool(path, random_map(200, 1, 5))
-    assert "no level" in cli("zoomify", path, "-r", 100_000).err
+    assert "no resolution" in cli("zoomify", path, "-r", 100_000).err
 
 
 @pytest.mark.slow

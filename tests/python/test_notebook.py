@@ -106,6 +106,16 @@ def test_functions_do_what_the_commands_do(path, tmp_path, cli):
         hicbalance.report(path, path)
 
 
+def test_balance_file_names_the_assembly_only_of_a_converted_map(path, tmp_path):
+    hic = tmp_path / "map.hic"
+    hicbalance.convert(path, hic, balance=False)
+    hicbalance.balance_file(hic, output=tmp_path / "new.cool", assembly="hg38")
+    assert cooler.Cooler(f"{tmp_path}/new.cool").info["genome-assembly"] == "hg38"
+    for source in (hic, path):
+        with pytest.raises(InputError, match="assembly= is for a new map"):
+            hicbalance.balance_file(source, assembly="hg38")
+
+
 def test_convert_takes_hicpro(path, tmp_path):
     bins = tmp_path / "abs.bed"
     matrix = tmp_path / "raw.matrix"

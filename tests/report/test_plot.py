@@ -6,6 +6,7 @@ import cooler
 import h5py
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -16,6 +17,7 @@ from hicbalance import InputError, plot
 from hicbalance._report.axes import Sheet
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*mostly noise")  # The maps here are shallow.
+MASKED_GREY = (0xB9, 0xC2, 0xCC)
 
 
 def image(ax):
@@ -46,7 +48,70 @@ def off_diagonal(clr, balance=False):
 def test_a_region_is_coolers_matrix(balanced, ax, region, balance):
     plot.contact_map(balanced, balanced=balance, region=region, ax=ax)
     assert_allclose(image(ax), balanced.matrix(balance=balance).fetch(region))
-    assert ax.get_xlim() == balanced.extent(region)
+    bins = balanced.bins().fetch(region)
+    assert ax.get_xlim() == (bins["start"].min(), bins["end"].max())
+
+
+def colour_at(ax, x, y):
+    """Return the colour that is drawn at a point in the axes' coordinates."""
+    canvas = FigureCanvasAgg(ax.figure)
+    canvas.draw()
+    column, row = ax.transData.transform((x, y)).astype(int)
+    return tuple(np.asarray(canvas.buffer_rgba())[::-1][row, column, :3])
+
+
+@pytest.mark.parametrize("widths", [[1000] * 30, [500, 2500, 1200] * 10, [10] * 800])
+def test_a_position_lands_on_its_bin_and_under_its_label(ax, widths):
+    ends = np.cumsum(widths)
+    bins = pd.DataFrame({"chrom": "a", "start": ends - widths, "end": ends})
+    matrix = np.full((len(bins), len(bins)), 50.0)
+    masked = np.arange(len(bins) * 6 // 10, len(bins) * 7 // 10)
+    result = hicbalance.balance(matrix, bins=bins, blacklist=masked)
+    start = bins["start"][masked[0]]
+    end = bins["end"][masked[-1]]
+    plot.contact_map(matrix, result, region=("a", ends[-1] // 3, ends[-1]), ax=ax)
+
+    margin = (end - start) // 10
+    elsewhere = 0.9 * ends[-1]
+    for inside, outside in [(start + margin, start - margin), (end - margin, end + margin)]:
+        assert colour_at(ax, inside, elsewhere) == MASKED_GREY
+        assert colour_at(ax, elsewhere, inside) == MASKED_GREY
+        assert colour_at(ax, outside, elsewhere) != MASKED_GREY
+    assert ax.get_xlabel() == "a (kb)"
+    for label in [*ax.get_xticklabels(), *ax.get_yticklabels()]:
+        assert float(label.get_text()) * 1000 == pytest.approx(max(label.get_position()))
+
+
+def test_a_map_of_several_chromosomes_counts_bins_as_the_tracks_do(balanced, ax):
+    assert plot.contact_map(balanced, ax=ax).get_xlim() == (0, balanced.shape[0])
+
+
+@pytest.mark.parametrize(
+    ("given", "limits"),
+    [
+        ({"vmin": 1e-3, "vmax": 0.1}, (1e-3, 0.1)),
+        ({"vmin": 1e3, "vmax": 1e4}, (1e3, 1e4)),
+        ({"vmin": 1e3}, (1e3, 1e5)),
+        ({"vmax": 1e-9}, (1e-11, 1e-9)),
+    ],
+)
+def test_the_colour_scale_has_the_given_limits(balanced, ax, given, limits):
+    drawn = plot.contact_map(balanced, region="chr2", ax=ax, **given).images[0]
+    assert_allclose(drawn.get_clim(), limits)
+    assert_allclose(drawn.colorbar.ax.get_ylim(), limits)
+
+
+def test_one_limit_leaves_the_other_as_it_was(balanced, ax):
+    low, _ = plot.contact_map(balanced, ax=Figure().add_subplot()).images[0].get_clim()
+    assert plot.contact_map(balanced, vmax=0.5, ax=ax).images[0].get_clim() == (low, 0.5)
+
+
+def test_a_given_colormap_is_used_and_masked_bins_stay_grey(balanced, ax):
+    drawn = plot.contact_map(balanced, region="chr1", vmax=0.01, cmap="Blues", ax=ax).images[0]
+    colours = drawn.to_rgba(drawn.get_array(), bytes=True)[..., :3]
+    darkest = plt.get_cmap("Blues")(1.0, bytes=True)[:3]
+    assert np.unique(colours[image(ax) > 0.01], axis=0).tolist() == [list(darkest)]
+    assert np.unique(colours[np.isnan(image(ax))], axis=0).tolist() == [list(MASKED_GREY)]
 
 
 @pytest.mark.parametrize("balance", [False, True])
@@ -198,6 +263,10 @@ def test_without_axes_a_figure_is_made_from_an_open_file(balanced):
         (lambda clr: plot.contact_map(clr, region="chr1:90M-91M"), "no bin lies in"),
         (lambda clr: plot.contact_map(clr, hicbalance.balance(np.ones((30, 30)))), "801 bins"),
         (lambda clr: plot.coverage(hicbalance.balance(clr)), "holds no pixels"),
+        (lambda clr: plot.contact_map(clr, vmin=-4), "vmin must be a number above 0"),
+        (lambda clr: plot.contact_map(clr, vmax=np.nan), "vmax must be a number above 0"),
+        (lambda clr: plot.contact_map(clr, vmin=2, vmax=1), "vmin=2 must be below vmax=1"),
+        (lambda clr: plot.contact_map(clr, cmap="redd"), "cmap must be .* not 'redd'"),
         (lambda clr: plot.cutoffs(clr, of="reads"), "'contacts' or 'partners'"),
         (lambda clr: plot.weights(clr.filename), "names 3 matrices"),
         (

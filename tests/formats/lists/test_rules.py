@@ -55,7 +55,7 @@ def test_the_format_is_in_the_table_and_the_json_and_can_be_overridden(cli):
         assert name in ran.out.splitlines()[1].split()
         assert json.loads(Path("j.json").read_text())["inputs"][0]["format"] == name
         assert pixels_of("o.cool") == {(0, 12): count}
-    assert "--format is for contact lists" in cli("convert", "o.cool", "-ox", "--format=bg2").err
+    assert "--format is for pairs files" in cli("convert", "o.cool", "-ox", "--format=bg2").err
 
 
 def test_five_numbers_are_told_by_the_contigs():
