@@ -1,11 +1,10 @@
-"""Naming a matrix: to find it, and in messages."""
+"""The address of a matrix, which finds it in its file and names it in messages."""
 
 import os
 import re
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
@@ -21,18 +20,33 @@ class Address(NamedTuple):
     @classmethod
     def parse(cls, uri: str | os.PathLike[str]) -> Self:
         """Read `path::group`. A path may hold `::` or begin with `~` too, so what exists wins."""
-        text = os.fspath(uri)
-        readings = []
-        for cut in [*(found.start() for found in re.finditer("(?=::)", text)), len(text)]:
-            group = "/" + text[cut + 2 :].strip("/") if cut < len(text) else None
-            # Unlike Path's, this function sees a leading ./ and lets an unknown user pass.
-            paths = os.path.expanduser(text[:cut]), text[:cut]  # noqa: PTH111
-            readings += [cls(Path(path), group) for path in paths]
-        files = (at for at in readings if at.path.is_file())
-        folders = (at for at in readings if "::" in str(at.path.parent) and at.path.parent.is_dir())
+        readings = cls._possible_readings(os.fspath(uri))
         with suppress(OSError):  # Opening the file will tell what is wrong.
-            return next(chain(files, folders), readings[0])
+            for reading in readings:
+                if reading.path.is_file():
+                    return reading
+            # An output does not exist yet, but its folder does.
+            for reading in readings:
+                folder = reading.path.parent
+                if "::" in str(folder) and folder.is_dir():
+                    return reading
         return readings[0]
+
+    @classmethod
+    def _possible_readings(cls, text: str) -> list[Self]:
+        """Split the text at each `::` in turn, and then not at all. The usual reading is first."""
+        splits: list[tuple[str, str | None]] = []
+        for found in re.finditer("(?=::)", text):
+            path = text[: found.start()]
+            group = text[found.start() + len("::") :]
+            splits.append((path, "/" + group.strip("/")))
+        splits.append((text, None))
+
+        readings = []
+        for path, full_group in splits:
+            readings.append(cls(_with_home(path), full_group))
+            readings.append(cls(Path(path), full_group))
+        return readings
 
     @property
     def is_cell(self) -> bool:
@@ -43,19 +57,21 @@ class Address(NamedTuple):
 
 
 def require_distinct(addresses: Iterable[Address]) -> None:
-    """Refuse a matrix or list that is named twice, by whichever spelling or link."""
+    """Refuse a matrix or pairs file that is named twice, by whichever spelling or link."""
     named: set[object] = set()
     for address in addresses:
         file: object = address.path
         with suppress(OSError):
-            file = (status := address.path.stat()).st_dev, status.st_ino
-        if (identity := (file, address.group or "/")) in named:
+            status = address.path.stat()
+            file = (status.st_dev, status.st_ino)
+        identity = (file, address.group or "/")
+        if identity in named:
             raise OptionError(f"{address} is named twice, and would count twice")
         named.add(identity)
 
 
 def require_no_dash(output: Path) -> None:
-    """Other programs take - for standard output, so nobody means a file of that name."""
+    """Refuse the output -, by which users mean standard output and never a file of that name."""
     if str(output) == "-":
         raise OptionError("this cannot go to standard output, so - is no output. Name a path.")
 
@@ -63,8 +79,15 @@ def require_no_dash(output: Path) -> None:
 def expanded(path: str | os.PathLike[str]) -> Path:
     """Read a leading ~ as the home folder, unless something here has that very name."""
     literal = Path(path)
-    exists = os.path.lexists(Path(*literal.parts[:1]))
-    return literal if exists else Path(os.path.expanduser(literal))  # noqa: PTH111
+    first_part = Path(*literal.parts[:1])
+    if os.path.lexists(first_part):
+        return literal
+    return _with_home(literal)
+
+
+def _with_home(path: str | Path) -> Path:
+    # Unlike Path's method, this function sees a leading ./ and lets an unknown user name pass.
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 class Entry(NamedTuple):
@@ -77,14 +100,14 @@ class Entry(NamedTuple):
 
 
 class HalfWritten(InputError):
-    """No matrix at an address is whole."""
+    """Every matrix at an address is incomplete. `flaw` says what one of them lacks."""
 
     flaw = ""
 
 
 @contextmanager
 def naming(thing: object) -> Iterator[None]:
-    """Give our errors a subject, and make HDF5's complaints about a damaged file ours."""
+    """Put `thing` at the head of our error messages, and report h5py's errors as damage to it."""
     try:
         yield
     except HicBalanceError as error:
@@ -98,7 +121,7 @@ def naming(thing: object) -> Iterator[None]:
 
 
 def rename(error: HicBalanceError, temporary: Path, known_as: Path) -> None:
-    """Have an error name a file as the user knows it."""
+    """Make an error name a temporary file by the path that the user knows."""
     for k, subject in enumerate(error.subjects):
         if _file(subject) == temporary:
             group = subject.group if isinstance(subject, Address) else None
@@ -110,5 +133,6 @@ def _file(subject: object) -> object:
 
 
 def _raised_by_h5py(error: BaseException) -> bool:
-    *_, (frame, _line) = traceback.walk_tb(error.__traceback__)
-    return bool(frame.f_globals.get("__name__", "").startswith("h5py"))
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    module: str = frames[-1].f_globals.get("__name__", "")
+    return module.startswith("h5py")

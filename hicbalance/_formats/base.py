@@ -11,30 +11,31 @@ from hicbalance._errors import InputError
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe import Stamp
 
-Checksums = Sequence[tuple[tuple[int, int], int]]  # One for each span of a pixel table.
+# The start and stop of each span of a pixel table, with its checksum.
+Checksums = Sequence[tuple[tuple[int, int], int]]
 CHANGED = (
     "the bins or pixels changed while they were being balanced, so nothing was stored. Run again."
 )
 
 
 class Matrix(Protocol):
-    """One matrix, valid while its file is open."""
+    """One matrix, which can be used only while its file is open."""
 
     @property
     def bins(self) -> int: ...
 
     @property
     def footprint(self) -> int:
-        """The bytes that reading it takes, beyond those for its bins and pixels."""
+        """The bytes of memory that reading it takes, apart from its bins and pixels."""
 
     @property
     def genome_key(self) -> Hashable:
-        """Equal for matrices that share one bin table."""
+        """A key that is equal for matrices that share one bin table."""
 
     def genome(self) -> Genome: ...
 
     def pixels(self, cis_only: bool = False) -> PixelSource:
-        """With `cis_only` it may leave out those between chromosomes."""
+        """Return the pixels. With `cis_only`, those between chromosomes may be left out."""
 
     def columns(self) -> list[str]:
         """List the names under which it may hold weights."""
@@ -43,7 +44,7 @@ class Matrix(Protocol):
 
 
 class HeldMatrix(NamedTuple):
-    """A `Matrix` in memory: an array, a level that was just built, or the `weights` of a result."""
+    """A `Matrix` in memory: an array, a resolution just built, or the `weights` of a result."""
 
     genome_key: Genome
     table: PixelSource | None
@@ -66,11 +67,13 @@ class HeldMatrix(NamedTuple):
         return []
 
     def record(self, name: str) -> Record | None:
-        return self.weights and replace(self.weights, name=name)
+        if self.weights is None:
+            return None
+        return replace(self.weights, name=name)
 
 
 class Origin(NamedTuple):
-    """What was read to make some weights, which are stored only beside the same pixels."""
+    """Identifies the pixels that weights were made from. They may be stored only beside those."""
 
     stamp: Stamp
     checksums: Checksums
@@ -78,16 +81,20 @@ class Origin(NamedTuple):
 
 
 class Genomes:
-    """Reads bin tables that fit in `memory`, and remembers the last: cells of a file share it."""
+    """Reads bin tables that fit in `memory`. It keeps the last, since a file's cells share one."""
 
     def __init__(self, memory: int | None = None) -> None:
         self._memory = memory
-        self._last: tuple[Hashable, Genome] | None = None
+        self._last_key: Hashable = None
+        self._last_genome: Genome | None = None
 
     def of(self, matrix: Matrix) -> Genome:
         require_room(self._memory, matrix.bins, matrix.footprint)
         key = matrix.genome_key
-        if self._last is None or self._last[0] != key:
-            self._last = None
-            self._last = key, matrix.genome()
-        return self._last[1]
+        if self._last_genome is None or self._last_key != key:
+            # Free the old table before the new one is read. A key may be a table too.
+            self._last_key = None
+            self._last_genome = None
+            self._last_genome = matrix.genome()
+            self._last_key = key
+        return self._last_genome

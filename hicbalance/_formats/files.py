@@ -18,7 +18,7 @@ from hicbalance._formats.safe import staged
 
 
 def is_hic(path: Path) -> bool:
-    """Go by the contents, since release 0.1.0 could write a cooler under the name .hic."""
+    """Tell a .hic file by its contents, since release 0.1.0 could give a cooler that suffix."""
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
@@ -31,25 +31,30 @@ def is_map(path: Path) -> bool:
 
 
 def find_matrices(address: Address, resolutions: Sequence[int] | None = None) -> list[Entry]:
-    """List the matrices at or below an address, at these resolutions if any. One is whole."""
-    # Any other file is taken for a cooler, whose reader says what is wrong with one that is no map.
-    return (find_levels if is_hic(address.path) else find_coolers)(address, resolutions)
+    """List the matrices at or below an address, and raise unless at least one is complete.
+
+    If `resolutions` are given, only those are listed.
+    """
+    if is_hic(address.path):
+        return find_levels(address, resolutions)
+    # The reader of coolers also says what is wrong with a file that is not a map at all.
+    return find_coolers(address, resolutions)
 
 
 def find_one(address: Address, resolutions: Sequence[int] | None = None) -> Address:
-    """Return the address of the only whole matrix there."""
+    """Return the address of the only complete matrix there."""
     entries = [entry for entry in find_matrices(address, resolutions) if not entry.flaw]
+    first = Address(address.path, entries[0].group)
     if len(entries) > 1:
         raise InputError(
-            f"names {len(entries):,} matrices where one is needed. "
-            f"Choose one, as in {Address(address.path, entries[0].group)}",
+            f"names {len(entries):,} matrices where one is needed. Choose one, as in {first}",
             address,
         )
-    return Address(address.path, entries[0].group)
+    return first
 
 
 def open_matrix(address: Address) -> AbstractContextManager[Matrix]:
-    """Errors raised while the matrix is open are given its name."""
+    """Open a matrix. Any error that is raised while it is open is given its name."""
     return open_level(address) if is_hic(address.path) else open_cooler(address)
 
 
@@ -61,15 +66,21 @@ def open_pixels(address: Address, cis_only: bool = False) -> Iterator[PixelSourc
 
 @contextmanager
 def staged_text(target: Path, inputs: Sequence[Path]) -> Iterator[Path]:
-    """Stage a page or a summary, which may replace an earlier one but nothing else."""
+    """Stage a report page or a JSON summary. It may replace an earlier one, but no other file."""
     with staged(target, force=True, inputs=inputs) as temporary:
-        # `--report *.pairs` makes the first list the output, and it is then no input.
+        # `--report *.pairs` makes the first pairs file the output, so it is not among the inputs.
         if target.exists():
-            with target.open("rb") as file:
-                marked = file.read(64).lstrip()[:1] in b"<{"
-            if is_map(target):
-                kind = "a .hic" if is_hic(target) else "an HDF5"
-                raise StorageError(f"is {kind} file. Choose another output.", target)
-            if not (marked or target.suffix.lower() in (".html", ".htm", ".json")):
-                raise StorageError("is no page or summary. Choose another output.", target)
+            _require_page_or_summary(target)
         yield temporary
+
+
+def _require_page_or_summary(path: Path) -> None:
+    with path.open("rb") as file:
+        first_character = file.read(64).lstrip()[:1]
+    if is_map(path):
+        kind = "a .hic" if is_hic(path) else "an HDF5"
+        raise StorageError(f"is {kind} file. Choose another output.", path)
+    has_fitting_start = first_character in (b"", b"<", b"{")
+    has_fitting_suffix = path.suffix.lower() in (".html", ".htm", ".json")
+    if not (has_fitting_start or has_fitting_suffix):
+        raise StorageError("is no page or summary. Choose another output.", path)

@@ -1,4 +1,4 @@
-"""Choosing a list's format and columns, from its header, its first rows and the options."""
+"""Choosing the format and columns of a pairs file, from its header, first rows and the options."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -10,8 +10,8 @@ from hicbalance._formats.lists.formats import (
     BEDPE,
     BG2,
     COLUMNS,
-    FORMATS,
     PAIRS,
+    PAIRS_FORMATS,
     Format,
     Places,
     Sizes,
@@ -20,18 +20,19 @@ from hicbalance._formats.lists.formats import (
     is_number,
     is_on_contigs,
 )
-from hicbalance._formats.lists.grid import sampled_binsize
-from hicbalance._formats.lists.header import COORDINATE_FIELDS, ColumnTitles, read_titles
-from hicbalance._formats.lists.top import Row, Top
+from hicbalance._formats.lists.header import ColumnTitles, read_titles
+from hicbalance._formats.lists.preview import Preview, Row
+from hicbalance._formats.lists.spacing import sampled_binsize
 from hicbalance._formats.text.columns import is_word
 
-MAX_COLUMN = 1000  # A greater number in --columns is a slip, and would cost memory.
+# A greater number in --columns is a typing error, and the parser would reserve memory for it.
+MAX_COLUMN = 1000
 
 
 class Listing(NamedTuple):
-    """The options for reading lists."""
+    """The options for reading pairs files."""
 
-    sizes: dict[str, int]  # They are read once for all lists, so that a pipe will do.
+    sizes: dict[str, int]  # --chromsizes is read once for all inputs, so that it may be a pipe.
     format: str | None = None
     columns: str | None = None
     zero_based: bool = False
@@ -40,144 +41,178 @@ class Listing(NamedTuple):
     assembly: str | None = None
 
 
-def find_titles(top: Top) -> ColumnTitles | None:
-    """Return the line that names the columns, if there is one and it fits the first row."""
-    header = top.header
-    row = top.rows[top.first]
-    bare = [read_titles(above.line.text) for above in reversed(top.rows[: top.first])]
-    comment = None if header.declares_pairs else header.comment
-    for titles in (header.columns, *bare, comment):
+def find_titles(preview: Preview) -> ColumnTitles | None:
+    """Return the line that names the columns, if there is one and it fits the rows."""
+    header = preview.header
+    rows = preview.rows
+    if header.columns and _any_fits(rows, header.columns.places):
+        return header.columns
+
+    candidates = [read_titles(row.line.text) for row in reversed(preview.rows_above)]
+    if not header.declares_pairs:
+        candidates.append(header.comment_titles)
+    for titles in candidates:
         if not titles:
             continue
-        readings = [titles]
-        if titles is not header.columns and len(row.cells) == len(titles.words) + 1:
-            readings.append(_shifted(titles))  # R gives no title to its row names.
-        for reading in readings:
-            if any(_fits(each, Places(**reading.places)) for each in top.rows[top.first :]):
-                return reading
+        if _any_fits(rows, titles.places):
+            return titles
+        # R gives no title to its column of row names.
+        if len(rows[0].cells) == len(titles.words) + 1:
+            shifted = _shifted_right(titles)
+            if _any_fits(rows, shifted.places):
+                return shifted
     return None
 
 
-def _shifted(titles: ColumnTitles) -> ColumnTitles:
-    places = {role: place + 1 for role, place in titles.places.items()}
-    return ColumnTitles(["", *titles.words], places)
+def _shifted_right(titles: ColumnTitles) -> ColumnTitles:
+    named = {field: place + 1 for field, place in titles.named.items()}
+    return ColumnTitles(["", *titles.words], named)
 
 
-def choose_format(top: Top, titles: ColumnTitles | None, sizes: Sizes, listing: Listing) -> Format:
-    """Return an entry of the table, with the places that this list has."""
-    rows = top.rows[top.first :]
-    if listing.columns is None:
-        return _own_format(top, titles, sizes, listing.format)
-    places = _numbered_places(listing.columns)
+def _any_fits(rows: Sequence[Row], places: Places) -> bool:
+    """Tell whether some row has numbers where the positions belong, and no strand for a contig."""
+    for row in rows:
+        contigs = {cell_at(row.cells, places.chrom1), cell_at(row.cells, places.chrom2)}
+        if has_positions(row.cells, places) and contigs.isdisjoint(("+", "-")):
+            return True
+    return False
+
+
+def choose_format(
+    preview: Preview, titles: ColumnTitles | None, sizes: Sizes, options: Listing
+) -> Format:
+    """Return an entry of the table of formats, with the places that this file has."""
+    if options.columns is None:
+        return _format_of_file(preview, titles, sizes, options.format)
+    chosen = _parse_columns_option(options.columns)
     try:
-        found = _own_format(top, titles, sizes, listing.format)
+        entry = _format_of_file(preview, titles, sizes, options.format)
     except InputError:
-        found = COLUMNS
-    return _renumbered(found, places, rows)
+        entry = COLUMNS
+    return _with_chosen_columns(entry, chosen, preview.rows)
 
 
-def _own_format(top: Top, titles: ColumnTitles | None, sizes: Sizes, name: str | None) -> Format:
-    rows = top.rows[top.first :]
-    if name:
-        return _requested(name, rows, titles)
-    if top.header.declares_pairs:
-        is_keyed = titles is not None and titles is top.header.columns
-        if is_keyed or any(_fits(row, PAIRS.places) for row in rows):
+def _format_of_file(
+    preview: Preview, titles: ColumnTitles | None, sizes: Sizes, requested: str | None
+) -> Format:
+    """Return the format that applies without --columns."""
+    rows = preview.rows
+    if requested:
+        return _requested_format(requested, rows, titles)
+    if preview.header.declares_pairs:
+        header_names_columns = titles is not None and titles is preview.header.columns
+        if header_names_columns or _any_fits(rows, PAIRS.places):
             return _with_titles(PAIRS, titles)
-    found = _titled(titles, rows, sizes) if titles else _recognised(rows, sizes)
-    if not found:
+
+    entry = _format_by_titles(titles, rows, sizes) if titles else _format_by_shape(rows, sizes)
+    if not entry:
+        example = rows[0].line.text[:80]
         advice = columns_advice(rows, sizes) or "It needs two contigs, each with a position."
-        raise InputError(
-            f"its rows, such as {rows[0].line.text[:80]!r}, have no known format. {advice}"
-        )
-    return found
+        raise InputError(f"its rows, such as {example!r}, have no known format. {advice}")
+    return entry
 
 
-def _fits(row: Row, places: Places) -> bool:
-    contigs = (cell_at(row.cells, place) for place in (places.chrom1, places.chrom2))
-    return has_positions(row.cells, places) and not any(name in ("+", "-") for name in contigs)
+class _Candidate(NamedTuple):
+    entry: Format
+    rows: list[Row]  # The rows that have its shape.
+    rows_on_contigs: int
 
 
-def _recognised(rows: Sequence[Row], sizes: Sizes) -> Format | None:
-    """Take the format of the first row. Where several fit it, the contigs' names decide."""
+def _format_by_shape(rows: Sequence[Row], sizes: Sizes) -> Format | None:
+    """Return the format of the first row. If several fit it, the names of the contigs decide."""
     shapes = {row.shape for row in rows}
-    candidates = []
-    for entry in FORMATS:
-        fitting = {shape for shape in shapes if re.fullmatch(entry.shape, shape)}
-        own = [row for row in rows if row.shape in fitting]
-        if not own:
+    on_contigs = []
+    by_shape_alone = []
+    for entry in PAIRS_FORMATS:
+        fitting_shapes = {shape for shape in shapes if entry.fits(shape)}
+        fitting = [row for row in rows if row.shape in fitting_shapes]
+        if not fitting:
             continue
-        alike = [row for row in rows if len(row.cells) == len(own[0].cells)]
-        known = sum(is_on_contigs(row.cells, entry.places, sizes) for row in alike)
+        width = len(fitting[0].cells)
+        equally_wide = [row for row in rows if len(row.cells) == width]
+        known = sum(is_on_contigs(row.cells, entry.places, sizes) for row in equally_wide)
         if known:
-            candidates.append(((0, own[0].line.number, -known), entry, own))
-        elif 2 * len(own) >= len(rows):
-            candidates.append(((1, 0, -len(own)), entry, own))
-    for _, entry, own in sorted(candidates, key=lambda candidate: candidate[0]):
-        if not entry.confirms or entry.confirms([row.cells for row in own]):
-            return entry
+            on_contigs.append(_Candidate(entry, fitting, known))
+        elif 2 * len(fitting) >= len(rows):
+            by_shape_alone.append(_Candidate(entry, fitting, known))
+
+    on_contigs.sort(key=lambda each: (each.rows[0].line.number, -each.rows_on_contigs))
+    by_shape_alone.sort(key=lambda each: -len(each.rows))
+    for candidate in on_contigs + by_shape_alone:
+        confirms = candidate.entry.confirms
+        if confirms is None or confirms([row.cells for row in candidate.rows]):
+            return candidate.entry
     return None
 
 
-def _requested(name: str, rows: Sequence[Row], titles: ColumnTitles | None) -> Format:
-    variants = [entry for entry in FORMATS if entry.name == name]
-    fitting = (entry for entry in variants if re.fullmatch(entry.shape, rows[0].shape))
-    entry = next(fitting, variants[-1])
+def _requested_format(name: str, rows: Sequence[Row], titles: ColumnTitles | None) -> Format:
+    """Return the variant of the format that --format names."""
+    variants = [entry for entry in PAIRS_FORMATS if entry.name == name]
+    fitting = [entry for entry in variants if entry.fits(rows[0].shape)]
+    entry = fitting[0] if fitting else variants[-1]
     if entry is COLUMNS and not titles:
         raise OptionError(f"has no titles, so {flag('format', name)} needs {flag('columns')}.")
+
     titled = _with_titles(entry, titles)
-    # In a pairs file, the titles say where the columns are.
-    if name not in (COLUMNS.name, PAIRS.name) and titled.places[:4] != entry.places[:4]:
+    titles_may_move_columns = name in (COLUMNS.name, PAIRS.name)
+    if titled.places.coordinates != entry.places.coordinates and not titles_may_move_columns:
         raise OptionError(
             f"has titles that name other columns than {flag('format', name)} has. Drop that flag."
         )
     return titled
 
 
-def _titled(titles: ColumnTitles, rows: Sequence[Row], sizes: Sizes) -> Format | None:
-    """Take the columns that titles name. Where those are a known format's, it keeps its rules."""
-    named = titles.places
-    score_title = titles.words[named["score"]] if "score" in named else ""
-    has_intervals = {"end1", "end2"} <= named.keys() and "start" in titles.words[named["pos1"]]
+def _format_by_titles(titles: ColumnTitles, rows: Sequence[Row], sizes: Sizes) -> Format | None:
+    """Take the columns that the titles name. If those are a known format's, its rules apply."""
+    places = titles.places
+    score_title = cell_at(titles.words, places.score)
+    has_ends = ABSENT not in (places.end1, places.end2)
+    has_intervals = has_ends and "start" in titles.words[places.pos1]
     if has_intervals and "count" in score_title:
         return _with_titles(BG2, titles)
-    found = _recognised(rows, sizes)
-    if not found or found.places[:4] != Places(**named)[:4]:
-        found = BEDPE if has_intervals else COLUMNS
-    if found is BG2 and not score_title:
+
+    entry = _format_by_shape(rows, sizes)
+    if not entry or entry.places.coordinates != places.coordinates:
+        entry = BEDPE if has_intervals else COLUMNS
+    if entry is BG2 and not score_title:
         if cell_at(titles.words, BG2.places.score) == "name":
             return _with_titles(BEDPE, titles)
         raise InputError(
             f"its column 7 is not titled count. Give {flag('format', 'bg2')} if it is one, or "
             f"{flag('format', 'bedpe')} if each row is one read pair."
         )
-    if found.pixels and not score_title:
-        return None  # Numbers under an unknown title may be counts, or distances.
-    return _with_titles(found, titles)
+    if entry.has_pixels and not score_title:
+        return None  # Numbers under an unknown title may be counts, but also distances.
+    return _with_titles(entry, titles)
 
 
 def _with_titles(entry: Format, titles: ColumnTitles | None) -> Format:
+    """Move a format's fields to the columns that the titles name."""
     if not titles:
         return entry
-    named = dict(titles.places)
+    named = dict(titles.named)
     if entry.places.end1 == ABSENT:
         named.pop("end1", None)
         named.pop("end2", None)
     if entry is BEDPE:
-        named.pop("score", None)
-    if Places(**named)[:4] == entry.places[:4]:
-        places = entry.places._replace(**named)
-    else:
-        places = Places(**named)
-    pixels = places.score != ABSENT and entry.name != PAIRS.name
-    return entry._replace(places=places, pixels=pixels)
+        named.pop("score", None)  # BEDPE's score is not a count.
+    if titles.places.coordinates == entry.places.coordinates:
+        return _with_places(entry, entry.places._replace(**named))
+    return _with_places(entry, Places(**named))
 
 
-def _numbered_places(columns: str) -> Places:
+def _with_places(entry: Format, places: Places) -> Format:
+    # A row with a count is a pixel, except in the 4DN format, where it stays a read pair.
+    has_pixels = places.score != ABSENT and entry.name != PAIRS.name
+    return entry._replace(places=places, has_pixels=has_pixels)
+
+
+def _parse_columns_option(columns: str) -> Places:
     words = re.split(r"[\s,]+", columns.strip())
     numbers = [int(word) for word in words if word.isdecimal()]
-    is_complete = len(set(numbers)) == len(words) and len(words) in (4, 5)
-    if not is_complete or min(numbers) < 1 or max(numbers) > MAX_COLUMN:
+    are_distinct_numbers = len(set(numbers)) == len(words)
+    are_in_range = all(1 <= number <= MAX_COLUMN for number in numbers)
+    if len(words) not in (4, 5) or not are_distinct_numbers or not are_in_range:
         raise OptionError(
             f"{flag('columns')} takes the numbers, from 1, of the columns chrom1, pos1, chrom2 and "
             f"pos2, and of any score, as in 2,3,4,5. It is {columns!r}."
@@ -185,47 +220,57 @@ def _numbered_places(columns: str) -> Places:
     return Places(*(number - 1 for number in numbers))
 
 
-def _renumbered(entry: Format, chosen: Places, rows: Sequence[Row]) -> Format:
-    """Take the user's columns. A known format keeps its filters, and a table its counts."""
-    own, score = entry.places, chosen.score
+def _with_chosen_columns(entry: Format, chosen: Places, rows: Sequence[Row]) -> Format:
+    """Apply --columns. A known format keeps its filters, and a table of pixels its counts."""
+    own = entry.places
     same_contigs = {own.chrom1, own.chrom2} == {chosen.chrom1, chosen.chrom2}
     same_positions = {own.pos1, own.pos2} == {chosen.pos1, chosen.pos2}
-    if score == ABSENT and entry.pixels and same_contigs:
+    if not same_contigs:
+        return _with_places(COLUMNS, chosen)
+
+    is_bg2 = entry.name == BG2.name
+    score = chosen.score
+    if score == ABSENT and entry.has_pixels:
         cells = [row.cells for row in rows]
-        if entry.name == BG2.name or sampled_binsize(cells, own):
+        if is_bg2 or sampled_binsize(cells, own):
             score = own.score
-    if same_contigs and entry.name == BG2.name:
-        places = own  # Either end of a bin stands for that bin.
-    elif not same_contigs or (own.end1 != ABSENT and not same_positions):
-        entry, places = COLUMNS, chosen
-    elif same_positions:
-        places = own
-    else:
-        places = own._replace(**dict(zip(COORDINATE_FIELDS, chosen, strict=False)))
-    pixels = score != ABSENT and entry.name != PAIRS.name
-    return entry._replace(places=places._replace(score=score), pixels=pixels)
+
+    # In bg2, either end of a bin stands for that bin.
+    if same_positions or is_bg2:
+        return _with_places(entry, own._replace(score=score))
+    if own.end1 != ABSENT:
+        return _with_places(COLUMNS, chosen._replace(score=score))
+    moved = own._replace(
+        chrom1=chosen.chrom1, pos1=chosen.pos1, chrom2=chosen.chrom2, pos2=chosen.pos2, score=score
+    )
+    return _with_places(entry, moved)
 
 
-def columns_advice(rows: Sequence[Row], sizes: Sizes, taken: Places | None = None) -> str:
-    """Say how to number the columns, if the rows show two contigs and other ones than `taken`."""
+def columns_advice(rows: Sequence[Row], sizes: Sizes, in_use: Places | None = None) -> str:
+    """Suggest a value for --columns, if the rows show one that differs from the places `in_use`."""
 
     def is_mostly(place: int, test: Callable[[str], bool]) -> bool:
-        return 2 * sum(test(cell_at(row.cells, place)) for row in rows) > len(rows)
+        passing = sum(test(cell_at(row.cells, place)) for row in rows)
+        return 2 * passing > len(rows)
+
+    def is_contig(cell: str) -> bool:
+        return cell in sizes if sizes else is_word(cell)
 
     width = min(len(rows[0].cells), MAX_COLUMN)
-    numbers = [place for place in range(width) if is_mostly(place, is_number)]
-    before_numbers = [place - 1 for place in numbers if place]
-    if sizes:
-        contigs = [place for place in before_numbers if is_mostly(place, sizes.__contains__)]
-    else:
-        contigs = [place for place in before_numbers if is_mostly(place, is_word)]
-    if len(contigs) != 2 or contigs[1] == contigs[0] + 1:
+    number_places = [place for place in range(width) if is_mostly(place, is_number)]
+    before_numbers = [place - 1 for place in number_places if place > 0]
+    contig_places = [place for place in before_numbers if is_mostly(place, is_contig)]
+    if len(contig_places) != 2:
         return ""
-    places = (contigs[0], contigs[0] + 1, contigs[1], contigs[1] + 1)
-    if taken and places == taken[:4]:
+    chrom1, chrom2 = contig_places
+    likely = Places(chrom1, chrom1 + 1, chrom2, chrom2 + 1)
+    if likely.pos1 == likely.chrom2:
         return ""
-    spelled = ",".join(str(place + 1) for place in places)
-    advice = f"Its contigs and positions seem to be those of {flag('columns', spelled)}."
-    if max(numbers) > places[-1]:
+    if in_use and likely.coordinates == in_use.coordinates:
+        return ""
+
+    numbers = ",".join(str(place + 1) for place in likely.coordinates)
+    advice = f"Its contigs and positions seem to be those of {flag('columns', numbers)}."
+    if max(number_places) > likely.pos2:
         advice += " If a row has a count, add the number of that column."
     return advice

@@ -65,8 +65,8 @@ class PairsFrame:
         titles = read_titles("\t".join(words))
         assert titles is not None
         for role in ("pair_type", "mapq1", "mapq2", "score"):
-            if role in titles.places:
-                places[role] = titles.places[role]
+            if role in titles.named:
+                places[role] = titles.named[role]
         return places
 
     def _text(self, roles: Sequence[str]) -> Iterator[bytes]:

@@ -1,59 +1,67 @@
-"""The lines above a list's rows: a header with its keys, or titles of columns."""
+"""The lines above the rows of a pairs file: a header of keys and values, or column titles."""
 
 import re
 from typing import NamedTuple
 
 from hicbalance._formats.lists.formats import Places, cells_of
 from hicbalance._formats.sources import known_assembly
-from hicbalance._formats.text.columns import plain
+from hicbalance._formats.text.columns import plain_title
 
-# Quotes and commas are what a spreadsheet adds when it saves a header.
+COORDINATE_FIELDS = ("chrom1", "pos1", "chrom2", "pos2")
+
+# A spreadsheet adds quotes and commas when it saves a header, so all these patterns allow them.
 _PADDING = ' \t,;"'
 _DECLARATION = re.compile(r'(?i)[\s"]*#+\s*pairs\s+format')
-_KEY = re.compile(r'[\s"]*#+\s*([A-Za-z_ ]+):(.*)')
-_SIZE = re.compile(r'[\s,;"]*([^\s"]+?)[\s,;"]+(\d{1,15})[\s,;"]*')
-_SIDE_TITLES = {
-    "chrom": "chr(om(osome)?)?|seqnames?",
-    "pos": "pos(ition)?|start|(fragment)?mid",
-    "end": "end",
+_KEY_AND_VALUE = re.compile(r'[\s"]*#+\s*(?P<key>[A-Za-z_ ]+):(?P<value>.*)')
+_NAME_AND_LENGTH = re.compile(r'[\s,;"]*(?P<name>[^\s"]+?)[\s,;"]+(?P<length>\d{1,15})[\s,;"]*')
+_ANY_SEPARATOR = re.compile(r'[\s,;"]+')
+
+_CONTIG_TITLE = "(chr(om(osome)?)?|seqnames?)"
+_POSITION_TITLE = "(pos(ition)?|start|(fragment)?mid)"
+# The titles that each field of `Places` may have, in lower case and without punctuation.
+_FIELD_TITLES = {
+    "chrom1": re.compile(f"{_CONTIG_TITLE}1"),
+    "chrom2": re.compile(f"{_CONTIG_TITLE}2"),
+    "pos1": re.compile(f"{_POSITION_TITLE}1"),
+    "pos2": re.compile(f"{_POSITION_TITLE}2"),
+    "end1": re.compile("end1"),
+    "end2": re.compile("end2"),
+    "pair_type": re.compile("(pair)?type"),
+    "mapq1": re.compile("mapq1?"),
+    "mapq2": re.compile("mapq2?"),
+    "score": re.compile("(contact)?counts?|score"),
 }
-_TITLES = {
-    **{role + side: f"({words}){side}" for role, words in _SIDE_TITLES.items() for side in "12"},
-    "pair_type": "(pair)?type",
-    "mapq1": "mapq1?",
-    "mapq2": "mapq2?",
-    "score": "(contact)?counts?|score",
-}
-_PATTERNS = {role: re.compile(words) for role, words in _TITLES.items()}
-COORDINATE_FIELDS = Places._fields[:4]
 
 
 class ColumnTitles(NamedTuple):
-    """A line that names the columns of both contigs and positions."""
+    """A line that names the columns of both contigs and both positions."""
 
-    words: list[str]
-    places: dict[str, int]  # By the names in `Places`.
+    words: list[str]  # Each title, in lower case and without punctuation.
+    named: dict[str, int]  # The column of each field of `Places` that has a title.
+
+    @property
+    def places(self) -> Places:
+        return Places(**self.named)
 
 
 class PairsHeader:
-    """What the keys of a header say. A line with any other key means nothing."""
+    """What a header says about sizes, assembly and columns. Any other key is ignored."""
 
     def __init__(self) -> None:
-        self.declares_pairs = False
+        self.declares_pairs = False  # Whether it has the line "## pairs format".
         self.lengths: dict[str, int] = {}
         self.assembly: str | None = None
-        self.columns: ColumnTitles | None = None
-        self.comment: ColumnTitles | None = None  # A comment without a key that resembles titles.
+        self.columns: ColumnTitles | None = None  # The titles after "#columns:".
+        self.comment_titles: ColumnTitles | None = None  # Titles in a comment that has no key.
 
     def take(self, line: str) -> None:
-        """Read a remark. Raise a ValueError if it contradicts an earlier one."""
-        keyed = _KEY.match(line)
+        """Read one line of the header. Raise a ValueError if it contradicts an earlier one."""
+        keyed = _KEY_AND_VALUE.match(line)
         if not keyed:
-            self.declares_pairs |= _DECLARATION.match(line) is not None
-            self.comment = read_titles(line.lstrip(' \t"#')) or self.comment
+            self._take_comment(line)
             return
-        key = keyed[1].replace("_", "").replace(" ", "").lower()
-        value = keyed[2]
+        key = keyed["key"].replace("_", "").replace(" ", "").lower()
+        value = keyed["value"]
         if key in ("chromsize", "chromosome"):
             self._take_size(value)
         elif key == "genomeassembly":
@@ -61,33 +69,44 @@ class PairsHeader:
         elif key == "columns":
             self.columns = read_titles(value.strip(_PADDING))
 
+    def _take_comment(self, line: str) -> None:
+        if _DECLARATION.match(line):
+            self.declares_pairs = True
+        titles = read_titles(line.lstrip(' \t"#'))
+        if titles:
+            self.comment_titles = titles
+
     def _take_size(self, value: str) -> None:
-        size = _SIZE.fullmatch(value)
+        size = _NAME_AND_LENGTH.fullmatch(value)
         if not size:
             return
-        name = size[1]
-        length = int(size[2])
-        if self.lengths.setdefault(name, length) != length or not length:
-            raise ValueError(f"{name!r} is given no size, or a second one")
+        name = size["name"]
+        length = int(size["length"])
+        if not length:
+            raise ValueError(f"the header gives {name!r} the size 0. Correct the line")
+        if self.lengths.setdefault(name, length) != length:
+            raise ValueError(f"{name!r} has a size, and gets a second one here. Keep one of them")
 
 
 def read_titles(line: str) -> ColumnTitles | None:
     """Find the columns that a line names, if it names all four coordinates."""
-    # A title may hold a space, unless the line parts its titles by spaces.
-    for cells in (cells_of(line), re.split(r'[\s,;"]+', line.strip(' \t"'))):
-        words = [plain(cell) for cell in cells]
-        places = _find_roles(words)
-        if places.keys() >= set(COORDINATE_FIELDS):
-            return ColumnTitles(words, places)
+    # A title may hold a space, so the line is split at every space only if the usual split fails.
+    usual_split = cells_of(line)
+    finest_split = _ANY_SEPARATOR.split(line.strip(' \t"'))
+    for cells in (usual_split, finest_split):
+        words = [plain_title(cell) for cell in cells]
+        named = _named_fields(words)
+        if all(field in named for field in COORDINATE_FIELDS):
+            return ColumnTitles(words, named)
     return None
 
 
-def _find_roles(words: list[str]) -> dict[str, int]:
-    places = {}
-    for role, pattern in _PATTERNS.items():
-        found = [place for place, word in enumerate(words) if pattern.fullmatch(word)]
+def _named_fields(words: list[str]) -> dict[str, int]:
+    named = {}
+    for field, pattern in _FIELD_TITLES.items():
+        matching = [place for place, word in enumerate(words) if pattern.fullmatch(word)]
         # A position is preferred to the start of its fragment, and a count to a score.
-        found.sort(key=lambda place: words[place].startswith(("start", "score")))
-        if found:
-            places[role] = found[0]
-    return places
+        matching.sort(key=lambda place: words[place].startswith(("start", "score")))
+        if matching:
+            named[field] = matching[0]
+    return named

@@ -1,6 +1,8 @@
-"""The loop that turns a list's rows into keys. It takes plain rows, and hands back the others.
+"""The compiled loop that turns the rows of a pairs file into pixel keys.
 
-Text is searched 64 bytes at a time, and a contig is found by a hash of its name.
+It takes rows as programs write them, and hands any other line back to Python. Text is searched 64
+bytes at a time, numbers are read eight digits at a time, and a contig is found by a hash of its
+name. In the kernels, a field is the text from `lo` up to `hi`.
 """
 
 from collections.abc import Mapping
@@ -10,81 +12,107 @@ import numpy as np
 from llvmlite import ir
 from numba import boolean, types
 from numba.extending import intrinsic
-from numpy import uint64 as U  # Numba checks a signed index for being negative.
+from numpy import uint64 as U  # Indices are unsigned, since Numba tests signed ones for being < 0.
 from numpy.typing import NDArray
 
 from hicbalance._arrays import Bytes, Indices, Vector, wide
 from hicbalance._formats.lists.formats import ABSENT, Places
 from hicbalance._jit import inline, kernel
 
-# What becomes of a row. Those from ODD on are handed back.
-CAUSES = ("kept", "unmapped", "duplicate", "unknown_contig", "low_mapq", "same_fragment")
-KEPT, UNMAPPED, DUPLICATE, UNKNOWN, LOW_MAPQ, SAME_FRAGMENT, ODD, OUTSIDE = range(8)
-# A tally goes on with these.
+# What becomes of a row. Each fate is also the index of its count in a tally.
+KEPT = 0
+UNMAPPED = 1
+DUPLICATE = 2
+UNKNOWN_CONTIG = 3
+LOW_MAPQ = 4
+SAME_FRAGMENT = 5
+# The names of those fates in the summary of an input.
+FATE_NAMES = ("kept", "unmapped", "duplicate", "unknown_contig", "low_mapq", "same_fragment")
+# Lines with the following fates are handed back.
+UNTIDY = 6
+OUTSIDE_CONTIG = 7
+# A tally has these further counts.
 LINES = 8
-NUMBERED = 9  # Rows that number a real fragment.
-DOUBTFUL = 10  # Rows that lie within one fragment, unless the numbers prove to be dummies.
+WITH_REAL_FRAGMENT = 9
+DOUBTFUL = 10  # Kept rows that lie within one fragment, unless the fragment numbers are dummies.
 MOVED = 11  # Rows that were moved to a contig's end.
 MOVED_DOUBTFUL = 12
 TALLY_SIZE = 13
-LEAST_REAL_FRAGMENT = 2  # Lists that were made without a restriction map number 0 and 1.
-STRIDE = 64  # Bytes that are searched at once. So many must follow the text.
-UU = U(int.from_bytes(b"UU"))
-DD = U(int.from_bytes(b"DD"))
-Words = NDArray[np.uint64]
+
+# Files that were made without a restriction map have the dummy fragment numbers 0 and 1.
+MIN_REAL_FRAGMENT = 2
+# So many bytes are searched at once, and so many must follow the text.
+STRIDE_BYTES = 64
+MAX_DIGITS = 16
+# A greater score is a fault, and sums of such scores could overflow.
+_MAX_SCORE = 1e100
+
+_UU = U(int.from_bytes(b"UU"))
+_DD = U(int.from_bytes(b"DD"))
+_TWO_BYTES = U(0xFFFF)
+_TWO_BYTES_IN_UPPER_CASE = U(0xDFDF)
+_LOWER_CASE_BIT = 32
+_EIGHT_ZERO_DIGITS = U(0x3030303030303030)
+
+Uint64s = NDArray[np.uint64]
 
 
 class Rules(NamedTuple):
-    """How to read a row, besides the places of its fields."""
+    """How to read a row, apart from the places of its fields."""
 
     separator: int
     newline: int
-    least_fields: int  # A row with fewer was cut, perhaps within a position.
-    most_fields: int  # A row with more has a further column, or is two rows.
-    origin: int  # The first position of a contig.
-    overhang: int
+    min_fields: int  # A row with fewer was cut, perhaps within a position.
+    max_fields: int  # A row with more has a further column, or is two rows.
+    origin: int  # The position of a contig's first base.
+    overhang: int  # How many bases past a contig's end a position may lie.
     min_mapq: int
     keeps_duplicates: bool
-    is_tidy: bool = False  # Whether the rows were written here, so that no name is padded.
+    is_tidy: bool = False  # Whether the rows have been tidied, so that no name is padded.
 
 
-class Names(NamedTuple):
-    """Open-addressed slots: each one's hash, its spelling's number or `ABSENT`, and its contig."""
+class NameTable(NamedTuple):
+    """A hash table of contig names, with open addressing. Each array has one value per slot."""
 
-    hashes: Words
-    spellings: Indices
-    contigs: Indices
-
-
-class Bins(NamedTuple):
-    lengths: Indices
-    offsets: Indices
-    size: int
-    shift: int  # Of a key's row.
+    hashes: Uint64s  # An empty slot has 0.
+    spellings: Indices  # The number of the slot's spelling, or `ABSENT`.
+    contigs: Indices  # The number of the slot's contig, or `ABSENT`.
 
 
-class Found(NamedTuple):
-    """What the parser fills in. Rows that are `DOUBTFUL` are written from the back."""
+class KeyLayout(NamedTuple):
+    """What turns two positions into the key of their pixel."""
 
-    keys: Indices  # Of rows without a score.
-    sides: Indices  # Of rows with a score: contig, position and any end, twice over.
+    lengths: Indices  # The bases of each contig.
+    offsets: Indices  # The first bin of each contig.
+    binsize: int
+    row_shift: int  # A key is the pixel's row, shifted by so many bits, and then its column.
+
+
+class ParsedRows(NamedTuple):
+    """The arrays that the parser fills. It writes `DOUBTFUL` rows from the back."""
+
+    keys: Indices  # The pixel of each row, if the rows have no score.
+    sides: Indices  # The contig, position and end of both sides, if they have one.
     scores: Vector
     tally: Indices
-    others: Indices  # The start, number and state of each line that is handed back.
-    used: Bytes  # Marks each slot of `Names` that a row has.
+    handed_back: Indices  # The offset, line number and fate of each line that is handed back.
+    used_slots: Bytes  # Marks each slot of the `NameTable` whose spelling occurs in a kept row.
 
 
-def name_table(ids: Mapping[str, int]) -> Names:
-    """Take the contig of each spelling."""
-    spelled = [name.encode() for name in ids]
-    text = np.frombuffer(b"".join([*spelled, bytes(8)]), np.uint8)
-    ends = np.cumsum([0, *map(len, spelled)])
-    size = 4 << len(ids).bit_length()
-    hashes = np.zeros(size, np.uint64)
-    spellings = np.full(size, ABSENT)
-    _fill(text, ends, hashes, spellings)
+def name_table(ids: Mapping[str, int]) -> NameTable:
+    """Build the hash table, given the number of the contig for each spelling."""
+    encoded = [name.encode() for name in ids]
+    padding = bytes(8)  # Names are read eight bytes at a time.
+    text = np.frombuffer(b"".join([*encoded, padding]), np.uint8)
+    ends = np.cumsum([0, *map(len, encoded)])
+    # The size is a power of two, and at most a quarter of the slots are filled.
+    slots = 4 << len(ids).bit_length()
+    hashes = np.zeros(slots, np.uint64)
+    spellings = np.full(slots, ABSENT)
+    _fill_slots(text, ends, hashes, spellings)
+    # As an index, `ABSENT` picks the last value.
     contigs = np.array([*ids.values(), ABSENT])[spellings]
-    return Names(hashes, spellings, contigs)
+    return NameTable(hashes, spellings, contigs)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -97,7 +125,7 @@ def _trailing_zeros(_: Any, word: Any) -> Any:
 
 @inline
 def _word_at(data: Bytes, at: np.uint64) -> np.uint64:
-    """Read eight bytes, which the compiler does in one load."""
+    """Read eight bytes, the first of them lowest. The compiler makes one load of this."""
     word = np.uint64(0)
     for k in range(8):
         word |= np.uint64(data[at + np.uint64(k)]) << np.uint64(8 * k)
@@ -106,91 +134,126 @@ def _word_at(data: Bytes, at: np.uint64) -> np.uint64:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _matches(_: Any, text: Any, at: Any, byte: Any) -> Any:
-    """Set a bit for each of the next `STRIDE` bytes that is `byte`, with vector instructions."""
+    """Set a bit for each of the next 64 bytes that equals `byte`, with vector instructions."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(8), STRIDE)
-        array = context.make_array(signature.args[0])(context, builder, arguments[0])
-        address = builder.bitcast(builder.gep(array.data, [arguments[1]]), vector.as_pointer())
-        zero = ir.Constant(ir.IntType(32), 0)
-        first = builder.insert_element(ir.Constant(vector, None), arguments[2], zero)
-        lanes = ir.Constant(ir.VectorType(ir.IntType(32), STRIDE), None)
-        repeated = builder.shuffle_vector(first, first, lanes)
-        equal = builder.icmp_unsigned("==", builder.load(address, align=1), repeated)
-        return builder.bitcast(equal, ir.IntType(STRIDE))
+        text_value, at_value, byte_value = arguments
+        vector_type = ir.VectorType(ir.IntType(8), STRIDE_BYTES)
+        array = context.make_array(signature.args[0])(context, builder, text_value)
+        address = builder.gep(array.data, [at_value])
+        vector_address = builder.bitcast(address, vector_type.as_pointer())
+
+        # Put the byte in the first lane, and then copy that lane to all.
+        first_lane = ir.Constant(ir.IntType(32), 0)
+        single = builder.insert_element(ir.Constant(vector_type, None), byte_value, first_lane)
+        all_from_first = ir.Constant(ir.VectorType(ir.IntType(32), STRIDE_BYTES), None)
+        repeated = builder.shuffle_vector(single, single, all_from_first)
+
+        loaded = builder.load(vector_address, align=1)
+        equal = builder.icmp_unsigned("==", loaded, repeated)
+        return builder.bitcast(equal, ir.IntType(STRIDE_BYTES))
 
     return types.uint64(text, at, types.uint8), build
 
 
 @kernel
-def _slot(text: Bytes, lo: U, hi: U, hashes: Words) -> tuple[U, U]:
-    """Return a name's hash, and the slot that has it or is free for it."""
+def _find_slot(text: Bytes, lo: U, hi: U, hashes: Uint64s) -> tuple[U, U]:
+    """Return a name's hash, and the slot that has this hash or is free for it."""
     value = hi - lo
     while lo < hi:
-        word = _word_at(text, lo) << U(8) * (U(8) - min(U(8), hi - lo))
-        value = (value ^ value >> U(29) ^ word) * U(0x9E3779B97F4A7C15)
-        value, lo = (value ^ value >> U(32)) * U(0xD6E8FEB86659FD93), lo + U(8)
-    value, last = value | U(1), U(len(hashes) - 1)
-    slot = value >> U(32) & last
+        # The shift drops the bytes that lie past the name's end.
+        surplus_bytes = U(8) - min(U(8), hi - lo)
+        word = _word_at(text, lo) << (U(8) * surplus_bytes)
+        value = (value ^ (value >> U(29)) ^ word) * U(0x9E3779B97F4A7C15)
+        value = (value ^ (value >> U(32))) * U(0xD6E8FEB86659FD93)
+        lo += U(8)
+    value |= U(1)  # No hash may be 0, which marks an empty slot.
+    slot_mask = U(len(hashes) - 1)
+    slot = (value >> U(32)) & slot_mask
     while hashes[slot] and hashes[slot] != value:
-        slot = slot + U(1) & last
+        slot = (slot + U(1)) & slot_mask
     return value, slot
 
 
 @kernel
-def _fill(text: Bytes, ends: Indices, hashes: Words, spellings: Indices) -> None:
+def _fill_slots(text: Bytes, ends: Indices, hashes: Uint64s, spellings: Indices) -> None:
     for k in range(len(ends) - 1):
-        value, slot = _slot(text, U(ends[k]), U(ends[k + 1]), hashes)
-        hashes[slot], spellings[slot] = value, k
+        value, slot = _find_slot(text, U(ends[k]), U(ends[k + 1]), hashes)
+        hashes[slot] = value
+        spellings[slot] = k
 
 
 @kernel
-def _whole(text: Bytes, lo: U, hi: U) -> int:
+def _read_integer(text: Bytes, lo: U, hi: U) -> int:
     """Read up to 16 digits, the last eight of them at once. Return -1 for anything else."""
-    if hi <= lo or hi - lo > U(16):
+    if hi <= lo or hi - lo > U(MAX_DIGITS):
         return -1
-    high, wrong = 0, False
+    leading = 0
+    is_wrong = False
     while hi - lo > U(8):
-        digit = wide(text[lo]) - 48
-        high, wrong, lo = 10 * high + digit, wrong or not 0 <= digit <= 9, lo + U(1)
-    word = (_word_at(text, lo) ^ U(0x3030303030303030)) << U(8) * (U(8) - (hi - lo))
-    if wrong or (word | word + U(0x0606060606060606)) & U(0xF0F0F0F0F0F0F0F0):
+        digit = wide(text[lo]) - ord("0")
+        leading = 10 * leading + digit
+        is_wrong = is_wrong or not 0 <= digit <= 9
+        lo += U(1)
+
+    # Each byte of the word becomes one digit's value. The shift pads the number with leading zeros.
+    word = _word_at(text, lo) ^ _EIGHT_ZERO_DIGITS
+    word <<= U(8) * (U(8) - (hi - lo))
+    # A byte is over 9 if it has a bit in its upper half, either as it is or with 6 added.
+    over_nine = (word | (word + U(0x0606060606060606))) & U(0xF0F0F0F0F0F0F0F0)
+    if is_wrong or over_nine:
         return -1
+    # Combine neighbours into numbers of two, then four and then eight digits.
     word = (word * U(10) + (word >> U(8))) & U(0x00FF00FF00FF00FF)
     word = (word * U(100) + (word >> U(16))) & U(0x0000FFFF0000FFFF)
-    return int(high * 10**8 + np.int64((word * U(10_000) + (word >> U(32))) & U(0xFFFFFFFF)))
+    word = (word * U(10_000) + (word >> U(32))) & U(0xFFFFFFFF)
+    return int(leading * 10**8 + np.int64(word))
 
 
 @inline
-def _number(text: Bytes, bounds: Words, place: int) -> int:
-    return _whole(text, bounds[U(place)], bounds[U(place + 1)] - U(1))
+def _integer_at(text: Bytes, bounds: Uint64s, place: int) -> int:
+    return _read_integer(text, bounds[U(place)], bounds[U(place + 1)] - U(1))
 
 
 @kernel
-def _decimal(text: Bytes, lo: U, hi: U) -> float:
-    """Read digits, with any point and exponent. Return -1 for anything else."""
-    value, shift, digits, pointed = 0.0, 0, 0, False
-    while lo < hi and (text[lo] | 32) != ord("e"):
-        if text[lo] == ord(".") and not pointed:
-            pointed = True
-        elif 48 <= text[lo] <= 57:
-            value, shift, digits = 10 * value + (text[lo] - 48), shift - pointed, digits + 1
+def _read_decimal(text: Bytes, lo: U, hi: U) -> float:
+    """Read digits, which may have a point and an exponent. Return -1 for anything else."""
+    value = 0.0
+    exponent = 0
+    digits = 0
+    is_past_point = False
+    while lo < hi and (text[lo] | _LOWER_CASE_BIT) != ord("e"):
+        if text[lo] == ord(".") and not is_past_point:
+            is_past_point = True
+        elif ord("0") <= text[lo] <= ord("9"):
+            value = 10 * value + (text[lo] - ord("0"))
+            exponent -= is_past_point
+            digits += 1
         else:
             return -1.0
         lo += U(1)
+
     if lo < hi:
-        minus = text[lo + U(1)] == ord("-")
-        power = _whole(text, lo + U(2) if minus or text[lo + U(1)] == ord("+") else lo + U(1), hi)
+        lo += U(1)  # This skips the e.
+        is_negative = text[lo] == ord("-")
+        if is_negative or text[lo] == ord("+"):
+            lo += U(1)
+        power = _read_integer(text, lo, hi)
         if power < 0:
             return -1.0
-        shift += -power if minus else power
-    value = value / 10.0 ** float(-shift) if shift < 0 else value * 10.0 ** float(shift)
-    return value if digits and value < 1e100 else -1.0
+        exponent += -power if is_negative else power
+
+    # A negative power of ten is not exact as a float, so divide by the positive one.
+    if exponent < 0:
+        value /= 10.0 ** float(-exponent)
+    else:
+        value *= 10.0 ** float(exponent)
+    return value if digits and value < _MAX_SCORE else -1.0
 
 
 @kernel
 def _is_padded(text: Bytes, lo: U, hi: U) -> bool:
-    """Tell a field that is empty, or has a space, a quote or no ASCII at either end."""
+    """Tell whether a field is empty, or has a space, a quote or a non-ASCII byte at either end."""
     if hi <= lo:
         return True
     first = text[lo]
@@ -200,53 +263,64 @@ def _is_padded(text: Bytes, lo: U, hi: U) -> bool:
 
 @kernel
 def _is_unmapped(text: Bytes, lo: U, hi: U) -> bool:
-    """pairtools writes ! for the contig, and BEDPE a point."""
+    """Tell the contig of an unmapped read, which is ! for pairtools and a point in BEDPE."""
     return bool(hi == lo + U(1) and (text[lo] == ord("!") or text[lo] == ord(".")))
 
 
 @kernel
 def _is_strand(text: Bytes, lo: U, hi: U) -> bool:
     sign = text[lo]
+    # Strands are random, so `or` would cost a mispredicted branch where `|` costs none.
     is_sign = (sign == ord("+")) | (sign == ord("-")) | (sign == ord("."))
     return bool(is_sign & (hi == lo + U(1)))
 
 
 @kernel
-def _state_by_type(text: Bytes, lo: U, hi: U) -> int:
-    """Return what a pair type makes of its row. A number there is some other column."""
+def _fate_by_type(text: Bytes, lo: U, hi: U) -> int:
+    """Return what a pair type makes of its row. A number there belongs to some other column."""
     if hi <= lo:
         return KEPT
-    begins_dd = _word_at(text, lo) & U(0xDFDF) == DD
-    if begins_dd:
-        return DUPLICATE if hi == lo + U(2) else ODD
+    if (_word_at(text, lo) & _TWO_BYTES_IN_UPPER_CASE) == _DD:
+        return DUPLICATE if hi == lo + U(2) else UNTIDY
     if _is_padded(text, lo, hi) or ord("0") <= text[lo] <= ord("9"):
-        return ODD
+        return UNTIDY
     return KEPT
 
 
 @kernel
 def parse(
-    text: Bytes, start: int, stop: int,
-    places: Places, rules: Rules, names: Names, bins: Bins, out: Found,
-) -> tuple[int, int, int]:  # fmt: skip
-    """Read whole lines. Return how many are written from the front, from the back, and to others.
+    text: Bytes,
+    start: int,
+    stop: int,
+    places: Places,
+    rules: Rules,
+    names: NameTable,
+    layout: KeyLayout,
+    out: ParsedRows,
+) -> tuple[int, int, int]:
+    """Parse the whole lines from `start` to `stop` into `out`.
 
-    The first line on an unknown contig is handed back too, as an example.
+    Return how many rows were written from the front, how many from the back, and how many lines
+    were handed back. The first row on an unknown contig is handed back too, as an example.
+
+    This loop sets the speed of reading. It is one function because passing its many arrays to
+    helpers would make Numba count references on every row.
     """
-    p = places
     one = U(1)
     separator = np.uint8(rules.separator)
     newline = np.uint8(rules.newline)
-    hashes, contigs = names.hashes, names.contigs
-    lengths = bins.lengths
-    offsets = bins.offsets
-    per_base = 1 / bins.size
-    keys, sides, scores, tally, others, used = out
-    fields = max(p) + 1
-    # Field k runs from bounds[k] up to the separator before bounds[k + 1].
-    bounds = np.zeros(fields + 2, np.uint64)
-    # A read's name may begin with #, and no other field of a row does.
-    has_read_name = p.chrom1 == 1 and p.pos2 < 6
+    hashes = names.hashes
+    contigs = names.contigs
+    lengths = layout.lengths
+    offsets = layout.offsets
+    bins_per_base = 1 / layout.binsize
+    keys, sides, scores, tally, handed_back, used_slots = out
+    # Field k runs from bounds[k] up to the separator before bounds[k + 1]. The fields that are not
+    # needed all share the last entry.
+    last_bound = max(places) + 2
+    bounds = np.zeros(last_bound + 1, np.uint64)
+    # A read's name may begin with #, and no other first field does.
+    has_read_name = places.chrom1 == 1 and places.pos2 <= 5
     at = U(start)
     line = 0
     front = 0
@@ -254,118 +328,144 @@ def parse(
     handed = 0
 
     while at < stop:
-        bounds[0] = end = at
+        # Find the fields, and the end of the line.
+        bounds[0] = at
+        end = at
         count = 0
         while True:
             newlines = _matches(text, end, newline)
-            separators = _matches(text, end, separator) & (newlines ^ (newlines - one))
+            up_to_newline = newlines ^ (newlines - one)
+            separators = _matches(text, end, separator) & up_to_newline
             while separators:
                 count += 1
-                bounds[U(min(count, fields + 1))] = end + U(_trailing_zeros(separators)) + one
+                bounds[U(min(count, last_bound))] = end + U(_trailing_zeros(separators)) + one
                 separators &= separators - one
             if newlines:
                 break
-            end += U(STRIDE)
+            end += U(STRIDE_BYTES)
         end += U(_trailing_zeros(newlines))
-        hi = end - one if end > at and text[end - one] == 13 else end
+        hi = end
+        if end > at and text[end - one] == ord("\r"):
+            hi = end - one
         count += 1
-        bounds[U(min(count, fields + 1))] = hi + one
-        filled = count  # Empty fields at the end are no further columns.
-        while filled > rules.most_fields and text[hi - one] == separator:
-            filled = filled - 1
-            hi = hi - one
+        bounds[U(min(count, last_bound))] = hi + one
+        # Empty fields at the end do not count as further columns.
+        filled = count
+        while filled > rules.max_fields and text[hi - one] == separator:
+            filled -= 1
+            hi -= one
 
-        state = ODD
-        fits = count >= rules.least_fields and filled <= rules.most_fields
-        if fits and 0 <= p.strand2 < count:
-            fits = _is_strand(text, bounds[U(p.strand1)], bounds[U(p.strand1 + 1)] - one)
-            fits &= _is_strand(text, bounds[U(p.strand2)], bounds[U(p.strand2 + 1)] - one)
+        fate = UNTIDY
+        fits = count >= rules.min_fields and filled <= rules.max_fields
+        if fits and 0 <= places.strand2 < count:
+            fits = _is_strand(text, bounds[U(places.strand1)], bounds[U(places.strand1 + 1)] - one)
+            fits &= _is_strand(text, bounds[U(places.strand2)], bounds[U(places.strand2 + 1)] - one)
         if fits and (text[at] != ord("#") or has_read_name):
-            lo1 = bounds[U(p.chrom1)]
-            hi1 = bounds[U(p.chrom1 + 1)] - one
-            lo2 = bounds[U(p.chrom2)]
-            hi2 = bounds[U(p.chrom2 + 1)] - one
-            slot1 = _slot(text, lo1, hi1, hashes)[1]
-            slot2 = _slot(text, lo2, hi2, hashes)[1]
-            a = contigs[slot1]
-            b = contigs[slot2]
-            x = _number(text, bounds, p.pos1)
-            y = _number(text, bounds, p.pos2)
-            end1 = x
-            end2 = y
+            # Read the fields. Those that the format lacks get values that pass every filter.
+            lo1 = bounds[U(places.chrom1)]
+            hi1 = bounds[U(places.chrom1 + 1)] - one
+            lo2 = bounds[U(places.chrom2)]
+            hi2 = bounds[U(places.chrom2 + 1)] - one
+            _, slot1 = _find_slot(text, lo1, hi1, hashes)
+            _, slot2 = _find_slot(text, lo2, hi2, hashes)
+            contig1 = contigs[slot1]
+            contig2 = contigs[slot2]
+            pos1 = _integer_at(text, bounds, places.pos1)
+            pos2 = _integer_at(text, bounds, places.pos2)
+            end1 = pos1
+            end2 = pos2
             mapq = 0
             fragment1 = 0
             fragment2 = 1
-            score, by_type = 1.0, KEPT
-            if p.end1 >= 0:
-                end1 = _number(text, bounds, p.end1)
-                end2 = _number(text, bounds, p.end2)
-            if p.mapq1 >= 0:
-                mapq = min(_number(text, bounds, p.mapq1), _number(text, bounds, p.mapq2))
-            if p.fragment1 >= 0:
-                fragment1 = _number(text, bounds, p.fragment1)
-                fragment2 = _number(text, bounds, p.fragment2)
-                tally[NUMBERED] += max(fragment1, fragment2) >= LEAST_REAL_FRAGMENT
-            if p.score >= 0:
-                score = _decimal(text, bounds[U(p.score)], bounds[U(p.score + 1)] - one)
-            if 0 <= p.pair_type < count:
-                lo = bounds[U(p.pair_type)]
-                hi = bounds[U(p.pair_type + 1)] - one
-                if hi != lo + U(2) or _word_at(text, lo) & U(0xFFFF) != UU:  # The usual one.
-                    by_type = _state_by_type(text, lo, hi)
-            is_unknown = min(a, b) < 0
-            is_unreadable = min(x, y, end1 - x, end2 - y, mapq, fragment1, fragment2) < 0
-            in_one_fragment = a == b and fragment1 == fragment2
+            score = 1.0
+            fate_by_type = KEPT
+            if places.end1 >= 0:
+                end1 = _integer_at(text, bounds, places.end1)
+                end2 = _integer_at(text, bounds, places.end2)
+            if places.mapq1 >= 0:
+                mapq1 = _integer_at(text, bounds, places.mapq1)
+                mapq2 = _integer_at(text, bounds, places.mapq2)
+                mapq = min(mapq1, mapq2)
+            if places.fragment1 >= 0:
+                fragment1 = _integer_at(text, bounds, places.fragment1)
+                fragment2 = _integer_at(text, bounds, places.fragment2)
+                tally[WITH_REAL_FRAGMENT] += max(fragment1, fragment2) >= MIN_REAL_FRAGMENT
+            if places.score >= 0:
+                lo = bounds[U(places.score)]
+                hi = bounds[U(places.score + 1)] - one
+                score = _read_decimal(text, lo, hi)
+            if 0 <= places.pair_type < count:
+                lo = bounds[U(places.pair_type)]
+                hi = bounds[U(places.pair_type + 1)] - one
+                # Nearly every row has the type UU, which needs no call.
+                if hi != lo + U(2) or (_word_at(text, lo) & _TWO_BYTES) != _UU:
+                    fate_by_type = _fate_by_type(text, lo, hi)
 
+            # Decide the row's fate. A number that could not be read is -1.
+            is_unknown = min(contig1, contig2) < 0
+            smallest = min(pos1, pos2, end1 - pos1, end2 - pos2, mapq, fragment1, fragment2)
+            in_one_fragment = contig1 == contig2 and fragment1 == fragment2
             if is_unknown and (_is_unmapped(text, lo1, hi1) or _is_unmapped(text, lo2, hi2)):
-                state = UNMAPPED
-            elif is_unreadable or score < 0 or by_type == ODD:
-                state = ODD
-            elif by_type == DUPLICATE and not rules.keeps_duplicates:
-                state = DUPLICATE
+                fate = UNMAPPED
+            elif smallest < 0 or score < 0 or fate_by_type == UNTIDY:
+                fate = UNTIDY
+            elif fate_by_type == DUPLICATE and not rules.keeps_duplicates:
+                fate = DUPLICATE
             elif is_unknown:
                 is_padded = _is_padded(text, lo1, hi1) or _is_padded(text, lo2, hi2)
-                state = ODD if is_padded and not rules.is_tidy else UNKNOWN
+                fate = UNTIDY if is_padded and not rules.is_tidy else UNKNOWN_CONTIG
             elif mapq < rules.min_mapq:
-                state = LOW_MAPQ
-            elif in_one_fragment and fragment1 >= LEAST_REAL_FRAGMENT:
-                state = SAME_FRAGMENT
+                fate = LOW_MAPQ
+            elif in_one_fragment and fragment1 >= MIN_REAL_FRAGMENT:
+                fate = SAME_FRAGMENT
             else:
-                x = x - rules.origin
-                y = y - rules.origin
-                last1 = lengths[U(a)] - 1
-                last2 = lengths[U(b)] - 1
-                beyond = max(x - last1, y - last2)
-                state = OUTSIDE if min(x, y) < 0 or beyond > rules.overhang else KEPT
+                pos1 -= rules.origin
+                pos2 -= rules.origin
+                last1 = lengths[U(contig1)] - 1
+                last2 = lengths[U(contig2)] - 1
+                bases_beyond = max(pos1 - last1, pos2 - last2)
+                if min(pos1, pos2) < 0 or bases_beyond > rules.overhang:
+                    fate = OUTSIDE_CONTIG
+                else:
+                    fate = KEPT
 
-            if state == KEPT:
-                # Threads share the marks, so each is written only once.
-                if not (used[slot1] & used[slot2]):
-                    used[slot1] = used[slot2] = 1
+            if fate == KEPT:
+                # All threads share these marks, and writing them on every row would slow them all.
+                if not (used_slots[slot1] & used_slots[slot2]):
+                    used_slots[slot1] = 1
+                    used_slots[slot2] = 1
                 to = U(len(keys) - 1 - back if in_one_fragment else front)
-                if p.score >= 0:
-                    sides[to, 0], sides[to, 1], sides[to, 2] = a, x, end1
-                    sides[to, 3], sides[to, 4], sides[to, 5] = b, y, end2
+                if places.score >= 0:
+                    sides[to, 0] = contig1
+                    sides[to, 1] = pos1
+                    sides[to, 2] = end1
+                    sides[to, 3] = contig2
+                    sides[to, 4] = pos2
+                    sides[to, 5] = end2
                     scores[to] = score
                 else:
-                    if beyond > 0:
-                        x = min(x, last1)
-                        y = min(y, last2)
+                    if bases_beyond > 0:
+                        pos1 = min(pos1, last1)
+                        pos2 = min(pos2, last2)
                         tally[MOVED] += 1
                         tally[MOVED_DOUBTFUL] += in_one_fragment
-                    # Unlike an integer division, this takes a few cycles. The half makes it exact.
-                    i = offsets[U(a)] + np.int64((x + 0.5) * per_base)
-                    j = offsets[U(b)] + np.int64((y + 0.5) * per_base)
-                    keys[to] = min(i, j) << bins.shift | max(i, j)
+                    # A product is much faster than an integer division. The half makes it exact.
+                    bin1 = offsets[U(contig1)] + np.int64((pos1 + 0.5) * bins_per_base)
+                    bin2 = offsets[U(contig2)] + np.int64((pos2 + 0.5) * bins_per_base)
+                    keys[to] = (min(bin1, bin2) << layout.row_shift) | max(bin1, bin2)
+                # A row with the score 0 is overwritten by the next one.
                 if in_one_fragment:
                     tally[DOUBTFUL] += 1
                     back += score > 0
                 else:
                     front += score > 0
-        if state >= ODD or (state == UNKNOWN and not tally[UNKNOWN]):
-            others[handed, 0], others[handed, 1], others[handed, 2] = at, line, state
+
+        if fate >= UNTIDY or (fate == UNKNOWN_CONTIG and not tally[UNKNOWN_CONTIG]):
+            handed_back[handed, 0] = at
+            handed_back[handed, 1] = line
+            handed_back[handed, 2] = fate
             handed += 1
-        tally[U(state)] += 1
+        tally[U(fate)] += 1
         at = end + one
         line += 1
     tally[LINES] += line

@@ -1,8 +1,12 @@
-"""One pass over a list's rows, on threads. It holds each row to the layout, and counts its fate."""
+"""One pass over the rows of a pairs file, on threads. It checks each row and counts its fate.
+
+Each thread parses the whole lines of one piece of text at a time. The lines that cross from one
+piece into the next, called seams, are parsed together at the end.
+"""
 
 import threading
 from collections.abc import Iterator
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,275 +15,278 @@ from hicbalance._errors import InputError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.lists import parser
 from hicbalance._formats.lists.contigs import Binning, Spellings
-from hicbalance._formats.lists.formats import ABSENT, Places, RowFields, cells_of, has_positions
-from hicbalance._formats.lists.header import PairsHeader, read_titles
-from hicbalance._formats.lists.layout import PairsLayout, is_marked_row
-from hicbalance._formats.lists.pieces import PIECE_PADDING, Piece
+from hicbalance._formats.lists.formats import ABSENT, Places, RowFields, cells_of
+from hicbalance._formats.lists.intervals import SidePlaces
+from hicbalance._formats.lists.joined import FirstPart
+from hicbalance._formats.lists.pieces import PIECE_PADDING, TextPiece
+from hicbalance._formats.lists.preview import LINE_TOO_LONG, decode_line
 from hicbalance._formats.lists.scored import ScoredRows, past_the_end
-from hicbalance._formats.lists.top import TOO_LONG, decoded
 from hicbalance._formats.text.lines import LONGEST_LINE, is_remark
 from hicbalance._threads import ThreadPool
 
-# A piece gives plain and tidied rows, and each of those sure and doubtful ones.
-_BATCHES_A_PIECE = 4
-_SHORTEST_ROW = 8  # Bytes: four fields, and what follows each.
-
-
-class JoinedHeaders(NamedTuple):
-    """What the headers of later parts must agree with, where lists were joined."""
-
-    assembly: str | None  # None if any will do.
-    sizes_are_given: bool  # Then a part may have further contigs, whose rows are dropped.
-    declares_pairs: bool
+# The parser runs twice on a piece: on its text, and on the rows that had to be tidied. Each run
+# gives two batches: the sure rows and the doubtful ones. Batches are numbered by their place in the
+# file, so that counts are summed in the same order on any number of threads.
+_BATCHES_PER_RUN = 2
+_BATCHES_PER_PIECE = 2 * _BATCHES_PER_RUN
+# A row has at least four fields, each followed by a separator or a newline.
+_MIN_ROW_BYTES = 8
 
 
 class _BadLine(Exception):
     def __init__(self, line: int, cause: str) -> None:
-        self.line, self.cause = line, cause
+        self.line = line
+        self.cause = cause
 
 
-class _Seen(NamedTuple):
-    """A piece without the lines that it shares with its neighbours."""
+class _ParsedPiece(NamedTuple):
+    """What is left of a piece once its whole lines are parsed."""
 
-    head: bytes
-    lines: int = 0
-    tail: bytes | None = None  # None if the whole piece lies inside one line.
-    failure: _BadLine | None = None  # Its line counts from the one after the head.
+    head: bytes  # The text up to and including the first newline.
+    lines: int = 0  # How many whole lines follow the head.
+    tail: bytes | None = None  # The text after the last newline, or None if there is no newline.
+    failure: _BadLine | None = None  # Its line counts from 0, after the head.
 
 
-class _Handed(NamedTuple):
+class _HandedBack(NamedTuple):
     line: int
     text: str
-    state: int
+    fate: int
 
 
 class Scan:
-    """Gives read pairs to the sorter, or else rows with a count to `scored`."""
+    """Reads one file. Read pairs go to the sorter, and rows with a count go to `scored`."""
 
     def __init__(
-        self, address: Address, layout: PairsLayout, expected: JoinedHeaders,
-        binning: Binning, spellings: Spellings, sorter: Sorter, scored: ScoredRows | None,
-    ) -> None:  # fmt: skip
-        self._address, self._layout, self._expected = address, layout, expected
-        self._binning, self._spellings = binning, spellings
-        self._sorter, self._scored, self._first_batch = sorter, scored, sorter.batches
-        self._bins = parser.Bins(binning.ends, binning.offsets, binning.size, sorter.shift)
-        self._newline = bytes([layout.rules.newline])
-        self._used = np.zeros(len(spellings.table.hashes), np.uint8)
-        self._lock = threading.Lock()
-        self._doubtful: list[int] = []
-        self._unknown: dict[int, str] = {}
+        self,
+        address: Address,
+        first_part: FirstPart,
+        binning: Binning,
+        spellings: Spellings,
+        sorter: Sorter,
+        scored: ScoredRows | None,
+    ) -> None:
         self.tally = np.zeros(parser.TALLY_SIZE, np.int64)
+        self._address = address
+        self._first_part = first_part
+        self._layout = first_part.layout
+        self._binning = binning
+        self._spellings = spellings
+        self._sorter = sorter
+        self._scored = scored
+        self._first_batch = sorter.batches
+        self._key_layout = parser.KeyLayout(
+            binning.ends, binning.offsets, binning.size, sorter.shift
+        )
+        self._newline = bytes([self._layout.rules.newline])
+        self._used_slots = np.zeros(len(spellings.table.hashes), np.uint8)
+        self._lock = threading.Lock()
+        self._doubtful_batches: list[int] = []
+        self._unknown_contigs: dict[int, str] = {}  # The first one in each batch.
 
     @property
-    def unknown_example(self) -> str:
-        return self._unknown[min(self._unknown)]
+    def first_unknown_contig(self) -> str:
+        return self._unknown_contigs[min(self._unknown_contigs)]
 
-    def read(self, pieces: Iterator[Piece], threads: ThreadPool, readers: int) -> None:
-        """Take the text from the first row on."""
+    def read(self, pieces: Iterator[TextPiece], threads: ThreadPool, readers: int) -> None:
+        """Parse the text, which must begin with the first row, on so many threads."""
+        parsed = self._parse_pieces(pieces, threads, readers)
+        failures = self._parse_seams(parsed)
+        if failures:
+            first = min(failures, key=lambda failure: failure.line)
+            raise InputError(first.cause, self._address, first.line)
+        self._spellings.require_one_each(self._used_slots)
+        if self.tally[parser.WITH_REAL_FRAGMENT]:
+            self._drop_doubtful_rows()
+
+    def _drop_doubtful_rows(self) -> None:
+        """Drop the rows within fragment 0 or 1, now that those numbers have proved to be real."""
+        if self._scored:
+            self._scored.forget(self._doubtful_batches)
+        else:
+            self._sorter.forget(self._doubtful_batches)
+        self.tally[parser.KEPT] -= self.tally[parser.DOUBTFUL]
+        self.tally[parser.SAME_FRAGMENT] += self.tally[parser.DOUBTFUL]
+        self.tally[parser.MOVED] -= self.tally[parser.MOVED_DOUBTFUL]
+
+    def _parse_pieces(
+        self, pieces: Iterator[TextPiece], threads: ThreadPool, readers: int
+    ) -> list[_ParsedPiece]:
+        """Parse the pieces until they end or one fails. Return them in the file's order."""
         numbered = enumerate(pieces)
-        turn = threading.Lock()
+        file_lock = threading.Lock()
         done = threading.Event()
-        seen: dict[int, _Seen] = {}
+        parsed: dict[int, _ParsedPiece] = {}
 
         def work(_: int) -> None:
             try:
                 while not done.is_set():
-                    with turn:
+                    with file_lock:
                         number, piece = next(numbered, (0, None))
                     if piece is None:
                         return
-                    seen[number] = self._take(number, piece.text())
-                    if seen[number].failure:
+                    parsed[number] = self._parse_piece(number, piece.padded_text())
+                    if parsed[number].failure:
                         return
-                    threads.progress.advance(piece.consumed)
+                    threads.progress.advance(piece.file_bytes)
             finally:
                 done.set()
 
         threads.map(work, range(readers))
-        failures = self._read_seams([seen[number] for number in sorted(seen)])
-        if failures:
-            first = min(failures, key=lambda failure: failure.line)
-            raise InputError(first.cause, self._address, first.line)
-        self._spellings.require_one_each(self._used)
-        if self.tally[parser.NUMBERED]:
-            (self._scored or self._sorter).forget(self._doubtful)
-            self.tally[parser.KEPT] -= self.tally[parser.DOUBTFUL]
-            self.tally[parser.SAME_FRAGMENT] += self.tally[parser.DOUBTFUL]
-            self.tally[parser.MOVED] -= self.tally[parser.MOVED_DOUBTFUL]
+        return [parsed[number] for number in sorted(parsed)]
 
-    def _take(self, number: int, text: bytes) -> _Seen:
+    def _parse_piece(self, number: int, text: bytes) -> _ParsedPiece:
         size = len(text) - len(PIECE_PADDING)
         start = text.find(self._newline) + 1
         stop = text.rfind(self._newline) + 1
         if not start:
-            return _Seen(text[: min(size, LONGEST_LINE + 1)])
+            # The piece lies inside one line. Keep no more of it than shows the line to be too long.
+            return _ParsedPiece(head=text[: min(size, LONGEST_LINE + 1)])
+        head = text[:start]
         try:
-            return _Seen(text[:start], self._parse(number, text, start, stop), text[stop:size])
+            lines = self._parse_lines(number, text, start, stop)
         except _BadLine as failure:
-            return _Seen(text[:start], tail=b"", failure=failure)
+            return _ParsedPiece(head, tail=b"", failure=failure)
+        return _ParsedPiece(head, lines, tail=text[stop:size])
 
-    def _read_seams(self, pieces: list[_Seen]) -> list[_BadLine]:
-        """Read the lines that cross from one piece to the next. Return all that have failed."""
-        seams: dict[int, bytes] = {}
+    def _parse_seams(self, pieces: list[_ParsedPiece]) -> list[_BadLine]:
+        """Parse the lines that cross pieces. Return all failures, with the file's line numbers."""
+        seams: dict[int, bytes] = {}  # The keys are line numbers.
         failures = []
-        line, open_line = self._layout.start.number, b""
+        line = self._layout.first_line.number
+        unfinished = b""
         for piece in pieces:
-            open_line += piece.head
-            if len(open_line) > LONGEST_LINE:
-                failures.append(_BadLine(line, TOO_LONG))
+            unfinished += piece.head
+            if len(unfinished) > LONGEST_LINE:
+                failures.append(_BadLine(line, LINE_TOO_LONG))
                 break
             if piece.tail is None:
                 continue
-            seams[line] = open_line
+            seams[line] = unfinished
             if piece.failure:
                 failures.append(_BadLine(line + 1 + piece.failure.line, piece.failure.cause))
                 break
-            line = line + 1 + piece.lines
-            open_line = piece.tail
-        if open_line and not failures:
-            last = decoded(open_line)
-            if not is_remark(last) and len(cells_of(last)) < self._layout.whole_fields:
+            line += 1 + piece.lines
+            unfinished = piece.tail
+
+        if unfinished and not failures:
+            if self._is_cut_short(decode_line(unfinished)):
                 failures.append(_BadLine(line, "the last row is cut short. Copy the file again."))
             else:
-                seams[line] = open_line + self._newline
+                seams[line] = unfinished + self._newline
+
         text = b"".join(seams.values())
         try:
-            self._parse(len(pieces), text + PIECE_PADDING, 0, len(text))
+            self._parse_lines(len(pieces), text + PIECE_PADDING, 0, len(text))
         except _BadLine as failure:
-            failures.append(_BadLine(list(seams)[failure.line], failure.cause))
+            line_numbers = list(seams)
+            failures.append(_BadLine(line_numbers[failure.line], failure.cause))
         return failures
 
-    def _parse(self, number: int, text: bytes, start: int, stop: int) -> int:
-        """Take whole lines, and count them. Odd ones are tidied, and parsed again."""
+    def _is_cut_short(self, last_line: str) -> bool:
+        if is_remark(last_line):
+            return False
+        return len(cells_of(last_line)) < self._layout.complete_fields
+
+    def _parse_lines(self, piece_number: int, text: bytes, start: int, stop: int) -> int:
+        """Parse whole lines, and return their number. Raise `_BadLine` for the first bad one."""
         layout = self._layout
-        batch = _BATCHES_A_PIECE * number
-        lines, handed = self._run(batch, text, start, stop, layout.places, layout.rules)
-        tidied: dict[int, str] = {}
+        batch = _BATCHES_PER_PIECE * piece_number
+        lines, handed_back = self._run_parser(batch, text, start, stop, layout.places, layout.rules)
+        tidied: dict[int, str] = {}  # The keys are line numbers.
         failure = None
-        for row in handed:
+        for row in handed_back:
             try:
-                if self._is_row(row.text):
+                if self._first_part.is_row(row.text):
                     tidied[row.line] = layout.tidy(cells_of(row.text), self._spellings.ids)
             except ValueError as error:
                 failure = _BadLine(row.line, f"{error}.")
                 break
-            if row.state == parser.OUTSIDE:
-                break  # It fails again below, unless an earlier row does.
+            if row.fate == parser.OUTSIDE_CONTIG:
+                break  # It will fail again among the tidied rows, unless an earlier one does.
+        # The tidied rows lie above the failure, so a fault among them is reported first.
         if tidied:
-            places, rules = layout.tidy_rules()
-            text = "".join(tidied.values()).encode()
-            for row in self._run(batch + 2, text + PIECE_PADDING, 0, len(text), places, rules)[1]:
-                try:
-                    self._refuse_position(row.text.split("\t"), places)
-                except ValueError as error:
-                    raise _BadLine(list(tidied)[row.line], f"{error}.") from None
+            self._parse_tidied(batch + _BATCHES_PER_RUN, tidied)
         if failure:
             raise failure
         return lines
 
-    def _run(
+    def _parse_tidied(self, batch: int, tidied: dict[int, str]) -> None:
+        places = self._layout.tidy_places
+        rules = self._layout.tidy_rules
+        text = "".join(tidied.values()).encode()
+        _, handed_back = self._run_parser(batch, text + PIECE_PADDING, 0, len(text), places, rules)
+        for row in handed_back:
+            line_numbers = list(tidied)
+            fault = self._fault_of_tidied(row.text.split("\t"), places)
+            raise _BadLine(line_numbers[row.line], f"{fault}.")
+
+    def _run_parser(
         self, batch: int, text: bytes, start: int, stop: int, places: Places, rules: parser.Rules
-    ) -> tuple[int, Iterator[_Handed]]:
-        """Return the number of lines, and those that the parser hands back."""
-        # The system lends pages only once they are written, so room for the most lines is free.
-        most = (stop - start) // _SHORTEST_ROW + 1
-        scored = most if self._scored else 0
-        out = parser.Found(
-            keys=np.empty(most, np.int64),
-            sides=np.empty((scored, 6), np.int64),
-            scores=np.empty(scored),
+    ) -> tuple[int, Iterator[_HandedBack]]:
+        """Pass on the rows that the parser takes. Return the number of lines, and the others."""
+        # The system provides memory only once it is written, so room for the worst case is free.
+        max_rows = (stop - start) // _MIN_ROW_BYTES + 1
+        max_scored = max_rows if self._scored else 0
+        out = parser.ParsedRows(
+            keys=np.empty(max_rows, np.int64),
+            sides=np.empty((max_scored, 6), np.int64),
+            scores=np.empty(max_scored),
             tally=np.zeros(parser.TALLY_SIZE, np.int64),
-            others=np.empty((stop - start, 3), np.int64),
-            used=self._used,
+            handed_back=np.empty((stop - start, 3), np.int64),
+            used_slots=self._used_slots,
         )
-        data = np.frombuffer(memoryview(text).toreadonly(), np.uint8)  # One kind, to compile once.
-        names = self._spellings.table
-        front, back, handed = parser.parse(data, start, stop, places, rules, names, self._bins, out)
-        self._give(batch, out, slice(front))
-        doubtful = self._give(batch + 1, out, slice(most - back, most))
+        # The text may be bytes or a bytearray. As a read-only array, both need one compilation.
+        data = np.frombuffer(memoryview(text).toreadonly(), np.uint8)
+        front, back, handed = parser.parse(
+            data, start, stop, places, rules, self._spellings.table, self._key_layout, out
+        )
+        sure_batch = self._first_batch + batch
+        doubtful_batch = sure_batch + 1
+        self._pass_on(sure_batch, out, slice(front))
+        self._pass_on(doubtful_batch, out, slice(max_rows - back, max_rows))
         with self._lock:
             self.tally += out.tally
-            self._doubtful.append(doubtful)
+            self._doubtful_batches.append(doubtful_batch)
 
-        def rows() -> Iterator[_Handed]:
-            for at, line, state in out.others[:handed]:
-                row = bytes(text[at : text.index(rules.newline, at)])
-                if state == parser.UNKNOWN:
-                    self._note_unknown(batch, row, places, rules)
+        def handed_back() -> Iterator[_HandedBack]:
+            for offset, line, fate in out.handed_back[:handed]:
+                end = text.index(rules.newline, offset)
+                row = decode_line(bytes(text[offset:end]))
+                if fate == parser.UNKNOWN_CONTIG:
+                    self._note_unknown_contig(batch, row.split(chr(rules.separator)), places)
                 else:
-                    yield _Handed(int(line), decoded(row), state)
+                    yield _HandedBack(int(line), row, fate)
 
-        return int(out.tally[parser.LINES]), rows()
+        return int(out.tally[parser.LINES]), handed_back()
 
-    def _give(self, batch: int, out: parser.Found, rows: slice) -> int:
-        """Pass on some of the rows that were found, and return the number that they got."""
-        number = self._first_batch + batch
+    def _pass_on(self, batch: int, out: parser.ParsedRows, rows: slice) -> None:
         if self._scored:
-            self._scored.add(number, out.sides[rows], out.scores[rows])
+            self._scored.add(batch, out.sides[rows], out.scores[rows])
         else:
-            self._sorter.add_keys(number, out.keys[rows])
-        return number
+            self._sorter.add_keys(batch, out.keys[rows])
 
-    def _note_unknown(self, batch: int, row: bytes, places: Places, rules: parser.Rules) -> None:
-        cells = decoded(row).split(chr(rules.separator))
+    def _note_unknown_contig(self, batch: int, cells: RowFields, places: Places) -> None:
         first = cells[places.chrom1]
         second = cells[places.chrom2]
-        self._unknown[batch] = second if first in self._spellings.ids else first
+        self._unknown_contigs[batch] = second if first in self._spellings.ids else first
 
-    def _is_row(self, line: str) -> bool:
-        """Tell a row from a line of a later part's header, and refuse one that does not agree."""
-        layout = self._layout
-        if line in layout.title_lines:
-            return False
-        if is_remark(line) and not is_marked_row(line, layout.places):
-            self._require_same_header(line)
-            return False
-        titles = None if has_positions(cells_of(line), layout.places) else read_titles(line)
-        if titles:
-            layout.require_same_columns(titles)
-        return not titles
-
-    def _require_same_header(self, line: str) -> None:
-        later = PairsHeader()
-        expected = self._expected
-        later.take(line)
-        for name, length in later.lengths.items():
-            if self._binning.lengths.get(name, length) != length:
-                raise ValueError(
-                    f"{name!r} has a size, and gets a second one: assemblies are mixed"
-                )
-            if name not in self._binning.lengths and not expected.sizes_are_given:
-                raise ValueError(
-                    f"the first header lacks {name!r}. Name the contigs to keep with "
-                    f"{flag('chromsizes')}"
-                )
-        both_named = later.assembly and expected.assembly
-        if both_named and str(later.assembly).lower() != str(expected.assembly).lower():
-            raise ValueError(
-                f"the assembly is {later.assembly!r} from here on, and was {expected.assembly!r}. "
-                f"If they are one, name it with {flag('assembly')}"
-            )
-        if later.columns:
-            self._layout.require_same_columns(later.columns)
-        elif later.comment and self._layout.titles and not expected.declares_pairs:
-            self._layout.require_same_columns(later.comment)
-
-    def _refuse_position(self, cells: RowFields, places: Places) -> NoReturn:
-        """Say what is wrong with a tidy row."""
+    def _fault_of_tidied(self, cells: RowFields, places: Places) -> str:
+        """Say why the parser has refused a row even after it was tidied."""
         rules = self._layout.rules
-        sides = (places.chrom1, places.pos1, places.end1), (places.chrom2, places.pos2, places.end2)
-        for contig, start, end in sides:
-            position = int(cells[start])
-            if end != ABSENT and int(cells[end]) < position:
-                raise ValueError(f"the end {int(cells[end]):,} lies before its start {position:,}")
-            if cells[contig] not in self._spellings.ids:
+        side1 = SidePlaces(places.chrom1, places.pos1, places.end1)
+        side2 = SidePlaces(places.chrom2, places.pos2, places.end2)
+        for side in (side1, side2):
+            name = cells[side.contig]
+            position = int(cells[side.start])
+            end = position if side.end == ABSENT else int(cells[side.end])
+            if end < position:
+                return f"the end {end:,} lies before its start {position:,}"
+            if name not in self._spellings.ids:
                 continue
-            length = self._binning.ends[self._spellings.ids[cells[contig]]]
+            length = self._binning.ends[self._spellings.ids[name]]
             if position < rules.origin:
-                raise ValueError(
-                    f"a position is 0. If they count from 0, give {flag('zero_based', True)}"
-                )
+                return f"a position is 0. If they count from 0, give {flag('zero_based', True)}"
             if position - rules.origin >= length + rules.overhang:
-                raise ValueError(past_the_end(cells[contig], position, length))
-        raise ValueError("a contig's name or a number cannot be read")
+                return past_the_end(name, position, length)
+        return "a contig's name or a number cannot be read"

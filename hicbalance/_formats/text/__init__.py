@@ -1,1 +1,1 @@
-"""Text: tables, BED and HiC-Pro files to read, and exports to write."""
+"""Reading text tables, BED files and HiC-Pro's matrices, and writing weights as text."""

@@ -1,4 +1,4 @@
-"""The columns that a table must have, and where its header puts them."""
+"""The columns that a table must have: how their values are read, and where a header puts them."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -6,53 +6,66 @@ from dataclasses import dataclass
 
 import numpy as np
 
+# 1.820 may be a fraction, or 1820 as it is written in much of Europe.
 THOUSANDS_POINT = re.compile(r"[1-9]\d{0,2}\.\d{3}")
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:([,\xa0\u202f])\d{3})(?:\1\d{3})*")
+# Digits in groups of three, separated by commas or by no-break spaces.
+_GROUPED_DIGITS = re.compile(r"[1-9]\d{0,2}(?P<mark>[,\xa0\u202f])\d{3}(?:(?P=mark)\d{3})*")
+# A comma is a decimal mark unless it could also separate thousands, as in 1,500.
 _DECIMAL_COMMA = re.compile(r"(?![1-9]\d{0,2},\d{3}$)-?\d+,\d+([eE][+-]?\d+)?")
-_PLAINLY = " (use a decimal point and no thousands separator)"
 _WORD = re.compile(r"(?!(na|n/a|nan|null|none|inf)$)[^\W\d]", re.IGNORECASE)
-# How R, pandas and spreadsheets title a column of row labels.
-_ROW_LABELS = re.compile(r"|x|index|unnamed0|rn|rownames?")
+# These are the titles that R, pandas and spreadsheets give to a column of row labels.
+_ROW_LABEL_TITLE = re.compile(r"|x|index|unnamed0|rn|rownames?")
+_MATCHES_NOTHING = "(?!)"
+# A message lists at most so many titles.
+_MAX_TITLES_SHOWN = 20
 
 
 @dataclass(frozen=True)
 class Titles:
-    """A title for each field of a row, and the first row. A file may have no titles."""
+    """A table's column titles, which may be none, and the fields of its first row."""
 
     titles: list[str]
     row: list[str]
 
     @property
     def words(self) -> list[str]:
-        return [plain(title) for title in self.titles]
+        return [plain_title(title) for title in self.titles]
 
-    def listed(self) -> str:
-        titles = [f"{k} {title[:40]!r}" for k, title in enumerate(self.titles[:20], 1) if title]
-        return "Its columns are " + ", ".join(titles) + ", ..." * (len(self.titles) > 20)
+    def describe(self) -> str:
+        """Return a sentence, without its full stop, that gives the titles and their numbers."""
+        shown = []
+        for number, title in enumerate(self.titles[:_MAX_TITLES_SHOWN], 1):
+            if title:
+                shown.append(f"{number} {title[:40]!r}")
+        if len(self.titles) > _MAX_TITLES_SHOWN:
+            shown.append("...")
+        return "Its columns are " + ", ".join(shown)
 
 
 @dataclass(frozen=True)
 class TableColumn:
     """A column of names, or of finite numbers that are not negative.
 
-    A header finds it by `name`, or else by the first of `aliases` that it has: patterns for a
-    title in lower case without punctuation. Failing that, the column lies next to its neighbour,
-    unless the title there matches `unlike`. `choose` replaces that rule, given the places taken.
-    `counts` marks floats that are usually whole and large, where 1.234 may mean 1234.
+    A header places it by its `name`, or else by the first of its `aliases` that matches. Failing
+    that, it is taken to follow the previous column. Titles are matched as `plain_title` gives them.
     """
 
     name: str
-    kind: type
-    aliases: tuple[str, ...] = ()
-    counts: bool = False
-    unlike: str = "(?!)"
+    kind: type  # It is str, int or float.
+    aliases: tuple[str, ...] = ()  # Patterns for its other titles.
+    holds_counts: bool = False  # Counts are usually whole, so 1.234 among them may mean 1234.
+    foreign_titles: str = _MATCHES_NOTHING  # A pattern for the titles that it cannot lie under.
+    # A function that places it instead, given the header and the places of the earlier columns.
     choose: Callable[[Titles, Sequence[int]], int] | None = None
-    advice: str = ""
+    advice: str = ""  # What to suggest if it holds a word where a number belongs.
 
     def find(self, words: list[str]) -> int | None:
-        patterns = (plain(self.name), *self.aliases)
-        found = (at for p in patterns for at, word in enumerate(words) if re.fullmatch(p, word))
-        return next(found, None)
+        """Return the place of the title that names this column, if there is one."""
+        for pattern in (plain_title(self.name), *self.aliases):
+            for place, word in enumerate(words):
+                if re.fullmatch(pattern, word):
+                    return place
+        return None
 
     def parse(self, field: str) -> str | int | float:
         """Return a field's value, or raise a ValueError that says what is wrong with it."""
@@ -60,78 +73,117 @@ class TableColumn:
             raise ValueError(f"the {self.name} is missing")
         if self.kind is str:
             return field
-        said = f"the {self.name} {field[:40]!r}"
-        # 1,500 can only be fifteen hundred where fractions make no sense.
-        if (grouped := _THOUSANDS.fullmatch(field)) and (self.kind is int or grouped[1] != ","):
-            field = field.replace(grouped[1], "")
-        elif self.kind is float and _DECIMAL_COMMA.fullmatch(field):
-            field = field.replace(",", ".")
+        standard = self._in_standard_notation(field)
         try:
-            number = float(field)
+            number = float(standard)
         except ValueError:
-            hint = _PLAINLY if "," in field or field.count(".") > 1 else ""
-            hint = hint or (self.advice if is_word(field) else "")
-            raise ValueError(f"{said} is not a number{hint}") from None
-        if not 0 <= number < np.inf:
-            raise ValueError(f"{said} is {'negative' if number < 0 else 'not a finite number'}")
+            raise self._fault(field, f"is not a number{self._hint(standard)}") from None
+        if number < 0:
+            raise self._fault(field, "is negative")
+        if not number < np.inf:
+            raise self._fault(field, "is not a finite number")
         if self.kind is float:
             return number
+
         # R writes 100000 as 1e+05 and pandas as 100000.0, but 1.000 may well be a thousand.
-        if not number.is_integer() or THOUSANDS_POINT.fullmatch(field):
-            hint = " (use no thousands point)" if THOUSANDS_POINT.fullmatch(field) else ""
-            raise ValueError(f"{said} is not a plain whole number{hint}")
-        # "To the end of the chromosome" is often typed as a row of nines.
+        if THOUSANDS_POINT.fullmatch(standard):
+            raise self._fault(field, "is not a plain whole number (use no thousands point)")
+        if not number.is_integer():
+            raise self._fault(field, "is not a plain whole number")
+        # People often type a long row of nines to mean the end of the chromosome.
         return min(int(number), np.iinfo(np.int64).max)
 
+    def _in_standard_notation(self, field: str) -> str:
+        """Remove separators of thousands, and turn a decimal comma into a point."""
+        grouped = _GROUPED_DIGITS.fullmatch(field)
+        # 1,500 is surely fifteen hundred only in a column that cannot hold fractions.
+        if grouped and (self.kind is int or grouped["mark"] != ","):
+            return field.replace(grouped["mark"], "")
+        if self.kind is float and _DECIMAL_COMMA.fullmatch(field):
+            return field.replace(",", ".")
+        return field
 
-def plain(title: str) -> str:
+    def _hint(self, field: str) -> str:
+        if "," in field or field.count(".") > 1:
+            return " (use a decimal point and no thousands separator)"
+        return self.advice if is_word(field) else ""
+
+    def _fault(self, field: str, complaint: str) -> ValueError:
+        return ValueError(f"the {self.name} {field[:40]!r} {complaint}")
+
+
+def plain_title(title: str) -> str:
+    """Return a title in lower case, without spaces or punctuation."""
     return re.sub(r"[\W_]", "", title).lower()
 
 
 def is_word(field: str) -> bool:
-    """Tell text from a number, and from the ways to write a missing one."""
+    """Tell whether a field is text, and neither a number nor a way to write a missing one."""
     return _WORD.match(field) is not None
 
 
-def named(columns: Sequence[TableColumn], titles: list[str]) -> dict[int, int]:
-    """Map the columns that the titles name to their places."""
-    words = [plain(title) for title in titles]
-    return {k: at for k, column in enumerate(columns) if (at := column.find(words)) is not None}
+def named_places(columns: Sequence[TableColumn], titles: list[str]) -> dict[int, int]:
+    """Return the place of each column that the titles name, by its index in `columns`."""
+    words = [plain_title(title) for title in titles]
+    places = {}
+    for index, column in enumerate(columns):
+        place = column.find(words)
+        if place is not None:
+            places[index] = place
+    return places
 
 
 def is_header(columns: Sequence[TableColumn], fields: list[str]) -> bool:
-    """Tell a line that names columns, or has words where the numbers belong."""
+    """Tell whether a line names the columns, or has words where the numbers belong."""
     titles = [field for field in fields if field]
-    if len(fields) > 1 and not fields[0] and titles == list(map(str, range(len(titles)))):
-        return True  # pandas numbers the columns that have no names.
-    if len(named(columns, fields)) > 1:
-        return sum(not is_word(title) for title in titles) < len(titles) / 2
-    pairs = zip(columns, titles, strict=False)
-    return len(titles) >= len(columns) and all(c.kind is str or is_word(t) for c, t in pairs)
+    # pandas numbers the columns that have no names, and leaves the index without a title.
+    numbering = [str(number) for number in range(len(titles))]
+    if len(fields) > 1 and not fields[0] and titles == numbering:
+        return True
+    if len(named_places(columns, fields)) > 1:
+        words = sum(map(is_word, titles))
+        return 2 * words > len(titles)
+    if len(titles) < len(columns):
+        return False
+    return all(
+        column.kind is str or is_word(title) for column, title in zip(columns, titles, strict=False)
+    )
 
 
 def find_columns(columns: Sequence[TableColumn], header: Titles, *, exact: bool) -> list[int]:
     """Return each column's place in a row, or raise a ValueError that lists the titles.
 
-    With `exact`, a table with columns to spare must name all that are needed.
+    With `exact`, a table that has more columns than are needed must name all the needed ones.
     """
     words = header.words
-    found = named([column for column in columns if not column.choose], header.titles)
-    if found:
-        first = found[min(found)] - min(found)
+    named = named_places([column for column in columns if not column.choose], header.titles)
+    has_row_labels = bool(words and _ROW_LABEL_TITLE.fullmatch(words[0]))
+    data_columns = len(words) - 1 if has_row_labels else len(words)
+    must_be_named = exact and data_columns > len(columns)
+
+    # A column without a known title follows the previous one, so find where the first would lie.
+    if named:
+        first_named = min(named)
+        next_place = named[first_named] - first_named
+    elif has_row_labels and len(words) > len(columns):
+        next_place = 1
     else:
-        first = int(len(words) > len(columns) and bool(_ROW_LABELS.fullmatch(words[0])))
-    spare = exact and len(words) - bool(words and _ROW_LABELS.fullmatch(words[0])) > len(columns)
+        next_place = 0
+
     places: list[int] = []
-    for k, column in enumerate(columns):
-        at = found.get(k, places[-1] + 1 if places else first)
+    for index, column in enumerate(columns):
         if column.choose:
-            at = column.choose(header, places)
-        elif k not in found:
-            title = words[at] if 0 <= at < len(words) else ""
-            if spare or at < 0 or at in found.values() or re.fullmatch(column.unlike, title):
+            place = column.choose(header, places)
+        elif index in named:
+            place = named[index]
+        else:
+            place = next_place
+            title = words[place] if 0 <= place < len(words) else ""
+            is_free = place >= 0 and place not in named.values()
+            if must_be_named or not is_free or re.fullmatch(column.foreign_titles, title):
                 raise ValueError(
-                    f"no column is named {column.name!r}. {header.listed()}. Add or rename one"
+                    f"no column is named {column.name!r}. {header.describe()}. Add or rename one"
                 )
-        places.append(at)
+        places.append(place)
+        next_place = place + 1
     return places

@@ -1,13 +1,14 @@
-"""Read HiC-Pro's text matrices, and write its normalised ones."""
+"""Reading HiC-Pro's text matrices and their bins, and writing its balanced matrices."""
 
 import gzip
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedIOBase
 from pathlib import Path
 
 import numpy as np
 
-from hicbalance._arrays import Ids, Indices, Vector
+from hicbalance._arrays import Ids, Indices, Mask, Vector
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.zoom import common_width
 from hicbalance._contacts.budget import Room, overhead, require_room
@@ -17,55 +18,74 @@ from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import InputError
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.base import Matrix
-from hicbalance._formats.safe.foreign import GRAAL, is_graal
+from hicbalance._formats.safe.foreign import FileKind, has_graal_titles, looks_like_graal
 from hicbalance._formats.sources import Heading, Loaded, require_storable
 from hicbalance._formats.text.bed import BED_COLUMNS, Intervals
 from hicbalance._formats.text.columns import TableColumn
 from hicbalance._formats.text.table import Rows, read_batches
-from hicbalance._formats.text.triangles import Triangles, Unequal
+from hicbalance._formats.text.triangles import Triangles, UnequalTriangles
 from hicbalance._threads import ThreadPool
 
 _BIN_COLUMNS = (*BED_COLUMNS, TableColumn("bin id", int, ("id", "bin", "index")))
 _TRIPLET_COLUMNS = (
     TableColumn("first bin", int, ("bin1", "bin1id", "row", "i")),
     TableColumn("second bin", int, ("bin2", "bin2id", "column", "col", "j")),
-    TableColumn("count", float, ("counts", "value"), counts=True),
+    TableColumn("count", float, ("counts", "value"), holds_counts=True),
 )
+# So many pixels are turned into text at a time, which bounds the memory.
 _BATCH_PIXELS = 1 << 18
 
 
 def read_bins(path: Path, memory: int | None = None, tmpdir: Path | None = None) -> Heading:
-    """Read bins that tile each chromosome, counting bases from 0 or, like iced, from 1."""
+    """Read bins that cover each chromosome. Bases may count from 0 or, as iced has them, from 1."""
     bins = Intervals(path, _BIN_COLUMNS, "", memory, tmpdir)
     if not bins.size:
         raise InputError("holds no bins. Give the matrix's _abs.bed file.", path)
     with naming(path):
         require_room(memory, bins.size, overhead(bins.size))
-    records, names = bins.rows().records, [*bins.names]
+    contig_names = list(bins.names)
+    records = bins.rows().records
     records = records[np.argsort(records["bin id"], kind="stable")]
     rows = Rows(path, records, records["line"])
-    ids, ends = rows["bin id"].copy(), rows["end"].copy()
+
+    # Copies let the records be freed afterwards.
+    ids = rows["bin id"].copy()
+    ends = rows["end"].copy()
+    origin = 1 if rows["start"][0] == 1 else 0
+    starts = rows["start"] - origin
     rows.refuse(np.diff(ids, prepend=-1) == 0, "the bin id {bin id} is used twice. Correct it.")
-    leads = np.diff(rows["contig"], prepend=-1) != 0
-    again = leads.copy()
-    again[np.unique(rows["contig"], return_index=True)[1]] = False
-    rows.refuse(again, "the ids of {contig} are interrupted by another chromosome's.", contig=names)
-    starts = rows["start"] - (rows["start"][0] == 1)
+    begins_contig = np.diff(rows["contig"], prepend=-1) != 0
+    _require_unbroken_contigs(rows, begins_contig, contig_names)
+    previous_ends = np.where(begins_contig, 0, np.roll(ends, 1))
     rows.refuse(
-        starts != np.where(leads, 0, np.roll(ends, 1)),
+        starts != previous_ends,
         "bin {bin id}, at {contig}:{start}, leaves a gap or overlaps the bin before it. "
         "Bins must cover each chromosome from its start, in the order of their ids.",
-        contig=names,
+        contig=contig_names,
     )
-    offsets = np.r_[np.flatnonzero(leads), len(ids)]
-    names = [names[k] for k in rows["contig"][leads]]
-    require_storable(path, dict(zip(names, ends[offsets[1:] - 1].tolist(), strict=True)))
+    del previous_ends
+
+    offsets = np.r_[np.flatnonzero(begins_contig), len(ids)]
+    names = tuple(contig_names[contig] for contig in rows["contig"][begins_contig])
+    lengths = ends[offsets[1:] - 1].tolist()
+    require_storable(path, dict(zip(names, lengths, strict=True)))
     binsize = common_width(ends - starts, offsets)
-    return Heading(Genome(tuple(names), offsets, starts, ends, binsize), ids=ids)
+    return Heading(Genome(names, offsets, starts, ends, binsize), ids=ids)
+
+
+def _require_unbroken_contigs(rows: Rows, begins_contig: Mask, contig_names: list[str]) -> None:
+    _, first_bins = np.unique(rows["contig"], return_index=True)
+    begins_again = begins_contig.copy()
+    begins_again[first_bins] = False
+    rows.refuse(
+        begins_again,
+        "the ids of {contig} are interrupted by another chromosome's.",
+        contig=contig_names,
+    )
 
 
 class HicProSource:
-    """A `Source` of triplets, in any order and in either triangle or both."""
+    """A `Source` of rows with two bin ids and a count, in any order and in one triangle or both."""
 
     def __init__(
         self, address: Address, bins: Path, memory: int | None = None, tmpdir: Path | None = None
@@ -74,8 +94,9 @@ class HicProSource:
         try:
             self._heading = read_bins(bins, memory, tmpdir)
         except InputError:
-            if is_graal(address.path):  # Its list of fragments is no BED file.
-                raise InputError(GRAAL, address.path) from None
+            # A GRAAL matrix comes with a table of fragments, which fails as a BED file.
+            if looks_like_graal(address.path):
+                raise self._graal_error() from None
             raise
 
     def heading(self) -> Heading:
@@ -84,87 +105,133 @@ class HicProSource:
     @contextmanager
     def load(self, bins: int, room: Room, threads: ThreadPool) -> Iterator[Loaded]:
         path = self.address.path
-        self._repeats = 0
-        self._triangles = Triangles()
+        triangles = Triangles()
+        distinct_rows = 0
+
+        def fold(rows: Ids, columns: Ids, sums: list[Values]) -> list[Values]:
+            """Take one triangle, given each pixel's sums above and below the diagonal."""
+            nonlocal distinct_rows
+            distinct_rows += int(np.count_nonzero(sums))
+            classes = np.zeros(len(rows), np.int64)
+            try:
+                return [triangles.fold(rows, columns, sums, classes)]
+            except UnequalTriangles as unequal:
+                raise self._asymmetry_error(unequal) from None
+
         threads.progress.stage("converting")
         with Sorter(bins, room) as sorter:
-            for number, rows in enumerate(self._batches()):
-                present = rows["count"] > 0
-                i, j = (self._bins(rows, end)[present] for end in ("first bin", "second bin"))
-                Triangles.add(sorter, number, i, j, rows["count"][present])
-                self._repeats += len(i)
-            if not self._repeats:
+            all_rows = self._add_rows(sorter)
+            if not all_rows:
                 raise InputError("holds no contacts. Check the step that wrote it.", path)
-            level = sorter.level(ThreadPool(1, threads.progress), fold=self._fold)
-        if self._repeats:
+            level = sorter.level(ThreadPool(1, threads.progress), fold=fold)
+        repeats = all_rows - distinct_rows
+        if repeats:
             threads.progress.warn(
-                f"{path}: {self._repeats:,} rows repeat a pixel; their counts were summed."
+                f"{path}: {repeats:,} rows repeat a pixel; their counts were summed."
             )
         yield Loaded(level, level.extents)
 
-    def _batches(self) -> Iterator[Rows]:
-        """Refuse a GRAAL matrix. Its first line has the numbers of bins, bins again and pixels."""
-        path, ids = self.address.path, self._heading.ids
-        announced, seen = None, 0
-        if is_graal(path, titled=True):
-            raise InputError(GRAAL, path)
-        for rows in read_batches(path, _TRIPLET_COLUMNS, exact=True):
-            if not seen:
-                first, second, count = rows.records[0]
-                announced = count if first == second == len(ids) else None
-            seen += len(rows.lines)
-            # Ids from 0 and a first line beyond the last id do not both fit any BED file.
-            ends = np.r_[rows["first bin"], rows["second bin"]]
-            if announced is not None and ((ends < ids[0]) | (ends > ids[-1])).any():
-                raise InputError(GRAAL, path)
-            yield rows
-        if announced == seen - 1:
-            raise InputError(GRAAL, path)
+    def _add_rows(self, sorter: Sorter) -> int:
+        """Give the sorter the rows whose count is not 0, and return how many those are."""
+        added = 0
+        for number, rows in enumerate(self._batches()):
+            has_count = rows["count"] > 0
+            first_bins = self._bin_numbers(rows, "first bin")[has_count]
+            second_bins = self._bin_numbers(rows, "second bin")[has_count]
+            Triangles.add(sorter, number, first_bins, second_bins, rows["count"][has_count])
+            added += len(first_bins)
+        return added
 
-    def _bins(self, rows: Rows, column: str) -> Indices:
+    def _batches(self) -> Iterator[Rows]:
+        """Yield the rows, but refuse a GRAAL matrix.
+
+        Its first line looks like a pixel, but has the numbers of bins, of bins again and of pixels.
+        """
+        path = self.address.path
         ids = self._heading.ids
-        found: Indices = np.minimum(np.searchsorted(ids, rows[column]), len(ids) - 1)
+        if has_graal_titles(path):
+            raise self._graal_error()
+        announced_pixels = None
+        seen_rows = 0
+        for rows in read_batches(path, _TRIPLET_COLUMNS, exact=True):
+            if not seen_rows:
+                first, second, count = rows.records[0]
+                if first == second == len(ids):
+                    announced_pixels = count
+            seen_rows += len(rows.lines)
+            if announced_pixels is not None:
+                # No BED file fits both ids from 0 and a first line that lies past the last id.
+                used_ids = np.r_[rows["first bin"], rows["second bin"]]
+                if ((used_ids < ids[0]) | (used_ids > ids[-1])).any():
+                    raise self._graal_error()
+            yield rows
+        if announced_pixels == seen_rows - 1:
+            raise self._graal_error()
+
+    def _bin_numbers(self, rows: Rows, column: str) -> Indices:
+        """Turn a column of the file's bin ids into places in the bin table."""
+        ids = self._heading.ids
+        numbers: Indices = np.minimum(np.searchsorted(ids, rows[column]), len(ids) - 1)
+        placeholder = "{" + column + "}"
         rows.refuse(
-            ids[found] != rows[column],
-            f"bin {{{column}}} is not in the BED file, whose ids run from {ids[0]} to "
+            ids[numbers] != rows[column],
+            f"bin {placeholder} is not in the BED file, whose ids run from {ids[0]} to "
             f"{ids[-1]}. Give the _abs.bed file that was made with this matrix.",
         )
-        return found
+        return numbers
 
-    def _fold(self, rows: Ids, columns: Ids, sums: list[Values]) -> list[Values]:
-        """Take one triangle, given each pixel's sums above and below the diagonal."""
-        self._repeats -= int(np.count_nonzero(sums))
-        try:
-            return [self._triangles.fold(rows, columns, sums, np.zeros(len(rows), np.int64))]
-        except Unequal as unequal:
-            i, j = self._heading.ids[list(unequal.args)]
-            raise InputError(
-                f"has both triangles, but the counts of bins {i}, {j} and {j}, {i} differ. "
-                "Give a symmetric matrix or one triangle (MATRIX_FORMAT = upper in HiC-Pro).",
-                self.address.path,
-            ) from None
+    def _graal_error(self) -> InputError:
+        path = self.address.path
+        return InputError(FileKind.GRAAL_MATRIX.message(path), path)
+
+    def _asymmetry_error(self, unequal: UnequalTriangles) -> InputError:
+        row = self._heading.ids[unequal.row]
+        column = self._heading.ids[unequal.column]
+        return InputError(
+            f"has both triangles, but the counts of bins {row}, {column} and {column}, {row} "
+            "differ. Give a symmetric matrix or one triangle (MATRIX_FORMAT = upper in HiC-Pro).",
+            self.address.path,
+        )
 
 
 def write_iced(matrix: Matrix, weights: Vector, ids: Indices, triplets: Path, biases: Path) -> None:
-    """Write the balanced triplets and one divisive bias a bin, as HiC-Pro's `ice` step does.
+    """Write the balanced triplets and one divisive bias per bin, as HiC-Pro's `ice` step does.
 
     The biases are scaled so that the triplets keep the total count of the kept bins.
     """
-    table, raw, balanced = matrix.pixels(), 0.0, 0.0
-    for rows, columns, counts, _ in _kept(table, weights):
-        raw += counts.sum()
-        balanced += (counts * weights[rows] * weights[columns]).sum()
-    weights = weights * np.sqrt(raw / balanced)
+    table = matrix.pixels()
+    raw_total = 0.0
+    balanced_total = 0.0
+    for pixels in _kept_pixels(table, weights):
+        raw_total += pixels.counts.sum()
+        balanced_total += _balanced(pixels, weights).sum()
+    weights = weights * np.sqrt(raw_total / balanced_total)
     np.savetxt(biases, 1 / weights)
-    with gzip.open(triplets, "wb", 6) if triplets.suffix == ".gz" else triplets.open("wb") as file:
-        for rows, columns, counts, _ in _kept(table, weights):
-            values = counts * weights[rows] * weights[columns]
-            fields = ids[rows].tolist(), ids[columns].tolist(), values.tolist()
-            file.write("".join(map("{}\t{}\t{:f}\n".format, *fields)).encode())
+
+    with _open_output(triplets) as file:
+        for pixels in _kept_pixels(table, weights):
+            rows = ids[pixels.rows].tolist()
+            columns = ids[pixels.columns].tolist()
+            values = _balanced(pixels, weights).tolist()
+            lines = map("{}\t{}\t{:f}\n".format, rows, columns, values)
+            file.write("".join(lines).encode())
 
 
-def _kept(table: PixelSource, weights: Vector) -> Iterator[Pixels]:
-    for lo in range(0, table.size, _BATCH_PIXELS):
-        rows, columns, counts, _ = table.read(lo, min(lo + _BATCH_PIXELS, table.size))
-        kept = np.isfinite(weights[rows]) & np.isfinite(weights[columns])
-        yield Pixels(rows[kept], columns[kept], counts[kept])
+def _open_output(path: Path) -> BufferedIOBase:
+    if path.suffix == ".gz":
+        return gzip.open(path, "wb", compresslevel=6)
+    return path.open("wb")
+
+
+def _balanced(pixels: Pixels, weights: Vector) -> Vector:
+    values: Vector = pixels.counts * weights[pixels.rows] * weights[pixels.columns]
+    return values
+
+
+def _kept_pixels(table: PixelSource, weights: Vector) -> Iterator[Pixels]:
+    """Yield, in batches, the pixels whose two bins both have a weight."""
+    for start in range(0, table.size, _BATCH_PIXELS):
+        stop = min(start + _BATCH_PIXELS, table.size)
+        pixels = table.read(start, stop)
+        kept = np.isfinite(weights[pixels.rows]) & np.isfinite(weights[pixels.columns])
+        yield Pixels(pixels.rows[kept], pixels.columns[kept], pixels.counts[kept])

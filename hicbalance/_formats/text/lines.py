@@ -1,4 +1,4 @@
-"""Text files as people have them: gzipped or not, with any line end and any usual separator."""
+"""Reading lines of text, gzipped or not, with any line ending and any usual separator."""
 
 import csv
 import gzip
@@ -11,12 +11,16 @@ from pathlib import Path
 from typing import TextIO
 
 from hicbalance._errors import InputError
+from hicbalance._formats.safe.foreign import GZIP
 
+# No table has lines of more characters. The limit keeps a file of another kind out of memory.
 LONGEST_LINE = 1 << 20
-_FIRST_SEPARATOR = re.compile(r" *([;,])|[ \t]")
+_FIRST_SEPARATOR = re.compile(r" *(?P<mark>[;,])|[ \t]")
 # A row that begins with a spreadsheet's error value is damaged data, not a comment.
 _COMMENT = r"#(?!N/A|NAME\?|(DIV/0|NULL|NUM|REF|VALUE)!)"
-_REMARK = re.compile(rf'[\s,;"-]*$|\s*"?({_COMMENT}|```|(track|browser)(\s|$))', re.IGNORECASE)
+_EMPTY_ROW_OR_RULE = r'[\s,;"-]*$'
+_BROWSER_LINE = r"(track|browser)(\s|$)"
+_REMARK = re.compile(rf'{_EMPTY_ROW_OR_RULE}|\s*"?({_COMMENT}|```|{_BROWSER_LINE})', re.IGNORECASE)
 
 
 @contextmanager
@@ -27,7 +31,8 @@ def open_text(path: Path) -> Iterator[TextIO]:
     """
     try:
         with path.open("rb") as raw:
-            source = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+            is_gzip = raw.peek(len(GZIP)).startswith(GZIP)
+            source = gzip.GzipFile(fileobj=raw) if is_gzip else raw
             with io.TextIOWrapper(source, encoding="utf-8-sig") as text:
                 yield text
     except UnicodeDecodeError:
@@ -40,26 +45,29 @@ def open_text(path: Path) -> Iterator[TextIO]:
 
 def read_lines(text: TextIO, path: Path, characters: int) -> list[str]:
     """Read so many characters, and on to the end of a line."""
-    lines = io.StringIO(text.read(characters) + text.readline(LONGEST_LINE + 1)).readlines()
+    batch = text.read(characters) + text.readline(LONGEST_LINE + 1)
+    lines = io.StringIO(batch).readlines()
     if max(map(len, lines), default=0) > LONGEST_LINE:
         raise InputError(f"a line has over {LONGEST_LINE:,} characters, the limit. Split it.", path)
     return lines
 
 
 def is_remark(line: str) -> bool:
-    """Tell an empty row, a rule, a comment, a code fence or a track or browser line."""
+    """Tell whether a line is empty, dashes, a comment, a code fence or a track or browser line."""
     return _REMARK.match(line) is not None
 
 
 def separator_of(line: str, fields: int) -> str:
-    """Name what parts a line that should have at least `fields` fields.
+    """Return the separator of a line that should have at least `fields` fields.
 
     Tabs come first, because fields between tabs may hold spaces and commas.
     """
     if line.count("\t") >= max(fields - 1, 1):
         return "\t"
     found = _FIRST_SEPARATOR.search(line.strip())
-    return found[1] if found and found[1] else " "
+    if found and found["mark"]:
+        return found["mark"]
+    return " "
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -68,7 +76,7 @@ def split(line: str, separator: str) -> list[str]:
         line = line.strip().replace("\t", " ")
     try:
         row = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    except csv.Error:  # One enormous field: the caller will find too few.
+    except csv.Error:  # A field is enormous. The caller will refuse the row for having too few.
         row = [line]
     fields = [field.strip() for field in row]
     while fields and not fields[-1]:

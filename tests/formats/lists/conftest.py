@@ -8,6 +8,6 @@ from hicbalance._formats.lists import pieces
 def folder(tmp_path, monkeypatch):
     """An empty current folder but for `sizes`. Pieces are small, so that lines cross them."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(pieces, "PIECE", 1500)
-    monkeypatch.setattr(pieces, "READ", 1 << 12)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 1500)
+    monkeypatch.setattr(pieces, "READ_BYTES", 1 << 12)
     write_sizes()

@@ -90,8 +90,8 @@ def text_of(rows, name="pairs"):
 @pytest.fixture(autouse=True)
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(pieces, "PIECE", 1500)  # Many lines then cross from one into the next.
-    monkeypatch.setattr(pieces, "READ", 1 << 16)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 1500)  # Many lines then cross pieces.
+    monkeypatch.setattr(pieces, "READ_BYTES", 1 << 16)
     Path("sizes").write_text(SIZES)
 
 
@@ -225,7 +225,7 @@ ROW = "r\tchr2\t5\tchr2\t{}\t+\t-\tUU\t1\t1\n"
         (HEADER + "chr1 pos1 chr2 pos2 distance\nchr2 1 chr2 9 8\n", [], "--columns"),
         (b"BZh91AY", ["--chromsizes", "sizes"], "packed by bzip2"),
         (b"", ["--chromsizes", "sizes"], "is empty"),
-        ("1,5,.\t1,9,0\n", ["--chromsizes", "sizes"], "a dip-c list"),
+        ("1,5,.\t1,9,0\n", ["--chromsizes", "sizes"], "a dip-c contact file"),
         (CLEAN + "#chromsize: chr2 6000\n", [], "a second one"),
         (gzip.compress(CLEAN.encode())[:-9], [], "cut short"),
         (bgzf(CLEAN.encode(), end=False), [], "cut short"),
@@ -350,7 +350,7 @@ REAL = {
 @pytest.mark.slow
 @pytest.mark.parametrize("name", REAL)
 def test_real_lists(corpus, name, monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE", 1 << 18)
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 1 << 18)
     data = (corpus.with_name("pairs") / name).read_bytes()
     (fields, options) = REAL[name]
     lines = (gzip.decompress(data) if name.endswith("gz") else data).decode().splitlines()

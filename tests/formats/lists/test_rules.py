@@ -65,7 +65,7 @@ def test_five_numbers_are_told_by_the_contigs():
 
 
 def test_a_header_is_read_to_its_end_and_by_its_keys(monkeypatch):
-    monkeypatch.setattr(pieces, "READ", 1 << 16)
+    monkeypatch.setattr(pieces, "READ_BYTES", 1 << 16)
     lengths = {f"contig{k}": 5000 for k in range(7000)}
     copied = "".join(f"#samheader: @SQ\tSN:{name}\tLN:5000\tM5:{'0' * 32}\n" for name in lengths)
     command = "#samheader: @PG\tCL:pairtools select (chrom1 != chrom2) or (pos2 - pos1 > 1000)\n"
@@ -98,7 +98,7 @@ def test_rows_may_lack_optional_fields():
         ("", "chr1\t5\t9\tchr2\t5\t9\n", ROWS["bg2"], "further column"),
         ("chr1 pos1 chr2 pos2\n", "chr1 5 chr2 9\n", "chr1 pos1 chr2 pos2 count\n", "change"),
         ("", ROWS["fithic"], "chr1\t5000\tchr2\t5000\n", "score is missing"),
-        ("", pair(), "r\tchr1\t5\t+\t1\t9\t-\n", "no strand"),
+        ("", pair(), "r\tchr1\t5\t+\t1\t9\t-\n", "not a strand"),
         ("", ROWS["bedpe"], "chr1\t99\t0\tchr2\t99\t16\n", "before its start"),
         (header(), pair(), header({"chr3": 5}), "lacks 'chr3'"),
         ("#genome_assembly: a\n", pair(), "#genome_assembly: b\n", "'b' from here on"),
@@ -162,7 +162,7 @@ def test_keep():
 
 @pytest.mark.slow
 def test_keep_gives_juicers_total_on_a_real_list(corpus, monkeypatch):
-    monkeypatch.setattr(pieces, "READ", 1 << 20)
+    monkeypatch.setattr(pieces, "READ_BYTES", 1 << 20)
     data = (corpus.with_name("pairs") / "encode_juicer_short.txt.gz").read_bytes()
     names = {name.decode() for name in gzip.decompress(data).split()[1::4]}
     write_sizes(dict.fromkeys(names, 20_000_000))
@@ -221,7 +221,7 @@ SAM = "r\t65\tchr1\t5\t60\t4M\tchr1\t9\t0\tACGT\tFFFF\n"
         (f"@HD\tVN:1.6\n{SAM}", "pairtools parse"),
         (SAM, "is a SAM file"),
         ("@r\nACGT\n+\nFFFF\n", "is a FASTQ file"),
-        ("1,5.5,.\t1,9,0\n", "is a dip-c list. Make pairs"),
+        ("1,5.5,.\t1,9,0\n", "is a dip-c contact file. Make pairs"),
         ("17\t17\t2\n0\t0\t5\n0\t1\t3\n", "GRAAL"),
         ("1\t1\t5\n", "hicbalance hicpro"),
         ("x 7 chr1 5 x chr2 9\n", "--columns 3,4,6,7."),

@@ -216,7 +216,7 @@ def test_an_unclear_profile_must_be_chosen(header, row, columns, write):
     [
         (CLEAN, "cn", "'cn' fits no column. It has no header and 4 columns"),
         (CLEAN, 5, "'5' fits no column"),
-        ("1;0;9;0,5\n1;9;20;1.820\n", None, "line 2: the point in 1.820 may part thousands"),
+        ("1;0;9;0,5\n1;9;20;1.820\n", None, "line 2: the point in 1.820 may separate thousands"),
         (CLEAN, 0, "'0' fits no column"),
         (CLEAN, 3, "is a column of coordinates"),
         ("chrom start end cn\n" + CLEAN, "depth", "fits no column.* 4 'cn'"),

@@ -140,7 +140,7 @@ def test_a_bin_size_is_recorded_only_if_all_bins_keep_to_it(bins, binsize, conve
         (TRIPLETS + "4\t4\tnan\n", "line 5: .* not a finite number"),
         (TRIPLETS + "4\t3.5\t1\n", "line 5: .* not a plain whole number"),
         (TRIPLETS + "#DIV/0!\t4\t1\n", "line 5: the first bin '#DIV/0!' is not a number"),
-        (TRIPLETS + "4\t4\t1.820\n", "line 5: the point in 1.820 may part thousands"),
+        (TRIPLETS + "4\t4\t1.820\n", "line 5: the point in 1.820 may separate thousands"),
         ("1 2 3 4\n2 1 4 3\n", "line 1: it has 4 columns"),
         ("1 2 3\n2 1 4\n", "bins 1, 2 and 2, 1 differ"),
         ("1 2 3\n2 1 3\n3 4 1\n", "bins 3, 4 and 4, 3 differ"),
