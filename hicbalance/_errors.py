@@ -1,7 +1,8 @@
-"""What hicbalance raises. A message names the thing, the cause and the way out, in one line.
+"""The errors and warnings of hicbalance, and helpers for wording them.
 
-A message marks each option with `flag`, which spells it as the reader would type it. So it is right
-from the start, on the command line and in Python, and nothing edits it later.
+A message is one line that names the thing, the cause and the way out. It mentions options through
+`flag`, which spells them as the reader would type them: as flags on the command line, and as
+keywords in Python. So no message has to be edited after it is made.
 """
 
 import os
@@ -12,7 +13,8 @@ from itertools import islice
 from typing import Any
 
 ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
-_FLAGS = {"output": "-o", "resolutions": "-r", "base_uris": "-i", "fields": "--field"}
+# Messages call these options by a flag that does not follow from their name.
+_SPECIAL_FLAGS = {"output": "-o", "resolutions": "-r", "base_uris": "-i", "fields": "--field"}
 
 
 class HicBalanceError(Exception):
@@ -22,13 +24,14 @@ class HicBalanceError(Exception):
         super().__init__(cause)
         self._cause = cause
         self.line = line
-        self.subjects = [] if subject is None else [subject]  # The outermost comes first.
+        # The files or matrices that the error is about, with the outermost first.
+        self.subjects = [] if subject is None else [subject]
 
     def __str__(self) -> str:
         return self.without(None)
 
     def without(self, known: object) -> str:
-        """Return the message for a reader who knows already that it is about this subject."""
+        """Return the message without a subject that the reader knows already."""
         names = [str(subject) for subject in self.subjects if str(subject) != str(known)]
         if self.line is not None:
             names[-1] += f", line {self.line}"
@@ -40,11 +43,11 @@ class InputError(HicBalanceError, ValueError):
 
 
 class NoContacts(InputError):
-    """A list is sound, but holds no contact. One such cell among many is no error."""
+    """A pairs file is valid but holds no contact. For one cell among many, that is no error."""
 
 
 class AllDropped(NoContacts):
-    """A list has rows, and none of them is a contact."""
+    """A pairs file has rows, but every one of them was dropped."""
 
 
 class OptionError(InputError):
@@ -69,20 +72,48 @@ class HicBalanceWarning(UserWarning):
 
 def flag(name: str, value: object = None) -> str:
     """Spell an option, perhaps with a value: `--method shrink`, or `method="shrink"`."""
-    if not ON_COMMAND_LINE.get():
-        return f'{name}="{value}"' if isinstance(value, str) else f"{name}={_text(value)}"
-    spelled = _FLAGS.get(name) or ("--no-" if value is False else "--") + name.replace("_", "-")
-    return spelled if value is None or isinstance(value, bool) else f"{spelled} {_text(value)}"
+    if ON_COMMAND_LINE.get():
+        return _as_flag(name, value)
+    return _as_keyword(name, value)
+
+
+def _as_flag(name: str, value: object) -> str:
+    dashed = name.replace("_", "-")
+    if name in _SPECIAL_FLAGS:
+        spelled = _SPECIAL_FLAGS[name]
+    elif value is False:
+        spelled = f"--no-{dashed}"
+    else:
+        spelled = f"--{dashed}"
+    if value is None or isinstance(value, bool):
+        return spelled
+    return f"{spelled} {_show_value(value)}"
+
+
+def _as_keyword(name: str, value: object) -> str:
+    if isinstance(value, str):
+        return f'{name}="{value}"'
+    return f"{name}={_show_value(value)}"
+
+
+def _show_value(value: object) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return f"{value:g}"
+    return str(value)
 
 
 def flag_is(name: str, value: object) -> str:
     """State the value that an option has: `--min-nnz is 10`, or `min_nnz=10`."""
-    return f"{flag(name)} is {_text(value)}" if ON_COMMAND_LINE.get() else flag(name, value)
+    if ON_COMMAND_LINE.get():
+        return f"{flag(name)} is {_show_value(value)}"
+    return flag(name, value)
 
 
 @contextmanager
 def spelling(*, flags: bool) -> Iterator[None]:
-    """Have options spelled as flags or as keywords. A `ThreadPool` passes the choice on."""
+    """Spell options as flags or as keywords within the block, and in its `ThreadPool` tasks."""
     token = ON_COMMAND_LINE.set(flags)
     try:
         yield
@@ -91,18 +122,22 @@ def spelling(*, flags: bool) -> Iterator[None]:
 
 
 def cause(error: BaseException) -> str:
-    """Return the reason for a library's error as part of a line. h5py's can run to several."""
+    """Return the reason for a library's error as a phrase that fits into one of our messages."""
     if isinstance(error, OSError) and error.errno:
         return os.strerror(error.errno).lower()
-    text = error.args[0] if isinstance(error, KeyError) and error.args else error
-    return " ".join(str(text).split()).rstrip(".") or type(error).__name__
+    text = str(error)
+    if isinstance(error, KeyError) and error.args:
+        # The text of a KeyError is its argument in quotes.
+        text = str(error.args[0])
+    # The errors of h5py can run to several lines.
+    phrase = " ".join(text.split()).rstrip(".")
+    return phrase if phrase else type(error).__name__
 
 
 def some(things: Collection[Any], most: int, show: Callable[[Any], str] = str) -> str:
-    """List the first few things, and count the rest."""
-    more = f" and {len(things) - most:,} more" if len(things) > most else ""
-    return ", ".join(map(show, islice(things, most))) + more
-
-
-def _text(value: object) -> str:
-    return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+    """List at most `most` things and count the rest, as in "chr1, chr2 and 21 more"."""
+    listed = ", ".join(show(thing) for thing in islice(things, most))
+    unlisted = len(things) - most
+    if unlisted > 0:
+        return f"{listed} and {unlisted:,} more"
+    return listed

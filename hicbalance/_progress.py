@@ -1,4 +1,4 @@
-"""How long jobs tell a front end where they are."""
+"""How a long job reports its progress and its warnings to the command line or to Python."""
 
 import re
 import threading
@@ -10,86 +10,120 @@ Item = TypeVar("Item")
 
 # More cells or inputs than this get one bar and a summary, in place of lines for each.
 MAX_LISTED = 12
-# A warning of one kind is given in full for up to so many cells, and counted for more.
+# A warning that more cells than this have is given once, with their number.
 MAX_REPEATS = 3
-MAX_NAMED = 10  # The cells that a counted warning names.
-# A warning's kind is its first few words, up to any number or name.
-_KIND = re.compile(r"[^\d:.'\"(]*")
+# Such a warning names at most this many of the cells.
+MAX_NAMED = 10
+# A bar shows only this much of the end of a matrix's name, to leave room for the bar itself.
+MAX_LABEL_CHARACTERS = 40
+
+# This matches the first words of a message, up to any number, quoted name or punctuation.
+_OPENING_WORDS = re.compile(r"[^\d:.'\"(]*")
+# In the address of a cell, this stands between the file and the cell's name.
+_CELL_SEPARATOR = "::/cells/"
 
 
 class Progress:
-    """Receives news of a job, and ignores it. Front ends override these methods."""
+    """Receives the progress of a job, and ignores it. Subclasses show it to the user."""
 
     def matrix(self, label: str) -> None:
-        """Work on a matrix begins."""
+        """Note that work on a matrix begins."""
 
     def stage(self, name: str, total: int | None = None, unit: str = "pixels") -> None:
-        """A stage begins, with a `total` to go through if that is known."""
+        """Note that a stage of the work begins, and its `total` amount if that is known."""
 
     def each(self, doing: str, items: Sequence[Item], unit: str = "cells") -> Iterator[Item]:
-        """Go through some cells. For very many, that is one stage, and warnings are counted."""
+        """Yield the items. Many of them count as one stage, and their warnings are summed up."""
         return iter(items)
 
     def advance(self, amount: int) -> None:
-        """So much of the total is done. May be called from any thread."""
+        """Note that this much more of the stage is done. Any thread may call this."""
 
     def step(self, number: int, error: float) -> None:
-        """A Newton step is done."""
+        """Note that a Newton step is done, with this worst error of a row sum."""
 
     def warn(self, message: str) -> None:
-        """Something deserves a look, and the job goes on."""
+        """Note something that the user should look at, while the job goes on."""
 
 
 class WarningTally:
-    """Counts warnings of the form `subject: message` by their kind, and keeps only the first."""
+    """Counts warnings of the form `subject: message` by kind, and keeps the first few of each."""
 
     def __init__(self) -> None:
         self._counts = Counter[str]()
-        self._first: dict[str, list[str]] = defaultdict(list)
+        self._examples: dict[str, list[str]] = defaultdict(list)
 
     def add(self, warning: str) -> None:
-        message = warning.partition(": ")[2] or warning
-        kind = "".join(_KIND.findall(message.lstrip("0123456789,.%"))[:1])
+        kind = _kind_of(warning)
         self._counts[kind] += 1
         if self._counts[kind] <= MAX_NAMED:
-            self._first[kind].append(warning)
+            self._examples[kind].append(warning)
 
     def lines(self, unit: str = "cells") -> Iterator[str]:
+        """Yield rare warnings as they are, and one line for each kind that is common."""
         for kind, count in self._counts.items():
-            first = self._first[kind]
             if count <= MAX_REPEATS:
-                yield from first
-                continue
-            subjects = [warning.partition(": ")[0] for warning in first]
-            names = ", ".join(subject.rpartition("::/cells/")[2] for subject in subjects)
-            more = f" and {count - len(first):,} more" if count > len(first) else ""
-            messages = [warning.partition(": ")[2] for warning in first]
-            example = "" if len(set(messages)) == 1 else ", as in the first"
-            yield f"{count:,} {unit} ({names}{more}){example}: {messages[0]}"
+                yield from self._examples[kind]
+            else:
+                yield _sum_up(self._examples[kind], count, unit)
+
+
+def _kind_of(warning: str) -> str:
+    """Return the opening words of a warning's message, which all warnings of its kind share."""
+    _, _, message = warning.partition(": ")
+    if not message:
+        message = warning
+    # Some messages begin with a count or a percentage.
+    words = message.lstrip("0123456789,.%")
+    opening = _OPENING_WORDS.match(words)
+    assert opening, "the pattern also matches no text"
+    return opening.group()
+
+
+def _sum_up(examples: Sequence[str], count: int, unit: str) -> str:
+    """Return one line for `count` warnings of one kind, given the first few of them."""
+    names = []
+    messages = []
+    for warning in examples:
+        subject, _, message = warning.partition(": ")
+        _, _, name = subject.rpartition(_CELL_SEPARATOR)
+        names.append(name)
+        messages.append(message)
+    named = ", ".join(names)
+    if count > len(names):
+        named += f" and {count - len(names):,} more"
+    subjects = f"{count:,} {unit} ({named})"
+    if len(set(messages)) > 1:
+        subjects += ", as in the first"
+    return f"{subjects}: {messages[0]}"
 
 
 def counted(warnings: Iterable[str]) -> Iterator[str]:
-    """Pass on the warnings, but count those that many cells have."""
-    of_cells = WarningTally()
+    """Yield the warnings, with one line for each that many cells have."""
+    cell_warnings = WarningTally()
     for warning in warnings:
-        if "::/cells/" in warning.partition(": ")[0]:
-            of_cells.add(warning)
+        subject, _, _ = warning.partition(": ")
+        if _CELL_SEPARATOR in subject:
+            cell_warnings.add(warning)
         else:
             yield warning
-    yield from of_cells.lines()
+    yield from cell_warnings.lines()
 
 
 class Bars(Progress):
     """Draws a bar for each stage on standard error, if they are to be `shown`."""
 
     def __init__(self, *, shown: bool = False) -> None:
-        self.shown, self._label = shown, ""
+        self.shown = shown
+        self._label = ""
         self._bar: Any = None
         self._lock = threading.Lock()
-        self._tally: WarningTally | None = None  # Only while it goes through many cells.
+        # There is a tally only while `each` goes through many items.
+        self._tally: WarningTally | None = None
 
     @property
     def is_among_many(self) -> bool:
+        """Whether the current matrix is one of many that share a bar, and so has none itself."""
         return self._tally is not None
 
     def matrix(self, label: str) -> None:
@@ -102,10 +136,12 @@ class Bars(Progress):
             return
         self.close()
         self.announce(f"{doing} {len(items):,} {unit}")
-        self._tally = tally = WarningTally()
+        tally = WarningTally()
+        self._tally = tally
         try:
             for done, item in enumerate(items):
-                if self.shown and self._bar is None:  # A message takes the bar away.
+                # Printing a message removes the bar, so it may have to be drawn again.
+                if self.shown and self._bar is None:
                     self._draw(desc=doing, total=len(items), unit=f" {unit}", initial=done)
                 yield item
                 if self._bar is not None:
@@ -117,17 +153,16 @@ class Bars(Progress):
             self.warn(line)
 
     def announce(self, work: str) -> None:
-        """Say what is being done, where no bar does."""
+        """Say what is being done. A subclass can print this where no bars are shown."""
 
     def stage(self, name: str, total: int | None = None, unit: str = "pixels") -> None:
-        if self.shown and not self.is_among_many:
-            self._draw(
-                desc=f"{self._label[-40:]}: {name}".removeprefix(": "),
-                total=total,
-                unit=f" {unit}",
-                unit_scale=True,
-                bar_format=None if total else "{desc}{postfix}",
-            )
+        if not self.shown or self.is_among_many:
+            return
+        label = self._label[-MAX_LABEL_CHARACTERS:]
+        title = f"{label}: {name}" if label else name
+        # Without a total there is no bar to fill, so only the text is shown.
+        layout = None if total else "{desc}{postfix}"
+        self._draw(desc=title, total=total, unit=f" {unit}", unit_scale=True, bar_format=layout)
 
     def advance(self, amount: int) -> None:
         if self._bar is not None and not self.is_among_many:
@@ -145,7 +180,7 @@ class Bars(Progress):
             self._tally.add(message)
 
     def show_warning(self, message: str) -> None:
-        """Front ends override this."""
+        """Show a warning to the user. Subclasses override this."""
 
     def _draw(self, **settings: Any) -> None:
         from tqdm import tqdm
@@ -154,15 +189,23 @@ class Bars(Progress):
         self._bar = tqdm(leave=False, **settings)
 
     def close(self) -> None:
-        """Take the bar away, until the next stage."""
+        """Remove the bar from the screen. The next stage draws a new one."""
         if self._bar is not None:
             self._bar.close()
             self._bar = None
 
 
 def printable(text: str) -> str:
-    """Keep names from files on one line, and their control characters from the terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    """Escape control characters, so that a name cannot break a line or steer the terminal."""
+    if text.isprintable():
+        return text
+    return "".join(_escape(character) for character in text)
+
+
+def _escape(character: str) -> str:
+    if character.isprintable():
+        return character
+    return character.encode("unicode_escape").decode("ascii")
 
 
 SILENT = Progress()

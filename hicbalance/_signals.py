@@ -1,8 +1,9 @@
-"""Keep signals from striking where they would leave a mess.
+"""Handling Ctrl-C, SIGTERM and SIGHUP, so that they leave no damaged or temporary file behind.
 
-A command's handler raises nothing. It may run inside a weakref or ctypes callback, where Python
-would print an exception and carry on. So no `finally` runs: a temporary file must have no name, or
-belong to `removed_afterwards`, and a step that must finish belongs in `deferred_signals`.
+On the command line a signal ends the process at once, without raising an exception. The reason is
+that a handler may run inside a weakref or ctypes callback, where Python would print the exception
+and carry on. So no `finally` block runs. A temporary file must have no name or be registered with
+`removed_afterwards`, and a step that must finish belongs in `deferred_signals`.
 """
 
 import os
@@ -15,58 +16,94 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import FrameType
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
-# With the owning process, because a forked worker inherits both this and the handler.
-_temporaries: set[tuple[int, Path]] = set()
-_ENDING = {signal.SIGINT: "interrupted", signal.SIGTERM: "terminated", signal.SIGHUP: "hung up"}
+# The signals that end a run, each with the word that its error message uses.
+_ENDING_SIGNALS = {
+    signal.SIGINT: "interrupted",
+    signal.SIGTERM: "terminated",
+    signal.SIGHUP: "hung up",
+}
+_STANDARD_ERROR = 2
+# This terminal code wipes the current line, on which a progress bar may stand.
+_WIPE_LINE = "\r\x1b[K"
+# A pager may have stopped reading standard error, so the last message waits only this long.
+MAX_MESSAGE_WAIT_SECONDS = 1
+
+
+class _Temporary(NamedTuple):
+    # A forked worker inherits the list of temporaries and the handler, but must not remove the
+    # files of its parent.
+    owner_pid: int
+    path: Path
+
+
+_temporaries: set[_Temporary] = set()
+
+
+def exit_code_for(number: int) -> int:
+    """Return the exit code by which a shell reports that this signal ended a process."""
+    return 128 + number
 
 
 @contextmanager
 def deferred_signals() -> Iterator[None]:
     """Let Ctrl-C, SIGTERM, SIGHUP and any signal that Python handles act only after the block."""
+    if not _in_main_thread():
+        yield
+        return
     caught: list[int] = []
+
+    def remember(number: int, _: FrameType | None) -> None:
+        caught.append(number)
 
     def deliver() -> None:
         for number in caught:
             signal.raise_signal(number)
 
     with ExitStack() as stack:
+        # Callbacks run in reverse order, so this one runs once the old handlers are back.
         stack.callback(deliver)
-        for number in signal.valid_signals() if _in_main_thread() else ():
+        for number in signal.valid_signals():
             handler = signal.getsignal(number)
-            if callable(handler) or (handler == signal.SIG_DFL and number in _ENDING):
+            would_end_process = handler == signal.SIG_DFL and number in _ENDING_SIGNALS
+            if callable(handler) or would_end_process:
                 stack.callback(signal.signal, number, handler)
-                signal.signal(number, lambda number, _: caught.append(number))
+                signal.signal(number, remember)
         yield
 
 
 @contextmanager
 def removed_afterwards(path: Path) -> Iterator[None]:
     """Remove a file when the block ends, or when Ctrl-C, SIGTERM or SIGHUP ends the process."""
-    entry = (os.getpid(), path)
+    temporary = _Temporary(os.getpid(), path)
     with ExitStack() as stack:
-        _temporaries.add(entry)
-        stack.callback(_temporaries.discard, entry)
-        for number in _ENDING if _in_main_thread() else ():
-            if signal.getsignal(number) == signal.SIG_DFL:
-                stack.callback(signal.signal, number, signal.SIG_DFL)
-                signal.signal(number, _clean_up_and_die)
+        _temporaries.add(temporary)
+        stack.callback(_temporaries.discard, temporary)
+        if _in_main_thread():
+            for number in _ENDING_SIGNALS:
+                # Any handler that the program has set for itself is left in place.
+                if signal.getsignal(number) == signal.SIG_DFL:
+                    stack.callback(signal.signal, number, signal.SIG_DFL)
+                    signal.signal(number, _clean_up_and_die)
         stack.callback(_remove, path)
         yield
 
 
-def _remove_temporaries() -> None:
-    for owner, path in tuple(_temporaries):
-        if owner == os.getpid():
-            _remove(path)
-
-
 def _clean_up_and_die(number: int, _: FrameType | None) -> None:
+    """Remove the temporary files, and then let the signal end the process as it would have."""
     _remove_temporaries()
     signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)
-    os._exit(128 + number)  # A container's first process outlives a signal that it does not handle.
+    # The first process of a container survives a signal for which it has no handler.
+    os._exit(exit_code_for(number))
+
+
+def _remove_temporaries() -> None:
+    # The loop takes a copy, because another thread may change the set.
+    for temporary in tuple(_temporaries):
+        if temporary.owner_pid == os.getpid():
+            _remove(temporary.path)
 
 
 def _remove(path: Path) -> None:
@@ -75,26 +112,38 @@ def _remove(path: Path) -> None:
 
 
 def _in_main_thread() -> bool:
-    """Python sets and runs signal handlers in the main thread only."""
+    """Tell whether this is the main thread, the only one in which Python handles signals."""
     return threading.current_thread() is threading.main_thread()
 
 
 def stop_on_signals() -> None:
-    for number in _ENDING:
-        # nohup, and a script's `&`, ask that the terminal's signals be ignored.
-        if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, _stop)
+    """Make Ctrl-C, SIGTERM and SIGHUP end the command with one line and no temporary files."""
+    for number in _ENDING_SIGNALS:
+        # `nohup`, and `&` in a script, ask a command to ignore the signals of the terminal.
+        is_ignored = signal.getsignal(number) == signal.SIG_IGN
+        if number == signal.SIGTERM or not is_ignored:
+            signal.signal(number, _stop_command)
 
 
-def _stop(number: int, frame: FrameType | None) -> NoReturn:
+def _stop_command(number: int, frame: FrameType | None) -> NoReturn:
     try:
-        for other in _ENDING:
+        # A second signal must not cut the cleaning short.
+        for other in _ENDING_SIGNALS:
             signal.signal(other, signal.SIG_IGN)
         _remove_temporaries()
-        wipe_bar = "\r\x1b[K" if os.isatty(2) else ""
-        where = "".join(traceback.format_stack(frame)) if "--debug" in sys.argv else ""
-        line = f"{wipe_bar}{where}error: {_ENDING[signal.Signals(number)]}\n"
-        if select.select([], [2], [], 1)[1]:  # A pager may have stopped reading.
-            os.write(2, line.encode(errors="replace"))  # sys.stderr may be in mid-write.
+        _report_signal(signal.Signals(number), frame)
     finally:
-        os._exit(128 + number)
+        os._exit(exit_code_for(number))
+
+
+def _report_signal(number: signal.Signals, frame: FrameType | None) -> None:
+    text = ""
+    if os.isatty(_STANDARD_ERROR):
+        text += _WIPE_LINE
+    if "--debug" in sys.argv:
+        text += "".join(traceback.format_stack(frame))
+    text += f"error: {_ENDING_SIGNALS[number]}\n"
+    _, writable, _ = select.select([], [_STANDARD_ERROR], [], MAX_MESSAGE_WAIT_SECONDS)
+    if writable:
+        # The signal may have come in the middle of a write to `sys.stderr`, so that is bypassed.
+        os.write(_STANDARD_ERROR, text.encode(errors="replace"))

@@ -3,10 +3,11 @@
 python scripts/type_options.py
 """
 
+import ast
 import inspect
 from pathlib import Path
 
-from hicbalance._balance.options import Options
+from hicbalance._balance.options import Options, declared
 from hicbalance._jobs.request import Resources
 
 TARGET = Path(__file__).parents[1] / "hicbalance" / "_python" / "keywords.py"
@@ -23,15 +24,28 @@ class Keywords(TypedDict, total=False):
 '''
 
 
+def written_annotations(declaration: type) -> dict[str, str]:
+    """Return each field's type as the source spells it, with aliases such as PerBin unexpanded."""
+    (definition,) = ast.parse(inspect.getsource(declaration)).body
+    annotations = {}
+    for statement in definition.body:
+        if isinstance(statement, ast.AnnAssign):
+            annotations[statement.target.id] = ast.unparse(statement.annotation)
+    return annotations
+
+
 def text() -> str:
     lines = []
-    for declared in (Options, Resources):
-        for line in inspect.getsource(declared).splitlines():
-            name, _, annotation = line.partition(" = option(")[0].strip().partition(": ")
-            if " = option(" in line:
-                choices = declared.__dataclass_fields__[name].metadata["spec"].choices
-                literal = ", ".join(f'"{choice}"' for choice in choices)
-                lines.append(f"    {name}: {f'Literal[{literal}]' if choices else annotation}\n")
+    for declaration in (Options, Resources):
+        annotations = written_annotations(declaration)
+        for name, item in declared(declaration).items():
+            choices = item.metadata["spec"].choices
+            if choices:
+                quoted = ", ".join(f'"{choice}"' for choice in choices)
+                annotation = f"Literal[{quoted}]"
+            else:
+                annotation = annotations[name]
+            lines.append(f"    {name}: {annotation}\n")
     return HEAD + "".join(lines)
 
 

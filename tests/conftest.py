@@ -1,6 +1,9 @@
+"""Settings and fixtures for all tests."""
+
 import os
 import re
 import shutil
+import signal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,12 +25,22 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure():
+    # A script's `pytest &` starts with Ctrl-C ignored, and child processes would inherit that.
+    # The tests that send the signal need it to act as it does in the foreground.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 def pytest_collection_modifyitems(items):
-    # Once imported, hictkpy 1.4 spins a thread for good, which halves the speed of later tests.
+    # Once imported, hictkpy 1.4 keeps a thread busy, which halves the speed of later tests.
+    # So the tests that import it run last.
     items.sort(key=lambda item: item.get_closest_marker("hictkpy") is not None)
 
 
 class Ran(NamedTuple):
+    """The exit code of a command, and what it printed."""
+
     code: int
     out: str
     err: str
@@ -61,6 +74,7 @@ def cli(capsys):
         code = run([str(argument) for argument in arguments])
         out, err = capsys.readouterr()
         # Whether kernels are compiled depends on the tests before.
-        return Ran(code, out, re.sub(r"(?m)^compiling for .*\n", "", err))
+        err = re.sub(r"(?m)^compiling for .*\n", "", err)
+        return Ran(code, out, err)
 
     return call

@@ -1,4 +1,4 @@
-"""The map that the zoomify tests coarsen, and reading the levels back."""
+"""The map that the zoomify tests coarsen, and helpers that read its resolutions back."""
 
 import cooler
 import h5py
@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from maps import random_map
 
-# A short last bin, a contig of one bin, one without contacts, and one that ends on a border.
+# The contigs cover these cases: a short last bin, a single bin, no contacts, and an end that falls
+# on the border of a bin.
 LENGTHS = pd.Series({"a": 61_500, "one": 400, "empty": 7_000, "b": 40_000, "c": 10_001})
 BINS = cooler.binnify(LENGTHS, 1000)
 

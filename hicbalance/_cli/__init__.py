@@ -1,1 +1,1 @@
-"""The command line: one module a command, each of which parses, calls the API and prints."""
+"""The command line. Each command is a module that declares its flags, calls a job and prints."""

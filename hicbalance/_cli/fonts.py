@@ -1,4 +1,4 @@
-"""Matplotlib's list of fonts, which a fresh container would otherwise make for each report."""
+"""Storing Matplotlib's list of fonts, which a fresh container would else make for each report."""
 
 import os
 import shutil
@@ -6,27 +6,31 @@ import subprocess
 import sys
 import tempfile
 from importlib import import_module
+from pathlib import Path
 
 from hicbalance._jit import baseline
 
-_NAME = "fonts"  # A folder beside the precompiled kernels.
+
+def _font_folder() -> Path:
+    """Return the folder of the stored list, which lies beside the precompiled kernels."""
+    return baseline.FOLDER / "fonts"
 
 
 def store_font_list() -> None:
-    settings = {"MPLCONFIGDIR": str(baseline.FOLDER / _NAME)}
+    """Have Matplotlib write its list into the installation, which it does when first imported."""
+    environment = os.environ | {"MPLCONFIGDIR": str(_font_folder())}
     command = [sys.executable, "-P", "-c", "import matplotlib.font_manager"]
-    subprocess.run(command, env=os.environ | settings, check=True)
+    subprocess.run(command, env=environment, check=True)
 
 
 def load_font_list() -> None:
-    """Import Matplotlib with the installation's list, if it has one."""
-    stored = baseline.FOLDER / _NAME
-    if not stored.is_dir() or "matplotlib" in sys.modules:
+    """Import Matplotlib with the installation's list of fonts, if one has been stored."""
+    if not _font_folder().is_dir() or "matplotlib" in sys.modules:
         return
-    # Matplotlib reads the list only from a folder that it may write to.
-    with tempfile.TemporaryDirectory() as folder:
-        for file in stored.iterdir():
-            shutil.copyfile(file, f"{folder}/{file.name}")
-        os.environ["MPLCONFIGDIR"] = folder
+    # Matplotlib reads the list only from a folder that it may write to, so it gets a copy.
+    with tempfile.TemporaryDirectory() as copy:
+        for file in _font_folder().iterdir():
+            shutil.copyfile(file, Path(copy, file.name))
+        os.environ["MPLCONFIGDIR"] = copy
         import_module("matplotlib.font_manager")
         import_module("matplotlib.style")

@@ -1,41 +1,48 @@
-"""`hicbalance hic`."""
+"""The command `hicbalance hic`."""
 
 from typing import Any
 
-import click
-
-from hicbalance._cli import options
+from hicbalance._balance.help_groups import HelpGroup
+from hicbalance._cli import flags
+from hicbalance._cli.command import Example, add_flag, subcommand
 from hicbalance._cli.running import execute
 from hicbalance._formats.address import Address
 from hicbalance._formats.juicer.matrix import find_levels
 from hicbalance._jobs.building import balance_or_convert
 
 
-@click.command(
-    "hic", short_help="Balance Juicer's .hic files, or convert one to a balanced .mcool."
+@subcommand(
+    "hic",
+    Example("Add the genome-wide vector GW_NEWTON to a file.", "hicbalance hic map.hic"),
+    Example("Add those of Juicer's own vectors that it lacks.", "hicbalance hic map.hic --fill"),
+    Example("Convert it to a balanced .mcool.", "hicbalance hic map.hic -o converted.mcool"),
 )
-@options.paths
-@click.option(
+@flags.maps
+@add_flag(
     "-o",
     "--output",
-    type=options.FILE,
-    help="Leave the input alone: balance a copy if this ends in .hic, and else write a cooler.",
+    group=HelpGroup.EVERYDAY,
+    type=flags.FILE_PATH,
+    help="Leave the input unchanged, and write this file: a balanced copy if its name ends in "
+    ".hic, and otherwise a .cool or .mcool.",
 )
-@options.levels
-@click.option(
+@add_flag(
     "--fill",
+    group=HelpGroup.EVERYDAY,
     is_flag=True,
-    help="Add the KR, SCALE, VC and VC_SQRT vectors that are missing, or those of --name.",
+    help="Add those of Juicer's vectors KR, SCALE, VC and VC_SQRT that the file lacks. --name "
+    "chooses one of them.",
 )
-@options.assembly
-@options.building
-@options.balancing
-@options.companions
-@options.verbosity
+@flags.new_resolutions
+@flags.assembly
+@flags.balance_switch
+@flags.balancing
+@flags.reports
+@flags.verbosity
 def command(addresses: list[Address], **_: Any) -> None:
-    """Balance every resolution of each .hic file, and store the vectors in it for Juicer's tools.
+    """Balance every resolution of Juicer's .hic files, and store the vectors in them.
 
-    Unless --name is given they are called NEWTON if cis-only, GW_NEWTON if genome-wide and
-    INTER_NEWTON if trans-only.
+    Juicebox, straw and Juicer's tools find a vector by its name. Unless you give --name, that is
+    GW_NEWTON, or NEWTON with --cis-only, or INTER_NEWTON with --trans-only.
     """
-    execute(balance_or_convert, addresses, options.given(), require=find_levels)
+    execute(balance_or_convert, addresses, flags.given(), check_input=find_levels)

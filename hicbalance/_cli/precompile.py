@@ -1,29 +1,33 @@
-"""`hicbalance precompile`."""
+"""The command `hicbalance precompile`."""
 
 import compileall
 from pathlib import Path
 
-import click
-
 import hicbalance
-from hicbalance._cli import options
+from hicbalance._cli import flags
+from hicbalance._cli.command import Example, subcommand
+from hicbalance._cli.console import console_and_threads
 from hicbalance._cli.fonts import store_font_list
 from hicbalance._jit.precompile import precompile
 
 
-@click.command("precompile")
-@options.nproc
-@options.verbosity
+@subcommand(
+    "precompile",
+    Example("Run this once after installing, such as in a Dockerfile.", "hicbalance precompile"),
+)
+@flags.nproc
+@flags.verbosity
 def command(**_: object) -> None:
-    """Compile the kernels into the installation, as for a container image.
+    """Compile the kernels and store them in the installation, so that no later run has to.
 
-    They suit any processor of this one's family that meets a baseline, such as x86-64-v3, so no
-    later run waits for a compiler. An older processor compiles its own, as without this command.
+    This is meant for container images and shared installations. The kernels run on any processor
+    of the same family that meets a baseline, such as x86-64-v3. On an older processor, the first
+    run compiles its own kernels as usual.
     """
-    with options.open_reader(options.given()) as (threads, console):
+    with console_and_threads(flags.given()) as (console, threads):
         console.note("compiling the kernels, which takes about a minute.")
-        kernels, target = precompile(threads.size)
+        kernel_count, target = precompile(threads.size)
         store_font_list()
-        # Some installers leave the bytecode to the first run, which may not be able to keep it.
+        # Some installers leave Python's bytecode to the first run, which may not be able to write.
         compileall.compile_dir(Path(hicbalance.__file__).parent, quiet=2)
-        console.note(f"stored {kernels} kernels for {target.processor}.")
+        console.note(f"stored {kernel_count} kernels for {target.processor}.")

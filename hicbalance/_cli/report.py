@@ -1,54 +1,76 @@
-"""`hicbalance report`."""
+"""The command `hicbalance report`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import click
-
-from hicbalance._cli import options
+from hicbalance._balance.help_groups import HelpGroup
+from hicbalance._cli import flags
+from hicbalance._cli.command import Example, add_flag, subcommand
+from hicbalance._cli.console import console_and_threads
 from hicbalance._cli.fonts import load_font_list
-from hicbalance._cli.running import require_free
+from hicbalance._cli.running import require_writable_texts
 from hicbalance._formats.address import Address
 from hicbalance._formats.files import staged_text
 
 
-@click.command("report", short_help="Judge libraries, replicates and weights on one HTML page.")
-@options.paths
-@click.option(
-    "-o", "--output", type=options.FILE, required=True, help="The page to write, or to replace."
+@subcommand(
+    "report",
+    Example("Report on one map.", "hicbalance report map.mcool -o map.html"),
+    Example(
+        "Compare two replicates, and keep the figures as JSON.",
+        "hicbalance report rep1.mcool rep2.mcool -o reps.html --json reps.json",
+    ),
 )
-@click.option("--json", type=options.FILE, help="Also write the verdicts and the SCC, as JSON.")
-@options.condition
-@options.resolutions
-@options.column_name
-@options.nproc
-@options.verbosity
+@flags.maps
+@add_flag(
+    "-o",
+    "--output",
+    group=HelpGroup.EVERYDAY,
+    type=flags.FILE_PATH,
+    required=True,
+    help="The HTML file to write. An earlier report is replaced.",
+)
+@flags.stored_resolutions
+@flags.column_name
+@add_flag(
+    "--json",
+    group=HelpGroup.OUTPUT,
+    type=flags.FILE_PATH,
+    help="Also write the verdicts on the libraries, and the correlation of replicates (SCC), as "
+    "JSON.",
+)
+@flags.condition
+@flags.nproc
+@flags.verbosity
 def command(
     addresses: list[Address],
     output: Path,
     json: Path | None,
-    condition: tuple[tuple[str, str], ...],
-    resolutions: list[int] | None,
+    condition: Sequence[tuple[str, str]],
+    resolutions: list[int],
     name: str,
-    **arguments: Any,
+    **_: Any,
 ) -> None:
-    """Write a self-contained page on each library, how they agree, and how they are balanced.
+    """Write one HTML page on library quality, the agreement of replicates, and the weights.
 
-    The weights may be any tool's. Exits with 0 once the page is written, whatever it shows.
-    Use `check` to stop a pipeline.
+    The weights may come from any tool. The exit code is 0 once the page is written, whatever it
+    shows. To stop a pipeline on bad weights, use `hicbalance check`.
     """
-    # Here, so that --help needs no Matplotlib.
+    # These are imported late, so that --help does not wait for Matplotlib, and so that Matplotlib
+    # finds the stored list of fonts.
     load_font_list()
-    from hicbalance._cli.experiment import tell
+    from hicbalance._cli.library_quality import print_findings
     from hicbalance._report.page import write_report
     from hicbalance._report.summary import write_summary
 
     inputs = [address.path for address in addresses]
-    require_free([output, json] if json else [output], [], inputs)
-    with options.open_reader(arguments) as (threads, console):
+    outputs = [output, json] if json else [output]
+    require_writable_texts(outputs, [], inputs)
+    with console_and_threads(flags.given()) as (console, threads):
         with staged_text(output, inputs) as page:
             experiment = write_report(addresses, page, name, threads, resolutions, condition)
         if json:
             with staged_text(json, inputs) as summary:
                 write_summary([], summary, [], {}, experiment)
-        tell(experiment, console)
+        print_findings(experiment, console)

@@ -1,4 +1,4 @@
-"""`hicbalance workflow`."""
+"""The command `hicbalance workflow`."""
 
 import json
 from importlib.metadata import distribution
@@ -6,69 +6,102 @@ from pathlib import Path
 
 import click
 
+from hicbalance._balance.help_groups import HelpGroup
+from hicbalance._cli.command import Example, add_flag, debug_flag, subcommand
 from hicbalance._errors import InputError
 from hicbalance._progress import printable
 
 _PACKAGE = Path(__file__).parents[1]
-# A wheel holds a copy of these parts of the repository. An editable install has the originals.
-_ROOT = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parent
-_USERS_OWN = ("config.yaml", "samples.tsv", "sample.mcool")
+# A wheel holds a copy of the workflow and the sample map. An editable install has the originals.
+_SHIPPED = _PACKAGE / "_shipped"
+_ROOT = _SHIPPED if _SHIPPED.is_dir() else _PACKAGE.parent
+# Users edit or replace these files, so not even --force overwrites them.
+_USERS_FILES = ("config.yaml", "samples.tsv", "sample.mcool")
 
 
-@click.command("workflow", short_help="Write a Snakemake workflow for many samples.")
+@subcommand(
+    "workflow",
+    Example(
+        "Write the workflow. Then list your samples in my-study/samples.tsv, and run Snakemake.",
+        "hicbalance workflow my-study",
+    ),
+)
 @click.argument("folder", type=click.Path(path_type=Path, file_okay=False))
-@click.option(
+@add_flag(
     "-f",
     "--force",
+    group=HelpGroup.EVERYDAY,
     is_flag=True,
-    help="Replace the workflow's files, but keep the config, the sheet and the map.",
+    help="Replace the workflow's own files, as after an upgrade. Your config, your sample sheet "
+    "and the example map are kept.",
 )
-@click.option("--debug", is_flag=True, expose_value=False, help="Show the traceback of an error.")
-def command(folder: Path, force: bool) -> None:
-    """Write a Snakefile, config, sample sheet and sample map, ready for Snakemake."""
-    files = {folder / name: content for name, content in _files().items()}
-    differing = [path for path in files if _differs(path, files[path])]
+@debug_flag
+def command(folder: Path, force: bool, **_: object) -> None:
+    """Write a Snakemake workflow to a folder, with a config, a sample sheet and an example map."""
+    contents = {folder / name: content for name, content in _workflow_files().items()}
+    differing = [path for path, content in contents.items() if _differs(path, content)]
     if differing and not force:
         raise InputError(
             "exists and differs. Choose another folder, or give --force, which "
             "replaces the workflow's files but keeps the config, the sheet and the map.",
             differing[0],
         )
-    for path, content in files.items():
-        if path in differing and path.name in _USERS_OWN:
+    for path, content in contents.items():
+        if path not in differing:
+            if not path.exists():
+                _write_file(path, content)
+        elif path.name in _USERS_FILES:
             click.echo(printable(f"Kept your {path}."))
-        elif path in differing or not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.unlink(missing_ok=True)  # Or a link's target would be written.
-            path.write_bytes(content)
-            if path in differing:
-                click.echo(printable(f"Replaced {path}."))
+        else:
+            _write_file(path, content)
+            click.echo(printable(f"Replaced {path}."))
     click.echo(printable(f"The workflow is in {folder}. Run `snakemake --cores 2` there."))
 
 
 def _differs(path: Path, content: bytes) -> bool:
-    return path.read_bytes() != content if path.exists() else path.is_symlink()
+    """Tell whether something else is at this path already. A broken link counts too."""
+    if path.exists():
+        return path.read_bytes() != content
+    return path.is_symlink()
 
 
-def _files() -> dict[str, bytes]:
+def _write_file(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # If the path is a link, the link is replaced and its target is left alone.
+    path.unlink(missing_ok=True)
+    path.write_bytes(content)
+
+
+def _workflow_files() -> dict[str, bytes]:
+    """Return the content of each file to write, by its path within the user's folder."""
     source = _ROOT / "workflows"
-    files = {
-        path.relative_to(source).as_posix(): path.read_bytes()
-        for pattern in ("lib/*.py", "envs/hicbalance.*", "schemas/*.yaml")
-        for path in sorted(source.glob(pattern))
-    }
+    files = {}
+    for pattern in ("lib/*.py", "envs/hicbalance.*", "schemas/*.yaml"):
+        for path in sorted(source.glob(pattern)):
+            name = path.relative_to(source).as_posix()
+            files[name] = path.read_bytes()
+    # These files and the sample map go to the top of the folder, so the paths in them change.
     for name in ("Snakefile", "config/config.yaml", "config/samples.tsv"):
         text = (source / name).read_bytes()
-        files[Path(name).name] = text.replace(b"workflows/config/", b"").replace(b"test_data/", b"")
+        text = text.replace(b"workflows/config/", b"")
+        text = text.replace(b"test_data/", b"")
+        files[Path(name).name] = text
     files["sample.mcool"] = (_ROOT / "test_data" / "sample.mcool").read_bytes()
-    files["envs/source.txt"] = f"{_origin()}\n".encode()
+    files["envs/source.txt"] = f"{_install_url()}\n".encode()
     return files
 
 
-def _origin() -> str:
-    """Return the URL that this package was installed from (PEP 610), for --sdm conda."""
-    record = json.loads(distribution("hicbalance").read_text("direct_url.json") or "{}")
+def _install_url() -> str:
+    """Return the URL that this package was installed from (PEP 610), or "" if there is none.
+
+    `snakemake --sdm conda` installs the same package from it.
+    """
+    text = distribution("hicbalance").read_text("direct_url.json")
+    if not text:
+        return ""
+    record = json.loads(text)
     url: str = record.get("url", "")
-    if vcs := record.get("vcs_info"):
-        return f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+    repository = record.get("vcs_info")
+    if repository:
+        return f"{repository['vcs']}+{url}@{repository['commit_id']}"
     return url

@@ -1,11 +1,14 @@
-"""`hicbalance zoomify`, which also takes the flags of `cooler zoomify`."""
+"""The command `hicbalance zoomify`, which also takes the flags of `cooler zoomify`."""
 
 import shlex
+from collections.abc import Sequence
 from typing import Any
 
 import click
 
-from hicbalance._cli import options
+from hicbalance._balance.help_groups import HelpGroup
+from hicbalance._cli import flags
+from hicbalance._cli.command import Example, add_flag, subcommand
 from hicbalance._cli.running import execute
 from hicbalance._errors import flag
 from hicbalance._formats.address import Address
@@ -13,81 +16,127 @@ from hicbalance._jobs.building import convert
 from hicbalance._jobs.inputs import default_output, parse_fields
 
 
-@click.command("zoomify", short_help="Coarsen a .cool to a balanced .mcool.")
+@subcommand(
+    "zoomify",
+    Example(
+        "Write fine.mcool, with bins that are 1, 2, 5, 10… times as large.",
+        "hicbalance zoomify fine.cool -r N",
+    ),
+    Example(
+        "Choose the resolutions and the output.",
+        "hicbalance zoomify fine.cool -r 100kb,500kb -o coarse.mcool",
+    ),
+)
 @click.argument("uri", metavar="IN[::GROUP]")
-@options.levels
-@click.option(
+@flags.new_resolutions
+@add_flag(
     "-o",
     "--output",
     "--out",
+    group=HelpGroup.EVERYDAY,
     metavar="FILE",
-    help="The .mcool to write.  [default: IN, with .mcool for .cool]",
+    help="The .mcool file to write.  [default: the input's name, with .mcool in place of .cool]",
 )
-@click.option("--only", is_flag=True, help="Leave out the input's resolutions unless -r has them.")
-@click.option(
+@add_flag(
+    "--only",
+    group=HelpGroup.OUTPUT,
+    is_flag=True,
+    help="Write only the resolutions that -r names. By default the input's own are written too.",
+)
+@add_flag(
     "-i",
     "--base-uri",
     "base_uris",
+    group=HelpGroup.INPUT,
     metavar="PATH[::GROUP]",
     multiple=True,
-    help="The same map at another resolution, to take levels from.",
+    help="The same map at another resolution, from which the multiples of that resolution can "
+    "be made. Repeat the flag for several.",
 )
-@click.option(
+@add_flag(
     "--field",
     "fields",
+    group=HelpGroup.INPUT,
     metavar="NAME[:dtype=TYPE]",
     multiple=True,
-    help="A pixel column to sum. Repeat it for each.  [default: count]",
+    help="A column of the pixel table to sum. Repeat the flag for several.  [default: count]",
 )
-@options.assembly
-@options.hic_version
-@options.building
-@click.option("--balance-args", metavar="FLAGS", default="", help="Balancing flags, in quotes.")
-@click.option("-n", type=int, help="The same as -p.")
-@click.option("--legacy", is_flag=True, hidden=True)
-@options.balancing
-@options.companions
-@options.verbosity
-def command(uri: str, fields: tuple[str, ...], balance_args: str, **_: Any) -> None:
-    """Write a cooler at several resolutions, and balance each. The input is only read.
+@flags.assembly
+@flags.hic_version
+@flags.balance_switch
+@add_flag(
+    "--balance-args",
+    group=HelpGroup.COOLER,
+    metavar="FLAGS",
+    default="",
+    help="Balancing flags as one quoted string. You can also give them directly.",
+)
+@add_flag("-n", group=HelpGroup.COOLER, type=int, help="The number of threads, like -p.")
+@add_flag("--legacy", group=HelpGroup.COOLER, is_flag=True, hidden=True)
+@flags.balancing
+@flags.reports
+@flags.verbosity
+def command(uri: str, fields: Sequence[str], **_: Any) -> None:
+    """Coarsen a cooler to an .mcool, and balance each resolution. The input is not changed.
 
-    Without -r, the levels are those of the progression B.
+    Without -r, each resolution is twice the one before, as with -r B. The command takes the flags
+    of `cooler zoomify`.
     """
-    given, address = {"only": False, **options.given()}, Address.parse(uri)
+    address = Address.parse(uri)
+    given = flags.given()
+    given.setdefault("only", False)
     if "legacy" in given:
         raise click.UsageError("--legacy is not supported. `cooler zoomify` writes that layout.")
-    if "n" in given and given.setdefault("nproc", given["n"]) != given["n"]:
-        raise click.UsageError("-n and -p are the same option, and are given different values")
+    if "n" in given:
+        threads = given.pop("n")
+        if given.get("nproc", threads) != threads:
+            raise click.UsageError("-n and -p are the same option, and are given different values")
+        given["nproc"] = threads
     if "balance" not in given and "count" not in parse_fields(fields):
         click.echo("warning: nothing is balanced, since no --field is count.", err=True)
         given["balance"] = False
+
+    balance_args = given.pop("balance_args", "")
     if balance_args and not given.get("balance", True):
         raise click.UsageError("--balance-args is for balancing, and --no-balance does none")
-    _merge(balance_args, given)
-    output = Address.parse(given.get("output") or default_output(address))
+    _add_balance_args(given, _parse_balance_args(balance_args))
+
+    if not given.get("output"):
+        given["output"] = default_output(address)
+    output = Address.parse(given["output"])
     if output.group not in (None, "/"):
-        click.echo("warning: the levels go to /resolutions, whatever group -o names.", err=True)
-    for name in ("uri", "n", "balance_args"):
-        given.pop(name, None)
-    execute(convert, [address], given | {"output": output.path})
+        click.echo("warning: the matrices go to /resolutions, whatever group -o names.", err=True)
+    given["output"] = output.path
+    execute(convert, [address], given)
 
 
 @click.command(add_help_option=False)
-@options.balancing
-def _balancing() -> None:
-    """Parses --balance-args."""
+@flags.balancing
+def _balancing_parser() -> None:
+    """This command is never run. It only serves to parse --balance-args."""
 
 
-def _merge(text: str, given: dict[str, Any]) -> None:
-    """Add the flags in --balance-args to the command's own."""
+def _parse_balance_args(text: str) -> dict[str, Any]:
     try:
-        inner = _balancing.make_context("--balance-args", shlex.split(text))
-    except (click.UsageError, ValueError) as error:
-        cause = error.format_message() if isinstance(error, click.UsageError) else error
-        raise click.UsageError(f"--balance-args: {cause}") from error
-    for name, value in options.given(inner).items():
-        if name in ("nproc", "chunksize"):  # cooler has one for each step, and we one in all.
-            given[name] = max(value, given.get(name, value))
-        # There --force is for a column, which a new file never has. It must not replace a file.
-        elif name != "force" and given.setdefault(name, value) != value:
+        context = _balancing_parser.make_context("--balance-args", shlex.split(text))
+    except click.UsageError as error:
+        raise click.UsageError(f"--balance-args: {error.format_message()}") from error
+    except ValueError as error:
+        raise click.UsageError(f"--balance-args: {error}") from error
+    return flags.given(context)
+
+
+def _add_balance_args(given: dict[str, Any], balance_args: dict[str, Any]) -> None:
+    """Add the flags from --balance-args to those that the command itself was given."""
+    for name, value in balance_args.items():
+        if name == "force":
+            # In --balance-args it replaces a column, which a new file never has. It must not
+            # allow a file to be replaced.
+            continue
+        if name not in given:
+            given[name] = value
+        elif name in ("nproc", "chunksize"):
+            # cooler has one of each for coarsening and one for balancing. Here one serves both.
+            given[name] = max(value, given[name])
+        elif given[name] != value:
             raise click.UsageError(f"{flag(name)} has another value in --balance-args")

@@ -1,4 +1,8 @@
-"""What a job is asked to do. Both fronts pass only what the user gave, and it is layered here."""
+"""What a job is asked to do.
+
+The command line and the Python functions pass only the options that the user gave. `make_request`
+adds the preset and the defaults, and checks the whole.
+"""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,6 +10,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
+from hicbalance._balance.help_groups import HelpGroup
 from hicbalance._balance.methods import make_options
 from hicbalance._balance.options import Options, Spec, check_fields, option, suggest
 from hicbalance._balance.zoom import terms_of
@@ -20,18 +25,29 @@ from hicbalance._jobs.tasks import address_of
 
 Policy = Literal["auto", "error", "store_final", "store_nan", "discard"]
 
+# The formats that `match` can write.
 MATCH_FORMATS = ("mcool", "hic")
+# The options that only apply to pairs files.
 LIST_OPTIONS = ("chromsizes", "format", "columns", "zero_based", "min_mapq", "keep")
-MAX_ASSEMBLY_CHARACTERS = 200  # A .hic file is given no more.
+# No longer name of an assembly is written into the header of a .hic file.
+MAX_ASSEMBLY_CHARACTERS = 200
 
-_PEER = {"method": "exact", "adaptive": False}
+# The other programs all balance exactly, and none adapts its mask to the kind of map.
+_LIKE_OTHER_PROGRAMS = {"method": "exact", "adaptive": False}
+_UNFILTERED = {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0}
 PRESETS: dict[str, dict[str, Any]] = {
-    "cooler": _PEER,
-    "juicer": _PEER | {"cis_only": True, "ignore_diags": 0, "min_nnz": 0, "mad_max": 0},
-    "hicpro": _PEER | {"ignore_diags": 0, "min_nnz": 0, "mad_max": 0, "min_percentile": 2},
+    "cooler": _LIKE_OTHER_PROGRAMS,
+    "juicer": _LIKE_OTHER_PROGRAMS | {"cis_only": True} | _UNFILTERED,
+    "hicpro": _LIKE_OTHER_PROGRAMS | _UNFILTERED | {"min_percentile": 2},
 }
-_PATHS = ("blacklist", "include", "targets", "tmpdir", "bins", "chromsizes", "iced", "cells")
-_FOR_BALANCING = ("name", "convergence_policy", "iced", "scheduler", "client")
+
+# These options can name a file that the job reads.
+_INPUT_FILE_OPTIONS = ("blacklist", "include", "targets", "bins", "chromsizes", "cells")
+_PATH_OPTIONS = (*_INPUT_FILE_OPTIONS, "tmpdir", "iced")
+# Like all fields of `Options`, these options mean nothing in a run that does not balance.
+_BALANCING_ONLY = ("name", "convergence_policy", "iced", "scheduler", "client")
+# These options also define the depth of a sample, so downsampling heeds them.
+_DEPTH_OPTIONS = ("ignore_diags", "ignore_dist")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,25 +55,65 @@ class Resources:
     """The options that decide how a job runs, and not what it finds."""
 
     nproc: int | None = option(
-        None, Spec(int, "Threads.  [default: the cores this process may use]", 1, 4096)
+        None,
+        Spec(
+            int,
+            "The number of threads.  [default: one for each available core]",
+            HelpGroup.EVERYDAY,
+            least=1,
+            most=4096,
+            short="-p",
+        ),
     )
-    chunksize: int | None = option(None, Spec(int, "The most pixels a thread reads at a time.", 1))
+    chunksize: int | None = option(
+        None,
+        Spec(
+            int,
+            "The largest number of pixels that a thread reads at a time.",
+            HelpGroup.RESOURCES,
+            least=1,
+            short="-c",
+        ),
+    )
     memory: int | str | None = option(
-        None, Spec("SIZE", "Bound on peak memory, such as 4G.  [default: what is available]")
+        None,
+        Spec(
+            "SIZE",
+            "Use at most this much memory, such as 4G. Pixels that do not fit are kept on disk.  "
+            "[default: the available memory]",
+            HelpGroup.RESOURCES,
+        ),
     )
     tmpdir: str | os.PathLike[str] | None = option(
-        None, Spec("DIR", "Where pixels go that do not fit in memory.  [default: $TMPDIR]")
+        None,
+        Spec(
+            "DIR",
+            "The folder for temporary files, such as the pixels that do not fit in memory.  "
+            "[default: $TMPDIR, or the output's folder for building a new map]",
+            HelpGroup.RESOURCES,
+        ),
     )
     scheduler: str | None = option(
-        None, Spec("ADDRESS", "Hold the pixels on the workers of this Dask scheduler.")
+        None,
+        Spec(
+            "ADDRESS",
+            "Balance on the workers of this Dask scheduler, which then hold the pixels.",
+            HelpGroup.RESOURCES,
+        ),
     )
-    client: Any = option(None, Spec("", "A Dask client to use instead."))
+    client: Any = option(
+        None,
+        Spec("", "A Dask client, to use in place of a scheduler's address.", HelpGroup.RESOURCES),
+    )
 
     def __post_init__(self) -> None:
         check_fields(self)
-        self.memory_bytes  # noqa: B018  (refuses a bad size now)
+        if self.memory is not None:
+            # This refuses a bad size before any work is done.
+            parse_size(self.memory)
         if self.scheduler and self.client is not None:
             raise OptionError("give a scheduler or a client, not both")
+        # With Dask the folder is on the workers, and need not exist here.
         if self.spill_dir and not self.on_workers and not self.spill_dir.is_dir():
             raise OptionError(f"{flag('tmpdir', str(self.tmpdir))} is not a directory")
 
@@ -78,28 +134,55 @@ class Resources:
 class Storing:
     """The options that decide what is stored, and where."""
 
-    name: str = option("weight", Spec("NAME", "The column of weights."))
-    force: bool = option(False, Spec(bool, "Replace an existing column or output file."))
+    name: str = option(
+        "weight",
+        Spec("NAME", "The name of the weight column, or of the .hic vector.", HelpGroup.EVERYDAY),
+    )
+    force: bool = option(
+        False,
+        Spec(
+            bool,
+            "Replace weights or an output file that exist already.",
+            HelpGroup.EVERYDAY,
+            short="-f",
+        ),
+    )
     convergence_policy: Policy = option(
         "auto",
         Spec(
             "POLICY",
-            "What to do without convergence. auto is error, but stores NaN for an empty matrix "
-            "among several.",
+            "What to do if a matrix does not converge. error stores nothing and fails. discard "
+            "stores nothing, store_nan stores NaN and store_final stores the last weights, and "
+            "none of these three fails. auto is like error, but stores NaN for an empty matrix "
+            "if another gets weights.",
+            HelpGroup.CONVERGENCE,
             choices=get_args(Policy),
         ),
     )
     hic_version: int | None = option(
         None,
-        Spec(int, "That of a new .hic file: 9, or 8 for older programs.  [default: 9]", 8, 9),
+        Spec(
+            int,
+            "The format version of a new .hic file: 9, or 8 for older programs.  [default: 9]",
+            HelpGroup.OUTPUT,
+            least=8,
+            most=9,
+        ),
     )
+    # The files to write, or the folder that `match` writes to.
     output: tuple[Path, ...] = ()
-    output_formats: tuple[str, ...] = ()  # Of each sample's files, where the output is a folder.
+    # The formats in which each sample is written, if the output is a folder.
+    output_formats: tuple[str, ...] = ()
+    # Where to write the balanced matrix in HiC-Pro's text format.
     iced: Path | None = None
+    # Whether to find the weights without storing them.
     dry_run: bool = False
+    # Whether to add those of Juicer's vectors that a .hic file lacks.
     fill: bool = False
+    # Whether a new map is balanced at all.
     balance: bool = True
-    describes: bool = False  # Whether each result is to have its library's figures.
+    # Whether to measure the quality of each library, which the JSON summary needs.
+    describes: bool = False
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -109,11 +192,9 @@ class Storing:
             raise OptionError(
                 f"{flag('hic_version')} is for a new .hic file, and no output is one. {way_out}."
             )
-        if self.iced and (policy := self.convergence_policy) in ("discard", "store_nan"):
-            raise OptionError(
-                f"{flag('iced')} needs weights, and {flag('convergence_policy', policy)} may "
-                "keep none"
-            )
+        if self.iced and self.convergence_policy in ("discard", "store_nan"):
+            policy = flag("convergence_policy", self.convergence_policy)
+            raise OptionError(f"{flag('iced')} needs weights, and {policy} may keep none")
         if self.fill and self.force and not self.output:
             raise OptionError(
                 f"{flag('fill', True)} keeps the usable vectors and {flag('force', True)} "
@@ -129,48 +210,110 @@ class Storing:
 
     @property
     def written(self) -> list[Path]:
-        return [*self.output, *([self.iced, Path(f"{self.iced}.biases")] if self.iced else [])]
+        """All paths that the job writes: the outputs, and HiC-Pro's two text files."""
+        paths = list(self.output)
+        if self.iced:
+            paths.append(self.iced)
+            paths.append(Path(f"{self.iced}.biases"))
+        return paths
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Reading:
     """The options that decide which matrices are taken from the inputs, or made of them."""
 
+    # The terms of -r as they were typed, such as "10kb" or "1000N".
     resolutions: tuple[str, ...] = ()
-    only: bool = True  # Whether to leave out the input's levels, unless they are listed.
+    # Whether to leave out the input's own resolutions, unless `resolutions` names them.
+    only: bool = True
+    # Further coolers that hold the same map at other resolutions.
     base_uris: tuple[Address, ...] = ()
+    # The pixel columns to sum, in the syntax of `cooler zoomify --field`.
     fields: tuple[str, ...] = ()
-    bins: Path | None = option(None, Spec("FILE", "The _abs.bed file of a HiC-Pro matrix."))
+    bins: Path | None = option(
+        None,
+        Spec("FILE", "The _abs.bed file that lists the bins of a HiC-Pro matrix.", HelpGroup.INPUT),
+    )
     chromsizes: Path | dict[str, int] | None = option(
-        None, Spec("FILE", "A list's contigs and their sizes, in order.  [default: its header's]")
+        None,
+        Spec(
+            "FILE",
+            "A chrom.sizes or .fai file with the chromosomes of the map, in their order.  "
+            "[default: the header of the pairs file]",
+            HelpGroup.INPUT,
+        ),
     )
     format: str | None = option(
-        None, Spec("NAME", "A list's format.  [default: told by its content]", choices=NAMES)
+        None,
+        Spec(
+            "NAME",
+            f"The format of the pairs file, which is one of {', '.join(NAMES)}.  "
+            "[default: recognised from the content]",
+            HelpGroup.INPUT,
+            choices=NAMES,
+        ),
     )
     columns: str | None = option(
         None,
-        Spec("N,N,N,N", "A list's columns of chrom1, pos1, chrom2, pos2 and any score, from 1."),
+        Spec(
+            "N,N,N,N",
+            "The columns of the pairs file that hold chrom1, pos1, chrom2 and pos2, counted from "
+            "1. A fifth number names a column of counts.",
+            HelpGroup.INPUT,
+        ),
     )
-    zero_based: bool = option(False, Spec(bool, "A list's positions count from 0."))
+    zero_based: bool = option(
+        False,
+        Spec(bool, "The positions in the pairs file start at 0, not 1.", HelpGroup.INPUT),
+    )
     min_mapq: int | None = option(
         None,
-        Spec(int, "Drop a list's rows below this quality.  [default: 1 for Juicer's, else 0]"),
+        Spec(
+            int,
+            "Drop read pairs whose mapping quality is below this.  "
+            "[default: 1 for Juicer's formats, and 0 for others]",
+            HelpGroup.INPUT,
+        ),
     )
     keep: str | None = option(
-        None, Spec("KIND,...", "Keep a list's rows of these kinds: duplicate, same-fragment.")
+        None,
+        Spec(
+            "KIND,...",
+            "Keep read pairs that would be dropped: duplicate, same-fragment or both.",
+            HelpGroup.INPUT,
+        ),
     )
     assembly: str | None = option(
-        None, Spec("NAME", "The genome's name, such as hg38.  [default: that in the inputs]")
+        None,
+        Spec(
+            "NAME",
+            "The name of the genome assembly to record in the output, such as hg38.  "
+            "[default: the name in the inputs]",
+            HelpGroup.OUTPUT,
+        ),
     )
     cells: Path | tuple[str, ...] | None = option(
-        None, Spec("FILE", "Take only the cells that this file names, one on each line.")
+        None,
+        Spec("FILE", "Use only the cells that this file names, one per line.", HelpGroup.SAMPLES),
     )
     contacts: int | None = option(
-        None, Spec(int, "The depth to thin to.  [default: that of the shallowest sample]", 1)
+        None,
+        Spec(
+            int,
+            "Downsample each sample to this many cis contacts.  "
+            "[default: the depth of the shallowest sample]",
+            HelpGroup.EVERYDAY,
+            least=1,
+        ),
     )
-    seed: int = option(0, Spec(int, "Seeds the random draws."))
-    frames: tuple[PairsFrame, ...] = ()  # These are the inputs that are data frames.
-    downsample: bool = False  # Whether the inputs are brought to one depth, as `match` does.
+    seed: int = option(
+        0,
+        Spec(int, "The random seed for downsampling.", HelpGroup.SAMPLES),
+    )
+    # The inputs that are data frames.
+    frames: tuple[PairsFrame, ...] = ()
+    # Whether the inputs are brought to one depth, as `match` does.
+    downsample: bool = False
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -178,7 +321,7 @@ class Reading:
             raise OptionError(
                 f"{flag('keep')} takes {', '.join(KEEPABLE)} or both, not {self.keep!r}"
             )
-        if self.assembly is not None and not _is_assembly(self.assembly):
+        if self.assembly is not None and not _is_assembly_name(self.assembly):
             raise OptionError(
                 f"{flag('assembly')} takes a name of up to {MAX_ASSEMBLY_CHARACTERS} ASCII "
                 f"characters, such as hg38, not {self.assembly!r}"
@@ -186,111 +329,189 @@ class Reading:
 
     @property
     def kept_rows(self) -> list[str]:
-        return [] if self.keep is None else self.keep.lower().replace("_", "-").split(",")
+        """The kinds of read pair that `keep` names, spelled as in `KEEPABLE`."""
+        if self.keep is None:
+            return []
+        kinds = self.keep.lower().replace("_", "-")
+        return kinds.split(",")
 
 
-def _is_assembly(name: object) -> bool:
+def _is_assembly_name(name: object) -> bool:
     if not isinstance(name, str):
         return False
-    return (
-        name.isascii() and name.isprintable() and 0 < len(name.strip()) <= MAX_ASSEMBLY_CHARACTERS
-    )
-
-
-# Every key that a request may have is a field of one of these classes.
-_KEYS = [item.name for part in (Options, Resources, Storing, Reading) for item in fields(part)]
+    if not (name.isascii() and name.isprintable()):
+        return False
+    return 0 < len(name.strip()) <= MAX_ASSEMBLY_CHARACTERS
 
 
 class Request(NamedTuple):
+    """All the options of one job, checked and with their defaults filled in."""
+
     options: Options
     resources: Resources
     storing: Storing
     reading: Reading
+    # The options that the user gave. Each key is a field of one of the four classes above.
     given: Mapping[str, Any]
 
     @property
     def side_inputs(self) -> list[Path]:
         """The files that the options name, which no output may replace."""
-        named = (self.given.get(name) for name in _PATHS if name not in ("tmpdir", "iced"))
-        maps = filter(None, (*self.reading.base_uris, self.prior))
-        return [path for path in named if isinstance(path, Path)] + [at.path for at in maps]
+        paths = []
+        for name in _INPUT_FILE_OPTIONS:
+            value = self.given.get(name)
+            if isinstance(value, Path):
+                paths.append(value)
+        paths.extend(address.path for address in self.reading.base_uris)
+        if self.prior:
+            paths.append(self.prior.path)
+        return paths
 
     @property
     def prior(self) -> Address | None:
-        prior = self.options.prior
-        return None if prior is None or self.options.prior_is_pool else Address.parse(prior)
+        """The map that serves as the prior, if that is a file."""
+        if self.options.prior is None or self.options.prior_is_pool:
+            return None
+        return Address.parse(self.options.prior)
 
 
-def require_different(outputs: Sequence[Path]) -> None:
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise OptionError("the outputs need different files")
+def _field_names(declaration: type[Any]) -> list[str]:
+    return [item.name for item in fields(declaration)]
 
 
-def make_request(**given: Any) -> Request:
-    """Layer the declared defaults, the preset and what was given. The map decides the rest."""
-    for name in given:
-        if name not in _KEYS:
-            raise TypeError(suggest(name, _KEYS))
-    given = {name: _typed(name, value) for name, value in given.items() if value is not None}
-    layered = _preset(given) | given
+_KNOWN_KEYS = [
+    *_field_names(Options),
+    *_field_names(Resources),
+    *_field_names(Storing),
+    *_field_names(Reading),
+]
 
-    def share(declared: type[Any]) -> dict[str, Any]:
-        return {item.name: layered[item.name] for item in fields(declared) if item.name in layered}
 
+def make_request(**keywords: Any) -> Request:
+    """Make a request from the options that the user gave, where None counts as not given.
+
+    Those override the preset, which overrides the declared defaults. An option that is still None
+    afterwards is decided from the map.
+    """
+    given = {}
+    for name, value in keywords.items():
+        if name not in _KNOWN_KEYS:
+            raise TypeError(suggest(name, _KNOWN_KEYS))
+        if value is not None:
+            given[name] = _to_field_type(name, value)
+    settings = _preset_settings(given) | given
     request = Request(
-        make_options(share(Options)),
-        Resources(**share(Resources)),
-        Storing(**share(Storing)),
-        Reading(**share(Reading)),
-        given,
+        options=make_options(_select(Options, settings)),
+        resources=Resources(**_select(Resources, settings)),
+        storing=Storing(**_select(Storing, settings)),
+        reading=Reading(**_select(Reading, settings)),
+        given=given,
     )
-    defaults = vars(Options()) | vars(Storing())
-    for name, value in () if request.storing.balance else given.items():
-        needless = name in _FOR_BALANCING or hasattr(Options, name)
-        needless &= not (request.reading.downsample and name in ("ignore_diags", "ignore_dist"))
-        if needless and (defaults.get(name) is None or value != defaults[name]):
-            raise OptionError(
-                f"{flag(name)} is for balancing, and {flag('balance', False)} does none"
-            )
+    if not request.storing.balance:
+        _refuse_balancing_options(request)
     return request
 
 
-def _typed(name: str, value: Any) -> Any:
-    is_path = isinstance(value, str | os.PathLike)
-    if name in ("output", "base_uris", "fields"):
-        read = {"output": expanded, "base_uris": address_of, "fields": str}[name]
-        return tuple(map(read, [value] if is_path or is_cooler(value) else value))
-    if name == "cells" and not is_path and isinstance(value, Iterable):
-        return tuple(map(str, value))
-    if name == "chromsizes" and isinstance(value, dict):
+def _select(declaration: type[Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings that are fields of this dataclass."""
+    return {name: settings[name] for name in _field_names(declaration) if name in settings}
+
+
+def _preset_settings(given: Mapping[str, Any]) -> dict[str, Any]:
+    name = given.get("preset")
+    if name is None and given.get("fill"):
+        name = "juicer"
+    if name is None:
+        return {}
+    # An unknown name has no settings, and `Options` refuses it.
+    settings = dict(PRESETS.get(name, {}))
+    settings["preset"] = name
+    if given.get("trans_only"):
+        # The preset's cis-only mode gives way, instead of contradicting the user.
+        settings["cis_only"] = False
+    return settings
+
+
+def _refuse_balancing_options(request: Request) -> None:
+    """Refuse the options that a run without balancing would ignore."""
+    defaults = vars(Options()) | vars(Storing())
+    for name, value in request.given.items():
+        if name not in _BALANCING_ONLY and not hasattr(Options, name):
+            continue
+        if request.reading.downsample and name in _DEPTH_OPTIONS:
+            continue
+        # The Python functions pass some defaults on as if they were given.
+        default = defaults.get(name)
+        if default is not None and value == default:
+            continue
+        raise OptionError(f"{flag(name)} is for balancing, and {flag('balance', False)} does none")
+
+
+def _to_field_type(name: str, value: Any) -> Any:
+    """Convert any of the forms in which an option can be given to the type of its field."""
+    match name:
+        case "output":
+            return tuple(expanded(path) for path in _one_or_many(value))
+        case "base_uris":
+            return tuple(address_of(source) for source in _one_or_many(value))
+        case "fields":
+            return tuple(str(column) for column in _one_or_many(value))
+        case "resolutions":
+            return terms_of(value)
+        case "columns":
+            return ",".join(terms_of(value))
+        case "keep":
+            kinds = ",".join(terms_of(value))
+            return kinds if kinds else None
+        case "preset" | "format":
+            return str(value).lower()
+        case "cells" if isinstance(value, Iterable) and not _is_path(value):
+            return tuple(str(cell) for cell in value)
+        case "chromsizes" if isinstance(value, dict):
+            return value
+    if name not in _PATH_OPTIONS:
         return value
-    if name in _PATHS and not (is_path or hasattr(Options, name)):
-        raise OptionError(f"{flag(name)} must be a path, and not a {type(value).__name__}")
-    if name in ("columns", "keep"):
-        terms = ",".join(terms_of(value))
-        return (terms or None) if name == "keep" else terms
-    if name in ("preset", "format"):
-        return str(value).lower()
-    if name == "resolutions":
-        return terms_of(value)
-    return expanded(value) if name in _PATHS and is_path else value
+    if _is_path(value):
+        return expanded(value)
+    if hasattr(Options, name):
+        # Regions and targets may also be arrays or data frames.
+        return value
+    raise OptionError(f"{flag(name)} must be a path, and not a {type(value).__name__}")
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _one_or_many(value: Any) -> list[Any]:
+    if _is_path(value) or is_cooler(value):
+        return [value]
+    return list(value)
+
+
+def require_different(outputs: Sequence[Path]) -> None:
+    """Refuse outputs that are one file, by whichever spelling or link."""
+    distinct = {path.resolve() for path in outputs}
+    if len(distinct) < len(outputs):
+        raise OptionError("the outputs need different files")
 
 
 def split_formats(value: object) -> dict[str, Any]:
-    """Read the --format of a match, which names the outputs' formats and perhaps the lists'."""
+    """Split the --format of `match` into the options `output_formats` and `format`.
+
+    It names the formats to write, and may add the format of the pairs files.
+    """
     names = [term.lower().removeprefix(".") for term in terms_of(value)]
-    of_lists = set(names) - set(MATCH_FORMATS)
-    if not names or len(of_lists) > 1 or not of_lists <= set(NAMES):
+    distinct = list(dict.fromkeys(names))
+    output_formats = [name for name in distinct if name in MATCH_FORMATS]
+    pairs_formats = [name for name in distinct if name in NAMES]
+    has_unknown = len(output_formats) + len(pairs_formats) < len(distinct)
+    if not names or has_unknown or len(pairs_formats) > 1:
         raise OptionError(
             f"{flag('format')} must be mcool, hic or both, and may add one of {', '.join(NAMES)} "
-            f"for the lists. It is {','.join(names)!r}"
+            f"for the pairs files. It is {','.join(names)!r}"
         )
-    of_outputs = tuple(name for name in dict.fromkeys(names) if name in MATCH_FORMATS)
-    return {"output_formats": of_outputs or ("mcool",), "format": next(iter(of_lists), None)}
-
-
-def _preset(given: Mapping[str, Any]) -> dict[str, Any]:
-    name = given.get("preset", "juicer" if given.get("fill") else "")
-    settings = PRESETS.get(name, {}) | {"preset": name or None}
-    # A preset's mode gives way to the other one, instead of contradicting it.
-    return settings | ({"cis_only": False} if given.get("trans_only") else {})
+    if not output_formats:
+        output_formats = ["mcool"]
+    pairs_format = pairs_formats[0] if pairs_formats else None
+    return {"output_formats": tuple(output_formats), "format": pairs_format}

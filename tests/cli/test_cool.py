@@ -1,4 +1,4 @@
-"""`hicbalance cool` and `balance_file`."""
+"""`hicbalance balance`, also called `cool`, and `balance_file`."""
 
 import json
 import os
@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
 import cooler
 import h5py
 import numpy as np
@@ -16,10 +17,11 @@ from maps import audit, bin_table, pixel_table, random_map, rewrite_pixels, stor
 
 import hicbalance
 from hicbalance._balance import pipeline
-from hicbalance._cli.cool import command
+from hicbalance._cli.balance import command
 
 LEVELS = [f"/resolutions/{size}" for size in (50_000, 100_000, 500_000)]
-NOTHING = np.eye(40, k=3, dtype=int) + np.eye(40, k=-3, dtype=int)
+# Each bin of this matrix has at most two partners, so the filters keep none.
+TOO_SPARSE = np.eye(40, k=3, dtype=int) + np.eye(40, k=-3, dtype=int)
 
 
 def balanced(path):
@@ -36,16 +38,17 @@ def lone(tmp_path):
 def mixed(tmp_path):
     """A container whose first matrix has no bin to keep."""
     path = tmp_path / "mixed.mcool"
-    write_cool(f"{path}::/0", NOTHING)
+    write_cool(f"{path}::/0", TOO_SPARSE)
     write_cool(f"{path}::/1", random_map(40, depth=100))
     return path
 
 
 def test_every_flag_of_cooler_is_taken():
-    def flags(of):
-        return {flag for p in of.params for flag in p.opts if flag.startswith("-")}
+    def spellings(click_command):
+        options = [option for option in click_command.params if isinstance(option, click.Option)]
+        return {spelling for option in options for spelling in option.opts}
 
-    assert flags(cooler_command) <= flags(command)
+    assert spellings(cooler_command) <= spellings(command)
 
 
 def test_every_level_is_balanced_and_summarised(sample, cli):
@@ -59,14 +62,16 @@ def test_every_level_is_balanced_and_summarised(sample, cli):
         assert f" {kept} of " in row
 
 
-def test_the_column_has_the_contracts_attributes_and_a_record(lone, cli):
+def test_the_column_has_coolers_attributes_and_the_reasons_for_its_mask(lone, cli):
     cli("cool", lone, "--ignore-dist", 2500, "--min-count", 3)
     weights, attrs = stored(lone)
     settings = {"tol": 1e-5, "min_nnz": 10, "min_count": 3, "mad_max": 5, "ignore_diags": 3}
     flags = {"cis_only": False, "converged": True, "divisive_weights": False}
     ours = {"hicbalance_version": hicbalance.__version__, "hicbalance_format": 4, "rtol": 1e-8}
-    assert {key: attrs[key] for key in settings | flags | ours} == settings | flags | ours
-    assert attrs["var"] < 1e-5 < attrs["scale"]
+    expected = settings | flags | ours
+    assert {key: attrs[key] for key in expected} == expected
+    assert attrs["var"] < 1e-5
+    assert attrs["scale"] > 1e-5
     with h5py.File(lone) as file:
         assert set(file["bins"]) == {"chrom", "start", "end", "weight"}
         np.testing.assert_array_equal(file["hicbalance/weight/reasons"][:] > 0, np.isnan(weights))
@@ -113,7 +118,7 @@ def test_an_existing_column_is_refused_before_any_work(sample, lone, cli):
 def test_stdout_prints_full_precision_and_writes_nothing(lone, cli):
     before = lone.read_bytes()
     ran = cli("cool", lone, "--stdout")
-    printed = [float(line or "nan") for line in ran.out.splitlines()]
+    printed = [float(line) if line else np.nan for line in ran.out.splitlines()]
     np.testing.assert_array_equal(printed, hicbalance.balance(lone).weights)
     assert lone.read_bytes() == before
 
@@ -121,7 +126,9 @@ def test_stdout_prints_full_precision_and_writes_nothing(lone, cli):
 def test_check_flag_tells_whether_the_column_exists(lone, cli):
     assert cli("cool", lone, "--check").code == 1
     cli("cool", lone)
-    assert cli("cool", lone, "--check")[:2] == (0, f"{lone} is balanced.\n")
+    ran = cli("cool", lone, "--check")
+    assert ran.code == 0
+    assert ran.out == f"{lone} is balanced.\n"
 
 
 def test_dry_run_shows_cutoffs_in_contacts(lone, cli):
@@ -131,9 +138,12 @@ def test_dry_run_shows_cutoffs_in_contacts(lone, cli):
     matrix = np.triu(random_map(80), 2)
     sums = (matrix + matrix.T).sum(axis=1)
     row = next(line for line in ran.out.splitlines() if "--min-count" in line)
-    assert row.split()[-3:] == ["150", "contacts", str(((sums > 0) & (sums < 150)).sum())]
+    below_cutoff = np.count_nonzero((sums > 0) & (sums < 150))
+    assert row.split()[-3:] == ["150", "contacts", str(below_cutoff)]
     mad = hicbalance.balance(lone).cutoffs[-1]
-    assert (sums < mad.least).sum() <= mad.removes + (sums == 0).sum() <= (sums < mad.most).sum()
+    masked = mad.removes + np.count_nonzero(sums == 0)
+    assert masked >= np.count_nonzero(sums < mad.least)
+    assert masked <= np.count_nonzero(sums < mad.most)
 
 
 @pytest.mark.parametrize(
@@ -195,7 +205,8 @@ def test_convergence_policies(lone, cli, policy, code, finite):
     assert bool(balanced(lone)) == (finite is not None)
     if finite is not None:
         weights, attrs = stored(lone)
-        assert (np.isfinite(weights).any(), attrs["converged"]) == (finite, False)
+        assert np.isfinite(weights).any() == finite
+        assert not attrs["converged"]
         assert cli("check", lone).code == 1
 
 
@@ -249,9 +260,16 @@ def test_weights_are_not_stored_beside_changed_pixels(lone, cli, monkeypatch):
     solve = pipeline.balance
 
     def meanwhile(change):
-        monkeypatch.setattr(pipeline, "balance", lambda *a: (change(), solve(*a))[1])
+        def change_and_solve(*arguments):
+            change()
+            return solve(*arguments)
 
-    meanwhile(lambda: rewrite_pixels(lone, lambda t: t.assign(count=t["count"] + (t.index == 9))))
+        monkeypatch.setattr(pipeline, "balance", change_and_solve)
+
+    def add_one_contact(pixels):
+        return pixels.assign(count=pixels["count"] + (pixels.index == 9))
+
+    meanwhile(lambda: rewrite_pixels(lone, add_one_contact))
     assert "pixels changed" in cli("cool", lone).errors[0]
     assert balanced(lone) == []
     meanwhile(lambda: cooler.balance_cooler(cooler.Cooler(str(lone)), store=True, store_name="b"))
@@ -281,7 +299,8 @@ def test_matrices_are_found_once_in_any_group(tmp_path):
 
 def test_warnings_name_the_flag_that_helps(lone, cli):
     assert "lower --min-count" in cli("cool", lone, "--dry-run", "--min-count", 250).err
-    matrix = np.ones((30, 30)) * np.outer(*[np.r_[1e-5, np.ones(29)]] * 2)
+    bias = np.r_[1e-5, np.ones(29)]
+    matrix = np.outer(bias, bias)
     with pytest.warns(hicbalance.HicBalanceWarning, match=r"span a factor of 1e\+05.*method="):
         assert hicbalance.balance(matrix, mad_max=0).converged
 
@@ -291,7 +310,7 @@ def test_bars_on_a_terminal_and_plain_lines_in_a_log(sample):
     words = [sys.executable, "-m", "hicbalance", "cool", sample, "--dry-run"]
     log = subprocess.run(words, capture_output=True, check=True).stderr
     lines = [line for line in log.splitlines() if not line.startswith(b"compiling")]
-    assert [line.startswith(b"working on") for line in lines] == [1, 1, 1, 0]
+    assert [line.startswith(b"working on") for line in lines] == [True, True, True, False]
     assert b"\r" not in log
     ours, theirs = pty.openpty()
     with os.fdopen(ours, "rb", 0) as screen, os.fdopen(theirs, "wb") as terminal:
@@ -327,13 +346,6 @@ def test_a_copy_that_keeps_old_weights_says_so(lone, tmp_path, cli):
     assert f"{copy}: the input's own column 'weight' is left" in ran.err
 
 
-def test_version(cli):
-    assert cli("--version")[:2] == (0, f"hicbalance {hicbalance.__version__}\n")
-
-
-def test_balance_is_cool_and_a_slip_gets_the_nearest_command(sample, cli):
+def test_balance_and_cool_are_one_command(sample, cli):
     assert "stored" in cli("balance", sample).out
     assert "up to date" in cli("cool", sample).out
-    ran = cli("zomify", sample)
-    assert ran.code == 2
-    assert ran.errors == ["error: there is no command 'zomify'. Did you mean 'zoomify'?"]

@@ -1,3 +1,5 @@
+"""`hicbalance hic` on files that hictk wrote, checked with hictk's reader."""
+
 import sys
 
 import cooler
@@ -74,7 +76,7 @@ def test_every_resolution_is_converted_and_the_input_left_alone(hic, cli, tmp_pa
     assert list(tmp_path.iterdir()) == [target]
 
 
-def test_fractional_counts_and_cools_options(cli, tmp_path):
+def test_fractional_counts_are_converted_and_balancing_flags_apply(cli, tmp_path):
     source = write_hic(tmp_path / "in.hic", 0.25)
     target = tmp_path / "out.mcool"
     assert cli("hic", source, "-o", target, "-r", 100, "--chroms", "two", "--name", "w").code == 0
@@ -112,14 +114,14 @@ def test_cis_weights_match_juicers_kr(corpus, cli, tmp_path):
     assert (bins.ratio / factors - 1).abs().max() < 1e-6
 
 
-def fan_c(path, _):
+def write_fan_c(path, _):
     h5py.File(path, "w").close()
 
 
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (fan_c, "is HDF5, not Juicer's format"),
+        (write_fan_c, "is HDF5, not Juicer's format"),
         (lambda path, data: None, "no such file"),
         (lambda path, data: path.write_bytes(b""), "is empty"),
         (lambda path, data: path.write_text("<html>"), "not a Juicer file"),

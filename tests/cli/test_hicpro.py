@@ -1,3 +1,5 @@
+"""`hicbalance hicpro`, checked against iced and cooler."""
+
 import cooler
 import iced
 import numpy as np
@@ -44,7 +46,7 @@ def test_an_output_has_the_layout_that_its_name_promises(hicpro):
     assert "a .cool holds one resolution" in hicpro("-o", "c.cool", "-r", "10,20").errors[0]
 
 
-def test_the_defaults_are_cools(hicpro):
+def test_the_default_weights_are_coolers(hicpro):
     assert hicpro().code == 0
     expected, _ = cooler.balance_cooler(cooler.Cooler("out.cool"), tol=1e-12)
     np.testing.assert_allclose(weights("out.cool"), expected, rtol=1e-6)
@@ -93,17 +95,19 @@ def test_a_failure_writes_nothing(flags, code, cause, hicpro, tmp_path):
 
 @pytest.mark.parametrize("policy", ["store_nan", "discard"])
 def test_a_lenient_policy_keeps_the_conversion(policy, upper, hicpro, tmp_path):
-    lenient = "--min-nnz", 500, "--convergence-policy", policy
+    lenient = ["--min-nnz", 500, "--convergence-policy", policy]
     assert "--iced needs weights" in hicpro(*lenient, "--iced", "iced").errors[0]
     assert hicpro(*lenient).code == 0
     assert cooler.Cooler("out.cool").info["sum"] == upper.sum()
 
 
 def test_e_coli_biases_match_the_published_ones(corpus, cli, tmp_path):
-    published = np.loadtxt(corpus / "ecoli_hicpro_iced.biases")[1:]  # Made as if ids began at 0.
+    # The published biases were made as if the ids began at 0, so the first belongs to no bin.
+    published = np.loadtxt(corpus / "ecoli_hicpro_iced.biases")[1:]
     bins = corpus / "ecoli_hicpro_abs.bed"
     blacklist = tmp_path / "masked.bed"
-    blacklist.write_text("\n".join(np.array(bins.read_text().splitlines())[np.isnan(published)]))
+    bin_lines = np.array(bins.read_text().splitlines())
+    blacklist.write_text("\n".join(bin_lines[np.isnan(published)]))
     files = ["--bins", bins, "-o", tmp_path / "out.cool", "--iced", tmp_path / "iced"]
     ran = cli(
         "hicpro", corpus / "ecoli_hicpro.matrix", *files, *UNFILTERED, "--blacklist", blacklist
@@ -137,7 +141,7 @@ def test_resolutions_make_an_mcool_of_just_those(upper, hicpro):
     assert "not a multiple of any that it has (10)" in hicpro("-r", 25).errors[0]
 
 
-def test_iced_with_resolutions_is_at_the_matrixs_own(hicpro, tmp_path):
+def test_the_iced_matrix_has_the_inputs_resolution_whatever_else_is_written(hicpro, tmp_path):
     assert "Add 10 to -r" in hicpro("-r", 20, "--iced", "many").errors[0]
     assert hicpro("-r", "10,20", "-o", "out.mcool", "--iced", "many").code == 0
     assert hicpro("--iced", "one").code == 0

@@ -13,20 +13,31 @@ from hicbalance._cli.main import run
 
 pytestmark = pytest.mark.slow
 
-# Sends the signal during a sync, from where Python swallows exceptions.
+# This script runs a command, and sends it a signal while it syncs a file. The signal comes from
+# a weakref or ctypes callback, in which Python would swallow an exception.
 SIGNALLED = """if True:
     import ctypes, fcntl, os, signal, sys, weakref
     from hicbalance._cli.main import main
-    number, place = int(sys.argv.pop(1)), sys.argv.pop(1)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    number = int(sys.argv.pop(1))
+    place = sys.argv.pop(1)
     signal.signal(signal.SIGHUP, signal.SIG_IGN if place == "nohup" else signal.SIG_DFL)
-    synced, send = [], lambda: signal.raise_signal(number)
+    synced = []
+
+    def send():
+        signal.raise_signal(number)
+
     def fsync(descriptor):
         synced.append(descriptor)
-        # The copy of -o is synced read-only, outside any store and before it has its name.
-        copy = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
-        if copy if "-o" in sys.argv else len(synced) == 2:
-            ctypes.CFUNCTYPE(None)(send)() if place == "ctypes" else weakref.finalize(set(), send)
+        if "-o" in sys.argv:
+            # The copy is synced read-only, outside any store and before it has its name.
+            is_time = fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
+        else:
+            is_time = len(synced) == 2
+        if is_time and place == "ctypes":
+            ctypes.CFUNCTYPE(None)(send)()
+        elif is_time:
+            weakref.finalize(set(), send)
+
     os.fsync = fsync
     main()
 """
@@ -99,10 +110,12 @@ def test_nohup_is_respected(path):
 def test_a_lost_stream_costs_no_file(path, broken, rest, pipe, code, said):
     if "/dev/full" in rest and sys.platform != "linux":
         pytest.skip("there is no /dev/full")
-    ran = shell(path, f"cool a.cool --json s.json {rest}", **{pipe: broken} if pipe else {})
+    streams = {pipe: broken} if pipe else {}
+    ran = shell(path, f"cool a.cool --json s.json {rest}", **streams)
+    messages = "" if ran.stderr is None else ran.stderr
     assert ran.returncode == code
-    assert said in (ran.stderr or "")
-    assert (ran.stderr or "").lower().count("error") == bool(said)
+    assert said in messages
+    assert messages.lower().count("error") == (1 if said else 0)
     assert audit(path)[1] <= 1e-8
     assert len(json.loads(path.with_name("s.json").read_text())["matrices"]) == 1
 

@@ -1,3 +1,5 @@
+"""The generated pages of the manual."""
+
 import inspect
 import re
 import runpy
@@ -14,24 +16,30 @@ def page(name):
 
 
 def test_the_generated_pages_are_current():
-    for path, text in runpy.run_path(ROOT / "scripts" / "write_reference.py")["pages"]().items():
+    script = runpy.run_path(ROOT / "scripts" / "write_reference.py")
+    for path, text in script["pages"]().items():
         assert page(path.name) == text, "run python scripts/write_reference.py"
 
 
 def test_every_flag_in_the_help_is_on_the_page_and_a_shared_one_once(cli):
     text = page("commands.md")
-    listed = re.findall(r"--[a-z-]+", " ".join(re.findall(r"^\| (.*?) \|", text, flags=re.M)))
+    first_cells = re.findall(r"^\| (.*?) \|", text, flags=re.M)
+    listed = re.findall(r"--[a-z-]+", " ".join(first_cells))
     for command in COMMANDS:
-        flags = re.findall(r"^  (?:-\w, )?(--[a-z-]+)", cli(command, "--help").out, flags=re.M)
-        assert {*flags} - {*listed} == {"--help"}
-    assert listed.count("--mad-max") == listed.count("--nproc") == 1
+        help_text = cli(command, "--help").out
+        _, _, options = help_text.partition("Examples:")
+        flags = re.findall(r"^  (?:-\w, )?(--[a-z-]+)", options, flags=re.M)
+        assert set(flags) - set(listed) == {"--help"}
+    assert listed.count("--mad-max") == 1
+    assert listed.count("--nproc") == 1
 
 
 def test_every_public_function_is_on_the_page_and_the_options_once():
     text = page("functions.md")
     for module in (hicbalance, hicbalance.plot, hicbalance.poset):
         for name in module.__all__:
-            assert f"`{name}(" in text or not inspect.isfunction(getattr(module, name)), name
+            if inspect.isfunction(getattr(module, name)):
+                assert f"`{name}(" in text
     assert text.count("mad_high") == 1
 
 

@@ -223,7 +223,7 @@ def test_many_cells_get_a_summary_and_each_its_figures(cli, flags):
     assert ran.code == 0
     assert "warning: 4 cells (w, x, y, z): has no contacts.\n" in ran.err
     assert f"a.scool: {MANY + 4} cells" in ran.out
-    assert f"{MANY} lists" in ran.out
+    assert f"{MANY} files" in ran.out
     assert "/cells/" not in ran.out + ran.err
     entries = {each["group"]: each for each in json.loads(Path("a.json").read_text())["matrices"]}
     assert entries["/cells/x"]["warnings"] == ["has no contacts."]

@@ -1,4 +1,4 @@
-"""The weights of the levels, and the flags that choose them."""
+"""The weights that zoomify gives each resolution, and the flags that choose them."""
 
 import json
 from pathlib import Path
@@ -12,7 +12,7 @@ import hicbalance
 
 
 @pytest.mark.slow
-def test_each_level_has_the_weights_that_cool_gives(cool, cli):
+def test_each_resolution_has_the_weights_that_cool_gives(cool, cli):
     before = Path(cool).read_bytes()
     flags = ["--cis-only", "--min-nnz", 3, "--ignore-diags", 1]
     ran = cli("zoomify", cool, "-r", "2000,5000", *flags, "--json", "s.json", "--report", "r.html")
@@ -38,7 +38,7 @@ def test_each_level_has_the_weights_that_cool_gives(cool, cli):
 
 def test_a_command_line_written_for_cooler(cool, cli):
     line = ["-n", 2, "-c", 10**7, "-r", 2000, "--balance", "--out", "x.mcool::/", cool]
-    inner = "--balance-args", "--nproc 4 -c 1000 --mad-max 3 --force --name 'my weight'"
+    inner = ["--balance-args", "--nproc 4 -c 1000 --mad-max 3 --force --name 'my weight'"]
     assert cli("zoomify", *line, *inner).code == 0
     assert stored("x.mcool::resolutions/2000", "my weight")[1]["mad_max"] == 3
     assert "already exists" in cli("zoomify", *line, *inner).errors[0]
@@ -50,7 +50,7 @@ def test_a_method_brings_its_defaults_through_balance_args(cool, cli):
     assert cli("cool", "in.mcool", "--method", "shrink").out.count("up to date") == 2
 
 
-def test_a_prior_is_needed_only_at_the_wanted_levels(cool, cli):
+def test_a_prior_is_needed_only_at_the_wanted_resolutions(cool, cli):
     line = ["zoomify", cool, "--only", "-r", "2000,4000"]
     assert cli(*line, "-o", "deep.mcool").code == 0
     flags = "--method", "shrink", "--prior", "deep.mcool"
@@ -59,7 +59,7 @@ def test_a_prior_is_needed_only_at_the_wanted_levels(cool, cli):
 
 
 @pytest.mark.slow
-def test_dask_workers_balance_the_finished_levels(cool):
+def test_dask_workers_balance_the_finished_resolutions(cool):
     from distributed import Client
 
     here = hicbalance.zoomify(cool, resolutions=2000)

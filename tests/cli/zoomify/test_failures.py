@@ -57,7 +57,7 @@ def assert_nothing_written(ran, code, cause):
     assert cause in ran.errors[0]
 
 
-def test_a_damaged_chunk_or_id(cool, cli):
+def test_a_damaged_chunk_or_bin_id_is_refused(cool, cli):
     with h5py.File(cool, "r+") as file:
         file["pixels/bin2_id"][3000] = 999
         place = file["pixels/count"].id.get_chunk_info(0).byte_offset
@@ -68,11 +68,12 @@ def test_a_damaged_chunk_or_id(cool, cli):
     assert_nothing_written(cli("zoomify", cool, "-r", 2000), 1, "count has a corrupt chunk")
 
 
-def test_a_level_that_lost_a_count_is_not_published(cool, cli, monkeypatch):
+def test_a_resolution_that_lost_a_count_is_not_published(cool, cli, monkeypatch):
     put = building.Level.put_rows
 
     def lossy(self, number, row, sizes, columns, values):
-        values[0][0] -= self.bins < 50 and row == 0
+        if self.bins < 50 and row == 0:
+            values[0][0] -= 1
         put(self, number, row, sizes, columns, values)
 
     monkeypatch.setattr(building.Level, "put_rows", lossy)
@@ -103,14 +104,15 @@ size = os.path.getsize("in.mcool")
 os.remove("in.mcool")
 for limit in [*range(0, size, size // 16), size - 1][::-1]:
     resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-    assert (run(line), os.listdir()) == (1, ["in.cool"])
+    assert run(line) == 1
+    assert os.listdir() == ["in.cool"]
 """
 
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("cool")
 def test_a_disk_that_fills_at_any_point():
-    """In a process of its own, since HDF5 can crash at exit after a failed write."""
+    """This runs in a process of its own, since HDF5 can crash at exit after a failed write."""
     command = [sys.executable, "-c", FILL_THE_DISK]
     ran = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert ran.returncode == 0, ran.stderr

@@ -1,4 +1,4 @@
-"""Which levels are written, and what they hold."""
+"""Which resolutions zoomify writes, and what they hold."""
 
 import cooler
 import h5py
@@ -19,6 +19,7 @@ PROVENANCE = {"creation-date", "generated-by", "genome-assembly", "metadata"}
 
 
 def theirs(*arguments):
+    """Run `cooler zoomify`, and return the name of its output."""
     ran = CliRunner().invoke(cooler_zoomify, [*map(str, arguments), "-o", "theirs.mcool"])
     assert ran.exit_code == 0, ran.exception
     return "theirs.mcool"
@@ -30,21 +31,28 @@ def datasets(group):
     return {name: group[name] for name in names if isinstance(group[name], h5py.Dataset)}
 
 
+def datasets_without_weights(group):
+    return {name: data for name, data in datasets(group).items() if "weight" not in name}
+
+
 def assert_same(ours, reference, levels=None, *, types=True):
     """Compare every table and attribute, apart from the weights and their record."""
-    assert levels or sizes(ours) == sizes(reference)
+    if levels is None:
+        levels = sizes(reference)
+        assert sizes(ours) == levels
     with h5py.File(ours) as a, h5py.File(reference) as b:
         assert dict(b.attrs).items() <= dict(a.attrs).items()  # cooler drops the input's own.
-        for size in levels or sizes(reference):
-            found, expected = (file[f"resolutions/{size}"] for file in (a, b))
-            mine, other = (
-                {name: data for name, data in datasets(group).items() if "weight" not in name}
-                for group in (found, expected)
-            )
+        for size in levels:
+            found = a[f"resolutions/{size}"]
+            expected = b[f"resolutions/{size}"]
+            mine = datasets_without_weights(found)
+            other = datasets_without_weights(expected)
             assert mine.keys() == other.keys()
             for name, data in other.items():
-                assert not types or mine[name].dtype == data.dtype, (size, name)
-                assert (mine[name].compression, mine[name].fletcher32) == ("gzip", False)
+                if types:
+                    assert mine[name].dtype == data.dtype, (size, name)
+                assert mine[name].compression == "gzip"
+                assert not mine[name].fletcher32
                 if data.dtype.kind == "f":
                     rtol = 1e-12 if data.dtype == float else 1e-6
                     np.testing.assert_allclose(mine[name], data, rtol, err_msg=name)
@@ -62,7 +70,7 @@ def assert_same(ours, reference, levels=None, *, types=True):
 @pytest.mark.filterwarnings("ignore:Creating a non-symmetric matrix")
 @pytest.mark.parametrize("kind", ["fixed", "variable", "float", "float32", "square"])
 @pytest.mark.slow
-def test_every_level_is_coolers(kind, cli):
+def test_every_resolution_equals_coolers(kind, cli):
     rng = np.random.default_rng(0)
     matrix = contacts()
     bins = BINS.copy()
@@ -153,7 +161,7 @@ def test_a_sum_that_outgrows_its_type_widens(dtype, value, field, wider, cli):
 
 @pytest.mark.parametrize("flaw", ["shuffled", "split", "mirrored", "index", "lzf", "contiguous"])
 @pytest.mark.slow
-def test_a_flawed_table_gives_the_clean_ones_levels(flaw, cool, cli, monkeypatch):
+def test_a_flawed_pixel_table_gives_the_same_output_as_a_clean_one(flaw, cool, cli, monkeypatch):
     monkeypatch.setattr(budget, "BAND", 700)
     reference = theirs(cool, "-r", 3000)
     swap = {"bin1_id": "bin2_id", "bin2_id": "bin1_id"}
@@ -203,7 +211,8 @@ def test_a_chromosome_over_2_gb_is_not_wrapped(dtype):
 
 
 def test_old_weights_go_and_the_rest_stays(cool, cli):
-    assert cli("cool", cool).code == cli("cool", cool, "--name", "cis", "--cis-only").code == 0
+    assert cli("cool", cool).code == 0
+    assert cli("cool", cool, "--name", "cis", "--cis-only").code == 0
     with h5py.File(cool, "r+") as file:
         file.attrs.update({"genome-assembly": "toy", "metadata": '{"lab": "ours"}'})
     assert cli("zoomify", cool, "-r", "2000,4000", "--no-balance").code == 0
@@ -217,7 +226,7 @@ def test_old_weights_go_and_the_rest_stays(cool, cli):
 
 
 @pytest.mark.slow
-def test_an_mcool_keeps_its_levels_unless_only_some_are_wanted(cool, cli):
+def test_an_mcool_keeps_its_resolutions_unless_only_some_are_wanted(cool, cli):
     reference = theirs(cool, "-r", "2000,3000,5000,6000")
     hicbalance.zoomify(cool, resolutions=[2000, 5000], balance=False)
     assert "name the output with -o" in cli("zoomify", "in.mcool").errors[0]
@@ -229,7 +238,8 @@ def test_an_mcool_keeps_its_levels_unless_only_some_are_wanted(cool, cli):
         assert_same("some.mcool", reference, expected)
     with h5py.File("in.mcool", "r+") as file:
         pixels = file["resolutions/2000/pixels"]
-        pixels["score"] = score = pixels["count"][:] / 2
+        score = pixels["count"][:] / 2
+        pixels["score"] = score
         del file["resolutions/5000/indexes"]
     ran = cli("zoomify", "in.mcool", "-r", 5000, "-o", "mended.mcool")
     assert ran.code == 0
@@ -238,7 +248,7 @@ def test_an_mcool_keeps_its_levels_unless_only_some_are_wanted(cool, cli):
     np.testing.assert_array_equal(level_of("mended.mcool", 2000).pixels()["score"][:], score)
 
 
-def test_more_bases_supply_their_multiples(cool, cli):
+def test_a_further_base_supplies_the_multiples_of_its_resolution(cool, cli):
     write_cool("other.cool", np.full((81, 81), 2, np.int32), bins=cooler.binnify(LENGTHS, 1500))
     ran = cli("zoomify", cool, "-i", "other.cool", "-r", "2000,4500", "--no-balance")
     assert ran.code == 0
@@ -295,10 +305,12 @@ def test_real_files(uri, corpus, cli, monkeypatch):
     levels = [cooler.Cooler(uri).binsize * factor for factor in (1, 2, 5)]
     listed = ",".join(map(str, levels))
     ran = cli("zoomify", uri, "-r", listed, "-o", "ours.mcool", "--no-balance")
-    unsorted = "ubr4" in uri  # cooler leaves its base so.
+    unsorted = "ubr4" in uri
     assert ran.code == 0
     assert ("had to be sorted" in ran.err) == unsorted
-    assert_same("ours.mcool", theirs(uri, "-r", listed), levels[unsorted:], types=False)
+    # cooler leaves an unsorted base as it is, so that resolution cannot be compared.
+    comparable = levels[1:] if unsorted else levels
+    assert_same("ours.mcool", theirs(uri, "-r", listed), comparable, types=False)
 
 
 @pytest.mark.slow
