@@ -1,4 +1,9 @@
-"""Connected parts of a symmetric matrix, and which of them are bipartite."""
+"""The connected parts of a symmetric matrix's graph, and which of them are bipartite.
+
+The graph has a node for each index and an edge for each non-zero. A part is bipartite if it has no
+cycle of odd length. Its weights are then not unique: one side can be multiplied by any constant, if
+the other is divided by it.
+"""
 
 from typing import NamedTuple
 
@@ -9,15 +14,15 @@ from hicbalance._jit import inline, kernel
 
 
 class Parts(NamedTuple):
-    """For each index: its part, whether that has an odd cycle, and if not, its side."""
+    """The connected parts. Each array has one entry per index."""
 
-    part: Ids
-    odd: Mask
-    side: Mask
+    part: Ids  # The lowest index of its part.
+    odd: Mask  # Whether its part has a cycle of odd length.
+    side: Mask  # The side that it lies on, if its part is bipartite.
 
 
 class Forest:
-    """Union–find over rows and columns: index i is node 2i as a row and 2i + 1 as a column.
+    """A union–find structure in which index i is node 2i as a row and node 2i + 1 as a column.
 
     A part has an odd cycle exactly when its rows and columns fall into one tree. A tree's
     root is its lowest node, so the two trees of a bipartite part have roots r and r xor 1.
@@ -27,13 +32,16 @@ class Forest:
         self.parent: Ids = np.arange(2 * size, dtype=np.int32)
 
     def merge(self, parent: Ids) -> None:
-        """Join whatever another forest has joined."""
+        """Join whatever another forest has joined, given that forest's `parent`."""
         _merge(self.parent, parent)
 
     def parts(self) -> Parts:
         _flatten(self.parent)
-        rows, columns = self.parent[::2], self.parent[1::2]
-        return Parts(rows >> 1, rows == columns, rows > columns)
+        row_roots = self.parent[::2]
+        column_roots = self.parent[1::2]
+        return Parts(
+            part=row_roots >> 1, odd=row_roots == column_roots, side=row_roots > column_roots
+        )
 
 
 @inline
@@ -43,9 +51,12 @@ def link(parent: Ids, i: int, j: int) -> bool:
     Such parts are left apart: nothing is learnt by joining them, and small parts make
     `proves_solvable` sharper.
     """
-    a, b = _root(parent, 2 * i), _root(parent, 2 * j)
+    a = _root(parent, 2 * i)
+    b = _root(parent, 2 * j)
+    # A part has an odd cycle if the column of its lowest index is no longer a root.
     if parent[a | 1] != a | 1 and parent[b | 1] != b | 1:
         return True
+    # Join row i to column j, and then column i to row j.
     for flip in range(2):
         _join(parent, a ^ flip, b ^ flip ^ 1)
     return False
@@ -62,23 +73,30 @@ def proves_solvable(parts: Parts, kept: Mask, misfit: Vector, threshold: float) 
     """
     if (kept & ~parts.odd).any():
         return False
-    return bool(2 * misfit.sum() < threshold) or bool(
-        2 * np.bincount(parts.part, misfit).max() < threshold
-    )
+    if 2 * misfit.sum() < threshold:
+        return True  # This saves summing each part on its own.
+    worst_part_misfit = np.bincount(parts.part, misfit).max()
+    return bool(2 * worst_part_misfit < threshold)
 
 
 def level_sides(theta: Vector, parts: Parts, kept: Mask) -> None:
-    """Give both sides of each bipartite part the same mean θ, which changes no product."""
+    """Give both sides of each bipartite part the same mean log weight, in place.
+
+    That changes no balanced entry, and makes the weights independent of the solver's path.
+    """
     members = np.flatnonzero(kept & ~parts.odd)
     if not members.size:
         return
-    sides = 2 * np.unique(parts.part[members], return_inverse=True)[1] + parts.side[members]
+    _, part_numbers = np.unique(parts.part[members], return_inverse=True)
+    sides = 2 * part_numbers + parts.side[members]
     means = np.bincount(sides, theta[members]) / np.bincount(sides)
-    theta[members] -= (means[sides] - means[sides ^ 1]) / 2
+    opposite_sides = sides ^ 1
+    theta[members] -= (means[sides] - means[opposite_sides]) / 2
 
 
 @kernel
 def _root(parent: Ids, node: int) -> int:
+    """Return the root of a node's tree, and halve the path to it on the way."""
     while parent[node] != node:
         parent[node] = parent[parent[node]]
         node = parent[node]
@@ -87,8 +105,9 @@ def _root(parent: Ids, node: int) -> int:
 
 @kernel
 def _join(parent: Ids, a: int, b: int) -> None:
-    a, b = _root(parent, a), _root(parent, b)
-    parent[max(a, b)] = min(a, b)
+    root_a = _root(parent, a)
+    root_b = _root(parent, b)
+    parent[max(root_a, root_b)] = min(root_a, root_b)
 
 
 @kernel
@@ -99,5 +118,6 @@ def _merge(parent: Ids, other: Ids) -> None:
 
 @kernel
 def _flatten(parent: Ids) -> None:
+    """Point every node at its root. One sweep is enough, since a parent comes before its child."""
     for node in range(len(parent)):
         parent[node] = parent[parent[node]]

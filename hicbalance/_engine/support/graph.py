@@ -1,6 +1,7 @@
-"""A growing subset of a symmetric matrix's non-zeros, as a graph of rows and columns.
+"""A growing subset of a symmetric matrix's non-zeros, as a bipartite graph of rows and columns.
 
-Index i is node 2i as a row and node 2i + 1 as a column.
+Index i is node 2i as a row and node 2i + 1 as a column. So throughout this package `node >> 1` is a
+node's index, `node & 1` is 1 for a column, and `node ^ 1` is its mirror image on the other side.
 """
 
 from collections.abc import Sequence
@@ -10,25 +11,31 @@ import numpy as np
 from hicbalance._arrays import Ids, Indices, Mask
 from hicbalance._jit import inline, kernel
 
-UNSEEN, GONE = -1, -2
+# A node that is not among the current search's visits has one of these as its position.
+UNSEEN = -1
+DROPPED = -2
 
 
 class Subgraph:
-    """Index i's partners are `partners[starts[i]:starts[i + 1]]`.
+    """The graph, with the working space that every search of it shares.
 
-    A search lists the nodes it meets in `trail[0]`, with its notes in the other rows, and
-    `place` holds each one's position there. It sets them back to UNSEEN when it ends, so
-    that a short search costs little however large the graph. Dropped nodes are GONE.
+    Index i's partners are `partners[starts[i]:starts[i + 1]]`.
+
+    A search lists the nodes that it meets in `visits[0]`, and may keep notes on them in the other
+    three rows. `position` holds each node's place in that list. When a search ends, it sets the
+    positions of just those nodes back to UNSEEN, so a short search costs little in a large graph.
     """
 
     def __init__(self, kept: Mask) -> None:
         self.starts: Indices = np.zeros(len(kept) + 1, dtype=np.int64)
         self.partners: Ids = np.zeros(0, dtype=np.int32)
-        self.place: Ids = np.where(kept, np.int32(UNSEEN), np.int32(GONE)).repeat(2)
-        self.trail: Ids = np.empty((4, 2 * len(kept)), dtype=np.int32)
+        self.position: Ids = np.where(kept, np.int32(UNSEEN), np.int32(DROPPED)).repeat(2)
+        self.visits: Ids = np.empty((4, 2 * len(kept)), dtype=np.int32)
 
     def add(self, batches: Sequence[Ids]) -> None:
         """Add entries, given as arrays of (row, column) pairs, and their mirror images."""
+        # To save memory one array holds first each index's number of new partners, then how far
+        # its list must move up, and then where its next new partner goes.
         cursors = np.zeros_like(self.starts)
         for batch in batches:
             _count(batch, cursors[1:])
@@ -39,8 +46,8 @@ class Subgraph:
             _insert(batch, cursors, self.partners)
 
     def drop(self, indices: Ids) -> Ids:
-        """Drop indices, and return those that lose a partner."""
-        return _drop(self.starts, self.partners, self.place, self.trail[0], indices)
+        """Drop indices, and return the remaining ones that lose a partner."""
+        return _drop(self.starts, self.partners, self.position, self.visits[0], indices)
 
 
 @inline
@@ -50,9 +57,10 @@ def across(node: int, partner: int) -> int:
 
 
 @kernel
-def forget(place: Ids, nodes: Ids) -> None:
+def forget(position: Ids, nodes: Ids) -> None:
+    """Mark the nodes of a finished search as unseen again."""
     for node in nodes:
-        place[node] = UNSEEN
+        position[node] = UNSEEN
 
 
 @kernel
@@ -64,34 +72,42 @@ def _count(pairs: Ids, counts: Indices) -> None:
 
 @kernel
 def _make_room(starts: Indices, partners: Ids, shifts: Indices) -> None:
-    """Move each list up by its shift, and replace that by the list's new end."""
-    last = starts[-1]
+    """Move each list of partners up by its shift, and replace the shift by the list's new end."""
+    old_end = starts[-1]
     starts[-1] += shifts[-1]
     for index in range(len(starts) - 2, -1, -1):
-        first, shift = starts[index], shifts[index]
-        for edge in range(last - 1, first - 1, -1):
+        old_start = starts[index]
+        shift = shifts[index]
+        for edge in range(old_end - 1, old_start - 1, -1):
             partners[np.uint64(edge + shift)] = partners[np.uint64(edge)]
-        starts[index], shifts[index], last = first + shift, last + shift, first
+        starts[index] = old_start + shift
+        shifts[index] = old_end + shift
+        old_end = old_start
 
 
 @kernel
 def _insert(pairs: Ids, cursors: Indices, partners: Ids) -> None:
     for k in range(len(pairs)):
         for end in range(2):
-            partners[cursors[pairs[k, end]]] = pairs[k, 1 - end]
-            cursors[pairs[k, end]] += 1
+            index = pairs[k, end]
+            partners[cursors[index]] = pairs[k, 1 - end]
+            cursors[index] += 1
 
 
 @kernel
-def _drop(starts: Indices, partners: Ids, place: Ids, bereft: Ids, indices: Ids) -> Ids:
+def _drop(starts: Indices, partners: Ids, position: Ids, neighbours: Ids, indices: Ids) -> Ids:
+    """Mark the indices as dropped, and list their partners once each in the space `neighbours`."""
     for index in indices:
-        place[2 * index] = place[2 * index + 1] = GONE
+        position[2 * index] = DROPPED
+        position[2 * index + 1] = DROPPED
     count = 0
     for index in indices:
         for edge in range(starts[index], starts[index + 1]):
-            if place[2 * partners[edge]] == UNSEEN:
-                place[2 * partners[edge]], bereft[count] = count, partners[edge]
+            partner = partners[edge]
+            if position[2 * partner] == UNSEEN:
+                position[2 * partner] = count
+                neighbours[count] = partner
                 count += 1
-    for at in range(count):
-        place[2 * bereft[at]] = UNSEEN
-    return bereft[:count].copy()
+    for k in range(count):
+        position[2 * neighbours[k]] = UNSEEN
+    return neighbours[:count].copy()

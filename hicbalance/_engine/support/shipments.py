@@ -1,7 +1,10 @@
-"""A table of the loads that rows ship to columns.
+"""The table that stores a flow: a shipment for each row and column with a load between them.
 
-Each shipment is in two linked lists, its row's and its column's, which begin at `first[node]`.
-Shipment 0 ends every list, and its load counts the shipments opened so far.
+Most entries of the matrix carry no load, so only those that do get a line of the table. Each
+shipment is in two linked lists, its row's and its column's, which begin at `heads[node]`.
+Shipment 0 ends every list, and its load counts the shipments that have been opened.
+
+`unmet[node]` is how much a row still has to ship, or a column to receive.
 """
 
 import numpy as np
@@ -9,16 +12,23 @@ import numpy as np
 from hicbalance._arrays import Ids
 from hicbalance._jit import inline, kernel
 
-# ENDS is the xor of the two nodes. NEXT and the column after it continue their lists.
-ENDS, LOAD, NEXT = 0, 1, 2
+# These are the table's columns. ENDS holds the xor of the two nodes, so either gives the other.
+ENDS = 0
+LOAD = 1
+# This column continues the row's list, and the one after it continues the column's list.
+NEXT = 2
 
 
-def renewed(first: Ids, shipments: Ids, spare: int) -> tuple[Ids, Ids]:
-    """Copy a table without its empty shipments, and with room for `spare` new ones."""
-    size = np.count_nonzero(shipments[:, LOAD]) + spare + 1
-    fresh = np.zeros_like(first), np.zeros((size, 4), dtype=np.int32)
-    _carry_over(first, shipments, *fresh)
-    return fresh
+def empty_table(lines: int) -> Ids:
+    return np.zeros((lines, 4), dtype=np.int32)
+
+
+def compacted(heads: Ids, shipments: Ids, spare: int) -> tuple[Ids, Ids]:
+    """Copy a table and its heads, without the empty shipments and with room for `spare` more."""
+    new_heads = np.zeros_like(heads)
+    new_shipments = empty_table(int(np.count_nonzero(shipments[:, LOAD])) + spare + 1)
+    _carry_over(heads, shipments, new_heads, new_shipments)
+    return new_heads, new_shipments
 
 
 @inline
@@ -28,48 +38,61 @@ def following(shipments: Ids, shipment: int, node: int) -> int:
 
 
 @inline
-def room(shipments: Ids) -> int:
+def other_end(shipments: Ids, shipment: int, node: int) -> int:
+    """Return the node at the other end of one of a node's shipments."""
+    return shipments[shipment, ENDS] ^ node  # type: ignore[no-any-return]
+
+
+@inline
+def free_lines(shipments: Ids) -> int:
+    """Return how many more shipments can be opened."""
     return len(shipments) - 1 - shipments[0, LOAD]  # type: ignore[no-any-return]
 
 
 @kernel
-def ship(unmet: Ids, first: Ids, shipments: Ids, a: int, b: int, load: int) -> None:
-    """Add to the load between two nodes. The shorter of their lists tells if there is one."""
+def ship(unmet: Ids, heads: Ids, shipments: Ids, a: int, b: int, load: int) -> None:
+    """Add to the load between two nodes, and open a shipment if they have none."""
     unmet[a] -= load
     unmet[b] -= load
-    ours, theirs = first[a], first[b]
-    while ours and theirs:
-        for shipment in (ours, theirs):
+    # Their shipment would be in both lists, so the search can stop at the end of the shorter.
+    of_a = heads[a]
+    of_b = heads[b]
+    while of_a and of_b:
+        for shipment in (of_a, of_b):
             if shipments[shipment, ENDS] == a ^ b:
                 shipments[shipment, LOAD] += load
                 return
-        ours, theirs = following(shipments, ours, a), following(shipments, theirs, b)
-    _open(first, shipments, a, b, load)
+        of_a = following(shipments, of_a, a)
+        of_b = following(shipments, of_b, b)
+    _open(heads, shipments, a, b, load)
 
 
 @inline
-def _open(first: Ids, shipments: Ids, a: int, b: int, load: int) -> None:
+def _open(heads: Ids, shipments: Ids, a: int, b: int, load: int) -> None:
+    """Fill the next free line, and put it at the head of both nodes' lists."""
     shipments[0, LOAD] += 1
     shipment = shipments[0, LOAD]
-    shipments[shipment, ENDS], shipments[shipment, LOAD] = a ^ b, load
+    shipments[shipment, ENDS] = a ^ b
+    shipments[shipment, LOAD] = load
     for node in (a, b):
-        shipments[shipment, NEXT + (node & 1)], first[node] = first[node], shipment
+        shipments[shipment, NEXT + (node & 1)] = heads[node]
+        heads[node] = shipment
 
 
 @inline
 def recall(unmet: Ids, shipments: Ids, shipment: int, node: int, load: int) -> None:
-    """Take from the load of one of a node's shipments."""
+    """Take back some of the load of one of a node's shipments."""
     shipments[shipment, LOAD] -= load
     unmet[node] += load
-    unmet[shipments[shipment, ENDS] ^ node] += load
+    unmet[other_end(shipments, shipment, node)] += load
 
 
 @kernel
-def withdraw(unmet: Ids, first: Ids, shipments: Ids, indices: Ids) -> None:
+def withdraw(unmet: Ids, heads: Ids, shipments: Ids, indices: Ids) -> None:
     """Recall all that these rows and columns ship or receive, and leave them nothing to meet."""
     for index in indices:
         for node in range(2 * index, 2 * index + 2):
-            shipment = first[node]
+            shipment = heads[node]
             while shipment:
                 recall(unmet, shipments, shipment, node, shipments[shipment, LOAD])
                 shipment = following(shipments, shipment, node)
@@ -77,10 +100,11 @@ def withdraw(unmet: Ids, first: Ids, shipments: Ids, indices: Ids) -> None:
 
 
 @kernel
-def _carry_over(old_first: Ids, old: Ids, first: Ids, shipments: Ids) -> None:
-    for row in range(0, len(first), 2):
-        shipment = old_first[row]
+def _carry_over(old_heads: Ids, old: Ids, heads: Ids, shipments: Ids) -> None:
+    for row in range(0, len(heads), 2):
+        shipment = old_heads[row]
         while shipment:
-            if old[shipment, LOAD]:
-                _open(first, shipments, row, old[shipment, ENDS] ^ row, old[shipment, LOAD])
+            load = old[shipment, LOAD]
+            if load:
+                _open(heads, shipments, row, other_end(old, shipment, row), load)
             shipment = following(old, shipment, row)

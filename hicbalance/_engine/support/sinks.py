@@ -1,8 +1,12 @@
-"""The strong components that no link leaves, in the residual graph of a flow.
+"""Finding the sinks of a flow's residual graph: the strong components that no link leaves.
 
-A row leads to each of its columns, and a column to the rows that ship to it. A component
-that holds an index both as a row and as a column is its own mirror image. If no link leaves
-it, none enters either, so it is of no interest, and a search can stop at the first such index.
+In the residual graph a row leads to each of its columns, and a column to the rows that ship to it.
+The rows of a sink use up its columns entirely. If a link enters it, then another row has an entry
+in those columns, and no flow can use that entry. Such a sink is a dead end: the weights would have
+to run away to bring the entry to zero.
+
+A component that holds an index both as a row and as a column is its own mirror image. If no link
+leaves it, none enters either. So it is no dead end, and a search can stop at the first such index.
 """
 
 from typing import NamedTuple
@@ -10,113 +14,161 @@ from typing import NamedTuple
 import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Mask, wide
-from hicbalance._engine.support.graph import GONE, UNSEEN, Subgraph, across, forget
-from hicbalance._engine.support.shipments import ENDS, LOAD, following
+from hicbalance._engine.support.graph import DROPPED, UNSEEN, Subgraph, across, forget
+from hicbalance._engine.support.shipments import LOAD, following, other_end
 from hicbalance._engine.support.transport import Transport
 from hicbalance._jit import kernel
 
 
 class Sinks(NamedTuple):
-    """The components' nodes, and for each: a node that names its component, and if links enter."""
+    """The nodes of some sinks. The other arrays have one entry per node."""
 
     nodes: Ids
-    names: Ids
-    entered: Mask
+    labels: Ids  # One node of its sink, which stands for that sink.
+    entered: Mask  # Whether a link enters its sink.
 
     @property
     def dead_rows(self) -> Ids:
-        rows: Ids = self.nodes[self.entered & (self.nodes & 1 == 0)] >> 1
+        """The indices whose rows lie in dead ends."""
+        is_row = self.nodes & 1 == 0
+        rows: Ids = self.nodes[self.entered & is_row] >> 1
         return rows
 
 
 def find_sinks(subgraph: Subgraph, flow: Transport, rows: Ids) -> Sinks:
-    """Find every such component that holds one of `rows`, and perhaps others."""
-    found = _find(
-        subgraph.starts, subgraph.partners, subgraph.place, subgraph.trail,
-        flow.first, flow.shipments, flow.crumb, rows,
-    )  # fmt: skip
-    return Sinks(found[0], found[1], found[2] > 0)
+    """Find every sink that holds one of `rows` and is not its own mirror, and perhaps others."""
+    nodes, labels, entered = _find(
+        subgraph.starts,
+        subgraph.partners,
+        subgraph.position,
+        subgraph.visits,
+        flow.heads,
+        flow.shipments,
+        flow.negligible,
+        rows,
+    )
+    return Sinks(nodes, labels, entered > 0)
 
 
 @kernel
 def _find(
-    starts: Indices, partners: Ids, place: Ids, trail: Ids,
-    first: Ids, shipments: Ids, crumb: int, rows: Ids,
-) -> Ids:  # fmt: skip
-    nodes, spans = trail[0], [(0, 0)]
-    length = total = wide(0)
+    starts: Indices,
+    partners: Ids,
+    position: Ids,
+    visits: Ids,
+    heads: Ids,
+    shipments: Ids,
+    negligible: int,
+    rows: Ids,
+) -> Ids:
+    """Search from each row in turn, and return the fields of `Sinks` as the rows of one array."""
+    nodes = visits[0]
+    spans = [(0, 0)]  # Each sink is a span of the visits. This empty one tells Numba the type.
+    visited = wide(0)
+    total = wide(0)
     for row in rows:
-        if place[2 * row] == UNSEEN:
-            start, length = _descend(
-                starts, partners, place, trail, first, shipments, crumb, 2 * row, length
+        if position[2 * row] == UNSEEN:
+            start, visited = _descend(
+                starts, partners, position, visits, heads, shipments, negligible, 2 * row, visited
             )
-            if start < length:
-                spans.append((start, length))
-                total += length - start
+            if start < visited:
+                spans.append((start, visited))
+                total += visited - start
+
     found = np.empty((3, total), np.int32)
     for start, end in spans:
+        # A link enters the sink if one of its columns has a row outside it.
         entered = False
         for at in range(start, end):
             node = nodes[at]
-            for edge in range(starts[node >> 1], starts[(node >> 1) + 1]):
+            index = node >> 1
+            for edge in range(starts[index], starts[index + 1]):
                 if entered or not node & 1:
                     break
-                rival = place[across(node, partners[edge])]
-                entered = rival != GONE and not start <= rival < end
+                row_position = position[across(node, partners[edge])]
+                entered = row_position != DROPPED and not start <= row_position < end
         for at in range(start, end):
             total -= 1
-            found[0, total], found[1, total], found[2, total] = nodes[at], nodes[start], entered
-    forget(place, nodes[:length])
+            found[0, total] = nodes[at]
+            found[1, total] = nodes[start]
+            found[2, total] = entered
+    forget(position, nodes[:visited])
     return found
 
 
 @kernel
 def _descend(
-    starts: Indices, partners: Ids, place: Ids, trail: Ids,
-    first: Ids, shipments: Ids, crumb: int, node: int, base: int,
-) -> tuple[int, int]:  # fmt: skip
-    """Search depth first, as Gabow does, but only as far as the first strong component.
+    starts: Indices,
+    partners: Ids,
+    position: Ids,
+    visits: Ids,
+    heads: Ids,
+    shipments: Ids,
+    negligible: int,
+    node: int,
+    earlier: int,
+) -> tuple[int, int]:
+    """Run Gabow's depth-first search from a node, but only as far as the first strong component.
 
-    All else that the search has met leads there, and so lies in no sink. Nor does it if it
-    leads to a node of an earlier search, before `base`. Return the sink's span on the trail,
-    which ends the trail and may be empty.
+    That component is a sink. All else that the search has met leads there, and so lies in no sink.
+    Nor does any of it if the search reaches one of the `earlier` visits, made by other searches.
+
+    Return the sink's span among the visits. It may be empty, and its end is the number of visits.
     """
-    nodes, path, cursors, bounds = trail[0], trail[1], trail[2], trail[3]
-    length, depth, groups = base, 0, 0
+    nodes = visits[0]
+    path = visits[1]  # The nodes from the start to the current one.
+    cursors = visits[2]  # How far each node on the path has got through its links.
+    group_starts = visits[3]  # Where each run of visits that are known to share a cycle begins.
+    visited = earlier
+    depth = 0
+    groups = 0
     while True:
-        if node >= 0:
-            place[node], nodes[length] = length, node
-            path[depth], bounds[groups] = node, length
-            cursors[depth] = first[node] if node & 1 else 0
-            length, depth, groups = length + 1, depth + 1, groups + 1
-        top, fresh, node, lowest = path[depth - 1], node >= 0, -1, length
-        if top & 1:
+        # `node` is the one to enter next, or −1 after a step back.
+        is_new = node >= 0
+        if is_new:
+            position[node] = visited
+            nodes[visited] = node
+            path[depth] = node
+            group_starts[groups] = visited
+            cursors[depth] = heads[node] if node & 1 else 0
+            visited += 1
+            depth += 1
+            groups += 1
+
+        # Look for an unseen successor, and note the earliest visit that a link leads back to.
+        current = path[depth - 1]
+        node = -1
+        lowest = visited
+        if current & 1:
             while cursors[depth - 1] and node < 0:
                 shipment = cursors[depth - 1]
-                cursors[depth - 1] = following(shipments, shipment, top)
-                if shipments[shipment, LOAD] > crumb:
-                    head = shipments[shipment, ENDS] ^ top
-                    if place[head] == UNSEEN:
-                        node = head
+                cursors[depth - 1] = following(shipments, shipment, current)
+                if shipments[shipment, LOAD] > negligible:
+                    row = other_end(shipments, shipment, current)
+                    if position[row] == UNSEEN:
+                        node = row
                     else:
-                        lowest = min(lowest, place[head])
+                        lowest = min(lowest, position[row])
         else:
             # A new row looks at all its columns before it follows one, which ends most searches.
-            for edge in range(starts[top >> 1] + cursors[depth - 1], starts[(top >> 1) + 1]):
-                head = across(top, partners[edge])
-                if place[head] >= 0:
-                    lowest = min(lowest, place[head])
-                elif place[head] == UNSEEN and node < 0:
-                    node, cursors[depth - 1] = head, edge - starts[top >> 1]
-                if lowest < base or (node >= 0 and not fresh):
+            first_edge = starts[current >> 1]
+            for edge in range(first_edge + cursors[depth - 1], starts[(current >> 1) + 1]):
+                column = across(current, partners[edge])
+                if position[column] >= 0:
+                    lowest = min(lowest, position[column])
+                elif position[column] == UNSEEN and node < 0:
+                    node = column
+                    cursors[depth - 1] = edge - first_edge
+                if lowest < earlier or (node >= 0 and not is_new):
                     break
-        if lowest < base:
-            return length, length
-        while bounds[groups - 1] > lowest:
-            groups -= 1
-        if place[top ^ 1] >= bounds[groups - 1]:
-            return length, length
+
+        if lowest < earlier:
+            return visited, visited
+        while group_starts[groups - 1] > lowest:
+            groups -= 1  # A link back closes a cycle, which merges the groups along it.
+        if position[current ^ 1] >= group_starts[groups - 1]:
+            return visited, visited  # The component is its own mirror image.
         if node < 0:
-            if bounds[groups - 1] == place[top]:
-                return place[top], length
+            if group_starts[groups - 1] == position[current]:
+                return position[current], visited
             depth -= 1

@@ -1,17 +1,21 @@
 """Which indices of a symmetric matrix make balancing impossible.
 
+Weights exist only if some matrix with the same non-zeros has the wanted row and column sums. Such a
+matrix is a flow from the rows to the columns that uses every entry. What prevents one is always a
+set of rows with too few partners, such as two bins whose only contacts are with the same third.
+
 The rule, from the Dulmage–Mendelsohn decomposition, repeats until it finds nothing:
 
 1. Take a maximum flow from rows to columns, a matching if the targets are equal. Drop every
    row that an alternating path reaches from an unsatisfied row.
-2. Once all are satisfied, drop the rows of each strong component that has links coming in
-   and none going out.
+2. Once all are satisfied, drop the rows of each dead end: a strong component of the residual graph
+   that has links coming in and none going out.
 
-It runs on a thin subgraph of the non-zeros. A set of rows is dropped only after a pass over the
-whole matrix has shown that no entry leads out of it; entries that do are added in turn. So
-the answer is that of the whole matrix, and memory grows with its side only.
+It runs on a small sample of the non-zeros. A set of rows is dropped only after a pass over the
+whole matrix has shown that no entry leads out of it. Entries that do are added to the sample. So
+the answer is that of the whole matrix, while memory grows only with the number of rows.
 
-A chain loses one link a round, so a round looks only near what the last one dropped. A set
+A chain loses one link per round, so a round looks only near what the last one dropped. A set
 that has lost no partner cannot have become a dead end.
 """
 
@@ -25,9 +29,19 @@ from hicbalance._engine.support.graph import Subgraph
 from hicbalance._engine.support.sinks import Sinks, find_sinks
 from hicbalance._engine.support.transport import Transport
 
-ENTRIES_PER_ROW = 6  # Rows with up to twice as many are taken whole.
-SMALL_SAMPLE = 1 << 20  # So many entries cost less to take whole than to come back for.
-FEW_ROUNDS, FEW_DRAWS = 4, 2
+# A sample takes about this many entries of a row. Rows with up to twice as many are taken whole.
+ENTRIES_PER_ROW = 6
+# The first sample may always have this many entries, which cost less than a second pass would.
+SMALL_SAMPLE_ENTRIES = 1 << 20
+# After this many rounds the matrix is taken to have long chains, for which two flows are faster.
+ROUNDS_WITH_ONE_FLOW = 4
+# If entries have to be added this many times, the first sample did not suit the matrix.
+DRAWS_BEFORE_RANDOM_SAMPLE = 2
+
+# These are the two columns of an array of labels.
+_AS_ROW = 0
+_AS_COLUMN = 1
+_NO_LABEL = -1
 
 
 class Pattern(Protocol):
@@ -55,48 +69,60 @@ def balanceable(pattern: Pattern, kept: Mask, targets: Vector | None = None) -> 
     """Return what is left of `kept` once the indices that prevent balancing are dropped."""
     search = _Search(pattern, kept, targets)
     while True:
-        while len(culprits := search.starved()):
-            search.drop(culprits)
-        if not len(culprits := search.dead_ends()):
+        unsatisfiable = search.unsatisfiable_rows()
+        if len(unsatisfiable):
+            search.drop(unsatisfiable)
+            continue
+        dead_ends = search.dead_end_rows()
+        if not len(dead_ends):
             return search.kept
-        search.drop(culprits)
+        search.drop(dead_ends)
         search.swap_flows()
 
 
 class _Search:
+    """The two steps of the rule, on a sample of the entries that grows where it has to."""
+
     def __init__(self, pattern: Pattern, kept: Mask, targets: Vector | None) -> None:
         self.kept = kept.copy()
         self._pattern = pattern
         self._subgraph = Subgraph(kept)
-        self._partial = self._draw_first()  # Rows with entries that are not in the subgraph.
-        self._suspects = [np.flatnonzero(kept).astype(np.int32)]  # Every dead end has one.
-        self._draws = self._rounds = 0
-        self._flows = [Transport(kept, targets)]
+        self._is_partial = self._take_first_sample()  # These rows have entries outside the sample.
+        # Every dead end holds one of these rows. At first that is all of them.
+        self._rows_to_search = [np.flatnonzero(kept).astype(np.int32)]
+        self._flows = [Transport(kept, targets)]  # The first is the one in use.
+        self._draws = 0
+        self._rounds = 0
 
-    def starved(self) -> Ids:
-        """Find the rows that have more to give than their columns can take."""
+    def unsatisfiable_rows(self) -> Ids:
+        """Find the rows that together have more to ship than their columns can take."""
         while True:
             rows, columns = self._flows[0].maximise(self._subgraph)
-            if not len(rows) or not self._partial[rows].any():
+            if not self._is_partial[rows].any():
                 return rows
-            if not self._draw(np.concatenate([2 * rows, 2 * columns + 1]), 0):
+            nodes = np.concatenate([2 * rows, 2 * columns + 1])
+            if not self._add_links_out_of(nodes, set_labels=0):
                 return rows
 
-    def dead_ends(self) -> Ids:
-        """Find the components that use up columns which other rows need as well."""
-        suspects, self._suspects = np.concatenate(self._suspects), []
+    def dead_end_rows(self) -> Ids:
+        """Find the rows that use up columns which other rows need as well."""
+        rows = np.concatenate(self._rows_to_search)
+        self._rows_to_search = []
         while True:
-            sinks = find_sinks(self._subgraph, self._flows[0], suspects)
-            if not self._partial[sinks.nodes >> 1].any() or not self._draw(*_with_mirrors(sinks)):
+            sinks = find_sinks(self._subgraph, self._flows[0], rows)
+            rows = sinks.nodes >> 1
+            if not self._is_partial[rows].any():
                 return sinks.dead_rows
-            suspects = sinks.nodes >> 1
+            nodes, set_labels = _with_mirrors(sinks)
+            if not self._add_links_out_of(nodes, set_labels):
+                return sinks.dead_rows
 
-    def drop(self, culprits: Ids) -> None:
-        self.kept[culprits] = False
-        partners = self._subgraph.drop(culprits)
-        self._suspects.append(partners)
+    def drop(self, indices: Ids) -> None:
+        self.kept[indices] = False
+        partners = self._subgraph.drop(indices)
+        self._rows_to_search.append(partners)
         for flow in self._flows:
-            flow.withdraw(culprits, partners)
+            flow.withdraw(indices, partners)
 
     def swap_flows(self) -> None:
         """Go back to the flow of the round before, once there have been a few rounds.
@@ -105,55 +131,73 @@ class _Search:
         shifts it back. So two flows, used in turn, each need mending only at the end.
         """
         self._rounds += 1
-        if self._rounds == FEW_ROUNDS:
+        if self._rounds == ROUNDS_WITH_ONE_FLOW:
             self._flows.append(deepcopy(self._flows[0]))
         self._flows.reverse()
 
-    def _draw_first(self) -> Mask:
-        """Start the subgraph, and return the rows that are not in it whole."""
-        labels = _apart(self.kept, self.kept)
-        links = self._pattern.count_links(labels)
-        quota = max(ENTRIES_PER_ROW, SMALL_SAMPLE // max(1, 2 * int(self.kept.sum())))
-        partial = links > 2 * quota
-        needs = np.empty_like(labels)
-        needs[:, 0], needs[:, 1] = links, links
-        needs[partial, 0], needs[~self.kept, 0] = quota, -1
-        self._subgraph.add(self._pattern.first_links(needs))
-        return partial
+    def _take_first_sample(self) -> Mask:
+        """Fill the subgraph with entries near the diagonal, and mark the rows that have more."""
+        labels = _labels_linking(self.kept, self.kept)
+        entries = self._pattern.count_links(labels)
+        kept_nodes = 2 * int(self.kept.sum())
+        quota = max(ENTRIES_PER_ROW, SMALL_SAMPLE_ENTRIES // max(1, kept_nodes))
+        is_partial = entries > 2 * quota
 
-    def _draw(self, nodes: Ids, sets: Ids | int) -> bool:
-        """Draw entries that lead from a set's rows out of it. Return whether any do."""
-        labels = _apart(np.zeros_like(self.kept), self.kept)
-        labels.reshape(-1)[nodes] = sets
-        labels[~self._partial, 0] = -1
-        if labels[:, 0].max() < 0:
+        needs = np.empty_like(labels)
+        wanted, available = needs.T
+        available[:] = entries
+        wanted[:] = entries
+        wanted[is_partial] = quota
+        wanted[~self.kept] = -1
+        self._subgraph.add(self._pattern.first_links(needs))
+        return is_partial
+
+    def _add_links_out_of(self, nodes: Ids, set_labels: Ids | int) -> bool:
+        """Sample the entries that lead from the rows of a set to columns outside it.
+
+        `set_labels` says which set each of the nodes belongs to. Return whether there are any such
+        entries. If not, the sets are closed in the whole matrix, and not only in the sample.
+        """
+        no_rows = np.zeros_like(self.kept)
+        labels = _labels_linking(no_rows, self.kept)
+        labels.reshape(-1)[nodes] = set_labels
+        labels[~self._is_partial, _AS_ROW] = _NO_LABEL
+        if labels[:, _AS_ROW].max() == _NO_LABEL:
             return False
-        if not self._draw_links(labels, ENTRIES_PER_ROW):
+        if not self._add_sample(labels, ENTRIES_PER_ROW):
             return False
-        if self._draws == FEW_DRAWS:  # Near entries do not suit this matrix, so add any.
-            self._draw_links(_apart(self._partial & self.kept, self.kept), ENTRIES_PER_ROW / 2)
+        if self._draws == DRAWS_BEFORE_RANDOM_SAMPLE:
+            every_entry = _labels_linking(self._is_partial & self.kept, self.kept)
+            self._add_sample(every_entry, ENTRIES_PER_ROW / 2)
         return True
 
-    def _draw_links(self, labels: Ids, quota: float) -> bool:
+    def _add_sample(self, labels: Ids, links_per_row: float) -> bool:
+        """Add a random sample of the links to the subgraph. Return whether there are any links."""
         links = self._pattern.count_links(labels)
-        if links.any():
-            self._draws += 1
-            rates = quota / np.maximum(links, quota)
-            self._subgraph.add(self._pattern.sample_links(labels, rates, self._draws))
-        return bool(links.any())
+        if not links.any():
+            return False
+        self._draws += 1
+        rates = links_per_row / np.maximum(links, links_per_row)
+        self._subgraph.add(self._pattern.sample_links(labels, rates, self._draws))
+        return True
 
 
-def _apart(rows: Mask, columns: Mask) -> Ids:
+def _labels_linking(rows: Mask, columns: Mask) -> Ids:
     """Return labels that make a link of every entry in these rows and columns."""
-    labels = np.full((len(rows), 2), -1, dtype=np.int32)
-    labels[:, 0][rows], labels[:, 1][columns] = 0, labels.size
+    labels = np.full((len(rows), 2), _NO_LABEL, dtype=np.int32)
+    labels[:, _AS_ROW][rows] = 0
+    labels[:, _AS_COLUMN][columns] = labels.size  # No set has this label, since no node has it.
     return labels
 
 
 def _with_mirrors(sinks: Sinks) -> tuple[Ids, Ids]:
-    """Return the nodes of the sets that must be closed, and the name of each one's set.
+    """Return the nodes of the sets that must be shown to be closed, and each one's set label.
 
-    By symmetry, no link comes into a component if none goes out of its mirror image.
+    These are the sinks, and the mirror images of those that seem to have no link coming in. By
+    symmetry, no link comes into a component if none goes out of its mirror image.
     """
-    nodes, names = sinks.nodes[~sinks.entered], sinks.names[~sinks.entered]
-    return np.concatenate([sinks.nodes, nodes ^ 1]), np.concatenate([sinks.names, names ^ 1])
+    mirror_nodes = sinks.nodes[~sinks.entered] ^ 1
+    mirror_labels = sinks.labels[~sinks.entered] ^ 1
+    nodes = np.concatenate([sinks.nodes, mirror_nodes])
+    labels = np.concatenate([sinks.labels, mirror_labels])
+    return nodes, labels

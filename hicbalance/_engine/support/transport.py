@@ -1,11 +1,14 @@
-"""Maximum flow from rows to columns, kept up to date while the graph changes.
+"""A maximum flow from rows to columns, kept up to date while the graph changes.
 
-Row i and column i each handle target i. With equal targets this is a maximum matching.
-SciPy's routines would start afresh after every change, which on millions of rows costs
-seconds a round.
+Row i has to ship target i, and column i has to receive as much. A row may ship any load to a column
+in which it has an entry. With equal targets this is a maximum matching. SciPy's routines would
+start afresh after every change of the graph, which on millions of rows costs seconds per round.
 
-Most need can be met nearby, one alternating path at a time. Where that takes long, because
-many small loads must go far or through one hub, a wave moves them all together.
+The flow grows along alternating paths. An unsatisfied row ships to a column that is full, that
+column sends back as much to another of its rows, and so on until a column has room.
+
+Most need can be met nearby, one path at a time. Where that takes long, because many small loads
+must go far or through one hub, a wave moves them all together.
 """
 
 from fractions import Fraction
@@ -15,252 +18,379 @@ import numpy as np
 from hicbalance._arrays import Ids, Indices, Mask, Vector, wide
 from hicbalance._engine.support.graph import UNSEEN, Subgraph, across, forget
 from hicbalance._engine.support.shipments import (
-    ENDS,
     LOAD,
+    compacted,
+    empty_table,
     following,
+    free_lines,
+    other_end,
     recall,
-    renewed,
-    room,
     ship,
     withdraw,
 )
 from hicbalance._jit import kernel
 
-# Rows of the trail: a node, where the one before it is, and the shipment between them.
-NODE, PARENT, WAY, NOTE = range(4)
-# Other ways to meet a node: as the end of a path, or by an entry of the matrix.
-ROOT, ENTRY = 0, -1
-PATIENCE = 2  # Sweeps of the graph that paths may cost before a wave.
-SHIFTS = 4, 8, 14, 30
-# Unequal targets are counted in units of about 2⁻³⁰ of the largest, and sets whose totals
-# agree to a few units are taken as tied.
-UNITS = 1 << 30
-CRUMB = 16
-LEAST = 64 * CRUMB
+# These are the rows of the subgraph's `visits`, which has a column for each visited node.
+NODE = 0
+PARENT = 1  # The position of the node from which the search came.
+VIA = 2  # How the search came: the number of a shipment, or one of the two values below.
+CAPACITY = 3  # How much more the node can pass on. Only a wave uses this.
+AS_ROOT = 0  # The node is an end of a path.
+BY_ENTRY = -1  # The search came by an entry of the matrix.
+
+# Single paths may cost as much as this many sweeps of the graph before a wave is tried.
+SWEEPS_BEFORE_WAVE = 2
+# A short cut through light shipments would hold a wave up, so most waves leave them out. Successive
+# waves count as light what is below the largest target, halved each of these numbers of times.
+LIGHT_LOAD_HALVINGS = (4, 8, 14, 30)
+
+# Unequal targets are rounded to whole units, of which the largest target has about this many.
+LARGEST_TARGET_UNITS = 1 << 30
+# A load of this many units is taken for rounding error. So sets whose totals agree to a few units
+# are taken as tied.
+ROUNDING_UNITS = 16
+# Even the smallest target has this many units, so that it stands out from rounding error.
+SMALLEST_TARGET_UNITS = 64 * ROUNDING_UNITS
+# A share of the largest target is taken for a fraction if it is this close to one.
+FRACTION_TOLERANCE = 1e-13
 
 
 class Transport:
-    """A flow in whole units. A load of at most `crumb` units is taken for rounding error."""
+    """A flow in whole units. A load of at most `negligible` units is taken for rounding error."""
 
     def __init__(self, kept: Mask, targets: Vector | None) -> None:
-        amounts, self.crumb = _in_units(kept, targets)
-        self.first: Ids = np.zeros(2 * len(amounts), dtype=np.int32)
-        self.shipments: Ids = np.zeros((3 * len(amounts) // 2 + 2, 4), dtype=np.int32)
-        self._unmet, self._largest = amounts.repeat(2), int(amounts.max(initial=0))
+        amounts = _in_units(kept, targets)
+        self.negligible = 0 if targets is None else ROUNDING_UNITS
+        self.heads: Ids = np.zeros(2 * len(amounts), dtype=np.int32)
+        self.shipments = empty_table(3 * len(amounts) // 2 + 2)
+        self._unmet = amounts.repeat(2)
+        self._largest_target = int(amounts.max(initial=0))
         # Every index whose row or column is unsatisfied is among these.
         self._waiting = [np.flatnonzero(amounts).astype(np.int32)]
 
     def maximise(self, subgraph: Subgraph) -> tuple[Ids, Ids]:
         """Ship all that the subgraph allows.
 
-        Return the rows and the columns that alternating paths reach from unsatisfied rows.
+        Return the rows and the columns that alternating paths reach from unsatisfied rows. Those
+        rows have entries only in those columns, and more to ship than the columns can take.
         """
-        waiting = np.concatenate(self._waiting)
-        budget = PATIENCE * (len(subgraph.place) + 2 * len(subgraph.partners))
-        waves = 0
-        while True:
-            stuck, lacking = _satisfy(*self._state(subgraph), waiting, budget)
-            if stuck >= 0:
-                break
-            if lacking:
-                spare = lacking + len(self.first) // 4
-                self.first, self.shipments = renewed(self.first, self.shipments, spare)
-            else:
-                # A short cut by light shipments would hold a wave up, so most waves shun them.
-                light = max(self.crumb, self._largest >> SHIFTS[waves % len(SHIFTS)])
-                waves += 1
-                for side in range(2):
-                    _wave(*self._state(subgraph), light, side)
-            waiting = np.flatnonzero(self._unmet > self.crumb).astype(np.int32) >> 1
-        nodes, entered = subgraph.trail[NODE, :stuck], subgraph.trail[WAY, :stuck] == ENTRY
-        short, is_column = nodes[self._unmet[nodes] > self.crumb], nodes & 1 == 1
+        stuck = self._ship_all(subgraph)
+        nodes = subgraph.visits[NODE, :stuck]
+        by_entry = subgraph.visits[VIA, :stuck] == BY_ENTRY
+        unsatisfied = nodes[self._unmet[nodes] > self.negligible]
+
         # The rounding errors of a whole set gather at its last few members.
-        if self._unmet[short].sum() <= self.crumb * np.count_nonzero(~entered):
-            self._unmet[short], self._waiting = 0, [waiting[:0]]
-            return waiting[:0], waiting[:0]
-        self._waiting = [short >> 1]
-        return nodes[~entered & ~is_column] >> 1, nodes[entered & is_column] >> 1
+        explained_by_rounding = self.negligible * np.count_nonzero(~by_entry)
+        if self._unmet[unsatisfied].sum() <= explained_by_rounding:
+            self._unmet[unsatisfied] = 0
+            nothing = np.zeros(0, dtype=np.int32)
+            self._waiting = [nothing]
+            return nothing, nothing
+
+        self._waiting = [unsatisfied >> 1]
+        is_column = nodes & 1 == 1
+        rows = nodes[~by_entry & ~is_column] >> 1
+        columns = nodes[by_entry & is_column] >> 1
+        return rows, columns
 
     def withdraw(self, indices: Ids, partners: Ids) -> None:
         """Take back what some indices ship to their partners, and receive from them."""
-        withdraw(self._unmet, self.first, self.shipments, indices)
+        withdraw(self._unmet, self.heads, self.shipments, indices)
         self._waiting.append(partners)
 
-    def _state(self, subgraph: Subgraph) -> tuple[Indices, Ids, Ids, Ids, Ids, Ids, Ids, int]:
-        arrays = subgraph.starts, subgraph.partners, subgraph.place, subgraph.trail
-        return *arrays, self._unmet, self.first, self.shipments, self.crumb
+    def _ship_all(self, subgraph: Subgraph) -> int:
+        """Follow paths, with waves between, until none is left.
+
+        Return how many of the subgraph's visits hold the nodes that the failed searches met.
+        """
+        waiting = np.concatenate(self._waiting)
+        sweep_cost = len(subgraph.position) + 2 * len(subgraph.partners)
+        budget = SWEEPS_BEFORE_WAVE * sweep_cost
+        waves = 0
+        while True:
+            stuck, lines_needed = _satisfy(*self._kernel_arguments(subgraph), waiting, budget)
+            if stuck >= 0:
+                return stuck
+            if lines_needed:
+                spare = lines_needed + len(self.heads) // 4
+                self.heads, self.shipments = compacted(self.heads, self.shipments, spare)
+            else:
+                halvings = LIGHT_LOAD_HALVINGS[waves % len(LIGHT_LOAD_HALVINGS)]
+                light_load = max(self.negligible, self._largest_target >> halvings)
+                for side in range(2):
+                    _wave(*self._kernel_arguments(subgraph), light_load, side)
+                waves += 1
+            waiting = np.flatnonzero(self._unmet > self.negligible).astype(np.int32) >> 1
+
+    def _kernel_arguments(
+        self, subgraph: Subgraph
+    ) -> tuple[Indices, Ids, Ids, Ids, Ids, Ids, Ids, int]:
+        """Return the arguments with which `_satisfy` and `_wave` both begin."""
+        return (
+            subgraph.starts,
+            subgraph.partners,
+            subgraph.position,
+            subgraph.visits,
+            self._unmet,
+            self.heads,
+            self.shipments,
+            self.negligible,
+        )
 
 
-def _in_units(kept: Mask, targets: Vector | None) -> tuple[Ids, int]:
-    """Return the targets as whole numbers, and the largest load that is only rounding error."""
+def _in_units(kept: Mask, targets: Vector | None) -> Ids:
+    """Return the targets as whole numbers, with 0 for the indices that are not kept."""
     amounts = kept.astype(np.int32)
-    if targets is None:
-        return amounts, 0
-    shares = targets[kept] / targets[kept].max(initial=1e-300)
-    units = UNITS - UNITS % _denominator(shares)
-    amounts[kept] = np.maximum(np.rint(shares * units), LEAST)
-    return amounts, CRUMB
+    if targets is not None:
+        shares = targets[kept] / targets[kept].max(initial=1e-300)
+        units = LARGEST_TARGET_UNITS - LARGEST_TARGET_UNITS % _common_denominator(shares)
+        amounts[kept] = np.maximum(np.rint(shares * units), SMALLEST_TARGET_UNITS)
+    return amounts
 
 
-def _denominator(shares: Vector) -> int:
+def _common_denominator(shares: Vector) -> int:
     """Find a small common denominator, or return 1.
 
-    Copy numbers and counts have one. Rounded without it, thousands of them would err the same
-    way, by more than a crumb in all.
+    Copy numbers and counts have one. If they were rounded without it, thousands of them would err
+    the same way, by more than `ROUNDING_UNITS` in all.
     """
-    common, most = 1, UNITS // LEAST
+    largest = LARGEST_TARGET_UNITS // SMALLEST_TARGET_UNITS
+    denominator = 1
     while True:
-        scaled = shares * common
-        uneven = scaled[np.abs(scaled - np.rint(scaled)) > 1e-13 * common]
-        if not len(uneven):
-            return common
-        factor = Fraction(uneven[0]).limit_denominator(most // common).denominator
+        scaled = shares * denominator
+        is_whole = np.abs(scaled - np.rint(scaled)) <= FRACTION_TOLERANCE * denominator
+        if is_whole.all():
+            return denominator
+        fraction = Fraction(scaled[np.argmin(is_whole)])
+        factor = fraction.limit_denominator(largest // denominator).denominator
         if factor == 1:
             return 1
-        common *= factor
+        denominator *= factor
 
 
 @kernel
 def _satisfy(
-    starts: Indices, partners: Ids, place: Ids, trail: Ids,
-    unmet: Ids, first: Ids, shipments: Ids, crumb: int, waiting: Ids, budget: int,
-) -> tuple[int, int]:  # fmt: skip
+    starts: Indices,
+    partners: Ids,
+    position: Ids,
+    visits: Ids,
+    unmet: Ids,
+    heads: Ids,
+    shipments: Ids,
+    negligible: int,
+    waiting: Ids,
+    budget: int,
+) -> tuple[int, int]:
     """Satisfy each waiting index in turn, its row and its column together.
 
     That leaves no unsatisfied column far behind, for the last rows to search the whole graph
-    for. What a failed search has met stays on the trail, since no later path can cross it.
-    Return that trail's length, or −1 if the budget or the table ran out, and the room lacking.
+    for. The nodes that a failed search has met are stuck: no later path can cross them, so they
+    stay at the start of the visits.
+
+    Return the number of stuck nodes, or −1 if the budget of work or the table of shipments ran
+    out. Also return how many free lines that table would have needed, or 0 if it had enough.
     """
-    stuck = lacking = wide(0)
+    stuck = wide(0)
+    lines_needed = wide(0)
     for index in waiting:
-        while budget >= 0 and not lacking:
-            length = stuck
+        while budget >= 0 and not lines_needed:
+            # First ship directly to partners that have room.
             for root in range(2 * index, 2 * index + 2):
-                if unmet[root] > crumb and place[root] == UNSEEN:
+                if unmet[root] > negligible and position[root] == UNSEEN:
                     for edge in range(starts[index], starts[index + 1]):
                         other = across(root, partners[edge])
-                        if unmet[other] and unmet[root] and room(shipments):
+                        if unmet[other] and unmet[root] and free_lines(shipments):
                             load = wide(min(unmet[root], unmet[other]))
-                            ship(unmet, first, shipments, root, other, load)
+                            ship(unmet, heads, shipments, root, other, load)
+
+            # Then search for a path from the row, the column or both, if they are still in need.
+            visited = stuck
             for root in range(2 * index, 2 * index + 2):
-                if unmet[root] > crumb and place[root] == UNSEEN:
-                    place[root], trail[NODE, length], trail[WAY, length] = length, root, ROOT
+                if unmet[root] > negligible and position[root] == UNSEEN:
+                    position[root] = visited
+                    visits[NODE, visited] = root
+                    visits[VIA, visited] = AS_ROOT
+                    visited += 1
                     budget -= starts[index + 1] - starts[index]
-                    length += 1
-            if length == stuck:
+            if visited == stuck:
                 break
-            near, far, length, work = _search(
-                starts, partners, place, trail, unmet, first, shipments, crumb, stuck, length
+            near, far, visited, work = _search(
+                starts,
+                partners,
+                position,
+                visits,
+                unmet,
+                heads,
+                shipments,
+                negligible,
+                stuck,
+                visited,
             )
             if near < 0:
-                stuck = length
+                stuck = visited
                 break
             budget -= work
-            forget(place, trail[NODE, stuck:length])
-            lacking = _augment(trail, unmet, first, shipments, near, far)
-    forget(place, trail[NODE, :stuck])
-    return -1 if budget < 0 or lacking else stuck, lacking
+            forget(position, visits[NODE, stuck:visited])
+            lines_needed = _augment(visits, unmet, heads, shipments, near, far)
+    forget(position, visits[NODE, :stuck])
+    if budget < 0 or lines_needed:
+        return -1, lines_needed
+    return stuck, lines_needed
 
 
 @kernel
 def _search(
-    starts: Indices, partners: Ids, place: Ids, trail: Ids,
-    wanted: Ids, first: Ids, shipments: Ids, crumb: int, stuck: int, length: int,
-) -> tuple[int, int, int, int]:  # fmt: skip
+    starts: Indices,
+    partners: Ids,
+    position: Ids,
+    visits: Ids,
+    wanted: Ids,
+    heads: Ids,
+    shipments: Ids,
+    negligible: int,
+    stuck: int,
+    visited: int,
+) -> tuple[int, int, int, int]:
     """Grow breadth-first trees of alternating paths until they meet, or find a wanted node.
 
-    Return the places of the two nodes to join, or −1, the trail's length, and the work done.
+    The roots are the visits from `stuck` up to `visited`. If `wanted` is empty, no node is wanted.
+
+    Return the positions of the two nodes whose entry completes a path, or −1 twice if there is
+    none. Also return the new number of visits, and the number of links that were looked at.
     """
     work = 0
-    for at in range(stuck, len(place)):
-        if at == length:
+    for at in range(stuck, len(position)):
+        if at == visited:
             break
-        if trail[WAY, at] == ENTRY:
-            continue
-        node = trail[NODE, at]
-        for edge in range(starts[node >> 1], starts[(node >> 1) + 1]):
-            other, work = across(node, partners[edge]), work + 1
-            if place[other] >= stuck and trail[WAY, place[other]] != ENTRY:
-                return at, place[other], length, work
-            if place[other] != UNSEEN:
+        if visits[VIA, at] == BY_ENTRY:
+            continue  # Its shipments were followed when it was met.
+        node = visits[NODE, at]
+        index = node >> 1
+        for edge in range(starts[index], starts[index + 1]):
+            other = across(node, partners[edge])
+            work += 1
+            if position[other] >= stuck and visits[VIA, position[other]] != BY_ENTRY:
+                return at, position[other], visited, work  # The two trees have met.
+            if position[other] != UNSEEN:
                 continue
-            place[other], trail[NODE, length], trail[PARENT, length] = length, other, at
+            position[other] = visited
+            visits[NODE, visited] = other
+            visits[PARENT, visited] = at
             if len(wanted) and wanted[other]:
-                trail[WAY, length] = ROOT
-                return at, length, length + 1, work
-            trail[WAY, length], shipment = ENTRY, first[other]
-            length += 1
+                visits[VIA, visited] = AS_ROOT
+                return at, visited, visited + 1, work
+            visits[VIA, visited] = BY_ENTRY
+            visited += 1
+
+            # This node is full, but any node that it ships with could turn elsewhere instead.
+            shipment = heads[other]
             while shipment:
-                rival = shipments[shipment, ENDS] ^ other
-                if shipments[shipment, LOAD] > crumb and place[rival] == UNSEEN:
-                    place[rival], trail[NODE, length] = length, rival
-                    trail[PARENT, length], trail[WAY, length] = place[other], shipment
-                    length += 1
-                shipment, work = following(shipments, shipment, other), work + 1
-    return -1, -1, length, work
+                rival = other_end(shipments, shipment, other)
+                if shipments[shipment, LOAD] > negligible and position[rival] == UNSEEN:
+                    position[rival] = visited
+                    visits[NODE, visited] = rival
+                    visits[PARENT, visited] = position[other]
+                    visits[VIA, visited] = shipment
+                    visited += 1
+                shipment = following(shipments, shipment, other)
+                work += 1
+    return -1, -1, visited, work
 
 
 @kernel
-def _augment(trail: Ids, unmet: Ids, first: Ids, shipments: Ids, near: int, far: int) -> int:
-    """Ship along the paths from two places to their roots, or return the room that takes."""
-    load, hops = 1 << 31, 1
+def _augment(visits: Ids, unmet: Ids, heads: Ids, shipments: Ids, near: int, far: int) -> int:
+    """Ship as much as possible along the path that joins the roots of the visits `near` and `far`.
+
+    Return 0. If the table may be too full, ship nothing and return the free lines that it needs.
+    """
+    load = wide(1 << 31)
+    new_shipments = 1
     for at in (near, far):
-        while trail[WAY, at] != ROOT:
-            load, hops = min(load, shipments[trail[WAY, at], LOAD]), hops + 1
-            at = trail[PARENT, trail[PARENT, at]]
-        load = min(load, unmet[trail[NODE, at]])
-    if hops > room(shipments):
-        return hops
+        while visits[VIA, at] != AS_ROOT:
+            load = min(load, shipments[visits[VIA, at], LOAD])
+            new_shipments += 1
+            at = visits[PARENT, visits[PARENT, at]]
+        load = min(load, unmet[visits[NODE, at]])
+    if new_shipments > free_lines(shipments):
+        return new_shipments
+
     for at in (near, far):
-        while trail[WAY, at] != ROOT:
-            recall(unmet, shipments, trail[WAY, at], trail[NODE, at], load)
-            via = trail[PARENT, at]
-            at = trail[PARENT, via]
-            ship(unmet, first, shipments, wide(trail[NODE, at]), wide(trail[NODE, via]), load)
-    ship(unmet, first, shipments, wide(trail[NODE, near]), wide(trail[NODE, far]), load)
+        while visits[VIA, at] != AS_ROOT:
+            recall(unmet, shipments, visits[VIA, at], visits[NODE, at], load)
+            parent = visits[PARENT, at]
+            at = visits[PARENT, parent]
+            ship(unmet, heads, shipments, wide(visits[NODE, at]), wide(visits[NODE, parent]), load)
+    ship(unmet, heads, shipments, wide(visits[NODE, near]), wide(visits[NODE, far]), load)
     return 0
 
 
 @kernel
 def _wave(
-    starts: Indices, partners: Ids, place: Ids, trail: Ids,
-    unmet: Ids, first: Ids, shipments: Ids, crumb: int, light: int, side: int,
-) -> None:  # fmt: skip
+    starts: Indices,
+    partners: Ids,
+    position: Ids,
+    visits: Ids,
+    unmet: Ids,
+    heads: Ids,
+    shipments: Ids,
+    negligible: int,
+    light_load: int,
+    side: int,
+) -> None:
     """Move the columns' need towards the unsatisfied rows, or on side 1 the other way round.
 
-    From the farthest inwards, a column draws on nearer rows, and these in turn recall as much
-    from nearer columns. A row's note is how much more it can give in that way.
+    One search from all unsatisfied rows orders the nodes by distance. Then, from the farthest
+    inwards, a column draws on nearer rows, and these in turn recall as much from nearer columns.
     """
-    start = length = wide(0)
+    start = wide(0)
+    visited = wide(0)
     for root in range(side, len(unmet), 2):
-        if unmet[root] > crumb:
-            place[root], trail[NODE, length], trail[WAY, length] = length, root, ROOT
-            length += 1
-    length = _search(
-        starts, partners, place, trail, unmet[:0], first, shipments, light, start, length
-    )[2]
-    for at in range(length):
-        node = trail[NODE, at]
-        trail[NOTE, at], shipment = unmet[node], first[node]
+        if unmet[root] > negligible:
+            position[root] = visited
+            visits[NODE, visited] = root
+            visits[VIA, visited] = AS_ROOT
+            visited += 1
+    none_wanted = unmet[:0]
+    _, _, visited, _ = _search(
+        starts,
+        partners,
+        position,
+        visits,
+        none_wanted,
+        heads,
+        shipments,
+        light_load,
+        start,
+        visited,
+    )
+
+    # A row can give what it has not shipped yet, and what it could recall from nearer columns.
+    for at in range(visited):
+        node = visits[NODE, at]
+        visits[CAPACITY, at] = unmet[node]
+        shipment = heads[node]
         while shipment:
-            if 0 <= place[shipments[shipment, ENDS] ^ node] < at:
-                trail[NOTE, at] += shipments[shipment, LOAD]
+            if 0 <= position[other_end(shipments, shipment, node)] < at:
+                visits[CAPACITY, at] += shipments[shipment, LOAD]
             shipment = following(shipments, shipment, node)
-    for at in range(length - 1, -1, -1):
-        node = wide(trail[NODE, at])
-        if trail[WAY, at] == ENTRY and unmet[node]:
-            for edge in range(starts[node >> 1], starts[(node >> 1) + 1]):
+
+    for at in range(visited - 1, -1, -1):
+        node = wide(visits[NODE, at])
+        # A column in need draws on nearer rows.
+        if visits[VIA, at] == BY_ENTRY and unmet[node]:
+            index = node >> 1
+            for edge in range(starts[index], starts[index + 1]):
                 other = across(node, partners[edge])
-                if 0 <= place[other] < at and room(shipments):
-                    load = wide(min(unmet[node], trail[NOTE, place[other]]))
+                if 0 <= position[other] < at and free_lines(shipments):
+                    load = wide(min(unmet[node], visits[CAPACITY, position[other]]))
                     if load:
-                        ship(unmet, first, shipments, node, other, load)
-                        trail[NOTE, place[other]] -= load
-        shipment = first[node]
+                        ship(unmet, heads, shipments, node, other, load)
+                        visits[CAPACITY, position[other]] -= load
+        # A row that has given more than it had recalls the excess from nearer columns.
+        shipment = heads[node]
         while unmet[node] < 0:
-            if 0 <= place[shipments[shipment, ENDS] ^ node] < at:
-                recall(
-                    unmet, shipments, shipment, node, min(-unmet[node], shipments[shipment, LOAD])
-                )
+            if 0 <= position[other_end(shipments, shipment, node)] < at:
+                excess = min(-unmet[node], shipments[shipment, LOAD])
+                recall(unmet, shipments, shipment, node, excess)
             shipment = following(shipments, shipment, node)
-    forget(place, trail[NODE, :length])
+    forget(position, visits[NODE, :visited])

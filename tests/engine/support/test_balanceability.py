@@ -53,7 +53,7 @@ def has_total_support(matrix):
 @pytest.fixture(params=["whole graph", "thin sample", "solver first"])
 def route(request, monkeypatch):
     if request.param == "thin sample":
-        monkeypatch.setattr(symmetric, "SMALL_SAMPLE", 0)
+        monkeypatch.setattr(symmetric, "SMALL_SAMPLE_ENTRIES", 0)
         monkeypatch.setattr(symmetric, "ENTRIES_PER_ROW", 1)
     monkeypatch.setattr(exact, "FEW_PARTNERS", 0 if request.param == "solver first" else 10**9)
 
