@@ -2,7 +2,7 @@
 
 This is the geometry of Sugiyama, Nakahara and Tsuda, "Tensor Balancing on Statistical Manifold"
 (ICML 2017). Elements are the integers from 0, the bottom ⊥ is 0, and every vector is flat, with
-one value an element.
+one value per element.
 """
 
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 from scipy.special import entr, logsumexp, rel_entr, softmax
 
-from hicbalance._arrays import Indices, Vector, unambiguous
+from hicbalance._arrays import Indices, Mask, Vector, unambiguous
 from hicbalance._engine.posets.orders import GraphOrder, GridOrder, Order
 from hicbalance._engine.posets.projection import project
 from hicbalance._engine.scaling.entries import real_array, require_nonnegative
@@ -23,7 +23,8 @@ from hicbalance._errors import InputError
 
 __all__ = ["Poset", "boolean_lattice", "from_dag", "grid", "kl_divergence"]
 
-_SLACK = 1e-9  # How far from 1 a distribution's sum may be.
+# Rounding may take a distribution's sum this far from 1, and a probability this far below 0.
+_SUM_TOLERANCE = 1e-9
 
 
 class Poset:
@@ -43,7 +44,8 @@ class Poset:
     """
 
     def __init__(self, order: Order) -> None:
-        self._order, self._transform = order, order.transform
+        self._order = order
+        self._transform = order.transform
         self.size = order.size
         self.zeta = self._linear_map(inverse=False)
         self.mobius = self._linear_map(inverse=True)
@@ -53,23 +55,24 @@ class Poset:
 
     def theta(self, p: ArrayLike) -> Vector:
         """Return the natural coordinates θ of a positive distribution."""
-        return self._transform(np.log(self._positive(p)), inverse=True, transpose=True)
+        logs = np.log(self._read_positive_distribution(p))
+        return self._transform(logs, inverse=True, transpose=True)
 
     def eta(self, p: ArrayLike) -> Vector:
         """Return the expectation coordinates η of a distribution."""
-        return self._transform(self._distribution(p))
+        return self._transform(self._read_distribution(p))
 
     def from_theta(self, theta: ArrayLike) -> Vector:
         """Return the distribution with these natural coordinates."""
-        return np.asarray(softmax(self._log_weights(theta)))
+        return np.asarray(softmax(self._unnormalised_logs(theta)))
 
     def from_eta(self, eta: ArrayLike) -> Vector:
         """Return the distribution with these expectation coordinates; η(⊥) must be 1."""
-        values = _finite(eta, "eta", self.size)
-        if abs(values[0] - 1) > _SLACK:
+        values = _read_vector(eta, "eta", self.size)
+        if abs(values[0] - 1) > _SUM_TOLERANCE:
             raise InputError(f"eta[0] is {values[0]:.12g}, but η of the bottom is always 1.")
         p = self._transform(values, inverse=True)
-        if p.min() < -_SLACK:
+        if p.min() < -_SUM_TOLERANCE:
             raise InputError(
                 f"eta belongs to no distribution: it makes p[{p.argmin()}] = {p.min():g}."
             )
@@ -77,7 +80,7 @@ class Poset:
 
     def psi(self, theta: ArrayLike) -> float:
         """Return the log partition function ψ(θ), whose gradient is η."""
-        return float(logsumexp(self._log_weights(theta)))
+        return float(logsumexp(self._unnormalised_logs(theta)))
 
     def phi(self, eta: ArrayLike) -> float:
         """Return the negative entropy φ(η) = Σ p log p, whose gradient is θ."""
@@ -85,21 +88,22 @@ class Poset:
 
     def fisher(self, p: ArrayLike) -> LinearOperator:
         """Return the Fisher metric ∂η/∂θ at p, on the elements other than the bottom."""
-        weights = self._distribution(p)
+        probabilities = self._read_distribution(p)
 
         def multiply(vector: Vector) -> Vector:
-            rates = self._transform(np.append(0.0, vector), transpose=True)
-            return self._transform(weights * (rates - weights @ rates))[1:]
+            log_changes = self._transform(np.append(0.0, vector), transpose=True)
+            log_changes -= probabilities @ log_changes  # This keeps the sum of p at 1.
+            return self._transform(probabilities * log_changes)[1:]
 
         return _operator(self.size - 1, multiply, multiply)
 
     def inverse_fisher(self, p: ArrayLike) -> LinearOperator:
         """Return ∂θ/∂η at a positive p, on the elements other than the bottom."""
-        weights = self._positive(p)
+        probabilities = self._read_positive_distribution(p)
 
         def multiply(vector: Vector) -> Vector:
-            rates = self._transform(np.append(0.0, vector), inverse=True)
-            return self._transform(rates / weights, inverse=True, transpose=True)[1:]
+            changes = self._transform(np.append(0.0, vector), inverse=True)
+            return self._transform(changes / probabilities, inverse=True, transpose=True)[1:]
 
         return _operator(self.size - 1, multiply, multiply)
 
@@ -131,22 +135,27 @@ class Poset:
             If no distribution on the support of p has these η.
         """
         require_tolerance(rtol)
-        weights, elements = self._distribution(p), self._subset(subset)
-        targets = _per_element(eta, "eta", len(elements))
+        probabilities = self._read_distribution(p)
+        elements = self._read_subset(subset)
+        targets = _read_number_or_vector(eta, "eta", len(elements))
         require_nonnegative(targets, "eta")
-        forbidden = np.zeros(self.size)
-        forbidden[elements[targets == 0]] = 1
-        weights = np.where(self._transform(forbidden, transpose=True) > 0, 0.0, weights)
-        elements, targets = elements[targets > 0], targets[targets > 0]
-        needed = np.append(0, elements)
-        empty = needed[self._transform(weights)[needed] == 0]
+
+        # A target of zero is met by giving no probability to anything at or above its element.
+        must_be_zero = self._at_or_above(elements[targets == 0])
+        probabilities = np.where(must_be_zero, 0.0, probabilities)
+        elements = elements[targets > 0]
+        targets = targets[targets > 0]
+
+        needs_probability = np.append(0, elements)
+        present_eta = self._transform(probabilities)[needs_probability]
+        empty = needs_probability[present_eta == 0]
         if len(empty):
             raise InputError(
                 f"η at element {empty[0]} cannot be positive: p or a target of zero leaves "
                 "nothing at or above it."
             )
         with np.errstate(divide="ignore"):
-            base = np.log(weights)
+            base = np.log(probabilities)
         return project(self._order, [base], elements, targets, rtol)
 
     def m_project(
@@ -171,42 +180,58 @@ class Poset:
             The q with these θ that minimises KL(p, q): the maximum likelihood fit to p.
         """
         require_tolerance(rtol)
-        weights, elements = self._distribution(p), self._subset(subset)
-        # It is the e-projection, onto the η that p has elsewhere, of any q with these θ.
-        guesses = [np.zeros(self.size)] + ([self.theta(weights)] if weights.all() else [])
-        for guess in guesses:
-            guess[elements] = _per_element(theta, "theta", len(elements))
-        eta = self._transform(weights / weights.sum())
-        kept = np.ones(self.size, bool)
-        kept[elements] = kept[0] = False
-        forbidden = self._transform((kept & (eta == 0)) * 1.0, transpose=True) > 0
-        bases = [np.where(forbidden, -np.inf, self._log_weights(guess)) for guess in guesses]
-        others = np.flatnonzero(kept & (eta > 0))
+        probabilities = self._read_distribution(p)
+        elements = self._read_subset(subset)
+        wanted_theta = _read_number_or_vector(theta, "theta", len(elements))
+
+        # The answer is the e-projection of any q with these θ onto the η that p has elsewhere.
+        # The q to start from are the uniform distribution and p itself, each with these θ put in.
+        starts = [np.zeros(self.size)]
+        if probabilities.all():
+            starts.append(self.theta(probabilities))
+        for start in starts:
+            start[elements] = wanted_theta
+
+        eta = self._transform(probabilities / probabilities.sum())
+        keeps_eta = np.ones(self.size, bool)
+        keeps_eta[elements] = False
+        keeps_eta[0] = False
+        must_be_zero = self._at_or_above(np.flatnonzero(keeps_eta & (eta == 0)))
+        bases = [np.where(must_be_zero, -np.inf, self._unnormalised_logs(each)) for each in starts]
+        others = np.flatnonzero(keeps_eta & (eta > 0))
         return project(self._order, bases, others, eta[others], rtol)
+
+    def _at_or_above(self, elements: Indices) -> Mask:
+        """Mark everything that lies at or above any of the elements."""
+        indicator = np.zeros(self.size)
+        indicator[elements] = 1
+        return self._transform(indicator, transpose=True) > 0
 
     def _linear_map(self, inverse: bool) -> LinearOperator:
         forward = partial(self._transform, inverse=inverse)
-        return _operator(self.size, forward, partial(forward, transpose=True))
+        backward = partial(self._transform, inverse=inverse, transpose=True)
+        return _operator(self.size, forward, backward)
 
-    def _log_weights(self, theta: ArrayLike) -> Vector:
-        return self._transform(
-            np.append(0.0, _finite(theta, "theta", self.size)[1:]), transpose=True
-        )
+    def _unnormalised_logs(self, theta: ArrayLike) -> Vector:
+        """Return log p up to a constant, by taking θ(⊥) to be 0."""
+        above_bottom = _read_vector(theta, "theta", self.size)[1:]
+        return self._transform(np.append(0.0, above_bottom), transpose=True)
 
-    def _distribution(self, p: ArrayLike) -> Vector:
-        return _normalised(_finite(p, "p", self.size), "p")
+    def _read_distribution(self, p: ArrayLike) -> Vector:
+        return _checked_distribution(_read_vector(p, "p", self.size), "p")
 
-    def _positive(self, p: ArrayLike) -> Vector:
-        values = self._distribution(p)
+    def _read_positive_distribution(self, p: ArrayLike) -> Vector:
+        values = self._read_distribution(p)
         if not values.all():
             raise InputError(f"p[{values.argmin()}] is 0, where θ is not finite. Smooth p first.")
         return values
 
-    def _subset(self, subset: ArrayLike) -> Indices:
+    def _read_subset(self, subset: ArrayLike) -> Indices:
         given = np.asarray(unambiguous(subset, "subset"))
         if given.dtype == bool and given.shape == (self.size,):
             given = np.flatnonzero(given)
-        if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
+        holds_integers = given.dtype.kind in "iu" or not given.size  # An empty list has floats.
+        if given.ndim != 1 or not holds_integers:
             raise InputError(f"subset must be a list of elements, or {self.size} booleans.")
         elements = given.astype(np.int64)
         outside = elements[(elements < 1) | (elements >= self.size)]
@@ -232,7 +257,7 @@ def grid(*shape: int) -> Poset:
     Returns
     -------
     Poset
-        Its transforms take one sweep an axis, and ζ is never built.
+        Its transforms take one sweep per axis, and ζ is never built.
     """
     if not all(isinstance(side, Integral) and side >= 1 for side in shape):
         raise InputError(f"A grid's sides must be positive integers, as in grid(3, 4): {shape}.")
@@ -254,7 +279,8 @@ def boolean_lattice(n: int) -> Poset:
     """
     if not (isinstance(n, Integral) and n >= 0):
         raise InputError(f"n is {n!r}, but must be a nonnegative integer.")
-    return grid(*[2] * n)
+    sides = [2] * n
+    return grid(*sides)
 
 
 def from_dag(edges: ArrayLike) -> Poset:
@@ -274,22 +300,26 @@ def from_dag(edges: ArrayLike) -> Poset:
     if pairs.ndim != 2 or pairs.shape[1] != 2:
         raise InputError(f"edges has shape {pairs.shape}, but must list pairs (lower, upper).")
     require_nonnegative(pairs, "edges")
-    if (pairs % 1).any():
-        raise InputError(f"edges[{np.argmax((pairs % 1).any(axis=1))}] is not a pair of integers.")
+    has_fraction = (pairs % 1).any(axis=1)
+    if has_fraction.any():
+        raise InputError(f"edges[{np.argmax(has_fraction)}] is not a pair of integers.")
     return Poset(GraphOrder(pairs.astype(np.int64)))
 
 
 def kl_divergence(p: ArrayLike, q: ArrayLike) -> float:
     """Return the Kullback–Leibler divergence Σ p log(p/q) of two distributions, in nats."""
-    first, second = real_array(p, "p"), real_array(q, "q")
+    first = real_array(p, "p")
+    second = real_array(q, "q")
     if first.shape != second.shape:
         raise InputError(f"p has shape {first.shape} and q has {second.shape}; they must match.")
-    return float(rel_entr(_normalised(first, "p"), _normalised(second, "q")).sum())
+    terms = rel_entr(_checked_distribution(first, "p"), _checked_distribution(second, "q"))
+    return float(terms.sum())
 
 
 def _operator(
     size: int, forward: Callable[[Vector], Vector], backward: Callable[[Vector], Vector]
 ) -> LinearOperator:
+    """Wrap the products with a square matrix and with its transpose for SciPy."""
     return LinearOperator(
         (size, size),
         matvec=lambda vector: forward(real_array(vector, "The vector").ravel()),
@@ -298,7 +328,7 @@ def _operator(
     )
 
 
-def _finite(data: ArrayLike, name: str, size: int) -> Vector:
+def _read_vector(data: ArrayLike, name: str, size: int) -> Vector:
     values = real_array(data, name)
     if values.shape != (size,):
         raise InputError(f"{name} has shape {values.shape}, but must be flat, with {size} values.")
@@ -308,13 +338,15 @@ def _finite(data: ArrayLike, name: str, size: int) -> Vector:
     return values
 
 
-def _per_element(data: ArrayLike, name: str, size: int) -> Vector:
+def _read_number_or_vector(data: ArrayLike, name: str, size: int) -> Vector:
     values = real_array(data, name)
-    return _finite(values if values.ndim else np.full(size, values), name, size)
+    if not values.ndim:
+        values = np.full(size, values)
+    return _read_vector(values, name, size)
 
 
-def _normalised(values: Vector, name: str) -> Vector:
+def _checked_distribution(values: Vector, name: str) -> Vector:
     require_nonnegative(values, name)
-    if abs(values.sum() - 1) > _SLACK:
+    if abs(values.sum() - 1) > _SUM_TOLERANCE:
         raise InputError(f"{name} sums to {values.sum():.12g}, not 1. Divide it by its sum.")
     return values

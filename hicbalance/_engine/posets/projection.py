@@ -1,7 +1,11 @@
 """The e-projection on any poset, as a problem for the Newton solver.
 
+It finds the distribution whose η has given values on a subset of the elements, and whose θ is that
+of a base distribution everywhere else. The unknowns are the changes of θ on the subset. Matrix
+balancing is the special case in which η fixes the row and column sums.
+
 The distribution is left unnormalised, with θ(⊥) as one more unknown and η(⊥) = 1 as its target.
-A ζ that sums over long chains ruins the conditioning, so both preconditioners undo it.
+A ζ that sums over long chains ruins the conditioning, so both preconditioners undo those sums.
 """
 
 from collections.abc import Callable, Sequence
@@ -17,14 +21,19 @@ from hicbalance._engine.solver.newton import Stopping, newton
 from hicbalance._engine.solver.sketch import LEAST_ROOM, Costs, Sketch
 from hicbalance._errors import ConvergenceError
 
-MOST_PASSES = 100_000
-LEAST_PATIENCE = 50
+# A projection that has not converged after this many passes is given up.
+MAX_PROJECTION_PASSES = 100_000
+# A dense solve costs one product per unknown, so it is tried only after that many products of
+# conjugate gradients, and never before this many.
+MIN_PRODUCTS_BEFORE_DENSE = 50
 
 Transform = Callable[[Vector], Vector]
 
 
 @dataclass(frozen=True)
 class ProjectionPoint:
+    """The problem at one θ, with the unnormalised distribution `p`. It is the solver's `Point`."""
+
     model: "Projection"
     p: Vector
     eta: Vector
@@ -32,104 +41,146 @@ class ProjectionPoint:
     approximate_inverse: Transform
 
     def jacobian(self, vector: Vector, out: Vector) -> None:
-        out[:] = self.model.expect(self.p * self.model.lift(vector))
+        out[:] = self.model.to_subset(self.p * self.model.from_subset(vector))
 
     def precondition(self, vector: Vector, out: Vector) -> None:
         out[:] = self.approximate_inverse(vector)
 
     def sketch(self, most: int) -> Sketch | None:
-        """Return all of J, at one product a column: the paper's own dense solve."""
+        """Return the whole Jacobian if it fits in `most` entries, for the paper's dense solve."""
         size = len(self.eta)
         if size * (size - 1) // 2 > most:
             return None
-        matrix = np.eye(size)
-        for row in matrix:
-            self.jacobian(row, row)
-        scales = np.maximum(matrix.diagonal(), 1e-100 * self.model.targets) ** -0.5
+        jacobian = np.eye(size)
+        for row in jacobian:
+            self.jacobian(row, out=row)
+        diagonal = np.maximum(jacobian.diagonal(), 1e-100 * self.model.targets)
+        scales = diagonal**-0.5
         rows, columns = np.array(np.triu_indices(size, 1), np.int32)
-        values = matrix[rows, columns] * scales[rows] * scales[columns]
+        values = jacobian[rows, columns] * scales[rows] * scales[columns]
         return Sketch(rows, columns, values, scales, passes=size)
 
 
 class Projection:
-    """The distributions exp(base + Zθ), where Z is ζ on `subset`, which starts with the bottom."""
+    """The distributions exp(base + Zθ), among which the solver looks for the one with the targets.
+
+    Z holds the columns of ζᵀ for the elements of `subset`, of which the first is the bottom.
+    """
 
     def __init__(self, order: Order, base: Vector, subset: Indices, targets: Vector) -> None:
-        self.order, self.base, self.subset, self.targets = order, base, subset, targets
+        self.order = order
+        self.base = base
+        self.subset = subset
+        self.targets = targets
         self.blocks = Blocks([0, len(subset)])
-        patience = max(LEAST_PATIENCE, len(subset))
-        self.costs = Costs(patience, patience // 2, len(subset) ** 2 // 2, lambda: LEAST_ROOM)
+        patience = max(MIN_PRODUCTS_BEFORE_DENSE, len(subset))
+        self.costs = Costs(
+            patience=patience,
+            renewal=patience // 2,
+            entries=len(subset) ** 2 // 2,
+            room=lambda: LEAST_ROOM,
+        )
         self._support = base > -np.inf
-        self._mostly_free = 2 * len(subset) > order.size and bool(self._support.all())
-        if not self._mostly_free:
-            ranked = np.argsort(targets, kind="stable")
-            ranks = np.full(order.size, -1)
-            ranks[subset[ranked]] = np.arange(len(subset))
-            heaviest = order.greatest_above(ranks)[subset]
-            self._lower = np.flatnonzero(heaviest >= 0)
-            self._upper = ranked[heaviest[self._lower]]
+        self._uses_inverse_metric = 2 * len(subset) > order.size and bool(self._support.all())
+        if not self._uses_inverse_metric:
+            self._lower, self._upper = _pair_with_heaviest_above(order, subset, targets)
 
-    def lift(self, vector: Vector, inverse: bool = False) -> Vector:
-        """Return Z·vector, or with `inverse` the same columns of μ times it."""
-        full = np.zeros(self.order.size)
-        full[self.subset] = vector
-        return self.order.transform(full, inverse=inverse, transpose=not inverse)
+    def from_subset(self, vector: Vector, inverse: bool = False) -> Vector:
+        """Return Z·vector, which has a value per element. With `inverse`, use μ in place of ζᵀ."""
+        padded = np.zeros(self.order.size)
+        padded[self.subset] = vector
+        return self.order.transform(padded, inverse=inverse, transpose=not inverse)
 
-    def expect(self, cells: Vector, inverse: bool = False) -> Vector:
-        """The transpose of `lift`."""
-        return self.order.transform(cells, inverse=inverse, transpose=inverse)[self.subset]
+    def to_subset(self, values: Vector, inverse: bool = False) -> Vector:
+        """Multiply by the transpose of `from_subset`. For a distribution that gives its η."""
+        return self.order.transform(values, inverse=inverse, transpose=inverse)[self.subset]
 
     def at(self, theta: Vector) -> ProjectionPoint:
-        p = np.exp(self.base + self.lift(theta))
-        eta = self.expect(p)
-        inverse = self._inverse_metric(p) if self._mostly_free else self._differences(eta)
-        return ProjectionPoint(self, p, eta, eta[:1], inverse)
+        p = np.exp(self.base + self.from_subset(theta))
+        eta = self.to_subset(p)
+        if self._uses_inverse_metric:
+            preconditioner = self._inverse_metric(p)
+        else:
+            preconditioner = self._inverse_diagonal_of_differences(eta)
+        mass = eta[:1]  # The bottom's η is the sum of p.
+        return ProjectionPoint(self, p, eta, mass, preconditioner)
 
     def reach(self, direction: Vector) -> Vector:
-        return np.array([np.abs(self.lift(direction)).max(where=self._support, initial=0.0)])
+        log_changes = np.abs(self.from_subset(direction))
+        return np.array([log_changes.max(where=self._support, initial=0.0)])
 
     def _inverse_metric(self, p: Vector) -> Transform:
-        """J⁻¹, but for a term whose rank is the number of elements outside the subset."""
-        floored = np.maximum(p, 1e-12 * p.max())
-        return lambda vector: self.expect(self.lift(vector, True) / floored, True)
+        """Return the preconditioner for a subset that holds most elements.
 
-    def _differences(self, eta: Vector) -> Transform:
-        """The diagonal, once each unknown has given up the cells of the heaviest one above it.
-
-        On the grid of matrix balancing, that turns cumulative sums back into row and column sums.
+        It is the Jacobian's inverse, except for a term whose rank is the number of other elements.
         """
-        lower, upper = self._lower, self._upper
+        floored = np.maximum(p, 1e-12 * p.max())
 
-        def difference(vector: Vector) -> Vector:
+        def apply(vector: Vector) -> Vector:
+            changes = self.from_subset(vector, inverse=True)
+            return self.to_subset(changes / floored, inverse=True)
+
+        return apply
+
+    def _inverse_diagonal_of_differences(self, eta: Vector) -> Transform:
+        """Return the preconditioner for a small subset.
+
+        From each η it subtracts the largest η above it, and takes the Jacobian of these differences
+        to be diagonal. On the grid of matrix balancing, that turns cumulative sums back into row
+        and column sums.
+        """
+        lower = self._lower
+        upper = self._upper
+
+        def differences(vector: Vector) -> Vector:
             result = vector.copy()
             result[lower] -= vector[upper]
             return result
 
-        diagonal = np.maximum(difference(eta), 1e-12 * np.maximum(eta, 1e-100 * self.targets))
+        floor = 1e-12 * np.maximum(eta, 1e-100 * self.targets)
+        diagonal = np.maximum(differences(eta), floor)
 
         def apply(vector: Vector) -> Vector:
-            scaled = difference(vector) / diagonal
+            scaled = differences(vector) / diagonal
+            # This is the transpose of `differences`, which keeps the whole map symmetric.
             return scaled - np.bincount(upper, scaled[lower], len(scaled))
 
         return apply
 
 
+def _pair_with_heaviest_above(
+    order: Order, subset: Indices, targets: Vector
+) -> tuple[Indices, Indices]:
+    """Return the unknowns that have others above, and the one of those with the largest target."""
+    by_target = np.argsort(targets, kind="stable")
+    ranks = np.full(order.size, -1)
+    ranks[subset[by_target]] = np.arange(len(subset))
+    best_rank_above = order.greatest_above(ranks)[subset]
+    lower = np.flatnonzero(best_rank_above >= 0)
+    upper = by_target[best_rank_above[lower]]
+    return lower, upper
+
+
 def project(
     order: Order, bases: Sequence[Vector], subset: Indices, targets: Vector, rtol: float
 ) -> Vector:
-    """Return the distribution with η = `targets` on `subset`, and a base's θ elsewhere.
+    """Return the distribution with η = `targets` on `subset`, and the bases' θ elsewhere.
 
-    The `bases` are logs of members of that one family; the search starts at the nearest.
+    The `bases` are logs of distributions whose θ differ only on the subset. Any of them leads to
+    the same answer, and the search starts from the nearest.
     """
-    subset, targets = np.append(0, subset), np.append(1.0, targets)
-    starts = [base - logsumexp(base) for base in bases]
+    subset = np.append(0, subset)
+    targets = np.append(1.0, targets)
+    normalised = [base - logsumexp(base) for base in bases]
 
-    def objective(start: Vector) -> float:
-        return -float(targets @ order.transform(start, inverse=True, transpose=True)[subset])
+    def objective(log_p: Vector) -> float:
+        theta = order.transform(log_p, inverse=True, transpose=True)
+        return -float(targets @ theta[subset])
 
-    base = min(starts, key=objective) if len(starts) > 1 else starts[0]
+    base = min(normalised, key=objective) if len(normalised) > 1 else normalised[0]
     model = Projection(order, base, subset, targets)
-    solution = newton(model, np.zeros(len(subset)), Stopping(rtol, max_passes=MOST_PASSES))
+    stopping = Stopping(rtol, max_passes=MAX_PROJECTION_PASSES)
+    solution = newton(model, np.zeros(len(subset)), stopping)
     if not solution.converged:
         worst = int(np.argmax(np.abs(solution.eta - targets) / targets))
         raise ConvergenceError(

@@ -1,4 +1,4 @@
-"""Scale a nonnegative matrix, or a tensor of any order, to chosen sums."""
+"""The public functions that scale a nonnegative matrix, or a tensor, to chosen sums."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,7 +17,7 @@ from hicbalance._engine.scaling.entries import (
     require_enough_cells,
     summed_axes,
 )
-from hicbalance._engine.scaling.factors import Algorithm, Controls, solve
+from hicbalance._engine.scaling.factors import Algorithm, Controls, find_factors
 from hicbalance._engine.scaling.formulation import formulate, formulate_symmetric
 from hicbalance._engine.scaling.results import MatrixScaling, Scaling
 from hicbalance._engine.scaling.runaway import require_bounded_factors
@@ -69,14 +69,15 @@ def balance_matrix(
     controls = Controls(method, rtol, max_passes)
     entries = Entries.read(A, "A")
     if len(entries.shape) != 2:
-        raise InputError(f"A has shape {entries.shape}, which is no matrix. Use balance_tensor.")
+        raise InputError(f"A has shape {entries.shape}, so it is not a matrix. Use balance_tensor.")
     rows, columns = _rows_and_columns(entries, row_sums, col_sums)
     require_agreement([rows, columns])
     form = formulate(entries, [rows, columns])
     components = require_scalable(rows, columns)
-    factors, solution = solve(form, controls)
-    logs = _share_equally(factors[rows], factors[columns], components)
-    return MatrixScaling(((0,), (1,)), logs, solution.converged, solution.history, entries)
+    by_margin, solution = find_factors(form, controls)
+    log_factors = _share_equally(by_margin[rows], by_margin[columns], components)
+    axes = (rows.axes, columns.axes)
+    return MatrixScaling(axes, log_factors, solution.converged, solution.history, entries)
 
 
 def balance_tensor(
@@ -102,7 +103,7 @@ def balance_tensor(
         The axes that each margin keeps, in increasing order. By default margin k keeps all
         but axis k, so that its targets are those of ``T.sum(axis=k)``.
     symmetric : bool
-        Find one weight an index, shared by all axes, so that each slice ``T[i]`` sums to its
+        Find one weight per index, shared by all axes, so that each slice ``T[i]`` sums to its
         target. T is read as the mean of its transposes, so a contact may be stored once, in any
         order. Empty indices are masked with a weight of NaN.
     method : {"newton", "sinkhorn"}
@@ -115,7 +116,7 @@ def balance_tensor(
     Returns
     -------
     Scaling
-        One factor a margin, or with `symmetric` the same weights for each axis;
+        One factor per margin, or with `symmetric` the same weights for each axis;
         ``balanced()`` returns the scaled tensor.
 
     Raises
@@ -135,74 +136,104 @@ def balance_tensor(
     if symmetric:
         if margins is not None:
             raise OptionError("margins cannot be chosen with symmetric=True; give only one.")
-        if len(set(entries.shape)) > 1:
-            raise InputError(f"T has shape {entries.shape}, but symmetric=True needs equal sides.")
-        shared = Margin.read(entries, (0,), 1.0 if targets is None else targets, "targets")
+        shared = _read_symmetric_margin(entries, targets)
         form = formulate_symmetric(entries, shared)
-        axes: list[Axes] = [(axis,) for axis in range(len(entries.shape))]
-        sums = [shared] * len(axes)
-    else:
-        sums = _margins(entries, margins, targets)
-        form = formulate(entries, sums)
-        axes = [margin.axes for margin in sums]
-    if len(entries.shape) == 2 and not symmetric and sorted(axes) == [(0,), (1,)]:
-        require_scalable(*sorted(sums, key=lambda margin: margin.axes))
-    else:
         require_bounded_factors(form)
-    factors, solution = solve(form, controls)
-    logs = tuple(factors[margin] for margin in sums)
-    return Scaling(tuple(axes), logs, solution.converged, solution.history, entries)
+        axes: list[Axes] = [(axis,) for axis in range(len(entries.shape))]
+        factor_margins = [shared] * len(axes)
+    else:
+        factor_margins = _read_margins(entries, margins, targets)
+        form = formulate(entries, factor_margins)
+        axes = [margin.axes for margin in factor_margins]
+        if len(entries.shape) == 2 and sorted(axes) == [(0,), (1,)]:
+            # For a matrix there is an exact test, which also names the entries at fault.
+            rows, columns = sorted(factor_margins, key=lambda margin: margin.axes)
+            require_scalable(rows, columns)
+        else:
+            require_bounded_factors(form)
+    by_margin, solution = find_factors(form, controls)
+    log_factors = tuple(by_margin[margin] for margin in factor_margins)
+    return Scaling(tuple(axes), log_factors, solution.converged, solution.history, entries)
 
 
 def _rows_and_columns(
     entries: Entries, row_sums: ArrayLike | None, col_sums: ArrayLike | None
 ) -> tuple[Margin, Margin]:
+    """Read a matrix's targets. A side that has none shares the other's total equally."""
     height, width = entries.shape
-    if row_sums is None:
+    if row_sums is None and col_sums is None:
         row_sums = 1.0
-        if col_sums is not None:
-            row_sums = Margin.read(entries, (1,), col_sums, "col_sums").targets.sum() / height
+    elif row_sums is None:
+        total = Margin.read(entries, (1,), col_sums, "col_sums").targets.sum()
+        row_sums = total / height
     rows = Margin.read(entries, (0,), row_sums, "row_sums")
     if col_sums is None:
         col_sums = rows.targets.sum() / width
-    return rows, Margin.read(entries, (1,), col_sums, "col_sums")
+    columns = Margin.read(entries, (1,), col_sums, "col_sums")
+    return rows, columns
 
 
-def _share_equally(rows: Vector, columns: Vector, components: Indices) -> tuple[Vector, Vector]:
-    """Fix the constant that each component's rows can trade with its columns."""
+def _share_equally(
+    row_logs: Vector, column_logs: Vector, components: Indices
+) -> tuple[Vector, Vector]:
+    """Give the rows and the columns of each connected component the same mean log factor.
+
+    A component's row factors can be multiplied by any constant, if its column factors are divided
+    by it. Fixing that constant makes the factors independent of the solver's path.
+    """
     count = int(components.max()) + 1
-    ours, theirs = np.split(components, [len(rows)])
+    row_components, column_components = np.split(components, [len(row_logs)])
 
-    def means(logs: Vector, labels: Indices) -> Vector:
-        live = np.isfinite(logs)
-        sizes = np.bincount(labels[live], minlength=count)
-        return np.bincount(labels[live], logs[live], count) / np.maximum(sizes, 1)
+    def component_means(logs: Vector, labels: Indices) -> Vector:
+        is_finite = np.isfinite(logs)
+        sizes = np.bincount(labels[is_finite], minlength=count)
+        totals = np.bincount(labels[is_finite], logs[is_finite], count)
+        return totals / np.maximum(sizes, 1)
 
-    shift = (means(columns, theirs) - means(rows, ours)) / 2
-    return rows + shift[ours], columns - shift[theirs]
+    row_means = component_means(row_logs, row_components)
+    column_means = component_means(column_logs, column_components)
+    shifts = (column_means - row_means) / 2
+    return row_logs + shifts[row_components], column_logs - shifts[column_components]
 
 
-def _margins(
+def _has_equal_sides(entries: Entries) -> bool:
+    return len(set(entries.shape)) == 1
+
+
+def _read_symmetric_margin(entries: Entries, targets: Any) -> Margin:
+    if not _has_equal_sides(entries):
+        raise InputError(f"T has shape {entries.shape}, but symmetric=True needs equal sides.")
+    return Margin.read(entries, (0,), 1.0 if targets is None else targets, "targets")
+
+
+def _read_margins(
     entries: Entries, margins: Sequence[Sequence[int] | int] | None, targets: Any
 ) -> list[Margin]:
+    """Pair each of a tensor's margins with its targets, and check that they can all be met."""
     order = len(entries.shape)
-    fibers = [summed_axes((axis,), order) for axis in range(order)]
-    kept = fibers if margins is None else read_axes(margins, order)
+    if margins is not None:
+        kept_axes = read_axes(margins, order)
+    elif targets is None and not _has_equal_sides(entries):
+        raise InputError(
+            f"T has shape {entries.shape}: with unequal sides the fibers cannot all sum to 1. "
+            "Give targets."
+        )
+    else:
+        kept_axes = [summed_axes((axis,), order) for axis in range(order)]
+
     if targets is None:
-        if margins is None and len(set(entries.shape)) > 1:
-            raise InputError(
-                f"T has shape {entries.shape}: with unequal sides the fibers cannot all sum to 1. "
-                "Give targets."
-            )
-        targets = [1.0] * len(kept)
+        targets = 1.0
     try:
         given = list(targets)
-    except TypeError:
-        given = [targets] * len(kept)
-    if len(given) != len(kept):
-        raise InputError(f"targets has {len(given)} items, but there are {len(kept)} margins.")
-    sums = [Margin.read(entries, axes, given[k], f"targets[{k}]") for k, axes in enumerate(kept)]
-    for margin in sums:
+    except TypeError:  # One number serves every margin.
+        given = [targets] * len(kept_axes)
+    if len(given) != len(kept_axes):
+        raise InputError(f"targets has {len(given)} items, but there are {len(kept_axes)} margins.")
+
+    checked = []
+    for number, axes in enumerate(kept_axes):
+        checked.append(Margin.read(entries, axes, given[number], f"targets[{number}]"))
+    for margin in checked:
         require_enough_cells(margin)
-    require_agreement(sums)
-    return sums
+    require_agreement(checked)
+    return checked

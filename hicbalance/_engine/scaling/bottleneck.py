@@ -1,148 +1,217 @@
 """Whether a matrix has an exact scaling, and which rows, columns or entries prevent it.
 
-It has one if and only if some flow from the row sums to the column sums uses every entry. One
-maximum flow settles that: an entry can be used if it lies on a cycle of the residual graph.
+Think of each row as shipping its target to the columns in which it has entries. A scaling exists if
+and only if some such flow meets every target and uses every entry. One maximum flow settles both:
+
+- If it leaves a target unmet, some rows ask more than their columns can take, or the reverse.
+- An entry that it leaves unused can be used by another flow if it lies on a cycle of the residual
+  graph. In that graph a row leads to each of its columns, and a column to the rows that ship to it.
+
+The graph's nodes are the rows, followed by the columns.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from hicbalance._arrays import Indices, Vector
-from hicbalance._engine.scaling.cells import sort_into_groups
-from hicbalance._engine.scaling.entries import AGREEMENT, Margin, cells_to_scale, place
+from hicbalance._arrays import Indices, Mask, Vector
+from hicbalance._engine.scaling.entries import (
+    MAX_TARGET_MISMATCH,
+    Margin,
+    cells_to_scale,
+    spell_index,
+)
+from hicbalance._engine.scaling.passes import sort_into_groups
 from hicbalance._errors import ConvergenceError, some
 from hicbalance._jit import kernel
 
-DUST = 1e-10  # A smaller share of a target is what rounding leaves behind.
-NAMED = 6
+# A flow, or an unmet need, below this share of a target is only what rounding leaves behind.
+NEGLIGIBLE_SHARE = 1e-10
+# A message names this many rows, columns or entries, and counts the rest.
+MAX_NAMED_FAULTS = 6
+
+
+class _Shortage(NamedTuple):
+    """Rows that ask more than their columns can take, or the reverse."""
+
+    size: int  # The number of rows and columns involved.
+    description: str
 
 
 def require_scalable(rows: Margin, columns: Margin) -> Indices:
-    """Raise unless the matrix has an exact scaling. Label the components of rows, then columns."""
+    """Raise unless the matrix has an exact scaling. Return the connected component of each node."""
     entries = rows.entries
     height, width = entries.shape
-    wanted = np.concatenate([rows.targets, columns.targets])
-    if entries.coords is None and entries.values.all() and wanted.all():
-        return np.zeros(height + width, np.int64)
-    row, column = cells_to_scale([rows, columns])[0]
-    tail, head = row.astype(np.int64), column.astype(np.int64) + height
-    supply = wanted
-    if np.ptp(rows.targets) == 0 == np.ptp(columns.targets):  # Whole numbers do not round.
-        supply = np.repeat([float(width), float(height)], [height, width])
-    left = supply.copy()
-    arcs, starts = sort_into_groups(np.concatenate([tail, head]), height + width)
-    flow = _maximum_flow(np.concatenate([head, tail]), arcs, starts, height, left)
-    used = flow > DUST * np.minimum(supply[tail], supply[head])
-    unmet = left > DUST * supply
-    if unmet.any():
-        _require_partners(_residual(tail, head, used, len(left)), wanted, left * unmet, height)
-        used |= unmet[tail] | unmet[head]  # Targets so small that rounding starved them.
-    _, labels = csgraph.connected_components(
-        _residual(tail, head, used, len(left)), connection="strong"
-    )
-    doomed = np.flatnonzero(labels[tail] != labels[head])
-    if len(doomed):
-        names = some(doomed, NAMED, lambda k: entries.name + place((row[k], column[k])))
+    nodes = height + width
+    targets = np.concatenate([rows.targets, columns.targets])
+    if entries.coords is None and entries.values.all() and targets.all():
+        return np.zeros(nodes, np.int64)  # A positive matrix can be scaled to any targets.
+
+    row_of, column_of = cells_to_scale([rows, columns])[0]
+    tails = row_of.astype(np.int64)
+    heads = column_of.astype(np.int64) + height
+    amounts = targets
+    if np.ptp(rows.targets) == 0 and np.ptp(columns.targets) == 0:
+        # Equal targets are replaced by whole numbers in the same ratio, which do not round.
+        amounts = np.repeat([float(width), float(height)], [height, width])
+    unmet = amounts.copy()
+    arcs, starts = sort_into_groups(np.concatenate([tails, heads]), nodes)
+    flow = _maximum_flow(np.concatenate([heads, tails]), arcs, starts, height, unmet)
+
+    is_used = flow > NEGLIGIBLE_SHARE * np.minimum(amounts[tails], amounts[heads])
+    is_short = unmet > NEGLIGIBLE_SHARE * amounts
+    if is_short.any():
+        unmet[~is_short] = 0
+        _require_no_shortage(_residual_graph(tails, heads, is_used, nodes), targets, unmet, height)
+        # What is still short has a target so small that rounding left it nothing.
+        is_used |= is_short[tails] | is_short[heads]
+
+    graph = _residual_graph(tails, heads, is_used, nodes)
+    _, components = csgraph.connected_components(graph, connection="strong")
+    unusable = np.flatnonzero(components[tails] != components[heads])
+    if len(unusable):
+
+        def name_entry(k: int) -> str:
+            return entries.name + spell_index((row_of[k], column_of[k]))
+
         raise ConvergenceError(
             f"{entries.name} has no exact scaling: the sums can be met only with zero at "
-            f"{names}. Set those entries to zero, or change the targets."
+            f"{some(unusable, MAX_NAMED_FAULTS, name_entry)}. Set those entries to zero, or "
+            "change the targets."
         )
-    return np.asarray(labels, np.int64)
+    return np.asarray(components, np.int64)
 
 
-def _residual(tail: Indices, head: Indices, used: np.ndarray, size: int) -> sparse.csr_array:
-    ends = np.concatenate([tail, head[used]]), np.concatenate([head, tail[used]])
-    return sparse.csr_array((np.ones(len(ends[0]), bool), ends), shape=(size, size))
+def _residual_graph(tails: Indices, heads: Indices, is_used: Mask, nodes: int) -> sparse.csr_array:
+    """Link each entry's row to its column, and the column back to the row if the entry is used."""
+    sources = np.concatenate([tails, heads[is_used]])
+    destinations = np.concatenate([heads, tails[is_used]])
+    links = np.ones(len(sources), bool)
+    return sparse.csr_array((links, (sources, destinations)), shape=(nodes, nodes))
 
 
-def _require_partners(graph: sparse.csr_array, wanted: Vector, left: Vector, height: int) -> None:
-    """Name the smaller of the sets of rows and of columns that ask too much of their partners."""
-    is_row = np.arange(len(left)) < height
-    faults = []
-    sides = (is_row, graph, "rows", "columns"), (~is_row, graph.T, "columns", "rows")
-    for side, links, ours, theirs in sides:
-        if not left[side].any():
-            continue
-        reached = np.sort(csgraph.breadth_first_order(links, np.argmax(left * side))[0])
-        needy, partners = reached[side[reached]], reached[~side[reached]]
-        need, have = wanted[needy].sum(), wanted[partners].sum()
-        if need - have > 2 * AGREEMENT * need:
-            text = (
-                f"{ours} {_lines(needy, height)} must sum to {need:.12g} in all, but have entries "
-                f"only in {theirs} {_lines(partners, height)}, which must sum to {have:.12g}"
-            )
-            faults.append((len(reached), text))
-    if faults:
+def _require_no_shortage(
+    graph: sparse.csr_array, targets: Vector, unmet: Vector, height: int
+) -> None:
+    """Raise if some rows, or some columns, ask too much. If both do, name the smaller set."""
+    candidates = [
+        _find_shortage(graph, targets, unmet, height, of_rows=True),
+        _find_shortage(graph.T, targets, unmet, height, of_rows=False),
+    ]
+    shortages = [shortage for shortage in candidates if shortage is not None]
+    if shortages:
         raise ConvergenceError(
-            f"The matrix has no scaling: {min(faults)[1]}. Remove them, or change the targets."
+            f"The matrix has no scaling: {min(shortages).description}. Remove them, or change the "
+            "targets."
         )
 
 
-def _lines(nodes: Indices, height: int) -> str:
-    return "{" + some(np.where(nodes < height, nodes, nodes - height), NAMED) + "}"
+def _find_shortage(
+    graph: sparse.csr_array, targets: Vector, unmet: Vector, height: int, *, of_rows: bool
+) -> _Shortage | None:
+    """Collect all that the neediest row or column reaches, and compare the two sides' targets."""
+    is_row = np.arange(len(unmet)) < height
+    on_our_side = is_row if of_rows else ~is_row
+    if not unmet[on_our_side].any():
+        return None
+    neediest = np.argmax(unmet * on_our_side)
+    reached = np.sort(csgraph.breadth_first_order(graph, neediest, return_predecessors=False))
+    needy = reached[on_our_side[reached]]
+    partners = reached[~on_our_side[reached]]
+    needed = targets[needy].sum()
+    offered = targets[partners].sum()
+    if needed - offered <= 2 * MAX_TARGET_MISMATCH * needed:
+        return None
+    ours, theirs = ("rows", "columns") if of_rows else ("columns", "rows")
+    description = (
+        f"{ours} {_name_nodes(needy, height)} must sum to {needed:.12g} in all, but have entries "
+        f"only in {theirs} {_name_nodes(partners, height)}, which must sum to {offered:.12g}"
+    )
+    return _Shortage(len(reached), description)
+
+
+def _name_nodes(nodes: Indices, height: int) -> str:
+    indices = np.where(nodes < height, nodes, nodes - height)
+    return "{" + some(indices, MAX_NAMED_FAULTS) + "}"
 
 
 @kernel
 def _maximum_flow(
-    heads: Indices, arcs: Indices, starts: Indices, height: int, left: Vector
+    heads: Indices, arcs: Indices, starts: Indices, height: int, unmet: Vector
 ) -> Vector:
-    """Run Dinic's algorithm, taking the flow off `left`. SciPy's needs 32-bit integers.
+    """Return a maximum flow through each entry, and subtract what is shipped from `unmet`.
 
-    Of 2n arcs, arc k leads from a row to a column without limit, and arc n + k undoes it.
+    This is Dinic's algorithm. SciPy's version of it takes only 32-bit integers.
+
+    With n entries there are 2n arcs. Arc k leads from a row to a column without limit, and arc
+    n + k leads back as far as there is flow to undo. Arc k ends at `heads[k]`, and the arcs that
+    leave a node are `arcs[starts[node]:starts[node + 1]]`.
     """
-    count = len(arcs) // 2
-    flow = np.zeros(count)
-    path, trail = np.empty(len(left), np.int64), np.empty(len(left), np.int64)
+    n = len(arcs) // 2
+    flow = np.zeros(n)
+    path_arcs = np.empty(len(unmet), np.int64)
+    path_nodes = np.empty(len(unmet), np.int64)
     while True:
-        levels = _levels(heads, arcs, starts, height, left, flow)
-        if not ((levels[height:] >= 0) & (left[height:] > 0)).any():
-            return flow
-        cursor = starts[:-1].copy()
+        distances = _distances(heads, arcs, starts, height, unmet, flow)
+        if not ((distances[height:] >= 0) & (unmet[height:] > 0)).any():
+            return flow  # No column with room can be reached.
+
+        # Use up the shortest paths, by a depth-first search from each row.
+        cursors = starts[:-1].copy()
         for source in range(height):
-            depth, trail[0] = 0, source
-            while depth >= 0 and left[source] > 0:
-                node = trail[depth]
-                if node >= height and left[node] > 0:
-                    amount = min(left[source], left[node])
+            depth = 0
+            path_nodes[0] = source
+            while depth >= 0 and unmet[source] > 0:
+                node = path_nodes[depth]
+                if node >= height and unmet[node] > 0:
+                    # This column has room. Every second arc on the way to it undoes some flow.
+                    amount = min(unmet[source], unmet[node])
                     for k in range(1, depth, 2):
-                        amount = min(amount, flow[path[k] - count])
+                        amount = min(amount, flow[path_arcs[k] - n])
                     for k in range(depth):
-                        flow[path[k] % count] += -amount if k % 2 else amount
-                    left[source] -= amount
-                    left[node] -= amount
+                        flow[path_arcs[k] % n] += -amount if k % 2 else amount
+                    unmet[source] -= amount
+                    unmet[node] -= amount
                     depth = 0
-                elif cursor[node] == starts[node + 1]:  # A dead end.
-                    levels[node] = -1
+                elif cursors[node] == starts[node + 1]:
+                    distances[node] = -1  # No path goes on from here, so none need come again.
                     depth -= 1
                 else:
-                    arc = arcs[cursor[node]]
-                    if levels[heads[arc]] == depth + 1 and (arc < count or flow[arc - count] > 0):
-                        path[depth] = arc
+                    arc = arcs[cursors[node]]
+                    leads_on = distances[heads[arc]] == depth + 1
+                    if leads_on and (arc < n or flow[arc - n] > 0):
+                        path_arcs[depth] = arc
                         depth += 1
-                        trail[depth] = heads[arc]
+                        path_nodes[depth] = heads[arc]
                     else:
-                        cursor[node] += 1
+                        cursors[node] += 1
 
 
 @kernel
-def _levels(
-    heads: Indices, arcs: Indices, starts: Indices, height: int, left: Vector, flow: Vector
+def _distances(
+    heads: Indices, arcs: Indices, starts: Indices, height: int, unmet: Vector, flow: Vector
 ) -> Indices:
-    """Return each node's distance from the rows that have something left, or −1."""
-    levels = np.full(len(left), -1, np.int64)
-    queue = np.empty(len(left), np.int64)
-    done = queued = 0
+    """Return each node's distance from the rows that have something left to ship, or −1."""
+    n = len(flow)
+    distances = np.full(len(unmet), -1, np.int64)
+    queue = np.empty(len(unmet), np.int64)
+    queued = 0
     for row in range(height):
-        if left[row] > 0:
-            levels[row], queue[queued] = 0, row
+        if unmet[row] > 0:
+            distances[row] = 0
+            queue[queued] = row
             queued += 1
+    done = 0
     while done < queued:
         node = queue[done]
         done += 1
         for k in range(starts[node], starts[node + 1]):
             arc = arcs[k]
-            if (arc < len(flow) or flow[arc - len(flow)] > 0) and levels[heads[arc]] < 0:
-                levels[heads[arc]], queue[queued] = levels[node] + 1, heads[arc]
+            is_open = arc < n or flow[arc - n] > 0
+            if is_open and distances[heads[arc]] < 0:
+                distances[heads[arc]] = distances[node] + 1
+                queue[queued] = heads[arc]
                 queued += 1
-    return levels
+    return distances

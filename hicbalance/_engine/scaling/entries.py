@@ -17,12 +17,14 @@ from hicbalance._errors import InputError
 Axes = tuple[int, ...]
 Coordinates = tuple[NDArray[np.integer[Any]], ...]
 
-AGREEMENT = 1e-12  # Targets that differ by less than this differ by rounding.
-MOST_SUMS = 2**59  # NumPy cannot describe a larger array.
+# Targets whose relative difference is below this differ only by rounding.
+MAX_TARGET_MISMATCH = 1e-12
+# A margin can have at most this many sums, since NumPy cannot describe a larger array.
+MAX_SUMS = 2**59
 
 
-def place(index: Iterable[Any]) -> str:
-    """Write an index as it would be typed."""
+def spell_index(index: Iterable[Any]) -> str:
+    """Write an index as it would be typed, such as [2, 0]."""
     return f"[{', '.join(map(str, index))}]"
 
 
@@ -39,12 +41,16 @@ def real_array(data: object, name: str) -> Vector:
 
 
 def require_nonnegative(values: Vector, name: str, coords: Coordinates | None = None) -> None:
-    """Name the first negative or non-finite value, by its `coords` or else by its index."""
+    """Raise for the first negative or non-finite value, named by its `coords` or its index."""
     if values.min(initial=0.0) >= 0 and values.max(initial=0.0) < np.inf:
         return
-    first = int(np.argmin((values >= 0) & (values < np.inf)))
-    index = [axis[first] for axis in coords] if coords else np.unravel_index(first, values.shape)
-    where = name + place(index) if len(index) else name
+    is_valid = (values >= 0) & (values < np.inf)
+    first = int(np.argmin(is_valid))
+    if coords:
+        index = [indices[first] for indices in coords]
+    else:
+        index = list(np.unravel_index(first, values.shape))
+    where = name + spell_index(index) if len(index) else name
     raise InputError(f"{where} is {values.flat[first]:g}, but must be finite and nonnegative.")
 
 
@@ -52,11 +58,11 @@ def require_nonnegative(values: Vector, name: str, coords: Coordinates | None = 
 class Entries:
     """A dense array, or the stored values of a sparse one with their `coords`."""
 
-    name: str
+    name: str  # The argument that gave the array.
     shape: tuple[int, ...]
     values: Vector
     coords: Coordinates | None = None
-    sparse_class: Any = None
+    sparse_class: Any = None  # This and the format let a result have the input's own type.
     sparse_format: str = ""
 
     @classmethod
@@ -64,7 +70,8 @@ class Entries:
         if sparse.issparse(data):
             coo = data.tocoo()
             values = real_array(coo.data, name)
-            coords = (coo.row, coo.col) if coo.ndim == 2 else coo.coords  # SciPy 1.13 added it.
+            # Before SciPy 1.13 there is no `coords`, and no sparse array with other dimensions.
+            coords = (coo.row, coo.col) if coo.ndim == 2 else coo.coords
             entries = cls(name, coo.shape, values, coords, type(coo), data.format)
         else:
             values = real_array(data, name)
@@ -84,18 +91,19 @@ class Entries:
         if self.values.all():
             return self.coords, self.values
         kept = self.values > 0
-        return tuple(axis[kept] for axis in self.coords), self.values[kept]
+        return tuple(indices[kept] for indices in self.coords), self.values[kept]
 
     def scaled(self, margins: Sequence[Axes], log_factors: Sequence[Vector]) -> Any:
         """Multiply by the factors, in logs because they may overflow where the product does not."""
         with np.errstate(divide="ignore"):
             logs = np.log(self.values)
-        for axes, factor in zip(margins, log_factors, strict=True):
-            usable = np.where(np.isnan(factor), -np.inf, factor)
+        for axes, log_factor in zip(margins, log_factors, strict=True):
+            usable = np.where(np.isnan(log_factor), -np.inf, log_factor)  # Masked cells become 0.
             if self.coords is None:
                 logs += np.expand_dims(usable, summed_axes(axes, len(self.shape)))
             else:
-                logs += usable[tuple(self.coords[axis] for axis in axes)]
+                sum_of_cell = tuple(self.coords[axis] for axis in axes)
+                logs += usable[sum_of_cell]
         with np.errstate(under="ignore"):
             values = np.exp(logs, out=logs)
         if self.coords is None:
@@ -111,7 +119,10 @@ def summed_axes(kept: Axes, order: int) -> Axes:
 
 @dataclass(frozen=True, eq=False)
 class Margin:
-    """The sums over all axes of an array but the kept `axes`, with a target for each."""
+    """The sums of an array over all its axes but the kept `axes`, with a target for each sum.
+
+    A matrix's row sums keep axis 0. A sum is identified by its flat index among the targets.
+    """
 
     axes: Axes
     targets: Vector
@@ -120,8 +131,9 @@ class Margin:
 
     @classmethod
     def read(cls, entries: Entries, axes: Axes, given: object, label: str) -> "Margin":
+        """Check the `given` targets, which are one number or an array over the kept axes."""
         shape = tuple(entries.shape[axis] for axis in axes)
-        if math.prod(shape) > MOST_SUMS:
+        if math.prod(shape) > MAX_SUMS:
             raise InputError(f"{label} asks for {shape} sums, far more than have a cell to scale.")
         targets = real_array(given, label)
         if targets.ndim and targets.shape != shape:
@@ -141,11 +153,13 @@ class Margin:
 
     def describe(self, owner: int) -> str:
         """Name one sum's cells, such as T[2, :, 0]."""
-        index = dict(zip(self.axes, np.unravel_index(owner, self.targets.shape), strict=True))
-        axes = range(len(self.entries.shape))
-        return self.entries.name + place(index.get(axis, ":") for axis in axes)
+        index: list[object] = [":"] * len(self.entries.shape)
+        positions = np.unravel_index(owner, self.targets.shape)
+        for axis, position in zip(self.axes, positions, strict=True):
+            index[axis] = position
+        return self.entries.name + spell_index(index)
 
-    def empty(self, owner: int, blame_zero_targets: bool = False) -> InputError:
+    def empty_sum_error(self, owner: int, blame_zero_targets: bool = False) -> InputError:
         """Return the error for a sum that has nothing to scale."""
         outside = " outside sums whose target is zero" if blame_zero_targets else ""
         return InputError(
@@ -155,7 +169,7 @@ class Margin:
 
 
 def read_axes(margins: Sequence[Sequence[int] | int], order: int) -> list[Axes]:
-    """Check a user's list of margins."""
+    """Check a user's list of margins, and return the axes that each one keeps."""
     if isinstance(margins, Integral) or not len(margins):
         raise InputError("margins must list the axes that each margin keeps, as in [(0, 1), (2,)].")
     chosen: list[Axes] = []
@@ -176,30 +190,38 @@ def cells_to_scale(margins: Sequence[Margin]) -> tuple[Coordinates, Vector]:
     for margin in margins:
         if not margin.targets.all():
             kept = margin.targets.ravel()[margin.owners(coords)] > 0
-            coords, values = tuple(axis[kept] for axis in coords), values[kept]
+            coords = tuple(indices[kept] for indices in coords)
+            values = values[kept]
     return coords, values
 
 
 def require_enough_cells(margin: Margin) -> None:
-    """Refuse one target for more sums than a sparse array has cells, without listing the sums."""
+    """Raise if one number is the target for more sums than a sparse array has cells.
+
+    Some of those sums must be empty, and an array over all of them might not fit in memory.
+    """
     entries = margin.entries
-    count = entries.values.size
-    if entries.coords is None or margin.targets.size <= count or any(margin.targets.strides):
+    cells = entries.values.size
+    is_one_number = not any(margin.targets.strides)
+    if entries.coords is None or margin.targets.size <= cells or not is_one_number:
         return
-    owners = margin.owners(entries.nonzero()[0])
-    filled = np.zeros(count + 1, bool)
-    filled[owners[owners <= count]] = True
-    raise margin.empty(int(np.argmin(filled)))
+    # The cells cannot fill all of the first `cells + 1` sums, so only those are looked at.
+    coords, _ = entries.nonzero()
+    owners = margin.owners(coords)
+    is_filled = np.zeros(cells + 1, bool)
+    is_filled[owners[owners <= cells]] = True
+    raise margin.empty_sum_error(int(np.argmin(is_filled)))
 
 
 def require_agreement(margins: Sequence[Margin]) -> None:
     """Check that any two margins imply the same sums over the axes that they share."""
     for first, second in combinations(margins, 2):
         shared = tuple(axis for axis in first.axes if axis in second.axes)
-        one, other = _implied(first, shared), _implied(second, shared)
-        clash = np.abs(one - other) > AGREEMENT * np.maximum(one, other)
-        if clash.any():
-            at = int(np.argmax(clash))
+        one = _implied_sums(first, shared)
+        other = _implied_sums(second, shared)
+        differs = np.abs(one - other) > MAX_TARGET_MISMATCH * np.maximum(one, other)
+        if differs.any():
+            at = int(np.argmax(differs))
             where = Margin(shared, one, "", first.entries).describe(at)
             raise InputError(
                 f"{first.label} makes {where} sum to {one.flat[at]:.15g}, but {second.label} makes "
@@ -207,10 +229,12 @@ def require_agreement(margins: Sequence[Margin]) -> None:
             )
 
 
-def _implied(margin: Margin, shared: Axes) -> Vector:
+def _implied_sums(margin: Margin, shared: Axes) -> Vector:
+    """Sum a margin's targets over all of its axes but the `shared` ones."""
     kept = tuple(margin.axes.index(axis) for axis in shared)
     # NumPy sums pairwise, and so to within rounding, only along a contiguous last axis.
     targets = margin.targets.transpose(kept + summed_axes(kept, len(margin.axes)))
     shape = targets.shape[: len(kept)]
-    sums: Vector = np.ascontiguousarray(targets).reshape(math.prod(shape), -1).sum(axis=1)
+    row_per_sum = np.ascontiguousarray(targets).reshape(math.prod(shape), -1)
+    sums: Vector = row_per_sum.sum(axis=1)
     return sums.reshape(shape)

@@ -1,4 +1,4 @@
-"""Find the log factors of a scaling problem, by either method and at any range of values."""
+"""Finding the log factors of a scaling problem, by either method and at any range of values."""
 
 import math
 import warnings
@@ -11,19 +11,22 @@ import numpy as np
 from hicbalance._arrays import Vector
 from hicbalance._engine.scaling.entries import Margin
 from hicbalance._engine.scaling.formulation import Formulation
-from hicbalance._engine.scaling.scaled import NOTHING, ScaledArray
+from hicbalance._engine.scaling.scaled import NO_VALUES, ScaledArray
 from hicbalance._engine.solver.newton import Ending, Solution, Step, Stopping, newton
 from hicbalance._errors import HicBalanceWarning, OptionError
 from hicbalance._threads import ThreadPool
 
 Algorithm = Literal["newton", "sinkhorn"]
 
-# Values that span more than this, in logs, make J singular to rounding far from the solution.
-# So a root of them is balanced first, roughly, and then squared until they are whole again.
-WIDE = 30.0
-ROUGH = 1e-2
-SAFE = 100.0  # Values with larger logs cannot be multiplied as they stand.
-LEAST_GAIN = 3.0  # A round of sweeps that divides the error by this much beats Newton's steps.
+# If the values' logs span more than this, the Jacobian is singular to rounding far from the
+# solution. Such an array is balanced in stages.
+MAX_LOG_RANGE = 30.0
+# A stage before the last only has to give the next a good start, so it stops at this error.
+EARLY_STAGE_RTOL = 1e-2
+# Values whose logs are larger than this, either way, cannot be multiplied as they stand.
+MAX_DIRECT_LOG = 100.0
+# Sinkhorn's sweeps are cheaper than Newton's steps as long as each divides the error by this much.
+MIN_SWEEP_GAIN_FOLD = 3.0
 
 
 @dataclass(frozen=True)
@@ -43,64 +46,84 @@ class Controls:
 
 
 def require_tolerance(rtol: object) -> None:
-    """Check a relative tolerance."""
+    """Raise unless this is a valid relative tolerance."""
     if not (isinstance(rtol, Real) and 0 < float(rtol) < 1):
         raise OptionError(f"rtol is {rtol!r}, but must be a number between 0 and 1.")
 
 
-def solve(form: Formulation, controls: Controls) -> tuple[dict[Margin, Vector], Solution]:
-    """Return each margin's log factors, and how the solver ended. Warn if it fell short."""
+def find_factors(form: Formulation, controls: Controls) -> tuple[dict[Margin, Vector], Solution]:
+    """Return each margin's log factors, and how the solver ended. Warn if it did not converge."""
     with ThreadPool() as threads:
-        model, solution = _anneal(form, controls, threads)
-        log_sums = model.log_sums(solution.theta) if form.exact else NOTHING
+        model, solution = _solve_in_stages(form, controls, threads)
+        group_log_sums = model.log_sums(solution.theta) if form.exact else NO_VALUES
     if not solution.converged:
-        stalled = solution.endings[0] == Ending.STALLED
-        advice = "It stalled: raise rtol or try 'sinkhorn'" if stalled else "Raise max_passes"
-        warnings.warn(
-            f"Not converged: after {solution.history[-1].passes:,} passes a sum is off its target "
-            f"by a relative {solution.errors[0]:.2g} (rtol is {controls.rtol:g}). {advice}.",
-            HicBalanceWarning,
-            stacklevel=3,
-        )
-    factors = {}
-    for margin, live, part in zip(form.free, form.live, form.parts, strict=True):
+        # The warning points at the caller of the public function.
+        warnings.warn(_why_unconverged(solution, controls), HicBalanceWarning, stacklevel=3)
+
+    log_factors = {}
+    for margin, has_unknown, part in zip(form.free, form.has_unknown, form.parts, strict=True):
+        # A sum without an unknown is either empty, and so masked, or has a target of zero.
         logs = np.where(margin.targets > 0, np.nan, -np.inf)
-        logs[live] = solution.theta[part]
-        factors[margin] = logs
+        logs[has_unknown] = solution.theta[part]
+        log_factors[margin] = logs
+
     if form.exact is None:
-        # The solver's sums count a cell once for each axis; the user's are their mean.
-        order = len(form.cells.owners)
-        logs += (math.log(order) + math.log(form.unit)) / order
+        # The solver's sums count a cell once for each axis, and the user's are their mean. The
+        # axes share that factor equally, along with the unit of the targets.
+        order = form.sums_per_cell
+        log_factors[form.free[0]] += (math.log(order) + math.log(form.unit)) / order
     else:
-        live = form.exact.targets > 0
-        logs = np.full(live.shape, -np.inf)
-        logs[live] = np.log(form.exact.targets[live]) - log_sums
-        factors[form.exact] = logs
-    return factors, solution
+        targets = form.exact.targets
+        is_positive = targets > 0
+        logs = np.full(targets.shape, -np.inf)
+        logs[is_positive] = np.log(targets[is_positive]) - group_log_sums
+        log_factors[form.exact] = logs
+    return log_factors, solution
 
 
-def _anneal(
+def _why_unconverged(solution: Solution, controls: Controls) -> str:
+    if solution.endings[0] == Ending.STALLED:
+        advice = "It stalled: raise rtol or try 'sinkhorn'"
+    else:
+        advice = "Raise max_passes"
+    return (
+        f"Not converged: after {solution.history[-1].passes:,} passes a sum is off its target "
+        f"by a relative {solution.errors[0]:.2g} (rtol is {controls.rtol:g}). {advice}."
+    )
+
+
+def _solve_in_stages(
     form: Formulation, controls: Controls, threads: ThreadPool
 ) -> tuple[ScaledArray, Solution]:
+    """Balance a root of the values whose range is narrow, and square it until they are whole.
+
+    Each stage starts from the square of the last one's factors. Most arrays need only one stage.
+    """
     values = form.values
-    top, bottom = math.log(values.max()), math.log(values.min(where=values > 0, initial=np.inf))
-    roots = math.ceil(math.log2(max(1.0, (top - bottom) / WIDE)))
-    raw = not roots and max(top, -bottom) < SAFE
+    largest_log = math.log(values.max())
+    smallest_log = math.log(values.min(where=values > 0, initial=np.inf))
+    excess_range = max(1.0, (largest_log - smallest_log) / MAX_LOG_RANGE)
+    square_roots = math.ceil(math.log2(excess_range))
+    needs_logs = square_roots > 0 or max(largest_log, -smallest_log) >= MAX_DIRECT_LOG
+
     theta = np.zeros(sum(part.stop - part.start for part in form.parts))
-    if form.exact is None and not raw:
-        theta -= top / 2**roots / len(form.cells.owners)
+    if form.exact is None and needs_logs:
+        # Nothing rescales the cells of a symmetric array, so start with the largest at 1.
+        theta -= largest_log / 2**square_roots / form.sums_per_cell
+
+    solve = _sinkhorn if controls.method == "sinkhorn" else _sweeps_then_newton
     history: list[Step] = []
-    for root in range(roots, -1, -1):
-        model = form.model(values, None if raw else 0.5**root, threads)
-        spent = history[-1].passes if history else 0
-        allowed = max(1, controls.max_passes - spent)
-        stopping = Stopping(max(ROUGH, controls.rtol) if root else controls.rtol, allowed, allowed)
-        if controls.method == "sinkhorn":
-            solution = _sinkhorn(model, form.parts, theta, stopping)
-        else:
-            solution = _sweeps_then_newton(model, form.parts, theta, stopping)
-        first = len(history)
-        history += [Step(first + s.step, s.error, spent + s.passes) for s in solution.history]
+    for roots_left in range(square_roots, -1, -1):
+        power = 0.5**roots_left if needs_logs else None
+        model = form.model(values, power, threads)
+        earlier_steps = len(history)
+        earlier_passes = history[-1].passes if history else 0
+        passes_left = max(1, controls.max_passes - earlier_passes)
+        rtol = max(EARLY_STAGE_RTOL, controls.rtol) if roots_left else controls.rtol
+        stopping = Stopping(rtol, max_steps=passes_left, max_passes=passes_left)
+        solution = solve(model, form.parts, theta, stopping)
+        for step, error, passes in solution.history:
+            history.append(Step(earlier_steps + step, error, earlier_passes + passes))
         theta = 2 * solution.theta
     return model, replace(solution, history=tuple(history))
 
@@ -108,13 +131,17 @@ def _anneal(
 def _sweeps_then_newton(
     model: ScaledArray, parts: list[slice], theta: Vector, stopping: Stopping
 ) -> Solution:
-    """The sweeps count as the start, so that the steps in the history are Newton's."""
-    swept = _sinkhorn(model, parts, theta, stopping, LEAST_GAIN)
-    _, error, spent = swept.history[-1]
+    """Run Sinkhorn's sweeps while they gain quickly, and then Newton's method.
+
+    The sweeps count as part of the start, so that all steps in the history are Newton's.
+    """
+    swept = _sinkhorn(model, parts, theta, stopping, MIN_SWEEP_GAIN_FOLD)
+    _, error, sweep_passes = swept.history[-1]
     if swept.converged:
-        return replace(swept, history=(Step(0, error, spent),))
-    solution = newton(model, swept.theta, replace(stopping, max_passes=stopping.max_passes - spent))
-    history = tuple(step._replace(passes=spent + step.passes) for step in solution.history)
+        return replace(swept, history=(Step(0, error, sweep_passes),))
+    remaining = replace(stopping, max_passes=stopping.max_passes - sweep_passes)
+    solution = newton(model, swept.theta, remaining)
+    history = tuple(step._replace(passes=sweep_passes + step.passes) for step in solution.history)
     return replace(solution, history=history)
 
 
@@ -123,23 +150,26 @@ def _sinkhorn(
     parts: list[slice],
     start: Vector,
     stopping: Stopping,
-    least_gain: float = 0.0,
+    min_gain: float | None = None,
 ) -> Solution:
-    """Run Sinkhorn–Knopp, or iterative proportional fitting: Newton's baseline, and its start.
+    """Run Sinkhorn–Knopp, which for tensors is called iterative proportional fitting.
 
-    A step rescales each part of the unknowns in turn, at one pass each. Stop early after one
-    that divides the error by less than `least_gain`.
+    A sweep rescales each margin to its targets in turn, at one pass each. With `min_gain`, stop
+    after the first sweep that does not divide the error by more than that.
     """
     theta = start.copy()
     eta = model.eta(theta)
     history: list[Step] = []
     while True:
         errors = model.blocks.peak(eta - model.targets, model.targets)
-        history.append(Step(len(history), float(errors[0]), 1 + len(history) * len(parts)))
+        error = float(errors[0])
+        sweeps = len(history)
+        passes = 1 + sweeps * len(parts)
+        history.append(Step(sweeps, error, passes))
+
+        is_gaining = min_gain is None or sweeps == 0 or history[-2].error > min_gain * error
         endings = np.where(errors <= stopping.rtol, Ending.CONVERGED, Ending.OUT_OF_STEPS)
-        gained = len(history) == 1 or history[-2].error > least_gain * history[-1].error
-        slow = least_gain and not gained
-        if endings[0] == Ending.CONVERGED or slow or history[-1].passes >= stopping.max_passes:
+        if endings[0] == Ending.CONVERGED or not is_gaining or passes >= stopping.max_passes:
             return Solution(theta, eta, errors, endings, tuple(history))
         for part in parts:
             theta[part] += model.correction(eta, part)

@@ -63,12 +63,12 @@ class MatrixScaling(Scaling):
 
     @property
     def row_factors(self) -> Vector:
-        """One factor a row."""
+        """The factor of each row."""
         return self.factors[0]
 
     @property
     def col_factors(self) -> Vector:
-        """One factor a column."""
+        """The factor of each column."""
         return self.factors[1]
 
     @property
