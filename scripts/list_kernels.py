@@ -12,21 +12,23 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from hicbalance._jit.cache import SEAL
-from hicbalance._jit.signatures import LIST, Signature
+from hicbalance._jit.cache import SEAL_BYTES
+from hicbalance._jit.signatures import SIGNATURES_FILE, Signature
 
-# No command uses these.
+# No command uses the kernels of these packages, so they are not precompiled.
 PYTHON_ONLY = ("hicbalance._engine.scaling", "hicbalance._engine.posets")
 
 
-def cached(folder):
+def cached_signatures(folder):
+    """Yield the line of every kernel that is cached in or below a folder."""
     for file in folder.rglob("*.kernel"):
         with suppress(Exception):  # It may name a class that is gone.
-            _, description, *_ = pickle.loads(file.read_bytes()[SEAL:])
+            _, description, *_ = pickle.loads(file.read_bytes()[SEAL_BYTES:])
             yield str(Signature(description.modname, description.qualname, description.argtypes))
 
 
 def is_current(line):
+    """Tell whether a line's kernel still exists, and compiles for these types."""
     try:
         module, function, arguments = Signature.parse(line)
         getattr(import_module(module), function).compile(arguments)
@@ -36,10 +38,11 @@ def is_current(line):
 
 
 if __name__ == "__main__":
-    found = set(LIST.read_text().splitlines())
-    for folder in (LIST.parents[1], *map(Path, sys.argv[1:])):
-        found.update(cached(folder))
+    found = set(SIGNATURES_FILE.read_text().splitlines())
+    package = SIGNATURES_FILE.parents[1]
+    for folder in (package, *sys.argv[1:]):
+        found.update(cached_signatures(Path(folder)))
     wanted = [line for line in found if not line.startswith(PYTHON_ONLY)]
     lines = sorted(filter(is_current, wanted))
-    LIST.write_text("".join(f"{line}\n" for line in lines))
-    print(f"{LIST}: {len(lines)} signatures")
+    SIGNATURES_FILE.write_text("".join(f"{line}\n" for line in lines))
+    print(f"{SIGNATURES_FILE}: {len(lines)} signatures")

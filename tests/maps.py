@@ -13,7 +13,7 @@ UNFILTERED = {"preset": "cooler", "min_nnz": 0, "mad_max": 0, "ignore_diags": 0}
 
 
 def random_map(bins, seed=0, depth=30.0):
-    """A dense symmetric map with distance decay, uneven visibility, and a few poor bins."""
+    """Return a dense symmetric map with distance decay, uneven visibility, and a few poor bins."""
     rng = np.random.default_rng(seed)
     seen = rng.lognormal(0, 0.3, bins) * np.where(rng.random(bins) < 0.05, 0.02, 1)
     distance = np.abs(np.subtract.outer(np.arange(bins), np.arange(bins)))
@@ -22,6 +22,7 @@ def random_map(bins, seed=0, depth=30.0):
 
 
 def graph(bins, edges):
+    """Return a symmetric matrix with small, unequal counts at these pairs of bins."""
     matrix = np.zeros((bins, bins))
     for i, j in edges:
         matrix[i, j] = matrix[j, i] = 1 + (3 * i + 5 * j) % 4
@@ -89,6 +90,7 @@ def rewrite_pixels(path, change=None, **storage):
 
 
 def stored(uri, name="weight"):
+    """Return a stored column of the bin table, and its attributes."""
     path, _, group = str(uri).partition("::")
     with h5py.File(path) as file:
         data = file[group or "/"]["bins"][name]
@@ -96,7 +98,7 @@ def stored(uri, name="weight"):
 
 
 def row_sums(matrix, weights, ignore_diags=2, sizes=None, mode="genome"):
-    """The balanced row sums of the kept bins."""
+    """Return the balanced row sums of the kept bins."""
     index = np.arange(len(weights))
     chrom = np.repeat(np.arange(len(sizes)), sizes) if sizes else 0 * index
     same = np.equal.outer(chrom, chrom)
@@ -111,7 +113,7 @@ def row_sums(matrix, weights, ignore_diags=2, sizes=None, mode="genome"):
 def audit(uri):
     """Return the bins kept and the worst row error, by cooler's own balanced pixels."""
     clr = cooler.Cooler(str(uri))
-    (weights, attrs) = stored(uri)
+    weights, attrs = stored(uri)
     table = clr.pixels()[:]
     i = table["bin1_id"].to_numpy()
     j = table["bin2_id"].to_numpy()
@@ -137,18 +139,26 @@ def brute_force_mask(matrix, targets=None):
     def partners(rows):
         return {j for j in kept if any(linked[i, j] for i in rows)}
 
+    def total(indices):
+        return sum(targets[list(indices)])
+
     while kept:
-        sets = [set(s) for n in range(len(kept)) for s in combinations(sorted(kept), n + 1)]
-        lack = [sum(targets[list(s)]) - sum(targets[list(partners(s))]) for s in sets]
-        if max(lack) > 0:
-            kept -= sets[lack.index(max(lack))]
+        sets = []  # The smallest come first.
+        for size in range(1, len(kept) + 1):
+            sets += map(set, combinations(sorted(kept), size))
+        shortfalls = [total(rows) - total(partners(rows)) for rows in sets]
+        if max(shortfalls) > 0:
+            kept -= sets[shortfalls.index(max(shortfalls))]
             continue
-        tight = [s for s, short in zip(sets, lack, strict=True) if short == 0]
-        least = [s for s in tight if not any(other < s for other in tight)]
-        ends = set().union(*(s for s in least if partners(partners(s)) != s))
-        if not ends:
+        tight = [rows for rows, short in zip(sets, shortfalls, strict=True) if short == 0]
+        dead_ends = set()
+        for rows in tight:
+            is_smallest = not any(other < rows for other in tight)
+            if is_smallest and partners(partners(rows)) != rows:
+                dead_ends |= rows
+        if not dead_ends:
             break
-        kept -= ends
+        kept -= dead_ends
     return np.isin(np.arange(len(matrix)), list(kept))
 
 

@@ -10,11 +10,15 @@ BINS = sum(SIZES)
 
 
 def planted(depth, dose=1.0, seed=0, spread=0.08, cis=np.multiply):
-    """Return a map with about `depth` contacts per bin, and each bin's visibility."""
+    """Return a map with about `depth` contacts per bin, and each bin's visibility.
+
+    `dose` is each bin's relative copy number, and `cis` combines the doses of a pixel's two bins.
+    """
     rng = np.random.default_rng(seed)
     dose = np.ones(BINS) * dose
     seen = rng.lognormal(0, spread, BINS)
-    decay = 0.002 + 1 / (1 + np.abs(np.subtract.outer(*[np.arange(BINS)] * 2)))
+    distance = np.abs(np.subtract.outer(np.arange(BINS), np.arange(BINS)))
+    decay = 0.002 + 1 / (1 + distance)
     means = depth / 10 * decay * np.outer(seen, seen) * cis.outer(dose, dose)
     upper = np.triu(rng.poisson(means))
     return upper + np.triu(upper, 1).T, seen
@@ -30,8 +34,9 @@ def balance(matrix, sizes=SIZES, **options):
 
 def captured(baited, depth=200_000, off=0.0005, one_end=0.003, seed=0):
     """Return a map that keeps all contacts among the baited bins, and these shares of the rest."""
-    ends = np.add.outer(*[np.asarray(baited, int)] * 2)
-    chances = np.array([off, one_end, 1])[ends]
+    baited = np.asarray(baited, int)
+    baited_ends = np.add.outer(baited, baited)
+    chances = np.array([off, one_end, 1])[baited_ends]
     upper = np.triu(planted(depth, seed=seed)[0])
     upper = np.random.default_rng(seed).binomial(upper, chances)
     return upper + np.triu(upper, 1).T

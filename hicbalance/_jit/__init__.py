@@ -1,4 +1,7 @@
-"""The one way this package compiles a loop."""
+"""Compiling loops with Numba. Every compiled function is marked with `kernel` or `inline`.
+
+`cache.py` keeps compiled kernels on disk, and `precompile.py` compiles them ahead of time.
+"""
 
 import signal
 import threading
@@ -13,15 +16,16 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Numba:
-    """How much of Numba has taken its memory so far, and whom to tell of a wait for it."""
+    """Which parts of Numba this process has loaded. The memory budget must allow for the rest."""
 
-    started = False  # Its runtime, which any kernel needs.
-    compiled = False  # All that compiles.
-    on_compile: Callable[[], object] = lambda: None  # Called before a kernel is compiled.
+    started = False  # Whether its runtime is loaded, which any kernel needs.
+    compiled = False  # Whether its compiler is loaded too.
+    # This is called before a kernel is compiled, so that a command can explain the wait.
+    on_compile: Callable[[], object] = lambda: None
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use, cache on disk, and release the GIL.
+    """Mark a function that is compiled on first use, is cached on disk, and releases the GIL.
 
     Sums may be reordered so that they vectorise. The order is fixed at compile time, so it
     is the same on every run. NaN and infinity keep their meaning.
@@ -34,7 +38,8 @@ def kernel(function: Function) -> Function:
             dispatcher.compile = _ctrl_c_afterwards()(dispatcher.compile)
             from hicbalance._jit.cache import KernelCache
 
-            dispatcher._cache = KernelCache(dispatcher)  # Where `cache=True` puts Numba's own.
+            # With `cache=True`, Numba would put its own cache here.
+            dispatcher._cache = KernelCache(dispatcher)
     return cast(Function, dispatcher)
 
 
@@ -45,9 +50,12 @@ def inline(function: Function) -> Function:
 
 @contextmanager
 def _ctrl_c_afterwards() -> Iterator[None]:
-    """Loading and compiling run many callbacks, in which a KeyboardInterrupt would be lost."""
-    raises = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    if not raises or threading.current_thread() is not threading.main_thread():
+    """Hold back Ctrl-C until the block ends.
+
+    Loading and compiling run many callbacks, in which a KeyboardInterrupt would be lost.
+    """
+    has_default_handler = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not has_default_handler or threading.current_thread() is not threading.main_thread():
         yield
         return
     pressed = []

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+# The precompiled kernels are stored here, inside the installation.
 FOLDER = Path(__file__).parent / "precompiled"
 
 
@@ -29,5 +30,6 @@ _X86_64_V3 = (*_X86_64_V2, "avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt",
 def baseline_of(triple: str) -> Baseline:
     """Return the baseline for a kind of system, such as ``x86_64-unknown-linux-gnu``."""
     if triple.startswith("x86_64"):
-        return Baseline("x86-64-v3", _X86_64_V3)  # Intel's since 2013, and AMD's since 2015.
+        # Intel's processors have met this since 2013, and AMD's since 2015.
+        return Baseline("x86-64-v3", _X86_64_V3)
     return Baseline("generic", ())

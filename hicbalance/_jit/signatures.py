@@ -13,15 +13,17 @@ from typing import Any, NamedTuple, Self
 
 from numba import types
 
-LIST = Path(__file__).with_name("signatures.txt")
+SIGNATURES_FILE = Path(__file__).with_name("signatures.txt")
 _NAMED_TUPLE = re.compile(r"([\w.]+):(\w+)\((.*)\)")
 _TYPE = re.compile(r"(\w+)(?:\[(\d)(?:,([AF]))?(,readonly)?(,unaligned)?\])?")
 
 
 class Signature(NamedTuple):
+    """A kernel, and one combination of types that it is called with."""
+
     module: str
     function: str
-    arguments: tuple[Any, ...]  # Numba's types.
+    arguments: tuple[Any, ...]  # These are Numba's types.
 
     @classmethod
     def parse(cls, line: str) -> Self:
@@ -33,14 +35,16 @@ class Signature(NamedTuple):
 
 
 def listed_signatures() -> Sequence[Signature]:
-    return [Signature.parse(line) for line in LIST.read_text().splitlines()]
+    return [Signature.parse(line) for line in SIGNATURES_FILE.read_text().splitlines()]
 
 
 def _parse_type(text: str) -> Any:
-    if named := _NAMED_TUPLE.fullmatch(text):
-        module, name, fields = named.groups()
+    named_tuple = _NAMED_TUPLE.fullmatch(text)
+    if named_tuple:
+        module, name, fields = named_tuple.groups()
         members = [_parse_type(field) for field in fields.split(";")]
-        return types.BaseTuple.from_types(members, getattr(import_module(module), name))
+        tuple_class = getattr(import_module(module), name)
+        return types.BaseTuple.from_types(members, tuple_class)
     match = _TYPE.fullmatch(text)
     assert match, text
     name, dimensions, layout, readonly, unaligned = match.groups()
@@ -53,8 +57,9 @@ def _parse_type(text: str) -> Any:
 
 def _spell_type(kind: Any) -> str:
     if isinstance(kind, types.BaseNamedTuple):
-        made_by = kind.instance_class
-        return f"{made_by.__module__}:{made_by.__name__}({';'.join(map(_spell_type, kind))})"
+        tuple_class = kind.instance_class
+        fields = ";".join(_spell_type(member) for member in kind)
+        return f"{tuple_class.__module__}:{tuple_class.__name__}({fields})"
     if not isinstance(kind, types.Array):
         return str(types.unliteral(kind))
     parts = [str(kind.ndim)]

@@ -9,18 +9,18 @@ import hicbalance
 from hicbalance import Reason
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
-LAST = between(500, BINS)
+ON_CHR3 = between(500, BINS)
 
 
 def with_dose(depth, dose):
-    return planted(depth, np.where(LAST, dose, 1), cis=np.minimum)[0]
+    return planted(depth, np.where(ON_CHR3, dose, 1), cis=np.minimum)[0]
 
 
 @pytest.mark.parametrize("method", ["auto", "exact", "shrink", "vc", "vc-sqrt"])
 @pytest.mark.parametrize("depth", [3, 40, 20_000])
 def test_stray_reads_are_masked_under_every_method(method, depth):
     result = balance(with_dose(depth, 0.03), method=method, min_nnz=0)
-    assert set(result.reasons[LAST]) - {Reason.EMPTY} == {Reason.ABSENT}
+    assert set(result.reasons[ON_CHR3]) - {Reason.EMPTY} == {Reason.ABSENT}
     (line,) = [warning for warning in result.warnings if "absent" in warning]
     assert "coverage: chr3." in line
 
@@ -33,36 +33,36 @@ def test_a_single_copy_or_less_stays(dose, depth):
 
 
 @pytest.mark.parametrize("options", [{"chroms": "chr1,chr2,chr3"}, {"preset": "cooler"}])
-def test_naming_it_or_a_preset_keeps_it(options):
+def test_chroms_or_a_preset_keeps_an_absent_chromosome(options):
     result = balance(with_dose(20_000, 0.03), **options)
-    assert np.isfinite(result.weights[LAST]).mean() > 0.9
+    assert np.isfinite(result.weights[ON_CHR3]).mean() > 0.9
     assert result.warnings == ()
 
 
-def test_its_empty_bins_get_no_weights_on_a_map_that_keeps_other_empty_ones():
+def test_empty_bins_of_an_absent_chromosome_are_masked_where_other_empty_bins_stay():
     upper = np.triu(np.random.default_rng(0).poisson(0.8 / 500, (BINS, BINS)), 2)
     upper[:, 500:] = 0
     upper[[10, 20, 30], [550, 552, 554]] = 1
     result = balance(upper + upper.T)
     assert result.masked["absent"] == 3
     assert result.kept > 450
-    assert np.isnan(result.weights[LAST]).all()
+    assert np.isnan(result.weights[ON_CHR3]).all()
 
 
 def test_a_low_target_explains_low_coverage():
-    result = balance(with_dose(20_000, 0.03), targets=np.where(LAST, 0.03, 1))
-    assert np.isfinite(result.weights[LAST]).mean() > 0.9
+    result = balance(with_dose(20_000, 0.03), targets=np.where(ON_CHR3, 0.03, 1))
+    assert np.isfinite(result.weights[ON_CHR3]).mean() > 0.9
 
 
 def test_a_small_included_part_is_judged_by_its_own_size():
     upper = np.triu(np.random.default_rng(0).poisson(0.004, (BINS, BINS)))
-    included = between(0, 300) | (LAST & (np.arange(BINS) % 17 == 0))
+    included = between(0, 300) | (ON_CHR3 & (np.arange(BINS) % 17 == 0))
     assert "absent" not in balance(upper + upper.T, include=included).masked
 
 
 def test_a_chromosome_that_is_hard_to_map_stays():
     mappable = between(0, 512)
-    result = balance(planted(2000, mappable * np.where(LAST, 0.5, 1), cis=np.minimum)[0])
+    result = balance(planted(2000, mappable * np.where(ON_CHR3, 0.5, 1), cis=np.minimum)[0])
     assert np.isfinite(result.weights[500:512]).mean() > 0.8
 
 

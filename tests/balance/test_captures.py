@@ -21,7 +21,9 @@ GENOME = [8000, 8000, 4000]  # In bins of 10 kb, so that a locus is a small part
 
 
 def kind(result):
-    found = [name for words, name in KINDS.items() if any(words in w for w in result.warnings)]
+    """Name the kind of map that the warnings announce, and check that the mask agrees."""
+    warnings = " ".join(result.warnings)
+    found = [name for words, name in KINDS.items() if words in warnings]
     assert len(found) <= 1
     assert (found == ["capture"]) == ("off_target" in result.masked)
     return found[0] if found else "ordinary"
@@ -45,39 +47,36 @@ def enriched_map(spans, fold, depth=20, sizes=GENOME, binsize=10_000):
     return {"source": matrix + matrix.T, "bins": table, "max_iters": 0}
 
 
-def judged(*arguments, **keywords):
+def balance_enriched(*arguments, **keywords):
     return hicbalance.balance(**enriched_map(*arguments, **keywords))
 
 
-def every(step, width, count):
+def spaced_spans(step, width, count):
     return [slice(start, start + width) for start in range(500, 500 + step * count, step)]
 
 
 @pytest.mark.parametrize(
     ("spans", "fold", "expected"),
     [
-        ([slice(1000, 1030)], 150, "capture"),
-        ([slice(1000, 1030)], 3000, "capture"),
-        (every(900, 30, 15), 150, "capture"),
-        ([slice(1000, 1100)], 70, "enriched"),
-        ([slice(1000, 1200)], 15, "enriched"),
-        ([slice(1000, 1010)], 250, "enriched"),
-        ([slice(1000, 1020)], 25, "ordinary"),
-        ([slice(1000, 1900)], 5, "ordinary"),
-        ([slice(1000, 1004)], 5000, "ordinary"),
-        ([slice(16_000, 18_000)], 200, "ordinary"),
-        (every(300, 12, 60), 200, "baits"),
-        ([slice(200, 230), *every(100, 4, 150)], 200, "baits"),
-        (every(300, 12, 30), 16, "ordinary"),
+        pytest.param([slice(1000, 1030)], 150, "capture", id="a capture"),
+        pytest.param([slice(1000, 1030)], 3000, "capture", id="a strong capture"),
+        pytest.param(spaced_spans(900, 30, 15), 150, "capture", id="several regions"),
+        pytest.param([slice(1000, 1100)], 70, "enriched", id="a weak capture"),
+        pytest.param([slice(1000, 1200)], 15, "enriched", id="a long amplicon"),
+        pytest.param([slice(1000, 1010)], 250, "enriched", id="under a tenth of the contacts"),
+        pytest.param([slice(1000, 1020)], 25, "ordinary", id="a small amplicon"),
+        pytest.param([slice(1000, 1900)], 5, "ordinary", id="a gain"),
+        pytest.param([slice(1000, 1004)], 5000, "ordinary", id="a pile-up"),
+        pytest.param([slice(16_000, 18_000)], 200, "ordinary", id="half of a chromosome"),
+        pytest.param(spaced_spans(300, 12, 60), 200, "baits", id="many regions"),
+        pytest.param(
+            [slice(200, 230), *spaced_spans(100, 4, 150)], 200, "baits", id="some close baits"
+        ),
+        pytest.param(spaced_spans(300, 12, 30), 16, "ordinary", id="a few repeats"),
     ],
-    ids=[
-        "a capture", "a strong capture", "several regions", "a weak capture", "a long amplicon",
-        "under a tenth of the contacts", "a small amplicon", "a gain", "a pile-up",
-        "half of a chromosome", "many regions", "some baits that lie close", "a few repeats",
-    ],
-)  # fmt: skip
+)
 def test_a_map_is_judged_by_its_enrichment(spans, fold, expected):
-    result = judged(spans, fold)
+    result = balance_enriched(spans, fold)
     assert kind(result) == expected
     if expected == "capture":
         on_target = np.flatnonzero(result.reasons != Reason.OFF_TARGET)
@@ -87,49 +86,52 @@ def test_a_map_is_judged_by_its_enrichment(spans, fold, expected):
 
 def test_a_pile_up_does_not_make_an_amplicon_notable():
     spans = [slice(1000, 1020), slice(9000, 9003)]
-    assert kind(judged([*spans, slice(17_000, 20_000)], [25, 1, 30])) == "ordinary"
+    assert kind(balance_enriched([*spans, slice(17_000, 20_000)], [25, 1, 30])) == "ordinary"
 
 
 def test_a_capture_is_found_where_most_other_bins_are_empty():
-    assert kind(judged([slice(1000, 1200)], 500, depth=0.2)) == "capture"
+    assert kind(balance_enriched([slice(1000, 1200)], 500, depth=0.2)) == "capture"
 
 
 def test_parts_without_contacts_do_not_count_for_the_usual_coverage():
     spans = [slice(100, 130), slice(200, 20_000)]
-    assert kind(judged(spans, [300, 0], sizes=[200, 19_800])) == "capture"
-    assert kind(judged([slice(4000, 20_000)], 0, sizes=[20_000])) == "ordinary"
+    assert kind(balance_enriched(spans, [300, 0], sizes=[200, 19_800])) == "capture"
+    assert kind(balance_enriched([slice(4000, 20_000)], 0, sizes=[20_000])) == "ordinary"
 
 
 def test_the_flanks_are_off_target():
-    result = judged([slice(950, 1100), slice(1000, 1050)], [30, 30])
-    np.testing.assert_array_equal(np.flatnonzero(result.reasons != 14), np.arange(1000, 1050))
+    result = balance_enriched([slice(950, 1100), slice(1000, 1050)], [30, 30])
+    on_target = np.flatnonzero(result.reasons != Reason.OFF_TARGET)
+    np.testing.assert_array_equal(on_target, np.arange(1000, 1050))
 
 
 def test_gaps_between_baits_are_bridged_but_not_those_between_regions():
     tiles = [slice(1000 + 20 * k, 1014 + 20 * k) for k in range(30)]
-    tiled = judged(tiles, 300)
+    tiled = balance_enriched(tiles, 300)
     assert kind(tiled) == "capture"
     assert (tiled.reasons[1020:1570] != Reason.OFF_TARGET).all()
-    apart = judged([slice(1000, 1100), slice(1120, 1220)], 300)
+    apart = balance_enriched([slice(1000, 1100), slice(1120, 1220)], 300)
     assert (apart.reasons[1102:1118] == Reason.OFF_TARGET).all()
 
 
-def test_a_few_viewpoints_are_no_regions():
-    assert kind(judged(every(2000, 10, 5), 500, binsize=1000)) == "ordinary"
+def test_a_few_viewpoints_are_not_regions():
+    assert kind(balance_enriched(spaced_spans(2000, 10, 5), 500, binsize=1000)) == "ordinary"
 
 
 def test_an_organelle_hides_no_capture():
-    result = judged([slice(1000, 1030), slice(19_970, 20_000)], [300, 600], sizes=[19_970, 30])
+    result = balance_enriched(
+        [slice(1000, 1030), slice(19_970, 20_000)], [300, 600], sizes=[19_970, 30]
+    )
     assert result.masked["off_target"] == 20_000 - 30
 
 
-def test_abundant_species_are_no_baits():
+def test_abundant_species_are_not_baits():
     sizes = [100] * 200
     spans = [slice(start, start + 100) for start in range(0, 20_000, 500)]
-    assert kind(judged(spans, 50, sizes=sizes)) == "ordinary"
+    assert kind(balance_enriched(spans, 50, sizes=sizes)) == "ordinary"
 
 
-def test_a_blacklisted_pile_up_is_no_capture():
+def test_a_blacklisted_pile_up_is_not_a_capture():
     arguments = enriched_map([slice(1000, 1030)], 3000) | {"max_iters": 200}
     result = hicbalance.balance(**arguments, blacklist=np.arange(1000, 1030))
     assert kind(result) == "ordinary"
@@ -137,7 +139,7 @@ def test_a_blacklisted_pile_up_is_no_capture():
 
 
 @pytest.mark.parametrize("options", [{"preset": "cooler"}, {"targets": np.ones(BINS)}])
-def test_a_preset_or_a_profile_settles_that_it_is_no_capture(options):
+def test_no_capture_is_sought_with_a_preset_or_targets(options):
     assert kind(balance(captured(LOCUS), **options)) == "ordinary"
 
 
@@ -153,7 +155,7 @@ def test_a_capture_is_balanced_as_include_would(baited):
 
 
 @pytest.fixture
-def levels(tmp_path):
+def capture_mcool(tmp_path):
     """A capture at 1, 6 and 20 kb, without weights."""
     source = write_cool(tmp_path / "a.cool", captured(LOCUS), SIZES)
     path = tmp_path / "a.mcool"
@@ -161,28 +163,28 @@ def levels(tmp_path):
     return path
 
 
-def test_the_regions_are_said_once_and_stored(levels, cli):
-    ran = cli("cool", levels, "--ignore-diags", 0)
+def test_the_regions_are_announced_once_and_stored(capture_mcool, cli):
+    ran = cli("cool", capture_mcool, "--ignore-diags", 0)
     assert ran.err.count("region capture") == 1
     for size, off_target in {1000: 540, 6000: 90, 20_000: 27}.items():
-        uri = f"{levels}::/resolutions/{size}"
+        uri = f"{capture_mcool}::/resolutions/{size}"
         assert json.loads(stored(uri)[1]["captured"]) == [["chr1", 100_000, 160_000]]
         assert hicbalance.load(uri).masked["off_target"] == off_target
-    assert cli("cool", levels, "--ignore-diags", 0).out.count("up to date") == 3
-    assert cli("check", levels).code == 0
+    assert cli("cool", capture_mcool, "--ignore-diags", 0).out.count("up to date") == 3
+    assert cli("check", capture_mcool).code == 0
 
 
-def test_chromosomes_that_are_left_out_are_not_captured(levels, tmp_path):
+def test_chromosomes_that_are_left_out_are_not_captured(capture_mcool, tmp_path):
     built = hicbalance.zoomify(tmp_path / "a.cool", resolutions=6000, chroms="chr1", force=True)
     assert [result.kept > 8 for result in built.values()] == [True, True]
-    others = hicbalance.balance(levels, resolution=6000, chroms="chr2,chr3")
+    others = hicbalance.balance(capture_mcool, resolution=6000, chroms="chr2,chr3")
     assert kind(others) == "ordinary"
     assert others.kept > 40
 
 
 @pytest.mark.parametrize("source", ["a.cool", "a.mcool", "a.hic"])
-def test_a_coarse_copy_follows_the_finest_resolution(levels, monkeypatch, cli, source):
-    monkeypatch.chdir(levels.parent)
+def test_a_coarse_copy_follows_the_finest_resolution(capture_mcool, monkeypatch, cli, source):
+    monkeypatch.chdir(capture_mcool.parent)
     hicbalance.convert("a.cool", "a.hic", resolutions=[1000, 20_000], balance=False)
     (built,) = hicbalance.convert(source, "b.cool", resolutions=20_000, ignore_diags=0).values()
     matched = hicbalance.match(source, "m", resolutions=20_000, contacts=100_000, ignore_diags=0)
@@ -192,9 +194,11 @@ def test_a_coarse_copy_follows_the_finest_resolution(levels, monkeypatch, cli, s
 
 
 @pytest.mark.parametrize("output", ["b.hic", "b.mcool"])
-def test_a_region_of_a_few_bins_passes_check_and_is_sent_to_finer_bins(levels, cli, output):
-    target = levels.with_name(output)
-    ran = cli("convert", levels.with_name("a.cool"), "-r", "1kb,16kb,40kb", "-o", target)
+def test_a_region_of_a_few_bins_passes_check_and_a_finer_resolution_is_advised(
+    capture_mcool, cli, output
+):
+    target = capture_mcool.with_name(output)
+    ran = cli("convert", capture_mcool.with_name("a.cool"), "-r", "1kb,16kb,40kb", "-o", target)
     assert ran.code == 0
     assert "coarser" not in ran.err
     assert "finer resolution" in ran.err
@@ -204,10 +208,15 @@ def test_a_region_of_a_few_bins_passes_check_and_is_sent_to_finer_bins(levels, c
     assert " 0 of 16 " in rerun.out
 
 
-def test_the_finest_resolution_is_read_only_with_cause(tmp_path, monkeypatch):
+def test_the_finest_resolution_is_read_only_if_a_coarse_one_looks_enriched(tmp_path, monkeypatch):
     read = []
     judge = captures.enrichment_of
-    monkeypatch.setattr(captures, "enrichment_of", lambda *a: read.append(1) or judge(*a))
+
+    def count_and_judge(*arguments):
+        read.append(True)
+        return judge(*arguments)
+
+    monkeypatch.setattr(captures, "enrichment_of", count_and_judge)
     for name, fold in {"ordinary": 1, "capture": 200}.items():
         planted_map = enriched_map([slice(1000, 1020)], fold)
         source = write_cool(
@@ -236,14 +245,14 @@ def test_the_report_tells_of_scattered_baits(tmp_path, cli):
     assert "scattered baits" in page.read_text()
 
 
-def test_default_cutoffs_are_drawn_as_a_run_would_choose_them(levels):
+def test_default_cutoffs_are_drawn_as_a_run_would_choose_them(capture_mcool):
     def legend(source):
         ax = hicbalance.plot.cutoffs(source, of="partners", ax=Figure().add_subplot())
         return " ".join(ax.get_legend_handles_labels()[1])
 
     assert "min_nnz=10" in legend(planted(500)[0])
     assert "min_nnz" not in legend(planted(10)[0])
-    coarse = cooler.Cooler(f"{levels}::/resolutions/6000")
+    coarse = cooler.Cooler(f"{capture_mcool}::/resolutions/6000")
     assert f"min_nnz={hicbalance.balance(coarse).stats['min_nnz']}" in legend(coarse)
 
 

@@ -1,4 +1,4 @@
-"""Real files."""
+"""Balancing and checking real, public files."""
 
 import shutil
 
@@ -19,17 +19,14 @@ def test_every_real_matrix_balances_or_is_known_to_be_empty(corpus, tmp_path, cl
     expected = pd.read_csv(corpus / "expected.tsv", sep="\t")
     expected = expected[expected["mode"] == mode]
     assert len(expected) > 40
+    flags = ["--cis-only"] if mode == "cis" else []
     for name, rows in expected.groupby("file"):
         copy = tmp_path / name
-        ran = cli(
-            "cool", corpus / name, "-o", copy, "--preset=cooler", *["--cis-only"] * (mode == "cis")
-        )
+        ran = cli("cool", corpus / name, "-o", copy, "--preset=cooler", *flags)
         assert ran.code == 0, ran.err
         for row in rows.itertuples():
             kept, error = audit(f"{copy}::{row.group}")
-            assert kept == row.balanceable
-            assert name == name
-            assert row.group == row.group
+            assert kept == row.balanceable, f"{name}::{row.group}"
             assert error <= 1e-8
             assert np.all(stored(f"{copy}::{row.group}")[1]["converged"]) == (kept > 0)
         assert cli("check", copy).code == 0

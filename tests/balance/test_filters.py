@@ -24,11 +24,8 @@ def test_mad_high_masks_collapsed_repeats(tmp_path, cli):
         reasons = hicbalance.balance(path, mad_high=mads).reasons
         np.testing.assert_array_equal(reasons == Reason.MAD_HIGH, scores > mads)
     assert np.flatnonzero(scores > 6).tolist() == [7, 80]
-    (row,) = [
-        r
-        for r in cli("cool", path, "--mad-high", 6, "--dry-run").out.splitlines()
-        if "--mad-high" in r
-    ]
+    table = cli("cool", path, "--mad-high", 6, "--dry-run").out
+    (row,) = [line for line in table.splitlines() if "--mad-high" in line]
     assert row.endswith(" 2")
     assert "mad_high 2" in cli("cool", path, "--mad-high", 6).out
     assert cli("check", path).code == 0
@@ -48,17 +45,14 @@ def test_a_poor_chromosome_is_named(tmp_path, name, size, warned):
     upper = np.triu(np.random.default_rng(0).poisson(0.03 * np.outer(seen, seen)))
     bins = cooler.binnify(1000 * pd.Series({"a": 300, "b": 300, "c": 300, name: size}), 1000)
     path = write_cool(tmp_path / "map.cool", upper + upper.T, bins=bins)
-    found = [
-        w
-        for w in hicbalance.balance(path, method="exact").warnings
-        if w.startswith(f"{name} keeps")
-    ]
+    warnings = hicbalance.balance(path, method="exact").warnings
+    found = [warning for warning in warnings if warning.startswith(f"{name} keeps")]
     assert len(found) == warned
     assert all("min_nnz= masks most of the rest" in warning for warning in found)
 
 
 @pytest.mark.slow
-def test_the_male_mouses_x(corpus):
+def test_the_x_of_a_male_mouse_is_named(corpus):
     result = hicbalance.balance(corpus / "mouse_scc1ctrl_10kb.cool", method="exact")
     (warning,) = [each for each in result.warnings if " keeps " in each]
     bins = result.to_frame().query("reason != 'empty'")

@@ -32,8 +32,7 @@ def test_weights_that_would_run_away_are_shrunk():
 def test_a_group_has_one_method_and_every_output_names_it(tmp_path, cli, flag):
     paths = [write_cool(tmp_path / f"{n}.cool", planted(n, seed=n)[0], SIZES) for n in (20, 200)]
     ran = cli("cool", *paths, flag, "--json", tmp_path / "j")
-    method = "exact"
-    method = "shrink" if flag == "--shared-mask" else method
+    method = "shrink" if flag == "--shared-mask" else "exact"
     assert ran.out.count(f" {method}") == 2
     assert [stored(path)[1]["method"] for path in paths] == [method] * 2
     entries = json.loads((tmp_path / "j").read_text())["matrices"]
@@ -52,11 +51,12 @@ def test_a_shared_mask_names_the_chromosome_that_a_sample_lacks(tmp_path, cli):
     assert "Leave it out" not in err
 
 
-def test_cells_are_told_once_of_the_pool(tmp_path, cli):
+def test_a_pooled_prior_is_advised_once_for_all_cells(tmp_path, cli):
     cells = {f"c{k}": pixel_table(planted(6, seed=k)[0]) for k in range(4)}
-    cooler.create_scool(str(path := tmp_path / "a.scool"), bin_table(SIZES), cells)
-    warnings = [line for line in cli("cool", path).err.splitlines() if "warning" in line]
-    assert [line.endswith("--prior pooled.") for line in warnings] == [True]
+    path = tmp_path / "a.scool"
+    cooler.create_scool(str(path), bin_table(SIZES), cells)
+    (warning,) = [line for line in cli("cool", path).err.splitlines() if "warning" in line]
+    assert warning.endswith("--prior pooled.")
     assert "warning" not in cli("cool", path, "--prior", "pooled", "-f").err
 
 
@@ -127,14 +127,16 @@ def test_on_ordinary_deep_maps_the_mask_is_nearly_coolers(corpus, tmp_path):
 
 def test_short_chromosomes_need_fewer_partners_in_cis(tmp_path, cli):
     sizes = [8, 10, 12] * 20
-    path = write_cool(tmp_path / "a.cool", matrix := planted(3000)[0], sizes)
+    matrix = planted(3000)[0]
+    path = write_cool(tmp_path / "a.cool", matrix, sizes)
     assert balance(matrix, sizes, cis_only=True, preset="cooler").kept < 0.1 * BINS
     result = balance(matrix, sizes, cis_only=True, mad_max=0)
     assert result.stats["method"] == "exact"
     assert result.warnings == ()
     assert result.kept > 0.9 * BINS
     assert balance(matrix, sizes, cis_only=True, min_nnz=10).kept < 0.1 * BINS
-    assert cli("cool", path, "--cis-only").code == cli("check", path).code == 0
+    assert cli("cool", path, "--cis-only").code == 0
+    assert cli("check", path).code == 0
     assert "up to date" in cli("cool", path, "--cis-only").out
 
 
@@ -158,11 +160,11 @@ def test_a_rerun_asks_what_the_default_would_choose(tmp_path, cli):
     ],
     ids=["short", "mostly short", "mostly long", "few bins", "shallow"],
 )
-def test_the_partners_that_a_bin_needs(depth, sizes, options, partners):
+def test_the_default_min_nnz_follows_the_possible_partners(depth, sizes, options, partners):
     assert balance(planted(depth)[0], sizes, cis_only=True, **options).stats["min_nnz"] == partners
 
 
-def test_values_that_are_no_counts_may_be_shallow_and_get_coolers_filter():
+def test_values_that_are_not_counts_may_be_shallow_and_get_coolers_filter():
     factors = np.random.default_rng(0).uniform(0.9, 1, BINS)
     fractions = planted(3000)[0] * np.outer(factors, factors)
     assert balance(fractions, [12] * 50, cis_only=True).stats["min_nnz"] == 10
@@ -172,7 +174,7 @@ def test_shrinking_does_not_hide_that_no_trans_only_weights_exist():
     assert balance(planted(30)[0], [400, 100, 100], trans_only=True).stats["method"] == "exact"
 
 
-def test_the_rows_of_one_chromosome_are_sent_to_chroms():
+def test_chroms_is_advised_for_an_extract_of_one_chromosomes_rows():
     matrix = planted(30_000)[0]
     matrix[100:, 100:] = 0
     result = balance(matrix, [100, 250, 250], method="exact")

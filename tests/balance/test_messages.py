@@ -66,7 +66,9 @@ def test_nothing_is_called_stored_in_an_output_that_is_not_written(sample, tmp_p
     copy = tmp_path / "copy.mcool"
     summary = tmp_path / "s.json"
     ran = cli("cool", sample, "-o", copy, "--min-nnz", 10**6, "--json", summary)
-    assert (ran.code, copy.exists(), ran.out.count("empty, discarded")) == (1, False, 3)
+    assert ran.code == 1
+    assert not copy.exists()
+    assert ran.out.count("empty, discarded") == 3
     assert {m["action"] for m in json.loads(summary.read_text())["matrices"]} == {"discarded"}
 
 

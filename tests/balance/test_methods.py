@@ -39,7 +39,10 @@ def balanced_pixels(matrix, options):
 
 
 def without_factors(weights, options):
-    return weights / (1 - np.array(SIZES)[CHROM] / 120 if "trans_only" in options else 1)
+    """Undo the factors that cooler puts on trans-only weights."""
+    if "trans_only" not in options:
+        return weights
+    return weights / (1 - np.array(SIZES)[CHROM] / 120)
 
 
 def term(file, key):
@@ -114,14 +117,15 @@ def test_on_a_deep_map_shrinking_changes_nothing():
     np.testing.assert_allclose(shrunk, exact, rtol=0.01)
 
 
-def test_strength_and_named_filters(path, cli):
+def test_shrink_follows_a_given_strength_and_given_filters(path, cli):
     weak, strong = (hicbalance.balance(path, method="shrink", shrink_strength=s) for s in (1, 1e4))
     assert np.nanstd(np.log(strong.weights)) < np.nanstd(np.log(weak.weights)) / 2
     assert "few_partners" not in cli("cool", path, "--method", "shrink").out
     attrs = stored(path)[1]
     assert attrs["min_nnz"] == 0
     assert attrs["mad_max"] == 5
-    assert (attrs["shrink_strength"], attrs["shrink_strength_fitted"]) == (0.5, False)
+    assert attrs["shrink_strength"] == 0.5
+    assert not attrs["shrink_strength_fitted"]
     again = cli("cool", path, "--method", "shrink", "--shrink-strength", 5)
     assert "another --shrink-strength" in again.errors[0]
     assert "another --method" in cli("cool", path, "--method", "exact").errors[0]
@@ -225,7 +229,8 @@ def test_fractions_have_no_poisson_error():
     factors = np.random.default_rng(0).uniform(0.9, 1, 120)
     fractions = SHALLOW * np.outer(factors, factors)
     result = hicbalance.balance(fractions, min_nnz=3)
-    assert (result.warnings, np.isnan(result.stderr).all()) == ((), True)
+    assert result.warnings == ()
+    assert np.isnan(result.stderr).all()
     with pytest.raises(hicbalance.InputError, match="not whole numbers"):
         hicbalance.balance(fractions, method="shrink")
     assert hicbalance.balance(SHALLOW * 1.0, method="shrink").converged
@@ -247,13 +252,9 @@ def test_the_report_knows_the_method(path, cli, tmp_path, method, words):
     copy = shutil.copyfile(path, tmp_path / "copy.cool")
     assert cli("cool", copy, "--method", method, "--report", tmp_path / "r.html").code == 0
     assert words in (tmp_path / "r.html").read_text()
-    (band,) = [
-        c
-        for c in hicbalance.plot.weights(copy, ax=Figure().add_subplot()).collections
-        if "90%" in c.get_label()
-    ]
+    ax = hicbalance.plot.weights(copy, ax=Figure().add_subplot())
+    (band,) = [each for each in ax.collections if "90%" in each.get_label()]
     with h5py.File(copy) as file:
-        high = file["bins/weight"][:] * np.exp(
-            1.645 * file["hicbalance/weight/stderr"][:].astype(float)
-        )
+        stderr = file["hicbalance/weight/stderr"][:].astype(float)
+        high = file["bins/weight"][:] * np.exp(1.645 * stderr)
     assert max(p.vertices[:, 1].max() for p in band.get_paths()) == pytest.approx(np.nanmax(high))

@@ -47,7 +47,7 @@ def test_one_contig_of_a_few_bins_does_not_set_the_spread_of_a_draft():
 @pytest.mark.parametrize(
     "sizes", [[12] * 50, [300, 290, 10], [300] + [30] * 10], ids=["coarse", "chrM", "scaffolds"]
 )
-def test_what_is_no_draft_gets_coolers_mask(sizes):
+def test_what_is_not_a_draft_gets_coolers_mask(sizes):
     assert same_mask_as_cooler(planted(3000, POOR)[0], sizes)
 
 
@@ -97,7 +97,7 @@ def test_a_loss_of_nearly_half_a_chromosome_is_held_against_the_rest():
     [(115, 0.5), (160, 0.2), (160, 0.72), (160, np.tile([0.25, 0.4, 0.6, 0.75], 15))],
     ids=["short", "too low", "too high", "uneven"],
 )
-def test_what_is_no_lost_copy_gets_coolers_mask(hi, dose):
+def test_what_is_not_a_lost_copy_gets_coolers_mask(hi, dose):
     assert same_mask_as_cooler(with_dose(100, hi, dose, spread=0.04), [300, 200, 100])
 
 

@@ -65,7 +65,8 @@ def test_row_sums_follow_the_targets(path, tmp_path, cli, mode):
     lines = "chr1 0 20500 2\nchr1 20500 50000 4\nchr2 0 39000 3\nchr3 0 1000 0\nchr3 1000 30000 3\n"
     profile = np.r_[[2] * 20, 3, [4] * 29, [3] * 39, 0, 0, [3] * 29]
     flags = ["--targets", text_file(tmp_path, lines, "cn.bedgraph")]
-    flags += [f"--{mode}-only"] * (mode != "genome")
+    if mode != "genome":
+        flags.append(f"--{mode}-only")
     assert "no_target 2" in cli("cool", path, *flags).out
     weights = stored(path)[0]
     wanted = profile[np.isfinite(weights)]

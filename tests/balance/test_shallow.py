@@ -93,7 +93,10 @@ def test_empty_bins_stay_only_where_insulation_needs_them(depth, stay):
     kept = np.isfinite(hicbalance.balance(matrix).weights)
     empty = matrix.sum(axis=1) == 0
     assert not kept[visibility == 0].any()
-    assert kept[empty].mean() > 0.9 if stay else not kept[empty].any()
+    if stay:
+        assert kept[empty].mean() > 0.9
+    else:
+        assert not kept[empty].any()
     assert kept.mean() ** 2 > 0.66  # cooltools needs that share of a window's pixels.
     assert np.isnan(hicbalance.balance(matrix, min_nnz=1).weights[empty]).all()
 
@@ -157,7 +160,8 @@ def prior(tmp_path):
 
     def write(visibility):
         bins = bin_table([len(visibility)]).assign(weight=1 / visibility)
-        cooler.create_cooler(path := str(tmp_path / "prior.cool"), bins, pixel_table(np.eye(2)))
+        path = str(tmp_path / "prior.cool")
+        cooler.create_cooler(path, bins, pixel_table(np.eye(2)))
         return path
 
     return write
@@ -210,7 +214,8 @@ def test_a_pile_up_in_either_map_costs_no_trust(prior, where):
 
 def test_a_named_strength_overrides_what_a_prior_earns(prior):
     result = hicbalance.balance(draw(20), prior=prior(VISIBILITY), shrink_strength=3)
-    assert (result.stats["shrink_strength"], result.stats["shrink_strength_fitted"]) == (3, False)
+    assert result.stats["shrink_strength"] == 3
+    assert not result.stats["shrink_strength_fitted"]
 
 
 def test_unrelated_priors_earn_no_trust(prior):

@@ -1,4 +1,4 @@
-"""The three routes to a balanced matrix agree, and the manual and the benchmark tell the truth."""
+"""The three routes to a balanced matrix agree, and the manual's examples and the benchmark hold."""
 
 import doctest
 import runpy

@@ -46,6 +46,14 @@ def total(pair):
 }
 
 
+def compiled(value):
+    return {"value": value, "code": "compiled"}
+
+
+def loaded(value):
+    return {"value": value, "code": "loaded"}
+
+
 class Project:
     """Two more modules of the package, imported afresh as a new process would."""
 
@@ -57,11 +65,12 @@ class Project:
             (self.source / f"{name}.py").write_text(text)
 
     def run(self):
-        """Return the kernel's value, and whether it was compiled."""
+        """Return the kernel's value, and where its code came from."""
         importlib.invalidate_caches()
         try:
             near = importlib.import_module("hicbalance.near")
-            return near.total(near.far.Pair(1, 2)), bool(near.total.stats.cache_misses)
+            value = near.total(near.far.Pair(1, 2))
+            return compiled(value) if near.total.stats.cache_misses else loaded(value)
         finally:
             for name in SOURCES:
                 del sys.modules[f"hicbalance.{name}"]
@@ -108,17 +117,17 @@ def homeless(project):
 )
 @pytest.mark.slow
 def test_an_edit_in_another_file_reaches_the_kernel(project, old, new, value):
-    assert project.run() == (1121, True)
+    assert project.run() == compiled(1121)
     project.edit(old, new)
-    assert project.run() == (value, True)
-    assert project.run() == (value, False)
+    assert project.run() == compiled(value)
+    assert project.run() == loaded(value)
     assert len(project.kernels()) == 1
 
 
 def test_an_edit_that_no_kernel_draws_on_compiles_nothing(project):
     project.run()
     project.edit("1000, 0\n", "1000, 5\n# A remark, which moves the lines below.\n")
-    assert project.run() == (1121, False)
+    assert project.run() == loaded(1121)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +143,8 @@ def test_a_damaged_file_is_replaced(project, damage):
     project.run()
     (file,) = project.kernels()
     file.write_bytes(damage(file.read_bytes()))
-    assert [project.run(), project.run()] == [(1121, True), (1121, False)]
+    assert project.run() == compiled(1121)
+    assert project.run() == loaded(1121)
 
 
 def test_a_full_quota_keeps_nothing_and_revives_no_old_code(project, monkeypatch):
@@ -146,13 +156,15 @@ def test_a_full_quota_keeps_nothing_and_revives_no_old_code(project, monkeypatch
     project.run()
     project.edit("1000", "2000")
     monkeypatch.setattr(Path, "write_bytes", full)
-    assert [project.run(), project.run()] == [(2121, True)] * 2
+    assert project.run() == compiled(2121)
+    assert project.run() == compiled(2121)
     assert not project.kernels()
 
 
 def test_a_read_only_install_caches_at_home(project):
     (project.source / "__pycache__").touch()
-    assert [project.run(), project.run()] == [(1121, True), (1121, False)]
+    assert project.run() == compiled(1121)
+    assert project.run() == loaded(1121)
     assert [file.parent for file in project.kernels()] == [project.root / "home/.cache/hicbalance"]
 
 
@@ -163,16 +175,17 @@ def test_numba_cache_dir_is_followed(project, monkeypatch):
 
 
 def test_with_no_home_the_cache_is_private_and_temporary(project, homeless):
-    assert [project.run(), project.run()] == [(1121, True), (1121, False)]
+    assert project.run() == compiled(1121)
+    assert project.run() == loaded(1121)
     assert [file.parent for file in project.kernels()] == [homeless]
     assert homeless.stat().st_mode & 0o777 == 0o700
     homeless.chmod(0o777)
-    assert project.run() == (1121, True)
+    assert project.run() == compiled(1121)
 
 
 def test_with_nowhere_to_write_kernels_still_run(project, homeless):
     homeless.parent.touch()
-    assert project.run() == (1121, True)
+    assert project.run() == compiled(1121)
 
 
 def test_ctrl_c_is_not_lost_in_a_callback_while_a_kernel_loads(project, monkeypatch):
@@ -190,7 +203,7 @@ def test_ctrl_c_is_not_lost_in_a_callback_while_a_kernel_loads(project, monkeypa
 
 @pytest.mark.slow
 def test_every_kernel_has_the_same_fingerprint_in_another_process():
-    """One that held an address would be compiled on every run."""
+    """A kernel whose fingerprint held an address would be compiled on every run."""
     kernels = {}
     for found in pkgutil.walk_packages(hicbalance.__path__, "hicbalance."):
         source = Path(importlib.util.find_spec(found.name).origin).read_text()

@@ -3,6 +3,7 @@
 import importlib
 import os
 import pkgutil
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ import pytest
 import hicbalance
 from hicbalance._cli import fonts
 from hicbalance._jit import baseline, precompile
-from hicbalance._jit.signatures import LIST, Signature, listed_signatures
+from hicbalance._jit.signatures import SIGNATURES_FILE, Signature, listed_signatures
 
 DATA = Path(__file__).parents[2] / "test_data"
 # The commands run in a process of their own, so that it has only the kernels that they need.
@@ -60,9 +61,9 @@ LINES = [
 def test_every_kernel_of_the_commands_is_listed():
     kernels = set()
     for found in pkgutil.walk_packages(hicbalance.__path__, "hicbalance."):
-        lines = Path(importlib.util.find_spec(found.name).origin).read_text().splitlines()
-        for k in (k for k, line in enumerate(lines) if line == "@kernel"):
-            kernels.add((found.name, lines[k + 1].removeprefix("def ").partition("(")[0]))
+        source = Path(importlib.util.find_spec(found.name).origin).read_text()
+        for name in re.findall(r"^@kernel\ndef (\w+)", source, re.MULTILINE):
+            kernels.add((found.name, name))
     python_only = ("hicbalance._engine.scaling", "hicbalance._engine.posets")
     wanted = {kernel for kernel in kernels if not kernel[0].startswith(python_only)}
     listed = {signature[:2] for signature in listed_signatures()}
@@ -70,7 +71,7 @@ def test_every_kernel_of_the_commands_is_listed():
 
 
 def test_the_list_reads_back_as_it_was_written():
-    assert [*map(str, listed_signatures())] == LIST.read_text().splitlines()
+    assert [*map(str, listed_signatures())] == SIGNATURES_FILE.read_text().splitlines()
 
 
 @pytest.mark.slow
@@ -82,7 +83,9 @@ def test_the_commands_ask_for_no_other_types(tmp_path):
     subprocess.run(command, cwd=tmp_path, env=environment, check=True, timeout=300)
     asked = set((tmp_path / "asked.txt").read_text().splitlines())
     assert len(asked) > 40
-    assert asked - set(LIST.read_text().splitlines()) == set(), "run scripts/list_kernels.py"
+    assert asked - set(SIGNATURES_FILE.read_text().splitlines()) == set(), (
+        "run scripts/list_kernels.py"
+    )
 
 
 ONE_KERNEL = Signature.parse("hicbalance._contacts.pixels are_whole float64[1]")
@@ -148,7 +151,7 @@ def test_an_installation_that_cannot_be_written_gets_one_line(tmp_path, monkeypa
     ran = cli("precompile", "-q")
     assert ran.code == 1
     assert len(ran.err.splitlines()) == 1
-    assert "cannot take the kernels" in ran.err
+    assert "cannot store the compiled kernels" in ran.err
 
 
 @pytest.mark.slow
@@ -163,9 +166,11 @@ def test_a_kernel_that_another_has_compiled_is_stored_too(tmp_path):
     target = baseline.baseline_of(os.uname().machine)
     settings = {"NUMBA_CPU_NAME": target.processor, "NUMBA_CPU_FEATURES": target.feature_list}
     environment = os.environ | settings | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    (folder := tmp_path / "kernels").mkdir()
+    folder = tmp_path / "kernels"
+    folder.mkdir()
     wanted = subprocess.check_output([sys.executable, "-c", code, folder], env=environment)
-    assert len([*folder.iterdir()]) == int(wanted) > 3
+    assert int(wanted) > 3
+    assert len(list(folder.iterdir())) == int(wanted)
 
 
 @pytest.mark.slow

@@ -170,9 +170,8 @@ def test_verdicts_and_culprits_agree_with_linear_programming():
                 balance_matrix(pattern, rows, columns)
             (side, needy), (_, partners) = re.findall(r"(\w+) \{(.*?)\}", str(caught.value))
             needy, partners = (list(map(int, text.split(","))) for text in (needy, partners))
-            lines, ours, theirs = (
-                (pattern, rows, columns) if side == "rows" else (pattern.T, columns, rows)
-            )
+            lines = pattern if side == "rows" else pattern.T
+            ours, theirs = (rows, columns) if side == "rows" else (columns, rows)
             assert list(np.flatnonzero(lines[needy].any(axis=0))) == partners
             assert ours[needy].sum() > theirs[partners].sum() + 0.05
         elif doomed := [f"A[{i}, {j}]" for (i, j), most in room.items() if most < 1e-9]:

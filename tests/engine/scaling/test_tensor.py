@@ -126,7 +126,7 @@ def test_contacts_listed_once_with_empty_and_excluded_bins():
 
 
 def best_floor(pattern, symmetric, cell=None):
-    """The most that every cell, or just one, can hold in a balanced tensor; −1 if there is none."""
+    """Return the most that every cell, or one, can hold in a balanced tensor, or −1 if none can."""
     cells = np.argwhere(pattern)
     if symmetric:
         sums = (cells == np.arange(len(pattern))[:, None, None]).sum(axis=2) / 3
@@ -146,9 +146,10 @@ def test_run_away_is_detected_as_linear_programming_says(symmetric, side, densit
     for seed in range(150):
         rng = np.random.default_rng(seed)
         pattern = rng.random((side,) * 3) < density
-        filled = (
-            [symmetrised(pattern).any(axis=(1, 2))] if symmetric else map(pattern.any, range(3))
-        )
+        if symmetric:
+            filled = [symmetrised(pattern).any(axis=(1, 2))]
+        else:
+            filled = [pattern.any(axis) for axis in range(3)]
         if not all(each.all() for each in filled):
             continue
         # A loose tolerance and tiny cells are what would let a run-away pass for converged.

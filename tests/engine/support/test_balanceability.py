@@ -50,9 +50,9 @@ def has_total_support(matrix):
     return covered.any() and (covered == (matrix > 0)).all()
 
 
-@pytest.fixture(params=["whole graph", "thin sample", "solver first"])
+@pytest.fixture(params=["whole graph", "small sample", "solver first"])
 def route(request, monkeypatch):
-    if request.param == "thin sample":
+    if request.param == "small sample":
         monkeypatch.setattr(symmetric, "SMALL_SAMPLE_ENTRIES", 0)
         monkeypatch.setattr(symmetric, "ENTRIES_PER_ROW", 1)
     monkeypatch.setattr(exact, "FEW_PARTNERS", 0 if request.param == "solver first" else 10**9)
@@ -64,7 +64,8 @@ def route(request, monkeypatch):
 def test_nothing_is_masked_exactly_when_there_is_total_support(matrix):
     mask = kept(matrix)
     assert mask.all() == has_total_support(matrix)
-    assert not mask.any() or has_total_support(matrix[mask][:, mask])
+    if mask.any():
+        assert has_total_support(matrix[mask][:, mask])
 
 
 @pytest.mark.slow
@@ -127,7 +128,9 @@ def test_a_small_residual_does_not_hide_a_well_connected_dead_end():
 def test_a_complete_bipartite_map_of_unequal_sides_leaves_nothing(route):
     matrix = graph(60, [(i, j) for i in range(20) for j in range(20, 60)])
     result = hicbalance.balance(matrix, **UNFILTERED)
-    assert (result.status, result.converged, result.kept) == ("empty", False, 0)
+    assert result.status == "empty"
+    assert not result.converged
+    assert result.kept == 0
     assert "cannot be balanced" in result.message
 
 
@@ -194,5 +197,6 @@ def test_trans_only_balances_up_to_that_limit(tmp_path, sizes):
     matrix = random_map(60) + 1
     path = write_cool(tmp_path / "a.cool", matrix, sizes)
     result = hicbalance.balance(path, trans_only=True, mad_max=0)
-    assert (result.converged, result.kept) == (True, 60)
+    assert result.converged
+    assert result.kept == 60
     np.testing.assert_allclose(row_sums(matrix, result.weights, 2, sizes, "trans"), 1, rtol=1e-8)
