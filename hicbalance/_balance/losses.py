@@ -227,7 +227,7 @@ def _why_no_contacts(problem: Problem) -> str:
 
 
 def _why_all_are_filtered(losses: list[Loss], mask: Filtered, problem: Problem) -> str:
-    facts = [f"median {mask.median_partners:g} partners a bin"]
+    facts = [f"median {mask.median_partners:g} partners per bin"]
     for loss in losses:
         for option in _filter_options(loss.reason, mask):
             facts.append(flag_is(option, getattr(problem.options, option)))

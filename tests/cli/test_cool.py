@@ -220,7 +220,7 @@ def test_a_failed_replacement_keeps_the_old_column(lone, cli):
 def test_a_lone_empty_matrix_fails_and_says_what_to_try(mixed, cli):
     ran = cli("cool", f"{mixed}::/0", "--method=exact")
     assert ran.code == 1
-    assert "median 2 partners a bin; --min-nnz is 10). Use a coarser resolution" in ran.errors[0]
+    assert "median 2 partners per bin; --min-nnz is 10). Use a coarser resolution" in ran.errors[0]
     assert balanced(mixed) == []
 
 
