@@ -14,17 +14,20 @@ Indices = NDArray[np.int64]
 Ids = NDArray[np.int32]
 Bytes = NDArray[np.uint8]
 
-# For kernels, where `int` keeps a narrow or literal type, and each type compiles the callee again.
+# Kernels call this in place of `int`, which Numba lets keep a narrow or literal type. A callee
+# would be compiled again for each such type.
 wide = cast(Callable[[int], int], np.int64)
 
 
 def unambiguous(value: Any, name: str) -> Any:
-    """Return an argument, unless taking it as a plain array would lose a mask or an order."""
+    """Return a caller's array, or refuse it if a plain array would lose its mask or its order."""
     if np.ma.is_masked(value):
         raise InputError(f"{name} has masked entries. Say what they stand for, with .filled().")
     index: Any = getattr(value, "index", None)
-    ordered = getattr(index, "is_monotonic_increasing", True)
-    if not ordered and (value.ndim == 1 or index.dtype.kind in "iu"):
+    if getattr(index, "is_monotonic_increasing", True):
+        return value
+    # The rows of a frame may have labels in any order, but numbers out of order are ambiguous.
+    if value.ndim == 1 or index.dtype.kind in "iu":
         raise InputError(
             f"the index of {name} is not in order. Use .sort_index() to go by the index, or "
             ".to_numpy() to go by position."
@@ -39,4 +42,7 @@ def median(values: Vector) -> float:
     middle = len(values) // 2
     values.partition(middle)
     upper = values[middle]
-    return float(upper if len(values) % 2 else (values[:middle].max() + upper) / 2)
+    if len(values) % 2:
+        return float(upper)
+    lower = values[:middle].max()
+    return float((lower + upper) / 2)

@@ -23,11 +23,12 @@ def usable_cores() -> int:
 class ThreadPool:
     """Threads that share out lists of jobs. The calling thread is one of them.
 
-    Whoever gives them work tells their `progress` how it goes.
+    The pool carries the `progress` display, so that any code that gives it work can report there.
     """
 
     def __init__(self, size: int | None = None, progress: Progress = SILENT) -> None:
-        self.size, self.progress = size or usable_cores(), progress
+        self.size = size or usable_cores()
+        self.progress = progress
         self._executor = ThreadPoolExecutor(max(1, self.size - 1), "hicbalance")
 
     def __enter__(self) -> Self:
@@ -63,6 +64,7 @@ class ThreadPool:
                 except Exception as error:
                     errors[index] = error
 
+        # Each thread gets the caller's context, which says how errors are to name options.
         others = [self._executor.submit(copy_context().run, work) for _ in range(width - 1)]
         try:
             work()

@@ -15,7 +15,7 @@ from scipy import sparse
 
 import hicbalance
 from hicbalance._cli.main import run
-from hicbalance._contacts.layout import _to_slots
+from hicbalance._contacts.tiling import _to_slots
 
 pytestmark = pytest.mark.slow
 URI = "sample.mcool::/resolutions/500000"

@@ -1,6 +1,7 @@
 """Sums along the diagonals: for expected values, for .hic files, and for a library's figures."""
 
 import hashlib
+import math
 import threading
 from collections.abc import Sequence
 from functools import partial
@@ -15,8 +16,10 @@ from hicbalance._errors import InputError
 from hicbalance._jit import kernel
 from hicbalance._threads import ThreadPool
 
-FAR = 20_000  # Contacts beyond so many bases are hardly ever artefacts.
-STEPS = 8  # Points of the curve for each factor of ten in distance.
+# Contacts beyond this distance are hardly ever artefacts.
+FAR_BP = 20_000
+# The curve of contact frequency has so many points for each factor of ten in distance.
+POINTS_PER_DECADE = 8
 # 4DN's pairsqc fits the slope of contact frequency between these distances.
 SLOPE_FROM_BP = 10_000
 SLOPE_TO_BP = 316_228
@@ -30,30 +33,40 @@ MIN_ASSEMBLED_SHARE = 0.9
 
 
 class Diagonals:
-    """Give `add` every run of pixels once. Only runs that come in order give the same bits.
+    """The sum of each diagonal of each region, such as a chromosome.
 
-    The regions begin at the bins in `starts`, and diagonal d of each is kept at its bin d. `raw`
-    has the counts. `weighted` has a column for each of `weights`, which are 0 where masked.
+    Give `add` every run of pixels once. Only runs that come in order always give the same bits.
+
+    The sums have one row per bin, and diagonal d of a region is kept at the region's d-th bin.
+    `raw` has the counts. `weighted` has a column for each vector of `weights`, which must be 0
+    where masked. `trans` has the raw sum of all other pixels, and then each weighted sum.
     """
 
     def __init__(
         self, owners: Indices, starts: Indices, weights: Sequence[Vector] = (), trans: bool = True
     ) -> None:
-        """`owners` has each bin's region, or -1. `trans` also sums all that lies in no region."""
+        """`owners` has each bin's region or −1, and `starts` has each region's first bin.
+
+        Without `trans`, the pixels outside the regions get no weighted sums.
+        """
+        bins = len(owners)
         self._origins = np.where(owners < 0, -1, starts[owners]).astype(np.int32)
-        self._weights = np.column_stack([*weights] or [np.zeros((len(owners), 0))])
-        self.raw, self.weighted = np.zeros(len(owners)), np.zeros_like(self._weights)
-        self.trans = np.zeros(1 + len(weights) * trans)  # Raw, and then weighted.
-        self._turn = threading.Lock()
+        self._weights = np.column_stack(weights) if len(weights) else np.zeros((bins, 0))
+        self.raw = np.zeros(bins)
+        self.weighted = np.zeros_like(self._weights)
+        self.trans = np.zeros(1 + len(weights) if trans else 1)
+        self._lock = threading.Lock()
 
     @classmethod
     def of(cls, genome: Genome, weights: Sequence[Vector] = (), trans: bool = True) -> Self:
+        """Take the chromosomes as the regions."""
         return cls(genome.chromosome_ids(), genome.offsets, weights, trans)
 
     def add(self, pixels: Pixels, square: bool = False) -> None:
+        rows, columns, counts, _ = pixels
         sums = self.raw, self.weighted, self.trans
-        with self._turn:
-            _add(*pixels[:3], square, self._origins, self._weights, *sums)
+        with self._lock:
+            _add_to_diagonals(rows, columns, counts, square, self._origins, self._weights, *sums)
 
 
 class Library(NamedTuple):
@@ -61,14 +74,16 @@ class Library(NamedTuple):
 
     contacts: float
     cis_share: float
-    far_share: float  # Of all contacts: in cis, and `FAR` apart or more. NaN if bins are larger.
-    least_far_share: float  # The same or, with larger bins, the part of it that they can tell.
-    distances: Vector  # In bases.
-    frequencies: Vector  # The share of all contacts that one pair of bins has at each distance.
+    # This share of all contacts is in cis and `FAR_BP` apart or more. It is NaN if bins are larger.
+    far_share: float
+    # With larger bins, this is the part of that share which they can still tell.
+    least_far_share: float
+    distances: Vector  # These are in bases.
+    frequencies: Vector  # One pair of bins has this share of all contacts, at each distance.
     binsize: int | None
-    assembly: str  # A digest of the chromosomes' names and lengths.
+    assembly: str  # This is a digest of the chromosomes' names and lengths.
     mammalian: bool
-    covered_share: float  # Of the genome's length: the chromosomes that have cis contacts.
+    covered_share: float  # The chromosomes that have cis contacts are this share of the genome.
 
     @classmethod
     def measure(cls, table: PixelSource, genome: Genome, threads: ThreadPool) -> Self:
@@ -84,9 +99,12 @@ class Library(NamedTuple):
         contacts: Vector = np.asarray(np.bincount(places, sums.raw), dtype=np.float64)
         total = float(contacts.sum() + sums.trans[0])
         shares = contacts / (total or np.nan)
-        far = least_far = np.nan
-        if first_far := first_far_diagonal(genome):
-            far = least_far = float(shares[first_far:].sum())
+        far = np.nan
+        least_far = np.nan
+        first_far = first_far_diagonal(genome)
+        if first_far:
+            far = float(shares[first_far:].sum())
+            least_far = far
         elif genome.binsize:
             least_far = float(shares[2:].sum())  # A whole bin lies between the ends of these.
         distances, frequencies = _curve(contacts, places, genome.binsize)
@@ -128,24 +146,29 @@ def _curve(contacts: Vector, places: Indices, binsize: int | None) -> tuple[Vect
     """Return distances, evenly spaced on a log scale, and the contacts of a pixel at each."""
     if not binsize:
         return np.zeros(0), np.zeros(0)
-    pairs = np.cumsum(np.bincount(places)[::-1])[::-1]
-    edges = np.unique(np.rint(10 ** np.arange(0, 10, 1 / STEPS)).astype(np.int64))
+    # A chromosome has one pixel on diagonal d for each of its bins from the d-th on.
+    bins_by_place = np.bincount(places)
+    pairs = np.cumsum(bins_by_place[::-1])[::-1]
+    exponents = np.arange(0, 10, 1 / POINTS_PER_DECADE)
+    edges = np.unique(np.rint(10**exponents).astype(np.int64))
     edges = edges[edges < len(contacts)]
     seen = np.add.reduceat(contacts, edges)
     possible = np.add.reduceat(pairs, edges)
-    spans = np.add.reduceat(pairs * np.arange(len(pairs)), edges)
-    return (spans / possible * binsize)[seen > 0], (seen / possible)[seen > 0]
+    mean_diagonals = np.add.reduceat(pairs * np.arange(len(pairs)), edges) / possible
+    distances = mean_diagonals * binsize
+    frequencies = seen / possible
+    return distances[seen > 0], frequencies[seen > 0]
 
 
 def first_far_diagonal(genome: Genome) -> int | None:
-    """Return the first diagonal that is `FAR` out, if the bins are fine enough to tell."""
-    if not genome.binsize or genome.binsize > FAR:
+    """Return the first diagonal that is `FAR_BP` out, if the bins are fine enough to tell."""
+    if not genome.binsize or genome.binsize > FAR_BP:
         return None
-    return -(-FAR // genome.binsize)
+    return math.ceil(FAR_BP / genome.binsize)
 
 
 def chromosome_lengths(genome: Genome) -> Indices:
-    """Where the coordinates are lost, count the bins, since balancing must not need them."""
+    """Return each length in bases. If the file has lost its coordinates, go by the bins."""
     bins = np.diff(genome.offsets)
     try:
         return np.where(bins > 0, genome.ends[genome.offsets[1:] - 1], 0)
@@ -164,18 +187,30 @@ def is_mammalian(genome: Genome) -> bool:
 
 def valid_pairs(kept: Mask) -> Indices:
     """Count the pairs of kept bins at each distance."""
-    power = np.abs(np.fft.rfft(kept, size := 2 << len(kept).bit_length())) ** 2
-    return np.rint(np.fft.irfft(power, size)[: len(kept)]).astype(np.int64)
+    # This is the mask's autocorrelation. Padding to twice its length keeps it from wrapping round.
+    size = 2 << len(kept).bit_length()
+    power = np.abs(np.fft.rfft(kept, size)) ** 2
+    pairs = np.fft.irfft(power, size)[: len(kept)]
+    return np.rint(pairs).astype(np.int64)
 
 
 @kernel
-def _add(
-    rows: Ids, columns: Ids, counts: Vector, square: bool, origins: Ids, weights: Vector,
-    raw: Vector, weighted: Vector, trans: Vector,
-) -> None:  # fmt: skip
-    lanes, elsewhere = np.uint64(weights.shape[1]), 0.0
+def _add_to_diagonals(
+    rows: Ids,
+    columns: Ids,
+    counts: Vector,
+    square: bool,
+    origins: Ids,
+    weights: Vector,
+    raw: Vector,
+    weighted: Vector,
+    trans: Vector,
+) -> None:
+    lanes = np.uint64(weights.shape[1])  # Each vector of weights has a lane.
+    elsewhere = 0.0
     for k in range(len(rows)):
-        i, j = np.uint32(min(rows[k], columns[k])), np.uint32(max(rows[k], columns[k]))
+        i = np.uint32(min(rows[k], columns[k]))
+        j = np.uint32(max(rows[k], columns[k]))
         if square and rows[k] > columns[k]:
             continue
         if origins[i] == origins[j] >= 0:

@@ -1,9 +1,10 @@
-"""Balancing one contact matrix: decide, mask, weigh, conclude."""
+"""Balancing one contact matrix: decide what kind of map it is, mask, weigh and conclude."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hicbalance._balance import losses
 from hicbalance._balance.capture import Enrichment
@@ -23,26 +24,32 @@ from hicbalance._contacts.base import Contacts, Coverage
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._threads import ThreadPool
 
-DEEP_BIN = 1000  # Contacts, in the rule for a map's resolution of Rao et al. (2014).
+# Rao et al. (2014) define a map's resolution by the share of its bins with this many contacts.
+DEEP_BIN = 1000
+# Standard errors are kept in half precision, which has three digits and ends just above this.
+MAX_STDERR = 6e4
 
 
 class Lead(NamedTuple):
-    """What has been settled for a matrix by its whole map, or by its group."""
+    """What has been settled for a matrix beforehand, by its whole map or by its group."""
 
     enrichment: Enrichment | None = None
-    options: Options | None = None  # In place of the problem's, as when a group agrees on a method.
-    method: Method | None = None  # In place of the one that the options name.
-    mask_first: bool = False  # Whether the weights may be put off, since a group wants the mask.
+    # These replace the problem's options, as when a group agrees on a method.
+    options: Options | None = None
+    # This replaces the method that the options name.
+    method: Method | None = None
+    # With this the weights may be put off, since a group wants only the mask for now.
+    mask_first: bool = False
 
 
 NO_LEAD = Lead()
 
 
 class Weighed(NamedTuple):
-    problem: Problem  # As it was decided.
+    problem: Problem  # This is the problem as it was decided.
     mask: Filtered
     weights: Weights | Unsolvable
-    deep_share: float  # Of the non-empty bins, with 1,000 contacts of any kind.
+    deep_share: float  # This share of the non-empty bins has 1,000 contacts of any kind.
 
 
 def balance(
@@ -52,13 +59,17 @@ def balance(
     one_contact: float | None,
     lead: Lead = NO_LEAD,
 ) -> Result:
-    """Run every stage. `one_contact` is its value, or None if the pixels are not counts."""
+    """Run every stage.
+
+    `one_contact` is the value of a pixel with one contact, or None if the pixels are not counts.
+    """
     weighed = weigh(contacts, problem, threads, one_contact, lead)
-    if isinstance(weighed.weights, Weights):
-        blocks = Blocks(problem.block_offsets, threads)
-        rescaled = rescale(weighed.weights, contacts, weighed.problem, blocks)
-        weighed = weighed._replace(weights=rescaled)
-    return conclude(weighed, problem)
+    if isinstance(weighed.weights, Unsolvable):
+        return _result_without_weights(weighed, weighed.weights, problem)
+    blocks = Blocks(problem.block_offsets, threads)
+    rescaled = _rescale(weighed.weights, contacts, weighed.problem, blocks)
+    weighed = weighed._replace(weights=rescaled)  # This frees the unscaled weights.
+    return _result_with_weights(weighed, rescaled, problem)
 
 
 def weigh(
@@ -68,77 +79,111 @@ def weigh(
     one_contact: float | None,
     lead: Lead = NO_LEAD,
 ) -> Weighed:
+    """Decide on a method, mask bins, and find weights under which the rows have a mean of 1."""
     threads.progress.stage("filtering")
-    led = replace(problem, options=lead.options or problem.options)
-    used, coverage = decide(contacts, led, one_contact, lead.enrichment)
-    method = lead.method or METHODS[used.options.method]
+    asked = replace(problem, options=lead.options or problem.options)
+    decided, coverage = decide(contacts, asked, one_contact, lead.enrichment)
+    method = lead.method or METHODS[decided.options.method]
     is_exact = method is EXACT
     if is_exact and lead.mask_first:
         method = EXACT_MASK_FIRST
-    mask = method.mask(coverage, used)
-    deep_share = _deep_share(contacts, coverage, used)
-    del coverage  # Two vectors less during the solve.
-    blocks = Blocks(used.block_offsets, threads)
-    weights = method.weigh(contacts, mask, used, blocks)
+    mask = method.mask(coverage, decided)
+    deep_share = _deep_share(contacts, coverage, decided)
+    del coverage  # This frees two vectors for the solve.
+
+    blocks = Blocks(decided.block_offsets, threads)
+    weights = method.weigh(contacts, mask, decided, blocks)
     if is_exact and problem.options.preset == "juicer":
-        mask, weights = without_faint_bins(contacts, mask, weights, used, blocks)
-    if is_exact and weights.ran_away and led.options.method == "auto" and used.whole_counts:
-        # The map is deep on the whole, but some bins hang on a few contacts.
-        shrinking = Lead(used.decision.enrichment, replace(problem.options, method="shrink"))
+        mask, weights = without_faint_bins(contacts, mask, weights, decided, blocks)
+
+    may_shrink = asked.options.method == "auto" and decided.whole_counts
+    if is_exact and weights.ran_away and may_shrink:
+        # The map is deep on the whole, but the weights of some bins hang on a few contacts.
+        shrinking = Lead(decided.decision.enrichment, replace(problem.options, method="shrink"))
         return weigh(contacts, problem, threads, one_contact, shrinking)
-    return Weighed(used, mask, weights, deep_share)
+    return Weighed(decided, mask, weights, deep_share)
 
 
 def _deep_share(contacts: Contacts, coverage: Coverage, problem: Problem) -> float:
-    if problem.captured is not None:  # Contacts with off-target bins count too.
+    if problem.captured is not None:
+        # The coverage of a capture leaves out contacts with off-target bins, which count here.
         coverage = contacts.tally(np.ones(problem.genome.bins, dtype=bool))
     totals = problem.in_contacts(coverage.sums + contacts.ignored)
     counted = totals > 0
-    if (included := problem.selection.included) is not None:
+    included = problem.selection.included
+    if included is not None:
         counted &= included
-    return float(np.mean(totals[counted] >= DEEP_BIN)) if counted.any() else 0.0
+    if not counted.any():
+        return 0.0
+    return float(np.mean(totals[counted] >= DEEP_BIN))
 
 
-def rescale(weights: Weights, contacts: Contacts, problem: Problem, blocks: Blocks) -> Weights:
-    """Apply cooler's trans-only factors, and --scale."""
-    options, values, gains = problem.options, weights.values, np.sqrt(weights.scale)
+def _rescale(weights: Weights, contacts: Contacts, problem: Problem, blocks: Blocks) -> Weights:
+    """Apply cooler's trans-only factors, and the --scale option."""
+    options = problem.options
+    values = weights.values
     if options.trans_only:
         values = values * trans_factors(problem.genome)
     if options.scale == "unit":
         return weights._replace(values=values)
-    if options.trans_only:  # The factors have changed the total.
+
+    gains = np.sqrt(weights.scale)
+    if options.trans_only:
+        # The trans-only factors have changed the total.
         x = np.nan_to_num(values)
-        gains *= np.sqrt(
-            problem.row_totals(weights.kept, blocks) / (x * product(contacts, x)).sum()
-        )
+        total = (x * product(contacts, x)).sum()
+        gains *= np.sqrt(problem.row_totals(weights.kept, blocks) / total)
         weights = weights._replace(fitted=weights.fitted._replace(gain=float(gains[0])))
-    return weights._replace(values=values * blocks.spread(np.where(gains > 0, gains, 1.0)))
+    gains = np.where(gains > 0, gains, 1.0)  # An empty block has no scale.
+    return weights._replace(values=values * blocks.spread(gains))
 
 
-def conclude(weighed: Weighed, asked: Problem) -> Result:
-    problem, mask, weights, deep_share = weighed
+def _settings(weighed: Weighed, asked: Problem, fitted: Fitted) -> Settings:
+    fitted = fitted._replace(share_with_1000=weighed.deep_share)
+    return Settings.of(asked, weighed.problem, fitted)
+
+
+def _result_without_weights(weighed: Weighed, failure: Unsolvable, asked: Problem) -> Result:
+    problem, mask = weighed.problem, weighed.mask
+    is_impossible = bool(failure.cause) and not failure.is_empty
     reasons = mask.reasons.copy()
-    fitted = weights.fitted if isinstance(weights, Weights) else Fitted()
-    settings = Settings.of(asked, problem, fitted._replace(share_with_1000=deep_share))
-    if isinstance(weights, Unsolvable):
-        impossible = weights.cause and not weights.is_empty
-        left = Reason.NO_SOLUTION if impossible else Reason.UNBALANCEABLE
-        reasons[reasons == Reason.KEPT.value] = left
-        unknown = np.full(len(problem.block_offsets) - 1, np.nan)
-        return Result(
-            weights=np.full(len(reasons), np.nan),
-            reasons=reasons,
-            status="impossible" if impossible else "empty",
-            message=weights.cause or losses.why_empty(mask, reasons, problem),
-            cutoffs=mask.cutoffs,
-            details=Details(
-                settings=settings,
-                blocks=BlockStats(unknown, unknown, np.zeros(len(unknown), dtype=bool)),
-                genome=problem.genome,
-            ),
-        )
+    passed = reasons == Reason.KEPT.value
+    reasons[passed] = Reason.NO_SOLUTION if is_impossible else Reason.UNBALANCEABLE
+    block_count = len(problem.block_offsets) - 1
+    unknown = np.full(block_count, np.nan)
+    details = Details(
+        genome=problem.genome,
+        blocks=BlockStats(unknown, unknown, converged=np.zeros(block_count, dtype=bool)),
+        settings=_settings(weighed, asked, Fitted()),
+    )
+    return Result(
+        weights=np.full(len(reasons), np.nan),
+        reasons=reasons,
+        status="impossible" if is_impossible else "empty",
+        message=failure.cause or losses.why_empty(mask, reasons, problem),
+        cutoffs=mask.cutoffs,
+        details=details,
+    )
+
+
+def _result_with_weights(weighed: Weighed, weights: Weights, asked: Problem) -> Result:
+    problem, mask = weighed.problem, weighed.mask
+    reasons = mask.reasons.copy()
+    # A bin that passed the filters and has no weight was found to be unbalanceable.
     reasons[reasons == Reason.KEPT.value] = Reason.UNBALANCEABLE
     reasons[weights.kept] = Reason.KEPT
+    stderr: NDArray[Any] | None = None
+    if weights.stderr is not None:
+        stderr = weights.stderr.clip(0, MAX_STDERR).astype(np.float16)
+    details = Details(
+        genome=problem.genome,
+        blocks=BlockStats(weights.scale, weights.variance, weights.converged),
+        settings=_settings(weighed, asked, weights.fitted),
+        findings=tuple(losses.findings(mask, problem)),
+        targets=problem.unit_targets(weights.kept),
+        stderr=stderr,
+        terms=weights.terms,
+    )
     return Result(
         weights=weights.values,
         reasons=reasons,
@@ -148,16 +193,5 @@ def conclude(weighed: Weighed, asked: Problem) -> Result:
         history=weights.history,
         cutoffs=mask.cutoffs,
         warnings=(*losses.loss_warnings(mask, reasons, problem), *weights.warnings),
-        details=Details(
-            findings=tuple(losses.findings(mask, problem)),
-            settings=settings,
-            blocks=BlockStats(weights.scale, weights.variance, weights.converged),
-            genome=problem.genome,
-            targets=problem.unit_targets(weights.kept),
-            # Half precision keeps three digits, in a quarter of the space.
-            stderr=None
-            if weights.stderr is None
-            else weights.stderr.clip(0, 6e4).astype(np.float16),
-            terms=weights.terms,
-        ),
+        details=details,
     )

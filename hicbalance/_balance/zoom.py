@@ -1,12 +1,14 @@
-"""The levels of a multi-resolution map: which there are, what each is made from, and its bins.
+"""The resolutions of a multi-resolution map: which are wanted, what each is made from, its bins.
 
-A level's size is its bin size. With variable bins it is how many of the original bins make one.
+The *size* of a resolution is its bin size. With variable bins it is how many of the original bins
+make one. Regions such as chr2:10M-15M are read here too, since they write lengths in the same way.
 """
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from decimal import Decimal
-from itertools import count, takewhile
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,62 +16,112 @@ from hicbalance._arrays import Ids, Indices
 from hicbalance._balance.genome import Genome
 from hicbalance._errors import InputError, OptionError, flag
 
-TILE = 256  # A progression stops where the whole map fits one of HiGlass's tiles.
-LIKE_BASES = 1000  # From here on, a factor for variable bins was probably meant as a length.
-_PREFIXES = {"k": 10**3, "m": 10**6}
-_TERM = re.compile(r"(?:([0-9]{1,18}(?:\.[0-9]+)?) ?(([km])(?:bp?)?|bp)?)?([bn]?)")
+# A progression stops where the whole map fits one of HiGlass's tiles, which have so many bins.
+TILE = 256
+# With variable bins, a factor of this or more was probably meant as a length in bases.
+MIN_LENGTH_LIKE_FACTOR = 1000
+# cooler's 4DN stands for these sizes, and the progression after them.
+_4DN_SIZES = {1000, 2000}
+_4DN_PROGRESSION = "5000n"
+
+_BASES_BY_PREFIX = {"k": 10**3, "m": 10**6}
+_TERM = re.compile(
+    r"""
+    (?:
+        (?P<number> [0-9]{1,18} (?:\.[0-9]+)? ) [ ]?
+        (?P<unit> (?P<prefix>[km]) (?:bp?)? | bp )?
+    )?
+    (?P<progression> [bn]? )
+    """,
+    re.VERBOSE,
+)
+_THOUSANDS_COMMA = re.compile(r",(?=\d{3}(?!\d))")
+_ZERO = re.compile("0[kKmM]?b?")
+
+
+class _Term(NamedTuple):
+    """A size such as 5kb, or a progression such as 5000N."""
+
+    size: int  # This is 0 for a progression that names no first size.
+    progression: str  # This is b for doubling, n for 1, 2, 5, 10…, or empty for a single size.
 
 
 def terms_of(given: object) -> tuple[str, ...]:
-    """Split one value or several at their commas. 1e4 is read as 10000."""
-    listed = ",".join(map(str, np.ravel(np.array(given, dtype=object))))
-    return tuple(term.strip() for term in listed.split(","))
+    """Split one value or several at their commas."""
+    values = np.ravel(np.array(given, dtype=object))
+    text = ",".join(str(value) for value in values)
+    return tuple(term.strip() for term in text.split(","))
 
 
 def bin_sizes(given: object) -> list[int]:
     """Read sizes such as 5000, 5kb and 1Mb, to choose among stored matrices. None chooses all."""
-    terms = {term: _parse(term) for term in (() if given is None else terms_of(given))}
-    for term, (size, style) in terms.items():
-        if style or not size:
+    if given is None:
+        return []
+    sizes = []
+    for text in dict.fromkeys(terms_of(given)):
+        size = _parse_length(text)
+        if size is None:
             raise OptionError(
                 f"{flag('resolutions')} takes bin sizes, separated by commas, as in 10000,50kb. "
-                f"{term!r} is none."
+                f"{text!r} is none."
             )
-    return [size for size, _ in terms.values()]
+        sizes.append(size)
+    return sizes
 
 
-def _parse(term: str) -> tuple[int, str | None]:
-    """Return a size or 0, and the letter of a progression. The letter is None for nonsense."""
-    if not term or not (match := _TERM.fullmatch(term.lower())):
-        return 0, None
-    number, unit, prefix, style = match.groups()
-    size = Decimal(number or 0) * _PREFIXES.get(prefix, 1)
+def _parse_term(text: str) -> _Term | None:
+    match = _TERM.fullmatch(text.lower())
+    if not text or not match:
+        return None
+    if not match["number"]:
+        return _Term(0, match["progression"])
     # Without a unit, 5.000 may well be five thousand.
-    doubtful = not unit and re.search(r"\.[0-9]{3}", term)
-    return (0, None) if doubtful or size % 1 or (number and not size) else (int(size), style)
+    if not match["unit"] and re.search(r"\.[0-9]{3}", text):
+        return None
+    size = Decimal(match["number"]) * _BASES_BY_PREFIX.get(match["prefix"], 1)
+    if size == 0 or size % 1 != 0:
+        return None
+    return _Term(int(size), match["progression"])
+
+
+def _parse_length(text: str) -> int | None:
+    """Read a positive number of bases."""
+    term = _parse_term(text)
+    if term is None or term.progression:
+        return None
+    return term.size
 
 
 def find_region(genome: Genome, region: str | tuple[str, int, int | None]) -> range:
     """Return the bins that chr2, chr2:10M-15M, chr2:10,000,000- or such a triple touches."""
-    name, start, end = _region(genome, region) if isinstance(region, str) else region
+    name, start, end = _parse_region(genome, region) if isinstance(region, str) else region
     if name not in genome.names:
         raise InputError(f"there is no chromosome {name!r}")
-    bins = genome.between(name, start or 0, end)
-    if not bins or (end is not None and end <= (start or 0)):
+    start = start or 0
+    bins = genome.between(name, start, end)
+    is_backwards = end is not None and end <= start
+    if not bins or is_backwards:
         raise InputError(f"no bin lies in {region}")
     return bins
 
 
-def _region(genome: Genome, text: str) -> tuple[str, int, int | None]:
+def _parse_region(genome: Genome, text: str) -> tuple[str, int, int | None]:
     if text in genome.names or ":" not in text:  # A name can itself hold a colon.
         return text, 0, None
     name, _, span = text.rpartition(":")
-    # Commas may only part thousands: 1,5M could be a decimal.
-    start, dash, end = re.sub(r",(?=\d{3}(?!\d))", "", span).replace("\u2013", "-").partition("-")
-    places = [(0, "") if re.fullmatch("0[kKmM]?b?", t) else _parse(t) for t in (start, end or "0")]
-    if not dash or any(style != "" for _, style in places):
+    # A comma is dropped only where it parts thousands, since 1,5M could be a decimal.
+    span = _THOUSANDS_COMMA.sub("", span)
+    span = span.replace("\N{EN DASH}", "-")
+    start_text, dash, end_text = span.partition("-")
+    start = _parse_position(start_text)
+    end = _parse_position(end_text)
+    if not dash or start is None or (end_text and end is None):
         raise InputError(f"{text!r} is not a region like chr2:10M-15M")
-    return name, places[0][0], places[1][0] if end else None
+    return name, start, end
+
+
+def _parse_position(text: str) -> int | None:
+    return 0 if _ZERO.fullmatch(text) else _parse_length(text)
 
 
 def expand(
@@ -81,67 +133,104 @@ def expand(
 ) -> set[int]:
     """Read sizes, and cooler's progressions: B, N, 1000B, 1000N and 4DN.
 
-    `breadth` is the size at which the whole map would be one bin.
+    `base` is the finest stored size, and `breadth` is the size at which the map would be one bin.
     """
-    stop = -(-breadth // TILE)
+    coarsest = (breadth + TILE - 1) // TILE
     sizes: set[int] = set()
-    for term in terms:
-        if term.lower() == "4dn":
-            sizes, term = sizes | {1000, 2000}, "5000n"
-        start, style = _parse(term)
-        if style is None:
+    for text in terms:
+        if text.lower() == "4dn":
+            sizes |= _4DN_SIZES
+            text = _4DN_PROGRESSION
+        term = _parse_term(text)
+        if term is None:
             raise OptionError(
                 f"{flag('resolutions')} takes bin sizes and progressions, separated by "
-                f"commas, as in 5kb,10000N, B or 4DN. {term!r} is neither."
+                f"commas, as in 5kb,10000N, B or 4DN. {text!r} is neither."
             )
-        start = start or base
-        if variable and base < LIKE_BASES <= start:
-            said = f"the bins vary in size, so {flag('resolutions', start)} joins {start:,} of them"
-            if start > stop or not term.lower().rstrip("bn").isdecimal():
-                raise InputError(f"{said}, and is no size in bp. Give factors, such as 2,5,10.")
-            warn(f"{said}, and is no size in bp.")
-        found = set(takewhile(stop.__ge__, _progression(start, style))) if style else {start}
-        if not found:
+        start = term.size or base
+        if variable and base < MIN_LENGTH_LIKE_FACTOR <= start:
+            _question_factor(text, start, coarsest, warn)
+        if not term.progression:
+            sizes.add(start)
+        elif start <= coarsest:
+            sizes.update(_progression(start, term.progression, coarsest))
+        else:
             warn(
-                f"{flag('resolutions', term)} adds no level: at {start} the map is under {TILE} "
-                "bins wide already."
+                f"{flag('resolutions', text)} adds no resolution: at {start} the map is under "
+                f"{TILE} bins wide already."
             )
-        sizes |= found
     return sizes
 
 
-def _progression(start: int, style: str) -> Iterator[int]:
-    for k in count():
-        yield start * (2**k if style == "b" else (1, 2, 5)[k % 3] * 10 ** (k // 3))
+def _question_factor(text: str, factor: int, coarsest: int, warn: Callable[[str], None]) -> None:
+    """Warn of a factor for variable bins that looks like a length, or refuse it if it is one."""
+    message = (
+        f"the bins vary in size, so {flag('resolutions', factor)} joins {factor:,} of them, and "
+        "is no size in bp."
+    )
+    has_unit = not text.lower().rstrip("bn").isdecimal()
+    if has_unit or factor > coarsest:
+        raise InputError(f"{message} Give factors, such as 2,5,10.")
+    warn(message)
+
+
+def _progression(start: int, letter: str, coarsest: int) -> Iterator[int]:
+    for step in count():
+        if letter == "b":
+            size = start * 2**step
+        else:
+            decade, place = divmod(step, 3)
+            size = start * (1, 2, 5)[place] * 10**decade
+        if size > coarsest:
+            return
+        yield size
 
 
 def lineage(stored: Collection[int], wanted: Collection[int]) -> dict[int, int | None]:
-    """List the levels to go through, finest first, with the parent of each that is not stored."""
+    """List the sizes to go through, finest first, each with the size that it is made from.
+
+    That is the coarsest one that divides it, or None if it is stored and only has to be loaded.
+    """
     parents: dict[int, int | None] = {}
     for size in sorted(wanted):
-        if not (divisors := [other for other in (*stored, *parents) if size % other == 0]):
-            present = ", ".join(map(str, sorted(stored)))
+        divisors = [other for other in (*stored, *parents) if size % other == 0]
+        if not divisors:
+            present = ", ".join(str(other) for other in sorted(stored))
             raise InputError(
                 f"the resolution {size} is not a multiple of any that it has ({present}). "
                 f"Choose from {present} and their multiples."
             )
-        parents[size] = None if size in stored else max(divisors)
-        parents.setdefault(max(divisors), None)
+        parent = max(divisors)
+        parents[size] = None if size in stored else parent
+        # A stored parent has to be loaded, even if it is not wanted.
+        parents.setdefault(parent, None)
     return dict(sorted(parents.items()))
 
 
 def merge_bins(genome: Genome, factor: int) -> tuple[Genome, Ids]:
     """Join every `factor` bins of each chromosome. Also return each old bin's new id."""
-    places = np.arange(genome.bins) - np.repeat(genome.offsets[:-1], np.diff(genome.offsets))
-    leads = places % factor == 0
-    firsts = np.flatnonzero(leads)
-    starts, ends = genome.starts[firsts], genome.ends[np.r_[firsts[1:], genome.bins] - 1]
+    chromosome_starts = np.repeat(genome.offsets[:-1], np.diff(genome.offsets))
+    is_first = (np.arange(genome.bins) - chromosome_starts) % factor == 0
+    del chromosome_starts
+    firsts = np.flatnonzero(is_first)
+    lasts = np.append(firsts[1:], genome.bins) - 1
+    starts = genome.starts[firsts]
+    ends = genome.ends[lasts]
     offsets = np.searchsorted(firsts, genome.offsets)
-    size = genome.binsize * factor if genome.binsize else common_width(ends - starts, offsets)
-    return Genome(genome.names, offsets, starts, ends, size), np.cumsum(leads, dtype=np.int32) - 1
+    binsize = genome.binsize * factor if genome.binsize else common_width(ends - starts, offsets)
+    new_ids = np.cumsum(is_first, dtype=np.int32) - 1
+    return Genome(genome.names, offsets, starts, ends, binsize), new_ids
 
 
 def common_width(widths: Indices, offsets: Indices) -> int | None:
-    """Return the bin size if it is fixed. As for cooler, one bin a chromosome does not show it."""
-    inner = np.delete(widths, offsets[1:][np.diff(offsets) > 0] - 1)
-    return int(inner[0]) if len(inner) and inner.min() == widths.max() else None
+    """Return the bin size, if it is fixed.
+
+    The last bin of a chromosome may be shorter. So, as in cooler, a map whose chromosomes are one
+    bin each has no bin size.
+    """
+    has_bins = np.diff(offsets) > 0
+    last_bins = offsets[1:][has_bins] - 1
+    inner_widths = np.delete(widths, last_bins)
+    if len(inner_widths) and inner_widths.min() == widths.max():
+        return int(inner_widths[0])
+    return None

@@ -1,4 +1,7 @@
-"""How much memory a run may use, and how it is shared out."""
+"""How much memory a run may use, and how that is shared out.
+
+Throughout, `memory` is the user's bound on the whole process in bytes, or None if there is none.
+"""
 
 import math
 import re
@@ -15,92 +18,137 @@ from hicbalance._errors import InputError, OptionError, flag, flag_is
 from hicbalance._jit import Numba
 
 MB = 1 << 20
-# Measured peaks, rounded up. The `large` section of benchmarks/speed.py checks them.
-COMPILER = 130 * MB  # What compiling or loading the kernels may still add to the process.
-COMPILER_STARTED = 95 * MB  # The same, once a kernel has been loaded from the cache.
-COMPILER_IMPORTED = 60 * MB  # The same, once a kernel has been compiled.
-PER_BIN = 190  # The solver's vectors, or the balanceability test's graph.
-PER_SEGMENT = 160
-PER_SHARD_PIXEL = 48  # One thread's buffers while it reads.
-WIDEST_PIXEL = 12
+# Without a bound, a run uses this share of the available memory.
 DEFAULT_SHARE = 0.85
-# What advice allows for, so that it does not depend on how far the run had come.
-PROCESS = 350 * MB  # The program with its kernels, and room to compile more.
-READING = 45 * MB  # Buffers and segments, up to about half a billion pixels.
-PER_BIN_READ = 60  # The bin table and the masks, which later checks find already in memory.
-PER_BIN_HELD = 80  # The weights and vectors of other resolutions, while they wait to be stored.
-# For the levels of a new file. The `large` section of benchmarks/zoomify.py checks these.
-BAND, SMALLEST_BAND = 1 << 18, 1 << 14  # Pixels that a thread works on at a time.
-PER_BAND_PIXEL = 64  # One thread's buffers, for each column of values.
-PER_BUILT_PIXEL = 200  # The solver's reader, and freed buffers that the process still holds.
-PER_BUILT_BIN = 40  # Bin tables, indexes and the weights of finer levels.
-PER_LONE_BIN = 8  # The index alone, where there is one level and its bin table is in memory.
+
+# The next figures are measured peaks in bytes, rounded up. The `large` section of
+# benchmarks/speed.py checks them.
+# Compiling or loading the kernels may still add this much to the process.
+COMPILER_BYTES = 130 * MB
+# It adds less once a kernel has been loaded from the cache, or has been compiled.
+COMPILER_BYTES_AFTER_LOADING = 95 * MB
+COMPILER_BYTES_AFTER_COMPILING = 60 * MB
+# The solver's vectors take this much, and so does the graph that finds unbalanceable bins.
+PER_BIN = 190
+# The tables that list and schedule the segments take this much.
+BYTES_PER_SEGMENT = 160
+# One thread's buffers take this much while it reads a shard.
+BYTES_PER_SHARD_PIXEL = 48
+# In a segment, a pixel takes at most this much, and the segment's padding this much more.
+WIDEST_PIXEL = 12
+MAX_PADDING_BYTES = 16
+
+# A refusal names a bound that would do. It allows for these, so that its advice does not depend
+# on how far the run had come.
+# This is the program with its kernels, and room to compile more.
+PROCESS_BYTES = 350 * MB
+# These are the buffers and segment tables of up to about half a billion pixels.
+READING_BYTES = 45 * MB
+# These are the bin table and the masks, which later checks find already in memory.
+TABLE_BYTES_PER_BIN = 60
+# These are the weights and vectors of other resolutions, while they wait to be stored.
+PER_BIN_HELD = 80
+ADVICE_STEP_MB = 50
+
+# The rest is for the resolutions of a new file. The `large` section of benchmarks/zoomify.py
+# checks it.
+# A thread works on a band of this many pixels at a time, or on fewer if the user asks.
+BAND = 1 << 18
+MIN_BAND_PIXELS = 1 << 14
+# One thread's buffers take this many bytes for each pixel of its band and each field.
+PER_BAND_PIXEL = 64
+# These bytes are the solver's reader, and freed buffers that the process still holds.
+BYTES_PER_BUILT_PIXEL = 200
+# These bytes are the bin tables, the indexes and the weights of finer resolutions.
+PER_BUILT_BIN = 40
+# These bytes are the index alone, where there is one resolution whose bin table is in memory.
+PER_LONE_BIN = 8
+
+_SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])i?)?b?")
+_BYTES_BY_UNIT = {None: 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 
 
 class Allowance(NamedTuple):
-    """Bytes of pixels to hold in memory, threads that may read at once, and where to spill."""
+    """What the solver's copy of a matrix may use."""
 
-    resident: int
-    readers: int
-    tmpdir: Path | None
+    resident: int  # So many bytes of pixels stay in memory.
+    readers: int  # So many threads may read at once.
+    tmpdir: Path | None  # The other pixels are spilled here.
     spares: Spares | None = None
 
 
 class Room(NamedTuple):
-    """What one level may use: bytes of memory, a folder for the rest, threads, and their bands."""
+    """What the pixel table of one resolution of a new file may use."""
 
-    resident: int
-    tmpdir: Path | None
+    resident: int  # So many bytes of pixels stay in memory.
+    tmpdir: Path | None  # The other pixels are spilled here.
     nproc: int
-    band: int
+    band: int  # Each thread works on so many pixels at a time.
     spares: Spares | None = None
 
     @classmethod
     def of(
-        cls, memory: int | None, tmpdir: Path | None, nproc: int, chunksize: int | None,
-        bins: int, fields: int, balanced: bool = True,
-    ) -> Self:  # fmt: skip
-        band = min(BAND, max(SMALLEST_BAND, chunksize or BAND))
+        cls,
+        memory: int | None,
+        tmpdir: Path | None,
+        nproc: int,
+        chunksize: int | None,
+        bins: int,
+        fields: int,
+        balanced: bool = True,
+    ) -> Self:
+        band = min(BAND, max(MIN_BAND_PIXELS, chunksize or BAND))
         free = min(spare_bytes(None), spare_bytes(memory))
-        vectors = (PER_BIN if balanced else PER_BIN_READ) * bins
-        spare = max(0, free - COMPILER - vectors - overhead(bins))
-        spare -= min(factor_bytes(memory, bins) if memory and balanced else 0, spare // 2)
-        nproc = min(nproc, 1 + spare // (3 * (PER_BAND_PIXEL * band * fields + bins)))
-        # The solver has more use for memory: it goes through its copy many times.
-        return cls(spare // 3, tmpdir, nproc, band)
+        bytes_per_bin = PER_BIN if balanced else TABLE_BYTES_PER_BIN
+        spare = max(0, free - COMPILER_BYTES - bytes_per_bin * bins - overhead(bins))
+        if memory and balanced:
+            spare -= min(factor_bytes(memory, bins), spare // 2)
+        # The table gets a third, and so do the threads' buffers. The solver has more use for the
+        # rest, since it goes through its own copy many times.
+        third = spare // 3
+        bytes_per_thread = PER_BAND_PIXEL * band * fields + bins
+        nproc = min(nproc, 1 + third // bytes_per_thread)
+        return cls(third, tmpdir, nproc, band)
 
 
 def overhead(bins: int, per_bin: int = PER_BUILT_BIN) -> int:
-    """Bound what building a level takes beyond balancing it, with none of it kept in memory."""
-    return PER_BUILT_PIXEL * min(SHARD, bins * bins) + per_bin * bins
+    """Bound what making a resolution takes beyond balancing it, with all its pixels spilled."""
+    shard_pixels = min(SHARD, bins * bins)
+    return BYTES_PER_BUILT_PIXEL * shard_pixels + per_bin * bins
 
 
 def affordable_readers(memory: int | None, grain: int) -> int:
-    """Count the threads that may stream a pixel table at once."""
-    return max(1, spare_bytes(memory) // (2 * PER_SHARD_PIXEL * max(SHARD, 2 * grain)))
+    """Count the threads that may stream a pixel table at once, in half of the spare memory."""
+    reader_bytes = BYTES_PER_SHARD_PIXEL * max(SHARD, 2 * grain)
+    return max(1, spare_bytes(memory) // (2 * reader_bytes))
 
 
 def parse_size(size: int | str) -> int:
     """Read a number of bytes such as `4000M` or `1.5G`. Units are powers of 1,024."""
-    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])i?)?b?", str(size).strip().lower())
+    match = _SIZE.fullmatch(str(size).strip().lower())
     if not match or float(match[1]) <= 0:
         raise OptionError(f"{flag('memory')} must be a size such as 4G or 4000M, not {size!r}")
-    return int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
+    number, unit = match.groups()
+    return int(float(number) * _BYTES_BY_UNIT[unit])
 
 
 def require_room(memory: int | None, bins: int, other: int = 0) -> None:
-    """Refuse a budget that cannot hold the vectors and `other` bytes, before any is made."""
-    allot(memory, bins, 0, Geometry.of(bins, 0, 0), 1, None, other)
+    """Refuse a bound that cannot hold the vectors and `other` bytes, before any is made."""
+    geometry = Geometry.of(bins, pixels=0, grain=0)
+    allot(memory, bins, pixels=0, geometry=geometry, nproc=1, tmpdir=None, other=other)
 
 
 def spare_bytes(memory: int | None) -> int:
     """Return how much more the process may take now."""
-    return memory - resident_bytes() if memory else int(DEFAULT_SHARE * available_bytes())
+    if memory:
+        return memory - resident_bytes()
+    return int(DEFAULT_SHARE * available_bytes())
 
 
 def require_spare(memory: int | None, size: int, what: str, subject: object = None) -> None:
-    """Refuse to take `size` more bytes for something that no plan allowed for."""
-    if (lacking := size - spare_bytes(memory)) > 0:
+    """Refuse to take `size` more bytes, unless they are free. No plan has allowed for them."""
+    lacking = size - spare_bytes(memory)
+    if lacking > 0:
         advice = f"Raise {flag('memory')}" if memory else "Give the job more"
         raise InputError(
             f"too little memory for {what}, by {lacking // MB + 1:,}M or more. {advice}.", subject
@@ -108,10 +156,15 @@ def require_spare(memory: int | None, size: int, what: str, subject: object = No
 
 
 def factor_bytes(memory: int | None, bins: int) -> int:
-    """Return the room for the solver's factor. It decides bits, so a bound gives a fixed share."""
+    """Return the room for the Cholesky factor that the solver makes of a hard map.
+
+    The factor's size changes the last bits of the weights. So under a bound it gets a fixed share,
+    whatever the process happens to hold.
+    """
     if not memory:
         return spare_bytes(None)
-    return max(0, memory - PROCESS - READING - (PER_BIN + PER_BIN_READ) * bins) // 3
+    bin_bytes = (PER_BIN + TABLE_BYTES_PER_BIN) * bins
+    return max(0, memory - PROCESS_BYTES - READING_BYTES - bin_bytes) // 3
 
 
 def allot(
@@ -123,41 +176,62 @@ def allot(
     tmpdir: Path | None,
     other: int = 0,
 ) -> Allowance:
-    """Share out a bound on the process's resident memory; by default, what is available."""
+    """Share out the memory for balancing one matrix, or refuse if there is too little."""
     if memory:
         return_freed_memory()
     used = resident_bytes()
+    limit = memory or used + spare_bytes(None)
+
     shards = math.ceil(pixels / geometry.shard)
-    segments = min(pixels, (shards + geometry.bands) * geometry.bands)
-    reader = PER_SHARD_PIXEL * min(geometry.shard, pixels) + MB
-    reading = PER_SEGMENT * segments + reader
-    needed = used + other + _compiler_bytes() + PER_BIN * bins + reading
-    limit = memory or used + int(DEFAULT_SHARE * available_bytes())
+    usual_segments = min(pixels, (shards + geometry.bands) * geometry.bands)
+    reader_bytes = BYTES_PER_SHARD_PIXEL * min(geometry.shard, pixels) + MB
+    reading_bytes = BYTES_PER_SEGMENT * usual_segments + reader_bytes
+    needed = used + other + _compiler_bytes() + PER_BIN * bins + reading_bytes
     if limit < needed:
-        raise _refusal(memory, limit, used, bins, other + max(READING, reading))
-    needed += min(factor_bytes(memory, bins) if memory else 0, (limit - needed) // 2)
-    readers = min(nproc, 1 + (limit - needed) // (2 * reader))
-    everything = WIDEST_PIXEL * pixels + 16 * min(pixels, KINDS * shards * geometry.bands**2)
-    return Allowance(min(everything, limit - needed - (readers - 1) * reader), readers, tmpdir)
+        raise _refusal(memory, limit, used, bins, other + max(READING_BYTES, reading_bytes))
+
+    spare = limit - needed
+    if memory:
+        spare -= min(factor_bytes(memory, bins), spare // 2)
+    readers = min(nproc, 1 + spare // (2 * reader_bytes))
+    spare -= (readers - 1) * reader_bytes
+
+    most_segments = min(pixels, KINDS * shards * geometry.bands**2)
+    most_bytes = WIDEST_PIXEL * pixels + MAX_PADDING_BYTES * most_segments
+    return Allowance(min(most_bytes, spare), readers, tmpdir)
 
 
 def _compiler_bytes() -> int:
-    return COMPILER_IMPORTED if Numba.compiled else COMPILER_STARTED if Numba.started else COMPILER
+    if Numba.compiled:
+        return COMPILER_BYTES_AFTER_COMPILING
+    if Numba.started:
+        return COMPILER_BYTES_AFTER_LOADING
+    return COMPILER_BYTES
 
 
 def _refusal(memory: int | None, limit: int, used: int, bins: int, other: int) -> InputError:
     """Name a size that will pass every check of a run, whichever of them refused it."""
-    process = PROCESS if used + COMPILER <= PROCESS else used + 2 * COMPILER
-    wanted = (process + (PER_BIN + PER_BIN_READ) * bins + other) / (1 if memory else DEFAULT_SHARE)
-    enough = f"{math.ceil(wanted / (50 * MB)) * 50}M"
+    process = PROCESS_BYTES
+    if used + COMPILER_BYTES > PROCESS_BYTES:
+        process = used + 2 * COMPILER_BYTES
+    wanted: float = process + (PER_BIN + TABLE_BYTES_PER_BIN) * bins + other
     if not memory:
-        given, advice = f"{limit // MB:,}M can be used", f"A job with {enough} would do"
-    else:
+        wanted /= DEFAULT_SHARE
+    steps = math.ceil(wanted / (ADVICE_STEP_MB * MB))
+    enough = f"{steps * ADVICE_STEP_MB}M"
+
+    if memory:
         size = f"{memory // MB:,}M" if memory >= MB else f"{memory:,} bytes"
-        given, advice = flag_is("memory", size), f"{flag('memory', enough)} would do"
-    if other > COMPILER + PER_BIN * bins:
+        given = flag_is("memory", size)
+        advice = f"{flag('memory', enough)} would do"
+    else:
+        given = f"{limit // MB:,}M can be used"
+        advice = f"A job with {enough} would do"
+
+    if other > COMPILER_BYTES + PER_BIN * bins:
         return InputError(
             f"too little memory for the names, chunks or pixels here ({given}). {advice}."
         )
-    coarser = ", or a coarser resolution" if limit > process + other else ""
-    return InputError(f"too little memory for {bins:,} bins ({given}). {advice}{coarser}.")
+    if limit > process + other:
+        advice += ", or a coarser resolution"
+    return InputError(f"too little memory for {bins:,} bins ({given}). {advice}.")

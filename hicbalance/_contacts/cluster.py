@@ -10,6 +10,7 @@ from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 from time import monotonic, sleep
@@ -35,8 +36,10 @@ from hicbalance._errors import (
 )
 from hicbalance._threads import ThreadPool
 
-PATIENCE = 120.0  # Seconds to wait while the cluster has no worker.
-WORKER_SHARE = 0.6  # Of a worker's memory limit; Dask starts evicting just above it.
+# A run waits this long while the cluster has no worker.
+MAX_WAIT_SECONDS = 120.0
+# A run uses this share of a worker's memory limit. Dask starts to evict data just above it.
+WORKER_SHARE = 0.6
 
 Opener = Callable[[], AbstractContextManager[PixelSource]]
 
@@ -68,12 +71,15 @@ class Portion:
     geometry: Geometry
     memory: int | None
     tmpdir: Path | None
-    flags: bool = field(default_factory=ON_COMMAND_LINE.get)  # How its errors spell options.
+    # The worker's errors must name options as the client's user gave them: as flags or keywords.
+    flags: bool = field(default_factory=ON_COMMAND_LINE.get)
 
     def read(self, worker: Any) -> tuple[Tiles, list[ShardSummary]]:
         threads = ThreadPool(worker.state.nthreads)
-        limit = self.memory or int(WORKER_SHARE * (worker.memory_manager.memory_limit or 0))
-        pixels, bins = self.spans[-1][1] - self.spans[0][0], self.selection.bins
+        worker_limit = worker.memory_manager.memory_limit or 0
+        limit = self.memory or int(WORKER_SHARE * worker_limit)
+        bins = self.selection.bins
+        pixels = sum(hi - lo for lo, hi in self.spans)
         tmpdir = self.tmpdir or Path(worker.local_directory)
         with spelling(flags=self.flags), self.opener() as source:
             allowance = allot(limit or None, bins, pixels, self.geometry, threads.size, tmpdir)
@@ -100,16 +106,21 @@ class Holding:
 
 
 class Cluster:
-    """The client's side. It implements `Contacts`."""
+    """The client's handle on a matrix that the workers hold. It implements `Contacts`."""
 
     def __init__(self, client: Any, whole: Portion) -> None:
-        self._client, self._bins = client, whole.selection.bins
+        self._client = client
+        self._bins = whole.selection.bins
+        # Each holding has a home, which is the address of the worker that last answered for it.
         self._homes = self._workers()[: len(whole.spans)]
+        self._holdings = []
         shares = np.array_split(np.arange(len(whole.spans)), len(self._homes))
-        portions = [replace(whole, spans=[whole.spans[k] for k in share]) for share in shares]
-        self._holdings = [self._submit(k, Holding, part) for k, part in enumerate(portions)]
+        for number, share in enumerate(shares):
+            portion = replace(whole, spans=[whole.spans[k] for k in share])
+            self._holdings.append(self._submit(number, Holding, portion))
+        # A holding that is read again, after its worker was lost, must have the same digest.
         self._digests: dict[int, int] = {}
-        self.summaries: list[ShardSummary] = [seen for part in self._ask(None) for seen in part]
+        self.summaries: list[ShardSummary] = self._ask_for_lists(None)
 
     @property
     def ignored(self) -> Vector:
@@ -123,7 +134,8 @@ class Cluster:
             operands[:, 1] += product
 
     def tally(self, kept: Mask, *, aside: bool = False) -> Coverage:
-        sums, partners = np.zeros(self._bins), np.zeros(self._bins)
+        sums = np.zeros(self._bins)
+        partners = np.zeros(self._bins)
         for part in self._ask(partial(Tiles.tally, aside=aside), kept):
             sums += part.sums
             partners += part.partners
@@ -132,42 +144,48 @@ class Cluster:
     def connect(self, x: Vector, threshold: float) -> Forest:
         forest = Forest(self._bins)
         for part in self._ask(Tiles.connect, x, threshold):
-            forest.merge(np.require(part.parent, requirements="W"))
+            forest.merge(_writable(part.parent))
         return forest
 
     def count_links(self, labels: Ids) -> Indices:
         return sum(self._ask(Tiles.count_links, labels), np.zeros(self._bins, dtype=np.int64))
 
     def first_links(self, needs: Ids) -> list[Ids]:
-        parts = self._ask(Tiles.first_links, needs)
-        return [np.require(pairs, requirements="W") for part in parts for pairs in part]
+        drawn = self._ask_for_lists(Tiles.first_links, needs)
+        return [_writable(pairs) for pairs in drawn]
 
     def sample_links(self, labels: Ids, rates: Vector, seed: int) -> list[Ids]:
-        parts = self._ask(Tiles.sample_links, labels, rates, seed)
-        return [np.require(pairs, requirements="W") for part in parts for pairs in part]
+        drawn = self._ask_for_lists(Tiles.sample_links, labels, rates, seed)
+        return [_writable(pairs) for pairs in drawn]
 
     def ask(self, question: Callable[..., Answer], *arguments: object) -> list[Answer]:
-        return [answer for part in self._ask(Tiles.ask, question, *arguments) for answer in part]
+        return self._ask_for_lists(Tiles.ask, question, *arguments)
+
+    def _ask_for_lists(self, question: Callable[..., Any] | None, *arguments: Any) -> list[Any]:
+        """Join the lists that the holdings answer with."""
+        return list(chain.from_iterable(self._ask(question, *arguments)))
 
     def _ask(self, question: Callable[..., Any] | None, *arguments: Any) -> Iterator[Any]:
-        """Yield each holding's answer in turn; its summaries if there is no question."""
+        """Yield each holding's answer in turn. With no question, that is its shards' summaries."""
         import dask
 
         # As a task, unlike scattered data, the vectors survive the loss of any worker.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
             shared = self._client.submit(Parcel.unchanged, Parcel(arguments), pure=False)
-        futures = [
-            self._submit(k, _answer, holding, question, shared)
-            for k, holding in enumerate(self._holdings)
-        ]
-        for k, future in enumerate(futures):
-            self._homes[k], digest, answer = self._wait(future)
-            if self._digests.setdefault(k, digest) != digest:
+        futures = []
+        for number, holding in enumerate(self._holdings):
+            futures.append(self._submit(number, _answer, holding, question, shared))
+        for number, future in enumerate(futures):
+            worker, digest, answer = self._wait(future)
+            self._homes[number] = worker
+            first_digest = self._digests.setdefault(number, digest)
+            if digest != first_digest:
                 raise StorageError("the pixels changed while they were being balanced. Run again.")
             yield answer
 
-    def _submit(self, k: int, *task: Any) -> Any:
-        home = [self._homes[k]]
+    def _submit(self, number: int, *task: Any) -> Any:
+        """Run a task at the home of a holding or, if that worker is gone, on any other."""
+        home = [self._homes[number]]
         return self._client.submit(*task, workers=home, allow_other_workers=True, pure=False)
 
     def _wait(self, future: Any) -> Any:
@@ -177,7 +195,7 @@ class Cluster:
             try:
                 return future.result(timeout=5)
             except TimeoutError:
-                self._workers()
+                self._workers()  # This raises if the cluster stays without workers.
             except KilledWorker as error:
                 raise HicBalanceError(
                     "Dask workers keep dying on this map. Give them more memory, or lower "
@@ -187,12 +205,17 @@ class Cluster:
                 raise HicBalanceError(f"the Dask scheduler was lost ({error})") from error
 
     def _workers(self) -> list[str]:
-        deadline = monotonic() + PATIENCE
-        while not (workers := sorted(self._client.nthreads())):
+        """Return the workers' addresses, waiting for a while if there are none."""
+        deadline = monotonic() + MAX_WAIT_SECONDS
+        while True:
+            workers = sorted(self._client.nthreads())
+            if workers:
+                return workers
             if monotonic() > deadline:
-                raise HicBalanceError(f"the Dask cluster has had no worker for {PATIENCE:g} s")
+                raise HicBalanceError(
+                    f"the Dask cluster has had no worker for {MAX_WAIT_SECONDS:g} s"
+                )
             sleep(0.2)
-        return workers
 
 
 @dataclass(frozen=True)
@@ -208,14 +231,25 @@ class Parcel:
 def _answer(
     holding: Holding, question: Callable[..., Any] | None, parcel: Parcel
 ) -> tuple[str, int, Any]:
+    """Run on a worker. Return its address, a digest of the pixels that it read, and the answer."""
     from distributed import get_worker
 
     worker = get_worker()
     tiles, summaries = holding.open(worker)
     # Arrays can arrive read-only, for which Numba would compile each kernel again.
-    arguments = [a.copy() if isinstance(a, np.ndarray) else a for a in parcel.arguments]
+    arguments = [_copied(argument) for argument in parcel.arguments]
     answer = question(tiles, *arguments) if question else summaries
-    return worker.address, hash(tuple(seen.checksum for seen in summaries)), answer
+    digest = hash(tuple(summary.checksum for summary in summaries))
+    return worker.address, digest, answer
+
+
+def _copied(argument: Any) -> Any:
+    return argument.copy() if isinstance(argument, np.ndarray) else argument
+
+
+def _writable(ids: Ids) -> Ids:
+    """An array from a worker can be read-only, for which Numba would compile each kernel again."""
+    return np.require(ids, requirements="W")
 
 
 def _multiply(tiles: Tiles, x: Operands) -> Operands:

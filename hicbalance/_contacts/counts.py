@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from hicbalance._arrays import Vector
-from hicbalance._contacts.pixels import Pixels, Sound, are_whole
+from hicbalance._contacts.pixels import Pixels, ValidPixels, are_whole
 
 
 class CountSummary(NamedTuple):
@@ -15,12 +15,12 @@ class CountSummary(NamedTuple):
     whole: bool
     pixels: int
     smallest: float
-    smallest_pixels: int
+    smallest_pixels: int  # So many pixels have the smallest value.
 
     @classmethod
     def of(cls, pixels: Pixels) -> Self:
         counts = pixels.counts
-        whole = isinstance(pixels, Sound) or are_whole(counts)
+        whole = isinstance(pixels, ValidPixels) or are_whole(counts)
         smallest = counts.min(initial=np.inf)
         if smallest == 0:
             counts = counts[counts > 0]
@@ -37,11 +37,17 @@ def one_contact(runs: Sequence[CountSummary]) -> float | None:
     """
     smallest = min((run.smallest for run in runs), default=np.inf)
     smallest_pixels = sum(run.smallest_pixels for run in runs if run.smallest == smallest)
-    if 2 * smallest_pixels > sum(run.pixels for run in runs):
+    pixels = sum(run.pixels for run in runs)
+    if 2 * smallest_pixels > pixels:
         return smallest
-    return 1.0 if all(run.whole for run in runs) else None
+    if all(run.whole for run in runs):
+        return 1.0
+    return None
 
 
 def as_contacts(values: Vector, one_contact: float) -> Vector:
-    """Undo the constant. Its rounding errors must not part bins that have equal contacts."""
-    return values if one_contact == 1 else np.round(values / one_contact, 3)
+    """Turn the values of a scaled map back into contacts."""
+    if one_contact == 1:
+        return values
+    # Without rounding, bins that have equal numbers of contacts could differ in the last bits.
+    return np.round(values / one_contact, 3)

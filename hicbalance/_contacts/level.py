@@ -1,10 +1,12 @@
-"""A sorted pixel table, held between its making and its uses: storing, balancing, coarsening."""
+"""The sorted pixel table of one resolution of a new file.
+
+It is held from when it is loaded or coarsened until it has been written, balanced, and used to make
+the coarser resolutions.
+"""
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import reduce
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,40 +14,53 @@ import numpy as np
 from hicbalance._arrays import Ids, Indices
 from hicbalance._contacts.budget import Room
 from hicbalance._contacts.extent import Extent, Values
-from hicbalance._contacts.pixels import Pixels, Sound
+from hicbalance._contacts.pixels import Order, Pixels, ValidPixels, are_in_order
 from hicbalance._contacts.storage import SegmentStore, Slot
 from hicbalance._jit import kernel
 
+# This bounds what a pixel takes for each field: its value, its column, and padding.
+MAX_FIELD_BYTES = 16
+MIN_CAPACITY_BYTES = 4096
 
-class _Part(NamedTuple):
+
+class _Piece(NamedTuple):
+    """A run of the table, as one thread delivered it."""
+
     size: int
-    first: tuple[int, int]
-    last: tuple[int, int]
-    arrays: list[Slot]  # The ids, and then each field.
-    extents: list[Extent]
+    order: Order
+    arrays: list[Slot]  # The first has the pixels' columns, and each other one has a field.
+    extents: list[Extent]  # There is one for each field.
 
 
 class Level:
     """Pixels in order and without repeats. Once it is filled, it is a `PixelSource`.
 
-    `types` has the type in which each column of values is to be stored. Here they are kept in the
-    narrowest that loses nothing, in memory while there is room and then in a temporary file.
+    A *field* is a column of values, such as `count`. `types` has the type in which each field is
+    to be written. Here it is kept in the narrowest type that loses nothing, in memory while there
+    is room and then in a temporary file. The rows are not kept, since `offsets` gives them.
     """
 
-    grain, distinct = 1, True
+    grain = 1
+    distinct = True
     warnings = ()
 
     def __init__(
         self, bins: int, square: bool, types: Mapping[str, np.dtype[Any]], room: Room, most: int
     ) -> None:
         """`most` is the greatest number of pixels that there can be."""
-        self.bins, self.square, self.types, self.room = bins, square, dict(types), room
-        self.size, self.ordered = 0, True
-        self.offsets: Indices = np.zeros(bins + 1, np.int64)  # Of each row's pixels.
+        self.bins = bins
+        self.square = square
+        self.types = dict(types)
+        self.room = room
+        self.size = 0
+        self.ordered = True
+        # The pixels of row r run from offsets[r] to offsets[r + 1]. Until the table is filled,
+        # offsets[r + 1] is their number.
+        self.offsets: Indices = np.zeros(bins + 1, np.int64)
         self.extents = dict.fromkeys(types, Extent())
-        capacity = min(room.resident, 16 * len(types) * most + 4096)
-        self._store = SegmentStore(capacity, room.tmpdir, room.spares, most)
-        self._numbered: dict[int, _Part] = {}
+        most_bytes = MAX_FIELD_BYTES * len(types) * most + MIN_CAPACITY_BYTES
+        self._store = SegmentStore(min(room.resident, most_bytes), room.tmpdir, room.spares, most)
+        self._pieces_by_number: dict[int, _Piece] = {}
         self._lock = threading.Lock()
 
     def close(self) -> None:
@@ -53,94 +68,120 @@ class Level:
 
     @contextmanager
     def filling(self) -> Iterator[None]:
-        """Take pieces. Then join them by their numbers, and widen each type that is outgrown."""
+        """Take pieces within this context, and join them in the order of their numbers after it."""
         with ExitStack() as on_error:
             on_error.callback(self.close)
             yield
             on_error.pop_all()
-        self._pieces = pieces = [piece for _, piece in sorted(self._numbered.items())]
-        self.ordered &= all(before.last < after.first for before, after in pairwise(pieces))
-        self._starts = np.cumsum([0, *(piece.size for piece in pieces)])
-        self.size = int(np.cumsum(self.offsets, out=self.offsets)[-1])
-        for k, name in enumerate(self.types):
-            extent = reduce(Extent.joined, (piece.extents[k] for piece in pieces), Extent())
-            self.extents[name], self.types[name] = extent, extent.widened(self.types[name])
+        numbers = sorted(self._pieces_by_number)
+        self._pieces = [self._pieces_by_number[number] for number in numbers]
+        self._starts = np.cumsum([0] + [piece.size for piece in self._pieces])
+        self.ordered &= are_in_order([piece.order for piece in self._pieces])
+        np.cumsum(self.offsets, out=self.offsets)
+        self.size = int(self.offsets[-1])
+        for index, name in enumerate(self.types):
+            extent = Extent()
+            for piece in self._pieces:
+                extent = extent.joined(piece.extents[index])
+            self.extents[name] = extent
+            self.types[name] = extent.widened(self.types[name])
 
     def put(self, number: int, rows: Ids, columns: Ids, values: Sequence[Values]) -> None:
-        """Take a piece, from any thread. One with a pixel out of place clears `ordered`."""
-        if _misplaced(rows, columns, self.bins, self.square):
+        """Take a piece, from any thread. If a pixel is out of place, `ordered` becomes false."""
+        if _any_misplaced(rows, columns, self.bins, self.square):
             self.ordered = False
         elif len(rows):
-            spanned = np.arange(rows[0], rows[-1] + 2, dtype=rows.dtype)
-            sizes = np.diff(np.searchsorted(rows, spanned))
+            row_numbers = np.arange(rows[0], rows[-1] + 2, dtype=rows.dtype)
+            sizes = np.diff(np.searchsorted(rows, row_numbers))
             self.put_rows(number, int(rows[0]), sizes, columns, values)
 
     def put_rows(
-        self, number: int, row: int, sizes: Indices, columns: Ids, values: Sequence[Values]
+        self, number: int, first_row: int, sizes: Indices, columns: Ids, values: Sequence[Values]
     ) -> None:
-        """Take a piece that is known to be in order, with `sizes` pixels in the rows from `row`."""
-        arrays, extents = [self._store.keep(columns, columns.dtype)], [*map(Extent.of, values)]
-        for array, extent in zip(values, extents, strict=True):
-            arrays.append(self._store.keep(array, extent.narrow(array.dtype)))
-        first, last = (row, int(columns[0])), (row + len(sizes) - 1, int(columns[-1]))
+        """Take a piece that is known to be in order. `sizes` counts the pixels of its rows."""
+        arrays = [self._store.keep(columns, columns.dtype)]
+        extents = []
+        for field in values:
+            extent = Extent.of(field)
+            extents.append(extent)
+            arrays.append(self._store.keep(field, extent.narrow(field.dtype)))
+        last_row = first_row + len(sizes) - 1
+        order = Order(True, (first_row, int(columns[0])), (last_row, int(columns[-1])))
         with self._lock:
-            self._numbered[number] = _Part(len(columns), first, last, arrays, extents)
-            self.offsets[row + 1 : row + 1 + len(sizes)] += sizes
+            self._pieces_by_number[number] = _Piece(len(columns), order, arrays, extents)
+            self.offsets[first_row + 1 : last_row + 2] += sizes
 
     def rows(self, lo: int, hi: int) -> Ids:
+        first_row = int(np.searchsorted(self.offsets, lo, "right")) - 1
         rows = np.empty(hi - lo, np.int32)
-        _spread(self.offsets, int(np.searchsorted(self.offsets, lo, "right")) - 1, lo, rows)
+        _repeat_rows(self.offsets, first_row, lo, rows)
         return rows
 
     def columns(self, lo: int, hi: int) -> Ids:
         return self._gather(0, lo, hi, np.dtype(np.int32))
 
     def values(self, name: str, lo: int, hi: int, dtype: np.dtype[Any]) -> Values:
-        return self._gather(1 + list(self.types).index(name), lo, hi, dtype)
+        field_number = list(self.types).index(name)
+        return self._gather(1 + field_number, lo, hi, dtype)
 
     def read(self, lo: int, hi: int) -> Pixels:
-        # The solver must see the counts as they are stored, and a short float rounds them.
-        stored = self.types["count"]
-        counts = self.values("count", lo, hi, stored if stored.kind == "f" else np.dtype(float))
+        # The solver must see the counts as the file will have them, and a short float rounds them.
+        written_type = self.types["count"]
+        dtype = written_type if written_type.kind == "f" else np.dtype(float)
+        counts = self.values("count", lo, hi, dtype).astype(float, copy=False)
+        rows = self.rows(lo, hi)
+        columns = self.columns(lo, hi)
         extent = self.extents["count"]
-        kind = Sound if self.ordered and extent.whole and extent.least >= 0 else Pixels
-        return kind(self.rows(lo, hi), self.columns(lo, hi), counts.astype(float, copy=False))
+        if self.ordered and extent.whole and extent.least >= 0:
+            return ValidPixels(rows, columns, counts)
+        return Pixels(rows, columns, counts)
 
     def describe(self, index: int) -> str:
-        (row,), (column,), (count,) = self.read(index, index + 1)[:3]
-        return f"pixel {index:,} (bin1_id {row}, bin2_id {column}, count {count:g})"
+        rows, columns, counts, _ = self.read(index, index + 1)
+        return f"pixel {index:,} (bin1_id {rows[0]}, bin2_id {columns[0]}, count {counts[0]:g})"
 
-    def _gather(self, which: int, lo: int, hi: int, dtype: np.dtype[Any]) -> Values:
+    def _gather(self, array_number: int, lo: int, hi: int, dtype: np.dtype[Any]) -> Values:
+        """Copy a range of one array out of the pieces that hold it."""
         out: Values = np.empty(hi - lo, dtype)
-        k, at = int(np.searchsorted(self._starts, lo, "right")) - 1, lo
-        while at < hi:
-            start, end = int(self._starts[k]), min(hi, int(self._starts[k + 1]))
-            kept = self._pieces[k].arrays[which]
-            out[at - lo : end - lo] = self._store.get(kept, at - start, end - start)
-            k, at = k + 1, end
+        piece_number = int(np.searchsorted(self._starts, lo, "right")) - 1
+        position = lo
+        while position < hi:
+            piece = self._pieces[piece_number]
+            piece_start = int(self._starts[piece_number])
+            end = min(hi, piece_start + piece.size)
+            slot = piece.arrays[array_number]
+            part = self._store.get(slot, position - piece_start, end - piece_start)
+            out[position - lo : end - lo] = part
+            piece_number += 1
+            position = end
         return out
 
 
 def load_compiler() -> None:
     """Have Numba take its memory now, so that what is left of a budget can be measured."""
-    _spread(np.zeros(1, np.int64), 0, 0, np.empty(0, np.int32))
+    _repeat_rows(np.zeros(1, np.int64), 0, 0, np.empty(0, np.int32))
 
 
 @kernel
-def _spread(offsets: Indices, row: int, lo: int, rows: Ids) -> None:
+def _repeat_rows(offsets: Indices, row: int, lo: int, rows: Ids) -> None:
+    """Write the row of each pixel from `lo` on. That pixel is in `row`."""
     done = 0
     while done < len(rows):
         end = min(offsets[row + 1] - lo, len(rows))
         rows[done:end] = row
-        row, done = row + 1, end
+        row += 1
+        done = end
 
 
 @kernel
-def _misplaced(rows: Ids, columns: Ids, bins: int, square: bool) -> bool:
+def _any_misplaced(rows: Ids, columns: Ids, bins: int, square: bool) -> bool:
+    """Tell whether a pixel is outside the stored triangle or square, out of order, or repeated."""
     found: Any = False
     for k in range(len(rows)):
         found |= (np.uint32(rows[k]) >= bins) | (np.uint32(columns[k]) >= bins)
         found |= (columns[k] < rows[k]) & (not square)
     for k in range(len(rows) - 1):
-        found |= (rows[k + 1] << 32) + columns[k + 1] <= (rows[k] << 32) + columns[k]
+        key = (rows[k] << 32) + columns[k]
+        next_key = (rows[k + 1] << 32) + columns[k + 1]
+        found |= next_key <= key
     return bool(found)

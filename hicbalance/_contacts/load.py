@@ -1,10 +1,9 @@
-"""Reading a pixel table, once: into tiles, or into a sorter."""
+"""Reading a whole pixel table once, on threads: into tiles for the solver, or into a sorter."""
 
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +11,21 @@ import numpy as np
 from hicbalance._arrays import Ids, Indices, Vector
 from hicbalance._contacts.budget import Allowance
 from hicbalance._contacts.counts import CountSummary, as_contacts
-from hicbalance._contacts.layout import START, Geometry, Selection, Tiler, fill, segment_bytes
-from hicbalance._contacts.pixels import Pixels, PixelSource, read_checked
+from hicbalance._contacts.layout import START, TABLE_COLUMNS, Geometry, Selection, segment_bytes
+from hicbalance._contacts.pixels import Order, Pixels, PixelSource, are_in_order, read_checked
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._contacts.storage import SegmentStore
 from hicbalance._contacts.tiles import Tiles
+from hicbalance._contacts.tiling import Tiler, fill
 from hicbalance._errors import InputError
 from hicbalance._jit import kernel
 from hicbalance._threads import ThreadPool
+
+# Once glibc has freed a block of this size, it keeps smaller ones for reuse, such as each shard's
+# buffers. Otherwise it would hand them back to the system, which would clear them each time.
+MALLOC_PRIMER_BYTES = 30 << 20
+# Rounding leaves a symmetric matrix with a skew of up to this share of its total.
+MAX_SKEW_SHARE = 1e-13
 
 
 class ShardSummary(NamedTuple):
@@ -27,10 +33,9 @@ class ShardSummary(NamedTuple):
 
     span: tuple[int, int]
     checksum: int
-    ordered: bool
-    first: tuple[int, int]
-    last: tuple[int, int]
-    skew: float  # See `measure_skew`.
+    order: Order
+    # These two come from `measure_skew`, and are 0 unless both triangles are stored.
+    skew: float
     total: float
     values: CountSummary
 
@@ -44,32 +49,33 @@ def load_shards(
     threads: ThreadPool,
     watch: Callable[[Pixels], None] | None = None,
 ) -> tuple[Tiles, list[ShardSummary]]:
-    """Read the shards in `spans`, and show each to `watch`."""
-    # Freeing one large block makes glibc keep smaller ones, such as each shard's buffers,
-    # instead of handing them back to the system and faulting them in again.
-    np.empty(30 << 20, dtype=np.uint8)
+    """Read the shards in `spans` into tiles, and show each shard to `watch`."""
+    np.empty(MALLOC_PRIMER_BYTES, dtype=np.uint8)
     store = SegmentStore(allowance.resident, allowance.tmpdir, allowance.spares, source.size)
+    tiler = Tiler(selection, geometry, source.square)
     tables: dict[int, Indices] = {}
-    tiler, bins = Tiler(selection, geometry, source.square), selection.bins
-
-    ignored, turn = np.zeros(bins), threading.Lock()
+    ignored = np.zeros(selection.bins)
+    ignored_lock = threading.Lock()
 
     def keep(lo: int, pixels: Pixels) -> None:
         placement = tiler.plan(pixels)
-        table = tables[lo] = placement.table
+        table = placement.table
         size = int(segment_bytes(table).sum())
         table[:, START] += store.put(size, partial(fill, pixels, placement))
-        with turn:
-            _add_ignored(*pixels[:3], placement.slots, source.square, ignored)
+        tables[lo] = table
+        rows, columns, counts, _ = pixels
+        with ignored_lock:
+            _add_ignored(rows, columns, counts, placement.slots, source.square, ignored)
         if watch:
             watch(pixels)
 
     with ExitStack() as on_error:
         on_error.callback(store.close)
-        summaries = read_shards(source, spans, bins, keep, threads, allowance.readers)
+        summaries = read_shards(source, spans, selection.bins, keep, threads, allowance.readers)
         on_error.pop_all()
-    table = np.concatenate([np.zeros((0, 5), np.int64), *(tables[lo] for lo, _ in spans)])
-    return Tiles(bins, geometry, table, store, threads, ignored), summaries
+    no_segments = np.zeros((0, TABLE_COLUMNS), np.int64)
+    table = np.concatenate([no_segments] + [tables[lo] for lo, _ in spans])
+    return Tiles(selection.bins, geometry, table, store, threads, ignored), summaries
 
 
 def pour(
@@ -79,29 +85,33 @@ def pour(
     parents: Ids | None = None,
     one_contact: float = 1.0,
 ) -> list[ShardSummary]:
-    """Add a table's upper triangle to a sorter. Bin k becomes `parents[k]`, or is dropped at -1.
+    """Add a table's upper triangle to a sorter.
 
-    Counts that have been multiplied by a constant, `one_contact`, are added as they were before.
+    With `parents`, bin k becomes bin `parents[k]`, or is dropped if that is −1. Counts that have
+    been multiplied by a constant, `one_contact`, are added as they were before.
     """
-    first, step = sorter.batches, max(sorter.room.band, source.grain)
+    first_batch = sorter.batches
+    step = max(sorter.room.band, source.grain)
     spans = [(lo, min(lo + step, source.size)) for lo in range(0, source.size, step)]
 
     def add(lo: int, pixels: Pixels) -> None:
         rows, columns, counts, _ = pixels
-        if one_contact != 1:
-            counts = as_contacts(counts, one_contact)
-        wanted = (counts > 0) & (rows <= columns if source.square else True)
+        counts = as_contacts(counts, one_contact)
+        wanted = counts > 0
+        if source.square:
+            wanted &= rows <= columns
         if parents is not None:
             rows = parents[rows]
             columns = parents[columns]
         lower = np.minimum(rows, columns)
         higher = np.maximum(rows, columns)
         wanted &= lower >= 0
-        sorter.add(first + lo // step, lower[wanted], higher[wanted], counts[wanted])
+        sorter.add(first_batch + lo // step, lower[wanted], higher[wanted], counts[wanted])
 
     bins = sorter.bins if parents is None else len(parents)
-    require_symmetry(seen := read_shards(source, spans, bins, add, threads, sorter.room.nproc))
-    return seen
+    summaries = read_shards(source, spans, bins, add, threads, sorter.room.nproc)
+    require_symmetry(summaries)
+    return summaries
 
 
 def read_shards(
@@ -112,30 +122,29 @@ def read_shards(
     threads: ThreadPool,
     readers: int,
 ) -> list[ShardSummary]:
-    """Give each shard's start and checked pixels to `visit`, on up to `readers` threads."""
+    """Give each shard's start and its checked pixels to `visit`, on up to `readers` threads."""
 
     def read(span: tuple[int, int]) -> ShardSummary:
-        pixels, ordered = read_checked(source, *span, bins)
-        visit(span[0], pixels)
-        threads.progress.advance(span[1] - span[0])
-        first, last = ((int(pixels.rows[k]), int(pixels.columns[k])) for k in (0, -1))
-        skew = measure_skew(pixels) if source.square else (0.0, 0.0)
-        return ShardSummary(
-            span, pixels.checksum, ordered, first, last, *skew, CountSummary.of(pixels)
-        )
+        lo, hi = span
+        pixels, ordered = read_checked(source, lo, hi, bins)
+        visit(lo, pixels)
+        threads.progress.advance(hi - lo)
+        skew, total = measure_skew(pixels) if source.square else (0.0, 0.0)
+        order = Order.of(pixels, ordered)
+        return ShardSummary(span, pixels.checksum, order, skew, total, CountSummary.of(pixels))
 
     return threads.map(read, spans, readers)
 
 
 def in_order(summaries: Sequence[ShardSummary]) -> bool:
     """Tell whether the whole table is sorted, which rules out repeated pixels."""
-    return all(summary.ordered for summary in summaries) and all(
-        before.last < after.first for before, after in pairwise(summaries)
-    )
+    return are_in_order([summary.order for summary in summaries])
 
 
 def require_symmetry(summaries: Sequence[ShardSummary]) -> None:
-    if abs(sum(seen.skew for seen in summaries)) > 1e-13 * sum(seen.total for seen in summaries):
+    skew = sum(summary.skew for summary in summaries)
+    total = sum(summary.total for summary in summaries)
+    if abs(skew) > MAX_SKEW_SHARE * total:
         raise InputError(
             "the matrix is stored square and is not symmetric, so one triangle cannot stand "
             "for it. hicbalance.balance_matrix scales rows and columns separately."
@@ -143,20 +152,31 @@ def require_symmetry(summaries: Sequence[ShardSummary]) -> None:
 
 
 def measure_skew(pixels: Pixels) -> tuple[float, float]:
-    """Sum the counts with random factors that cancel between a pixel and its mirror image."""
-    rows, columns = pixels.rows.astype(np.int64), pixels.columns.astype(np.int64)
-    keys = (np.minimum(rows, columns) << 32 | np.maximum(rows, columns)).view(np.uint64)
+    """Return the skew of some pixels, and their total.
+
+    The skew is the sum of the counts, each with a random factor. A pixel and its mirror image have
+    opposite factors, so the skews of a whole matrix cancel if it is symmetric.
+    """
+    rows = pixels.rows.astype(np.int64)
+    columns = pixels.columns.astype(np.int64)
+    keys = (np.minimum(rows, columns) << 32) | np.maximum(rows, columns)
+    hashes = keys.view(np.uint64)
     for _ in range(2):
-        keys = (keys ^ keys >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
-    factors = np.sign(columns - rows) * (1 + keys / 2.0**64)
-    return float((factors * pixels.counts).sum()), float(pixels.counts.sum())
+        hashes ^= hashes >> np.uint64(29)
+        hashes *= np.uint64(0xBF58476D1CE4E5B9)
+    factors = np.sign(columns - rows) * (1 + hashes / 2.0**64)
+    skew = (factors * pixels.counts).sum()
+    return float(skew), float(pixels.counts.sum())
 
 
 @kernel
 def _add_ignored(
     rows: Ids, columns: Ids, counts: Vector, slots: Ids, square: bool, sums: Vector
 ) -> None:
+    """Add the pixels that have no slot to the sums of their bins."""
     for k in range(len(slots)):
         if slots[k] == 0:
             sums[np.uint32(rows[k])] += counts[k]
-            sums[np.uint32(columns[k])] += counts[k] * (rows[k] != columns[k] and not square)
+            # A table with both triangles lists the mirror image itself.
+            if rows[k] != columns[k] and not square:
+                sums[np.uint32(columns[k])] += counts[k]

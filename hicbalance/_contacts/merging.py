@@ -11,10 +11,11 @@ TABLES_PER_MERGE = 64
 
 
 class Merger:
-    """Many cells repeat each other's pixels, so their sum is far smaller than they are."""
+    """Merges a sorter from time to time. Cells repeat each other's pixels, so it shrinks."""
 
     def __init__(self, sorter: Sorter, threads: ThreadPool) -> None:
-        self._sorter, self._threads = sorter, threads
+        self._sorter = sorter
+        self._threads = threads
         self._tables = 0
         self._merged_pixels = 0
 
@@ -22,7 +23,9 @@ class Merger:
         """Sum the sorter's repeats, once it has twice the pixels that the last merge left."""
         sorter = self._sorter
         self._tables += 1
-        if self._tables % TABLES_PER_MERGE or sorter.taken <= 2 * self._merged_pixels:
+        if self._tables % TABLES_PER_MERGE != 0:
+            return
+        if sorter.taken <= 2 * self._merged_pixels:
             return
         with closing(sorter.level(self._threads)) as merged:
             sorter.restart()

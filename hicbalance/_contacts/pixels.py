@@ -1,9 +1,9 @@
 """Pixels as a source delivers them, the checks before a kernel sees them, and streaming them."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import NamedTuple, NoReturn, Protocol
+from typing import NamedTuple, NoReturn, Protocol, Self
 
 import numpy as np
 
@@ -12,25 +12,28 @@ from hicbalance._errors import InputError
 from hicbalance._jit import kernel
 from hicbalance._threads import ThreadPool
 
-# A tile's number and a bin's two forest nodes must each fit 31 bits.
+# The key of a tile, and the two nodes that a bin has in a forest, must each fit 31 bits.
 MAX_BINS = 1 << 29
 MAX_PIXELS = 1 << 40
-SHARD = 1 << 19  # Pixels that a thread reads at a time.
-MAX_COUNT = 1e150  # Leaves room to add counts up, and to square the sums.
-READERS = 4  # For a stream. More would only wait for their turn.
+# This leaves room to add the counts up, and to square the sums.
+MAX_COUNT = 1e150
+# A thread reads this many pixels at a time.
+SHARD = 1 << 19
+# A stream is visited in order, so more readers than this would only wait for their turn.
+MAX_STREAM_READERS = 4
 
 
 class Pixels(NamedTuple):
-    """A run of a pixel table. Ids that do not fit 32 bits are clipped, and so out of range."""
+    """A run of a pixel table. Ids that do not fit 32 bits are clipped, and so are out of range."""
 
     rows: Ids
     columns: Ids
     counts: Vector
-    checksum: int = 0  # Of the stored bytes, where there are any.
+    checksum: int = 0  # This is the checksum of the stored bytes, where there are any.
 
 
-class Sound(Pixels):
-    """Pixels that we have built ourselves: in range, in order, and with whole counts."""
+class ValidPixels(Pixels):
+    """Pixels that we have built ourselves. They are in range and in order, with whole counts."""
 
 
 class PixelSource(Protocol):
@@ -53,47 +56,76 @@ class PixelSource(Protocol):
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """What reading it has had to leave out."""
+        """A warning for each thing that reading has had to leave out."""
 
     def read(self, lo: int, hi: int) -> Pixels: ...
 
     def describe(self, index: int) -> str:
-        """Name a pixel with its values as stored."""
+        """Name a pixel with its values as stored, for a message."""
+
+
+class Order(NamedTuple):
+    """What is needed of each run of a table to tell whether the whole table is sorted."""
+
+    ordered: bool  # The run itself is sorted, with no repeats.
+    first: tuple[int, int]  # This is the row and the column of its first pixel.
+    last: tuple[int, int]
+
+    @classmethod
+    def of(cls, pixels: Pixels, ordered: bool) -> Self:
+        first = int(pixels.rows[0]), int(pixels.columns[0])
+        last = int(pixels.rows[-1]), int(pixels.columns[-1])
+        return cls(ordered, first, last)
+
+
+def are_in_order(runs: Sequence[Order]) -> bool:
+    """Tell whether consecutive runs make a sorted table without repeats."""
+    if not all(run.ordered for run in runs):
+        return False
+    return all(before.last < after.first for before, after in pairwise(runs))
 
 
 def read_checked(source: PixelSource, lo: int, hi: int, bins: int) -> tuple[Pixels, bool]:
-    """Read pixels, refusing bad ones, and tell whether they are sorted with no repeats."""
-    if isinstance(pixels := source.read(lo, hi), Sound):
+    """Read pixels and refuse invalid ones. Also tell whether they are sorted, with no repeats."""
+    pixels = source.read(lo, hi)
+    if isinstance(pixels, ValidPixels):
         return pixels, True
-    bad, disorder = _inspect(*pixels[:3], bins, source.square)
-    if bad:
+    invalid, unsorted = _inspect(pixels.rows, pixels.columns, pixels.counts, bins, source.square)
+    if invalid:
         refuse_invalid(source, lo, pixels, bins)
-    return pixels, not disorder
+    return pixels, not unsorted
 
 
 def refuse_invalid(source: PixelSource, lo: int, pixels: Pixels, bins: int) -> NoReturn:
+    """Name the first invalid one of some pixels, which begin at `lo` in the source."""
     rows, columns, counts, _ = pixels
-    outside = (np.minimum(rows, columns) < 0) | (np.maximum(rows, columns) >= bins)
-    first = int(np.argmax(outside | ~((counts >= 0) & (counts <= MAX_COUNT))))
-    cause = (
-        f"bin ids must be from 0 to {bins - 1}"
-        if outside[first]
-        else f"counts must be numbers from 0 to {MAX_COUNT:g}"
-    )
+    has_bad_bin = (np.minimum(rows, columns) < 0) | (np.maximum(rows, columns) >= bins)
+    has_good_count = (counts >= 0) & (counts <= MAX_COUNT)
+    first = int(np.argmax(has_bad_bin | ~has_good_count))
+    if has_bad_bin[first]:
+        cause = f"bin ids must be from 0 to {bins - 1}"
+    else:
+        cause = f"counts must be numbers from 0 to {MAX_COUNT:g}"
     raise InputError(f"{source.describe(lo + first)} is invalid: {cause}")
 
 
 @kernel
 def _inspect(rows: Ids, columns: Ids, counts: Vector, bins: int, square: bool) -> tuple[int, int]:
-    bad = disorder = 0
+    """Tell whether any pixel is invalid, and whether any is out of order.
+
+    The loops have no branches, so that they vectorise.
+    """
+    invalid = 0
+    unsorted = 0
     for k in range(len(rows)):
-        bad |= (min(rows[k], columns[k]) < 0) | (max(rows[k], columns[k]) >= bins)
-        bad |= not ((counts[k] >= 0) & (counts[k] <= MAX_COUNT))
-        disorder |= (rows[k] > columns[k]) & (not square)
+        invalid |= min(rows[k], columns[k]) < 0
+        invalid |= max(rows[k], columns[k]) >= bins
+        invalid |= not ((counts[k] >= 0) & (counts[k] <= MAX_COUNT))
+        unsorted |= (rows[k] > columns[k]) & (not square)
     for k in range(len(rows) - 1):
-        behind = (rows[k + 1] == rows[k]) & (columns[k + 1] <= columns[k])
-        disorder |= (rows[k + 1] < rows[k]) | behind
-    return bad, disorder
+        unsorted |= rows[k + 1] < rows[k]
+        unsorted |= (rows[k + 1] == rows[k]) & (columns[k + 1] <= columns[k])
+    return invalid, unsorted
 
 
 @kernel
@@ -109,26 +141,27 @@ def stream(
     bins: int,
     visit: Callable[[Pixels], None],
     threads: ThreadPool,
-    readers: int = READERS,
+    readers: int = MAX_STREAM_READERS,
 ) -> bool:
     """Give every run of checked pixels to `visit`, one at a time and in order.
 
-    From square storage come both triangles. Return whether the table is sorted, with no repeats.
+    A table that stores both triangles gives both. Return whether it is sorted, with no repeats.
     """
-    size = max(SHARD, 2 * source.grain)
-    done = {lo: threading.Event() for lo in range(0, source.size, size)}
+    step = max(SHARD, 2 * source.grain)
+    starts = range(0, source.size, step)
+    visited = {lo: threading.Event() for lo in starts}
 
-    def work(lo: int) -> tuple[bool, tuple[int, int], tuple[int, int]]:
+    def work(lo: int) -> Order:
+        hi = min(lo + step, source.size)
         try:
-            pixels, ordered = read_checked(source, lo, min(lo + size, source.size), bins)
+            pixels, ordered = read_checked(source, lo, hi, bins)
             if lo:
-                done[lo - size].wait()
+                visited[lo - step].wait()
             visit(pixels)
         finally:
-            done[lo].set()
+            visited[lo].set()
         threads.progress.advance(len(pixels.rows))
-        first, last = ((int(pixels.rows[k]), int(pixels.columns[k])) for k in (0, -1))
-        return ordered, first, last
+        return Order.of(pixels, ordered)
 
-    runs = threads.map(work, list(done), min(readers, READERS))
-    return all(run[0] for run in runs) and all(a[2] < b[1] for a, b in pairwise(runs))
+    runs = threads.map(work, starts, min(readers, MAX_STREAM_READERS))
+    return are_in_order(runs)

@@ -1,7 +1,8 @@
-"""The one way in for unsorted pixels.
+"""Sorting pixels that come in any order, and summing their repeats, within a bound on memory.
 
-Each batch is sorted and its repeats are summed, before it is kept in memory or spilled. Then
-ranges of keys are merged on threads. Sums follow the batches' numbers, and not their timing.
+Each batch is sorted and summed on its own, which makes it a *run*. Runs are kept in memory or
+spilled. Then threads merge them, a range of keys at a time. Sums are formed in the order of the
+batches' numbers, so the timing of the threads does not change them.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,10 +21,15 @@ from hicbalance._contacts.storage import SegmentStore, Slot
 from hicbalance._jit import kernel
 from hicbalance._threads import ThreadPool
 
-SAMPLED = 512  # One key in so many stays in memory, to cut the ranges by.
-PIECE = 4096  # The pixels that a range should take from each run, for a read to be worth its call.
+# One key in so many stays in memory as a sample, and the ranges are cut by those.
+KEYS_PER_SAMPLE = 512
+# A range should take this many pixels from each run, for a read to be worth its system call.
+PIXELS_PER_READ = 4096
+ABOVE_ALL_KEYS = 1 << 62
 
+# This turns the rows, columns and sums of a range into the fields of a table.
 Fold = Callable[[Ids, Ids, list[Values]], list[Values]]
+# This takes the number of a range, and its rows, columns and sums.
 Visit = Callable[[int, Ids, Ids, list[Values]], None]
 
 
@@ -33,16 +39,27 @@ class _Run(NamedTuple):
     keys: Slot
     values: list[Slot]
     extents: list[Extent]
-    taken: int
+    taken: int  # The size of its batch, before the repeats were summed.
+
+
+class _RunPart(NamedTuple):
+    run: _Run
+    lo: int
+    hi: int
 
 
 class Sorter(ExitStack):
-    """Use it as a context manager. A pixel's key is its row, `shift` bits up, and its column."""
+    """Takes batches of pixels from any thread, and merges them. Use it as a context manager.
+
+    A pixel's key is its row, moved up by `shift` bits, plus its column.
+    """
 
     def __init__(self, bins: int, room: Room) -> None:
         super().__init__()
-        self.bins, self.room, self.shift = bins, room, bins.bit_length()
-        self._store = SegmentStore(room.resident // 2, room.tmpdir)
+        self.bins = bins
+        self.room = room
+        self.shift = bins.bit_length()
+        self._store = self._new_store()
         self._runs: dict[int, _Run] = {}
         self.callback(lambda: self._store.close())
 
@@ -58,23 +75,35 @@ class Sorter(ExitStack):
 
     @property
     def totals(self) -> list[Extent]:
-        """What each column of values comes to."""
-        columns = zip(*(run.extents for _, run in sorted(self._runs.items())), strict=True)
-        return [reduce(Extent.joined, extents) for extents in columns]
+        """The extent of each column of values, over all batches."""
+        by_run = [run.extents for run in self._runs_in_order()]
+        by_column = zip(*by_run, strict=True)
+        return [reduce(Extent.joined, extents) for extents in by_column]
 
     def add(self, number: int, rows: Values, columns: Values, *values: Values) -> None:
-        self.add_keys(number, rows.astype(np.int64) << self.shift | columns, *values)
+        keys = (rows.astype(np.int64) << self.shift) | columns
+        self.add_keys(number, keys, *values)
 
     def add_keys(self, number: int, keys: Indices, *values: Values) -> None:
-        """Take a batch from any thread, and overwrite it. With no values, each key counts one."""
-        if not len(keys):
+        """Take a batch, and overwrite `keys`. With no values, each key counts as one contact."""
+        taken = len(keys)
+        if not taken:
             return
-        extents, taken = [Extent.of(column) for column in values], len(keys)
-        keys, sums = _summed(keys, [v.astype(e.wide) for v, e in zip(values, extents, strict=True)])
-        narrow = [Extent.of(column) for column in sums]
-        kept = [self._store.keep(v, e.narrow(v.dtype)) for v, e in zip(sums, narrow, strict=True)]
-        held, samples = self._store.keep(keys, keys.dtype), keys[::SAMPLED].copy()
-        self._runs[number] = _Run(len(keys), samples, held, kept, extents or narrow, taken)
+        extents = [Extent.of(column) for column in values]
+        widened = [
+            column.astype(extent.wide) for column, extent in zip(values, extents, strict=True)
+        ]
+        keys, sums = _summed(keys, widened)
+        del widened
+        slots = []
+        for column in sums:
+            extent = Extent.of(column)
+            slots.append(self._store.keep(column, extent.narrow(column.dtype)))
+            if not values:
+                extents.append(extent)
+        key_slot = self._store.keep(keys, keys.dtype)
+        samples = keys[::KEYS_PER_SAMPLE].copy()
+        self._runs[number] = _Run(len(keys), samples, key_slot, slots, extents, taken)
 
     def forget(self, numbers: Iterable[int]) -> None:
         for number in numbers:
@@ -83,7 +112,8 @@ class Sorter(ExitStack):
     def restart(self) -> None:
         """Forget every batch."""
         self._store.close()
-        self._store, self._runs = SegmentStore(self.room.resident // 2, self.room.tmpdir), {}
+        self._store = self._new_store()
+        self._runs = {}
 
     def level(
         self,
@@ -93,12 +123,13 @@ class Sorter(ExitStack):
         square: bool = False,
         fold: Fold | None = None,
     ) -> Level:
-        """Merge the batches. `fold` may turn each range's sums into the level's values."""
+        """Merge the batches into a table. `fold` may turn the sums into its fields."""
         types = types or {"count": np.dtype(np.int32)}
         level = Level(self.bins, square, types, self.room, MAX_PIXELS)
 
         def put(number: int, rows: Ids, columns: Ids, sums: list[Values]) -> None:
-            level.put(number, rows, columns, fold(rows, columns, sums) if fold else sums)
+            fields = fold(rows, columns, sums) if fold else sums
+            level.put(number, rows, columns, fields)
 
         with level.filling():
             self.merge(threads, put)
@@ -106,102 +137,155 @@ class Sorter(ExitStack):
 
     def merge(self, threads: ThreadPool, visit: Visit) -> None:
         """Give `visit` the number, the distinct pixels and the sums of each range of keys."""
-        room, runs = self.room, [run for _, run in sorted(self._runs.items())]
+        runs = self._runs_in_order()
         if not runs:
             return
-        affordable = room.resident // (2 * PER_BAND_PIXEL * len(runs[0].values) * room.nproc)
-        step = max(room.band, min(PIECE * len(runs), affordable)) // SAMPLED
-        samples = np.sort(np.concatenate([run.samples for run in runs]))
-        borders, wide = np.r_[0, samples[step::step], 1 << 62], [e.wide for e in self.totals]
+        borders = self._borders(runs)
+        sum_types = [extent.wide for extent in self.totals]
 
-        def cut(run: _Run) -> Indices:
-            return np.asarray(np.searchsorted(self._store.get(run.keys, 0, run.size), borders))
-
-        def merge(number: int) -> None:
-            present = np.flatnonzero(cuts[:, number] < cuts[:, number + 1]).tolist()
-            spans = [(runs[k], int(cuts[k, number]), int(cuts[k, number + 1])) for k in present]
-            if not spans:
-                return
-            keys = np.concatenate([self._store.get(run.keys, lo, hi) for run, lo, hi in spans])
-            sums = [
-                np.concatenate(parts, dtype=dtype, casting="unsafe")
-                for k, dtype in enumerate(wide)
-                if (parts := [self._store.get(run.values[k], lo, hi) for run, lo, hi in spans])
-            ]
-            threads.progress.advance(len(keys))
-            keys, sums = _summed(keys, sums) if spans[1:] else (keys, sums)
-            rows, columns = np.empty((2, len(keys)), np.int32)
-            _split(keys, self.shift, rows, columns)
-            visit(number, rows, columns, sums)
+        def find_borders(run: _Run) -> Indices:
+            keys = self._store.get(run.keys, 0, run.size)
+            return np.asarray(np.searchsorted(keys, borders))
 
         threads.progress.stage("merging", sum(run.size for run in runs))
-        cuts = np.array(threads.map(cut, runs, room.nproc))
-        threads.map(merge, range(len(borders) - 1), room.nproc)
+        cuts = np.array(threads.map(find_borders, runs, self.room.nproc))
+
+        def merge_range(number: int) -> None:
+            starts = cuts[:, number]
+            ends = cuts[:, number + 1]
+            present = np.flatnonzero(starts < ends).tolist()
+            parts = [_RunPart(runs[k], int(starts[k]), int(ends[k])) for k in present]
+            if not parts:
+                return
+            keys, sums = self._join(parts, sum_types)
+            threads.progress.advance(len(keys))
+            if len(parts) > 1:
+                keys, sums = _summed(keys, sums)
+            rows, columns = np.empty((2, len(keys)), np.int32)
+            _split_keys(keys, self.shift, rows, columns)
+            visit(number, rows, columns, sums)
+
+        threads.map(merge_range, range(len(borders) - 1), self.room.nproc)
+
+    def _new_store(self) -> SegmentStore:
+        # The other half of the room is for the merged table.
+        return SegmentStore(self.room.resident // 2, self.room.tmpdir)
+
+    def _runs_in_order(self) -> list[_Run]:
+        return [self._runs[number] for number in sorted(self._runs)]
+
+    def _borders(self, runs: Sequence[_Run]) -> Indices:
+        """Cut the keys into ranges that have about as many pixels each."""
+        room = self.room
+        bytes_per_pixel = 2 * PER_BAND_PIXEL * len(runs[0].values)
+        affordable = room.resident // (bytes_per_pixel * room.nproc)
+        wanted = PIXELS_PER_READ * len(runs)
+        range_pixels = max(room.band, min(wanted, affordable))
+        step = range_pixels // KEYS_PER_SAMPLE
+        samples = np.sort(np.concatenate([run.samples for run in runs]))
+        return np.concatenate([[0], samples[step::step], [ABOVE_ALL_KEYS]])
+
+    def _join(
+        self, parts: Sequence[_RunPart], types: Sequence[np.dtype[Any]]
+    ) -> tuple[Indices, list[Values]]:
+        """Return the keys and the values of some parts of runs, one part after another."""
+        keys = np.concatenate([self._store.get(run.keys, lo, hi) for run, lo, hi in parts])
+        columns = []
+        for index, dtype in enumerate(types):
+            pieces = [self._store.get(run.values[index], lo, hi) for run, lo, hi in parts]
+            columns.append(np.concatenate(pieces, dtype=dtype, casting="unsafe"))
+        return keys, columns
 
 
 def sort_order(keys: Indices) -> tuple[Indices, Indices]:
-    """Return the keys in order, and where each was. Equal ones keep their order."""
-    least, bits = int(keys.min(initial=1 << 62)), len(keys).bit_length()
-    if (int(keys.max(initial=least)) - least).bit_length() + bits >= 64:
-        return keys[order := np.argsort(keys, kind="stable")], order
+    """Return the keys in order, and where each was. Equal ones keep their order.
+
+    `keys` may be overwritten.
+    """
+    least = int(keys.min(initial=ABOVE_ALL_KEYS))
+    most = int(keys.max(initial=least))
+    key_bits = (most - least).bit_length()
+    index_bits = len(keys).bit_length()
+    if key_bits + index_bits >= 64:
+        order = np.argsort(keys, kind="stable")
+        return keys[order], order
     # Plain numbers sort many times faster than their indices, so the index joins the key.
-    _pack(keys, least, bits)
+    _attach_indices(keys, least, index_bits)
     keys.sort()
-    _unpack(keys, least, bits, order := np.empty(len(keys), np.int64))
+    order = np.empty(len(keys), np.int64)
+    _detach_indices(keys, least, index_bits, order)
     return keys, order
 
 
 def _summed(keys: Indices, values: Sequence[Values]) -> tuple[Indices, list[Values]]:
-    """Return the distinct keys in order, and the sums of their values or else their numbers."""
+    """Return the distinct keys in order, and the sums of their values, or else their numbers."""
     if not values:
         keys.sort()
         counts = np.empty(len(keys), np.int32)
-        size = _count(keys, counts)
+        size = _count_repeats(keys, counts)
         return keys[:size], [counts[:size]]
     keys, order = sort_order(keys)
-    sums = [np.empty_like(column) for column in values]
-    for column, out in zip(values, sums, strict=True):
-        _add(keys, order, column, out)
-    size = _count(keys, np.empty(len(keys), np.int32))
+    sums = []
+    for column in values:
+        out = np.empty_like(column)
+        _sum_repeats(keys, order, column, out)
+        sums.append(out)
+    size = _count_repeats(keys, np.empty(len(keys), np.int32))
     return keys[:size], [column[:size] for column in sums]
 
 
 @kernel
-def _pack(keys: Indices, least: int, bits: int) -> None:
+def _attach_indices(keys: Indices, least: int, bits: int) -> None:
     for k in range(len(keys)):
-        keys[k] = keys[k] - least << bits | k
+        keys[k] = ((keys[k] - least) << bits) | k
 
 
 @kernel
-def _unpack(keys: Indices, least: int, bits: int, order: Indices) -> None:
+def _detach_indices(keys: Indices, least: int, bits: int, order: Indices) -> None:
+    index_mask = (1 << bits) - 1
     for k in range(len(keys)):
-        order[k], keys[k] = keys[k] & (1 << bits) - 1, (keys[k] >> bits) + least
+        order[k] = keys[k] & index_mask
+        keys[k] = (keys[k] >> bits) + least
 
 
 @kernel
-def _count(keys: Indices, counts: Ids) -> int:
-    """Move the distinct keys to the front, without a branch, and count each one's repeats."""
-    at, last, count = np.uint64(0), keys[0], 0
+def _count_repeats(keys: Indices, counts: Ids) -> int:
+    """Move the distinct keys to the front, count the repeats of each, and return their number.
+
+    Every key is written, new or not, since the processor could not predict a branch.
+    """
+    slot = np.uint64(0)
+    key = keys[0]
+    count = 0
     for k in range(len(keys)):
-        new = keys[k] != last
-        at, last, count = at + np.uint64(new), keys[k], 1 if new else count + 1
-        keys[at], counts[at] = last, count
-    return int(at + np.uint64(1))
+        is_new = keys[k] != key
+        key = keys[k]
+        slot += np.uint64(is_new)
+        count = 1 if is_new else count + 1
+        keys[slot] = key
+        counts[slot] = count
+    return int(slot + np.uint64(1))
 
 
 @kernel
-def _add(keys: Indices, order: Indices, values: Values, sums: Values) -> None:
-    at, total = np.uint64(0), values[order[0]]
+def _sum_repeats(keys: Indices, order: Indices, values: Values, sums: Values) -> None:
+    """Write the sum of each distinct key's values. As in cooler's sums, NaN is skipped."""
+    slot = np.uint64(0)
+    total = values[order[0]]
     sums[0] = total
     for k in range(1, len(keys)):
-        new, value = keys[k] != keys[k - 1], values[np.uint64(order[k])]
-        # As in cooler's sums, NaN is skipped.
-        total = value if new or total != total else total + value if value == value else total
-        at += np.uint64(new)
-        sums[at] = total
+        is_new = keys[k] != keys[k - 1]
+        value = values[np.uint64(order[k])]
+        # Only NaN differs from itself.
+        added = total + value if value == value else total
+        total = value if is_new or total != total else added
+        slot += np.uint64(is_new)
+        sums[slot] = total
 
 
 @kernel
-def _split(keys: Indices, shift: int, rows: Ids, columns: Ids) -> None:
+def _split_keys(keys: Indices, shift: int, rows: Ids, columns: Ids) -> None:
+    column_mask = (1 << shift) - 1
     for k in range(len(keys)):
-        rows[k], columns[k] = keys[k] >> shift, keys[k] & (1 << shift) - 1
+        rows[k] = keys[k] >> shift
+        columns[k] = keys[k] & column_mask

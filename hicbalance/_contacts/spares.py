@@ -1,6 +1,6 @@
 """Memory that one resolution of a job has finished with, kept for the next.
 
-The system clears each page that it lends, which takes about as long as filling it with pixels.
+The system clears each new page, which takes about as long as filling it with pixels.
 """
 
 import mmap
@@ -58,6 +58,7 @@ class Spares:
                 return _Region(_map(capacity), likely)
             region = min(fitting, key=lambda region: abs(region.filled - likely))
             self._idle.remove(region)
+        # The pages beyond those that will be written go back to the system.
         end = likely - likely % mmap.PAGESIZE
         if end < len(region.memory):
             region.memory.madvise(mmap.MADV_DONTNEED, end)

@@ -1,4 +1,4 @@
-"""Where segments are kept: in memory while there is room, then in a temporary file."""
+"""Where segments and arrays are kept: in memory while there is room, then in a temporary file."""
 
 import os
 import tempfile
@@ -16,19 +16,25 @@ from hicbalance._contacts.layout import START, Views, segment_bytes
 from hicbalance._contacts.spares import Spares
 from hicbalance._errors import StorageError, flag
 
-USUAL_PIXEL_BYTES = 5  # Four for its place, and one for its count.
-STAGE = 1 << 20  # Spilled segments come back in batches of about this size, to stay in cache.
+# A pixel takes four bytes for its place, and one for its count.
+USUAL_PIXEL_BYTES = 5
+# Spilled segments are read back in batches of about this size, which stay in the cache.
+SPILLED_BATCH_BYTES = 1 << 20
+# Everything begins at a multiple of this, so that it can be viewed as any type.
+ALIGNMENT_BYTES = 8
 
 
 class Batch(NamedTuple):
-    """Segments for one kernel call. If spilled, `reads` has their (offset, start, end) rows."""
+    """The segments for one call of a kernel."""
 
     table: Indices
+    # If they are spilled, each has a row here: its offset in the file, and its start and its end
+    # in the buffer that they are read into.
     reads: Indices | None = None
 
 
 class Slot(NamedTuple):
-    """A plain array in the store."""
+    """Where a plain array is in the store."""
 
     address: int
     dtype: np.dtype[Any]
@@ -40,17 +46,20 @@ class SegmentStore:
     def __init__(
         self, capacity: int, tmpdir: Path | None, spares: Spares | None = None, pixels: int = 0
     ) -> None:
-        """With `spares` it reuses as much memory as so many `pixels` are likely to fill."""
-        self._capacity = capacity & ~7
-        # The system lends pages only once they are written, so spare capacity is free.
+        """With `spares`, it reuses as much memory as so many `pixels` are likely to fill."""
+        self._capacity = capacity - capacity % ALIGNMENT_BYTES
+        # The system provides a page only once it is written, so unused capacity is free.
         if spares:
-            self._memory = Views.of(spares.lend(self._capacity, USUAL_PIXEL_BYTES * pixels))
+            buffer = spares.lend(self._capacity, USUAL_PIXEL_BYTES * pixels)
         else:
-            self._memory = Views.of(np.empty(self._capacity, dtype=np.uint8))
+            buffer = np.empty(self._capacity, dtype=np.uint8)
+        self._memory = Views.of(buffer)
         self._tmpdir = tmpdir
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
-        self.resident = self.spilled = 0
+        # These count the bytes in memory, and those in the file.
+        self.resident = 0
+        self.spilled = 0
 
     def close(self) -> None:
         self._memory = Views.of(np.empty(0, dtype=np.uint8))
@@ -62,9 +71,11 @@ class SegmentStore:
         with self._lock:
             fits = not self.spilled and self.resident + size <= self._capacity
             if fits:
-                start, self.resident = self.resident, self.resident + size
+                start = self.resident
+                self.resident += size
             else:
-                start, self.spilled = self.spilled, self.spilled + size
+                start = self.spilled
+                self.spilled += size
         if fits:
             fill(self._memory.narrow[start : start + size])
             return start
@@ -74,44 +85,63 @@ class SegmentStore:
         return self._capacity + start
 
     def keep(self, array: Values, dtype: np.dtype[Any]) -> Slot:
+        """Store a copy of an array, converted to `dtype`."""
+
         def fill(buffer: Bytes) -> None:
             buffer.view(dtype)[: len(array)] = array
 
-        return Slot(self.put((len(array) * dtype.itemsize + 7) & ~7, fill), dtype)
+        size = len(array) * dtype.itemsize
+        padding = -size % ALIGNMENT_BYTES
+        return Slot(self.put(size + padding, fill), dtype)
 
-    def get(self, kept: Slot, lo: int, hi: int) -> Values:
-        """Return a part of an array, which must not be changed."""
-        address, size = kept.address + lo * kept.dtype.itemsize, (hi - lo) * kept.dtype.itemsize
+    def get(self, slot: Slot, lo: int, hi: int) -> Values:
+        """Return a part of a stored array. The caller must not change it."""
+        address = slot.address + lo * slot.dtype.itemsize
+        size = (hi - lo) * slot.dtype.itemsize
         if address < self._capacity:
-            return self._memory.narrow[address : address + size].view(kept.dtype)
-        return self._read([(address - self._capacity, 0, size)]).view(kept.dtype)
+            stored = self._memory.narrow[address : address + size]
+        else:
+            stored = self._read([(address - self._capacity, 0, size)])
+        return stored.view(slot.dtype)
 
     def batches(self, table: Indices) -> list[Batch]:
-        """Split segments into batches, keeping their order."""
-        away = table[:, START] >= self._capacity
-        if not away.any():
+        """Split segments into batches that are in memory or in the file, keeping their order."""
+        is_spilled = table[:, START] >= self._capacity
+        if not is_spilled.any():
             return [Batch(table)]
         lengths = segment_bytes(table)
-        stages = np.where(away, np.cumsum(lengths * away) // STAGE, -1)
+        spilled_so_far = np.cumsum(lengths * is_spilled)
+        batch_numbers = np.where(is_spilled, spilled_so_far // SPILLED_BATCH_BYTES, -1)
+        cuts = np.flatnonzero(np.diff(batch_numbers)) + 1
         batches = []
-        for lo, hi in pairwise([0, *(np.flatnonzero(np.diff(stages)) + 1), len(table)]):
-            if not away[lo]:
+        for lo, hi in pairwise([0, *cuts, len(table)]):
+            if is_spilled[lo]:
+                batches.append(self._spilled_batch(table[lo:hi], lengths[lo:hi]))
+            else:
                 batches.append(Batch(table[lo:hi]))
-                continue
-            staged, ends = table[lo:hi].copy(), np.cumsum(lengths[lo:hi])
-            staged[:, START] = ends - lengths[lo:hi]
-            offsets = table[lo:hi, START] - self._capacity
-            batches.append(Batch(staged, np.column_stack([offsets, staged[:, START], ends])))
         return batches
 
     def fetch(self, batch: Batch) -> Views:
         """Return the buffer that the batch's table refers to."""
-        return self._memory if batch.reads is None else Views.of(self._read(batch.reads.tolist()))
+        if batch.reads is None:
+            return self._memory
+        return Views.of(self._read(batch.reads.tolist()))
+
+    def _spilled_batch(self, table: Indices, lengths: Indices) -> Batch:
+        """Give segments new addresses, one after another in a buffer of their own."""
+        offsets = table[:, START] - self._capacity
+        ends = np.cumsum(lengths)
+        starts = ends - lengths
+        moved = table.copy()
+        moved[:, START] = starts
+        return Batch(moved, np.column_stack([offsets, starts, ends]))
 
     def _read(self, reads: Sequence[Sequence[int]]) -> Bytes:
         assert self._file
-        buffer = np.empty(reads[-1][2], dtype=np.uint8)
-        view, descriptor = buffer.data, self._file.fileno()
+        _, _, size = reads[-1]
+        buffer = np.empty(size, dtype=np.uint8)
+        view = buffer.data
+        descriptor = self._file.fileno()
         try:
             for offset, start, end in reads:
                 if os.preadv(descriptor, [view[start:end]], offset) != end - start:
@@ -123,8 +153,9 @@ class SegmentStore:
     def _spill(self, buffer: Bytes, offset: int) -> None:
         try:
             with self._lock:
-                # The file has no name, so it goes with the process however that ends.
-                self._file = self._file or tempfile.TemporaryFile(dir=self._tmpdir)  # noqa: SIM115
+                if not self._file:
+                    # The file has no name, so it goes with the process however that ends.
+                    self._file = tempfile.TemporaryFile(dir=self._tmpdir)  # noqa: SIM115
             done = 0
             while done < len(buffer):
                 done += os.pwrite(self._file.fileno(), buffer.data[done:], offset + done)
@@ -132,8 +163,8 @@ class SegmentStore:
             raise self._failure(error) from error
 
     def _failure(self, error: OSError) -> StorageError:
+        folder = self._tmpdir or tempfile.gettempdir()
         return StorageError(
-            f"cannot spill pixels to {self._tmpdir or tempfile.gettempdir()}: {error.strerror}. "
-            f"Choose a {flag('tmpdir')} with room for about 5 bytes a pixel, or raise "
-            f"{flag('memory')}."
+            f"cannot spill pixels to {folder}: {error.strerror}. Choose a {flag('tmpdir')} with "
+            f"room for about {USUAL_PIXEL_BYTES} bytes per pixel, or raise {flag('memory')}."
         )

@@ -1,32 +1,30 @@
-"""A contact matrix held by this process.
-
-Its tiles run in an order in which threads neither collide nor change a bit of the result.
-Tile (I, J) adds to bands I and J. Tiles with the same I xor J share no band, so they can run
-at once, and if every band meets its tiles in rising order of I xor J, each sum is formed in
-one order however the work is shared out. The same holds for groups of 2ᵏ bands, which need
-fewer pauses: a round pairs each group with one other, and a task is one such pair.
-"""
+"""A contact matrix that this process holds as tiles, and the passes that threads make over it."""
 
 from collections.abc import Callable
-from itertools import pairwise
+from functools import partial
 
 import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Mask, Vector
 from hicbalance._contacts import kernels
-from hicbalance._contacts.base import CACHED_BINS, Answer, Coverage, Operands
+from hicbalance._contacts.base import MAX_CACHED_BINS, Answer, Coverage, Operands
 from hicbalance._contacts.layout import ASIDE, COLUMN, FORM, KIND, ONES, ROW, SIZE, Geometry
+from hicbalance._contacts.schedule import rounds
 from hicbalance._contacts.storage import Batch, SegmentStore
 from hicbalance._engine.support.forest import Forest
 from hicbalance._threads import ThreadPool
 
-PIXELS_PER_TASK = 1 << 16  # Less work than this is not worth waking a thread for.
+# Single precision holds every whole number up to this, and a bin has no more partners than bins.
+MAX_WHOLE_IN_SINGLE = 1 << 24
+# Links are drawn from about this many pixels at a time, which bounds each thread's buffer.
+PIXELS_PER_DRAW = 1 << 19
 
-TilePlan = list[list[list[Batch]]]  # Rounds of tasks of batches.
+# A schedule is a list of rounds, a round is a list of tasks, and a task is a list of batches.
+Schedule = list[list[list[Batch]]]
 
 
 class Tiles:
-    """The segments in `table`, kept in `store`. It implements `Contacts`."""
+    """The segments that `table` lists and `store` keeps. It implements `Contacts`."""
 
     def __init__(
         self,
@@ -38,41 +36,48 @@ class Tiles:
         ignored: Vector,
     ) -> None:
         self.ignored = ignored
-        self._bins, self._geometry, self._store, self._threads = bins, geometry, store, threads
-        aside = table[:, KIND] & ASIDE > 0
-        self._everything = table
-        self._table = table[~aside] if aside.any() else table
-        self._plan = self._arrange(self._table)
+        self._bins = bins
+        self._geometry = geometry
+        self._store = store
+        self._threads = threads
+        is_aside = (table[:, KIND] & ASIDE) > 0
+        self._table_with_aside = table
+        self._table = table[~is_aside] if is_aside.any() else table
+        self._schedule = self._schedule_of(self._table)
 
     def close(self) -> None:
         self._store.close()
 
     def multiply(self, operands: Operands) -> None:
-        self._run(self._plan, kernels.multiply, operands.reshape(-1), False)
+        self._multiply(self._schedule, operands, binary=False)
 
     def tally(self, kept: Mask, *, aside: bool = False) -> Coverage:
-        table = self._everything if aside else self._table
-        ones = table[:, KIND] & FORM == ONES
-        # Most pixels are ones, which add the same to both measures and are visited once.
-        exact_in_single = CACHED_BINS < self._bins <= 1 << 24
-        counts = np.zeros((self._bins, 2), dtype=np.float32 if exact_in_single else np.float64)
-        counts[:, 0] = kept
-        self._run(self._arrange(table[ones]), kernels.multiply, counts.reshape(-1), True)
-        sums, others = counts.astype(np.float64), self._arrange(table[~ones])
-        self._run(others, kernels.multiply, counts.reshape(-1), True)
-        self._run(others, kernels.multiply, sums.reshape(-1), False)
-        partners = np.multiply(counts[:, 1], kept, dtype=np.float64)
-        return Coverage(sums[:, 1] * kept, partners)
+        table = self._table_with_aside if aside else self._table
+        is_ones = (table[:, KIND] & FORM) == ONES
+        ones = self._schedule_of(table[is_ones])
+        others = self._schedule_of(table[~is_ones])
+
+        single = MAX_CACHED_BINS < self._bins <= MAX_WHOLE_IN_SINGLE
+        partners = np.zeros((self._bins, 2), dtype=np.float32 if single else np.float64)
+        partners[:, 0] = kept
+        # Most pixels have a count of 1. They add the same to both measures, so one visit will do.
+        self._multiply(ones, partners, binary=True)
+        sums = partners.astype(np.float64)
+        self._multiply(others, partners, binary=True)
+        self._multiply(others, sums, binary=False)
+        kept_partners = np.multiply(partners[:, 1], kept, dtype=np.float64)
+        return Coverage(sums[:, 1] * kept, kept_partners)
 
     def connect(self, x: Vector, threshold: float) -> Forest:
-        forest, settled = Forest(self._bins), x == 0
-        diagonal = self._table[:, ROW] == self._table[:, COLUMN]
+        forest = Forest(self._bins)
+        settled = x == 0
+        on_diagonal = self._table[:, ROW] == self._table[:, COLUMN]
         # The tiles on the diagonal settle nearly every bin, and the rest can then be skipped.
         # They share no bin, so threads share no tree.
-        plan = self._arrange(self._table[diagonal])
-        self._run(plan, kernels.connect, x, threshold, forest.parent, settled)
+        schedule = self._schedule_of(self._table[on_diagonal])
+        self._run(schedule, kernels.connect, x, threshold, forest.parent, settled)
         settled |= forest.parts().odd
-        rest = self._touching(self._table[~diagonal], ~settled)
+        rest = self._touching(self._table[~on_diagonal], ~settled)
         for batch in self._store.batches(rest):
             views = self._store.fetch(batch)
             kernels.connect(batch.table, *views, x, threshold, forest.parent, settled)
@@ -80,85 +85,78 @@ class Tiles:
 
     def count_links(self, labels: Ids) -> Indices:
         links = np.zeros(self._bins, dtype=np.int64)
-        plan = self._arrange(self._touching(self._table, labels[:, 0] >= 0))
-        self._run(plan, kernels.count_links, labels, links)
+        table = self._touching(self._table, labels[:, 0] >= 0)
+        self._run(self._schedule_of(table), kernels.count_links, labels, links)
         return links
 
     def first_links(self, needs: Ids) -> list[Ids]:
-        def draw(batch: Batch) -> Ids:
-            out = np.empty((min(int(batch.table[:, SIZE].sum()), most), 2), dtype=np.int32)
-            count = kernels.first_links(batch.table, *self._store.fetch(batch), needs, out)
-            out.resize((count, 2), refcheck=False)
-            return out
+        wanted = int(np.maximum(needs[:, 0], 0).sum())
 
-        most, drawn = int(np.maximum(needs[:, 0], 0).sum()), []
-        for tasks in self._plan:
-            drawn += self._threads.map(lambda task: [draw(batch) for batch in task], tasks)
-        return [pairs for task in drawn for pairs in task]
+        def draw(task: list[Batch]) -> list[Ids]:
+            return [self._first_links(batch, needs, wanted) for batch in task]
+
+        drawn = []
+        for tasks in self._schedule:
+            for of_task in self._threads.map(draw, tasks):
+                drawn += of_task
+        return drawn
 
     def sample_links(self, labels: Ids, rates: Vector, seed: int) -> list[Ids]:
-        def draw(batch: Batch) -> Ids:
-            views = self._store.fetch(batch)
-            room = min(2 * int(batch.table[:, SIZE].sum()), 1 << 19)
-            while True:
-                out = np.empty((room, 2), dtype=np.int32)
-                room = kernels.sample_links(batch.table, *views, labels, rates, seed, out)
-                if room <= len(out):
-                    return out[:room].copy()
-
         table = self._touching(self._table, labels[:, 0] >= 0)
-        cuts = np.flatnonzero(np.diff(np.cumsum(table[:, SIZE]) >> 19)) + 1
-        batches = [batch for part in np.split(table, cuts) for batch in self._store.batches(part)]
-        return self._threads.map(draw, batches)
+        draw_numbers = np.cumsum(table[:, SIZE]) // PIXELS_PER_DRAW
+        cuts = np.flatnonzero(np.diff(draw_numbers)) + 1
+        batches = []
+        for part in np.split(table, cuts):
+            batches += self._store.batches(part)
+        return self._threads.map(partial(self._sample_links, labels, rates, seed), batches)
 
     def ask(self, question: Callable[..., Answer], *arguments: object) -> list[Answer]:
         batches = self._store.batches(self._table)
-        return [question(((b.table, *self._store.fetch(b)) for b in batches), *arguments)]
+        fetched = ((batch.table, *self._store.fetch(batch)) for batch in batches)
+        return [question(fetched, *arguments)]
+
+    def _first_links(self, batch: Batch, needs: Ids, wanted: int) -> Ids:
+        pixels = int(batch.table[:, SIZE].sum())
+        out = np.empty((min(pixels, wanted), 2), dtype=np.int32)
+        count = kernels.first_links(batch.table, *self._store.fetch(batch), needs, out)
+        out.resize((count, 2), refcheck=False)
+        return out
+
+    def _sample_links(self, labels: Ids, rates: Vector, seed: int, batch: Batch) -> Ids:
+        views = self._store.fetch(batch)
+        pixels = int(batch.table[:, SIZE].sum())
+        room = min(2 * pixels, PIXELS_PER_DRAW)
+        while True:
+            out = np.empty((room, 2), dtype=np.int32)
+            drawn = kernels.sample_links(batch.table, *views, labels, rates, seed, out)
+            if drawn <= room:
+                return out[:drawn].copy()
+            room = drawn
 
     def _touching(self, table: Indices, bins: Mask) -> Indices:
         """Select the segments that may hold a pixel of one of the bins."""
         width = self._geometry.width
-        bands = np.logical_or.reduceat(bins, np.arange(0, self._bins, width))
-        selected: Indices = table[bands[table[:, ROW] // width] | bands[table[:, COLUMN] // width]]
+        band_has_bins = np.logical_or.reduceat(bins, np.arange(0, self._bins, width))
+        in_rows = band_has_bins[table[:, ROW] // width]
+        in_columns = band_has_bins[table[:, COLUMN] // width]
+        selected: Indices = table[in_rows | in_columns]
         return selected
 
-    def _arrange(self, table: Indices) -> TilePlan:
-        plan = rounds(table, self._geometry, self._threads.size)
-        return [[self._store.batches(task) for task in tasks] for tasks in plan]
+    def _schedule_of(self, table: Indices) -> Schedule:
+        schedule = []
+        for tasks in rounds(table, self._geometry, self._threads.size):
+            schedule.append([self._store.batches(task) for task in tasks])
+        return schedule
 
-    def _run(self, plan: TilePlan, loop: Callable[..., None], *arguments: object) -> None:
+    def _multiply(self, schedule: Schedule, operands: Operands, *, binary: bool) -> None:
+        self._run(schedule, kernels.multiply, operands.reshape(-1), binary)
+
+    def _run(self, schedule: Schedule, loop: Callable[..., None], *arguments: object) -> None:
+        """Call a kernel on every batch. All the tasks of a round end before the next begins."""
+
         def work(task: list[Batch]) -> None:
             for batch in task:
                 loop(batch.table, *self._store.fetch(batch), *arguments)
 
-        for tasks in plan:
+        for tasks in schedule:
             self._threads.map(work, tasks)
-
-
-def rounds(table: Indices, geometry: Geometry, nproc: int) -> list[list[Indices]]:
-    """Split segments, given in the order of their shards, into rounds of independent tasks."""
-    if not len(table):
-        return []
-    affordable = int((table[:, SIZE].sum() / PIXELS_PER_TASK) ** 0.5)
-    # Each round moves the vectors between the cores' caches, so there are as few as will keep
-    # all threads busy: one task each if that comes out even, and otherwise two or more.
-    groups = (2 if nproc.bit_count() == 1 else 4) * nproc
-    wanted = 1 if nproc == 1 else max(1, min(groups, affordable))
-    shift = max(0, (geometry.bands - 1).bit_length() - (wanted - 1).bit_length())
-    row = table[:, ROW] // geometry.width
-    xor = row ^ (table[:, COLUMN] // geometry.width)
-    task = (xor >> shift) * geometry.bands + (row >> shift)
-    order = np.lexsort((_interleave(xor, row), task))
-    table, task = table[order], task[order]
-    plan: dict[int, list[Indices]] = {}
-    for lo, hi in pairwise([0, *(np.flatnonzero(np.diff(task)) + 1), len(table)]):
-        plan.setdefault(task[lo] // geometry.bands, []).append(table[lo:hi])
-    return [sorted(tasks, key=lambda part: -part[:, SIZE].sum()) for tasks in plan.values()]
-
-
-def _interleave(high: Indices, low: Indices) -> Indices:
-    """Mix the bits of two numbers. In this order a task finishes small squares of tiles first."""
-    mixed = np.zeros_like(high)
-    for bit in range(int((high | low).max()).bit_length()):
-        mixed |= (high >> bit & 1) << (2 * bit + 1) | (low >> bit & 1) << (2 * bit)
-    return mixed

@@ -1,4 +1,8 @@
-"""What a new file's levels are made from: the stored levels of an input, in any format."""
+"""What a new file is made from: the stored resolutions of an input, in any format.
+
+Each format implements `Source`. The classes after it wrap sources, to name their assembly, to
+reorder their chromosomes or to sum them.
+"""
 
 import json
 import re
@@ -27,32 +31,39 @@ from hicbalance._errors import InputError, NoContacts, some
 from hicbalance._formats.address import Address, naming
 from hicbalance._threads import ThreadPool
 
+# cooler stores lengths in 32 bits, so no chromosome may have more bases than this.
 LONGEST = (1 << 31) - 1
-ASSEMBLY, UNKNOWN_ASSEMBLY = "genome-assembly", "unknown"
-# Attributes that describe one file or level, and would be false of another.
-_OWN = re.compile(
+ASSEMBLY = "genome-assembly"
+UNKNOWN_ASSEMBLY = "unknown"
+# These attributes describe one file or resolution, and would be false of another.
+_NOT_INHERITED = re.compile(
     r"format(-version|-url)?|generated-by|creation-date|storage-mode|bin-(type|size)|sum"
     r"|n(chroms|bins|nz|cells)|max-zoom|\d+"
 )
 
-Facts = Mapping[str, Sequence[dict[str, Any]]]  # Tables on how the pixels were got, by their names.
+# These are named tables on how the pixels were got, such as the rows of each pairs file.
+Facts = Mapping[str, Sequence[dict[str, Any]]]
 
 
 @dataclass(frozen=True, eq=False)
 class Heading:
-    """All that a level is but its pixels. `lengths` may give the chromosomes' own."""
+    """Everything about one resolution except its pixels."""
 
     genome: Genome
     attributes: Mapping[str, Any] = field(default_factory=dict)
+    # These are the chromosomes' declared lengths, which may reach beyond their last bins.
     lengths: Indices | None = None
-    ids: Indices = field(default_factory=lambda: np.zeros(0, np.int64))  # HiC-Pro's, of the bins.
-    root: Mapping[str, Any] = field(default_factory=dict)  # The attributes of the file around it.
+    # These are HiC-Pro's ids of the bins.
+    ids: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
+    # These are the attributes of the file around it.
+    root: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def chromosome_lengths(self) -> Indices:
         lengths = np.zeros(len(self.genome.names), np.int64)
-        filled = np.diff(self.genome.offsets) > 0
-        lengths[filled] = self.genome.ends[self.genome.offsets[1:][filled] - 1]
+        has_bins = np.diff(self.genome.offsets) > 0
+        last_bins = self.genome.offsets[1:][has_bins] - 1
+        lengths[has_bins] = self.genome.ends[last_bins]
         return lengths if self.lengths is None else np.maximum(lengths, self.lengths)
 
     @property
@@ -70,41 +81,52 @@ class Heading:
             old = json.loads(self.attributes.get("metadata", "{}"))
         except (TypeError, ValueError):
             old = str(self.attributes["metadata"])
-        new = (old if isinstance(old, dict) else {"metadata": old}) | dict(facts)
+        if not isinstance(old, dict):
+            old = {"metadata": old}
+        new = old | dict(facts)
         return replace(self, attributes={**self.attributes, "metadata": json.dumps(new)})
 
     def for_bins(self, genome: Genome) -> "Heading":
-        """Return the heading of a coarser level."""
+        """Return the heading of a coarser resolution."""
         return Heading(genome, inherited(self.attributes), self.lengths, root=self.root)
 
 
 def inherited(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: attributes[key] for key in attributes if not _OWN.fullmatch(key)}
+    return {key: attributes[key] for key in attributes if not _NOT_INHERITED.fullmatch(key)}
 
 
 class Loaded(NamedTuple):
-    """A level, with what can be taken over from its file while that is open."""
+    """The pixels of one resolution, and what else can be taken from its file while that is open."""
 
     level: Level
-    totals: Mapping[str, Extent]  # Of each column of values, as it was read.
-    copies: Mapping[str, h5py.Dataset] = MappingProxyType({})  # See `CoolerWriter.write`.
-    carry: Callable[[h5py.File, str], None] | None = None  # Adds the rest to a written group.
-    own: Sequence[str] = ()  # What no coarser level has a place for.
+    # This has the extent of each field, as it was read.
+    totals: Mapping[str, Extent]
+    # These columns of the input can be copied without being inflated.
+    copies: Mapping[str, h5py.Dataset] = MappingProxyType({})
+    # This adds the input's further columns and attributes to a group that has been written.
+    carry: Callable[[h5py.File, str], None] | None = None
+    # These name the further columns, which no coarser resolution has a place for.
+    own: Sequence[str] = ()
     facts: Facts = MappingProxyType({})
 
 
 class Source(Protocol):
+    """One stored resolution of an input."""
+
     @property
     def address(self) -> Address: ...
 
     def heading(self) -> Heading: ...
 
     def load(self, bins: int, room: Room, threads: ThreadPool) -> AbstractContextManager[Loaded]:
-        """Read the pixels. The caller closes the level."""
+        """Read the pixels. The caller closes their table."""
 
 
 class Poured(ABC):
-    """A `Source` that joins a sum without a level of its own, which costs memory for each bin."""
+    """A `Source` that can add its pixels straight to a sum.
+
+    That spares it a sorted table of its own, which would cost memory for each bin.
+    """
 
     @abstractmethod
     def pour(self, sorter: Sorter, threads: ThreadPool) -> Facts: ...
@@ -134,7 +156,7 @@ def require_storable(source: Path, lengths: dict[str, int]) -> None:
 
 
 class Named(NamedTuple):
-    """A `Source` under the name of an assembly."""
+    """A `Source` that is given the name of an assembly."""
 
     source: Source
     assembly: str
@@ -165,14 +187,16 @@ class Rearranged(NamedTuple):
 
     def heading(self) -> Heading:
         old = self.source.heading()
-        return replace(old.for_bins(self._bins(old.genome)[0]), lengths=None)
+        genome, _ = self._bins(old.genome)
+        return replace(old.for_bins(genome), lengths=None)
 
     @contextmanager
     def load(self, bins: int, room: Room, threads: ThreadPool) -> Iterator[Loaded]:
         genome = self.source.heading().genome
         old, facts = _load_level(self.source, genome.bins, room, threads)
+        _, parents = self._bins(genome)
         with Sorter(bins, room) as sorter:
-            _pour_level(old, self.address, self._bins(genome)[1], sorter, threads)
+            _pour_level(old, self.address, parents, sorter, threads)
             level = sorter.level(threads)
         others = [name for name in genome.names if name not in self.lengths]
         if others:
@@ -180,7 +204,7 @@ class Rearranged(NamedTuple):
         yield Loaded(level, level.extents, facts=facts)
 
     def _bins(self, old: Genome) -> tuple[Genome, Ids]:
-        """Return the new table, and each old bin's place in it or -1."""
+        """Return the new bin table, and each old bin's place in it or -1."""
         spans = dict(zip(old.names, pairwise(old.offsets.tolist()), strict=True))
         parents = np.full(old.bins, -1, np.int32)
         starts = []
@@ -211,7 +235,7 @@ class Summed(NamedTuple):
         return self.parts[0][0].address
 
     def heading(self) -> Heading:
-        """Only two bin tables are held at a time."""
+        """Return the sum's heading, and refuse inputs that differ. Two are held at a time."""
         first = _coarsened(*self.parts[0])
         shared = dict(first.attributes)
         for part, factor in self.parts[1:]:
@@ -229,42 +253,63 @@ class Summed(NamedTuple):
 
     @contextmanager
     def load(self, bins: int, room: Room, threads: ThreadPool) -> Iterator[Loaded]:
+        only_part, only_factor = self.parts[0]
+        if len(self.parts) == 1 and only_factor == 1 and not isinstance(only_part, Poured):
+            threads.progress.matrix(str(self.address))
+            level, facts = _load_counts(only_part, bins, room, threads)
+        else:
+            level, facts = self._sum(bins, room, threads)
+        yield Loaded(level, level.extents, facts=facts)
+
+    def _sum(self, bins: int, room: Room, threads: ThreadPool) -> tuple[Level, Facts]:
         facts: dict[str, list[dict[str, Any]]] = {}
         empty: list[NoContacts] = []
         with Sorter(bins, room) as sorter:
             merger = Merger(sorter, threads)
             for part, factor in threads.progress.each("summing", self.parts, "inputs"):
                 threads.progress.matrix(str(part.address))
-                if isinstance(part, Poured) and factor == 1:
-                    try:
-                        own = part.pour(sorter, threads)
-                    except NoContacts as error:
-                        empty.append(error.with_traceback(None))
-                        if len(empty) == len(self.parts):
-                            raise empty[0] from None
-                        threads.progress.warn(str(error))
-                        continue
-                else:
-                    parents = merge_bins(part.heading().genome, factor)[1]
-                    level, own = _load_level(part, len(parents), room, threads)
-                    if len(self.parts) == factor == len(level.types) == 1 and not level.square:
-                        facts = {name: list(rows) for name, rows in own.items()}
-                        break  # There is nothing to sum.
-                    if not level.size and len(self.parts) > 1:
-                        threads.progress.warn(f"{part.address}: has no contacts.")
-                    _pour_level(level, part.address, parents, sorter, threads)
-                for name, rows in own.items():
+                try:
+                    own_facts = self._add(part, factor, sorter, threads)
+                except NoContacts as error:
+                    # An empty input is an error only if all are.
+                    empty.append(error.with_traceback(None))
+                    if len(empty) == len(self.parts):
+                        raise empty[0] from None
+                    threads.progress.warn(str(error))
+                    continue
+                for name, rows in own_facts.items():
                     facts.setdefault(name, []).extend(rows)
                 merger.after_table()
-            else:
-                level = sorter.level(threads)
-        yield Loaded(level, level.extents, facts=facts)
+            return sorter.level(threads), facts
+
+    def _add(self, part: Source, factor: int, sorter: Sorter, threads: ThreadPool) -> Facts:
+        if isinstance(part, Poured) and factor == 1:
+            return part.pour(sorter, threads)
+        _, parents = merge_bins(part.heading().genome, factor)
+        level, facts = _load_level(part, len(parents), sorter.room, threads)
+        if not level.size and len(self.parts) > 1:
+            threads.progress.warn(f"{part.address}: has no contacts.")
+        _pour_level(level, part.address, parents, sorter, threads)
+        return facts
+
+
+def _load_counts(source: Source, bins: int, room: Room, threads: ThreadPool) -> tuple[Level, Facts]:
+    """Load the counts of a source's upper triangle, as a sum of that source alone would have."""
+    level, facts = _load_level(source, bins, room, threads)
+    if len(level.types) == 1 and not level.square:
+        return level, facts
+    with Sorter(bins, room) as sorter:
+        _pour_level(level, source.address, None, sorter, threads)
+        return sorter.level(threads), facts
 
 
 def _coarsened(source: Source, factor: int) -> Heading:
     heading = source.heading()
-    is_ready = factor == 1 and heading.genome.binsize
-    return heading.for_bins(heading.genome if is_ready else merge_bins(heading.genome, factor)[0])
+    genome = heading.genome
+    # Bins that are declared as variable may prove to have one size.
+    if factor > 1 or not genome.binsize:
+        genome, _ = merge_bins(genome, factor)
+    return heading.for_bins(genome)
 
 
 def _load_level(source: Source, bins: int, room: Room, threads: ThreadPool) -> tuple[Level, Facts]:
@@ -276,7 +321,7 @@ def _load_level(source: Source, bins: int, room: Room, threads: ThreadPool) -> t
 
 
 def _pour_level(
-    level: Level, address: Address, parents: Ids, sorter: Sorter, threads: ThreadPool
+    level: Level, address: Address, parents: Ids | None, sorter: Sorter, threads: ThreadPool
 ) -> None:
     threads.progress.stage("summing", level.size)
     with closing(level), naming(address):

@@ -1,6 +1,6 @@
-"""Writing new files: each level is loaded or coarsened, written, and handed to the loop."""
+"""Writing new files: each resolution is loaded or coarsened, then written, then balanced."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -25,6 +25,10 @@ from hicbalance._jobs.stores.choice import in_place, needs_converting, new_file
 from hicbalance._jobs.stores.new import Iced, New, Several
 from hicbalance._jobs.tasks import Job, Sample, Task, WholeMap
 
+# Where counts are not whole, an input's resolutions may differ in total by this share, since each
+# may have been rounded to single precision.
+TOTAL_RTOL = 1e-5
+
 
 def balance_or_convert(runner: Runner, addresses: Sequence[Address]) -> Job:
     """Store weights in each file or its copy, unless the output is a file of another kind."""
@@ -32,12 +36,13 @@ def balance_or_convert(runner: Runner, addresses: Sequence[Address]) -> Job:
         if runner.request.reading.assembly:
             raise OptionError(f"{flag('assembly')} is for a new map. Use `hicbalance convert`.")
         return balance_files(runner, addresses)
-    if addresses[1:]:
+    if len(addresses) > 1:
         raise OptionError(f"{flag('output')} takes one file. `hicbalance convert` sums several.")
     return convert(runner, addresses)
 
 
 def convert(runner: Runner, addresses: Sequence[Address]) -> Job:
+    """Sum the inputs into each output, at each resolution, and balance those."""
     storing = runner.request.storing
     if storing.fill:
         raise OptionError(f"{flag('fill', True)} completes a .hic file, and these go to a new file")
@@ -46,25 +51,33 @@ def convert(runner: Runner, addresses: Sequence[Address]) -> Job:
     if ".scool" in storing.suffixes:
         yield from convert_cells(runner, with_cells(runner, addresses))
         return
-    if together := runner.options.together:
+    together = runner.options.together
+    if together:
         raise OptionError(
             f"{together} needs several samples, and a conversion makes one, unless its output is "
             "an .scool"
         )
     plan = make_plan(runner, with_cells(runner, addresses))
-    # Dask's workers read a closed file. Otherwise the solver gets each level as it is made.
-    later = storing.balance and runner.resources.on_workers
-    now = replace(storing, balance=False) if later else storing
+    # Dask's workers can only read a closed file, so with Dask the files are balanced afterwards.
+    balances_afterwards = storing.balance and runner.resources.on_workers
+    if balances_afterwards:
+        storing = replace(storing, balance=False)
     with ExitStack() as stack:
-        files = [stack.enter_context(new_file(runner, now, path, plan)) for path in storing.output]
-        texts = [stack.enter_context(Iced(runner, now, storing.iced, plan))] if storing.iced else []
+        files = []
+        for path in storing.output:
+            files.append(stack.enter_context(new_file(runner, storing, path, plan)))
+        texts = []
+        if storing.iced:
+            texts.append(stack.enter_context(Iced(runner, storing, storing.iced, plan)))
         store = Several(*files, *texts)
         with closing(Levels(runner, plan)) as levels:
-            outcomes = run(runner, levels.tasks(store, files[0]), store)
-            yield from (outcome for outcome in outcomes if not later)
-        for file in files if later else ():
-            with reopened(file) as draft:
-                yield from run(runner, draft.tasks(), Several(draft, *texts))
+            for outcome in run(runner, levels.tasks(store, files[0]), store):
+                if not balances_afterwards:
+                    yield outcome
+        if balances_afterwards:
+            for file in files:
+                with reopened(file) as draft:
+                    yield from run(runner, draft.tasks(), Several(draft, *texts))
 
 
 def reopened(file: New) -> InPlace:
@@ -75,96 +88,123 @@ def reopened(file: New) -> InPlace:
     inputs = _inputs(file.plan)
     with suppress(InputError):  # Whatever is damaged in an input was not needed for the file.
         sizes = [size for size in common_resolutions(inputs) if isinstance(size, int)]
+        # Whether a map is a capture is judged at its finest resolution, which an input may have.
         if sizes and sizes[0] < min(file.plan.sizes):
             store.belong_to(WholeMap(inputs))
     return store
 
 
 def _inputs(plan: Plan) -> list[Sample]:
-    """Return a matrix of each input that is summed. Its file may have a finer one."""
+    """Return a matrix of each input that is summed. Its file may have finer resolutions."""
     source = plan.stored[min(plan.stored)]
-    parts = [part for part, _ in source.parts] if isinstance(source, Summed) else [source]
-    return [Sample(part.address) for part in parts]
+    if isinstance(source, Summed):
+        return [Sample(part.address) for part, _ in source.parts]
+    return [Sample(source.address)]
 
 
-class _Made(NamedTuple):
+class _Held(NamedTuple):
+    """One resolution that has been loaded or coarsened."""
+
     heading: Heading
     level: Level
-    totals: Mapping[str, Extent]  # Of the stored level that it comes from.
+    totals: Mapping[str, Extent]  # These are of the stored resolution that it comes from.
 
 
 class Levels:
-    """Holds each level of a plan for as long as a coarser one is still to be made from it."""
+    """Makes the resolutions of a plan, and holds each while a coarser one still needs it."""
 
     def __init__(self, runner: Runner, plan: Plan) -> None:
-        self._runner, self._plan = runner, plan
-        self._held: dict[int, _Made] = {}
-        self._finest: tuple[int, Extent] | None = None  # The first stored level, and its total.
+        self._runner = runner
+        self._plan = plan
+        self._held: dict[int, _Held] = {}
+        # This is the size of the first resolution that was loaded, and the extent of its counts.
+        self._finest: tuple[int, Extent] | None = None
 
     def close(self) -> None:
-        self._release(set(self._held))
+        self._keep_only(set())
 
     def tasks(self, store: Store, first: New) -> Iterator[Task]:
-        """Write each wanted level to the store, and yield it. The `first` file names it."""
-        plan, held = self._plan, self._held
+        """Write each wanted resolution to the store, and yield the task of balancing it.
+
+        The tasks have their addresses in the `first` of the new files.
+        """
+        plan = self._plan
         parents = lineage(plan.stored, plan.sizes)
         whole = WholeMap(_inputs(plan))
         for size, parent in parents.items():
-            address, wanted = Address(first.target, first.group(size)), size in plan.sizes
-            self._runner.progress.matrix(str(address if wanted else plan.inputs[0]))
-            with ExitStack() as stack:
+            address = Address(first.target, first.group(size))
+            is_wanted = size in plan.sizes
+            self._runner.progress.matrix(str(address if is_wanted else plan.inputs[0]))
+            with ExitStack() as open_input:
                 if parent:
-                    held[size] = self._coarsen(held[parent], size // parent, address)
-                    loaded = Loaded(held[size].level, held[size].totals)
+                    loaded = self._coarsen(size, parent, address)
                 else:
-                    loaded = self._load(size, stack)
-                if wanted:
-                    store.write(size, held[size].heading, loaded)
+                    loaded = self._load(size, open_input)
+                heading = self._held[size].heading
+                if is_wanted:
+                    store.write(size, heading, loaded)
                 elif loaded.own:
                     self._runner.progress.warn(
-                        f"{plan.stored[size].address}: left out, with the level that has them: "
-                        f"{', '.join(loaded.own)}. Add {size} to {flag('resolutions')}."
+                        f"{plan.stored[size].address}: left out, with the resolution that has "
+                        f"them: {', '.join(loaded.own)}. Add {size} to {flag('resolutions')}."
                     )
-            needed = {parent for later, parent in parents.items() if later > size}
-            self._release(held.keys() - needed - {size})
-            if wanted:
-                matrix = HeldMatrix(genome := held[size].heading.genome, loaded.level)
-                yield Task(Sample(address, matrix, whole=whole), genome.binsize, size=size)
-            self._release(held.keys() - needed)
+            still_needed = {parents[later] for later in parents if later > size}
+            self._keep_only(still_needed | {size})
+            if is_wanted:
+                matrix = HeldMatrix(heading.genome, loaded.level)
+                yield Task(Sample(address, matrix, whole=whole), heading.genome.binsize, size=size)
+            self._keep_only(still_needed)
 
-    def _load(self, size: int, stack: ExitStack) -> Loaded:
-        source, progress = self._plan.stored[size], self._runner.progress
+    def _load(self, size: int, open_input: ExitStack) -> Loaded:
+        source = self._plan.stored[size]
         heading = source.heading()
-        room = self._runner.room(bins := heading.genome.bins, len(self._plan.fields))
-        loaded = stack.enter_context(source.load(bins, room, self._runner.threads))
-        heading = heading.noting(loaded.facts) if loaded.facts else heading
+        bins = heading.genome.bins
+        room = self._runner.room(bins, len(self._plan.fields))
+        loaded = open_input.enter_context(source.load(bins, room, self._runner.threads))
+        if loaded.facts:
+            heading = heading.noting(loaded.facts)
         for name, rows in loaded.facts.items():
             self._runner.facts.setdefault(name, []).extend(rows)
-        self._held[size] = _Made(heading, loaded.level, loaded.totals)
-        if total := loaded.totals.get("count"):
-            finest, expected = self._finest = self._finest or (size, total)
-            if not expected.agrees(total, 0 if expected.whole and total.whole else 1e-5):
-                progress.warn(
-                    f"the input's counts sum to {total.total:,} at resolution {size}, "
-                    f"and to {expected.total:,} at {finest}. Each is used as it is."
-                )
+        self._held[size] = _Held(heading, loaded.level, loaded.totals)
+        if "count" in loaded.totals:
+            self._compare_totals(size, loaded.totals["count"])
         return loaded
 
-    def _coarsen(self, parent: _Made, factor: int, address: Address) -> _Made:
-        fine, progress, fields = parent.level, self._runner.progress, self._plan.fields
+    def _compare_totals(self, size: int, counts: Extent) -> None:
+        """Warn if the stored resolutions of an input do not hold the same contacts."""
+        if self._finest is None:
+            self._finest = size, counts
+        finest_size, expected = self._finest
+        rtol = 0 if expected.whole and counts.whole else TOTAL_RTOL
+        if not expected.agrees(counts, rtol):
+            self._runner.progress.warn(
+                f"the input's counts sum to {counts.total:,} at resolution {size}, "
+                f"and to {expected.total:,} at {finest_size}. Each is used as it is."
+            )
+
+    def _coarsen(self, size: int, parent_size: int, address: Address) -> Loaded:
+        parent = self._held[parent_size]
+        fine = parent.level
+        progress = self._runner.progress
         progress.stage("coarsening", fine.size)
-        genome, ids = merge_bins(parent.heading.genome, factor)
-        types = {name: fine.types[name] if t is None else t for name, t in fields.items()}
-        room = self._runner.room(genome.bins, len(fields))
+        genome, new_ids = merge_bins(parent.heading.genome, size // parent_size)
+        asked_types = self._plan.fields
+        types = {}
+        for name, asked in asked_types.items():
+            types[name] = fine.types[name] if asked is None else asked
+        room = self._runner.room(genome.bins, len(types))
         level = Level(genome.bins, fine.square, types, room, fine.size)
-        coarsen(fine, ids, level, self._runner.threads)
-        for name, asked in fields.items():
-            if asked is not None and asked != (used := level.types[name]):
+        coarsen(fine, new_ids, level, self._runner.threads)
+        for name, asked in asked_types.items():
+            used = level.types[name]
+            if asked is not None and asked != used:
                 progress.warn(
                     f"{address}: {name} is stored as {used}, since {asked} cannot hold it."
                 )
-        return _Made(parent.heading.for_bins(genome), level, parent.totals)
+        self._held[size] = _Held(parent.heading.for_bins(genome), level, parent.totals)
+        return Loaded(level, parent.totals)
 
-    def _release(self, sizes: Iterable[int]) -> None:
-        for size in sizes:
-            self._held.pop(size).level.close()
+    def _keep_only(self, sizes: Set[int | None]) -> None:
+        for size in list(self._held):
+            if size not in sizes:
+                self._held.pop(size).level.close()

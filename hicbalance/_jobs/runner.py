@@ -35,33 +35,41 @@ from hicbalance._jobs.tasks import Balanced, Sample, WholeMap
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
 
+# This is shown each run of pixels as it is read.
 Watch = Callable[[Pixels], None] | None
 
 
-class _Read(NamedTuple):
+class LoadedContacts(NamedTuple):
+    """A matrix that has been read for the solver."""
+
     contacts: Contacts
     summaries: list[ShardSummary]
-    repeats: int = 0
+    repeats: int = 0  # So many duplicate pixels were summed.
 
 
 class Runner(ExitStack):
-    """Use it as a context manager.
+    """Holds the options, threads and memory of one job. Use it as a context manager.
 
     Only a job that can balance matrices `together` may be given an option that asks for it.
     """
 
     def __init__(self, request: Request, progress: Progress, *, together: bool = False) -> None:
         super().__init__()
-        self.request, self.options, self.resources = request, request.options, request.resources
+        self.request = request
+        self.options = request.options
+        self.resources = request.resources
         if self.options.together and not together:
             raise OptionError(
-                f"{self.options.together} needs several samples: give them to hicbalance cool, "
+                f"{self.options.together} needs several samples: give them to hicbalance balance, "
                 "or to balance_together"
             )
-        self.progress, self.regions = progress, Regions(request, progress.warn)
-        self._genomes, self._client = Genomes(self.resources.memory_bytes), self.resources.client
-        self.facts: dict[str, list[dict[str, Any]]] = {}  # For the table and the JSON.
-        # Under a bound, all that is idle goes back to the system.
+        self.progress = progress
+        self.regions = Regions(request, progress.warn)
+        # These are tables on how the pixels were got, for the closing table and the JSON summary.
+        self.facts: dict[str, list[dict[str, Any]]] = {}
+        self._genomes = Genomes(self.resources.memory_bytes)
+        self._client = self.resources.client
+        # Under a bound on memory, none is kept idle for the next resolution.
         self._spares = None if self.resources.memory else self.enter_context(closing(Spares()))
         self.threads = self.enter_context(ThreadPool(self.resources.nproc, progress))
 
@@ -82,38 +90,49 @@ class Runner(ExitStack):
         whole = sample.whole or WholeMap([sample])
         with sample.open() as matrix:
             self.regions.require_other_prior(sample.address)
-            problem, mark = problem or self.problem(matrix), sample.stamp()
+            problem = problem or self.problem(matrix)
+            stamp = sample.stamp()
             if lead.enrichment is None:
                 lead = lead._replace(enrichment=self.enrichment(whole, problem))
             source = matrix.pixels(problem.options.cis_only)
-            # Where the solver is shown every pixel here, the library's figures need no pass.
-            rides = not (self._client or (source.distinct and problem.options.cis_only))
-            describes = self.request.storing.describes
-            sums = Diagonals.of(problem.genome) if rides and describes else None
-            screen = Screen.of(problem.genome, source.square) if rides and not describes else None
-            watch: Watch = screen.add if screen else None
-            if sums:
-                watch = partial(sums.add, square=source.square)
-            contacts, shards, repeats = self.load(
-                source, problem, None if sample.held else sample.address, watch
-            )
-            library = Library.of(sums, problem.genome) if sums else None
-            if screen and screen.crosses_a_limit:
-                library = Library.measure(source, problem.genome, self.threads)
-        contact = one_contact([shard.values for shard in shards])
-        with naming(sample.address), closing(contacts):
-            result = pipeline.balance(contacts, problem, self.threads, contact, lead)
+            address = None if sample.held else sample.address
+            loaded, library = self._load_and_measure(source, problem, address)
+        contact = one_contact([shard.values for shard in loaded.summaries])
+        with naming(sample.address), closing(loaded.contacts):
+            result = pipeline.balance(loaded.contacts, problem, self.threads, contact, lead)
         if problem.seeks_capture and lead.enrichment is None:
+            # This was the map's finest resolution, and what it showed holds for the others.
             assert result.details.settings
             whole.enrichment = result.details.settings.enrichment
-        warnings = [*source.warnings]
-        if repeats:
-            warnings += [f"{repeats:,} duplicate pixels were summed with the first of their kind."]
-        checksums = [(shard.span, shard.checksum) for shard in shards]
-        origin = Origin(mark, checksums, whole_counts=contact is not None)
+
+        warnings = list(source.warnings)
+        if loaded.repeats:
+            warnings.append(
+                f"{loaded.repeats:,} duplicate pixels were summed with the first of their kind."
+            )
         result = replace(result, warnings=(*warnings, *result.warnings))
         result = with_details(result, library=library)
+        checksums = [(shard.span, shard.checksum) for shard in loaded.summaries]
+        origin = Origin(stamp, checksums, whole_counts=contact is not None)
         return Balanced(result, origin)
+
+    def _load_and_measure(
+        self, source: PixelSource, problem: Problem, address: Address | None
+    ) -> tuple[LoadedContacts, Library | None]:
+        """Read pixels for the solver, and the library's figures if they are wanted or look poor."""
+        genome = problem.genome
+        # Dask's workers read the pixels elsewhere, and a .hic file reads only the cis ones.
+        if self._client or (source.distinct and problem.options.cis_only):
+            return self.load(source, problem, address), None
+        if self.request.storing.describes:
+            sums = Diagonals.of(genome)
+            loaded = self.load(source, problem, address, partial(sums.add, square=source.square))
+            return loaded, Library.of(sums, genome)
+        screen = Screen.of(genome, source.square)
+        loaded = self.load(source, problem, address, screen.add if screen else None)
+        if screen and screen.crosses_a_limit:
+            return loaded, Library.measure(source, genome, self.threads)
+        return loaded, None
 
     def described(self, sample: Sample, result: Result) -> Result:
         """Add the library's figures, by a pass of their own."""
@@ -122,7 +141,7 @@ class Runner(ExitStack):
         return with_details(result, library=library)
 
     def enrichment(self, whole: WholeMap, problem: Problem) -> Enrichment | None:
-        """Return what stands out in a map, or None if that is for the problem's matrix to show."""
+        """Return a map's enriched regions, or None if the problem's own matrix is to show them."""
         if whole.enrichment is None and problem.seeks_capture:
             bins = problem.genome.bins
             whole.enrichment = finer_enrichment(whole.parts, bins, self.regions, self.threads)
@@ -138,56 +157,89 @@ class Runner(ExitStack):
             return decide(streamed, problem, streamed.one_contact, enrichment)
 
     def room(self, bins: int, fields: int = 1) -> Room:
-        """Return what a level may use. The system's temporary folder is often small, or memory."""
-        resources, outputs = self.resources, self.request.storing.output
-        folder = resources.spill_dir or (outputs[0].parent if outputs else None)
-        limits = resources.memory_bytes, folder, self.threads.size, resources.chunksize
-        room = Room.of(*limits, bins, fields, self.request.storing.balance)
+        """Return what the pixel table of one resolution may use."""
+        resources = self.resources
+        storing = self.request.storing
+        folder = resources.spill_dir
+        if not folder and storing.output:
+            # The system's temporary folder is often small, or is itself memory.
+            folder = storing.output[0].parent
+        room = Room.of(
+            memory=resources.memory_bytes,
+            tmpdir=folder,
+            nproc=self.threads.size,
+            chunksize=resources.chunksize,
+            bins=bins,
+            fields=fields,
+            balanced=storing.balance,
+        )
         return room._replace(spares=self._spares)
 
     def load(
         self, source: PixelSource, problem: Problem, address: Address | None, watch: Watch = None
-    ) -> _Read:
+    ) -> LoadedContacts:
         """Read pixels for the solver, on Dask's workers if a closed file at `address` has them."""
-        resources, selection = self.resources, problem.selection
-        geometry = Geometry.of(selection.bins, source.size, source.grain, resources.chunksize)
-        spans = geometry.spans(0, source.size)
-        memory, tmpdir = resources.memory_bytes, resources.spill_dir
         self.progress.stage("reading", source.size)
-        if self._client is not None and spans:
-            from hicbalance._contacts.cluster import Cluster, Portion
-
-            if address:
-                absolute = address._replace(path=address.path.resolve())
-                opener = partial(open_pixels, absolute, problem.options.cis_only)
-                whole = Portion(opener, spans, selection, geometry, memory, tmpdir)
-                cluster = Cluster(self._client, whole)
-                if source.distinct or in_order(cluster.summaries):
-                    require_symmetry(cluster.summaries)
-                    return _Read(cluster, cluster.summaries)
-                cluster.close()
-            why = "the pixels are not sorted" if address else "workers can only read closed files"
-            self.progress.warn(f"balancing {address or 'the matrix'} without Dask: {why}.")
-        tiles, shards = self._tiles(source, selection, watch)
-        if source.distinct or in_order(shards):
-            return _Read(tiles, shards)
+        if self._client is not None and source.size:
+            on_workers = self._load_on_workers(source, problem, address)
+            if on_workers:
+                return on_workers
+        selection = problem.selection
+        tiles, summaries = self._tiles(source, selection, watch)
+        if source.distinct or in_order(summaries):
+            return LoadedContacts(tiles, summaries)
         tiles.close()  # It may hold repeats, which would count as further partners.
         self.progress.stage("sorting", source.size)
         with Sorter(selection.bins, self.room(selection.bins)) as sorter:
             pour(source, sorter, self.threads)
             with closing(sorter.level(self.threads)) as level:
-                return _Read(self._tiles(level, selection)[0], shards, sorter.taken - level.size)
+                tiles, _ = self._tiles(level, selection)
+                return LoadedContacts(tiles, summaries, repeats=sorter.taken - level.size)
+
+    def _load_on_workers(
+        self, source: PixelSource, problem: Problem, address: Address | None
+    ) -> LoadedContacts | None:
+        """Have Dask's workers read the pixels, or warn that they cannot."""
+        from hicbalance._contacts.cluster import Cluster, Portion
+
+        if not address:
+            self.progress.warn(
+                "balancing the matrix without Dask: workers can only read closed files."
+            )
+            return None
+        selection = problem.selection
+        geometry = self._geometry(source, selection)
+        absolute = address._replace(path=address.path.resolve())
+        whole = Portion(
+            opener=partial(open_pixels, absolute, problem.options.cis_only),
+            spans=geometry.spans(0, source.size),
+            selection=selection,
+            geometry=geometry,
+            memory=self.resources.memory_bytes,
+            tmpdir=self.resources.spill_dir,
+        )
+        cluster = Cluster(self._client, whole)
+        if source.distinct or in_order(cluster.summaries):
+            require_symmetry(cluster.summaries)
+            return LoadedContacts(cluster, cluster.summaries)
+        cluster.close()
+        self.progress.warn(f"balancing {address} without Dask: the pixels are not sorted.")
+        return None
+
+    def _geometry(self, source: PixelSource, selection: Selection) -> Geometry:
+        return Geometry.of(selection.bins, source.size, source.grain, self.resources.chunksize)
 
     def _tiles(
         self, source: PixelSource, selection: Selection, watch: Watch = None
     ) -> tuple[Tiles, list[ShardSummary]]:
-        resources, bins, size = self.resources, selection.bins, source.size
-        geometry = Geometry.of(bins, size, source.grain, resources.chunksize)
-        limits = self.threads.size, resources.spill_dir
-        allowance = allot(resources.memory_bytes, bins, size, geometry, *limits)
+        geometry = self._geometry(source, selection)
+        memory = self.resources.memory_bytes
+        tmpdir = self.resources.spill_dir
+        allowance = allot(memory, selection.bins, source.size, geometry, self.threads.size, tmpdir)
         allowance = allowance._replace(spares=self._spares)
-        tiles, shards = load_shards(
-            source, geometry.spans(0, size), selection, geometry, allowance, self.threads, watch
+        spans = geometry.spans(0, source.size)
+        tiles, summaries = load_shards(
+            source, spans, selection, geometry, allowance, self.threads, watch
         )
-        require_symmetry(shards)
-        return tiles, shards
+        require_symmetry(summaries)
+        return tiles, summaries

@@ -70,7 +70,7 @@ def test_a_rough_product_has_five_digits_at_any_size(size):
 
 
 def test_threads_and_spilling_change_no_bit(monkeypatch):
-    monkeypatch.setattr("hicbalance._contacts.tiles.PIXELS_PER_TASK", 1)
+    monkeypatch.setattr("hicbalance._contacts.schedule.PIXELS_PER_TASK", 1)
     matrix, x = scattered(5000, 200_000, 0)
     products = []
     for threads, resident in [(1, 1 << 26), (2, 1 << 26), (3, 1 << 20), (7, 0), (64, 1 << 26)]:

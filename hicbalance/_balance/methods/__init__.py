@@ -13,12 +13,20 @@ METHODS = {"exact": EXACT, "shrink": SHRINK, "vc": vanilla(1.0), "vc-sqrt": vani
 
 
 def make_options(named: dict[str, Any]) -> Options:
-    """Refuse the options that the method has no use for. Those of `shrink` alone imply it."""
+    """Refuse the options that the method has no use for.
+
+    An option that only `shrink` takes chooses that method, unless another has been named.
+    """
     options = Options(**named)
+    # `shrink` takes every option that any method takes.
     given = {name for name in SHRINK.options if getattr(options, name) != getattr(Options, name)}
     if options.method == "auto":
-        return replace(options, method="shrink") if given - {*EXACT.options} else options
-    if name := min(given - {*METHODS[options.method].options}, default=None):
-        takers = (flag("method", key) for key, other in METHODS.items() if name in other.options)
+        if given - set(EXACT.options):
+            return replace(options, method="shrink")
+        return options
+    useless = given - set(METHODS[options.method].options)
+    if useless:
+        name = min(useless)
+        takers = [flag("method", key) for key, method in METHODS.items() if name in method.options]
         raise OptionError(f"{flag(name)} needs {' or '.join(takers)}, not {options.method}")
     return options

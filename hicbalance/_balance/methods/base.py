@@ -17,41 +17,49 @@ class Weights(NamedTuple):
 
     values: Vector
     kept: Mask
-    # These three have one value a block.
+    # These three have one value per block.
     scale: Vector
     variance: Vector
     converged: Mask
     history: tuple[Step, ...] = ()
-    message: str = ""  # Why it did not converge.
+    message: str = ""  # This says why it did not converge.
     stderr: Vector | None = None
     fitted: Fitted = Fitted()
-    terms: Mapping[str, Vector] = {}  # Stored beside the column, for `Method.errors`.
+    # The terms of the equation are stored beside the column, for `Method.errors`.
+    terms: Mapping[str, Vector] = {}
     warnings: tuple[str, ...] = ()
-    ran_away: bool = False  # Whether they span too wide a range to be of use.
+    ran_away: bool = False  # This tells whether they span too wide a range to be of use.
 
 
 class Unsolvable(NamedTuple):
-    """No bin can have a weight: for lack of contacts, unless there is another `cause`."""
+    """No bin can have a weight. That is for lack of contacts, unless a `cause` is given."""
 
     cause: str | None = None
     ran_away: bool = False
-    is_empty: bool = False  # Whether that cause is itself a lack of contacts.
+    is_empty: bool = False  # This tells whether the cause is itself a lack of contacts.
 
 
 class Claim(NamedTuple):
-    """Stored weights, at the scale of `Weights`, and the row sums that the pixels give them."""
+    """Stored weights that are being checked, and the row sums that the pixels give them.
+
+    The weights have been brought to the scale of `Weights`.
+    """
 
     weights: Vector
     sums: Vector
     problem: Problem
     reasons: Bytes | None
     terms: Mapping[str, Vector]
-    coverage: Callable[[Mask], Vector]  # Each bin's contacts among some bins, from another pass.
+    # This makes another pass, and returns each bin's contacts among the given bins.
+    coverage: Callable[[Mask], Vector]
 
 
 class Method(NamedTuple):
     weigh: Callable[[Contacts, Filtered, Problem, Blocks], Weights | Unsolvable]
-    errors: Callable[[Claim], Vector]  # How far each bin is from its equation, relatively.
-    options: tuple[str, ...] = ()  # Those that not every method takes.
+    # This returns each bin's relative error in the method's equation.
+    errors: Callable[[Claim], Vector]
+    # The method takes these options, beyond those that every method takes.
+    options: tuple[str, ...] = ()
+    # These are the names of the terms that it stores beside a column.
     terms: tuple[str, ...] = ()
     mask: Callable[[Coverage, Problem], Filtered] = apply_filters

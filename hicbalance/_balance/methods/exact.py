@@ -1,8 +1,9 @@
 """Exact balancing: drop the unbalanceable bins, and make every other row meet its target.
 
 Most maps have no unbalanceable bin, and for them the solution is its own proof of that
-(`proves_solvable`). So unless some bin hangs by a thread, the solver is tried first, on a
-short leash, and the exact test runs only if that proof fails. The mask is the same either way.
+(`proves_solvable`). So unless some bin has very few partners, the solver first gets a short trial.
+The slower test for unbalanceable bins runs only if the trial gives no proof. The mask is the same
+either way.
 """
 
 from dataclasses import replace
@@ -16,8 +17,9 @@ from hicbalance._balance import advice
 from hicbalance._balance.filters import Filtered
 from hicbalance._balance.methods.base import Claim, Method, Unsolvable, Weights
 from hicbalance._balance.methods.solving import (
-    RESOLUTION,
+    ROUNDING_ERROR,
     SOLVER_OPTIONS,
+    run_solver,
     standard_errors,
     stopping,
     to_weights,
@@ -27,140 +29,162 @@ from hicbalance._balance.problem import Problem, trans_factors
 from hicbalance._balance.reasons import Reason
 from hicbalance._contacts.base import Contacts
 from hicbalance._engine.solver.blocks import Blocks
-from hicbalance._engine.solver.newton import Solution, newton
+from hicbalance._engine.solver.newton import Solution
 from hicbalance._engine.support.forest import level_sides, proves_solvable
 
+# If some bin has no more partners than this, the trial would most likely be wasted.
 FEW_PARTNERS = 2
-MANY_PARTNERS = 30  # With so many, hardly any bin is unbalanceable, so the filters give the mask.
+# If all have so many, hardly any bin is unbalanceable, so the filters alone give the mask.
+MANY_PARTNERS = 30
+# This is the message of weights that have been put off.
 PUT_OFF = "not solved yet"
-LEASH_STEPS, LEASH_PASSES = 12, 80
-HEAVY = 1e-3  # Balanced pixels above this always take part in the proof.
+# An ordinary map converges well within these.
+MAX_TRIAL_STEPS = 12
+MAX_TRIAL_PASSES = 80
+# Balanced pixels above this always take part in the proof.
+MAX_PROOF_THRESHOLD = 1e-3
 
 
-class Kept(NamedTuple):
-    """A set of bins, their row sums among themselves, and their least number of partners."""
+class LinkedBins(NamedTuple):
+    """Bins that each have a contact with another of them."""
 
     bins: Mask
-    sums: Vector
+    sums: Vector  # These are the row sums among these bins.
     fewest_partners: float
 
 
 class Attempt(NamedTuple):
+    """One run of the solver."""
+
     kept: Mask
     solution: Solution
-    targets: Vector  # Of mean 1 over the kept bins, and 1 elsewhere.
-    scale: Vector  # For each block: raw counts per balanced count.
+    targets: Vector  # They have a mean of 1 over the kept bins, and are 1 elsewhere.
+    scale: Vector  # For each block, this is the raw counts per balanced count.
 
 
-def weigh(
+def _weigh(
     contacts: Contacts, mask: Filtered, problem: Problem, blocks: Blocks, mask_first: bool = False
 ) -> Weights | Unsolvable:
     """With `mask_first` the weights may be put off, since a group wants only the mask for now."""
     passed = mask.reasons == Reason.KEPT.value
     if not passed.any():
         return Unsolvable()
-    kept = with_partners(contacts, passed)
+    linked = with_partners(contacts, passed)
+    if not linked.bins.any():
+        return no_contacts(passed, problem)
     if problem.options.trans_only:
-        cause = advice.why_trans_is_impossible(kept.bins if kept.bins.any() else passed, problem)
+        cause = advice.why_trans_is_impossible(linked.bins, problem)
         if cause:
             return Unsolvable(cause)
-    elif mask_first and MANY_PARTNERS <= kept.fewest_partners < np.inf:
-        unknown = np.full(blocks.count, np.nan)
-        return Weights(kept.sums, kept.bins, unknown, unknown, unknown > 0, message=PUT_OFF)
-    solved = solve(contacts, problem, kept, blocks) if kept.bins.any() else None
-    if solved is None:
+    elif mask_first and linked.fewest_partners >= MANY_PARTNERS:
+        return _put_off(linked, blocks)
+
+    attempt = _solve(contacts, problem, linked, blocks)
+    if attempt is None:
         return Unsolvable()
-    weights = to_weights(
-        solved.solution, solved.kept, solved.targets, solved.scale, problem, blocks
-    )
+    kept, solution, targets, scale = attempt
+    weights = to_weights(solution, kept, targets, scale, problem, blocks)
     if not weights.kept.any():
         return Unsolvable(weights.message, ran_away=True)
     if not weights.converged.all():
         return weights
+
     warnings = advice.spread_warnings(weights.values, problem)
     weights = weights._replace(ran_away=bool(warnings))
     if problem.whole_counts:
-        stderr = standard_errors(contacts, weights.values, solved.targets, problem.one_contact)
-        warnings += advice.noise_warnings(problem.decision.depth)
+        stderr = standard_errors(contacts, weights.values, targets, problem.one_contact)
         weights = weights._replace(stderr=stderr)
+        warnings += advice.noise_warnings(problem.decision.depth)
     return weights._replace(warnings=tuple(warnings))
 
 
-def errors(claim: Claim) -> Vector:
+def _errors(claim: Claim) -> Vector:
     targets = claim.problem.targets
-    return claim.sums / (1.0 if targets is None else targets) - 1
+    if targets is None:
+        return claim.sums - 1
+    return claim.sums / targets - 1
 
 
-EXACT = Method(weigh, errors, SOLVER_OPTIONS)
-EXACT_MASK_FIRST = EXACT._replace(weigh=partial(weigh, mask_first=True))
+EXACT = Method(_weigh, _errors, SOLVER_OPTIONS)
+EXACT_MASK_FIRST = EXACT._replace(weigh=partial(_weigh, mask_first=True))
 
 
 def no_contacts(passed: Mask, problem: Problem) -> Unsolvable:
     """Explain that the bins which passed the filters have no contact with each other."""
-    in_trans = problem.options.trans_only and passed.any()
-    return Unsolvable(advice.why_trans_is_impossible(passed, problem) if in_trans else None)
+    if problem.options.trans_only and passed.any():
+        return Unsolvable(advice.why_trans_is_impossible(passed, problem))
+    return Unsolvable()
 
 
-def with_partners(contacts: Contacts, bins: Mask) -> Kept:
+def with_partners(contacts: Contacts, bins: Mask) -> LinkedBins:
     """Measure the matrix of `bins`, leaving out those that have no contact in it."""
     coverage = contacts.tally(bins)
     linked = coverage.partners > 0
     fewest = float(coverage.partners.min(where=linked, initial=np.inf))
-    return Kept(linked, coverage.sums, fewest)
+    return LinkedBins(linked, coverage.sums, fewest)
 
 
-def solve(contacts: Contacts, problem: Problem, kept: Kept, blocks: Blocks) -> Attempt | None:
-    """Return None if no bin can be balanced."""
-    if kept.fewest_partners > FEW_PARTNERS:
-        solved = _newton(contacts, problem, kept, blocks, leashed=True)
+def _put_off(linked: LinkedBins, blocks: Blocks) -> Weights:
+    """Return weights that have the right mask, and whose values mean nothing."""
+    unknown = np.full(blocks.count, np.nan)
+    converged = np.zeros(blocks.count, dtype=bool)
+    return Weights(linked.sums, linked.bins, unknown, unknown, converged, message=PUT_OFF)
+
+
+def _solve(
+    contacts: Contacts, problem: Problem, linked: LinkedBins, blocks: Blocks
+) -> Attempt | None:
+    """Solve for the bins that can be balanced. Return None if there are none."""
+    if linked.fewest_partners > FEW_PARTNERS:
+        trial = _attempt(contacts, problem, linked, blocks, is_trial=True)
         blocks.progress.stage("proving that no bin is unbalanceable")
-        if solved.solution.converged and _is_proof(contacts, solved, blocks):
-            return solved
-        del solved
+        if trial.solution.converged and _is_proof(contacts, trial, blocks):
+            return trial
+        del trial
     from hicbalance._engine.support.symmetric import balanceable
 
     blocks.progress.stage("finding unbalanceable bins")
-    bins = balanceable(contacts, kept.bins, problem.targets)
+    bins = balanceable(contacts, linked.bins, problem.targets)
     if not bins.any():
         return None
-    if (bins != kept.bins).any():
-        kept = with_partners(contacts, bins)
-    solved = _newton(contacts, problem, kept, blocks, leashed=False)
+    if (bins != linked.bins).any():
+        linked = with_partners(contacts, bins)
+    attempt = _attempt(contacts, problem, linked, blocks, is_trial=False)
+    # In a bipartite part, one side's weights can rise if the other's fall. Make them alike.
     parts = contacts.connect(bins.astype(np.float64), 0.0).parts()
-    level_sides(solved.solution.theta, parts, bins)
-    return solved
+    level_sides(attempt.solution.theta, parts, bins)
+    return attempt
 
 
-def _newton(
-    contacts: Contacts,
-    problem: Problem,
-    kept: Kept,
-    blocks: Blocks,
-    *,
-    leashed: bool,
+def _attempt(
+    contacts: Contacts, problem: Problem, linked: LinkedBins, blocks: Blocks, *, is_trial: bool
 ) -> Attempt:
     blocks.progress.stage("solving")
-    options, profile = problem.options, problem.unit_targets(kept.bins)
-    targets = np.ones(blocks.size) if profile is None else np.where(kept.bins, profile, 1.0)
+    kept = linked.bins
+    profile = problem.unit_targets(kept)
+    targets = np.ones(blocks.size) if profile is None else np.where(kept, profile, 1.0)
     with np.errstate(invalid="ignore"):  # An empty block has no scale.
-        scale = blocks.sum(kept.sums) / blocks.sum(targets * kept.bins)
-    stop = stopping(options, scale)
-    if leashed:
-        stop = replace(stop, max_steps=min(options.max_iters, LEASH_STEPS), max_passes=LEASH_PASSES)
-    solution = newton(
-        ContactModel(contacts, blocks, kept.bins, targets, memory=problem.memory),
-        _start(problem, kept, blocks, targets, scale),
-        stop,
-        lambda step: blocks.progress.step(step.step, step.error),
-    )
-    return Attempt(kept.bins, solution, targets, scale)
+        scale = blocks.sum(linked.sums) / blocks.sum(targets * kept)
+    stop = stopping(problem.options, scale)
+    if is_trial:
+        max_steps = min(stop.max_steps, MAX_TRIAL_STEPS)
+        stop = replace(stop, max_steps=max_steps, max_passes=MAX_TRIAL_PASSES)
+    model = ContactModel(contacts, blocks, kept, targets, memory=problem.memory)
+    solution = run_solver(model, _start(problem, linked, blocks, targets, scale), stop)
+    return Attempt(kept, solution, targets, scale)
 
 
-def _start(problem: Problem, kept: Kept, blocks: Blocks, targets: Vector, scale: Vector) -> Vector:
-    if problem.start is not None:
-        start = problem.start / (trans_factors(problem.genome) if problem.options.trans_only else 1)
-        return np.log(start, out=np.zeros(blocks.size), where=kept.bins)
-    return blocks.compute(_guess, kept.sums, targets, blocks.spread(np.nan_to_num(scale, nan=1.0)))
+def _start(
+    problem: Problem, linked: LinkedBins, blocks: Blocks, targets: Vector, scale: Vector
+) -> Vector:
+    """Return the first θ, from the problem's own guess at the weights if it has one."""
+    start = problem.start
+    if start is None:
+        bin_scales = blocks.spread(np.nan_to_num(scale, nan=1.0))
+        return blocks.compute(_guess, linked.sums, targets, bin_scales)
+    if problem.options.trans_only:
+        start = start / trans_factors(problem.genome)
+    return np.log(start, out=np.zeros(blocks.size), where=linked.bins)
 
 
 def _guess(sums: Vector, targets: Vector, scale: Vector) -> Vector:
@@ -169,12 +193,20 @@ def _guess(sums: Vector, targets: Vector, scale: Vector) -> Vector:
     return -np.log(excess) - 0.5 * np.log(scale)
 
 
-def _is_proof(contacts: Contacts, solved: Attempt, blocks: Blocks) -> bool:
-    misfit = blocks.compute(_misfit, solved.solution.eta, solved.targets)
-    threshold = min(2.01 * float(misfit.sum()), HEAVY)
-    x = blocks.compute(lambda theta, kept: np.exp(theta) * kept, solved.solution.theta, solved.kept)
-    return proves_solvable(contacts.connect(x, threshold).parts(), solved.kept, misfit, threshold)
+def _is_proof(contacts: Contacts, attempt: Attempt, blocks: Blocks) -> bool:
+    """Tell whether the pixels that outweigh the remaining error prove that a solution exists."""
+    solution = attempt.solution
+    misfit = blocks.compute(_misfit, solution.eta, attempt.targets)
+    # The proof needs pixels of over twice the total misfit.
+    threshold = min(2.01 * float(misfit.sum()), MAX_PROOF_THRESHOLD)
+    x = blocks.compute(_masked_weights, solution.theta, attempt.kept)
+    parts = contacts.connect(x, threshold).parts()
+    return proves_solvable(parts, attempt.kept, misfit, threshold)
 
 
 def _misfit(eta: Vector, targets: Vector) -> Vector:
-    return np.abs(eta - targets) + RESOLUTION * targets
+    return np.abs(eta - targets) + ROUNDING_ERROR * targets
+
+
+def _masked_weights(theta: Vector, kept: Mask) -> Vector:
+    return np.exp(theta) * kept

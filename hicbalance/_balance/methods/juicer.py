@@ -17,8 +17,8 @@ from hicbalance._balance.reasons import Reason
 from hicbalance._contacts.base import Contacts
 from hicbalance._engine.solver.blocks import Blocks
 
-# Juicer's limit, at the scale that keeps the total count, where a typical bin's divisor is 1.
-LEAST_DIVISOR = 0.01
+# This is Juicer's limit. At its scale, which keeps the total count, a typical bin's divisor is 1.
+MIN_DIVISOR = 0.01
 
 
 def without_faint_bins(
@@ -45,4 +45,4 @@ def without_faint_bins(
 
 def _faint_bins(weights: Weights, blocks: Blocks) -> Mask:
     divisors = 1 / (weights.values * blocks.spread(np.sqrt(weights.scale)))
-    return np.asarray(blocks.spread(weights.converged) & (divisors < LEAST_DIVISOR))
+    return np.asarray(blocks.spread(weights.converged) & (divisors < MIN_DIVISOR))

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from hicbalance._arrays import Mask, Vector
+from hicbalance._arrays import Bytes, Mask, Vector
 from hicbalance._balance.filters import Filtered
 from hicbalance._balance.methods.base import Claim, Method, Unsolvable, Weights
 from hicbalance._balance.methods.exact import no_contacts, with_partners
@@ -26,31 +26,44 @@ def vanilla(power: float) -> Method:
 def _weigh(
     power: float, contacts: Contacts, mask: Filtered, problem: Problem, blocks: Blocks
 ) -> Weights | Unsolvable:
-    kept, sums, _fewest = with_partners(contacts, passed := mask.reasons == Reason.KEPT.value)
+    passed = mask.reasons == Reason.KEPT.value
+    kept, raw_sums, _ = with_partners(contacts, passed)
     if not kept.any():
         return no_contacts(passed, problem)
-    coverage = product(contacts, np.isin(mask.reasons, CHOSEN, invert=True).astype(np.float64))
-    x, wanted = _powers(power, coverage, kept, problem), problem.row_totals(kept, blocks)
+    coverage = product(contacts, _counted_bins(mask.reasons).astype(np.float64))
+    x = _powers(power, coverage, kept, problem)
+
+    # One factor for each block gives its rows the mean that is wanted.
+    wanted_totals = problem.row_totals(kept, blocks)
     with np.errstate(invalid="ignore"):  # An empty block has no scale.
         partners = product(contacts, x)
-        squares = blocks.spread(wanted / blocks.dot(x, partners))
-        scale = blocks.sum(sums) / wanted
-    balanced_sums = np.where(kept, x * partners * squares, 0.0)
+        squared_factors = blocks.spread(wanted_totals / blocks.dot(x, partners))
+        scale = blocks.sum(raw_sums) / wanted_totals
+    balanced_sums = np.where(kept, x * partners * squared_factors, 0.0)
     variance = row_variance(balanced_sums, kept, scale, problem, blocks)
-    values = np.where(kept, x * np.sqrt(squares), np.nan)
+    values = np.where(kept, x * np.sqrt(squared_factors), np.nan)
     return Weights(values, kept, scale, variance, converged=np.ones(blocks.count, dtype=bool))
 
 
 def _errors(power: float, claim: Claim) -> Vector:
-    problem, kept = claim.problem, claim.weights > 0
-    blocks, reasons = Blocks(problem.block_offsets), claim.reasons
-    allowed = np.ones(len(kept), bool) if reasons is None else np.isin(reasons, CHOSEN, invert=True)
-    x = _powers(power, claim.coverage(allowed), kept, problem)
+    """Each weight must be its power of the coverage, and each block must have the right total."""
+    problem = claim.problem
+    blocks = Blocks(problem.block_offsets)
+    kept = claim.weights > 0
+    counted = np.ones(len(kept), bool) if claim.reasons is None else _counted_bins(claim.reasons)
+    x = _powers(power, claim.coverage(counted), kept, problem)
     factors = blocks.spread(blocks.sum(claim.weights) / blocks.sum(x))
-    levels = blocks.spread(blocks.sum(claim.sums) / problem.row_totals(kept, blocks))
-    return np.asarray(np.maximum(abs(claim.weights / (factors * x) - 1), abs(levels - 1)))
+    weight_errors = abs(claim.weights / (factors * x) - 1)
+    total_errors = abs(blocks.sum(claim.sums) / problem.row_totals(kept, blocks) - 1)
+    return np.asarray(np.maximum(weight_errors, blocks.spread(total_errors)))
+
+
+def _counted_bins(reasons: Bytes) -> Mask:
+    """Return the bins whose contacts count, which are all but those that the user left out."""
+    return np.isin(reasons, CHOSEN, invert=True)
 
 
 def _powers(power: float, coverage: Vector, kept: Mask, problem: Problem) -> Vector:
     targets = 1.0 if problem.targets is None else problem.targets
-    return np.asarray(np.divide(targets, coverage, np.zeros(len(kept)), where=kept) ** power)
+    ratios = np.divide(targets, coverage, np.zeros(len(kept)), where=kept)
+    return np.asarray(ratios**power)

@@ -1,7 +1,7 @@
 """The Cholesky factor of a sketch, as a band.
 
 Unlike a general sparse factor, a band has a size that is known before it is made. Chains, which
-are what makes conjugate gradients slow, have a narrow one, and a dense matrix is the widest.
+are what makes conjugate gradients slow, have a narrow band, and a dense matrix has the widest.
 """
 
 import threading
@@ -14,44 +14,53 @@ from scipy.sparse import csgraph
 from threadpoolctl import ThreadpoolController
 
 from hicbalance._arrays import Ids, Vector
-from hicbalance._engine.solver.cg import FLAT
+from hicbalance._engine.solver.cg import MIN_CURVATURE
 from hicbalance._engine.solver.sketch import Sketch
 
-NARROW = 16  # A band this narrow costs little more than a diagonal.
+# A band with this many diagonals costs little more than the main diagonal alone.
+NARROW_WIDTH = 16
 
-_LIBRARIES = ThreadpoolController()
-_TURNS = threading.Lock()  # The number of BLAS threads belongs to the whole process.
+_THREAD_POOLS = ThreadpoolController()
+# The number of BLAS threads belongs to the whole process, so only one thread may set it at a time.
+_BLAS_LOCK = threading.Lock()
 
 
 class Band:
-    """(S + shift)⁻¹, from all of S if that fits `widest` diagonals, and else from `fallback`.
+    """Applies (S + shift)⁻¹, where S is a sketch.
 
+    All of S is used if it fits `widest` diagonals, and otherwise only `fallback` diagonals of it.
     Raises LinAlgError if the shift is too small to outweigh rounding.
     """
 
     def __init__(self, sketch: Sketch, widest: int, fallback: int, shift: float) -> None:
-        self.shift, self._scales, size = shift, sketch.scales, len(sketch.scales)
+        self.shift = shift
+        self._scales = sketch.scales
+        size = len(sketch.scales)
         self._places, width = _arrange(sketch, widest, fallback)
-        inside = _gaps(sketch, self._places) <= width
-        half = sparse.coo_array(
-            (sketch.values[inside], (sketch.rows[inside], sketch.columns[inside])), (size, size)
-        )
+        inside = _distances(sketch, self._places) <= width
+        coordinates = sketch.rows[inside], sketch.columns[inside]
+        # S is the identity, plus this matrix and its transpose.
+        half = sparse.coo_array((sketch.values[inside], coordinates), (size, size))
+        del coordinates
         band = _lower_band(half, self._places, width)
         band[0] = 2 * band[0] + (1 + shift)
         with _one_blas_thread():
             self._factor = linalg.cholesky_banded(
                 band, overwrite_ab=True, lower=True, check_finite=False
             )
-        count, self._parts = csgraph.connected_components(half, directed=False)
-        self._null = self._null_vectors(half, count)
+        part_count, self._parts = csgraph.connected_components(half, directed=False)
+        self._null = self._null_vectors(half, part_count)
 
     def solve(self, vector: Vector, out: Vector) -> None:
         """Write the sketch's J⁻¹·vector to `out`."""
-        work = self._scales * np.pad(vector, (0, len(self._scales) - len(vector)))
-        work = self._project(self._divide(self._project(work)))
+        extra_rows = len(self._scales) - len(vector)
+        work = self._scales * np.pad(vector, (0, extra_rows))
+        work = self._without_null(work)
+        work = self._apply_inverse(work)
+        work = self._without_null(work)
         out[:] = (self._scales * work)[: len(out)]
 
-    def _divide(self, vector: Vector) -> Vector:
+    def _apply_inverse(self, vector: Vector) -> Vector:
         work = np.empty(len(vector))
         work[self._places] = vector
         with _one_blas_thread():
@@ -60,26 +69,37 @@ class Band:
             )
         return np.take(work, self._places)
 
-    def _null_vectors(self, half: sparse.coo_array, count: int) -> Vector:
-        """Return, in each bipartite part, the unit vector that trades one side for the other."""
-        impulses, members = np.zeros(len(self._parts)), np.empty(count, np.int64)
-        members[self._parts] = np.arange(len(self._parts))
-        impulses[members] = 1.0
-        trade = np.sign(self._divide(impulses)) / self._scales
-        trade /= np.sqrt(np.bincount(self._parts, trade * trade))[self._parts]
-        curvature = np.bincount(self._parts, trade * (trade + half @ trade + half.T @ trade))
-        return np.where(curvature[self._parts] < FLAT, trade, 0.0)
+    def _null_vectors(self, half: sparse.coo_array, part_count: int) -> Vector:
+        """Return, in each bipartite part, the unit vector that trades one side for the other.
 
-    def _project(self, vector: Vector) -> Vector:
-        """No step moves what the targets of two sides disagree by, so it must not be magnified."""
+        That direction changes no sum, so the inverse magnifies it above all others. The response
+        to an impulse at any member of the part therefore has the signs of the two sides.
+        """
+        parts = self._parts
+        one_member = np.empty(part_count, np.int64)
+        one_member[parts] = np.arange(len(parts))
+        impulses = np.zeros(len(parts))
+        impulses[one_member] = 1.0
+        trade = np.sign(self._apply_inverse(impulses)) / self._scales
+        norms = np.sqrt(np.bincount(parts, trade * trade))
+        trade /= norms[parts]
+        response = trade + half @ trade + half.T @ trade
+        curvatures = np.bincount(parts, trade * response)
+        return np.where(curvatures[parts] < MIN_CURVATURE, trade, 0.0)
+
+    def _without_null(self, vector: Vector) -> Vector:
+        """Take out what the targets of two sides disagree by, since no step can change it."""
         shares: Vector = np.bincount(self._parts, self._null * vector)[self._parts]
         return vector - shares * self._null
 
 
 def _lower_band(half: sparse.coo_array, places: Ids, width: int) -> Vector:
-    """Lay the entries out as LAPACK wants them: a column of the matrix after another."""
-    rows, columns = places[half.row], places[half.col]
-    slots = np.minimum(rows, columns).astype(np.int64) * (width + 1) + np.abs(rows - columns)
+    """Lay the entries out as LAPACK wants them, one column of the matrix after another."""
+    rows = places[half.row]
+    columns = places[half.col]
+    slots = np.minimum(rows, columns).astype(np.int64)
+    slots *= width + 1
+    slots += np.abs(rows - columns)
     band = np.bincount(slots, half.data, len(places) * (width + 1))
     return band.astype(np.float64, copy=False).reshape(-1, width + 1).T
 
@@ -87,34 +107,48 @@ def _lower_band(half: sparse.coo_array, places: Ids, width: int) -> Vector:
 def _arrange(sketch: Sketch, widest: int, fallback: int) -> tuple[Ids, int]:
     """Give each row a place, so that entries lie near the diagonal. Also return the width."""
     orders = [np.arange(len(sketch.scales), dtype=np.int32)]
-    widths = [int(_gaps(sketch, orders[0]).max())]
-    if widths[0] > NARROW:
-        orders.append(_by_neighbours(sketch, 2 * widest))
-        widths.append(int(_gaps(sketch, orders[1]).max()))
+    widths = [_width(sketch, orders[0])]
+    if widths[0] > NARROW_WIDTH:
+        orders.append(_order_by_neighbours(sketch, 2 * widest))
+        widths.append(_width(sketch, orders[1]))
     if min(widths) <= widest:
         return orders[int(np.argmin(widths))], min(widths)
-    # The diagonal keeps what is dropped from beside it, so the rest stays positive.
-    held = [sketch.values[_gaps(sketch, places) <= fallback].sum() for places in orders]
-    return orders[int(np.argmax(held))], fallback
+    # Take the order that keeps the most weight. The diagonal keeps the share of what is dropped,
+    # so the rest stays positive definite.
+    kept_weights = []
+    for places in orders:
+        inside = _distances(sketch, places) <= fallback
+        kept_weights.append(sketch.values[inside].sum())
+    return orders[int(np.argmax(kept_weights))], fallback
 
 
-def _gaps(sketch: Sketch, places: Ids) -> Ids:
-    gaps: Ids = np.abs(places[sketch.rows] - places[sketch.columns])
-    return gaps
+def _distances(sketch: Sketch, places: Ids) -> Ids:
+    """Return how far each entry is from the main diagonal."""
+    distances: Ids = np.abs(places[sketch.rows] - places[sketch.columns])
+    return distances
 
 
-def _by_neighbours(sketch: Sketch, most_neighbours: int) -> Ids:
-    size, rows, columns = len(sketch.scales), sketch.rows, sketch.columns
+def _width(sketch: Sketch, places: Ids) -> int:
+    return int(_distances(sketch, places).max())
+
+
+def _order_by_neighbours(sketch: Sketch, most_neighbours: int) -> Ids:
+    """Return the places of the reverse Cuthill–McKee order."""
+    size = len(sketch.scales)
+    rows, columns = sketch.rows, sketch.columns
+    neighbours = np.bincount(rows, minlength=size) + np.bincount(columns, minlength=size)
     # A hub fits no band, and would make neighbours of all other rows.
-    hub = np.bincount(rows, minlength=size) + np.bincount(columns, minlength=size) > most_neighbours
-    links = sparse.csr_array((~(hub[rows] | hub[columns]), (rows, columns)), shape=(size, size))
+    is_hub = neighbours > most_neighbours
+    is_link = ~(is_hub[rows] | is_hub[columns])
+    links = sparse.csr_array((is_link, (rows, columns)), shape=(size, size))
+    order = csgraph.reverse_cuthill_mckee(links + links.T, symmetric_mode=True)
     places = np.empty(size, np.int32)
-    places[csgraph.reverse_cuthill_mckee(links + links.T, symmetric_mode=True)] = np.arange(size)
+    places[order] = np.arange(size)
     return places
 
 
 @contextmanager
 def _one_blas_thread() -> Iterator[None]:
-    """BLAS adds in another order on more threads."""
-    with _TURNS, _LIBRARIES.limit(limits=1, user_api="blas"):
+    """On more threads, BLAS would add in another order, and give other bits."""
+    with _BLAS_LOCK, _THREAD_POOLS.limit(limits=1, user_api="blas"):
         yield

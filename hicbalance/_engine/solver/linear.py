@@ -1,9 +1,9 @@
 """The inner solves of one Newton run: conjugate gradients, with a factor once they are slow.
 
-A problem's own preconditioner needs products in proportion to the length of a chain. When a
-solve outlasts the problem's patience, the Jacobian's heaviest entries are factorised. If that
-factor does not fit, or would not help, the solve goes on as if nothing had happened. The next
-try then waits four times as long, and may be four times as large.
+With a problem's own preconditioner, a chain of unknowns needs products in proportion to its length.
+So when a solve outlasts the problem's patience, the Jacobian's heaviest entries are factorised. If
+that factor does not fit, or would not help, the solve goes on without it. The next try then waits
+four times as long, and may be four times as large.
 """
 
 import math
@@ -17,110 +17,163 @@ from hicbalance._engine.solver.protocol import Model, Point
 from hicbalance._engine.solver.sketch import Sketch
 
 # J may be singular, so its diagonal is raised by this share. The few directions that are flatter
-# take a product each. A factor that breaks down is made again with a larger shift, up to a limit.
-SHIFT, SHIFT_GROWTH, LARGEST_SHIFT = 1e-11, 1e3, 1e-4
-GROWTH = 4
-LEAST_GAIN = 8.0  # How many times better a factor must be along the slow directions.
-FLOPS_AN_ENTRY = 40  # What LAPACK does in the time that a product spends on one entry.
+# take one product each. A factor that breaks down is made again with a larger shift, up to a limit.
+FIRST_SHIFT = 1e-11
+SHIFT_GROWTH = 1e3
+MAX_SHIFT = 1e-4
+# After a factor that was of no use, the wait and the size of the next grow by this much.
+EFFORT_GROWTH = 4
+# A factor is used only if it is this many times better along the slow directions.
+MIN_FACTOR_GAIN = 8.0
+# LAPACK does this many operations in the time that a product spends on one entry.
+FLOPS_PER_ENTRY = 40
+# So many take about a second, which any factor may have.
 LEAST_FLOPS = 1e10
-# Measured peaks in bytes, beside the band: for SciPy, and for each entry and row of a sketch.
-LIBRARIES, PER_ENTRY, PER_ROW = 40 << 20, 60, 48
+# These are measured peaks beside the band: for SciPy, and for each entry and row of a sketch.
+SCIPY_BYTES = 40 << 20
+BYTES_PER_ENTRY = 60
+BYTES_PER_ROW = 48
+FLOAT_BYTES = 8
 
 
 class LinearSolver:
+    """Solves for Newton's directions, and keeps a factor from one step to the next."""
+
     def __init__(self, model: Model) -> None:
         self._model = model
         self.factor: Factor | None = None
-        self._shift, self._effort = SHIFT, 1
-        self._fresh = False  # Whether the factor is of the point in hand.
-        self._tight = False  # Whether memory held the last try back.
-        self._waited = self._passes = 0
+        self._shift = FIRST_SHIFT
+        self._effort = 1
+        self._factor_is_fresh = False  # It is fresh if it was made at the point in hand.
+        self._lacked_memory = False  # This tells whether memory held the last try back.
+        self._products_since_try = 0
+        self._passes = 0
 
     @property
     def cramped(self) -> bool:
         """Whether solves are slow for lack of memory."""
-        return self._tight and not self.factor
+        return self._lacked_memory and not self.factor
 
     def solve(self, point: Point, gradient: Vector, forcing: Vector, most: int) -> LinearSolution:
         """Solve J·direction = −gradient, in about `most` passes."""
-        self._fresh, self._passes = False, 0
+        self._factor_is_fresh = False
+        self._passes = 0
         while True:
-            pull, left = self._model.blocks.compute(np.negative, gradient), most - self._passes
             had_factor = self.factor is not None
-            give_up = self._is_worn if had_factor else partial(self._finds_factor, point)
-            found = conjugate_gradients(
-                self._model, point, pull, forcing, left, self.factor, give_up
-            )
+            found = self._try(point, gradient, forcing, most - self._passes)
             self._passes += found.products
-            if self._passes >= most or not (found.gave_up or (had_factor and found.met_flat)):
+            must_restart = found.gave_up or (had_factor and found.met_flat)
+            if not must_restart or self._passes >= most:
                 return found._replace(products=self._passes)
             if had_factor:
-                if self._fresh and found.met_flat:  # It magnified what J cannot reach.
-                    self._shift *= SHIFT_GROWTH
-                elif self._fresh:  # It left out too much.
-                    self._effort *= GROWTH
-                del pull, found
+                self._learn_from(found)
+                del found  # This frees two vectors for the new factor.
                 self._factorise(point)
 
-    def _has_waited(self, products: int) -> bool:
-        self._waited += 1
-        patience = self._model.costs.patience
-        return products >= patience and self._waited >= patience * self._effort
+    def _try(self, point: Point, gradient: Vector, forcing: Vector, most: int) -> LinearSolution:
+        """Run conjugate gradients until they succeed, or a new factor is called for."""
+        right_side = self._model.blocks.compute(np.negative, gradient)
+        give_up = self._factor_is_worn if self.factor else partial(self._finds_factor, point)
+        return conjugate_gradients(
+            self._model, point, right_side, forcing, most, self.factor, give_up
+        )
 
-    def _is_worn(self, products: int, _: Vector) -> bool:
-        return self._has_waited(products) if self._fresh else products >= self._model.costs.renewal
+    def _learn_from(self, failure: LinearSolution) -> None:
+        """Make the next factor a better one, unless the last was merely out of date."""
+        if not self._factor_is_fresh:
+            return
+        if failure.met_flat:  # The factor magnified a direction that J cannot reach.
+            self._shift *= SHIFT_GROWTH
+        else:  # The factor left out too much.
+            self._effort *= EFFORT_GROWTH
+
+    def _has_waited(self, products: int) -> bool:
+        """Count one more product, and tell whether it is time to try a factor."""
+        self._products_since_try += 1
+        patience = self._model.costs.patience
+        return products >= patience and self._products_since_try >= patience * self._effort
+
+    def _factor_is_worn(self, products: int, _: Vector) -> bool:
+        if self._factor_is_fresh:
+            return self._has_waited(products)
+        return products >= self._model.costs.renewal
 
     def _finds_factor(self, point: Point, products: int, direction: Vector) -> bool:
+        """Try a factor if it is time, and tell whether to start again with it."""
         if not self._has_waited(products):
             return False
         self._factorise(point)
         if self.factor and self._helps(self.factor, point, direction):
             return True
         self.factor = None
-        self._effort *= GROWTH
+        self._effort *= EFFORT_GROWTH
         return False
 
     def _helps(self, factor: Factor, point: Point, direction: Vector) -> bool:
-        """After many products, `direction` consists of the directions that are slow."""
-        blocks, work = self._model.blocks, np.empty(len(direction))
+        """Test a factor on `direction`, which after many products is made of the slow ones."""
+        blocks = self._model.blocks
         probe = direction * self._model.targets
+        work = np.empty(len(direction))
         point.precondition(probe, work)
-        before = blocks.dot(probe, work)
+        without_factor = blocks.dot(probe, work)
         factor.solve(probe, work)
-        return bool((blocks.dot(probe, work) > LEAST_GAIN * before).any())
+        with_factor = blocks.dot(probe, work)
+        return bool((with_factor > MIN_FACTOR_GAIN * without_factor).any())
 
     @cached_property
     def _room(self) -> int:
-        """Bytes for a factor, rounded so that small changes in free memory seldom change a bit."""
-        room = max(0, self._model.costs.room() - LIBRARIES - PER_ROW * self._model.blocks.size)
-        return room - room % (1 << max(0, room.bit_length() - 3))
+        """The bytes for a factor.
+
+        They are rounded down to three binary digits, so that small changes in the free memory
+        seldom change a bit of the result.
+        """
+        other_bytes = SCIPY_BYTES + BYTES_PER_ROW * self._model.blocks.size
+        room = max(0, self._model.costs.room() - other_bytes)
+        unit = 1 << max(0, room.bit_length() - 3)
+        return room - room % unit
 
     def _factorise(self, point: Point) -> None:
-        self.factor, self._fresh, self._waited = None, True, 0
-        wanted, fit = self._model.costs.entries * self._effort, self._room // PER_ENTRY
-        self._tight = fit < wanted
-        self._claim(PER_ENTRY * min(wanted, fit))
-        if fit and self._shift <= LARGEST_SHIFT and (sketch := point.sketch(min(wanted, fit))):
-            self._passes += sketch.passes
-            self.factor = self._band(sketch) if len(sketch.values) else None
+        self.factor = None
+        self._factor_is_fresh = True
+        self._products_since_try = 0
+        wanted = self._model.costs.entries * self._effort
+        affordable = self._room // BYTES_PER_ENTRY
+        self._lacked_memory = affordable < wanted
+        entries = min(wanted, affordable)
+        self._claim(BYTES_PER_ENTRY * entries)
+        if not affordable or self._shift > MAX_SHIFT:
+            return
+        sketch = point.sketch(entries)
+        if not sketch:
+            return
+        self._passes += sketch.passes
+        if len(sketch.values):
+            self.factor = self._band(sketch)
 
     def _claim(self, size: int) -> None:
-        """Fail rather than shrink the factor, which would make the bits depend on the process."""
+        """Fail unless so many bytes are free. A smaller factor would give other bits."""
         if size > 0 and self._model.costs.claim:
             self._model.costs.claim(size)
 
     def _band(self, sketch: Sketch) -> Factor | None:
-        from hicbalance._engine.solver.band import NARROW, Band
+        """Factorise the sketch, as the widest band that time and memory allow."""
+        from hicbalance._engine.solver.band import NARROW_WIDTH, Band
 
-        size, entries = len(sketch.scales), len(sketch.values)
-        flops = max(LEAST_FLOPS, FLOPS_AN_ENTRY * entries * self._model.costs.patience)
-        fit = (self._room - PER_ENTRY * entries) // (8 * size) - 1
-        widest = min(math.isqrt(int(flops * self._effort / size)), fit)
-        self._tight |= widest == fit
-        self._claim(8 * size * min(widest, size))
-        while widest > 0 and self._shift <= LARGEST_SHIFT:
+        rows = len(sketch.scales)
+        entries = len(sketch.values)
+        # The factor may take as long as the products that were waited for.
+        flops = max(LEAST_FLOPS, FLOPS_PER_ENTRY * entries * self._model.costs.patience)
+        width_for_time = math.isqrt(int(flops * self._effort / rows))
+        band_bytes = self._room - BYTES_PER_ENTRY * entries
+        width_for_memory = band_bytes // (FLOAT_BYTES * rows) - 1
+        widest = min(width_for_time, width_for_memory)
+        self._lacked_memory |= widest == width_for_memory
+        self._claim(FLOAT_BYTES * rows * min(widest, rows))
+        # If the whole sketch fits no such band, one of a few times its mean row length is taken.
+        fallback = min(widest, NARROW_WIDTH + 4 * entries // rows)
+        while widest > 0 and self._shift <= MAX_SHIFT:
             try:
-                return Band(sketch, widest, min(widest, NARROW + 4 * entries // size), self._shift)
+                return Band(sketch, widest, fallback, self._shift)
             except np.linalg.LinAlgError:
                 self._shift *= SHIFT_GROWTH
         return None

@@ -1,13 +1,13 @@
-"""The Newton solver.
+"""The Newton solver. `protocol.py` explains θ, η and the objective.
 
 It departs from the textbook in six ways:
 
-- Far from the solution the right-hand side is −η·log(η/target), Newton's step for log η,
-  which corrects a row that is 1,000 times too heavy in one step instead of seven.
+- Far from the solution, the right-hand side is −η·log(η/target), which is Newton's step for log η.
+  It corrects a row that is 1,000 times too heavy in one step instead of seven.
 - Inner solves are only as tight as the current error, and the final tolerance, can use.
 - Near the solution the objective's change drowns in rounding, so there a step is accepted
   if it lowers the error.
-- Between the first step and the last, a problem may foresee η instead of evaluating it.
+- Between the first step and the last, a problem may predict η instead of evaluating it.
 - Slow inner solves switch to a factor of the Jacobian's heaviest entries (`linear.py`).
 - Each block has its own step length and status.
 """
@@ -23,18 +23,30 @@ from numpy.typing import NDArray
 from hicbalance._arrays import Mask, Vector
 from hicbalance._engine.solver.cg import conjugate_gradients
 from hicbalance._engine.solver.linear import LinearSolver
-from hicbalance._engine.solver.protocol import Foreseeing, Model, Point
+from hicbalance._engine.solver.protocol import Model, Point, Predicting
 
-LONGEST_REACH = 10.0  # The most that one step may move a log p.
+# One step may move the log of a cell by this much at most.
+MAX_LOG_STEP = 10.0
+# A step is accepted if the objective falls by this share of what its slope promises.
 SUFFICIENT_DECREASE = 1e-4
-MOST_HALVINGS = 20
-ROUNDING, FORESEEN_ROUNDING = 1e-13, 1e-7  # Of the objective, relative to the mass.
+MAX_HALVINGS = 20
+# Rounding blurs the objective by this share of the mass, and by more after a predicted step.
+ROUNDING = 1e-13
+PREDICTED_ROUNDING = 1e-7
+
+# An inner solve shrinks its residual by the *forcing* factor, which is at most this.
 LOOSEST_FORCING = 0.1
-# The logarithmic right-hand side need not lie in the range of a singular Jacobian, so it is
-# used only above this error, never with a factor, and given up after this many products.
-FAR = 0.05
-FAR_PRODUCTS = 30
-FORESEEN = 1e-4  # Above this error, the rounding in a foreseen η cannot mislead the next step.
+# The last inner solve aims at this share of the tolerance, since the problem is not quite linear.
+TOLERANCE_MARGIN = 0.8
+# If a solve this many times tighter would end the run, it is cheaper than another step.
+MAX_EXTRA_TIGHTNESS = 30
+
+# The logarithmic right-hand side need not lie in the range of a singular Jacobian. So it is used
+# only above this error, never with a factor, and it is given up after this many products.
+MIN_LOGARITHMIC_ERROR = 0.05
+MAX_LOGARITHMIC_PRODUCTS = 30
+# Above this error, the rounding in a predicted η cannot mislead the next step.
+MIN_PREDICTED_ERROR = 1e-4
 
 
 class Ending(IntEnum):
@@ -47,12 +59,12 @@ class Ending(IntEnum):
 
 @dataclass(frozen=True)
 class Stopping:
-    """When to stop. Inner solves tighten as error**forcing_power; 1 is quadratic."""
+    """When to stop. Inner solves tighten as error**forcing_power, where 1 is quadratic."""
 
     rtol: float | Vector = 1e-8
     max_steps: int = 200
     max_passes: int = 1_000_000
-    max_products: int = 2_000  # In one inner solve.
+    max_products: int = 2_000  # This limit is for each inner solve.
     forcing_power: float = 0.75
 
 
@@ -70,14 +82,14 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Solution:
-    """Where the solver ended. `errors` and `endings` have one entry a block."""
+    """Where the solver ended. `errors` and `endings` have one entry per block."""
 
     theta: Vector
     eta: Vector
     errors: Vector
     endings: NDArray[np.int64]
     history: tuple[Step, ...]
-    cramped: bool = False  # Whether inner solves were slow for lack of memory.
+    cramped: bool = False  # This tells whether inner solves were slow for lack of memory.
 
     @property
     def converged(self) -> bool:
@@ -88,130 +100,174 @@ class _State(NamedTuple):
     theta: Vector
     point: Point
     gradient: Vector
-    errors: Vector
-    foreseen: bool = False
+    errors: Vector  # Each block's worst relative error.
+    predicted: bool = False
+
+
+class _Move(NamedTuple):
+    """What one Newton step did."""
+
+    state: _State
+    moved: Mask  # These blocks took the step.
+    passes: int
 
 
 def newton(
     model: Model, start: Vector, stopping: Stopping, watch: Callable[[Step], None] | None = None
 ) -> Solution:
-    """Find the θ at which the model's η meets its targets."""
+    """Find the θ at which the model's η meets its targets. `watch` is shown each step."""
     state = _evaluate(model, start)
-    stalled = ~np.isfinite(state.errors)
     passes = 1
-    total = model.blocks.sum(model.targets)
+    stalled = ~np.isfinite(state.errors)
     history: list[Step] = []
     linear = LinearSolver(model)
     while True:
-        history.append(Step(len(history), float(state.errors.max(initial=0.0)), passes))
+        step = Step(len(history), float(state.errors.max(initial=0.0)), passes)
+        history.append(step)
         if watch:
-            watch(history[-1])
+            watch(step)
         active = (state.errors > stopping.rtol) & ~stalled
-        if not active.any() or len(history) > stopping.max_steps or passes >= stopping.max_passes:
+        steps_left = stopping.max_steps - step.step
+        if not active.any() or steps_left <= 0 or passes >= stopping.max_passes:
             break
-        allowed = min(stopping.max_products, stopping.max_passes - passes)
-        forcing = _forcing(state, active, stopping)
-        direction, sums, products = _direction(model, linear, state, forcing, allowed)
-        goes_on = len(history) < stopping.max_steps and products < allowed
-        foreseen = _foresee(model, state, direction, sums, forcing, stopping) if goes_on else None
-        del sums  # Each is a vector less from here on.
-        if foreseen:
-            state, moved, trials = foreseen, active, 0
-        else:
-            state, moved, trials = _line_search(model, state, direction, active, total)
-        del direction, foreseen
+        max_products = min(stopping.max_products, stopping.max_passes - passes)
+        state, moved, step_passes = _take_step(
+            model, linear, state, active, stopping, max_products, is_last=steps_left == 1
+        )
         stalled |= active & ~moved
-        passes += products + trials
-    endings = np.select(
-        [state.errors <= stopping.rtol, stalled],
-        [Ending.CONVERGED, Ending.STALLED],
-        Ending.OUT_OF_STEPS,
-    )
+        passes += step_passes
+
+    endings = np.full(len(stalled), Ending.OUT_OF_STEPS)
+    endings[stalled] = Ending.STALLED
+    endings[state.errors <= stopping.rtol] = Ending.CONVERGED
     eta = state.point.eta
     return Solution(state.theta, eta, state.errors, endings, tuple(history), linear.cramped)
+
+
+def _take_step(
+    model: Model,
+    linear: LinearSolver,
+    state: _State,
+    active: Mask,
+    stopping: Stopping,
+    max_products: int,
+    *,
+    is_last: bool,
+) -> _Move:
+    forcing = _forcing(state, active, stopping)
+    direction, linear_eta, products = _direction(model, linear, state, forcing, max_products)
+    # A run must end at a point that was evaluated, so one that may end here does not predict.
+    if not is_last and products < max_products:
+        predicted = _predict(model, state, direction, linear_eta, forcing, stopping)
+        if predicted:
+            return _Move(predicted, active, products)
+    del linear_eta  # This frees a vector for the line search.
+    move = _line_search(model, state, direction, active)
+    return move._replace(passes=products + move.passes)
 
 
 def _evaluate(model: Model, theta: Vector, point: Point | None = None) -> _State:
     point = point or model.at(theta)
     gradient = model.blocks.compute(np.subtract, point.eta, model.targets)
-    return _State(theta, point, gradient, model.blocks.peak(gradient, model.targets))
+    errors = model.blocks.peak(gradient, model.targets)
+    return _State(theta, point, gradient, errors)
 
 
 def _forcing(state: _State, active: Mask, stopping: Stopping) -> Vector:
+    """Choose the factor by which each block's residual is to shrink. It is 1 for idle blocks."""
     errors = np.where(active, state.errors, 1.0)
-    enough = 0.8 * stopping.rtol / errors
-    wanted = np.minimum(LOOSEST_FORCING, errors**stopping.forcing_power)
-    # Going a little further now is cheaper than another step.
-    return np.where(active, np.where(wanted < 30 * enough, enough, wanted), 1.0)
+    usual = np.minimum(LOOSEST_FORCING, errors**stopping.forcing_power)
+    final = TOLERANCE_MARGIN * stopping.rtol / errors
+    forcing = np.where(usual < MAX_EXTRA_TIGHTNESS * final, final, usual)
+    return np.where(active, forcing, 1.0)
 
 
 def _direction(
-    model: Model, linear: LinearSolver, state: _State, forcing: Vector, allowed: int
+    model: Model, linear: LinearSolver, state: _State, forcing: Vector, max_products: int
 ) -> tuple[Vector, Vector, int]:
-    """Return the direction, η + J·direction, and the products that it took."""
-    blocks, point = model.blocks, state.point
-    spent = 0
-    if not linear.factor and (state.errors[forcing < 1] > FAR).any():
-        pull = blocks.compute(_logarithmic_pull, point.eta, model.targets)
-        aim = blocks.compute(np.add, point.eta, pull)
-        bold = conjugate_gradients(model, point, pull, forcing, min(allowed, FAR_PRODUCTS))
-        usable = bold.solved & (blocks.dot(state.gradient, bold.direction) < 0)
-        if (usable | (forcing >= 1)).all():
-            blocks.update(aim, 1.0, -1.0, bold.residual)
-            return bold.direction, aim, bold.products
-        spent = bold.products
-        del pull, aim, bold
-    plain = linear.solve(point, state.gradient, forcing, allowed)
-    blocks.update(plain.residual, -1.0, 1.0, model.targets)
-    return plain.direction, plain.residual, spent + plain.products
+    """Return the direction, η + J·direction, and the number of products that it took."""
+    blocks = model.blocks
+    point = state.point
+    active = forcing < 1
+    wasted_products = 0
+    is_far = (state.errors[active] > MIN_LOGARITHMIC_ERROR).any()
+    if is_far and not linear.factor:
+        right_side = blocks.compute(_logarithmic_right_side, point.eta, model.targets)
+        linear_eta = blocks.compute(np.add, point.eta, right_side)
+        limit = min(max_products, MAX_LOGARITHMIC_PRODUCTS)
+        found = conjugate_gradients(model, point, right_side, forcing, limit)
+        goes_downhill = blocks.dot(state.gradient, found.direction) < 0
+        if (found.solved & goes_downhill)[active].all():
+            blocks.update(linear_eta, 1.0, -1.0, found.residual)
+            return found.direction, linear_eta, found.products
+        wasted_products = found.products
+        del right_side, linear_eta, found
+
+    found = linear.solve(point, state.gradient, forcing, max_products)
+    # The residual is targets − η − J·direction, and its vector is reused.
+    linear_eta = found.residual
+    blocks.update(linear_eta, -1.0, 1.0, model.targets)
+    return found.direction, linear_eta, wasted_products + found.products
 
 
-def _logarithmic_pull(eta: Vector, targets: Vector) -> Vector:
-    return eta * np.log(targets / np.maximum(eta, 1e-300 * targets))
+def _logarithmic_right_side(eta: Vector, targets: Vector) -> Vector:
+    positive_eta = np.maximum(eta, 1e-300 * targets)
+    return eta * np.log(targets / positive_eta)
 
 
-def _foresee(
-    model: Model, state: _State, direction: Vector, sums: Vector,
-    forcing: Vector, stopping: Stopping,
-) -> _State | None:  # fmt: skip
-    """Take a whole step with no pass, if it halves every error and is not the last but one."""
-    active, floor = forcing < 1, np.maximum(FORESEEN, stopping.rtol)
-    if not (
-        isinstance(state.point, Foreseeing) and (active & (forcing * state.errors > floor)).any()
-    ):
+def _predict(
+    model: Model,
+    state: _State,
+    direction: Vector,
+    linear_eta: Vector,
+    forcing: Vector,
+    stopping: Stopping,
+) -> _State | None:
+    """Take a whole step without a pass, if it halves every error and leaves some error large."""
+    if not isinstance(state.point, Predicting):
         return None
-    if not (found := state.point.foresee(direction, sums)):
+    active = forcing < 1
+    least_error = np.maximum(MIN_PREDICTED_ERROR, stopping.rtol)
+    expected_errors = forcing * state.errors
+    if not (expected_errors > least_error)[active].any():
         return None
-    trial = _evaluate(model, *found)._replace(foreseen=True)
-    halved = (2 * trial.errors < state.errors)[active].all()
-    return trial if halved and (trial.errors > floor)[active].any() else None
+    prediction = state.point.predict(direction, linear_eta)
+    if not prediction:
+        return None
+    theta, point = prediction
+    trial = _evaluate(model, theta, point)
+    halves_errors = (2 * trial.errors < state.errors)[active].all()
+    is_still_far = (trial.errors > least_error)[active].any()
+    if halves_errors and is_still_far:
+        return trial._replace(predicted=True)
+    return None
 
 
-def _line_search(
-    model: Model, state: _State, direction: Vector, active: Mask, total: Vector
-) -> tuple[_State, Mask, int]:
-    """Backtrack in every active block at once. Also return which moved, and the passes used."""
+def _line_search(model: Model, state: _State, direction: Vector, active: Mask) -> _Move:
+    """Halve the step of each active block until it is accepted. The blocks share their passes."""
     blocks = model.blocks
     slope = blocks.dot(state.gradient, direction)
-    gain = blocks.dot(model.targets, direction)
+    linear_term = blocks.dot(model.targets, direction)
     # A mass that is a sum of logs can be near zero without rounding any less.
-    noise = ROUNDING * np.maximum(np.abs(state.point.mass), 0.5 * total)
-    noise *= FORESEEN_ROUNDING / ROUNDING if state.foreseen else 1
-    lengths = LONGEST_REACH / np.maximum(model.reach(direction), LONGEST_REACH)
-    lengths[~(active & (slope < 0))] = 0.0
+    magnitude = np.maximum(np.abs(state.point.mass), 0.5 * blocks.sum(model.targets))
+    noise = (PREDICTED_ROUNDING if state.predicted else ROUNDING) * magnitude
+
+    lengths = MAX_LOG_STEP / np.maximum(model.reach(direction), MAX_LOG_STEP)
+    goes_downhill = slope < 0
+    lengths[~(active & goes_downhill)] = 0.0
     trials = 0
     while True:
-        theta = blocks.compute(np.positive, state.theta)
+        theta = blocks.compute(np.positive, state.theta)  # This is a copy, made on threads.
         blocks.update(theta, 1.0, lengths, direction)
         trial = _evaluate(model, theta)
         trials += 1
-        change = trial.point.mass - state.point.mass - lengths * gain
-        accepted = np.where(
-            -lengths * slope > noise,
-            change <= SUFFICIENT_DECREASE * lengths * slope,
-            (trial.errors < state.errors) & (change <= noise),
-        )
+
+        change = trial.point.mass - state.point.mass - lengths * linear_term
+        is_measurable = -lengths * slope > noise
+        lowers_objective = change <= SUFFICIENT_DECREASE * lengths * slope
+        lowers_error = (trial.errors < state.errors) & (change <= noise)
+        accepted = np.where(is_measurable, lowers_objective, lowers_error)
         rejected = (lengths > 0) & ~accepted
         if not rejected.any():
-            return trial, lengths > 0, trials
-        lengths[rejected] *= 0.5 if trials < MOST_HALVINGS else 0.0
+            return _Move(trial, lengths > 0, trials)
+        lengths[rejected] *= 0.5 if trials < MAX_HALVINGS else 0.0

@@ -2,7 +2,9 @@
 
 A problem has cells with values p = p₀·exp(Zθ), where Z is the sparse zeta matrix that says
 which unknowns lie below which cells. The solver looks for the θ at which η = Zᵀp equals the
-targets, by minimising the convex objective Σp − targets·θ.
+targets, by minimising the convex objective Σp − targets·θ. J = ∂η/∂θ is the Jacobian.
+
+For a Hi-C map the cells are its pixels, θ is the log weights, and η is the balanced row sums.
 """
 
 from typing import Protocol, runtime_checkable
@@ -34,11 +36,11 @@ class Point(Protocol):
 
 
 @runtime_checkable
-class Foreseeing(Protocol):
+class Predicting(Protocol):
     """A point that can tell η after a short step from the Jacobian's products alone."""
 
-    def foresee(self, direction: Vector, linear: Vector) -> tuple[Vector, Point] | None:
-        """Return θ and the point there. `linear` is η + J·direction, and is overwritten."""
+    def predict(self, direction: Vector, linear_eta: Vector) -> tuple[Vector, Point] | None:
+        """Return θ and the point there. `linear_eta` is η + J·direction, and is overwritten."""
 
 
 class Model(Protocol):

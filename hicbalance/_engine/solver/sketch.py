@@ -8,8 +8,11 @@ import numpy as np
 from hicbalance._arrays import Ids, Indices, Vector
 from hicbalance._jit import inline
 
-OCTAVES = 32  # An entry below 2⁻³² of the diagonal is never worth keeping.
-LEAST_ROOM = 1 << 28  # In bytes, for a problem that has no bound on memory.
+# Entries are ranked by their octave, which is the number of halvings from the diagonal's 1 down to
+# them. An entry below 2⁻³² is never worth keeping.
+OCTAVES = 32
+# A problem that has no bound on its memory may use at least this many bytes for a sketch.
+LEAST_ROOM = 1 << 28
 
 
 class Sketch(NamedTuple):
@@ -23,24 +26,27 @@ class Sketch(NamedTuple):
     columns: Ids
     values: Vector
     scales: Vector
-    passes: int  # What it took.
+    passes: int  # Making it took so many passes over the data.
 
 
 class Costs(NamedTuple):
     """When a sketch pays, and how large it may be."""
 
-    patience: int  # The products of one solve after which a sketch is tried.
-    renewal: int  # And those after which an old one is replaced.
-    entries: int  # The size of a first sketch.
-    room: Callable[[], int]  # The bytes that it may take.
-    claim: Callable[[int], None] | None = None  # Raises unless so many of them are free now.
+    patience: int  # A sketch is tried after so many products of one solve.
+    renewal: int  # A sketch from an earlier step is replaced after so many products.
+    entries: int  # The first sketch has at most so many entries.
+    room: Callable[[], int]  # This returns the bytes that a sketch and its factor may take.
+    claim: Callable[[int], None] | None = None  # This raises unless so many bytes are free now.
 
 
 @inline
 def octave(share: float) -> int:
     """Count the halvings from 1 down to `share`, up to OCTAVES."""
-    exponent = np.int64(np.float64(share).view(np.int64) >> 52) & 0x7FF
-    return min(max(1022 - exponent, 0), OCTAVES)  # type: ignore[return-value]
+    # A double has its exponent in the 11 bits from bit 52. That is 1022 for values just below 1.
+    bits = np.float64(share).view(np.int64)
+    exponent = np.int64(bits >> 52) & 0x7FF
+    halvings = max(1022 - exponent, 0)
+    return min(halvings, OCTAVES)  # type: ignore[return-value]
 
 
 def heaviest_octaves(counts: Indices, most: int) -> tuple[int, int]:

@@ -1,20 +1,21 @@
-"""Write the levels of a new .cool or .mcool.
+"""Writing the resolutions of a new .cool or .mcool.
 
 Chunks are compressed on threads and handed to HDF5 as they are to be stored. Each holds a fixed
 run of values, so the file does not depend on the number of threads.
 """
 
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 
-from hicbalance._contacts.extent import Extent, Values
+from hicbalance._contacts.extent import INT64_LIMIT, Extent, Values
 from hicbalance._contacts.level import Level
 from hicbalance._formats.cooler.packing import CHUNK, pack
 from hicbalance._formats.record import Record
@@ -25,115 +26,157 @@ from hicbalance._formats.sources import LONGEST, Heading
 from hicbalance._threads import ThreadPool
 from hicbalance._version import __version__
 
-_ENUM_BYTES = 60_000  # HDF5 keeps an enum's names in a header of 64 KiB.
-_IDS, _SHORT = np.dtype(np.int64), np.dtype(np.int32)
-_BANDS_A_THREAD = 4  # That are compressed before they are written.
-_COPY_BYTES = 1 << 24  # To copy at a time, counted as if inflated.
+_INT32 = np.dtype(np.int32)
+_INT64 = np.dtype(np.int64)
+# HDF5 keeps the names of an enum in a header of 64 KiB, where each takes up to 12 bytes more.
+_MAX_ENUM_BYTES = 60_000
+_BYTES_PER_ENUM_NAME = 12
+# Each thread compresses so many bands of pixels before they are written.
+_BANDS_PER_THREAD = 4
+# Chunks are copied about this many bytes at a time, counted as if they were inflated.
+_COPY_BYTES = 1 << 24
+_BYTES_PER_COPIED_CHUNK = 1024  # Python and HDF5 need this much for a chunk, however small it is.
+
+
+class _PackedBand(NamedTuple):
+    """A run of the pixel table, ready to be written. Both mappings go by the column's name."""
+
+    chunks: dict[str, list[bytes]]
+    extents: dict[str, Extent]
 
 
 class CoolerWriter:
+    """Writes coolers into a new file. `edit` calls a function with that file, open."""
+
     def __init__(self, draft: Draft, threads: ThreadPool) -> None:
-        self.edit, self._threads, self._progress = draft.edit, threads, threads.progress
+        self.edit = draft.edit
         self._start_sync = draft.start_sync
+        self._threads = threads
+        self._progress = threads.progress
 
     def write(
         self, group: str, heading: Heading, level: Level, copies: Mapping[str, h5py.Dataset]
     ) -> dict[str, Extent]:
-        """Write a level, and return what each column of values comes to as it is stored.
+        """Write one resolution, and return the extent of each field as it was stored.
 
-        The pixel columns in `copies` have the level's values, in chunks that can stay as they are.
+        `copies` are columns of an input that have the same values, in chunks that can be copied.
         """
         root = group.rstrip("/")
         self._progress.stage("writing", level.size)
         self._write_tables(root, heading, level)
-        types = {"bin1_id": _IDS, "bin2_id": _IDS, **level.types}
+        types = {"bin1_id": _INT64, "bin2_id": _INT64, **level.types}
         for name, dataset in copies.items():
-            self._copy(f"{root}/pixels/{name}", dataset, 1 / len(types))
-        stored = {name: level.extents[name] if name in copies else Extent() for name in level.types}
-        fresh = {name: dtype for name, dtype in types.items() if name not in copies}
-        for name, extent in self._write_pixels(root, level, fresh, len(fresh) / len(types)):
-            stored[name] = stored[name].joined(extent)
+            self._copy(f"{root}/pixels/{name}", dataset, share=1 / len(types))
+        uncopied = {name: dtype for name, dtype in types.items() if name not in copies}
+        written = self._write_pixels(root, level, uncopied, share=len(uncopied) / len(types))
         self.edit(_describe, group, heading, level)
         self._start_sync()
-        return stored
+        return level.extents | written
 
     def store(self, group: str, record: Record) -> None:
         column = WeightColumn(group, record.name, record.weights, record.attributes, record.extras)
         self.edit(lambda file: write_column(file[group], column))
 
     def _write_tables(self, root: str, heading: Heading, level: Level) -> None:
-        genome, lengths = heading.genome, heading.chromosome_lengths
+        """Write the tables of chromosomes and of bins, and the indexes."""
+        genome = heading.genome
+        lengths = heading.chromosome_lengths
         names = np.array([name.encode() for name in genome.names])
         labels = {name: k for k, name in enumerate(genome.names) if name}
-        listed = len(labels) == len(names) and names.nbytes + 12 * len(names) < _ENUM_BYTES
-        place = _SHORT if lengths.max() <= LONGEST else _IDS
+        enum_bytes = names.nbytes + _BYTES_PER_ENUM_NAME * len(names)
+        has_enum = len(labels) == len(names) and enum_bytes < _MAX_ENUM_BYTES
+        chrom_type = h5py.enum_dtype(labels, _INT32) if has_enum else _INT32
+        position_type = _INT32 if lengths.max() <= LONGEST else _INT64
         columns = {
-            "chroms/length": (lengths, place),
-            "bins/chrom": (
-                genome.chromosome_ids(),
-                h5py.enum_dtype(labels, _SHORT) if listed else _SHORT,
-            ),
-            "bins/start": (genome.starts, place),
-            "bins/end": (genome.ends, place),
-            "indexes/chrom_offset": (genome.offsets, _IDS),
-            "indexes/bin1_offset": (level.offsets, _IDS),
+            "chroms/length": (lengths, position_type),
+            "bins/chrom": (genome.chromosome_ids(), chrom_type),
+            "bins/start": (genome.starts, position_type),
+            "bins/end": (genome.ends, position_type),
+            "indexes/chrom_offset": (genome.offsets, _INT64),
+            "indexes/bin1_offset": (level.offsets, _INT64),
         }
         packed = self._threads.map(lambda column: pack(*column), list(columns.values()))
 
         def write(file: h5py.File) -> None:
             file.create_dataset(f"{root}/chroms/name", data=names, compression="gzip", shuffle=True)
-            for (name, (values, dtype)), chunks in zip(columns.items(), packed, strict=True):
+            for name, chunks in zip(columns, packed, strict=True):
+                values, dtype = columns[name]
                 _create(file, f"{root}/{name}", len(values), dtype)
                 _put(file, f"{root}/{name}", 0, chunks)
-            if not listed:
+            if not has_enum:
                 file[f"{root}/bins/chrom"].attrs["enum_path"] = "/chroms/name"
 
         self.edit(write)
 
     def _write_pixels(
         self, root: str, level: Level, types: Mapping[str, np.dtype[Any]], share: float
-    ) -> Iterator[tuple[str, Extent]]:
-        band, extents = max(1, level.room.band // CHUNK) * CHUNK, list[tuple[str, Extent]]()
+    ) -> dict[str, Extent]:
+        """Compress and write some columns, which are this `share` of the stage's progress."""
+        extents = {name: Extent() for name in types if name in level.types}
+        if not types:
+            return extents
+        band = max(1, level.room.band // CHUNK) * CHUNK
+        round_size = band * _BANDS_PER_THREAD * level.room.nproc
 
-        def values_of(name: str, lo: int, hi: int) -> Values:
-            if name not in level.types:
-                return (level.rows if name == "bin1_id" else level.columns)(lo, hi)
-            short = types[name].kind in "iu" and level.extents[name].fits(_SHORT)
-            values = level.values(name, lo, hi, _SHORT if short else types[name])
-            extents.append((name, Extent.of(values)))
-            return values
-
-        def compress(lo: int) -> list[list[bytes]]:
+        def compress(lo: int) -> _PackedBand:
             hi = min(lo + band, level.size)
             self._progress.advance(int(share * (hi - lo)))
-            return [pack(values_of(name, lo, hi), dtype) for name, dtype in types.items()]
+            return _pack_band(level, types, lo, hi)
 
-        def write(file: h5py.File, lo: int, bands: Sequence[list[list[bytes]]]) -> None:
-            for name, parts in zip(types, zip(*bands, strict=True), strict=False):
-                _put(file, f"{root}/pixels/{name}", lo, [chunk for part in parts for chunk in part])
+        def write(file: h5py.File, lo: int, bands: Sequence[_PackedBand]) -> None:
+            for name in types:
+                chunks = [chunk for packed in bands for chunk in packed.chunks[name]]
+                _put(file, f"{root}/pixels/{name}", lo, chunks)
 
         for name, dtype in types.items():
             self.edit(_create, f"{root}/pixels/{name}", level.size, dtype)
-        stride = band * _BANDS_A_THREAD * level.room.nproc
-        waiting: list[Callable[[], Any]] = []
-        for lo in range(0, level.size if types else 0, stride):
-            starts = range(lo, min(lo + stride, level.size), band)
-            # One thread writes the last round's chunks while the others begin on these.
-            jobs = waiting + [partial(compress, start) for start in starts]
-            done = self._threads.map(lambda job: job(), jobs, level.room.nproc)
-            waiting = [partial(self.edit, write, lo, done[len(waiting) :])]
-        for job in waiting:
+        # One thread writes the chunks of the last round while the others begin on the next.
+        writing: list[Callable[[], Any]] = []
+        for lo in range(0, level.size, round_size):
+            starts = range(lo, min(lo + round_size, level.size), band)
+            compressing = [partial(compress, start) for start in starts]
+            done = self._threads.map(operator.call, writing + compressing, level.room.nproc)
+            bands = done[len(writing) :]
+            for packed in bands:
+                for name, extent in packed.extents.items():
+                    extents[name] = extents[name].joined(extent)
+            writing = [partial(self.edit, write, lo, bands)]
+        for job in writing:
             job()
-        return iter(extents)
+        return extents
 
     def _copy(self, path: str, dataset: h5py.Dataset, share: float) -> None:
-        (grain,), size = dataset.chunks, len(dataset)
+        """Copy a column's chunks without inflating them."""
+        (grain,) = dataset.chunks
+        size = len(dataset)
         self.edit(_create, path, size, dataset.dtype, grain, dataset.shuffle)
-        stride = grain * max(1, _COPY_BYTES // (grain * dataset.dtype.itemsize + 1024))
+        chunk_bytes = grain * dataset.dtype.itemsize + _BYTES_PER_COPIED_CHUNK
+        stride = grain * max(1, _COPY_BYTES // chunk_bytes)
         for lo in range(0, size, stride):
-            hi, read = min(lo + stride, size), dataset.id.read_direct_chunk
-            self.edit(_put, path, lo, [read((at,))[1] for at in range(lo, hi, grain)])
+            hi = min(lo + stride, size)
+            chunks = []
+            for start in range(lo, hi, grain):
+                _, chunk = dataset.id.read_direct_chunk((start,))
+                chunks.append(chunk)
+            self.edit(_put, path, lo, chunks)
             self._progress.advance(int(share * (hi - lo)))
+
+
+def _pack_band(level: Level, types: Mapping[str, np.dtype[Any]], lo: int, hi: int) -> _PackedBand:
+    packed = _PackedBand({}, {})
+    for name, dtype in types.items():
+        values: Values
+        if name == "bin1_id":
+            values = level.rows(lo, hi)
+        elif name == "bin2_id":
+            values = level.columns(lo, hi)
+        else:
+            # `pack` is fastest with 32-bit integers, whatever type they are stored as.
+            fits_int32 = dtype.kind in "iu" and level.extents[name].fits(_INT32)
+            values = level.values(name, lo, hi, _INT32 if fits_int32 else dtype)
+            packed.extents[name] = Extent.of(values)
+        packed.chunks[name] = pack(values, dtype)
+    return packed
 
 
 @contextmanager
@@ -141,9 +184,8 @@ def creating(path: Path, threads: ThreadPool, *, nested: bool) -> Iterator[Coole
     """Create a file, as an .mcool if `nested`."""
     with drafting(path) as draft:
         if nested:
-            draft.edit(
-                lambda file: file.attrs.update({"format": "HDF5::MCOOL", "format-version": 2})
-            )
+            attributes = {"format": "HDF5::MCOOL", "format-version": 2}
+            draft.edit(lambda file: file.attrs.update(attributes))
         yield CoolerWriter(draft, threads)
 
 
@@ -157,20 +199,23 @@ def _create(
 
 def _put(file: h5py.File, path: str, lo: int, chunks: Sequence[bytes]) -> None:
     dataset = file[path]
-    write, (grain,) = dataset.id.write_direct_chunk, dataset.chunks
+    (grain,) = dataset.chunks
     for k, chunk in enumerate(chunks):
-        write((lo + k * grain,), chunk)
+        dataset.id.write_direct_chunk((lo + k * grain,), chunk)
 
 
 def _describe(file: h5py.File, group: str, heading: Heading, level: Level) -> None:
-    # Where the level is the root, its own attributes win over those of the file that it was in.
+    # Where the cooler is the root, its own attributes win over those of the file that it was in.
     file.attrs.update({key: value for key, value in heading.root.items() if key not in file.attrs})
     file[group].attrs.update(attributes_of(heading, level, is_root=group == "/"))
 
 
 def attributes_of(heading: Heading, level: Level, *, is_root: bool = False) -> dict[str, Any]:
-    genome, total = heading.genome, level.extents.get("count", Extent()).total
-    whole = level.types.get("count", _IDS).kind != "f" and abs(total) < 2**63
+    """Return a cooler's attributes. An input's own replace our provenance, but not the facts."""
+    genome = heading.genome
+    total = level.extents.get("count", Extent()).total
+    has_integers = level.types.get("count", _INT64).kind != "f"
+    whole = has_integers and abs(total) < INT64_LIMIT
     provenance = {
         "format-version": 3,
         "format-url": "https://github.com/open2c/cooler",

@@ -1,4 +1,7 @@
-"""New files, which take the pixels too, and are whole or absent."""
+"""Stores that are new files. They take the pixels as well as the weights.
+
+Each is written under a temporary name, so it is either whole or absent.
+"""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -33,10 +36,15 @@ from hicbalance._jobs.stores.juicers import juicers_weights
 from hicbalance._jobs.suffixes import known_suffix
 from hicbalance._jobs.tasks import Outcome, Sample, Task
 
-RAW = ""  # Stands for the raw counts among the names of vectors.
+# Among the names of a .hic file's vectors, this stands for the raw counts.
+RAW = ""
+# A .hic file has single precision, which holds every whole number up to this.
+MAX_EXACT_HIC_COUNT = 1 << 24
 
 
 class New(Store):
+    """What all new files share: the plan of what they are made from."""
+
     def __init__(self, runner: Runner, storing: Storing, target: Path, plan: Plan) -> None:
         super().__init__(runner, storing, target)
         self.plan = plan
@@ -46,7 +54,7 @@ class New(Store):
 
 
 class NewCooler(New):
-    """An .mcool, or else a .cool whose root is the one level."""
+    """An .mcool, or else a .cool whose root is its one resolution."""
 
     def reserve(self) -> None:
         require_column_name(self.name)
@@ -58,16 +66,22 @@ class NewCooler(New):
 
     @property
     def _nested(self) -> bool:
-        return {".cool": False, ".mcool": True}.get(known_suffix(self.target), self.plan.nested)
+        suffix = known_suffix(self.target)
+        if suffix in (".cool", ".mcool"):
+            return suffix == ".mcool"
+        return self.plan.nested
 
     def group(self, size: int) -> str:
         return super().group(size) if self._nested else "/"
 
     def write(self, size: int, heading: Heading, loaded: Loaded) -> None:
         group = self.group(size)
-        for name, extent in self._writer.write(group, heading, loaded.level, loaded.copies).items():
-            dtype, expected = loaded.level.types[name], loaded.totals[name]
-            if not expected.agrees(extent, float(np.finfo(dtype).eps) if dtype.kind == "f" else 0):
+        extents = self._writer.write(group, heading, loaded.level, loaded.copies)
+        for name, extent in extents.items():
+            dtype = loaded.level.types[name]
+            expected = loaded.totals[name]
+            rtol = float(np.finfo(dtype).eps) if dtype.kind == "f" else 0
+            if not expected.agrees(extent, rtol):
                 raise HicBalanceError(
                     f"{name} would sum to {extent.total:,} as {dtype}, and the input's "
                     f"sums to {expected.total:,}. Nothing was written.",
@@ -91,25 +105,29 @@ class NewHic(New):
     """A .hic file. Its readers ask for vectors by name, so it gets Juicer's beside our own."""
 
     def reserve(self) -> None:
-        self.name, base = vector_name(self.runner.request), min(self.plan.stored)
+        self.name = vector_name(self.runner.request)
         if list(self.plan.fields) != ["count"]:
             raise OptionError(
                 f"a .hic file holds counts alone. Drop {flag('fields')}.", self.target
             )
+        base = min(self.plan.stored)
         with naming(self.target):
             heading = self.plan.stored[base].heading()
             version = self.storing.hic_version or DEFAULT_VERSION
             header = make_header(heading, base, self.plan.sizes, version)
-        self.path, self._rounded = self.stage(self.target, self.plan.inputs), False
+        self.path = self.stage(self.target, self.plan.inputs)
+        self._warned_of_rounding = False
         self._file = self.enter_context(self.path.open("xb"))
         tmpdir = self.runner.resources.spill_dir or self.target.parent
         self._writer = HicWriter(self._file, header, self.runner.threads, tmpdir)
         self.enter_context(self._writer)
 
     def write(self, size: int, heading: Heading, loaded: Loaded) -> None:
-        level, runner, address = loaded.level, self.runner, Address(self.target, self.group(size))
+        level = loaded.level
+        runner = self.runner
+        address = Address(self.target, self.group(size))
         with ExitStack() as stack, naming(address):
-            if level.square:
+            if level.square:  # A .hic file holds the upper triangle alone.
                 with Sorter(level.bins, level.room) as sorter:
                     pour(level, sorter, runner.threads)
                     level = stack.enter_context(closing(sorter.level(runner.threads)))
@@ -118,7 +136,8 @@ class NewHic(New):
             sample = Sample(address, HeldMatrix(heading.genome, level))
             weights = {RAW: np.ones(level.bins)}
             if runner.request.storing.balance:
-                weights |= juicers_weights(runner, sample, {*JUICERS} - {self.name})
+                juicer_names = set(JUICERS) - {self.name}
+                weights |= juicers_weights(runner, sample, juicer_names)
             self._store(sample, size, weights, "cis")
 
     def add(self, task: Task, outcome: Outcome) -> Outcome:
@@ -132,52 +151,68 @@ class NewHic(New):
         self._file.close()
 
     def _store(self, sample: Sample, size: int, weights: dict[str, Vector], mode: Mode) -> None:
-        header, threads = self._writer.header, self.runner.threads
+        """Store each of the named weights as vectors, with the expected values under them."""
+        header = self._writer.header
         with sample.open() as matrix:
-            genome, table = matrix.genome(), matrix.pixels()
-        sharing: dict[int, list[str]] = {}  # The names of each array.
+            genome = matrix.genome()
+            table = matrix.pixels()
+        # Names that have the same array, as KR and SCALE do, share their stored vectors.
+        names_by_array: dict[int, list[str]] = {}
         for name, values in weights.items():
-            sharing.setdefault(id(values), []).append(name)
-        groups = list(sharing.values())
+            names_by_array.setdefault(id(values), []).append(name)
+        groups = list(names_by_array.values())
         vectors = [divisors(header, size, genome, weights[names[0]], mode) for names in groups]
         norms = [(join(each, np.diff(genome.offsets)), mode, ()) for each in vectors]
         readers = affordable_readers(self.runner.resources.memory_bytes, table.grain)
-        found = normalise_divisors(header, size, table, genome, readers, threads, norms)
-        for names, each, (factors, expected) in zip(groups, vectors, found, strict=True):
+        found = normalise_divisors(header, size, table, genome, readers, self.runner.threads, norms)
+        for names, by_chromosome, (factors, expected) in zip(groups, vectors, found, strict=True):
             if names == [RAW]:
                 self._writer.store_raw(size, expected)
             else:
-                scaled = {k: vector * factors[k] for k, vector in each.items()}
+                scaled = {k: vector * factors[k] for k, vector in by_chromosome.items()}
                 self._writer.store(names, size, scaled, expected)
 
     def _mention_losses(self, level: Level, loaded: Loaded) -> None:
-        warn, counts = self.runner.progress.warn, level.extents["count"]
+        warn = self.runner.progress.warn
         if loaded.own:
             warn(f"{self.target}: a .hic file has no place for {', '.join(loaded.own)}.")
-        if self._rounded or (counts.whole and counts.most <= 1 << 24):
-            return
-        parts = (
-            level.read(lo, min(lo + SHARD, level.size)).counts for lo in range(0, level.size, SHARD)
-        )
-        if any((part != part.astype(np.float32)).any() for part in parts):
-            self._rounded = True
+        if not self._warned_of_rounding and _needs_double_precision(level):
+            self._warned_of_rounding = True
             warn(f"{self.target}: some counts are rounded, since the format has single precision.")
 
 
+def _needs_double_precision(level: Level) -> bool:
+    extent = level.extents["count"]
+    if extent.whole and extent.most <= MAX_EXACT_HIC_COUNT:
+        return False
+    for lo in range(0, level.size, SHARD):
+        counts = level.read(lo, min(lo + SHARD, level.size)).counts
+        if (counts != counts.astype(np.float32)).any():
+            return True
+    return False
+
+
 class Iced(New):
-    """HiC-Pro's normalised triplets and biases, for the level of its own matrix."""
+    """HiC-Pro's normalised matrix and its biases, at the resolution of the input."""
 
     def reserve(self) -> None:
-        self._drafts = [self.stage(path, self.plan.inputs) for path in self.storing.written[-2:]]
-        self._ids = self.plan.stored[min(self.plan.stored)].heading().ids
-        self._drafts[0].touch()  # These stand if that level gets no weights.
-        np.savetxt(self._drafts[1], np.full(len(self._ids), np.nan))
+        *_, matrix_path, biases_path = self.storing.written
+        self._matrix_draft = self.stage(matrix_path, self.plan.inputs)
+        self._biases_draft = self.stage(biases_path, self.plan.inputs)
+        self._input_size = min(self.plan.stored)
+        self._ids = self.plan.stored[self._input_size].heading().ids
+        # If that resolution gets no weights, the outputs are an empty matrix and NaN biases.
+        self._matrix_draft.touch()
+        np.savetxt(self._biases_draft, np.full(len(self._ids), np.nan))
 
     def add(self, task: Task, outcome: Outcome) -> Outcome:
-        own = outcome.address.group in ("/", self.group(min(self.plan.stored)))
-        if own and outcome.result and outcome.result.kept:
+        is_input_resolution = outcome.address.group in ("/", self.group(self._input_size))
+        result = outcome.result
+        if is_input_resolution and result and result.kept:
             with task.sample.open() as matrix:
-                write_iced(matrix, outcome.result.weights, self._ids, *self._drafts)
+                write_iced(
+                    matrix, result.weights, self._ids, self._matrix_draft, self._biases_draft
+                )
         return outcome
 
 

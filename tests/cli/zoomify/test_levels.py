@@ -279,7 +279,7 @@ def test_the_base_is_inflated_once_and_no_byte_depends_on_the_resources(monkeypa
     monkeypatch.setattr(ChunkReader, "read", counting)
     hicbalance.zoomify("in.cool", resolutions=[2000, 30_000], nproc=1)
     assert sum(counted) == 3 * cooler.Cooler("in.cool").info["nnz"]
-    monkeypatch.setattr(budget.Room, "of", lambda *_: budget.Room(9000, None, 3, 20_000))
+    monkeypatch.setattr(budget.Room, "of", lambda *_, **__: budget.Room(9000, None, 3, 20_000))
     hicbalance.zoomify("in.cool", resolutions=[2000, 30_000], nproc=3, output="spilled.mcool")
     with h5py.File("in.cool") as base, h5py.File("in.mcool") as a, h5py.File("spilled.mcool") as b:
         assert stored_chunks(a) == stored_chunks(b)

@@ -191,7 +191,7 @@ def test_a_factor_stays_within_its_room(room, monkeypatch):
 
     monkeypatch.setattr(linear.LinearSolver, "_factorise", traced)
     monkeypatch.setattr(
-        "hicbalance._balance.model.factor_bytes", lambda *_: linear.LIBRARIES + room
+        "hicbalance._balance.model.factor_bytes", lambda *_: linear.SCIPY_BYTES + room
     )
     assert_quick(hicbalance.balance(matrix, **RAW), matrix, passes=2000)
     assert max(peaks) < room
@@ -226,8 +226,10 @@ def test_on_dask(tmp_path, monkeypatch):
     distributed = pytest.importorskip("distributed")
     path = write_cool(tmp_path / "a.cool", band(9000))
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    monkeypatch.setattr("hicbalance._balance.model.PATIENCE", 20)  # Each pass is a round trip.
-    monkeypatch.setattr("hicbalance._balance.methods.exact.LEASH_PASSES", 1)
+    monkeypatch.setattr(
+        "hicbalance._balance.model.PRODUCTS_BEFORE_SKETCH", 20
+    )  # Each pass is a round trip.
+    monkeypatch.setattr("hicbalance._balance.methods.exact.MAX_TRIAL_PASSES", 1)
     with (
         distributed.LocalCluster(
             n_workers=2, processes=False, protocol="tcp", **options

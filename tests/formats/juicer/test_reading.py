@@ -39,7 +39,7 @@ def triplets(path, resolution):
 @pytest.mark.parametrize("scale", [1, 0.25])
 @pytest.mark.parametrize(("version", "form"), LAYOUTS)
 def test_every_layout_gives_the_planted_pixels(version, form, scale, tmp_path, monkeypatch):
-    monkeypatch.setattr(sorting, "SAMPLED", 4)
+    monkeypatch.setattr(sorting, "KEYS_PER_SAMPLE", 4)
     rows = contacts(scale=scale, size=4000)
     path = write_hic(tmp_path / "a.hic", rows, version, form)
     upper = np.triu(dense(rows, 100))

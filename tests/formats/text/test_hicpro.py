@@ -38,8 +38,8 @@ def convert(tmp_path):
 def small_batches(monkeypatch):
     monkeypatch.setattr(table, "_BATCH_CHARACTERS", 200)
     monkeypatch.setattr(budget, "BAND", 30)
-    monkeypatch.setattr(sorting, "SAMPLED", 4)
-    monkeypatch.setattr(sorting, "PIECE", 1)
+    monkeypatch.setattr(sorting, "KEYS_PER_SAMPLE", 4)
+    monkeypatch.setattr(sorting, "PIXELS_PER_READ", 1)
 
 
 @pytest.mark.usefixtures("small_batches")

@@ -1,4 +1,6 @@
-"""Shrunk weights: balancing after each bin is given pseudocounts with an imaginary bin.
+"""Shrunk weights: balancing after pseudocounts are added to each bin.
+
+The pseudocounts are contacts with an imaginary bin whose weight is fixed.
 
 The equation is x∘(A·x + pseudo) = totals. It minimises ½·xᵀA·x + pseudo·x − totals·log x, which
 is strictly convex in log x, so a solution always exists and no bin is unbalanceable.
@@ -18,6 +20,7 @@ from hicbalance._balance.methods.shrink.prior import Prediction, predict
 from hicbalance._balance.methods.solving import (
     SOLVER_OPTIONS,
     row_variance,
+    run_solver,
     standard_errors,
     stopping,
     to_weights,
@@ -28,11 +31,11 @@ from hicbalance._balance.reasons import Reason
 from hicbalance._balance.settings import Fitted
 from hicbalance._contacts.base import Contacts
 from hicbalance._engine.solver.blocks import Blocks
-from hicbalance._engine.solver.newton import newton
 from hicbalance._errors import InputError, flag
 
-# Enough for a solution to exist. More would leave a bin's visibility in the map, where pileups add
-# it up: at 10 contacts per bin, 2 pseudocounts make those of loop anchors a tenth too high.
+# So many pseudocounts are enough for a solution to exist. More would leave some of each bin's
+# visibility in the map, where a pileup adds it up: at 10 contacts per bin, 2 pseudocounts make the
+# pileup of loop anchors a tenth too high.
 PSEUDOCOUNTS = 0.5
 
 
@@ -42,12 +45,22 @@ class _Equation(NamedTuple):
     kept: Mask
     pseudo: Vector
     totals: Vector
-    start: Vector  # A guess at log x.
-    doubt: Vector | float  # The relative variance of `pseudo`, as a guess at the bin's visibility.
+    start: Vector  # This is a guess at log x.
+    # `pseudo` is a guess at each bin's visibility, and this is the relative variance of that guess.
+    doubt: Vector | float
     strength: float
 
 
-def weigh(
+class _Pseudocounts(NamedTuple):
+    """How many pseudocounts the bins get, and the visibility that those stand for."""
+
+    counts: Vector | float
+    visibility: Vector | float
+    doubt: Vector | float
+    strength: float  # This is the count that is reported: that of a bin which a prior knows.
+
+
+def _weigh(
     contacts: Contacts, mask: Filtered, problem: Problem, blocks: Blocks
 ) -> Weights | Unsolvable:
     if not problem.whole_counts:
@@ -70,22 +83,23 @@ def weigh(
         )
     kept = _kept_bins(coverage, allowed, targets, prediction, problem, blocks)
     equation = _equation(coverage, kept, targets, prediction, problem, blocks)
-    totals = blocks.sum(coverage)
-    del coverage, targets  # Two vectors less during the solve.
-    weights = _solve(contacts, equation, totals, problem, blocks)
+    raw_totals = blocks.sum(coverage)
+    del coverage, targets  # This frees two vectors for the solve.
+    weights = _solve(contacts, equation, raw_totals, problem, blocks)
     if problem.reference is None:
         return weights
     trust = prediction.trust if prediction else 0.0
     return weights._replace(fitted=weights.fitted._replace(shrink_trust=trust))
 
 
-def errors(claim: Claim) -> Vector:
-    return (claim.sums + claim.terms["pseudo"] * claim.weights) / claim.terms["totals"] - 1
+def _errors(claim: Claim) -> Vector:
+    sums_with_pseudocounts = claim.sums + claim.terms["pseudo"] * claim.weights
+    return sums_with_pseudocounts / claim.terms["totals"] - 1
 
 
 SHRINK = Method(
-    weigh,
-    errors,
+    _weigh,
+    _errors,
     options=(*SOLVER_OPTIONS, "shrink_strength", "prior"),
     terms=("pseudo", "totals"),
 )
@@ -120,14 +134,15 @@ def _kept_bins(
     kept = occupied
     chance = gaps.chance_of_empty(contacts)
     # A shared mask loses every bin that is empty in any sample.
-    if 1 - (1 - chance) ** problem.sharers > gaps.MAX_MASKED_SHARE:
+    lost_share = 1 - (1 - chance) ** problem.sharers
+    if lost_share > gaps.MAX_MASKED_SHARE:
         kept = kept | gaps.short_gaps(empty, offsets, chance)
     if prediction:
         shares = prediction.visibility * targets
         capped = without_pile_ups(contacts, shares, occupied)
         expected = shares * block_ratios(capped, shares, prediction.knows, blocks)
-        hopeful = empty & prediction.knows & (expected > 0)
-        kept = kept | gaps.likely_gaps(hopeful, offsets, expected)
+        mappable = empty & prediction.knows & (expected > 0)
+        kept = kept | gaps.likely_gaps(mappable, offsets, expected)
     return kept
 
 
@@ -144,28 +159,39 @@ def _equation(
     mean = block_ratios(capped, targets, kept, blocks)
     mean[~kept] = 1.0
     strength = problem.options.shrink_strength or PSEUDOCOUNTS
-    strengths: Vector | float = strength
-    visibility: Vector | float = 1.0
-    doubt: Vector | float = 1 / strength
+    pseudocounts = _Pseudocounts(strength, visibility=1.0, doubt=1 / strength, strength=strength)
     if prediction:
         # The bins that the prior knows need not be as visible as the others, on average.
         shares = prediction.visibility * targets
-        level = block_ratios(capped, shares, kept & prediction.knows, blocks) / mean
-        led = prediction.knows & (level > 0)
-        visibility = np.where(led, prediction.visibility * level, 1.0)
-        total = problem.options.shrink_strength or PSEUDOCOUNTS + prediction.pseudocounts
-        strengths = np.where(led, total, strength)
-        earned = max(0.0, total - PSEUDOCOUNTS)
-        variance = total - earned + earned**2 * prediction.unexplained
-        doubt = np.where(led, variance / total**2, doubt)
-        strength = total
-    added = strengths * problem.one_contact
+        known_mean = block_ratios(capped, shares, kept & prediction.knows, blocks)
+        pseudocounts = _with_prior(pseudocounts, prediction, known_mean / mean, problem)
+    added = pseudocounts.counts * problem.one_contact
     root = np.sqrt(mean)
-    pseudo = kept * added * visibility / root
+    pseudo = kept * added * pseudocounts.visibility / root
     totals = np.where(kept, targets + added / mean, 1.0)
-    # Each bin solves its own equation, as if its partners had the average weight.
-    pull = np.where(kept, coverage / root + pseudo, 1.0)
-    return _Equation(kept, pseudo, totals, np.log(totals / pull), doubt, strength)
+    # For a start, each bin solves its own equation as if its partners had the average weight.
+    partners = np.where(kept, coverage / root + pseudo, 1.0)
+    start = np.log(totals / partners)
+    return _Equation(kept, pseudo, totals, start, pseudocounts.doubt, pseudocounts.strength)
+
+
+def _with_prior(
+    plain: _Pseudocounts, prediction: Prediction, known_visibility: Vector, problem: Problem
+) -> _Pseudocounts:
+    """Give the bins that a prior knows its visibility, and the pseudocounts that it has earned.
+
+    `known_visibility` is the mean visibility of those bins, relative to all of their block.
+    """
+    is_known = prediction.knows & (known_visibility > 0)
+    strength = problem.options.shrink_strength or PSEUDOCOUNTS + prediction.pseudocounts
+    earned = max(0.0, strength - PSEUDOCOUNTS)
+    variance = strength - earned + earned**2 * prediction.unexplained
+    return _Pseudocounts(
+        counts=np.where(is_known, strength, plain.counts),
+        visibility=np.where(is_known, prediction.visibility * known_visibility, plain.visibility),
+        doubt=np.where(is_known, variance / strength**2, plain.doubt),
+        strength=strength,
+    )
 
 
 def _real_sums(eta: Vector, pseudo: Vector, weights: Vector) -> Vector:
@@ -182,27 +208,25 @@ def _solve(
     wanted = problem.row_totals(kept, blocks)
     with np.errstate(invalid="ignore"):  # An empty block has no scale.
         scale = raw_totals / wanted
-    solution = newton(
-        ContactModel(contacts, blocks, kept, totals, pseudo, problem.memory),
-        equation.start,
-        stopping(problem.options, scale),
-        lambda step: blocks.progress.step(step.step, step.error),
-    )
+    model = ContactModel(contacts, blocks, kept, totals, pseudo, problem.memory)
+    solution = run_solver(model, equation.start, stopping(problem.options, scale))
+    del model
     weights = to_weights(solution, kept, totals, scale, problem, blocks)
     # Real rows fall short of their targets by what the imaginary bin takes. Any multiple of x
     # meets the same equation with its terms rescaled, so give them the usual mean.
     sums = blocks.compute(_real_sums, solution.eta, pseudo, weights.values)
     del solution
-    real = blocks.sum(sums)
-    square = blocks.spread(np.divide(wanted, real, np.ones(blocks.count), where=real > 0))
-    gain = np.sqrt(square)
+    real_totals = blocks.sum(sums)
+    shortfall = np.divide(wanted, real_totals, np.ones(blocks.count), where=real_totals > 0)
+    squared_gain = blocks.spread(shortfall)
+    gain = np.sqrt(squared_gain)
     values = weights.values * gain
     pseudo = pseudo * gain
-    totals = totals * square
+    totals = totals * squared_gain
     prior_variance = pseudo**2 * equation.doubt
     return weights._replace(
         values=values,
-        variance=row_variance(sums * square, kept, scale, problem, blocks),
+        variance=row_variance(sums * squared_gain, kept, scale, problem, blocks),
         stderr=standard_errors(contacts, values, totals, problem.one_contact, prior_variance),
         fitted=Fitted(shrink_strength=equation.strength),
         terms={"pseudo": pseudo, "totals": totals},

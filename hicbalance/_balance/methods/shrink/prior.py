@@ -1,7 +1,7 @@
 """How far another map predicts the visibility of this one's bins.
 
-The test is direct: balance this map with the other's weights, and see how much of the unevenness
-of its rows is gone, once that which the sampling of contacts causes is taken off.
+The test is direct: balance this map with the other's weights, and see how much more even its rows
+become. The part of their variance that comes from the sampling of contacts is left out.
 """
 
 import math
@@ -15,17 +15,18 @@ from hicbalance._balance.model import product
 from hicbalance._contacts.base import Contacts
 from hicbalance._engine.solver.blocks import Blocks
 
-TRUSTS = (0.25, 0.5, 0.75, 1.0)  # The powers of the other map's visibility that are tried.
+# These powers of the other map's visibility are tried. The best one is the trust in that map.
+TRUSTS = (0.25, 0.5, 0.75, 1.0)
 
 
 class Prediction(NamedTuple):
     """What a trusted prior says of the bins that it `knows`."""
 
     knows: Mask
-    visibility: Vector  # With mean 1 over the bins that it knows, and 1 elsewhere.
+    visibility: Vector  # Its mean is 1 over the known bins, and it is 1 elsewhere.
     trust: float
-    explained: float  # The variance of the relative row sums that it removes.
-    unexplained: float  # The variance that it leaves.
+    explained: float  # The prior removes this much of the variance of the relative row sums.
+    unexplained: float  # It leaves this much.
 
     @property
     def pseudocounts(self) -> float:
