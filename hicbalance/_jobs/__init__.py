@@ -1,1 +1,1 @@
-"""Whole jobs on sources and files, shared by the Python functions and the commands."""
+"""The jobs that the commands and the Python functions share, from inputs to stored weights."""

@@ -23,18 +23,22 @@ from hicbalance._threads import ThreadPool
 def finer_enrichment(
     parts: Sequence[Sample], bins: int, regions: Regions, threads: ThreadPool
 ) -> Enrichment | None:
-    """Judge the sum of some files by their finest resolution, if that has more than so many bins.
+    """Find the enriched regions in the sum of some files, at their finest common resolution.
 
-    None leaves it to the matrix at hand: nothing finer is stored, or that is damaged.
+    `bins` is the size of the matrix that is being balanced. None means that this matrix must show
+    the regions itself, because nothing finer is stored or what is stored is damaged.
     """
     with suppress(InputError):
         resolutions = list(common_resolutions(parts).values())
-        sizes = [_bins_of(samples[0]) for samples in resolutions]
-        if not sizes or sizes[0] <= bins or regions.go_by_bin:
+        bin_counts = [_count_bins(samples[0]) for samples in resolutions]
+        has_finer = bool(bin_counts) and bin_counts[0] > bins
+        if not has_finer or regions.go_by_bin:
             return None
-        coarser = zip(resolutions[1:], sizes[1:], strict=True)
-        screens = [samples for samples, size in coarser if size >= MIN_SCREEN_BINS]
-        if screens and not _gives_cause(screens[-1], regions, threads):
+        # The finest resolution is slow to read, so the coarsest one that can show a capture is
+        # screened first.
+        coarser = zip(resolutions[1:], bin_counts[1:], strict=True)
+        screens = [samples for samples, count in coarser if count >= MIN_SCREEN_BINS]
+        if screens and not _may_be_capture(screens[-1], regions, threads):
             return NOTHING_ENRICHED
         matrix, problem = _summed(resolutions[0], regions, threads)
         return enrichment_of(matrix, problem, matrix.coverage)
@@ -43,22 +47,26 @@ def finer_enrichment(
 
 def common_resolutions(parts: Sequence[Sample]) -> dict[int | str, list[Sample]]:
     """Return the resolutions that every part's file has, finest first, with their matrices."""
-    stored = []
+    files = []
     for part in parts:
-        stored.append(part.resolutions())
-        if not stored[-1]:
+        resolutions = part.resolutions()
+        if not resolutions:
             return {}
-    sizes = [size for size in stored[0] if all(size in other for other in stored)]
-    return {size: [own[size] for own in stored] for size in sizes}
+        files.append(resolutions)
+    common = {}
+    for size in files[0]:
+        if all(size in file for file in files):
+            common[size] = [file[size] for file in files]
+    return common
 
 
-def _bins_of(sample: Sample) -> int:
+def _count_bins(sample: Sample) -> int:
     with sample.open() as matrix:
         return matrix.bins
 
 
-def _gives_cause(samples: Sequence[Sample], regions: Regions, threads: ThreadPool) -> bool:
-    # At a coarse resolution a region lies within the first diagonals, so they must count.
+def _may_be_capture(samples: Sequence[Sample], regions: Regions, threads: ThreadPool) -> bool:
+    # At a coarse resolution a captured region lies within the first diagonals, so they must count.
     matrix, _ = _summed(samples, regions, threads, Options(ignore_diags=0))
     return may_be_enriched(matrix.coverage.sums)
 
@@ -69,6 +77,7 @@ def _summed(
     threads: ThreadPool,
     options: Options | None = None,
 ) -> tuple[Streamed, Problem]:
+    """Return the sum of some matrices, which is read as it is needed, and the problem for it."""
     with samples[0].open() as first:
         genome = first.genome()
     problem = regions.masks(genome, options)

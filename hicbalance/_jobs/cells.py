@@ -1,4 +1,4 @@
-"""Writing an .scool: each input becomes a cell, and then the cells are balanced as any file's."""
+"""Writing an .scool: each input becomes a cell, and the cells are then balanced in the new file."""
 
 import time
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ from hicbalance._jobs.tasks import NO_CONTACTS, Job, Outcome
 
 
 class NewScool(Store):
-    """It takes only pixels. The weights are added to its draft, once all the cells are there."""
+    """A new .scool, which takes only pixels. Weights are added to its draft afterwards."""
 
     def __init__(
         self, runner: Runner, target: Path, inputs: Sequence[Path], names: Sequence[str]
@@ -39,19 +39,21 @@ class NewScool(Store):
         require_column_name(self.name)
         require_no_group(self.target)
         self.path = self.stage(self.target, self._inputs)
-        self._open = self.enter_context(ExitStack())
+        # The draft is closed at the commit, which is before it gets its name.
+        self._open_draft = self.enter_context(ExitStack())
         creating = creating_cells(self.path, self._names, self.runner.threads)
-        self.writer = self._open.enter_context(creating)
+        self.writer = self._open_draft.enter_context(creating)
 
     def commit(self) -> None:
         self.runner.progress.stage("syncing")
         self.writer.finish()
-        self._open.close()
+        self._open_draft.close()
 
 
 def convert_cells(runner: Runner, addresses: Sequence[Address]) -> Job:
+    """Write each input as a cell of the output, and balance the cells."""
     storing = runner.request.storing
-    _refuse_other_outputs(runner)
+    _require_plain_scool(runner)
     names = _valid_names(addresses)
     inputs = list(dict.fromkeys(address.path for address in addresses))
     with NewScool(runner, storing.output[0], inputs, names) as file:
@@ -61,19 +63,20 @@ def convert_cells(runner: Runner, addresses: Sequence[Address]) -> Job:
         if not storing.balance:
             yield from built
             return
-        in_draft = replace(storing, output=(), force=True)
-        with in_place(runner, in_draft, Address(file.path)) as draft:
+        into_draft = replace(storing, output=(), force=True)
+        with in_place(runner, into_draft, Address(file.path)) as draft:
             draft.target = file.target
             yield from balance_stores(runner, [draft])
 
 
-def _refuse_other_outputs(runner: Runner) -> None:
-    storing, reading = runner.request.storing, runner.request.reading
-    if storing.output[1:]:
+def _require_plain_scool(runner: Runner) -> None:
+    """Refuse a request for anything besides one .scool."""
+    storing = runner.request.storing
+    if len(storing.output) > 1:
         raise OptionError(
             "an .scool must be the only output. Write it first, and convert it to get the sum."
         )
-    if not reading.only:
+    if not runner.request.reading.only:
         raise OptionError(
             "an .scool has one resolution, so it cannot be zoomified. Use `hicbalance convert`.",
             storing.output[0],
@@ -83,22 +86,24 @@ def _refuse_other_outputs(runner: Runner) -> None:
 
 
 def _valid_names(addresses: Sequence[Address]) -> list[str]:
-    owners: dict[str, Address] = {}
+    """Return the cells' names, and refuse one that is repeated or that readers would misread."""
+    seen: dict[str, Address] = {}
     for name, address in zip(cell_names(addresses), addresses, strict=True):
-        if name in owners:
+        if name in seen:
             raise OptionError(
-                f"would be the cell {name!r}, as {owners[name]} would. Rename one.", address
+                f"would be the cell {name!r}, as {seen[name]} would. Rename one.", address
             )
-        # Readers take a group for a matrix by the names in it, and `::` for the end of a path.
-        is_reserved = name in ("", ".", *TABLES) or "::" in name or "/" in name
-        if is_reserved or not name.isprintable():
+        # Readers take a group for a matrix if it holds the names of a cooler's tables.
+        is_reserved = name in ("", ".", *TABLES)
+        has_separator = "::" in name or "/" in name
+        if is_reserved or has_separator or not name.isprintable():
             raise OptionError(f"a cell cannot be named {name!r}. Rename it.", address)
-        owners[name] = address
-    return list(owners)
+        seen[name] = address
+    return list(seen)
 
 
 def _plan_cells(runner: Runner, addresses: Sequence[Address]) -> list[Summed]:
-    """Refuse whatever does not fit the inputs before any cell is read."""
+    """Return each cell's source. Refuse the options that do not fit, before any cell is read."""
     storing = runner.request.storing
     _, parts, sizes = common_base(runner, addresses)
     if len(sizes) > 1:
@@ -111,22 +116,26 @@ def _plan_cells(runner: Runner, addresses: Sequence[Address]) -> list[Summed]:
         raise OptionError(f"{runner.options.together} needs two or more cells")
     genome = Summed(parts).heading().genome
     with naming(addresses[0].path):
+        # The compiler is loaded first, so that the memory that it takes is counted.
         load_compiler()
-        more = overhead(genome.bins) if storing.balance else 0
-        require_room(runner.resources.memory_bytes, genome.bins, more)
+        balancing_bytes = overhead(genome.bins) if storing.balance else 0
+        require_room(runner.resources.memory_bytes, genome.bins, balancing_bytes)
+    # Making the problem refuses regions and priors that do not fit the bins.
     runner.regions.problem(genome)
     return [Summed([part]) for part in parts]
 
 
 def _write_cells(runner: Runner, file: NewScool, cells: dict[str, Summed]) -> list[Outcome]:
-    """Take each cell out of `cells` as it is written, so that the balancing has their memory."""
+    """Write the cells. Each is taken out of `cells`, which frees its memory for the balancing."""
     storing = runner.request.storing
-    room = runner.room(next(iter(cells.values())).heading().genome.bins)
+    names = list(cells)
+    bins = cells[names[0]].heading().genome.bins
+    room = runner.room(bins)
     outcomes = []
-    has_contacts = False
-    for name in runner.progress.each("converting", list(cells)):
+    any_has_contacts = False
+    for name in runner.progress.each("converting", names):
         started = time.perf_counter()
-        heading, level = _load(runner, cells.pop(name), room)
+        heading, level = _load_cell(runner, cells.pop(name), room)
         address = Address(file.target, f"/cells/{name}")
         outcome = Outcome(address, heading.genome.binsize, "built")
         with closing(level):
@@ -134,26 +143,32 @@ def _write_cells(runner: Runner, file: NewScool, cells: dict[str, Summed]) -> li
             if storing.describes and not storing.balance:
                 library = Library.measure(level, heading.genome, runner.threads)
                 outcome = replace(outcome, library=library)
-        has_contacts |= level.size > 0
-        if not level.size:
+        if level.size:
+            any_has_contacts = True
+        else:
             outcome = outcome.warned(NO_CONTACTS)
         outcomes.append(replace(outcome, seconds=time.perf_counter() - started))
-    if not has_contacts:
+    if not any_has_contacts:
         raise InputError("no cell would have a contact, so nothing was written.", file.target)
     return outcomes
 
 
-def _load(runner: Runner, cell: Summed, room: Room) -> tuple[Heading, Level]:
+def _load_cell(runner: Runner, cell: Summed, room: Room) -> tuple[Heading, Level]:
+    """Read a cell's pixels. A cell without contacts gets an empty table."""
     heading = cell.heading()
     bins = heading.genome.bins
     try:
         with cell.load(bins, room, runner.threads) as loaded:
-            level, facts = loaded.level, loaded.facts
+            level = loaded.level
+            facts = loaded.facts
     except NoContacts as error:
-        if isinstance(error, AllDropped):  # The cell's own warning does not tell why.
+        if isinstance(error, AllDropped):
+            # The cell will be reported as empty, but that warning does not say why.
             runner.progress.warn(str(error))
-        with Sorter(bins, room) as nothing:
-            return heading, nothing.level(runner.threads)
+        with Sorter(bins, room) as empty:
+            return heading, empty.level(runner.threads)
     for title, rows in facts.items():
         runner.facts.setdefault(title, []).extend(rows)
-    return heading.noting(facts) if facts else heading, level
+    if facts:
+        heading = heading.noting(facts)
+    return heading, level

@@ -1,4 +1,4 @@
-"""Solving the samples that share a bin table, one in memory at a time."""
+"""Balancing samples together, with a shared mask or a pool. Only one is in memory at a time."""
 
 import hashlib
 from collections import defaultdict
@@ -29,262 +29,360 @@ from hicbalance._contacts.storage import SegmentStore
 from hicbalance._errors import InputError, OptionError
 from hicbalance._formats.address import Address, require_distinct
 from hicbalance._formats.base import HeldMatrix, Origin
-from hicbalance._jobs.parked import Parked, Parking
+from hicbalance._jobs.pixel_cache import CachedPixels, CachingReader
 from hicbalance._jobs.runner import Runner
-from hicbalance._jobs.tasks import Balanced, Sample, Spool, Task, WholeMap, is_empty_cell
+from hicbalance._jobs.spool import Spool
+from hicbalance._jobs.tasks import Balanced, Sample, Task, WholeMap, is_empty_cell
 
-POOL_BYTES = 1 << 26  # The rest of a pool waits on disk, so memory does not grow with the samples.
-NOTABLE_COST = 0.02  # The share of the other samples' bins from which a sample may be named.
+# The rest of a pool waits on disk, so that memory does not grow with the number of samples.
+MAX_RESIDENT_POOL_BYTES = 1 << 26
+# A sample's cost is the number of bins that it alone masks for its group. A cost up to this share
+# of the bins that the others would keep, or up to this number of bins, is not worth a warning.
+MAX_UNREMARKED_COST_SHARE = 0.02
+MAX_UNREMARKED_COST_BINS = 4
+# A sample is said to lack a chromosome if it loses this many times more bins there than it keeps.
+MIN_LOST_PER_KEPT_BIN = 4
 
-Units = dict[Address, float | None]  # The value of one contact in each sample, if it holds counts.
+# The value of one contact in each sample, or None for a sample whose values are not counts.
+ContactValues = dict[Address, float | None]
 
 
 def by_bin_size(tasks: Sequence[Task]) -> list[list[Sample]]:
-    """Sort the matrices into groups. Variable bins have no size, and go by their level's name."""
-    groups: dict[object, list[Sample]] = defaultdict(list)
+    """Sort the usable matrices by their bin size."""
+    groups: dict[int | str | None, list[Sample]] = defaultdict(list)
     for task in tasks:
-        level = str(task.sample.address.group)
-        if not task.flaw:
-            groups[task.binsize or (level if "/resolutions/" in level else None)].append(
-                task.sample
-            )
+        if task.flaw:
+            continue
+        name = str(task.sample.address.group)
+        if task.binsize:
+            groups[task.binsize].append(task.sample)
+        elif "/resolutions/" in name:
+            # Bins of several sizes have no bin size, so the resolution's name stands in for it.
+            groups[name].append(task.sample)
+        else:
+            groups[None].append(task.sample)
     return list(groups.values())
 
 
 def make_groups(runner: Runner, members: Sequence[Sequence[Sample]], spool: Spool) -> list["Group"]:
+    """Make a group of each list of samples, and return the groups finest first."""
     require_distinct(sample.address for samples in members for sample in samples)
-    if max(map(len, members)) < 2:
-        asking = runner.options.together or "a group"
-        raise OptionError(f"{asking} needs two or more matrices of one bin size")
-    pools: dict[frozenset[object], WholeMap] = {}
+    if all(len(samples) < 2 for samples in members):
+        subject = runner.options.together or "a group"
+        raise OptionError(f"{subject} needs two or more matrices of one bin size")
+    pools: dict[frozenset[WholeMap], WholeMap] = {}
     groups = []
     for samples in members:
         wholes = [sample.whole or WholeMap([sample]) for sample in samples]
         parts = [part for whole in wholes for part in whole.parts]
-        # The groups of the same files are the resolutions of one pool.
+        # Groups that come from the same files are the resolutions of one pool.
         pool = pools.setdefault(frozenset(wholes), WholeMap(parts))
         groups.append(Group(runner, samples, spool, pool))
     return sorted(groups, key=lambda group: -group.bins)
 
 
 class Group:
-    """Making it refuses samples whose bins differ. Once it is solved, it has their results."""
+    """Samples with the same bins. After `solve`, a sample's address gives its result.
+
+    The constructor refuses samples whose bins differ.
+    """
 
     def __init__(
         self, runner: Runner, samples: Sequence[Sample], spool: Spool, pool: WholeMap
     ) -> None:
-        self._runner, self._spool, self._whole_pool = runner, spool, pool
-        self._lead = NO_LEAD
-        self._origins: dict[Address, Origin] = {}
-        self._methods: dict[Address, str] = {}
-        self._converged: dict[Address, bool] = {}
-        self._membership: Membership | None = None
-        self._costs: dict[Address, int] = {}
-        self._parking = SegmentStore(0, runner.resources.spill_dir)
-        self._parked: dict[Address, Parked] = {}
-        self._pools = runner.options.pooled or runner.options.prior_is_pool
-        # In a fixed order, so that no bit depends on the order of the command line.
+        self._runner = runner
+        self._results = spool
+        self._whole_pool = pool
+        self._uses_pool = runner.options.pooled or runner.options.prior_is_pool
+        # A fixed order keeps the weights independent of the order on the command line.
         self.samples = sorted(samples, key=lambda sample: str(sample.label))
-        checked: Hashable = None
-        for sample in self.samples:
-            with sample.open() as matrix:
-                if self._pools and sample.address.is_cell:
-                    previous, checked = checked, matrix.genome_key
-                    if checked == previous:  # It has the very same table as the cell before.
-                        continue
-                problem = runner.problem(matrix)
-                if sample is self.samples[0]:
-                    self._problem = problem
-                elif difference := problem.genome.difference(self._problem.genome):
-                    raise InputError(
-                        f"needs the same bins as {self.samples[0].address} to be balanced with it, "
-                        f"but {difference}. Bin both alike, or balance them apart."
-                    )
+        self._problem = self._common_problem()
         if runner.options.shared_mask:
             self._problem = replace(self._problem, sharers=len(samples))
         self.bins = self._problem.genome.bins
 
+        # What has been decided for all the samples.
+        self._lead = NO_LEAD
+        self._membership: Membership | None = None
+        # What is known of each sample without reading its result from the disk.
+        self._origins: dict[Address, Origin] = {}
+        self._methods: dict[Address, str] = {}
+        self._converged: dict[Address, bool] = {}
+        self._costs: dict[Address, int] = {}
+        # The pixels of small cells, between the pooling and their own solves.
+        self._cache_store = SegmentStore(0, runner.resources.spill_dir)
+        self._cached: dict[Address, CachedPixels] = {}
+
     def __getitem__(self, address: Address) -> Balanced:
         assert self._membership
         membership = replace(self._membership, cost=self._costs.get(address))
-        result = with_details(self._spool[address], membership=membership)
+        result = with_details(self._results[address], membership=membership)
         return Balanced(result, self._origins[address])
 
     def has_converged(self, address: Address) -> bool:
         return self._converged[address]
 
     def solve(self) -> None:
-        with closing(self._parking):
-            self._solve()
-        self._parked.clear()
-
-    def _solve(self) -> None:
-        options = self._runner.options
         if len(self.samples) == 1:
-            self._runner.progress.warn(
-                f"{self.samples[0].label}: no other matrix has its bin size."
-            )
-        if self._pools:
-            pool = self._pool()
-            # Each sample would see a capture, or pick a method, in its own way.
-            self._lead = Lead(
-                enrichment=pool.problem.decision.enrichment,
-                options=pool.problem.options if options.pooled else None,
-                method=borrowing(pool) if options.pooled else leaning(pool),
-            )
-        blamed, waiting = None, self.samples
-        while waiting:
-            for sample in self._each("balancing", waiting):
-                self._balance(sample, self._problem, mask_first=options.shared_mask)
-            if not (waiting := self._dissenters()) and options.shared_mask:
-                blamed = self._share_mask()
-                waiting = self.samples if self._dissenters() else []
-        self._stamp(blamed)
+            label = self.samples[0].label
+            self._runner.progress.warn(f"{label}: no other matrix has its bin size.")
+        with closing(self._cache_store):
+            if self._uses_pool:
+                self._follow_pool()
+            masked_by = self._balance_until_agreed()
+        self._cached.clear()
+        self._membership = self._identify()
+        if masked_by is not None:
+            self._count_costs(masked_by)
 
-    def _each(self, doing: str, samples: Sequence[Sample]) -> Iterable[Sample]:
-        are_cells = all(sample.address.is_cell for sample in samples)
-        return self._runner.progress.each(doing, samples) if are_cells else samples
+    def _common_problem(self) -> Problem:
+        """Return the first sample's problem, and refuse any sample with other bins."""
+        common = None
+        previous_key: Hashable = None
+        for sample in self.samples:
+            with sample.open() as matrix:
+                if self._uses_pool and sample.address.is_cell:
+                    key = matrix.genome_key
+                    if key == previous_key:
+                        # This cell has the very same bin table as the cell before.
+                        continue
+                    previous_key = key
+                problem = self._runner.problem(matrix)
+                if common is None:
+                    common = problem
+                elif difference := problem.genome.difference(common.genome):
+                    raise InputError(
+                        f"needs the same bins as {self.samples[0].address} to be balanced with it, "
+                        f"but {difference}. Bin both alike, or balance them apart."
+                    )
+        assert common
+        return common
+
+    def _balance_until_agreed(self) -> Indices | None:
+        """Balance the samples until they have one method and, if that is asked for, one mask.
+
+        With a shared mask, return for each bin how many samples mask it by themselves.
+        """
+        shares_mask = self._runner.options.shared_mask
+        masked_by = None
+        unsolved = self.samples
+        while unsolved:
+            for sample in self._with_progress("balancing", unsolved):
+                self._balance(sample, self._problem, mask_first=shares_mask)
+            unsolved = self._agree_on_method()
+            if shares_mask and not unsolved:
+                masked_by = self._share_mask()
+                # Under the larger mask a sample may choose another method. Then all start again.
+                if self._agree_on_method():
+                    unsolved = self.samples
+        return masked_by
+
+    def _balance(self, sample: Sample, problem: Problem, *, mask_first: bool = False) -> None:
+        address = sample.address
+        self._runner.progress.matrix(str(sample.label))
+        if address in self._cached:
+            sample = sample._replace(held=HeldMatrix(problem.genome, self._cached[address]))
+        lead = self._lead._replace(mask_first=mask_first)
+        result, origin = self._runner.balance(sample, problem, lead)
+        self._results[address] = result
+        self._methods[address] = result.details.method
+        self._converged[address] = result.converged
+        # The weights hold only beside the pixels that were read first, for the pool or the mask.
+        self._origins.setdefault(address, origin)
+
+    def _with_progress(self, doing: str, samples: Sequence[Sample]) -> Iterable[Sample]:
+        """Give cells one progress bar for all. Other samples show their own stages."""
+        if all(sample.address.is_cell for sample in samples):
+            return self._runner.progress.each(doing, samples)
+        return samples
 
     def _voters(self) -> list[Sample]:
         """List the samples that have a say in the method and the mask. An empty cell has none."""
-        origins = self._origins
-        return [s for s in self.samples if not is_empty_cell(s.address, origins[s.address])]
+        return [
+            sample
+            for sample in self.samples
+            if not is_empty_cell(sample.address, self._origins[sample.address])
+        ]
 
-    def _dissenters(self) -> list[Sample]:
-        """Decide on one method if the samples chose several, and list those that chose another."""
-        if len({self._methods[sample.address] for sample in self._voters()}) <= 1:
+    def _agree_on_method(self) -> list[Sample]:
+        """If the samples chose several methods, pick one, and return those that must change."""
+        methods = {self._methods[sample.address] for sample in self._voters()}
+        if len(methods) <= 1:
             return []
-        whole = all(origin.whole_counts for origin in self._origins.values())
-        decided = replace(self._runner.options, method="shrink" if whole else "exact")
-        self._lead = self._lead._replace(options=decided)
-        return [each for each in self.samples if self._methods[each.address] != decided.method]
+        all_hold_counts = all(origin.whole_counts for origin in self._origins.values())
+        method = "shrink" if all_hold_counts else "exact"
+        self._lead = self._lead._replace(options=replace(self._runner.options, method=method))
+        return [sample for sample in self.samples if self._methods[sample.address] != method]
 
-    def _balance(self, sample: Sample, problem: Problem, *, mask_first: bool = False) -> None:
-        self._runner.progress.matrix(str(sample.label))
-        lead = self._lead._replace(mask_first=mask_first)
-        if sample.address in self._parked:
-            sample = sample._replace(held=HeldMatrix(problem.genome, self._parked[sample.address]))
-        result, origin = self._runner.balance(sample, problem, lead)
-        self._spool[sample.address], self._methods[sample.address] = result, result.details.method
-        self._converged[sample.address] = result.converged
-        # The weights hold only beside the pixels that were read first, for the pool or the mask.
-        self._origins.setdefault(sample.address, origin)
+    def _follow_pool(self) -> None:
+        """Have every sample take its captured regions and its method from the pool.
 
-    def _pool(self) -> Pool:
-        runner, problem, bins = self._runner, self._problem, self._problem.genome.bins
+        Otherwise each sample would see a capture, or pick a method, in its own way.
+        """
+        pool = self._balance_pool()
+        enrichment = pool.problem.decision.enrichment
+        if self._runner.options.pooled:
+            self._lead = Lead(enrichment, options=pool.problem.options, method=borrowing(pool))
+        else:
+            self._lead = Lead(enrichment, method=leaning(pool))
+
+    def _balance_pool(self) -> Pool:
+        runner = self._runner
         runner.progress.matrix(f"the pool of {len(self.samples):,} samples")
         runner.progress.stage("pooling")
-        level, units = self._sum({})
-        if any(unit not in (1, None) for unit in units.values()):
+        level, contact_values = self._sum_samples(divisors={})
+        if any(value not in (1, None) for value in contact_values.values()):
             # A sample that has been multiplied by a constant would outweigh the others.
             level.close()
-            level, _ = self._sum(units)
-        contact = None if None in units.values() else 1.0
-        options = problem.options
-        if not options.pooled:  # That strength was chosen for the samples.
-            options = replace(options, shrink_strength=None)
-        problem = replace(problem, options=options)
-        lead = Lead(runner.enrichment(self._whole_pool, problem))
-        with closing(level), closing(runner.load(level, problem, None).contacts) as tiles:
-            used, mask, weights, _ = pipeline.weigh(tiles, problem, runner.threads, contact, lead)
-            self._whole_pool.enrichment = used.decision.enrichment
-            return Pool(used, mask, weights, product(tiles, np.ones(bins)))
+            level, _ = self._sum_samples(divisors=contact_values)
+        pool_contact = None if None in contact_values.values() else 1.0
 
-    def _sum(self, known: Units) -> tuple[Level, Units]:
-        """Add up the samples' contacts. Also return the value of one contact in each."""
-        runner, genome = self._runner, self._problem.genome
-        units: Units = {}
-        room = runner.room(genome.bins)
-        with Sorter(genome.bins, room._replace(resident=min(room.resident, POOL_BYTES))) as sorter:
+        options = self._problem.options
+        if not options.pooled:
+            # The pool is only a prior here, and the given strength is meant for the samples.
+            options = replace(options, shrink_strength=None)
+        problem = replace(self._problem, options=options)
+        lead = Lead(runner.enrichment(self._whole_pool, problem))
+        with closing(level), closing(runner.load(level, problem, None).contacts) as contacts:
+            decided, mask, weights, _ = pipeline.weigh(
+                contacts, problem, runner.threads, pool_contact, lead
+            )
+            self._whole_pool.enrichment = decided.decision.enrichment
+            coverage = product(contacts, np.ones(self.bins))
+            return Pool(decided, mask, weights, coverage)
+
+    def _sum_samples(self, divisors: ContactValues) -> tuple[Level, ContactValues]:
+        """Add up the samples, each over its divisor. Also return the value of a contact in each."""
+        runner = self._runner
+        room = runner.room(self.bins)
+        room = room._replace(resident=min(room.resident, MAX_RESIDENT_POOL_BYTES))
+        # Cells are cached on the first pass. Dask's workers need the file itself.
+        caches_cells = not divisors and not runner.resources.on_workers
+        contact_values: ContactValues = {}
+        with Sorter(self.bins, room) as sorter:
             merger = Merger(sorter, runner.threads)
-            for sample in self._each("pooling", self.samples):
-                with sample.open() as matrix:
-                    mark = sample.stamp()
-                    table = matrix.pixels(self._problem.options.cis_only)
-                    if table.grain > SHARD:
-                        runner.problem(matrix)  # That refuses chunks which are beyond the memory.
-                    unit = known.get(sample.address) or 1.0
-                    # Dask's workers need the file itself.
-                    if sample.address.is_cell and not (known or runner.resources.on_workers):
-                        table = Parking(table, self._parking)
-                    shards = pour(table, sorter, runner.threads, one_contact=unit)
-                    if isinstance(table, Parking) and table.parked:
-                        self._parked[sample.address] = table.parked
-                self._origins[sample.address] = Origin(mark, [shard[:2] for shard in shards])
-                units[sample.address] = one_contact([shard.values for shard in shards])
+            for sample in self._with_progress("pooling", self.samples):
+                divisor = divisors.get(sample.address) or 1.0
+                cache = caches_cells and sample.address.is_cell
+                contact_values[sample.address] = self._pour(sample, sorter, divisor, cache=cache)
                 merger.after_table()
-            return sorter.level(runner.threads, {"count": np.dtype(float)}), units
+            level = sorter.level(runner.threads, {"count": np.dtype(float)})
+        return level, contact_values
+
+    def _pour(self, sample: Sample, sorter: Sorter, divisor: float, *, cache: bool) -> float | None:
+        """Add one sample's pixels to the pool, and return the value of one contact in it."""
+        with sample.open() as matrix:
+            stamp = sample.stamp()
+            table = matrix.pixels(self._problem.options.cis_only)
+            if table.grain > SHARD:
+                # Making the problem refuses chunks that are too large for the memory.
+                self._runner.problem(matrix)
+            if cache:
+                table = CachingReader(table, self._cache_store)
+            shards = pour(table, sorter, self._runner.threads, one_contact=divisor)
+            if isinstance(table, CachingReader) and table.cached:
+                self._cached[sample.address] = table.cached
+        checksums = [(shard.span, shard.checksum) for shard in shards]
+        self._origins[sample.address] = Origin(stamp, checksums)
+        return one_contact([shard.values for shard in shards])
 
     def _share_mask(self) -> Indices:
-        """Mask in all what any masks, until none masks more. Return how many blame each bin.
+        """Mask in every sample what any of them masks, and repeat until none masks more.
 
-        Every round starts from the last one's union, so the order of the samples cannot matter.
+        Each round starts from the union of the round before, so the samples' order cannot matter.
+        Return for each bin how many samples mask it by themselves.
         """
         while True:
-            blamed, uneven = self._compare_masks()
-            if not uneven:
-                return blamed
-            for sample in self._each("masking", uneven):
-                # What the sample masked by itself keeps its reason.
-                excluded = self._spool[sample.address].reasons.copy()
+            masked_by, lagging = self._compare_masks()
+            if not lagging:
+                return masked_by
+            for sample in self._with_progress("masking", lagging):
+                # A bin that the sample masked by itself keeps its reason.
+                excluded = self._results[sample.address].reasons.copy()
                 excluded[excluded == Reason.KEPT.value] = Reason.SHARED
-                excluded[blamed == 0] = Reason.KEPT
+                excluded[masked_by == 0] = Reason.KEPT
                 self._balance(sample, replace(self._problem, excluded=excluded))
 
     def _compare_masks(self) -> tuple[Indices, list[Sample]]:
-        """Return how many samples blame each bin, and those that must be solved again."""
-        blamed = np.zeros(self._problem.genome.bins, dtype=np.int64)
-        counts = []
-        for sample in self._voters():
-            result = self._spool[sample.address]
-            blamed += _own_losses(result.reasons)
-            masked = -1 if result.message == PUT_OFF else np.count_nonzero(result.reasons)
-            counts.append((sample, masked))
-        union = np.count_nonzero(blamed)
-        return blamed, [sample for sample, masked in counts if masked < union]
+        """Return how many samples mask each bin by themselves, and the samples to solve again."""
+        voters = self._voters()
+        masked_by = np.zeros(self.bins, dtype=np.int64)
+        masked_counts = {}
+        not_solved_yet = set()
+        for sample in voters:
+            result = self._results[sample.address]
+            masked_by += _masked_by_itself(result.reasons)
+            masked_counts[sample.address] = np.count_nonzero(result.reasons)
+            if result.message == PUT_OFF:
+                not_solved_yet.add(sample.address)
+        union_size = np.count_nonzero(masked_by)
+        lagging = [
+            sample
+            for sample in voters
+            if sample.address in not_solved_yet or masked_counts[sample.address] < union_size
+        ]
+        return masked_by, lagging
 
-    def _stamp(self, blamed: Indices | None) -> None:
-        """Name the group, and count the bins that each sample alone costs the others."""
-        tables = (repr(list(origin.checksums)).encode() for origin in self._origins.values())
-        digests = sorted(hashlib.sha256(table).digest() for table in tables)
-        names = [str(s.label._replace(path=Path(s.label.path.name))) for s in self.samples]
-        digest = hashlib.sha256(b"".join(digests)).hexdigest()
-        self._membership = Membership.among(names, digest, None)
-        if blamed is None:
-            return
+    def _identify(self) -> Membership:
+        """Identify the group by its samples' file names, and by a digest of all their pixels."""
+        digests = []
+        for origin in self._origins.values():
+            checksums = repr(list(origin.checksums))
+            digests.append(hashlib.sha256(checksums.encode()).digest())
+        group_digest = hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+        names = []
+        for sample in self.samples:
+            without_folder = sample.label._replace(path=Path(sample.label.path.name))
+            names.append(str(without_folder))
+        return Membership.among(names, group_digest, None)
+
+    def _count_costs(self, masked_by: Indices) -> None:
+        """Count the bins that each sample alone masks, and warn if one causes most of the loss."""
+
+        def masked_only_by(result: Result) -> Mask:
+            return np.asarray(_masked_by_itself(result.reasons) & (masked_by == 1))
+
         for sample in self._voters():
-            alone = _own_losses(self._spool[sample.address].reasons) & (blamed == 1)
-            self._costs[sample.address] = int(np.count_nonzero(alone))
-        total = sum(self._costs.values())
+            lost = masked_only_by(self._results[sample.address])
+            self._costs[sample.address] = int(np.count_nonzero(lost))
+        total_cost = sum(self._costs.values())
         for address, cost in self._costs.items():
-            if 2 * cost <= total:
+            if cost <= total_cost / 2:
                 continue
-            result = self._spool[address]
-            if cost > max(4, NOTABLE_COST * (result.kept + cost)):
-                warning = _blame(_own_losses(result.reasons) & (blamed == 1), result)
-                self._spool[address] = replace(result, warnings=(*result.warnings, warning))
+            result = self._results[address]
+            kept_without_it = result.kept + cost
+            if cost > max(MAX_UNREMARKED_COST_BINS, MAX_UNREMARKED_COST_SHARE * kept_without_it):
+                warning = _explain_cost(masked_only_by(result), result)
+                self._results[address] = replace(result, warnings=(*result.warnings, warning))
 
 
-def _own_losses(reasons: Bytes) -> Mask:
+def _masked_by_itself(reasons: Bytes) -> Mask:
+    """Find the bins that a sample masks for reasons of its own, and not for another's sake."""
     return np.asarray((reasons != Reason.KEPT.value) & (reasons != Reason.SHARED.value))
 
 
-def _blame(alone: Mask, result: Result) -> str:
-    """Explain what only this sample masks: it is a capture, lacks a chromosome, or is shallow."""
-    owners, cost = result.details.genome.chromosome_ids(), np.count_nonzero(alone)
-    worst = int(np.bincount(owners[alone]).argmax())
-    on = owners == worst
-    lost, left = np.count_nonzero(alone & on), np.count_nonzero(on & (result.reasons == 0))
-    if 2 * np.count_nonzero(alone & (result.reasons == Reason.OFF_TARGET.value)) > cost:
+def _explain_cost(lost: Mask, result: Result) -> str:
+    """Say why a sample alone masks some bins: it is a capture, lacks a chromosome or is shallow."""
+    cost = np.count_nonzero(lost)
+    off_target = np.count_nonzero(lost & (result.reasons == Reason.OFF_TARGET.value))
+    if off_target > cost / 2:
         return (
             f"this sample is a region capture, so the others lose {cost:,} bins. To keep those, "
             "balance the others apart."
         )
-    if 2 * lost > cost and lost > 4 * left and result.kept:
-        name = result.details.genome.names[worst]
+
+    genome = result.details.genome
+    chromosome_ids = genome.chromosome_ids()
+    worst = int(np.bincount(chromosome_ids[lost]).argmax())
+    on_worst = chromosome_ids == worst
+    lost_there = np.count_nonzero(on_worst & lost)
+    kept_there = np.count_nonzero(on_worst & (result.reasons == Reason.KEPT.value))
+    lacks_it = lost_there > MIN_LOST_PER_KEPT_BIN * kept_there
+    if lacks_it and lost_there > cost / 2 and result.kept:
+        name = genome.names[worst]
         return (
-            f"this sample has hardly any contacts on {name}, so the others lose {lost:,} bins "
-            f"there. To compare {name}, balance the samples that have it apart."
+            f"this sample has hardly any contacts on {name}, so the others lose {lost_there:,} "
+            f"bins there. To compare {name}, balance the samples that have it apart."
         )
     return (
         f"this sample alone costs the others {cost:,} bins, and {result.kept:,} are left. "

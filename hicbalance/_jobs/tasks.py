@@ -2,22 +2,18 @@
 
 import math
 import os
-import pickle
-import tempfile
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from hicbalance._balance.capture import Enrichment
 from hicbalance._balance.distances import Library
-from hicbalance._balance.genome import Genome
 from hicbalance._balance.problem import Problem
-from hicbalance._balance.result import Result, with_details
+from hicbalance._balance.result import Result
 from hicbalance._balance.zoom import bin_sizes
-from hicbalance._errors import HicBalanceError, InputError, OptionError, StorageError, cause, flag
+from hicbalance._errors import HicBalanceError, InputError, OptionError
 from hicbalance._formats.address import Address, Entry, naming
 from hicbalance._formats.arrays import array_matrix, to_genome
 from hicbalance._formats.base import Genomes, HeldMatrix, Matrix, Origin
@@ -29,45 +25,34 @@ from hicbalance._formats.safe import Stamp, stamp
 Action = Literal[
     "built", "stored", "stored NaN", "up to date", "dry run", "discarded", "failed", "skipped"
 ]
+# The actions that write a column or vectors.
 STORED = ("stored", "stored NaN")
-NO_CONTACTS = "has no contacts."  # The warning of such a cell, by which it is counted.
+# The warning about an empty cell. The closing summary counts such cells by this text.
+NO_CONTACTS = "has no contacts."
 
 
 @dataclass(eq=False)
 class WholeMap:
-    """A file, a sum or a pool, with all its resolutions. Their tasks share one of these.
+    """A file, a sum or a pool, with all its resolutions. Their tasks share one of these."""
 
-    Its `enrichment` is found once, by the first of them to be balanced.
-    """
-
-    parts: Sequence["Sample"]  # A matrix of each file that may hold a finer resolution.
+    # One matrix from each file that is part of the map. Those files may hold finer resolutions.
+    parts: Sequence["Sample"]
+    # The regions that stand out. The first resolution to be balanced finds them for all.
     enrichment: Enrichment | None = None
 
 
 class Sample(NamedTuple):
-    """A matrix in a file, or one that is `held` in memory and that `address` only names.
-
-    The weights of a `result` stand in for every column that it has.
-    """
+    """A matrix in a file or in memory."""
 
     address: Address
+    # The matrix itself, if it is in memory or open already. `address` then only names it.
     held: Matrix | None = None
+    # Weights that stand in for whichever of the matrix's columns is asked for.
     result: Result | None = None
-    known_as: Path | None = None  # The name that its file is to get, while that is a draft.
-    whole: WholeMap | None = None  # Without one, the map is that of its own file.
-
-    @classmethod
-    def behind(cls, result: Result) -> Self:
-        held = None if result.home.source else HeldMatrix(result.details.genome, None)
-        return cls(result.home.source or Address(Path("the matrix")), held, result)
-
-    @property
-    def label(self) -> Address:
-        return self.address._replace(path=self.known_as or self.address.path)
-
-    @property
-    def has_pixels(self) -> bool:
-        return not (isinstance(self.held, HeldMatrix) and self.held.table is None)
+    # The name that the file is going to get, while it is still a draft.
+    known_as: Path | None = None
+    # The map that the matrix belongs to. None stands for the map in its own file.
+    whole: WholeMap | None = None
 
     @classmethod
     def of(
@@ -84,64 +69,103 @@ class Sample(NamedTuple):
         if sizes and bins is None:
             raise OptionError("resolution needs a path to choose from, or chromosome sizes as bins")
         if is_cooler(source):
-            return cls(*address_of_cooler(source))
-        genome = None if bins is None else to_genome(bins, sizes[0] if sizes else None)
-        return cls(Address(Path(label)), array_matrix(source, genome))
+            address, held = address_of_cooler(source)
+            return cls(address, held)
+        genome = None
+        if bins is not None:
+            binsize = sizes[0] if sizes else None
+            genome = to_genome(bins, binsize)
+        return cls(Address(Path(label)), held=array_matrix(source, genome))
+
+    @classmethod
+    def behind(cls, result: Result) -> Self:
+        """Return the matrix that a result came from. That of an array has no pixels any more."""
+        if result.home.source:
+            return cls(result.home.source, result=result)
+        without_pixels = HeldMatrix(result.details.genome, None)
+        return cls(Address(Path("the matrix")), held=without_pixels, result=result)
+
+    @property
+    def label(self) -> Address:
+        """The address by which the user knows the matrix."""
+        return self.address._replace(path=self.known_as or self.address.path)
+
+    @property
+    def has_pixels(self) -> bool:
+        if isinstance(self.held, HeldMatrix):
+            return self.held.table is not None
+        return True
 
     @contextmanager
     def open(self) -> Iterator[Matrix]:
+        """Open the matrix. Any error of ours that is raised meanwhile names it."""
         with (
             naming(self.address),
             nullcontext(self.held) if self.held else open_matrix(self.address) as matrix,
         ):
-            if not (result := self.result):
+            if self.result:
+                yield self._with_weights(matrix, self.result)
+            else:
                 yield matrix
-                return
-            if difference := Genomes().of(matrix).difference(result.details.genome):
-                raise InputError(f"the Result is for other bins: {difference}.")
-            table = matrix.pixels() if self.has_pixels else None
-            yield HeldMatrix(result.details.genome, table, Record.of(result, ""))
+
+    def _with_weights(self, matrix: Matrix, result: Result) -> Matrix:
+        genome = result.details.genome
+        if difference := Genomes().of(matrix).difference(genome):
+            raise InputError(f"the Result is for other bins: {difference}.")
+        table = matrix.pixels() if self.has_pixels else None
+        return HeldMatrix(genome, table, Record.of(result, ""))
 
     def resolutions(self) -> dict[int | str, "Sample"]:
         """Return the resolutions of its file, finest first. Cells and arrays have none.
 
-        They go by their bin size, or with variable bins by their group.
+        The keys are bin sizes. A matrix with bins of several sizes has its group as its key.
         """
         path = self.address.path
         held: dict[Entry, Matrix | None] = {}
         if isinstance(self.held, CoolerMatrix):
             held.update(self.held.siblings())
-        elif not (self.held or self.address.is_cell) and is_map(path):
+        elif not self.held and not self.address.is_cell and is_map(path):
             held = dict.fromkeys(find_matrices(Address(path)))
         entries = [entry for entry in held if not entry.flaw]
         if not are_resolutions(path, entries):
             return {}
-        # Bins of no fixed size are those of a coarse level, or else the names are in order already.
+        # A matrix without a bin size goes last, since it is a very coarse one. If none has a bin
+        # size, the groups are in order already.
         entries.sort(key=lambda entry: entry.binsize or math.inf)
-        return {
-            entry.binsize or entry.group: Sample(Address(path, entry.group), held[entry])
-            for entry in entries
-        }
+        samples: dict[int | str, Sample] = {}
+        for entry in entries:
+            key = entry.binsize or entry.group
+            samples[key] = Sample(Address(path, entry.group), held[entry])
+        return samples
 
     def stamp(self) -> Stamp:
-        return Stamp(0, 0, 0, 0) if self.held else stamp(self.address.path)
+        """Return what changes when its file does. A held matrix has a constant stamp."""
+        if self.held:
+            return Stamp(0, 0, 0, 0)
+        return stamp(self.address.path)
 
 
 def are_resolutions(path: Path, entries: Sequence[Entry]) -> bool:
     """Tell whether the matrices of a file are one map, and not several samples or cells."""
     sizes = [entry.binsize for entry in entries if entry.binsize]
+    sizes_are_distinct = len(set(sizes)) == len(sizes)
     has_cells = any(Address(path, entry.group).is_cell for entry in entries)
-    return len(set(sizes)) == len(sizes) and not has_cells
+    return sizes_are_distinct and not has_cells
 
 
 def is_array(source: object) -> bool:
+    """Tell whether a Python caller's source is something other than a path or a Cooler."""
     return not (isinstance(source, str | os.PathLike) or is_cooler(source))
 
 
 def address_of(source: Any) -> Address:
+    """Return the address of a path, a `path::group` or a Cooler."""
     if is_array(source):
         raise InputError(f"give a path or a Cooler, and not a {type(source).__name__}")
-    return address_of_cooler(source)[0] if is_cooler(source) else Address.parse(source)
+    if is_cooler(source):
+        address, _ = address_of_cooler(source)
+        return address
+    return Address.parse(source)
 
 
 def addresses_of(sources: Any) -> list[Address]:
@@ -149,15 +173,18 @@ def addresses_of(sources: Any) -> list[Address]:
 
 
 def as_list(sources: Any) -> list[Any]:
-    sources = sources.values() if isinstance(sources, Mapping) else sources
-    several = is_array(sources) and isinstance(sources, Iterable)
-    if not (sources := [*sources] if several else [sources]):
+    """List what a Python caller gave: one source, an iterable of them, or a mapping to them."""
+    if isinstance(sources, Mapping):
+        sources = sources.values()
+    are_several = is_array(sources) and isinstance(sources, Iterable)
+    listed = list(sources) if are_several else [sources]
+    if not listed:
         raise InputError("give one source or more")
-    return list(sources)
+    return listed
 
 
 class Balanced(NamedTuple):
-    """A result, and what is needed to store it only beside the pixels that it came from."""
+    """A result, and the checksums that let it be stored only beside the pixels it came from."""
 
     result: Result
     origin: Origin
@@ -168,12 +195,18 @@ def is_empty_cell(address: Address, origin: Origin) -> bool:
 
 
 class Task(NamedTuple):
+    """A matrix that the loop in `run.py` is to balance and store."""
+
     sample: Sample
     binsize: int | None = None
-    flaw: str | None = None  # Why it is skipped.
-    problem: Problem | None = None  # In place of the one that the request gives.
-    size: int = 0  # Of a new level. With variable bins it is not their size.
-    ready: Balanced | HicBalanceError | None = None  # What a group or a notebook has found.
+    # Why the matrix is skipped, if it is.
+    flaw: str | None = None
+    # A problem to solve in place of the one that the request gives.
+    problem: Problem | None = None
+    # The resolution that names the matrix in a new file. It exists even where `binsize` does not.
+    size: int = 0
+    # The answer, if it is known already: from a group's solve, or from a Python caller's Result.
+    ready: Balanced | HicBalanceError | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,64 +221,22 @@ class Outcome:
     error: HicBalanceError | None = None
     warnings: tuple[str, ...] = ()
     seconds: float = 0.0
-    library: Library | None = None  # Of a cell that was only built. A result has its own.
+    # The library's figures for a cell that was built but not balanced. A result holds its own.
+    library: Library | None = None
 
     @property
     def has_weights(self) -> bool:
         return self.result is not None and self.result.kept > 0 and self.error is None
 
     def warned(self, *messages: str) -> Self:
-        return replace(self, warnings=(*dict.fromkeys([*self.warnings, *messages]),))
+        """Return a copy with these warnings added, each of them once."""
+        distinct = dict.fromkeys([*self.warnings, *messages])
+        return replace(self, warnings=tuple(distinct))
 
     def failed(self, error: HicBalanceError) -> Self:
         return replace(self, action="failed", error=error)
 
 
-# A job yields each outcome once it is final, and the error of any file that fails as a whole
-# while others go on. If it raises, no output file has been written.
+# A job yields each outcome once it is final. If a whole file fails while others go on, the job
+# yields that file's error. If the job raises, no output file has been written.
 Job = Generator[Outcome | HicBalanceError]
-
-
-class Spool:
-    """A mapping from matrices to their results. Its file has no name."""
-
-    def __init__(self, tmpdir: Path | None) -> None:
-        self._tmpdir = tmpdir
-        self._places: dict[Address, tuple[int, Genome]] = {}
-
-    @cached_property
-    def _file(self) -> IO[bytes]:
-        return tempfile.TemporaryFile(dir=self._tmpdir, buffering=0)
-
-    def close(self) -> None:
-        if "_file" in vars(self):
-            self._file.close()
-
-    def __setitem__(self, address: Address, result: Result) -> None:
-        try:
-            # A bin table is shared by many results, and stays in memory.
-            self._places[address] = self._file.seek(0, os.SEEK_END), result.details.genome
-            with open(self._file.fileno(), "wb", closefd=False) as buffered:
-                pickle.dump(with_details(result, genome=Genome.unnamed(1)), buffered, protocol=5)
-        except OSError as error:
-            raise StorageError(
-                f"cannot keep weights in {self._tmpdir or tempfile.gettempdir()} ({cause(error)}). "
-                f"Choose a {flag('tmpdir')} with room for about 40 bytes a bin and sample."
-            ) from error
-
-    def __getitem__(self, address: Address) -> Result:
-        place, genome = self._places[address]
-        self._file.seek(place)
-        with open(self._file.fileno(), "rb", closefd=False) as buffered:
-            result: Result = pickle.load(buffered)
-        return with_details(result, genome=genome)
-
-    def park(self, outcome: Outcome) -> Outcome:
-        """Return the outcome without its result, which `fetch` puts back."""
-        if outcome.result:
-            self[outcome.address] = outcome.result
-        return replace(outcome, result=None)
-
-    def fetch(self, outcome: Outcome) -> Outcome:
-        parked = outcome.address in self._places
-        return replace(outcome, result=self[outcome.address]) if parked else outcome

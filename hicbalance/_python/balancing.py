@@ -12,7 +12,8 @@ from hicbalance._jobs.groups import make_groups
 from hicbalance._jobs.match import sharing_a_mask
 from hicbalance._jobs.request import Policy, Storing
 from hicbalance._jobs.runner import Runner
-from hicbalance._jobs.tasks import Spool, address_of, is_array
+from hicbalance._jobs.spool import Spool
+from hicbalance._jobs.tasks import address_of, is_array
 from hicbalance._python.arguments import (
     Length,
     Lengths,

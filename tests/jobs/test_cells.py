@@ -253,7 +253,7 @@ def test_a_store_through_a_copy_spares_later_cells_another_reading(scool, monkey
 
 def test_cells_that_wait_on_disk_get_the_weights_of_those_read_twice(scool, monkeypatch):
     parked = hicbalance.balance_file(scool, prior="pooled")
-    monkeypatch.setattr("hicbalance._jobs.parked.MAX_PARKED_PIXELS", 0)
+    monkeypatch.setattr("hicbalance._jobs.pixel_cache.MAX_CACHED_PIXELS", 0)
     for group, result in hicbalance.balance_file(scool, prior="pooled", name="other").items():
         np.testing.assert_array_equal(result.weights, parked[group].weights)
 

@@ -1,1 +1,1 @@
-"""Whether stored weights still balance their matrix. Start at `files`."""
+"""Checking that stored weights still balance their matrix. Start reading at `files.py`."""

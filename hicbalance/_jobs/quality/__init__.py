@@ -1,1 +1,1 @@
-"""Whether an experiment worked: its libraries, and how their replicates agree."""
+"""Judging whether an experiment worked: each library, and how well the replicates agree."""

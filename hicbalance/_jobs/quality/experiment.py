@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hicbalance._balance.distances import Library
-from hicbalance._balance.limits import grade
+from hicbalance._balance.limits import Concern, grade
 from hicbalance._errors import HicBalanceError, OptionError
 from hicbalance._formats.address import Address
 from hicbalance._jobs.quality.departures import find_departures, find_swaps
@@ -22,29 +22,36 @@ from hicbalance._jobs.quality.specimens import (
 from hicbalance._jobs.tasks import Outcome, Sample
 from hicbalance._threads import ThreadPool
 
-# The pairs grow with the square of the samples. A plate of them still takes only seconds.
+# The number of pairs grows with the square of the samples. A plate of 96 still takes only seconds.
 MAX_SCORED_SAMPLES = 96
+# The words that open a warning, for each kind of concern.
 _OPENINGS = {
     "poor": "poor library",
     "departs": "departs from its group",
     "swapped": "may be swapped",
 }
 
-Conditions = Sequence[tuple[str, str]]  # A sample's name or path, and its condition.
+# Each pair is a sample's name or path, and its condition.
+Conditions = Sequence[tuple[str, str]]
 
 
 class Replicates(NamedTuple):
-    """The specimens that share their chromosomes. Of very many, only some are `members`."""
+    """A group of specimens with the same chromosomes, and how well they agree."""
 
+    # The number of specimens in the group.
     size: int
+    # The specimens that were scored. In a very large group, these are only some.
     members: list[Specimen]
     agreement: Agreement
 
 
 class Experiment(NamedTuple):
+    """All that has been found about the libraries of a run or a report."""
+
     specimens: Sequence[Specimen] = ()
     replicates: Sequence[Replicates] = ()
-    problems: Sequence[str] = ()  # What could not be done.
+    # Messages about what could not be done.
+    problems: Sequence[str] = ()
 
     def warnings(self) -> Iterator[str]:
         yield from self.problems
@@ -55,11 +62,15 @@ class Experiment(NamedTuple):
 
 
 def describe_concerns(specimen: Specimen, kind: str) -> str:
-    return _sentence(kind, [concern.message for concern in specimen.named_as(kind)])
+    """Put a specimen's concerns of one kind into a sentence, which is empty if it has none."""
+    return _sentence(kind, specimen.named_as(kind))
 
 
-def _sentence(kind: str, messages: Sequence[str]) -> str:
-    return f"{_OPENINGS[kind]}: {'; '.join(messages)}." if messages else ""
+def _sentence(kind: str, concerns: Sequence[Concern]) -> str:
+    if not concerns:
+        return ""
+    messages = "; ".join(concern.message for concern in concerns)
+    return f"{_OPENINGS[kind]}: {messages}."
 
 
 def assess(
@@ -68,25 +79,23 @@ def assess(
     given: Conditions,
     threads: ThreadPool,
 ) -> Experiment:
+    """Measure each library, and compare those that have the same chromosomes."""
     problems = []
     try:
         conditions = assign_conditions(names, given)
-    except OptionError as error:  # The work is done by now, and a label must not undo it.
+    except OptionError as error:
+        # The balancing is done by now, and a mistake in a label must not undo it.
         conditions = {}
         problems.append(f"no condition is used, since {error}")
     specimens = measure_specimens(matrices, names, conditions, threads)
-    groups: dict[str, list[Specimen]] = {}
-    for specimen in specimens:
-        groups.setdefault(specimen.library.assembly, []).append(specimen)
+
     concerns = {specimen: list(specimen.concerns) for specimen in specimens}
-    means: dict[Specimen, float] = {}
+    mean_sccs: dict[Specimen, float] = {}
     replicates = []
-    for group in groups.values():
-        if len(group) < 2:
-            continue
-        for specimen, found in zip(group, find_departures(group), strict=True):
-            concerns[specimen] += found
-        members = _from_every_depth([each for each in group if each.library.binsize])
+    for group in _comparable_groups(specimens):
+        for specimen, departures in zip(group, find_departures(group), strict=True):
+            concerns[specimen] += departures
+        members = _members_to_score(group)
         if len(members) < 2:
             continue
         try:
@@ -95,31 +104,46 @@ def assess(
             problems.append(f"no SCC is given, since {error}")
             continue
         replicates.append(Replicates(len(group), members, agreement))
-        for member, found in zip(members, find_swaps(members, agreement), strict=True):
-            concerns[member] += found
-        means |= _mean_scores(members, agreement)
-    judged = [
-        replace(each, concerns=tuple(concerns[each]), mean_scc=means.get(each, np.nan))
-        for each in specimens
-    ]
+        for member, swaps in zip(members, find_swaps(members, agreement), strict=True):
+            concerns[member] += swaps
+        mean_sccs |= _mean_sccs(members, agreement)
+
+    judged = []
+    for specimen in specimens:
+        mean_scc = mean_sccs.get(specimen, np.nan)
+        judged.append(replace(specimen, concerns=tuple(concerns[specimen]), mean_scc=mean_scc))
     return Experiment(judged, replicates, problems)
 
 
-def _mean_scores(members: Sequence[Specimen], agreement: Agreement) -> dict[Specimen, float]:
+def _comparable_groups(specimens: Sequence[Specimen]) -> list[list[Specimen]]:
+    """Return the groups of two or more specimens that have the same chromosomes."""
+    by_assembly: dict[str, list[Specimen]] = {}
+    for specimen in specimens:
+        by_assembly.setdefault(specimen.library.assembly, []).append(specimen)
+    return [group for group in by_assembly.values() if len(group) > 1]
+
+
+def _members_to_score(group: Sequence[Specimen]) -> list[Specimen]:
+    """Return the specimens that can have an SCC. Of too many, take some from every depth."""
+    scorable = [specimen for specimen in group if specimen.library.binsize]
+    by_depth = np.argsort([specimen.library.contacts for specimen in scorable], kind="stable")
+    count = min(len(scorable), MAX_SCORED_SAMPLES)
+    ranks = np.linspace(0, len(scorable) - 1, count, dtype=int)
+    return [scorable[position] for position in sorted(by_depth[ranks])]
+
+
+def _mean_sccs(members: Sequence[Specimen], agreement: Agreement) -> dict[Specimen, float]:
+    """Average each member's SCC over the others of its condition, or else over all the others."""
     conditions = np.array([member.condition or "" for member in members])
     means = {}
-    for member, row in zip(members, agreement.square(agreement.scc), strict=True):
-        scored = np.isfinite(row)
-        alike = scored & (conditions == member.condition)
-        if scored.any():
-            means[member] = float(row[alike if alike.any() else scored].mean())
+    for member, sccs in zip(members, agreement.square(agreement.scc), strict=True):
+        is_scored = np.isfinite(sccs)
+        in_condition = is_scored & (conditions == member.condition)
+        if in_condition.any():
+            means[member] = float(sccs[in_condition].mean())
+        elif is_scored.any():
+            means[member] = float(sccs[is_scored].mean())
     return means
-
-
-def _from_every_depth(group: list[Specimen]) -> list[Specimen]:
-    by_depth = np.argsort([specimen.library.contacts for specimen in group], kind="stable")
-    picks = np.linspace(0, len(group) - 1, min(len(group), MAX_SCORED_SAMPLES), dtype=int)
-    return [group[k] for k in sorted(by_depth[picks])]
 
 
 def resolution_of(outcome: Outcome) -> Resolution:
@@ -127,19 +151,22 @@ def resolution_of(outcome: Outcome) -> Resolution:
     result = outcome.result
     assert result
     share = result.details.fitted.share_with_1000 if result.kept else None
-    sample = Sample(outcome.address)
     return Resolution(
-        sample, outcome.binsize, len(result.weights), share or 0.0, result.details.library
+        sample=Sample(outcome.address),
+        binsize=outcome.binsize,
+        bins=len(result.weights),
+        share_with_1000=share or 0.0,
+        library=result.details.library,
     )
 
 
 def poor_library_warnings(matrices: Iterable[Resolution]) -> Iterator[str]:
     """Name the poor libraries among those that a run has measured, without reading anything."""
-    finest: dict[Address, Library] = {}
+    # The coarsest come first, so each specimen ends up with the figures of its finest matrix.
+    libraries: dict[Address, Library] = {}
     for matrix in sorted(matrices, key=lambda matrix: matrix.bins):
         if matrix.library:
-            finest[specimen_of(matrix.sample.address)] = matrix.library
-    for address, library in finest.items():
-        messages = [concern.message for concern in grade(library).concerns]
-        if messages:
-            yield f"{address}: {_sentence('poor', messages)}"
+            libraries[specimen_of(matrix.sample.address)] = matrix.library
+    for address, library in libraries.items():
+        if sentence := _sentence("poor", grade(library).concerns):
+            yield f"{address}: {sentence}"

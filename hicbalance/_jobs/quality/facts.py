@@ -1,4 +1,4 @@
-"""What a map's metadata says of how it was made: the rows of its lists, and any downsampling."""
+"""Reading from a map's metadata how it was made: its pairs files' rows, and any downsampling."""
 
 import json
 from collections import Counter
@@ -11,11 +11,12 @@ from hicbalance._formats.juicer.header import read_attribute
 
 
 class RowCounts(NamedTuple):
-    """The rows of a sample's contact lists, summed over its lanes."""
+    """The rows of a sample's pairs files, summed over its lanes."""
 
     read: int
     kept: int
-    dropped: dict[str, int]  # By their cause.
+    # The number of rows dropped for each cause.
+    dropped: dict[str, int]
 
     @property
     def duplicate_share(self) -> float:
@@ -30,6 +31,7 @@ class Depths(NamedTuple):
 
 
 def read_facts(address: Address) -> tuple[RowCounts | None, Depths | None]:
+    """Return what a map records of each kind. It is None if it is absent or malformed."""
     if is_hic(address.path):
         text = read_attribute(address.path, "metadata")
     else:
@@ -44,12 +46,15 @@ def read_facts(address: Address) -> tuple[RowCounts | None, Depths | None]:
 
 
 def _rows(metadata: Any) -> RowCounts | None:
+    read = 0
+    kept = 0
+    dropped: Counter[str] = Counter()
     try:
-        read = sum(int(lane["rows"]) for lane in metadata["inputs"])
-        kept = sum(int(lane["kept"]) for lane in metadata["inputs"])
-        dropped = Counter[str]()
         for lane in metadata["inputs"]:
-            dropped.update({cause: int(count) for cause, count in lane["dropped"].items()})
+            read += int(lane["rows"])
+            kept += int(lane["kept"])
+            for cause, count in lane["dropped"].items():
+                dropped[cause] += int(count)
     except (LookupError, TypeError, ValueError, OverflowError, AttributeError):
         return None
     return RowCounts(read, kept, dict(dropped)) if read > 0 else None
@@ -57,8 +62,8 @@ def _rows(metadata: Any) -> RowCounts | None:
 
 def _depths(metadata: Any) -> Depths | None:
     try:
-        (own,) = metadata["depths"]
-        depths = Depths(int(own["depth_before"]), int(own["depth_after"]))
+        (entry,) = metadata["depths"]
+        depths = Depths(int(entry["depth_before"]), int(entry["depth_after"]))
     except (LookupError, TypeError, ValueError, OverflowError):
         return None
     return depths if depths.before > 0 else None

@@ -1,4 +1,4 @@
-"""Sorting matrices into the libraries that they come from, and naming and measuring those."""
+"""Sorting matrices by the library that they come from, and naming and measuring each library."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,8 +20,8 @@ from hicbalance._jobs.quality.facts import Depths, RowCounts, read_facts
 from hicbalance._jobs.tasks import Sample
 from hicbalance._threads import ThreadPool
 
-# The levels of an .mcool, and those of its older layout, which are numbered.
-_LEVEL = re.compile(r"/resolutions/.*|^/\d*$")
+# The part of a group that names a resolution. The older layout of an .mcool numbers them instead.
+_RESOLUTION_GROUP = re.compile(r"/resolutions/.*|^/\d*$")
 
 
 class Resolution(NamedTuple):
@@ -30,17 +30,19 @@ class Resolution(NamedTuple):
     sample: Sample
     binsize: int | None
     bins: int = 0
+    # The share of its bins with contacts that have 1,000 or more.
     share_with_1000: float | None = None
     library: Library | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Specimen:
-    """One library's maps: the levels of a file, or a cell. `resolutions` has the finest first."""
+    """One library's maps: the resolutions of a file, or a cell."""
 
     address: Address
     name: str
     condition: str | None
+    # The finest comes first.
     resolutions: Sequence[Resolution]
     library: Library
     grade: Grade
@@ -48,38 +50,48 @@ class Specimen:
     rows: RowCounts | None
     depths: Depths | None
     concerns: tuple[Concern, ...]
-    mean_scc: float = (
-        np.nan
-    )  # With the others of its condition or, if there are none, of its group.
+    # Its mean SCC with the others of its condition or, if there are none, of its group.
+    mean_scc: float = np.nan
 
     def named_as(self, kind: str) -> list[Concern]:
+        """Return its concerns of one kind: "poor", "departs" or "swapped"."""
         return [concern for concern in self.concerns if concern.kind == kind]
 
 
 def specimen_of(matrix: Address) -> Address:
-    return Address(matrix.path, _LEVEL.sub("", matrix.group or "") or None)
+    """Return the address of a matrix without its resolution."""
+    group = _RESOLUTION_GROUP.sub("", matrix.group or "")
+    return Address(matrix.path, group or None)
 
 
 def name_specimens(matrices: Iterable[Address]) -> dict[Address, str]:
-    """Name the specimens of these matrices after their files or cells, with no name twice."""
-    spellings = {at: _spellings(at) for at in map(specimen_of, matrices)}
-    for attempt in zip(*spellings.values(), strict=True):
-        if len(set(attempt)) == len(attempt):
-            return dict(zip(spellings, attempt, strict=True))
+    """Name the specimens of some matrices, in the shortest style that gives no name twice."""
+    specimens = list(dict.fromkeys(map(specimen_of, matrices)))
+    candidates = [_candidate_names(specimen) for specimen in specimens]
+    for names in zip(*candidates, strict=True):
+        if len(set(names)) == len(names):
+            return dict(zip(specimens, names, strict=True))
     return {}
 
 
-def _spellings(address: Address) -> list[str]:
+def _candidate_names(address: Address) -> list[str]:
+    """Return a specimen's name in each style, from the shortest to its whole address."""
     path = address.path
-    inner = (address.group or "").rpartition("/")[2]
-    files = path.stem, path.name, f"{path.parent.name}/{path.stem}"
-    return [inner or path.stem, *(f"{file} {inner}".strip() for file in files), str(address)]
+    cell = (address.group or "").rpartition("/")[2]
+    names = [cell or path.stem]
+    for file in (path.stem, path.name, f"{path.parent.name}/{path.stem}"):
+        names.append(f"{file} {cell}".strip())
+    names.append(str(address))
+    return names
 
 
 def assign_conditions(
     names: Mapping[Address, str], given: Iterable[tuple[str, str]]
 ) -> dict[Address, str]:
-    """Match each sample's name or path to its specimen. Letter case parts no conditions."""
+    """Return each specimen's condition, given pairs of a sample's name or path and a condition.
+
+    Conditions that differ only in letter case are one, spelled as it first appears.
+    """
     known = {name: address for address, name in names.items()}
     known |= {str(address): address for address in names}
     conditions: dict[Address, str] = {}
@@ -93,8 +105,9 @@ def assign_conditions(
                 f"The nearest names are {', '.join(nearest)}."
             )
         spelling = spellings.setdefault(condition.casefold(), condition)
-        if conditions.setdefault(address, spelling) != spelling:
+        if address in conditions and conditions[address] != spelling:
             raise OptionError(f"the sample {sample!r} is given two conditions. Keep one.")
+        conditions[address] = spelling
     return conditions
 
 
@@ -104,35 +117,39 @@ def measure_specimens(
     conditions: Mapping[Address, str],
     threads: ThreadPool,
 ) -> list[Specimen]:
-    """Measure each at its finest level. One that cannot be read is left out."""
-    levels: dict[Address, list[Resolution]] = {}
+    """Measure each specimen at its finest resolution. One that cannot be read is left out."""
+    by_specimen: dict[Address, list[Resolution]] = {}
     for matrix in matrices:
-        levels.setdefault(specimen_of(matrix.sample.address), []).append(matrix)
+        address = specimen_of(matrix.sample.address)
+        by_specimen.setdefault(address, []).append(matrix)
+
     specimens = []
-    for address in threads.progress.each("measuring", list(levels), "samples"):
-        resolutions = levels[address]
-        resolutions.sort(key=lambda each: -each.bins)
+    for address in threads.progress.each("measuring", list(by_specimen), "samples"):
+        resolutions = sorted(by_specimen[address], key=lambda matrix: -matrix.bins)
         finest = resolutions[0]
         try:
             library = finest.library or _measure(finest.sample, threads)
-            usable = _usable_resolution(resolutions, threads)
-        except HicBalanceError:  # Whoever lists the matrices reports those that are damaged.
+            usable_resolution = _usable_resolution(resolutions, threads)
+        except HicBalanceError:
+            # The caller, which lists the matrices, reports those that are damaged.
             continue
-        rows = depths = None
-        with suppress(HicBalanceError):  # A run that stores nothing has no file to ask.
+        rows = None
+        depths = None
+        # A run that stores nothing has no file to read these from.
+        with suppress(HicBalanceError):
             rows, depths = read_facts(finest.sample.address)
-        graded = grade(library)
+        library_grade = grade(library)
         specimen = Specimen(
             address=address,
             name=names[address],
             condition=conditions.get(address),
             resolutions=resolutions,
             library=library,
-            grade=graded,
-            usable_resolution=usable,
+            grade=library_grade,
+            usable_resolution=usable_resolution,
             rows=rows,
             depths=depths,
-            concerns=graded.concerns,
+            concerns=library_grade.concerns,
         )
         specimens.append(specimen)
     return specimens
@@ -145,24 +162,30 @@ def _measure(sample: Sample, threads: ThreadPool) -> Library:
 
 
 def _usable_resolution(resolutions: Sequence[Resolution], threads: ThreadPool) -> int | None:
-    """Go from the coarsest level, so that the large ones are read only if they may be usable."""
+    """Return the finest resolution whose bins have enough contacts.
+
+    The search starts from the coarsest, so that a large matrix is read only if it may be usable.
+    """
     usable = None
-    for level in reversed(resolutions):
-        if not level.binsize:
+    for matrix in reversed(resolutions):
+        if not matrix.binsize:
             continue
-        share = level.share_with_1000
+        share = matrix.share_with_1000
+        must_be_read = share is None
         if share is None:
-            share = _share_with_1000(level.sample, threads)
-        if finest_usable([(level.binsize, share)]):
-            usable = level.binsize
-        elif level.share_with_1000 is None:
+            share = _share_with_1000(matrix.sample, threads)
+        if finest_usable([(matrix.binsize, share)]):
+            usable = matrix.binsize
+        elif must_be_read:
             break
     return usable
 
 
 def _share_with_1000(sample: Sample, threads: ThreadPool) -> float:
-    """Count what only our own weights record."""
+    """Measure the share from the pixels. Only our own weights have it on record."""
     with sample.open() as matrix:
         sums = row_sums(matrix.pixels(), matrix.genome(), threads, np.ones(matrix.bins))
-    filled = sums[sums > 0]
-    return float(np.mean(filled >= DEEP_BIN)) if len(filled) else 0.0
+    with_contacts = sums[sums > 0]
+    if not len(with_contacts):
+        return 0.0
+    return float(np.mean(with_contacts >= DEEP_BIN))

@@ -1,1 +1,1 @@
-"""Where weights go. `base` has the interface, and `choice` picks a store for each file."""
+"""The places that weights go to. `base.py` has the interface, and `choice.py` picks a store."""

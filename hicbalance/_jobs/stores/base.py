@@ -1,4 +1,4 @@
-"""What the loop may ask of the place that weights go to."""
+"""The interface between the loop in `run.py` and the places that weights go to."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
@@ -20,29 +20,35 @@ from hicbalance._jobs.request import Storing
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.tasks import Outcome, Sample, Task, WholeMap, are_resolutions
 
-NOTABLE = 0.005  # The share of the bins from which another mask is worth a run.
+# If today's default would mask at most this share of the bins differently from an earlier
+# release's, balancing again is not worth a warning.
+MAX_UNREMARKED_MASK_CHANGE = 0.005
 
 
-class Taken(InputError):
+class NameTaken(InputError):
     """The name belongs to other weights, so the file is left as it is."""
 
 
 class Store(ExitStack):
-    """Entering it refuses what can be refused before a pixel is read.
+    """A place that weights go to. Entering it refuses what can be refused before a pixel is read.
 
-    The bytes go to `path`, and the user knows them as `target`. The two differ while a new file
-    is staged. It gets its name when the store is left without an error.
+    The bytes go to `path`, and the user knows the file as `target`. The two differ while a new
+    file is staged. That file gets its name when the store is left without an error.
     """
 
-    is_due = False  # Whether to commit now, and not only at the end.
-    needs_weights = True  # Whether a run has failed if no matrix got any.
+    # Whether a run has failed if no matrix got weights.
+    needs_weights = True
 
     def __init__(self, runner: Runner, storing: Storing, target: Path) -> None:
         super().__init__()
-        self.runner, self.storing, self.name = runner, storing, storing.name
-        self.path = self.target = target
+        self.runner = runner
+        self.storing = storing
+        self.name = storing.name
+        self.target = target
+        self.path = target
 
     def __enter__(self) -> Self:
+        # Python does not call __exit__ if __enter__ raises, so a staged file would be left behind.
         with ExitStack() as on_error:
             on_error.push(self)
             self.reserve()
@@ -53,18 +59,24 @@ class Store(ExitStack):
     def is_staged(self) -> bool:
         return self.path != self.target
 
+    @property
+    def is_due(self) -> bool:
+        """Whether to commit now, and not only at the end of the run."""
+        return False
+
     def stage(self, target: Path, inputs: Sequence[Path]) -> Path:
+        """Return the path of a draft that is to become `target`, which must not be an input."""
         inputs = [*inputs, *self.runner.request.side_inputs]
         return self.enter_context(staged(target, force=self.storing.force, inputs=inputs))
 
     def reserve(self) -> None:
-        """Refuse, or else stage the files to be written."""
+        """Refuse a request that cannot be met, or else stage the files to be written."""
 
     def write(self, size: int, heading: Heading, loaded: Loaded) -> None:
-        """Take the pixels of a new level, before its task is run."""
+        """Take the pixels of a new resolution, before its task is run."""
 
     def current(self, task: Task, outcome: Outcome) -> Outcome | None:
-        """Return what becomes of a task, if that is known without solving it."""
+        """Return a task's outcome if the stored weights settle it, or None to have it solved."""
         return None
 
     def has_weights(self, task: Task) -> bool:
@@ -72,51 +84,60 @@ class Store(ExitStack):
         return False
 
     def keeps_old(self, task: Task) -> bool:
-        """Tell whether a copy has the input's weights here, unless it gets new ones."""
+        """Tell whether the output is a copy that keeps the input's weights, if it gets no new."""
         return False
 
     def add(self, task: Task, outcome: Outcome) -> Outcome:
-        """Take weights for the next commit, or find that they are up to date."""
+        """Take weights for the next commit, or find that the stored ones are up to date."""
         raise NotImplementedError
 
     def commit(self) -> None:
-        """Store all that has been added since the last time, or raise and store none of it."""
+        """Store all that has been added since the last commit, or raise and store none of it."""
 
     def in_order(self, outcomes: list[Outcome]) -> list[Outcome]:
+        """Put the outcomes of one commit into the order in which they are reported."""
         return outcomes
 
 
 class InPlace(Store):
     """The matrices at an address, whose weights go to their own file or to a copy of it.
 
-    A result that is at hand brings its own `settings`. Otherwise they are the request's.
+    `settings` are those of a result that exists already. Without them, the request's apply.
     """
 
     def __init__(
-        self, runner: Runner, storing: Storing, address: Address,
-        sizes: Sequence[int] = (), settings: Settings | None = None,
-    ) -> None:  # fmt: skip
+        self,
+        runner: Runner,
+        storing: Storing,
+        address: Address,
+        sizes: Sequence[int] = (),
+        settings: Settings | None = None,
+    ) -> None:
         super().__init__(runner, storing, address.path)
-        self.source, self.settings = address.path, settings
+        self.source = address.path
+        self.settings = settings
         self.is_copy = bool(storing.output) and not storing.dry_run
+        # Whether weights of the same name may be replaced.
         self.replaces = storing.force or self.is_copy
         self.entries = find_matrices(address, sizes)
-        self.samples = [Sample(Address(self.source, e.group)) for e in self.entries if not e.flaw]
+        usable = [entry for entry in self.entries if not entry.flaw]
+        self.samples = [Sample(Address(self.source, entry.group)) for entry in usable]
         self._whole: WholeMap | None = None
         if are_resolutions(self.source, self.entries):
             self.belong_to(WholeMap(self.samples[:1]))
 
     def belong_to(self, whole: WholeMap) -> None:
-        """Have all its matrices follow what is found of one map."""
+        """Make its matrices the resolutions of one map, so that they share its captured regions."""
         self._whole = whole
         self.samples = [sample._replace(whole=whole) for sample in self.samples]
 
     def reserve(self) -> None:
-        if self.runner.regions.given:  # A BED file that fits no matrix is one error, not one each.
+        if self.runner.regions.given:
+            # Regions that do not fit the file then give one error, and not one for each matrix.
             with self.samples[-1].open() as matrix:
                 self.runner.problem(matrix)
         if not self.storing.dry_run:
-            self.refuse()
+            self.require_storable()
         if self.is_copy:
             (self.target,) = self.storing.output
             self.path = self.stage(self.target, [self.source])
@@ -124,24 +145,30 @@ class InPlace(Store):
             self.runner.progress.stage("copying")
             copy_file(self.source, self.path)
 
-    def refuse(self) -> None:
+    def require_storable(self) -> None:
         """Raise if the file cannot take the weights."""
 
     def tasks(self) -> Iterator[Task]:
+        """Yield a task for each matrix, including those that are to be skipped."""
+        # The source itself may be the draft of a new file.
+        known_as = self.target if self.source == self.path else None
         for entry in self.entries:
-            flaw = entry.flaw and f"{entry.state}: {entry.flaw}"
-            known_as = self.target if self.source == self.path else None
-            sample = Sample(Address(self.source, entry.group), known_as=known_as, whole=self._whole)
+            address = Address(self.source, entry.group)
+            sample = Sample(address, known_as=known_as, whole=self._whole)
+            flaw = f"{entry.state}: {entry.flaw}" if entry.flaw else None
             yield Task(sample, entry.binsize, flaw)
 
 
-def left_as_it_is(outcome: Outcome, old: Result, today: Result) -> Outcome:
-    """Keep weights of an earlier release's default, and say if today's would do better."""
+def keep_earlier_weights(outcome: Outcome, old: Result, today: Result) -> Outcome:
+    """Keep the weights of an earlier release's default, and warn if today's would be better."""
     outcome = replace(outcome, action="up to date", result=old)
-    if old.kept and old.details.settings and old.details.settings.biases_pileups:
+    settings = old.details.settings
+    if old.kept and settings and settings.biases_pileups:
         return outcome.warned(bias_warning())
-    method, differing = today.details.method, np.mean((old.reasons > 0) != (today.reasons > 0))
-    if today.kept and (method != old.details.method or differing > NOTABLE):
+    method = today.details.method
+    mask_change = np.mean((old.reasons > 0) != (today.reasons > 0))
+    differs = method != old.details.method or mask_change > MAX_UNREMARKED_MASK_CHANGE
+    if today.kept and differs:
         return outcome.warned(
             f"its weights keep {old.kept:,} bins. Today's default would do better, with the "
             f"method {method} and {today.kept:,} bins. Use {flag('force', True)} to replace them."

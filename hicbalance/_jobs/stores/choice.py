@@ -1,4 +1,4 @@
-"""Which store a file gets. An output is what its suffix says, or is refused."""
+"""Choosing the store for a file. An output has the format that its suffix says, or is refused."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,47 +20,56 @@ from hicbalance._jobs.suffixes import MAP_SUFFIXES, known_suffix, names_no_map
 
 
 def needs_converting(path: Path, storing: Storing) -> bool:
-    """Tell whether the output is to be a cooler, for an input that is none."""
-    copies = storing.dry_run or all(suffix == ".hic" for suffix in storing.suffixes)
-    return is_hic(path) and not copies
+    """Tell whether the input is a .hic file and some output is to be a cooler."""
+    only_hic_outputs = all(suffix == ".hic" for suffix in storing.suffixes)
+    return is_hic(path) and not storing.dry_run and not only_hic_outputs
 
 
 def stored_name(path: Path, request: Request) -> str:
+    """Return the name that a request's weights have in a file."""
     return vector_name(request) if is_hic(path) else request.storing.name
 
 
 def in_place(
-    runner: Runner, storing: Storing, address: Address,
-    sizes: Sequence[int] = (), settings: Settings | None = None,
-) -> InPlace:  # fmt: skip
-    for output in () if storing.dry_run else storing.output:
-        suffix, own = _output_suffix(output), _suffix(address.path)
-        if suffix in MAP_SUFFIXES and suffix not in (own, known_suffix(address.path)):
-            raise OptionError(
-                f"would be a copy of a whole {own} file. End its name so, or use "
-                "`hicbalance convert`.",
-                output,
-            )
+    runner: Runner,
+    storing: Storing,
+    address: Address,
+    sizes: Sequence[int] = (),
+    settings: Settings | None = None,
+) -> InPlace:
+    """Return the store that adds weights to a file that exists, or to a copy of it."""
+    if not storing.dry_run:
+        for output in storing.output:
+            _require_same_format(address.path, output)
     if not is_hic(address.path):
         return CoolerStore(runner, storing, address, sizes, settings)
-    return (Fill if storing.fill else HicStore)(runner, storing, address, sizes, settings)
+    if storing.fill:
+        return Fill(runner, storing, address, sizes, settings)
+    return HicStore(runner, storing, address, sizes, settings)
 
 
 def new_file(runner: Runner, storing: Storing, target: Path, plan: Plan) -> New:
+    """Return the store that writes a new file, with its pixels and its weights."""
     suffix = _output_suffix(target)
     require_no_group(target)
     if suffix == ".cool" and len(plan.sizes) > 1:
+        choosing = flag("resolutions")
+        if not runner.request.reading.only:
+            choosing += f" and {flag('only', True)}"
         raise OptionError(
             f"a .cool holds one resolution, and this would have {len(plan.sizes)}. Name it "
-            f".mcool, or choose one with {flag('resolutions')}"
-            + ("." if runner.request.reading.only else f" and {flag('only', True)}."),
+            f".mcool, or choose one with {choosing}.",
             target,
         )
+
     source = plan.stored[max(plan.stored)].address
     sums_cells = source.is_cell and len(plan.inputs) > 1
-    if runner.request.storing.balance and target == storing.output[0] and not sums_cells:
-        _mention_a_lost_group(runner, source)
-    return (NewHic if suffix == ".hic" else NewCooler)(runner, storing, target, plan)
+    is_first_output = target == storing.output[0]
+    if runner.request.storing.balance and is_first_output and not sums_cells:
+        _warn_if_balanced_in_group(runner, source)
+    if suffix == ".hic":
+        return NewHic(runner, storing, target, plan)
+    return NewCooler(runner, storing, target, plan)
 
 
 def require_no_group(output: Path) -> None:
@@ -68,11 +77,12 @@ def require_no_group(output: Path) -> None:
         raise OptionError(f"{flag('output')} takes a file, and no ::GROUP")
 
 
-def _mention_a_lost_group(runner: Runner, source: Address) -> None:
-    """A conversion balances one sample, whose input may have been balanced with others."""
+def _warn_if_balanced_in_group(runner: Runner, source: Address) -> None:
+    """Warn if an input was balanced with other samples, since a conversion balances it alone."""
     if is_hic(source.path) or not is_map(source.path):
         return
-    with suppress(HicBalanceError), open_matrix(source) as matrix:  # Old weights are not needed.
+    # The conversion does not need the old weights, so damage to them must not stop it.
+    with suppress(HicBalanceError), open_matrix(source) as matrix:
         record = matrix.record(runner.request.storing.name)
         if record and record.membership:
             runner.progress.warn(
@@ -82,15 +92,32 @@ def _mention_a_lost_group(runner: Runner, source: Address) -> None:
             )
 
 
+def _require_same_format(source: Path, copy: Path) -> None:
+    """Refuse a name for a copy that promises another format than the source's content or name."""
+    promised = _output_suffix(copy)
+    actual = _suffix_by_content(source)
+    if promised in MAP_SUFFIXES and promised not in (actual, known_suffix(source)):
+        raise OptionError(
+            f"would be a copy of a whole {actual} file. End its name in {actual}, or use "
+            "`hicbalance convert`.",
+            copy,
+        )
+
+
 def _output_suffix(output: Path) -> str:
+    """Return an output's suffix, and refuse one such as .txt or .gz."""
     suffix = known_suffix(output)
     if names_no_map(suffix):
         raise OptionError(f"would be no {suffix} file. Name it .cool, .mcool or .hic.", output)
     return suffix
 
 
-def _suffix(path: Path) -> str:
+def _suffix_by_content(path: Path) -> str:
     if is_hic(path):
         return ".hic"
-    group = find_matrices(Address(path))[0].group
-    return ".cool" if group == "/" else ".scool" if group.startswith("/cells/") else ".mcool"
+    first_group = find_matrices(Address(path))[0].group
+    if first_group == "/":
+        return ".cool"
+    if first_group.startswith("/cells/"):
+        return ".scool"
+    return ".mcool"

@@ -1,11 +1,10 @@
-"""Juicer's own vectors, for the chromosomes of a .hic file that lack them."""
+"""Filling in Juicer's own vectors, for the chromosomes of a .hic file that lack them."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from hicbalance._arrays import Vector
 from hicbalance._balance.audit import has_weight
 from hicbalance._balance.options import Options, declared
 from hicbalance._balance.problem import Problem
@@ -13,34 +12,44 @@ from hicbalance._errors import OptionError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.juicer.matrix import HicMatrix, open_level
 from hicbalance._formats.juicer.names import FILLABLE, JUICERS, VANILLA, name_chromosomes
-from hicbalance._jobs.stores.hic_store import HicStore, chromosomes_of, vector_name
+from hicbalance._jobs.stores.hic_store import (
+    HicStore,
+    Proposal,
+    VectorsByChromosome,
+    included_chromosomes,
+    vector_name,
+)
 from hicbalance._jobs.stores.juicers import juicers_weights
 from hicbalance._jobs.tasks import Outcome, Sample, Task
 
-# The options that a vector of plain coverage can follow.
-_VANILLA_OPTIONS = {"chroms", "cis_only", "preset", "scale"}
+# The only options that VC and VC_SQRT can follow, since they are plain coverage.
+_COVERAGE_OPTIONS = {"chroms", "cis_only", "preset", "scale"}
 
 
 class Fill(HicStore):
-    """Usable vectors stay as they are, so a run that adds none has not failed."""
+    """Adds the missing KR, SCALE, VC and VC_SQRT vectors, and leaves usable ones as they are."""
 
+    # A file may lack nothing, so a run that adds no vector has not failed.
     needs_weights = False
     adds_to_old = True
 
     def reserve(self) -> None:
         request = self.runner.request
+        options = request.options
         name = vector_name(request)
         if name not in JUICERS:
             raise OptionError(f"{flag('fill', True)} is for {', '.join(JUICERS)}, not {name}")
-        if request.options.together or not request.options.cis_only:
-            cause = "trans_only" if request.options.trans_only else "preset"
+        if options.together or not options.cis_only:
+            # A fill is cis-only by its preset, so only these two options can change its mode.
+            mode_option = "trans_only" if options.trans_only else "preset"
             raise OptionError(
                 f"{flag('fill', True)} makes each file's own cis-only vectors, as Juicer does. "
-                f"Drop {request.options.together or flag(cause)}."
+                f"Drop {options.together or flag(mode_option)}."
             )
-        unheeded = request.given.keys() & (declared(Options).keys() - _VANILLA_OPTIONS)
-        if name in VANILLA and unheeded:
-            raise OptionError(f"{name} is filled in as Juicer has it. Drop {flag(min(unheeded))}.")
+        given_options = request.given.keys() & declared(Options).keys()
+        unusable = given_options - _COVERAGE_OPTIONS
+        if name in VANILLA and unusable:
+            raise OptionError(f"{name} is filled in as Juicer has it. Drop {flag(min(unusable))}.")
         super().reserve()
 
     @property
@@ -48,51 +57,63 @@ class Fill(HicStore):
         return [self.name] if "name" in self.runner.request.given else JUICERS
 
     def tasks(self) -> Iterator[Task]:
-        """Each task balances only the chromosomes that lack KR or SCALE."""
-        solved = [name for name in self.names if name in FILLABLE]
+        """Yield tasks that balance only the chromosomes that lack KR or SCALE."""
+        balanced_names = [name for name in self.names if name in FILLABLE]
         for task in super().tasks():
+            lacking: set[int] = set()
             with open_level(task.sample.address) as matrix:
                 problem = self.runner.problem(matrix)
-                lacking = [k for name in solved for k in _gaps(matrix, name)]
-            included = np.isin(problem.genome.chromosome_ids(), lacking)
+                for name in balanced_names:
+                    lacking |= _chromosomes_lacking(matrix, name)
+            included = np.isin(problem.genome.chromosome_ids(), list(lacking))
             if problem.included is not None:
                 included &= problem.included
             yield task._replace(problem=replace(problem, included=included))
 
     def current(self, task: Task, outcome: Outcome) -> Outcome | None:
-        """With no chromosome to balance, other vectors or expected values may still be missing."""
+        """Skip the solve if there is no chromosome to balance."""
         assert task.problem
-        return None if np.any(task.problem.included) else replace(outcome, action="stored")
+        if np.any(task.problem.included):
+            return None
+        # The outcome still goes to `add`, since other vectors or expected values may be missing.
+        return replace(outcome, action="stored")
 
     def has_weights(self, task: Task) -> bool:
+        """Say no, since a fill never replaces usable weights."""
         return False
 
     def add(self, task: Task, outcome: Outcome) -> Outcome:
-        # The usual advice is to change the method or the regions, which a fill has fixed.
+        # The usual warnings advise another method or other regions, which a fill cannot have.
         result = outcome.result
-        warnings = (result.message,) if result and result.kept and result.message else ()
-        return super().add(task, replace(outcome, warnings=warnings))
+        outcome = replace(outcome, warnings=())
+        if result and result.kept and result.message:
+            outcome = outcome.warned(result.message)
+        return super().add(task, outcome)
 
-    def proposed(
-        self, address: Address, matrix: HicMatrix, outcome: Outcome
-    ) -> tuple[Problem, dict[str, Vector]]:
-        weights = dict.fromkeys(self.names, outcome.result.weights) if outcome.result else {}
-        vanilla = [name for name in self.names if name not in FILLABLE and _gaps(matrix, name)]
-        if vanilla:
-            weights |= juicers_weights(self.runner, Sample(address, matrix), vanilla)
-        return self.runner.problem(matrix), weights
+    def propose(self, address: Address, matrix: HicMatrix, outcome: Outcome) -> Proposal:
+        weights = {}
+        if outcome.result:
+            weights = dict.fromkeys(self.names, outcome.result.weights)
+        coverage_names = [
+            name for name in self.names if name in VANILLA and _chromosomes_lacking(matrix, name)
+        ]
+        if coverage_names:
+            weights |= juicers_weights(self.runner, Sample(address, matrix), coverage_names)
+        return Proposal(self.runner.problem(matrix), weights)
 
-    def chosen(
-        self, matrix: HicMatrix, name: str, new: dict[int, Vector], problem: Problem
-    ) -> tuple[dict[int, Vector], list[str]]:
-        gaps = sorted(chromosomes_of(problem) & _gaps(matrix, name))
-        hopeless = name_chromosomes(
-            problem.genome.names, {k for k in gaps if not has_weight(new[k]).any()}
-        )
-        warnings = [f"no bin of {hopeless} can be balanced."] if hopeless else []
-        return {k: new[k] for k in gaps}, warnings
+    def select(
+        self, matrix: HicMatrix, name: str, new: VectorsByChromosome, problem: Problem
+    ) -> tuple[VectorsByChromosome, list[str]]:
+        """Select only the vectors of the chromosomes that lack one."""
+        to_fill = sorted(included_chromosomes(problem) & _chromosomes_lacking(matrix, name))
+        selected = {number: new[number] for number in to_fill}
+        unweighted = [number for number in to_fill if not has_weight(new[number]).any()]
+        if failed := name_chromosomes(problem.genome.names, unweighted):
+            return selected, [f"no bin of {failed} can be balanced."]
+        return selected, []
 
 
-def _gaps(matrix: HicMatrix, name: str) -> set[int]:
-    """Return the chromosomes that have contacts and no usable vector."""
-    return matrix.with_contacts(cis_only=True) - matrix.usable(matrix.vectors(name)).keys()
+def _chromosomes_lacking(matrix: HicMatrix, name: str) -> set[int]:
+    """Return the chromosomes that have contacts and no usable vector of a name."""
+    usable = matrix.usable(matrix.vectors(name))
+    return matrix.with_contacts(cis_only=True) - usable.keys()

@@ -1,10 +1,12 @@
-"""Vectors in a .hic file that exists.
+"""Storing weights as vectors in a .hic file that exists.
 
-All resolutions are stored together at the end, since every store leaves a dead footer behind.
+Every write leaves the file's old footer behind as dead bytes, so all the resolutions are stored
+together at the end.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from hicbalance._arrays import Vector
 from hicbalance._balance.audit import has_weight
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
+from hicbalance._balance.result import Result
 from hicbalance._contacts.budget import affordable_readers
 from hicbalance._errors import InputError, OptionError, flag
 from hicbalance._formats.address import Address, naming
@@ -33,78 +36,111 @@ from hicbalance._formats.juicer.names import (
 )
 from hicbalance._formats.juicer.update import Revision, require_updatable, update
 from hicbalance._formats.safe import require_writable
-from hicbalance._jobs.check.hic_check import are_vectors_of, judge_fitted
+from hicbalance._jobs.check.hic_check import judge_earlier_shrink
 from hicbalance._jobs.request import Request
-from hicbalance._jobs.stores.base import InPlace, Taken, left_as_it_is
+from hicbalance._jobs.stores.base import InPlace, NameTaken, keep_earlier_weights
 from hicbalance._jobs.tasks import Outcome, Task
+
+# The vectors of one name at one resolution, by the chromosome's number.
+VectorsByChromosome = dict[int, Vector]
+
+
+class Proposal(NamedTuple):
+    """The weights that a run would store at one resolution."""
+
+    # Its `included` bins are those that the run was asked to balance.
+    problem: Problem
+    weights_by_name: dict[str, Vector]
 
 
 def vector_name(request: Request) -> str:
-    """Return the name that weights get in a .hic file, where Juicer's rules hold."""
-    only_hic = all(suffix == ".hic" for suffix in request.storing.suffixes)
-    if request.given.get("scale") == "unit" and only_hic:
+    """Return the name that the weights get in a .hic file, and refuse one that would mislead."""
+    storing = request.storing
+    only_hic_outputs = all(suffix == ".hic" for suffix in storing.suffixes)
+    if request.given.get("scale") == "unit" and only_hic_outputs:
         raise OptionError(
             f"{flag('scale', 'unit')} is refused: a .hic file's vectors keep the total count"
         )
-    name = "KR" if request.storing.fill else OURS[request.options.mode]
     if "name" in request.given:
-        require_vector_name(request.storing.name)
-        name = request.storing.name.upper()
+        require_vector_name(storing.name)
+        name = storing.name.upper()
+    elif storing.fill:
+        name = "KR"
+    else:
+        name = OURS[request.options.mode]
+
+    # Readers take Juicer's names to stand for Juicer's methods.
     method = request.options.method
     if stem(name) in FILLABLE and method in VANILLA.values():
         raise OptionError(f"{name} stands for balanced rows, which {flag('method', method)} lacks")
-    if not request.storing.fill and (meant := VANILLA.get(stem(name), method)) != method:
-        raise OptionError(f"{name} stands for coverage. Add {flag('method', meant)}, or rename it.")
+    implied_method = VANILLA.get(stem(name), method)
+    if implied_method != method and not storing.fill:
+        raise OptionError(
+            f"{name} stands for coverage. Add {flag('method', implied_method)}, or rename it."
+        )
     return name
 
 
 class HicStore(InPlace):
-    adds_to_old = False  # Whether new vectors may join others of their name without --force.
+    """Adds vectors, and their expected values, to each resolution of a .hic file."""
+
+    # Whether new vectors may join others of their name without --force.
+    adds_to_old = False
 
     def reserve(self) -> None:
         self.name = vector_name(self.runner.request)
-        self._added: list[tuple[Address, Outcome]] = []
         self._revisions: list[Revision] = []
+        # The outcomes behind the revisions, from which those can be made again.
+        self._added: list[tuple[Address, Outcome]] = []
         super().reserve()
 
     @property
     def names(self) -> Sequence[str]:
-        """The names that are stored under."""
+        """The names under which vectors are stored."""
         return [self.name]
 
-    def refuse(self) -> None:
+    def require_storable(self) -> None:
         with open_level(self.samples[-1].address) as matrix, naming(self.source):
             require_updatable(matrix.header, matrix.footer)
             present = {norm for norm, _ in matrix.footer.vectors}
-        new = {Norm(name, e.binsize or 0) for name in self.names for e in self.entries} - present
-        if not self.is_copy and (new or self.storing.force):
+        wanted = {Norm(name, entry.binsize or 0) for name in self.names for entry in self.entries}
+        # A file that has all the vectors already may need no write at all.
+        will_write = self.storing.force or not wanted <= present
+        if will_write and not self.is_copy:
             require_writable(self.source)
 
     def tasks(self) -> Iterator[Task]:
-        """The coarsest come first, so that a name that is taken is refused quickly."""
-        yield from reversed([*super().tasks()])
+        """Yield the coarsest first, so that a name that is taken is refused quickly."""
+        finest_first = list(super().tasks())
+        yield from reversed(finest_first)
 
     def in_order(self, outcomes: list[Outcome]) -> list[Outcome]:
         return outcomes[::-1]
 
     def current(self, task: Task, outcome: Outcome) -> Outcome | None:
-        runner, options = self.runner, self.runner.options
+        """Keep the stored vectors if an earlier release's default made them."""
+        runner = self.runner
+        options = runner.options
         if task.ready or self.replaces or self.storing.dry_run or not options.adaptive:
             return None
         with open_level(task.sample.address) as matrix:
-            old, problem = matrix.vectors(self.name), runner.problem(matrix)
-            if not (old and matrix.has_expected(self.name)):
+            old = matrix.vectors(self.name)
+            problem = runner.problem(matrix)
+            if not old or not matrix.has_expected(self.name):
                 return None
-        # Nothing records who stored them, so see whether they are what earlier releases found.
+
+        # Nothing records who stored the vectors, so solve as earlier releases did, and compare.
         method = "exact" if options.method == "auto" else options.method
-        earlier = replace(problem, options=replace(options, method=method, adaptive=False))
-        result = runner.balance(task.sample, earlier).result
-        if are_vectors_of(result, old, matrix):
-            return left_as_it_is(outcome, result, runner.balance(task.sample).result)
+        earlier_options = replace(options, method=method, adaptive=False)
+        earlier = runner.balance(task.sample, replace(problem, options=earlier_options)).result
+        if _are_vectors_of(earlier, old, matrix):
+            today = runner.balance(task.sample).result
+            return keep_earlier_weights(outcome, earlier, today)
         if options.method in ("auto", "shrink"):
             with open_level(task.sample.address) as matrix:
-                if verdict := judge_fitted(matrix, self.name, runner):
-                    return replace(outcome, action="up to date").warned(*verdict.warnings)
+                verdict = judge_earlier_shrink(matrix, self.name, runner)
+            if verdict:
+                return replace(outcome, action="up to date").warned(*verdict.warnings)
         return None
 
     def has_weights(self, task: Task) -> bool:
@@ -125,90 +161,139 @@ class HicStore(InPlace):
     def commit(self) -> None:
         while self._revisions:
             self.runner.progress.stage("storing")
-            revisions, self._revisions = self._revisions, []
-            if not update(self.path, revisions):  # Another job has stored under this name.
-                for address, outcome in self._added:
-                    self._revise(address._replace(path=self.path), outcome)
+            revisions = self._revisions
+            self._revisions = []
+            if update(self.path, revisions):
+                return
+            # Another job has stored vectors of this name meanwhile, so compare with those.
+            for address, outcome in self._added:
+                self._revise(address._replace(path=self.path), outcome)
 
-    def _revise(self, address: Address, outcome: Outcome) -> Outcome:
-        """Queue what is to be stored, unless the file has it already."""
-        queued, result = len(self._revisions), outcome.result
-        with open_level(address) as matrix:
-            problem, weights = self.proposed(address, matrix, outcome)
-            if result and not np.array_equal(problem.genome.offsets, result.details.genome.offsets):
-                raise InputError("the file was replaced while it was being balanced. Run again.")
-            for name in self.names:
-                warnings = self._queue(matrix, name, weights.get(name), problem, outcome)
-                outcome = outcome.warned(*warnings)
-        return outcome if len(self._revisions) > queued else replace(outcome, action="up to date")
-
-    def proposed(
-        self, address: Address, matrix: HicMatrix, outcome: Outcome
-    ) -> tuple[Problem, dict[str, Vector]]:
-        """Return the problem that says which bins were asked for, and the weights by name."""
+    def propose(self, address: Address, matrix: HicMatrix, outcome: Outcome) -> Proposal:
+        """Return the weights that an outcome offers for a matrix."""
         assert outcome.result
-        # A notebook's result had regions of its own.
+        # A Python caller's Result had regions of its own, which its reasons show.
         included = outcome.result.reasons != Reason.OUTSIDE
         problem = replace(self.runner.problem(matrix), included=included)
-        return problem, {self.name: outcome.result.weights}
+        return Proposal(problem, {self.name: outcome.result.weights})
 
-    def _queue(
-        self,
-        matrix: HicMatrix,
-        name: str,
-        weights: Vector | None,
-        problem: Problem,
-        outcome: Outcome,
-    ) -> list[str]:
-        """Queue the vectors of one name with their expected values, and return any warnings."""
-        runner, mode, header = self.runner, self.runner.options.mode, matrix.header
-        old, new, warnings = matrix.vectors(name), dict[int, Vector](), list[str]()
-        if weights is not None:
-            new = divisors(header, matrix.resolution, problem.genome, weights, mode)
-            new, warnings = self.chosen(matrix, name, new, problem)
-        staying = {k: vector for k, vector in matrix.usable(old).items() if k not in new}
-        if not new and (not staying or matrix.has_expected(name)):
-            return warnings
-        genome, values = matrix.lay_out(staying | new)
-        table = matrix.pixels(mode == "cis", genome)
-        readers = affordable_readers(runner.resources.memory_bytes, table.grain)
-        work = matrix.resolution, table, genome, readers, runner.threads
-        ((factors, expected),) = normalise_divisors(header, *work, [(values, mode, staying)])
-        new = {k: header.rounded(vector * factors[k]) for k, vector in new.items()}
-        same = vectors_agree(old, new, 0 if self.storing.force else VECTOR_TOLERANCE)
-        if old and not (same or self.replaces or self.adds_to_old):
-            raise Taken(
-                f"the vectors '{name}' exist, and differ from those of this run. Use "
-                f"{flag('force', True)} to replace them, or {flag('name')} for new ones."
-            )
-        if not (same and new.keys() <= old.keys() and matrix.has_expected(name)):
-            norm, basis = Norm(name, matrix.resolution), matrix.basis(name)
-            self._revisions.append(Revision(norm, new, expected, basis, mode, outcome.origin))
-        return [*warnings, *(table.warnings if genome.bins == matrix.bins else ())]
+    def select(
+        self, matrix: HicMatrix, name: str, new: VectorsByChromosome, problem: Problem
+    ) -> tuple[VectorsByChromosome, list[str]]:
+        """Return the new vectors that are to be stored, and warnings about the others.
 
-    def chosen(
-        self, matrix: HicMatrix, name: str, new: dict[int, Vector], problem: Problem
-    ) -> tuple[dict[int, Vector], list[str]]:
-        """Leave out the new vectors that must not replace old ones, and say what comes of that."""
-        names, asked = problem.genome.names, chromosomes_of(problem)
-        blank = {k for k, vector in new.items() if not has_weight(vector).any()}
-        spared = blank & matrix.usable(matrix.vectors(name)).keys()
-        if self.storing.convergence_policy == "store_nan" or not spared:
+        A vector without weights does not replace a usable one, unless the policy says so.
+        """
+        unweighted = {number for number, vector in new.items() if not has_weight(vector).any()}
+        would_erase = unweighted & matrix.usable(matrix.vectors(name)).keys()
+        if not would_erase or self.storing.convergence_policy == "store_nan":
             return new, []
+
+        chromosomes = problem.genome.names
+        asked_for = included_chromosomes(problem)
         if self.runner.options.cis_only:
-            unbalanced = name_chromosomes(names, spared & asked)
-            warnings = [f"{unbalanced} got no weights, so the old ones stay."] if unbalanced else []
-            return {k: vector for k, vector in new.items() if k not in spared}, warnings
-        if spared - asked:  # Weights that span chromosomes cannot be mixed with older ones.
-            raise Taken(
-                f"'{name}' would lose its weights for "
-                f"{name_chromosomes(names, spared - asked)}. Use "
-                f"{flag('name')} for new vectors, or {flag('convergence_policy', 'store_nan')}."
+            selected = {number: new[number] for number in new if number not in would_erase}
+            if failed := name_chromosomes(chromosomes, would_erase & asked_for):
+                return selected, [f"{failed} got no weights, so the old ones stay."]
+            return selected, []
+        # Weights that span chromosomes cannot be mixed with older ones, so none can be spared.
+        if left_out := would_erase - asked_for:
+            raise NameTaken(
+                f"'{name}' would lose its weights for {name_chromosomes(chromosomes, left_out)}. "
+                f"Use {flag('name')} for new vectors, or {flag('convergence_policy', 'store_nan')}."
             )
         return new, []
 
+    def _revise(self, address: Address, outcome: Outcome) -> Outcome:
+        """Queue the revisions that an outcome calls for. If there are none, it is up to date."""
+        queued_before = len(self._revisions)
+        with open_level(address) as matrix:
+            proposal = self.propose(address, matrix, outcome)
+            if outcome.result:
+                solved_offsets = outcome.result.details.genome.offsets
+                if not np.array_equal(proposal.problem.genome.offsets, solved_offsets):
+                    raise InputError(
+                        "the file was replaced while it was being balanced. Run again."
+                    )
+            for name in self.names:
+                warnings = self._queue(matrix, name, proposal, outcome)
+                outcome = outcome.warned(*warnings)
+        if len(self._revisions) == queued_before:
+            return replace(outcome, action="up to date")
+        return outcome
 
-def chromosomes_of(problem: Problem) -> set[int]:
-    """Return the chromosomes that have an included bin."""
-    owners = problem.genome.chromosome_ids()
-    return set(np.unique(owners if problem.included is None else owners[problem.included]).tolist())
+    def _queue(
+        self, matrix: HicMatrix, name: str, proposal: Proposal, outcome: Outcome
+    ) -> list[str]:
+        """Queue the vectors of one name with their expected values, and return any warnings."""
+        mode = self.runner.options.mode
+        header = matrix.header
+        resolution = matrix.resolution
+        old = matrix.vectors(name)
+        new: VectorsByChromosome = {}
+        warnings: list[str] = []
+        weights = proposal.weights_by_name.get(name)
+        if weights is not None:
+            new = divisors(header, resolution, proposal.problem.genome, weights, mode)
+            new, warnings = self.select(matrix, name, new, proposal.problem)
+        usable = matrix.usable(old)
+        staying = {number: usable[number] for number in usable if number not in new}
+        has_expected = matrix.has_expected(name)
+        lacks_expected = bool(staying) and not has_expected
+        if not new and not lacks_expected:
+            return warnings
+
+        # One pass over the pixels gives the expected values, and the scale that keeps the total.
+        genome, values = matrix.lay_out(staying | new)
+        table = matrix.pixels(mode == "cis", genome)
+        readers = affordable_readers(self.runner.resources.memory_bytes, table.grain)
+        norms = [(values, mode, staying)]
+        ((factors, expected),) = normalise_divisors(
+            header, resolution, table, genome, readers, self.runner.threads, norms
+        )
+        new = {number: header.rounded(vector * factors[number]) for number, vector in new.items()}
+
+        tolerance = 0 if self.storing.force else VECTOR_TOLERANCE
+        agrees = vectors_agree(old, new, tolerance)
+        if old and not agrees and not (self.replaces or self.adds_to_old):
+            raise NameTaken(
+                f"the vectors '{name}' exist, and differ from those of this run. Use "
+                f"{flag('force', True)} to replace them, or {flag('name')} for new ones."
+            )
+        is_up_to_date = agrees and new.keys() <= old.keys() and has_expected
+        if not is_up_to_date:
+            norm = Norm(name, resolution)
+            revision = Revision(norm, new, expected, matrix.basis(name), mode, outcome.origin)
+            self._revisions.append(revision)
+        # The table says which pixels it left out. With extra bins, that is not so for the matrix.
+        if genome.bins == matrix.bins:
+            warnings += table.warnings
+        return warnings
+
+
+def included_chromosomes(problem: Problem) -> set[int]:
+    """Return the numbers of the chromosomes that have an included bin."""
+    chromosome_ids = problem.genome.chromosome_ids()
+    if problem.included is not None:
+        chromosome_ids = chromosome_ids[problem.included]
+    return set(np.unique(chromosome_ids).tolist())
+
+
+def _are_vectors_of(result: Result, stored: VectorsByChromosome, matrix: HicMatrix) -> bool:
+    """Tell whether stored vectors are a result's weights, at whatever scale."""
+    assert result.details.settings
+    mode = result.details.settings.used.mode
+    new = divisors(matrix.header, matrix.resolution, result.details.genome, result.weights, mode)
+    scale = None
+    for number, vector in new.items():
+        weighted = has_weight(vector)
+        if not weighted.any():
+            continue
+        first = int(weighted.argmax())
+        theirs = stored.get(number, np.zeros(0))
+        if first < len(theirs) and theirs[first] > 0:
+            # Cis-only vectors have a scale for each chromosome. Others have one for all.
+            if mode == "cis" or not scale:
+                scale = theirs[first] / vector[first]
+            new[number] = vector * scale
+    return vectors_agree(stored, new, VECTOR_TOLERANCE)
