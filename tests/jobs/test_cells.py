@@ -1,4 +1,4 @@
-"""Single cells: from their lists to an .scool, and from there to a sum."""
+"""Single cells: from their pairs files to an .scool, and from there to a sum."""
 
 import json
 from pathlib import Path
@@ -21,7 +21,7 @@ MANY = MAX_LISTED + 2
 
 
 def write_cell(path, seed, contacts=300):
-    """Write a list, and return the upper triangle of its map at 1 kb."""
+    """Write a pairs file, and return the upper triangle of its map at 1 kb."""
     ends = np.sort(np.random.default_rng(seed).integers(0, 49_500, (contacts, 2)))
     places = [f"chr1\t{x + 1}" if x < 30_000 else f"chr2\t{x - 29_999}" for x in ends.ravel()]
     rows = [f".\t{a}\t{b}\t+\t-\n" for a, b in zip(places[::2], places[1::2], strict=True)]
@@ -35,7 +35,7 @@ def upper(uri):
     return np.triu(cooler.Cooler(str(uri)).matrix(balance=False)[:])
 
 
-def lists():
+def pairs_files():
     return sorted(map(str, Path().glob("*.pairs")))
 
 
@@ -55,12 +55,14 @@ def maps():
 
 @pytest.fixture
 def scool(maps):
-    hicbalance.convert(lists(), "a.scool", resolutions=1000, balance=False)
+    hicbalance.convert(pairs_files(), "a.scool", resolutions=1000, balance=False)
     return "a.scool"
 
 
 def test_each_cell_is_what_it_would_be_alone(maps, cli):
-    assert cli("convert", *lists(), "-o", "a.scool", "-r", 1000, "--assembly", "toy").code == 0
+    assert (
+        cli("convert", *pairs_files(), "-o", "a.scool", "-r", 1000, "--assembly", "toy").code == 0
+    )
     assert cooler.fileops.is_scool_file("a.scool")
     assert cooler.fileops.list_scool_cells("a.scool") == [f"/cells/{name}" for name in maps]
     for name, matrix in maps.items():
@@ -81,7 +83,7 @@ def test_each_cell_is_what_it_would_be_alone(maps, cli):
 def test_cells_of_several_chunks_are_whole(monkeypatch):
     monkeypatch.setattr(writing, "CHUNK", 16)
     maps = {"big": write_cell("big.pairs", 0), "small": write_cell("small.pairs", 1, 5)}
-    hicbalance.convert(lists(), "a.scool", resolutions=1000, balance=False)
+    hicbalance.convert(pairs_files(), "a.scool", resolutions=1000, balance=False)
     for name, matrix in maps.items():
         np.testing.assert_array_equal(upper(f"a.scool::/cells/{name}"), matrix)
 
@@ -92,7 +94,7 @@ def test_an_empty_cell_changes_no_weights_of_a_group(scool, option):
     hicbalance.balance_file(scool, **option)
     Path("none.pairs").touch()
     with pytest.warns(hicbalance.HicBalanceWarning, match="cells/none: has no contacts"):
-        results = hicbalance.convert(lists(), "b.scool", resolutions=1000, **option)
+        results = hicbalance.convert(pairs_files(), "b.scool", resolutions=1000, **option)
     assert [result.status for result in results.values()] == ["converged"] * 3 + ["empty"]
     np.testing.assert_array_equal(weights("b.scool::/cells/c1"), weights("a.scool::/cells/c1"))
     assert np.isnan(weights("b.scool::/cells/none")).all()
@@ -103,7 +105,7 @@ def test_hictkpy_reads_every_cell(maps, cli):
     import hictkpy
 
     Path("none.pairs").touch()
-    assert cli("convert", *lists(), "-o", "a.scool", "-r", 1000).code == 0
+    assert cli("convert", *pairs_files(), "-o", "a.scool", "-r", 1000).code == 0
     file = hictkpy.cooler.SingleCellFile("a.scool")
     assert sorted(file.cells()) == [*maps, "none"]
     assert file["none"].fetch().sum() == 0
@@ -113,10 +115,10 @@ def test_hictkpy_reads_every_cell(maps, cli):
         np.testing.assert_allclose(file[name].fetch(normalization="weight").to_numpy(), balanced)
 
 
-def test_the_sum_of_the_cells_is_the_sum_of_the_lists(maps, scool, monkeypatch, cli):
+def test_the_sum_of_the_cells_is_the_sum_of_the_pairs_files(maps, scool, monkeypatch, cli):
     monkeypatch.setattr(merging, "TABLES_PER_MERGE", 2)
     assert cli("convert", scool, "-o", "bulk.cool").code == 0
-    assert cli("convert", *lists(), "-o", "lists.cool", "-r", 1000).code == 0
+    assert cli("convert", *pairs_files(), "-o", "lists.cool", "-r", 1000).code == 0
     for path in ("bulk.cool", "lists.cool"):
         np.testing.assert_array_equal(upper(path), sum(maps.values()))
         assert cooler.Cooler(path).pixels().dtypes["count"] == np.int32
@@ -142,14 +144,15 @@ def test_a_file_chooses_cells(maps, scool, cli, text):
 
 def test_chosen_cells_are_coarsened(maps, scool):
     results = hicbalance.convert(scool, "b.scool", resolutions=2000, cells=["c1", "c2"])
-    assert list(results) == cooler.fileops.list_scool_cells("b.scool") == ["/cells/c1", "/cells/c2"]
+    assert list(results) == ["/cells/c1", "/cells/c2"]
+    assert cooler.fileops.list_scool_cells("b.scool") == ["/cells/c1", "/cells/c2"]
     hicbalance.convert("c2.pairs", "alone.cool", resolutions=2000, balance=False)
     np.testing.assert_array_equal(upper("b.scool::/cells/c2"), upper("alone.cool"))
     metadata = cooler.Cooler("b.scool::/cells/c2").info["metadata"]
     assert metadata["inputs"][0]["input"] == "c2.pairs"
 
 
-def test_lists_of_one_name_go_by_their_folders():
+def test_pairs_files_of_one_name_go_by_their_folders():
     for k, folder in enumerate(("A1", "é2")):
         Path(folder).mkdir()
         write_cell(f"{folder}/contacts.pairs", k)
@@ -163,10 +166,10 @@ STRAY = ".\tchrUn\t5\tchrUn\t9\t+\t-\n"
 @pytest.mark.parametrize(
     "text", ["", HEADER, HEADER + ".\t!\t0\t!\t0\t-\t-\n", HEADER + STRAY * MAX_STRAY_ROWS]
 )
-def test_a_list_without_contacts_is_named_and_stops_nothing(maps, cli, text):
+def test_a_pairs_file_without_contacts_is_named_and_stops_nothing(maps, cli, text):
     Path("a.pairs").write_text(text)
     for output in ("a.scool", "bulk.cool"):
-        ran = cli("convert", *lists(), "-o", output, "-r", 1000, "--no-balance")
+        ran = cli("convert", *pairs_files(), "-o", output, "-r", 1000, "--no-balance")
         assert ran.code == 0
         assert "warning: a." in ran.err
     assert not upper("a.scool::/cells/a").any()
@@ -178,9 +181,9 @@ def test_a_list_without_contacts_is_named_and_stops_nothing(maps, cli, text):
 
 
 @pytest.mark.parametrize("text", [HEADER + STRAY * (MAX_STRAY_ROWS + 1), "Killed\nat line 5\n"])
-def test_a_list_that_is_wrong_is_not_taken_for_an_empty_cell(maps, cli, text):
+def test_a_wrong_pairs_file_is_not_taken_for_an_empty_cell(maps, cli, text):
     Path("z.pairs").write_text(text)
-    ran = cli("convert", *lists(), "-o", "a.scool", "-r", 1000)
+    ran = cli("convert", *pairs_files(), "-o", "a.scool", "-r", 1000)
     assert ran.code == 1
     assert len(ran.errors) == 1
     assert "z.pairs" in ran.errors[0]
@@ -219,7 +222,7 @@ def test_many_cells_get_a_summary_and_each_its_figures(cli, flags):
     maps = {f"c{k}": write_cell(f"c{k}.pairs", k, 200 + k) for k in range(MANY)}
     for name in "wxyz":
         Path(f"{name}.pairs").touch()
-    ran = cli("convert", *lists(), "-o", "a.scool", "-r", 1000, "--json", "a.json", *flags)
+    ran = cli("convert", *pairs_files(), "-o", "a.scool", "-r", 1000, "--json", "a.json", *flags)
     assert ran.code == 0
     assert "warning: 4 cells (w, x, y, z): has no contacts.\n" in ran.err
     assert f"a.scool: {MANY + 4} cells" in ran.out
@@ -252,10 +255,10 @@ def test_a_store_through_a_copy_spares_later_cells_another_reading(scool, monkey
 
 
 def test_cells_that_wait_on_disk_get_the_weights_of_those_read_twice(scool, monkeypatch):
-    parked = hicbalance.balance_file(scool, prior="pooled")
+    cached = hicbalance.balance_file(scool, prior="pooled")
     monkeypatch.setattr("hicbalance._jobs.pixel_cache.MAX_CACHED_PIXELS", 0)
     for group, result in hicbalance.balance_file(scool, prior="pooled", name="other").items():
-        np.testing.assert_array_equal(result.weights, parked[group].weights)
+        np.testing.assert_array_equal(result.weights, cached[group].weights)
 
 
 def test_warnings_are_counted_by_their_kind():

@@ -1,12 +1,18 @@
-"""`hicbalance check`."""
+"""Which stored weights `hicbalance check` passes, and what it says of the others."""
 
 import cooler
 import h5py
 import numpy as np
 import pytest
 from maps import random_map, rewrite_pixels, write_cool
+from planted import SIZES as PLANTED_SIZES
+from planted import between, captured
 
 import hicbalance
+from hicbalance._formats.address import Address
+from hicbalance._jobs.check.files import check_file
+from hicbalance._jobs.check.verdicts import NOTHING_TO_BALANCE, Verdict, file_passes, which_pass
+from hicbalance._threads import ONE_THREAD
 
 SIZES = [45, 40, 35]
 MATRIX = random_map(120)
@@ -66,3 +72,36 @@ def test_columns_without_weights_fail(path, cli, values, state):
     ran = cli("check", path)
     assert ran.code == 1
     assert state in ran.errors[0]
+
+
+OK = Verdict("ok", "")
+STALE = Verdict("stale", "")
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "each_passes", "all_pass"),
+    [
+        ([OK, NOTHING_TO_BALANCE], [True, True], True),
+        ([NOTHING_TO_BALANCE], [False], False),
+        ([STALE, NOTHING_TO_BALANCE], [False, False], False),
+        ([OK, STALE, NOTHING_TO_BALANCE], [True, False, True], False),
+    ],
+)
+def test_an_empty_resolution_is_excused_only_beside_a_sound_one(verdicts, each_passes, all_pass):
+    assert which_pass(verdicts) == each_passes
+    assert file_passes(verdicts) == all_pass
+
+
+@pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
+def test_the_captured_bins_of_format_3_are_read_from_its_reasons(tmp_path):
+    path = tmp_path / "capture.cool"
+    write_cool(path, captured(between(100, 160)), PLANTED_SIZES)
+    (result,) = hicbalance.balance_file(path).values()
+    assert "off_target" in result.masked
+    with h5py.File(path, "r+") as file:
+        attributes = file["bins/weight"].attrs
+        attributes["hicbalance_format"] = 3
+        del attributes["captured"]
+    ((_, verdict),) = check_file(Address(path), None, "weight", None, ONE_THREAD)
+    assert verdict.state == "ok"
+    assert verdict.mask_holds

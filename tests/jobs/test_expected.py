@@ -23,7 +23,8 @@ pytestmark = pytest.mark.filterwarnings("ignore")  # cooltools trips its librari
 def path(tmp_path):
     dense = random_map(101, 1, 60)
     dense[[7, 70]] = dense[:, [7, 70]] = 0
-    hicbalance.balance_file(path := write_cool(tmp_path / "a.cool", dense, SIZES))
+    path = write_cool(tmp_path / "a.cool", dense, SIZES)
+    hicbalance.balance_file(path)
     return str(path)
 
 
@@ -56,7 +57,8 @@ def test_the_table_is_that_of_cooltools(path, cli, tmp_path, view):
 @pytest.mark.parametrize("square", [False, True])
 @pytest.mark.parametrize("flags", [[], ["--cis-only"], ["--chroms", "chr2"]])
 def test_the_librarys_figures_count_every_contact(tmp_path, cli, square, flags):
-    upper = np.triu(dense := random_map(101, 2, 60))
+    dense = random_map(101, 2, 60)
+    upper = np.triu(dense)
     path = write_cool(tmp_path / "a.cool", dense, SIZES, square=square)
     owners = np.repeat(range(3), SIZES)
     cis = upper * (owners[:, None] == owners)
@@ -78,12 +80,13 @@ def test_the_closing_line_applies_the_rule_of_1000_contacts(tmp_path, cli):
     for group in cooler.fileops.list_coolers(str(tmp_path / "a.mcool")):
         clr = cooler.Cooler(f"{tmp_path}/a.mcool::{group}")
         sums = clr.matrix(balance=False)[:].sum(axis=0)
-        deep += [clr.binsize] * int(np.mean(sums[sums > 0] >= 1000) >= 0.8)
+        if np.mean(sums[sums > 0] >= 1000) >= 0.8:
+            deep.append(clr.binsize)
     expected = f"{min(deep):,} bp is the finest resolution" if deep else "there is no resolution"
     assert expected in ran.err.splitlines()[-1]
 
 
-def test_the_rule_counts_only_bins_and_levels_that_are_balanced(tmp_path, cli):
+def test_the_rule_counts_only_bins_and_resolutions_that_are_balanced(tmp_path, cli):
     dense = random_map(200, 1, 2)
     dense[:40, :40] = 100
     path = write_cool(tmp_path / "a.cool", dense)
@@ -97,8 +100,7 @@ def test_the_rule_counts_only_bins_and_levels_that_are_balanced(tmp_path, cli):
 def test_a_views_regions_have_the_names_that_cooltools_gives_them(path, cli, tmp_path, names):
     from cooltools.lib.io import read_viewframe_from_file
 
-    (view := tmp_path / "view.bed").write_text(
-        "chr1\t0\t60000{}\nchr2\t0\t40000{}\n".format(*names)
-    )
+    view = tmp_path / "view.bed"
+    view.write_text("chr1\t0\t60000{}\nchr2\t0\t40000{}\n".format(*names))
     ours = pd.read_table(io.StringIO(cli("export", path, "--format=expected", "--view", view).out))
     assert [*ours["region1"].unique()] == [*read_viewframe_from_file(str(view))["name"]]

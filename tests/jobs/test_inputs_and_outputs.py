@@ -22,7 +22,7 @@ PAIRS = "## pairs format v1.0\n#chromsize: a 9000\nr\ta\t5\ta\t7000\t+\t-\n"
 
 
 @pytest.fixture(autouse=True)
-def _two_maps_and_a_list(tmp_path, monkeypatch):
+def _two_maps_and_a_pairs_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_cool("a.cool", MATRIX, SIZES)
     write_cool("b.cool", random_map(80, depth=100, seed=5), SIZES)
@@ -73,9 +73,10 @@ def test_an_input_that_is_named_twice_is_refused(cli, inputs):
 
 
 @pytest.mark.parametrize("job", [hicbalance.convert, hicbalance.match])
-def test_columns_that_a_sum_or_a_draw_has_no_place_for_are_named(job):
+def test_columns_that_a_sum_or_a_match_has_no_place_for_are_named(job):
     with h5py.File("a.cool", "r+") as file:
-        file["bins/gc"], file["pixels/extra"] = np.ones(80), file["pixels/count"][:]
+        file["bins/gc"] = np.ones(80)
+        file["pixels/extra"] = file["pixels/count"][:]
     with pytest.warns(HicBalanceWarning, match="a.cool: not carried over: bins/gc, pixels/extra"):
         job(["a.cool", "b.cool"], "out")
 
@@ -154,7 +155,7 @@ def test_coolers_and_results_are_taken_as_the_functions_give_them():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: hicbalance.convert("a.pairs", "c.cool", chromsizes={"a": 1}), "must be a path"),
+        (lambda: hicbalance.convert("a.pairs", "c.cool", chromsizes=5), "must be a path"),
         (lambda: hicbalance.convert("a.matrix", "c.cool", bins=pd.DataFrame()), "must be a path"),
         (lambda: hicbalance.convert("a.cool", "c.cool", bins="a.bed"), "no input is one"),
         (lambda: hicbalance.convert("a.pairs::/x", "c.mcool"), "has no ::GROUP"),

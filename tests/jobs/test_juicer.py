@@ -14,8 +14,11 @@ from hicbalance._formats.juicer.expected import normalise_divisors
 from hicbalance._formats.juicer.matrix import open_level
 from hicbalance._threads import ONE_THREAD
 
-pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")  # Shallow toys.
-FLY, STRAW, CHR22 = "fly_4dn_v9.hic", "human_straw_v8.hic", "human_chr22_9levels.hic"
+# The small maps here are shallow, which gives warnings.
+pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
+FLY = "fly_4dn_v9.hic"
+STRAW = "human_straw_v8.hic"
+CHR22 = "human_chr22_9levels.hic"
 MODES = {"NEWTON": ["--cis-only"], "GW_NEWTON": [], "INTER_NEWTON": ["--trans-only"]}
 GRID = np.arange(offsets(100)[-1])
 OWNERS = np.searchsorted(offsets(100), GRID, "right")
@@ -50,7 +53,10 @@ def test_vectors_divide_balance_and_keep_the_total(name, hic, cli):
     matrix, kept = normalised(hic, name)
     used = {"NEWTON": CIS, "GW_NEWTON": CIS | ~CIS, "INTER_NEWTON": ~CIS}[name]
     assert kept.sum() > 50
-    for part in [kept & (k == OWNERS) for k in (1, 2, 3)] if name == "NEWTON" else [kept]:
+    blocks = [kept]
+    if name == "NEWTON":
+        blocks = [kept & (k == OWNERS) for k in (1, 2, 3)]
+    for part in blocks:
         sums = (matrix * used * (DISTANCE >= 2))[part].sum(axis=1)
         np.testing.assert_allclose(sums, sums.mean(), rtol=3e-7)
         raw = (dense(contacts(), 100) * used)[np.ix_(part, part)]
@@ -91,7 +97,7 @@ def test_readers_get_even_rows_and_observed_over_expected(reader, file, chrom, s
 
 
 @both_readers
-def test_readers_cope_with_chromosomes_and_levels_that_have_no_weights(reader, tmp_path, cli):
+def test_readers_cope_with_chromosomes_and_resolutions_that_have_no_weights(reader, tmp_path, cli):
     path = write_hic(tmp_path / "a.hic", resolutions=[5000, 100])
     assert cli("hic", path, "--cis-only", "--chroms", "two").code == 0
     assert cli("hic", path, "--preset", "juicer", "--name", "kr").code == 0
@@ -147,7 +153,7 @@ def test_fill_restores_juicers_vector_and_leaves_the_others(damage, real, cli):
 
 
 @pytest.mark.slow
-def test_fill_solves_the_level_that_juicer_gave_up_on(real, cli):
+def test_fill_solves_the_resolution_that_juicer_gave_up_on(real, cli):
     path = real(CHR22)
     levels = ["-r", "5000,10000", "--name", "KR"]
     (error,) = cli("check", path, *levels).errors
@@ -159,7 +165,7 @@ def test_fill_solves_the_level_that_juicer_gave_up_on(real, cli):
     assert cli("check", path, *levels).code == 0
 
 
-def test_fill_adds_whole_levels_and_lost_expected_values(hic, cli):
+def test_fill_adds_whole_resolutions_and_lost_expected_values(hic, cli):
     hicbalance.balance_file(hic, name="scale", fill=True, resolutions=200)
     assert cli("check", hic, "--name", "SCALE").errors[0].count("missing for one, two, three") == 1
     norms = Norms(hic)
@@ -264,7 +270,8 @@ def test_a_refusal_leaves_the_file_alone(flags, code, cause, tmp_path, cli, monk
 
 @pytest.mark.parametrize("version", [5, 6, 7, 10])
 def test_other_versions_are_refused_untouched(version, tmp_path, cli):
-    before = write_hic(path := tmp_path / "a.hic", version=version).read_bytes()
+    path = write_hic(tmp_path / "a.hic", version=version)
+    before = path.read_bytes()
     for flags in ([], ["-o", tmp_path / "copy.hic"]):
         assert f"version {version} " in cli("hic", path, *flags).errors[0]
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
@@ -339,7 +346,7 @@ def test_the_text_for_addnorm_has_juicers_length_and_a_warning(hic, cli):
 
 
 @pytest.mark.slow
-def test_the_report_the_summary_and_the_plots(tmp_path, cli):
+def test_the_report_the_summary_and_the_plots_read_a_hic_file(tmp_path, cli):
     from matplotlib.figure import Figure
 
     hic = write_hic(tmp_path / "a.hic")

@@ -30,40 +30,42 @@ def depth(dense, sizes=SIZES):
 @pytest.fixture
 def maps(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    dense = {"deep": random_map(120, 1, 150), "thin": random_map(120, 2, 30)}
-    dense["thin"][17] = dense["thin"][:, 17] = 0
+    dense = {"deep": random_map(120, 1, 150), "shallow": random_map(120, 2, 30)}
+    dense["shallow"][17] = dense["shallow"][:, 17] = 0
     for name, values in dense.items():
         write_cool(f"{name}.cool", values, SIZES)
     return dense
 
 
-def test_depths_masks_and_levels_agree(maps, cli):
-    ran = cli("match", "deep.cool", "thin.cool", "-r", "1000,5000", "-o", "out", "--json", "a.json")
+def test_depths_masks_and_resolutions_agree(maps, cli):
+    ran = cli(
+        "match", "deep.cool", "shallow.cool", "-r", "1000,5000", "-o", "out", "--json", "a.json"
+    )
     assert ran.code == 0
     assert "partial" not in ran.out + ran.err
-    assert "thin.cool: its depth of" in ran.err
+    assert "shallow.cool: its depth of" in ran.err
     deep = matrix("out/deep.mcool")
-    thin = matrix("out/thin.mcool")
-    np.testing.assert_array_equal(thin, maps["thin"])
+    shallow = matrix("out/shallow.mcool")
+    np.testing.assert_array_equal(shallow, maps["shallow"])
     assert (deep <= maps["deep"]).all()
-    assert abs(depth(deep) - depth(thin)) < 4 * depth(thin) ** 0.5
+    assert abs(depth(deep) - depth(shallow)) < 4 * depth(shallow) ** 0.5
     coarse = np.triu(deep).reshape(24, 5, 24, 5).sum(axis=(1, 3))
     np.testing.assert_array_equal(np.triu(matrix("out/deep.mcool", 5000)), coarse)
-    (a, attrs), (b, _) = (stored(f"out/{name}.mcool::/resolutions/1000") for name in maps)
-    assert np.flatnonzero(np.isnan(a)).tolist() == np.flatnonzero(np.isnan(b)).tolist()
-    assert np.isnan(a[17])
+    deep_weights, attrs = stored("out/deep.mcool::/resolutions/1000")
+    shallow_weights, _ = stored("out/shallow.mcool::/resolutions/1000")
+    np.testing.assert_array_equal(np.isnan(deep_weights), np.isnan(shallow_weights))
+    assert np.isnan(deep_weights[17])
     assert "partial" not in attrs["group_members"]
     told = {"sample": "deep", "depth_before": depth(maps["deep"]), "depth_after": depth(deep)}
     assert cooler.Cooler("out/deep.mcool::/resolutions/5000").info["metadata"]["depths"] == [told]
-    with open("a.json") as file:  # noqa: PTH123
-        assert told in json.load(file)["depths"]
+    assert told in json.loads(Path("a.json").read_text())["depths"]
     assert f"{depth(deep):,}" in ran.out
-    assert cli("check", "out/deep.mcool", "out/thin.mcool").code == 0
+    assert cli("check", "out/deep.mcool", "out/shallow.mcool").code == 0
 
 
 @pytest.mark.parametrize("sharing", [[], ["--prior", "pooled"]])
 def test_hic_files_get_the_pixels_and_the_weights_of_the_coolers(maps, cli, sharing):
-    words = "match", "deep.cool", "thin.cool", *sharing
+    words = "match", "deep.cool", "shallow.cool", *sharing
     assert cli(*words, "-o", "plain").code == 0
     both = cli(*words, "-o", "both", "--format", "hic", "--format", "mcool", "--report", "a.html")
     assert both.code == 0
@@ -81,7 +83,7 @@ def test_hic_files_get_the_pixels_and_the_weights_of_the_coolers(maps, cli, shar
 
 
 def test_hic_files_alone_share_the_mask_in_version_8(maps):
-    written = hicbalance.match(["deep.cool", "thin.cool"], "out", format="hic", hic_version=8)
+    written = hicbalance.match(["deep.cool", "shallow.cool"], "out", format="hic", hic_version=8)
     assert sorted(written) == sorted(map(str, Path("out").iterdir()))
     norms = Norms(Path("out/deep.hic"))
     assert norms.version == 8
@@ -90,18 +92,18 @@ def test_hic_files_alone_share_the_mask_in_version_8(maps):
 
 def test_converting_a_matched_sample_says_that_its_shared_mask_is_lost(maps, cli):
     assert "shared mask" not in cli("convert", "deep.cool", "-o", "a.hic").err
-    assert cli("match", "deep.cool", "thin.cool", "-o", "out").code == 0
+    assert cli("match", "deep.cool", "shallow.cool", "-o", "out").code == 0
     ran = cli("convert", "out/deep.mcool", "-o", "b.hic", "-o", "b.mcool")
     assert ran.code == 0
     assert ran.err.count("shared mask") == 1
-    again = cli("match", "out/deep.mcool", "out/thin.mcool", "-o", "again")
+    again = cli("match", "out/deep.mcool", "out/shallow.mcool", "-o", "again")
     assert again.code == 0
     assert again.err.count("shared mask") == 0
 
 
 def test_draws_depend_on_the_seed_and_the_name_alone(maps):
     shutil.copy("deep.cool", "twin.cool")
-    paths = ["deep.cool", "twin.cool", "thin.cool"]
+    paths = ["deep.cool", "twin.cool", "shallow.cool"]
     hicbalance.match(paths, "a", nproc=1)
     hicbalance.match(paths[::-1], "b", nproc=3, chunksize=500)
     hicbalance.match(paths, "c", seed=1, balance=False)
@@ -113,8 +115,9 @@ def test_draws_depend_on_the_seed_and_the_name_alone(maps):
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 300, 10**6])
-def test_thinned_counts_are_binomial(tmp_path, count):
-    size, chance = 150, 0.3
+def test_downsampled_counts_are_binomial(tmp_path, count):
+    size = 150
+    chance = 0.3
     path = write_cool(tmp_path / "flat.cool", np.full((size, size), count))
     asked = round(chance * count * size * (size - 1) / 2)
     hicbalance.match(path, tmp_path, contacts=asked, balance=False, ignore_diags=1)
@@ -129,14 +132,17 @@ def test_thinned_counts_are_binomial(tmp_path, count):
     ("words", "cause"),
     [
         (["deep.cool"], "Name a depth with --contacts"),
-        (["deep.cool", "thin.cool", "--contacts", 10**9], "thin.cool: has a depth of only"),
+        (["deep.cool", "shallow.cool", "--contacts", 10**9], "shallow.cool: has a depth of only"),
         (["deep.cool", "halves.cool"], "not whole numbers"),
-        (["deep.cool", "thin.cool", "--hic-version", 8], "Add --format hic"),
-        (["deep.cool", "thin.cool", "--format", "cool"], "must be mcool, hic or both"),
-        (["deep.cool", "thin.cool", "--format", "hic", "--scale", "unit"], "keep the total count"),
+        (["deep.cool", "shallow.cool", "--hic-version", 8], "Add --format hic"),
+        (["deep.cool", "shallow.cool", "--format", "cool"], "must be mcool, hic or both"),
+        (
+            ["deep.cool", "shallow.cool", "--format", "hic", "--scale", "unit"],
+            "keep the total count",
+        ),
         (["deep.cool", "other.cool"], "assembly"),
         (["deep.cool", "more/deep.cool"], "Rename one"),
-        (["deep.cool", "thin.cool", "--min-nnz", 1000], "out/deep.mcool"),
+        (["deep.cool", "shallow.cool", "--min-nnz", 1000], "out/deep.mcool"),
     ],
 )
 def test_a_refusal_leaves_nothing(maps, cli, tmp_path, words, cause):
@@ -179,7 +185,7 @@ def test_matched_parts_differ_as_two_draws_do(corpus, tmp_path):
     assert matched < 1.1 * difference("b", small, write("draw", shares[1]))
 
 
-def test_a_square_table_and_a_list_are_matched(tmp_path):
+def test_a_square_table_and_a_pairs_file_are_matched(tmp_path):
     dense = random_map(40, 3, 60)
     square = write_cool(tmp_path / "square.cool", dense, square=True)
     upper = sparse.triu(random_map(40, 4, 30), format="coo")

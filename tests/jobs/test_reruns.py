@@ -82,7 +82,7 @@ def test_masked_bins_that_gain_contacts_make_a_column_stale(tmp_path, cli, partn
 
 def test_unbalanceable_bins_are_judged_again(tmp_path, cli):
     old = without(range(74, 80))
-    old[74, 77:], old[77:, 74] = 5, 5
+    old[74, 77:] = old[77:, 74] = 5
     path = Path(write_cool(tmp_path / "map.cool", old))
     flags = ["--min-nnz", 0, "--mad-max", 0]
     assert "unbalanceable 4" in cli("cool", path, *flags).out
@@ -97,7 +97,7 @@ def test_unbalanceable_bins_are_judged_again(tmp_path, cli):
 
 @pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
 @pytest.mark.parametrize("seed", range(4))
-def test_fractions_and_repeated_pixels_never_condemn_a_sound_mask(tmp_path, cli, seed):
+def test_fractions_and_repeated_pixels_never_make_a_sound_mask_stale(tmp_path, cli, seed):
     path = write_cool(tmp_path / "map.cool", random_map(80, seed, depth=4) / 7)
     if seed % 2:
         rewrite_pixels(path, lambda table: pd.concat([table, table[::2]]))

@@ -38,7 +38,7 @@ def read_back(path, cli, page):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(60))
-def test_any_settings(tmp_path, cli, monkeypatch, seed):
+def test_a_column_with_any_settings_is_read_back(tmp_path, cli, monkeypatch, seed):
     monkeypatch.chdir(tmp_path)
     rng = np.random.default_rng(seed)
     path = write_cool("map.cool", random_map(60, seed, rng.choice([1, 10, 100])), SIZES)
@@ -52,7 +52,7 @@ def test_any_settings(tmp_path, cli, monkeypatch, seed):
 
 
 @pytest.mark.slow
-def test_targets_that_leave_out_a_chromosome(corpus, tmp_path, cli):
+def test_a_column_whose_targets_leave_out_a_chromosome_is_read_back(corpus, tmp_path, cli):
     path = shutil.copyfile(corpus / "human_gm12878_2mb.cool", tmp_path / "map.cool")
     targets = tmp_path / "autosomes.bedgraph"
     targets.write_text("".join(f"chr{k} 0 999999999 2\n" for k in range(1, 23)))

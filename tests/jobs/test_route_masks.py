@@ -120,7 +120,10 @@ def masks_of_the_sum(kind):
     if name == "capture":
         np.testing.assert_array_equal(coarse, ~(LOCI[0] | LOCI[1])[::10])
     else:
-        assert (coarse[7], coarse.mean() < 0.3, fine.all()) == (True, True, bool(options))
+        assert coarse[7]
+        assert coarse.mean() < 0.3
+        # The one kind with options has a filter that masks every bin of the fine resolution.
+        assert fine.all() == bool(options)
     return [fine, coarse]
 
 

@@ -31,7 +31,7 @@ class Route(NamedTuple):
         return (self.words or "cool a.cool").split()[1].replace("a.matrix", "a.cool")
 
 
-def later(source):
+def balance_then_store(source):
     def call(force=False, name="weight", **options):
         hicbalance.balance(source, **options).store(force=force, name=name)
 
@@ -70,8 +70,8 @@ ROUTES = {
         function("convert", "a.matrix", "o.cool", bins="a.bed"),
         "o.cool",
     ),
-    "store": Route("", later("a.cool"), "a.cool"),
-    "store in hic": Route("hic a.hic", later("a.hic"), "a.hic"),
+    "store": Route("", balance_then_store("a.cool"), "a.cool"),
+    "store in hic": Route("hic a.hic", balance_then_store("a.hic"), "a.hic"),
 }
 FRONTS = [
     (name, front)
@@ -82,6 +82,8 @@ FRONTS = [
 
 
 class Driver:
+    """Runs one route, from the command line or from Python."""
+
     def __init__(self, name, front, capsys):
         self.name = name
         self.route = ROUTES[name]
@@ -101,8 +103,11 @@ class Driver:
         words = self.route.words.split()
         for key, value in options.items():
             if isinstance(value, pd.DataFrame):
-                value.to_csv(value := "table.tsv", sep="\t", index=False)
-            words += [f"--{key.replace('_', '-')}", *([] if value is True else [str(value)])]
+                value.to_csv("table.tsv", sep="\t", index=False)
+                value = "table.tsv"
+            words.append(f"--{key.replace('_', '-')}")
+            if value is not True:
+                words.append(str(value))
         self._capsys.readouterr()
         code = run(words)
         errors = [line for line in self._capsys.readouterr().err.split("\n") if "error: " in line]
@@ -213,7 +218,7 @@ def test_a_copy_gets_the_new_weights_whatever_the_input_has(drive):
     "drive", [f for f in FRONTS if "store" not in f[0] and f != ("group", "python")], indirect=True
 )
 @pytest.mark.parametrize("policy", ["discard", "store_nan", "store_final"])
-def test_the_convergence_policy(drive, policy):
+def test_every_route_follows_the_convergence_policy(drive, policy):
     assert drive(max_iters=1, convergence_policy=policy) is None
     if policy == "discard":
         assert list(hicbalance.check(drive.route.target)["state"]) == ["missing"]

@@ -1,6 +1,7 @@
-"""--shared-mask, --pooled and --prior."""
+"""Balancing samples together, with --shared-mask, --pooled or --prior."""
 
 import itertools
+import re
 import shutil
 from pathlib import Path
 
@@ -22,7 +23,7 @@ DEEP = random_map(120, depth=3000)
 MODES = [["--shared-mask"], ["--pooled"], ["--method", "shrink", "--prior", "pooled"]]
 
 
-def thin(matrix, depth, seed):
+def downsample(matrix, depth, seed):
     upper = np.triu(matrix, 2)
     drawn = np.random.default_rng(seed).binomial(upper, depth * len(upper) / 2 / upper.sum())
     return drawn + drawn.T
@@ -36,7 +37,7 @@ def error(weights, truth):
 def files(tmp_path):
     depths = {"a": 14, "b": 40, "c": 300}
     return [
-        Path(write_cool(tmp_path / f"{name}.cool", thin(DEEP, depth, depth), SIZES))
+        Path(write_cool(tmp_path / f"{name}.cool", downsample(DEEP, depth, depth), SIZES))
         for name, depth in depths.items()
     ]
 
@@ -50,7 +51,8 @@ def test_a_shared_mask_is_one_mask_in_any_order(files, cli):
     assert max(audit(path)[1] for path in files) < 1e-8
     only_first = (alone[0].reasons > 0) & (alone[1].reasons == 0) & (alone[2].reasons == 0)
     assert "masked only here" in ran.out
-    assert stored(files[0])[1]["group_cost"] == only_first.sum() > 10
+    assert only_first.sum() > 10
+    assert stored(files[0])[1]["group_cost"] == only_first.sum()
     assert f"{files[0]}: this sample alone costs the others {only_first.sum()} bins" in ran.err
     for order in itertools.permutations(range(3)):
         results = hicbalance.balance_together([files[k] for k in order], method="exact")
@@ -63,11 +65,11 @@ def test_a_shared_mask_is_one_mask_in_any_order(files, cli):
 
 
 def test_masks_settle_where_one_loss_leads_to_another():
-    """Bins 10 to 13 hang on each other, through the first sample and the second in turn."""
+    """Each of the bins 11 to 13 has only the bin before as a partner, in one of the samples."""
     first, second = np.ones((2, 14, 14))
-    first[10], first[:, 10] = 0, 0
+    first[10] = first[:, 10] = 0
     for matrix, hanger in ((second, 11), (first, 12), (second, 13)):
-        matrix[hanger], matrix[:, hanger] = 0, 0
+        matrix[hanger] = matrix[:, hanger] = 0
     for matrix, hanger in ((second, 11), (first, 12), (second, 13)):
         matrix[hanger, hanger - 1] = matrix[hanger - 1, hanger] = 1
     unfiltered = {"min_nnz": 0, "mad_max": 0, "ignore_diags": 1}
@@ -80,7 +82,9 @@ def test_masks_settle_where_one_loss_leads_to_another():
 def test_any_method_shares_a_mask(files, method):
     results = hicbalance.balance_together(files, method=method, cis_only=True)
     assert len({np.isnan(result.weights).tobytes() for result in results}) == 1
-    assert all(result.converged and result.kept > 20 for result in results)
+    for result in results:
+        assert result.converged
+        assert result.kept > 20
 
 
 @pytest.mark.parametrize(
@@ -89,10 +93,13 @@ def test_any_method_shares_a_mask(files, method):
 @pytest.mark.parametrize("depth", [None, 3000])
 @pytest.mark.slow
 def test_pooled_weights_are_those_of_the_merged_map(files, cli, tmp_path, flags, depth):
-    for k, path in enumerate(files if depth else ()):
-        write_cool(path, thin(DEEP, depth, k), SIZES)
-    cooler.merge_coolers(merged := str(tmp_path / "merged.cool"), list(map(str, files)), 10**6)
-    assert cli("cool", merged, *flags).code == cli("cool", *files, "--pooled", *flags).code == 0
+    if depth:
+        for k, path in enumerate(files):
+            write_cool(path, downsample(DEEP, depth, k), SIZES)
+    merged = str(tmp_path / "merged.cool")
+    cooler.merge_coolers(merged, list(map(str, files)), 10**6)
+    assert cli("cool", merged, *flags).code == 0
+    assert cli("cool", *files, "--pooled", *flags).code == 0
     for path in files:
         weights = stored(path)[0]
         ratios = weights / stored(merged)[0]
@@ -100,7 +107,9 @@ def test_pooled_weights_are_those_of_the_merged_map(files, cli, tmp_path, flags,
         assert np.nanmax(ratios) == pytest.approx(np.nanmin(ratios), rel=1e-6)
         x = np.nan_to_num(weights)
         matrix = cooler.Cooler(str(path)).matrix(balance=False)[:]
-        matrix = matrix * (np.equal.outer(*[np.arange(120) < 70] * 2) | ("--cis-only" not in flags))
+        if "--cis-only" in flags:
+            on_chr1 = np.arange(120) < 70
+            matrix = matrix * np.equal.outer(on_chr1, on_chr1)
         total = (x > 0) @ matrix @ (x > 0) if "counts" in flags else (x > 0).sum()
         assert x @ matrix @ x == pytest.approx(total)
 
@@ -172,11 +181,12 @@ def test_a_failed_store_names_the_files_and_a_rerun_finishes(files, cli, monkeyp
     assert ran.out.count("stored") == 1
 
 
-def test_each_level_is_a_group_and_cells_join_files(sample, tmp_path, cli):
+def test_each_resolution_is_a_group_and_cells_join_files(sample, tmp_path, cli):
     other = shutil.copyfile(sample, tmp_path / "other.mcool")
     clr = cooler.Cooler(f"{sample}::/resolutions/500000")
     cells = {name: clr.pixels()[:][k::2] for k, name in enumerate("xy")}
-    cooler.create_scool(scool := str(tmp_path / "cells.scool"), clr.bins()[:], cells)
+    scool = str(tmp_path / "cells.scool")
+    cooler.create_scool(scool, clr.bins()[:], cells)
     assert cli("cool", sample, other, scool, "--pooled").code == 0
     sizes = [stored(f"{other}::/resolutions/{n}")[1]["group_size"] for n in (50_000, 500_000)]
     assert sizes == [2, 4]
@@ -200,7 +210,9 @@ def test_each_level_is_a_group_and_cells_join_files(sample, tmp_path, cli):
         (["c.cool", "-f", "--method", "shrink", "--prior", "c.cool"], 1, "is its own --prior"),
     ],
 )
-def test_refusals(files, cli, monkeypatch, flags, code, words):
+def test_a_group_or_prior_that_makes_no_sense_is_refused(
+    files, cli, monkeypatch, flags, code, words
+):
     monkeypatch.chdir(files[0].parent)
     cli("cool", "c.cool")
     ran = cli("cool", *flags)
@@ -214,8 +226,9 @@ def test_a_prior_helps_as_far_as_it_is_right(tmp_path):
     rng = np.random.default_rng(0)
     bias = rng.lognormal(0, 0.4, 600)
     deep = np.triu(rng.poisson(np.outer(bias, bias)), 2)
-    hicbalance.balance_file(prior := write_cool(tmp_path / "deep.cool", deep + deep.T))
-    shallow = thin(deep, 5, 1)
+    prior = write_cool(tmp_path / "deep.cool", deep + deep.T)
+    hicbalance.balance_file(prior)
+    shallow = downsample(deep, 5, 1)
     alone = hicbalance.balance(shallow, method="shrink")
     helped = hicbalance.balance(shallow, method="shrink", prior=prior)
     assert error(helped.weights, 1 / bias) < 0.5 * error(alone.weights, 1 / bias)
@@ -228,10 +241,21 @@ def test_a_prior_helps_as_far_as_it_is_right(tmp_path):
     np.testing.assert_array_equal(misled.weights, alone.weights)
 
 
+def test_a_lone_column_is_a_prior_only_if_it_holds_weights(tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    matrix = random_map(80, depth=100)
+    cool = write_cool("in.cool", matrix, [50, 30])
+    write_cool("gc.cool", matrix, bins=bin_table([50, 30]).assign(gc=np.linspace(0.3, 0.6, 80)))
+    line = "cool", cool, "--method", "shrink", "--prior"
+    assert "needs converged weights" in cli(*line, "gc.cool").errors[0]
+    hicbalance.balance_file(write_cool("deep.cool", matrix, [50, 30]), name="mine")
+    assert cli(*line, "deep.cool").code == 0
+
+
 def test_a_sample_is_not_its_own_prior_through_the_pool():
     """With no bias at all, a pool that is nearly one sample has nothing to tell that sample."""
     flat = np.full((500, 500), 50)
-    samples = [thin(flat, 30, 0), thin(flat, 0.2, 1)]
+    samples = [downsample(flat, 30, 0), downsample(flat, 0.2, 1)]
     alone = hicbalance.balance(samples[0], method="shrink")
     leaning = hicbalance.balance_together(samples, method="shrink", prior="pooled")[0]
     np.testing.assert_array_equal(leaning.weights, alone.weights)
@@ -242,28 +266,31 @@ def test_real_draws_share_a_mask(corpus, tmp_path, cli):
     clr = cooler.Cooler(str(corpus / "yeast_10kb.cool"))
     matrix = clr.matrix(balance=False)[:]
     bins = clr.bins()[["chrom", "start", "end"]][:]
-    files = [write_cool(tmp_path / f"{d}.cool", thin(matrix, d, d), bins=bins) for d in (9, 12, 60)]
+    files = [
+        write_cool(tmp_path / f"{d}.cool", downsample(matrix, d, d), bins=bins) for d in (9, 12, 60)
+    ]
     assert cli("cool", *files, "--shared-mask", "--method=exact").code == 0
     assert len({np.isnan(stored(path)[0]).tobytes() for path in files}) == 1
-    assert all(kept > 100 and worst < 1e-8 for kept, worst in map(audit, files))
+    for kept, worst in map(audit, files):
+        assert kept > 100
+        assert worst < 1e-8
 
 
 @pytest.mark.slow
-def test_a_real_replicate_as_prior(corpus, tmp_path):
+def test_a_real_replicate_helps_as_a_prior(corpus, tmp_path):
     first, second = (corpus / f"human_hct116_rep{k}_chr22_100kb.cool" for k in (1, 2))
-    hicbalance.balance_file(second, output=(prior := tmp_path / "rep2.cool"))
+    prior = tmp_path / "rep2.cool"
+    hicbalance.balance_file(second, output=prior)
     matrix = cooler.Cooler(str(first)).matrix(balance=False)[:].astype(int)
-    shallow = thin(matrix, 10, 0)
+    shallow = downsample(matrix, 10, 0)
     truth = hicbalance.balance(matrix - shallow).weights
     alone = error(hicbalance.balance(shallow, method="shrink").weights, truth)
-    assert (
-        error(hicbalance.balance(shallow, method="shrink", prior=prior).weights, truth)
-        < 0.9 * alone
-    )
+    helped = error(hicbalance.balance(shallow, method="shrink", prior=prior).weights, truth)
+    assert helped < 0.9 * alone
 
 
 @pytest.mark.slow
-def test_real_cells_lean_on_their_pool(corpus, tmp_path, cli):
+def test_real_cells_keep_most_bins_with_their_pool_as_prior(corpus, tmp_path, cli):
     path = shutil.copyfile(corpus / "mouse_sc_20cells_1mb.scool", tmp_path / "cells.scool")
     pooled = hicbalance.balance_file(path, method="shrink", pooled=True, dry_run=True)
     results = hicbalance.balance_file(path, method="shrink", prior="pooled")
@@ -280,9 +307,9 @@ def test_real_cells_lean_on_their_pool(corpus, tmp_path, cli):
 def test_the_report_finds_a_planted_gain(tmp_path, cli, mode):
     gain = np.where((np.arange(120) >= 20) & (np.arange(120) < 35), 2.0, 1.0)
     maps = [
-        thin(DEEP, 2000, 0),
-        thin(DEEP, 3000, 1),
-        thin((DEEP * np.outer(gain, gain)).astype(int), 2000, 2),
+        downsample(DEEP, 2000, 0),
+        downsample(DEEP, 3000, 1),
+        downsample((DEEP * np.outer(gain, gain)).astype(int), 2000, 2),
     ]
     files = [write_cool(tmp_path / f"<{k}>.cool", m, SIZES) for k, m in enumerate(maps)]
     page = tmp_path / "group.html"
@@ -304,7 +331,7 @@ def test_the_report_finds_a_whole_chromosome_under_noise(
     monkeypatch.setattr("hicbalance._report.page.MOST_DRAWN", 1)
     deep = random_map(600, depth=300)
     gain = np.repeat([1, 1, factor], 200)
-    maps = [thin(deep, 60, 0), thin((deep * np.outer(gain, gain)).astype(int), 60, 1)]
+    maps = [downsample(deep, 60, 0), downsample((deep * np.outer(gain, gain)).astype(int), 60, 1)]
     files = [write_cool(tmp_path / f"{k}.cool", m, [200] * 3) for k, m in enumerate(maps)]
     assert cli("cool", *files, "--shared-mask", "--report", tmp_path / "group.html").code == 0
     shown = Page(tmp_path / "group.html")
@@ -312,3 +339,14 @@ def test_the_report_finds_a_whole_chromosome_under_noise(
     rows = shown.table("Lower weights mean") if regions else []
     assert [row["Region"].partition(":")[0] for row in rows] == regions
     assert all(int(row["Bins"]) > 150 for row in rows)
+
+
+@pytest.mark.slow
+def test_the_report_sets_two_samples_against_each_other(tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    gain = np.where(np.arange(300) // 30 == 4, 2, 1)
+    write_cool("a.cool", random_map(300, depth=300) * np.outer(gain, gain))
+    write_cool("b.cool", random_map(300, depth=300))
+    assert cli("cool", "a.cool", "b.cool", "--shared-mask", "--report", "page.html").code == 0
+    row = r">a against b<td[^>]*>chr1:120,000-150,000<td>30<td>0\.5"
+    assert re.search(row, Path("page.html").read_text())

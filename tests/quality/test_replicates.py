@@ -131,7 +131,8 @@ def test_the_scc_is_the_same_on_the_page_in_the_json_and_in_multiqc(cli, report)
         for name in ("samples", "replicates")
     )
     replicates = frame["scc"]["wt1", "wt2", "genome"]
-    assert stats["run wt1"]["scc"] == pairs["run wt1 and run wt2"]["scc"] == replicates
+    assert stats["run wt1"]["scc"] == replicates
+    assert pairs["run wt1 and run wt2"]["scc"] == replicates
     assert "scc" not in stats["run other"]
 
 

@@ -34,7 +34,9 @@ def plain_scc(one, other, h, diagonals):
     for d in range(1, diagonals + 1):
         x = one.diagonal(d)
         y = other.diagonal(d)
-        x, y = x[x + y > 0], y[x + y > 0]
+        either = x + y > 0
+        x = x[either]
+        y = y[either]
         if len(x) > 1:
             is_constant = min(np.ptp(x), np.ptp(y)) < 1e-12
             total += 0 if is_constant else (len(x) + 1) * np.corrcoef(x, y)[0, 1]
@@ -83,7 +85,7 @@ def test_each_chromosome_equals_the_plain_version(files, depth, h, diagonals, fa
     assert frame["ceiling"].isna().all() == (factor != 1)
 
 
-def test_storage_order_format_and_a_finer_level_change_nothing(files, tmp_path):
+def test_storage_order_format_and_a_finer_resolution_change_nothing(files, tmp_path):
     maps = [random_map(70, seed) for seed in range(2)]
     paths = files(*maps, sizes=SIZES)
     coarse = [tmp_path / name for name in ("a.mcool", "b.hic")]
@@ -193,11 +195,13 @@ def test_the_scc_over_its_ceiling_does_not_follow_depth(corpus, files):
     whole = genome_rows(hicbalance.scc(hct116(corpus)))
     coolers = [cooler.Cooler(str(path)) for path in hct116(corpus)]
     maps = [clr.matrix(balance=False)[:] for clr in coolers]
-    thin = [drawn(m, 200_000 / np.triu(m).sum(), seed) for seed, m in enumerate(maps)]
+    shallow = [drawn(m, 200_000 / np.triu(m).sum(), seed) for seed, m in enumerate(maps)]
     bins = coolers[0].bins()[["chrom", "start", "end"]][:]
-    thinned = genome_rows(hicbalance.scc(files(*thin, bins=bins)))
-    assert (thinned["scc"] < whole["scc"] - 0.025).all()
-    np.testing.assert_allclose(thinned["scc_over_ceiling"], whole["scc_over_ceiling"], atol=0.02)
+    downsampled = genome_rows(hicbalance.scc(files(*shallow, bins=bins)))
+    assert (downsampled["scc"] < whole["scc"] - 0.025).all()
+    np.testing.assert_allclose(
+        downsampled["scc_over_ceiling"], whole["scc_over_ceiling"], atol=0.02
+    )
 
 
 @pytest.mark.slow

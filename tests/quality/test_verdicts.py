@@ -24,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
 
 
 def contacts(lengths, trans, seed=0, size=20_000, near=0.3):
-    """Draw contacts: so many in trans, and of those in cis so many at no distance."""
+    """Draw contacts: the share `trans` in trans, and of the rest the share `near` at distance 0."""
     rng = np.random.default_rng(seed)
     lengths = np.array(lengths)
     one = rng.choice(len(lengths), size, p=lengths / lengths.sum())
@@ -82,7 +82,7 @@ def grade_of(path):
         ([2_000_000] * 500 + MAMMAL[:12], {"trans": 0.85}, 1_000_000, None),
     ],
 )
-def test_the_limits_and_where_they_apply(tmp_path, lengths, how, binsize, word):
+def test_the_limits_grade_only_the_maps_that_they_apply_to(tmp_path, lengths, how, binsize, word):
     path = make(tmp_path / "a.cool", lengths, contacts(lengths, **how), binsize)
     assert grade_of(path)[0].word == word
 
@@ -149,7 +149,7 @@ def test_python_warns_of_a_poor_library(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_good_library_is_green_however_shallow_its_fine_levels(report):
+def test_a_good_library_is_green_however_shallow_its_fine_resolutions(report):
     write_pairs("a.pairs", MAMMAL, contacts(MAMMAL, 0.3, size=100_000))
     _, page, _ = report("convert", "a.pairs", "-r", "20kb,2mb,20mb", "-o", "a.mcool")
     assert page.summary == ("good", "The library is good.")
@@ -170,7 +170,8 @@ def test_the_slope_and_the_usable_resolution_need_no_weights(report):
         size: cooler.Cooler(f"a.mcool::/resolutions/{size}").matrix(balance=False)[:].sum(axis=0)
         for size in (1000, 2000)
     }
-    assert np.mean(sums[1000] >= 1000) < 0.8 < np.mean(sums[2000] >= 1000)
+    assert np.mean(sums[1000] >= 1000) < 0.8
+    assert np.mean(sums[2000] >= 1000) > 0.8
     assert sample["usable_resolution"] == 2000
 
 
