@@ -126,7 +126,11 @@ def read_chromsizes(chromsizes: Any) -> PathLike | dict[str, int] | None:
             "chromsizes must be a path, or a Series or dict of lengths by chromosome name, and "
             f"not a {type(chromsizes).__name__}"
         )
-    return read_size_table(chromsizes, "chromsizes")
+    lengths = read_size_table(chromsizes, "chromsizes")
+    for name in lengths:
+        if not name.strip() or not name.isprintable():
+            raise OptionError(f"chromsizes has {name!r}, which cannot be a chromosome's name")
+    return lengths
 
 
 class ConversionInputs(NamedTuple):

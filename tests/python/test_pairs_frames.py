@@ -180,6 +180,7 @@ def test_a_table_of_sizes_gives_the_chromosomes_of_a_pairs_file(tmp_path, sizes)
     [
         ({}, "chromsizes is empty"),
         ({"chr1": 0}, "chromsizes gives 'chr1' the length 0"),
+        ({"chr1\0": 5}, "cannot be a chromosome's name"),
         ({"chr1": 1.5}, "the length 1.5"),
         ({"chr1": np.nan}, "the length nan"),
         ({"chr1": "long"}, "the length long"),
