@@ -22,6 +22,10 @@ def balanced(cli, sample, tmp_path):
     return f"{sample}::{LEVEL}"
 
 
+def number_or_word(cell):
+    return float(cell) if cell[0] in "0123456789N" else cell
+
+
 @pytest.fixture
 def table(cli):
     def read(*arguments, **settings):
@@ -29,8 +33,7 @@ def table(cli):
         assert ran.code == 0, ran.err
         # Python's float is exact, where the parser of older pandas is not.
         text = io.StringIO(ran.out)
-        exact = {3: lambda x: float(x) if x[0] in "0123456789N" else x}
-        return pd.read_csv(text, sep="\t", converters=exact, **settings)
+        return pd.read_csv(text, sep="\t", converters={3: number_or_word}, **settings)
 
     return read
 
@@ -85,7 +88,8 @@ def test_bed_joins_runs_within_a_chromosome_and_reason(table, balanced):
     regions = table(balanced, "--format", "bed", header=None).to_numpy().tolist()
     expected = []
     for chrom, start, end, _, reason in table(balanced).query("reason != 'kept'").to_numpy():
-        if expected and expected[-1][::2] == [chrom, start] and expected[-1][3] == reason:
+        last_chrom, _, last_end, last_reason = expected[-1] if expected else [None] * 4
+        if (last_chrom, last_end, last_reason) == (chrom, start, reason):
             expected[-1][2] = end
         else:
             expected.append([chrom, start, end, reason])
@@ -171,7 +175,7 @@ def test_variable_bins(cli, tmp_path):
 @pytest.mark.parametrize(
     ("chrom", "form"), [("a\tb", "tsv"), ("a\nb", "bed"), ("a b", "fithic"), ("a b", "juicer")]
 )
-def test_a_name_that_would_split_is_refused(cli, tmp_path, chrom, form):
+def test_a_name_that_would_be_read_as_two_fields_is_refused(cli, tmp_path, chrom, form):
     ran = cli("export", tiny(tmp_path / "a.cool", chrom), "--format", form)
     assert ran.code == 1
     assert ran.out == ""

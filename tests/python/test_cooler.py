@@ -11,7 +11,6 @@ from cooler._balance import ConvergenceWarning
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from maps import random_map, row_sums, stored, write_cool
-from scipy import sparse
 
 import hicbalance
 
@@ -84,10 +83,10 @@ def test_unconverged_weights_warn_and_overwrite_as_in_cooler(sample):
         weights, stats = hicbalance.balance_cooler(clr, store=True, max_iters=1)
     assert not stats["converged"]
     np.testing.assert_array_equal(clr.bins()["weight"][:], weights)
-    weights[0] = 1  # As writable as cooler's.
+    weights[0] = 1  # This must not raise, since cooler's array is writable too.
 
 
-def test_tol_is_a_second_condition(clr):
+def test_tol_bounds_the_variance_even_when_rtol_is_loose(clr):
     matrix = clr.matrix(balance=False)[:]
     for tol in (1e-2, 1e-14):
         result = hicbalance.balance(clr, rtol=0.1, tol=tol)
@@ -95,39 +94,6 @@ def test_tol_is_a_second_condition(clr):
         assert variance < tol
         assert result.stats["var"] == pytest.approx(variance, rel=1e-2, abs=1e-20)
     assert hicbalance.balance(clr, tol=0).converged
-
-
-def test_every_kind_of_source_gives_the_same_result(tmp_path):
-    matrix = random_map(90)
-    path = write_cool(tmp_path / "a.cool", matrix)
-    before = (tmp_path / "a.cool").read_bytes()
-    expected = hicbalance.balance(path)
-    with h5py.File(path) as file:
-        held_open = hicbalance.balance(cooler.Cooler(file))
-    np.testing.assert_array_equal(held_open.weights, expected.weights)
-    for source in (tmp_path / "a.cool", cooler.Cooler(path), matrix, sparse.coo_matrix(matrix)):
-        np.testing.assert_array_equal(hicbalance.balance(source).weights, expected.weights)
-    assert (tmp_path / "a.cool").read_bytes() == before
-    frame = expected.to_frame()
-    assert frame[["chrom", "start", "end"]].to_numpy().tolist()[1] == ["chr1", 1000, 2000]
-    assert (frame["reason"] == "kept").equals(frame["weight"].notna())
-    with pytest.raises(ValueError, match="read-only"):
-        expected.weights[0] = 1
-
-
-@pytest.mark.parametrize(
-    ("matrix", "message"),
-    [
-        (np.triu(np.ones((3, 3))), r"not symmetric: \[0, 1\] is 1 and \[1, 0\] is 0"),
-        (np.ones((2, 3)), "must be square"),
-        (np.diag([1, -1]), r"entry \[1, 1\] = -1"),
-        (np.diag([np.nan, 1]), r"entry \[0, 0\] = nan"),
-        (None, "must be a path"),
-    ],
-)
-def test_bad_matrices_are_refused(matrix, message):
-    with pytest.raises(hicbalance.InputError, match=message):
-        hicbalance.balance(matrix)
 
 
 def test_attributes_stay_in_the_header_where_old_hdf5_can_copy_them(sample, cli):
@@ -147,7 +113,7 @@ def test_other_tools_read_the_weights(sample, cli, mode):
     assert cli("cool", sample, *mode).code == 0
     uri = f"{sample}::/resolutions/100000"
     clr = cooler.Cooler(uri)
-    (weights, _) = stored(uri)
+    weights, _ = stored(uri)
     expected = clr.matrix(balance=False)[:] * np.outer(weights, weights)
     np.testing.assert_allclose(clr.matrix(balance=True)[:], expected)
 

@@ -89,3 +89,14 @@ def test_a_file_name_stays_text(path):
     assert html_rows(results)[1][0] == shown
     assert text_rows(results)[1][0] == shown
     assert html_rows(results["/"])[0] == ["file", shown]
+
+
+def test_a_result_shows_its_kept_bins(path):
+    result = hicbalance.balance(path)
+    assert f"bins kept      {result.kept} of 80" in repr(result)
+
+
+def test_a_chromosome_name_in_a_warning_stays_text():
+    with pytest.warns(hicbalance.HicBalanceWarning):
+        odd = hicbalance.balance(MATRIX, bins={"<b>": 50, "c": 30}, resolution=1, trans_only=True)
+    assert "&lt;b&gt; holds" in odd._repr_html_()

@@ -1,3 +1,5 @@
+"""The replacements for iced's functions, against iced itself."""
+
 import inspect
 
 import numpy as np

@@ -145,7 +145,7 @@ def test_square_storage_counts_each_pixel_once(make_cool, ax):
 
 
 @pytest.mark.parametrize("name", ["weight", "ice"])
-def test_the_cutoffs_part_the_bins_that_cooler_keeps_and_masks(balanced, ax, name):
+def test_the_cutoffs_separate_the_bins_that_cooler_keeps_and_masks(balanced, ax, name):
     plot.coverage(balanced, name=name, ax=ax)
     sums = off_diagonal(balanced).sum(axis=0)
     assert_allclose(dots(ax, len(sums)), sums)
@@ -223,7 +223,7 @@ def test_a_result_and_its_stored_column_draw_alike(balanced):
         assert_allclose(curve, [step.error for step in result.history])
 
 
-def test_thinning_a_crowd_keeps_a_lone_outlier(make_cool, ax):
+def test_leaving_out_hidden_dots_keeps_a_lone_outlier(make_cool, ax):
     uri = make_cool({"a": 30_000}, contacts=1)
     weights = np.random.default_rng(0).uniform(1, 1.01, 30_000)
     weights[12_345] = 50
@@ -289,12 +289,14 @@ def test_the_mad_cutoff_follows_the_targets(make_cool, ax):
     assert heights[-1] / heights[0] == pytest.approx(1.5)
 
 
-def test_a_sheets_colour_bar_is_the_one_that_matplotlib_draws(balanced):
+def test_the_reports_quick_colour_bar_looks_like_matplotlibs(balanced):
     bars = []
     for kind in (Figure, Sheet):
-        ax = (figure := kind(figsize=(5, 4), dpi=150)).add_axes((0.1, 0.15, 0.6, 0.75))
+        figure = kind(figsize=(5, 4), dpi=150)
+        ax = figure.add_axes((0.1, 0.15, 0.6, 0.75))
         plot.contact_map(balanced, ax=ax)
-        (canvas := FigureCanvasAgg(figure)).draw()
+        canvas = FigureCanvasAgg(figure)
+        canvas.draw()
         dots = np.asarray(canvas.buffer_rgba())[::-1, :, :3].astype(int)
         box = ax.bbox
         rows = slice(int(box.y0) + 3, int(box.y1) - 3)
