@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import wraps
+from types import FrameType
 from typing import Any, ParamSpec, TypeVar
 
 from hicbalance._balance.options import Options, declared, suggest
@@ -80,10 +81,16 @@ class PythonProgress(Bars):
         self.close()
         frame = sys._getframe()
         stacklevel = 1
-        while frame.f_back and frame.f_globals["__name__"].startswith("hicbalance."):
+        while frame.f_back and _is_internal(frame):
             frame = frame.f_back
             stacklevel += 1
         warnings.warn(message, HicBalanceWarning, stacklevel=stacklevel)
+
+
+def _is_internal(frame: FrameType) -> bool:
+    """Tell our own stack frames, between which those of `contextlib` lie in a `with` statement."""
+    module: str = frame.f_globals.get("__name__", "")
+    return module.startswith("hicbalance.") or module == "contextlib"
 
 
 @contextmanager

@@ -68,3 +68,12 @@ def test_progress_is_shown_only_on_request(path, capsys):
     assert capsys.readouterr() == ("", "")
     hicbalance.balance(path, progress=True)
     assert "reading" in capsys.readouterr().err
+
+
+def test_a_warning_from_deep_in_a_job_names_the_callers_line(tmp_path):
+    pairs = tmp_path / "a.pairs"
+    pairs.write_text("## pairs format v1.0\n.\tchr1\t1\tchr1\t9\n.\tchr1\t1\tchrUn\t9\n")
+    given = {"chromsizes": {"chr1": 2000}, "resolution": 1000, "balance": False}
+    with pytest.warns(hicbalance.HicBalanceWarning, match="chrUn") as caught:
+        hicbalance.convert(pairs, tmp_path / "a.cool", **given)
+    assert caught[0].filename == __file__
