@@ -9,7 +9,7 @@ from hicbalance._balance.genome import Genome
 from hicbalance._contacts.pixels import MAX_BINS
 from hicbalance._errors import InputError
 
-PIXEL_COLUMNS = frozenset({"bin1_id", "bin2_id", "count"})
+PIXEL_TABLE_COLUMNS = frozenset({"bin1_id", "bin2_id", "count"})
 
 
 def apply_weights(weights: Vector, genome: Genome, contacts: Any) -> Any:
@@ -59,7 +59,7 @@ def _require_raw(counts: Any) -> None:
 
 
 def is_pixel_table(value: Any) -> bool:
-    return hasattr(value, "iloc") and PIXEL_COLUMNS.issubset(value.keys())
+    return hasattr(value, "iloc") and PIXEL_TABLE_COLUMNS.issubset(value.keys())
 
 
 def pixel_ids(table: Any, genome: Genome | None) -> Indices:

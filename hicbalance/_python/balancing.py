@@ -24,7 +24,7 @@ from hicbalance._python.arguments import (
 )
 from hicbalance._python.front import public, run_to_end, start_runner
 from hicbalance._python.keywords import Keywords
-from hicbalance._python.results import ResultList, make_storable, results_by_group
+from hicbalance._python.returning import ResultList, make_storable, results_by_group
 
 
 @public

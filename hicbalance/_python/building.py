@@ -20,7 +20,7 @@ from hicbalance._python.arguments import (
 )
 from hicbalance._python.front import public, run_to_end, start_runner
 from hicbalance._python.keywords import Keywords
-from hicbalance._python.results import results_by_file, results_by_group
+from hicbalance._python.returning import results_by_file, results_by_group
 
 
 @public

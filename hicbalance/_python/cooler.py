@@ -21,7 +21,7 @@ from hicbalance._formats.safe import require_writable
 from hicbalance._jobs.regions import bin_values
 from hicbalance._jobs.tasks import Sample
 from hicbalance._python.front import PythonProgress, public, start_runner
-from hicbalance._python.results import store_result
+from hicbalance._python.returning import store_result
 
 # cooler returns these statistics, in this order.
 _COOLER_STATS = (

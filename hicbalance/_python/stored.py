@@ -30,7 +30,7 @@ from hicbalance._python.arguments import (
     require_resolution_fits,
 )
 from hicbalance._python.front import public, start_threads
-from hicbalance._python.results import with_file
+from hicbalance._python.returning import with_file
 from hicbalance._threads import ThreadPool
 
 if TYPE_CHECKING:

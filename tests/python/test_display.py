@@ -9,7 +9,7 @@ import pytest
 from maps import random_map, write_cool
 
 import hicbalance
-from hicbalance._python import results as results_module
+from hicbalance._python import returning
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
 MATRIX = random_map(80, depth=100)
@@ -70,7 +70,7 @@ def test_the_results_of_match_show_as_one_table(path):
 
 
 def test_a_long_table_is_cut(monkeypatch):
-    monkeypatch.setattr(results_module, "MAX_SHOWN_RESULTS", 2)
+    monkeypatch.setattr(returning, "MAX_SHOWN_RESULTS", 2)
     results = hicbalance.balance_together([MATRIX] * 3)
     assert len(html_rows(results)) == 1 + 2
     assert repr(results).endswith("\nand 1 more")

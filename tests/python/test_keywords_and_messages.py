@@ -10,6 +10,7 @@ import pytest
 from maps import random_map, write_cool
 
 import hicbalance
+from hicbalance._python.front import OPTIONS
 
 SIZES = [50, 30]
 MATRIX = random_map(80, depth=100)
@@ -26,7 +27,8 @@ def path(tmp_path):
 def test_options_are_visible_and_a_misspelled_one_gets_a_suggestion(name):
     function = getattr(hicbalance, name)
     assert inspect.signature(function).parameters["ignore_diags"].default == 2
-    assert "Mask bins with fewer partners than this." in pydoc.render_doc(function)
+    shown = " ".join(pydoc.render_doc(function).split())
+    assert " ".join(OPTIONS["min_nnz"].metadata["spec"].help.split()) in shown
     with pytest.raises(TypeError, match=r"no option 'min_nzz'. Did you mean 'min_nnz'"):
         function("a.cool", min_nzz=3)
 
