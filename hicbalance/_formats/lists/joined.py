@@ -3,14 +3,28 @@
 from typing import NamedTuple
 
 from hicbalance._errors import flag
-from hicbalance._formats.lists.formats import Sizes, cells_of, has_positions
+from hicbalance._formats.lists import parser
+from hicbalance._formats.lists.formats import (
+    BEDPE,
+    BG2,
+    PAIRS_FORMATS,
+    Format,
+    RowFields,
+    Sizes,
+    cell_at,
+    cells_of,
+    has_positions,
+    is_number,
+    is_on_contigs,
+    shape_of,
+)
 from hicbalance._formats.lists.header import PairsHeader, read_titles
-from hicbalance._formats.lists.row_layout import PairsLayout, is_row_with_hash
+from hicbalance._formats.lists.row_layout import GIVE_SEPARATELY, PairsLayout, is_row_with_hash
 from hicbalance._formats.text.lines import is_remark
 
 
 class FirstPart(NamedTuple):
-    """What the header and titles of a later part must agree with."""
+    """What the header, titles and rows of a later part must agree with."""
 
     layout: PairsLayout
     lengths: Sizes
@@ -32,6 +46,36 @@ class FirstPart(NamedTuple):
         if titles:
             self.layout.require_same_columns(titles)
         return titles is None
+
+    def require_same_format(self, cells: RowFields, spellings: Sizes) -> None:
+        """Raise a ValueError for a row of another format, which would be dropped or miscounted."""
+        other = self._other_format(cells, spellings)
+        if not other:
+            return
+        name = self.layout.format.name
+        described = f"{other.name}, with a count" if other.has_pixels else other.name
+        raise ValueError(
+            f"the row has the format {described}, and the first rows have {name}. "
+            f"{GIVE_SEPARATELY} or, if all rows are {name}, give {flag('format', name)}"
+        )
+
+    def _other_format(self, cells: RowFields, spellings: Sizes) -> Format | None:
+        places = self.layout.places
+        others = self.layout.other_formats
+        count_place = self.layout.rules.count_place
+        if is_on_contigs(cells, places, spellings):
+            if not is_number(cell_at(cells, count_place)):
+                return None
+            candidates = [entry for entry in others if entry.places.score == count_place]
+        else:
+            # A leading point is a read's name if a contig follows, whatever the row's shape.
+            if others and cell_at(cells, 0) == ".":
+                others = PAIRS_FORMATS
+            candidates = [each for each in others if is_on_contigs(cells, each.places, spellings)]
+        if not candidates:
+            return None
+        shape = shape_of(cells)
+        return next((entry for entry in candidates if entry.fits(shape)), None)
 
     def _require_same_header(self, line: str) -> None:
         later = PairsHeader()
@@ -60,3 +104,18 @@ class FirstPart(NamedTuple):
                 f"the assembly is {assembly!r} from here on, and was {self.assembly!r}. "
                 f"If they are one, name it with {flag('assembly')}"
             )
+
+
+def require_same_intervals(fate: int) -> None:
+    """Raise a ValueError if the parser has found BEDPE's reads and bg2's bins in one file."""
+    if fate == parser.BINS_AMONG_READS:
+        raise ValueError(
+            "the intervals here are bins, so column 7 may be a count, but the first rows are not "
+            f"all bins of one size. {GIVE_SEPARATELY} or, if each row is one read pair, give "
+            f"{flag('format', BEDPE.name)}"
+        )
+    if fate == parser.READS_AMONG_BINS:
+        raise ValueError(
+            "the intervals here are not bins like the first rows', so column 7 may not be a count. "
+            f"{GIVE_SEPARATELY} or, if it always is one, give {flag('format', BG2.name)}"
+        )

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from hicbalance._arrays import Bytes, Indices, Vector, wide
 from hicbalance._formats.lists.formats import ABSENT, Places
+from hicbalance._formats.lists.spacing import MIN_BIN_BASES
 from hicbalance._jit import inline, kernel
 
 # What becomes of a row. Each fate is also the index of its count in a tally.
@@ -31,13 +32,15 @@ FATE_NAMES = ("kept", "unmapped", "duplicate", "unknown_contig", "low_mapq", "sa
 # Lines with the following fates are handed back.
 UNTIDY = 6
 OUTSIDE_CONTIG = 7
+BINS_AMONG_READS = 8
+READS_AMONG_BINS = 9
 # A tally has these further counts.
-LINES = 8
-WITH_REAL_FRAGMENT = 9
-DOUBTFUL = 10  # Kept rows that lie within one fragment, unless the fragment numbers are dummies.
-MOVED = 11  # Rows that were moved to a contig's end.
-MOVED_DOUBTFUL = 12
-TALLY_SIZE = 13
+LINES = 10
+WITH_REAL_FRAGMENT = 11
+DOUBTFUL = 12  # Kept rows that lie within one fragment, unless the fragment numbers are dummies.
+MOVED = 13  # Rows that were moved to a contig's end.
+MOVED_DOUBTFUL = 14
+TALLY_SIZE = 15
 
 # Files that were made without a restriction map have the dummy fragment numbers 0 and 1.
 MIN_REAL_FRAGMENT = 2
@@ -46,6 +49,9 @@ STRIDE_BYTES = 64
 MAX_DIGITS = 16
 # A greater score is a fault, and sums of such scores could overflow.
 _MAX_SCORE = 1e100
+# A run of reads is taken for bins at such odds against chance. Only one in a million files of a
+# billion reads has such a run, and a few pixels make one.
+_MIN_ODDS_FOR_BINS = 1e15
 
 _UU = U(int.from_bytes(b"UU"))
 _DD = U(int.from_bytes(b"DD"))
@@ -68,7 +74,12 @@ class Rules(NamedTuple):
     overhang: int  # How many bases past a contig's end a position may lie.
     min_mapq: int
     keeps_duplicates: bool
+    type_may_be_number: bool  # Whether the first rows have a number where a pair type belongs.
     is_tidy: bool = False  # Whether the rows have been tidied, so that no name is padded.
+    # The following rules find the rows of another format, in files that were joined.
+    count_place: int = ABSENT  # Where a format with the same coordinates has its count.
+    expects_reads: bool = False  # Whether intervals that are bins would make a number a count.
+    expected_binsize: int = 0  # The bin size of the first rows, if all intervals must be bins.
 
 
 class NameTable(NamedTuple):
@@ -276,15 +287,36 @@ def _is_strand(text: Bytes, lo: U, hi: U) -> bool:
 
 
 @kernel
-def _fate_by_type(text: Bytes, lo: U, hi: U) -> int:
-    """Return what a pair type makes of its row. A number there belongs to some other column."""
+def _fate_by_type(text: Bytes, lo: U, hi: U, may_be_number: bool) -> int:
+    """Return what a pair type makes of its row. An unexpected number there may be a count."""
     if hi <= lo:
         return KEPT
     if (_word_at(text, lo) & _TWO_BYTES_IN_UPPER_CASE) == _DD:
         return DUPLICATE if hi == lo + U(2) else UNTIDY
-    if _is_padded(text, lo, hi) or ord("0") <= text[lo] <= ord("9"):
+    is_number = ord("0") <= text[lo] <= ord("9")
+    if _is_padded(text, lo, hi) or (is_number and not may_be_number):
         return UNTIDY
     return KEPT
+
+
+@kernel
+def _odds_of_bin(start: int, end: int) -> float:
+    """Return the odds against a read fitting a grid of its own width as this interval does.
+
+    They are 0 if the interval does not fit. A bin may count from 1, or include its end.
+    """
+    width = end - start
+    if width + 1 < MIN_BIN_BASES:
+        return 0.0
+    if start % width == 0 or start % (width + 1) <= 1:
+        return width / 3
+    return 0.0
+
+
+@kernel
+def _is_read(start: int, end: int, contig_length: int, binsize: int) -> bool:
+    """Tell whether an interval is neither a bin of this or another size, nor a contig's last."""
+    return start % binsize > 1 and end < contig_length and _odds_of_bin(start, end) == 0
 
 
 @kernel
@@ -301,7 +333,9 @@ def parse(
     """Parse the whole lines from `start` to `stop` into `out`.
 
     Return how many rows were written from the front, how many from the back, and how many lines
-    were handed back. The first row on an unknown contig is handed back too, as an example.
+    were handed back. Some rows that need no tidying are handed back too, since they may be of
+    another format: for each number of fields, the first on an unknown contig, and the first with a
+    number at `rules.count_place`.
 
     This loop sets the speed of reading. It is one function because passing its many arrays to
     helpers would make Numba count references on every row.
@@ -317,7 +351,7 @@ def parse(
     keys, sides, scores, tally, handed_back, used_slots = out
     # Field k runs from bounds[k] up to the separator before bounds[k + 1]. The fields that are not
     # needed all share the last entry.
-    last_bound = max(places) + 2
+    last_bound = max(max(places), rules.count_place) + 2
     bounds = np.zeros(last_bound + 1, np.uint64)
     # A read's name may begin with #, and no other first field does.
     has_read_name = places.chrom1 == 1 and places.pos2 <= 5
@@ -326,6 +360,13 @@ def parse(
     front = 0
     back = 0
     handed = 0
+    # Bit k is set once an example with k fields has been handed back.
+    unknown_examples = U(0)
+    count_examples = U(0)
+    # These describe the current run of rows whose intervals look like bins.
+    odds_of_bins = 1.0
+    previous_pos1 = 0
+    previous_pos2 = 0
 
     while at < stop:
         # Find the fields, and the end of the line.
@@ -399,14 +440,20 @@ def parse(
                 hi = bounds[U(places.pair_type + 1)] - one
                 # Nearly every row has the type UU, which needs no call.
                 if hi != lo + U(2) or (_word_at(text, lo) & _TWO_BYTES) != _UU:
-                    fate_by_type = _fate_by_type(text, lo, hi)
+                    fate_by_type = _fate_by_type(text, lo, hi, rules.type_may_be_number)
 
             # Decide the row's fate. A number that could not be read is -1.
             is_unknown = min(contig1, contig2) < 0
             smallest = min(pos1, pos2, end1 - pos1, end2 - pos2, mapq, fragment1, fragment2)
             in_one_fragment = contig1 == contig2 and fragment1 == fragment2
             if is_unknown and (_is_unmapped(text, lo1, hi1) or _is_unmapped(text, lo2, hi2)):
-                fate = UNMAPPED
+                # A leading point may instead be the read name in a row of another format. In an
+                # unmapped row, it is followed by -1, a point or 0.
+                leads_with_point = places.chrom1 == 0 and text[lo1] == ord(".")
+                if leads_with_point and text[bounds[U(places.pos1)]] > ord("0"):
+                    fate = UNTIDY
+                else:
+                    fate = UNMAPPED
             elif smallest < 0 or score < 0 or fate_by_type == UNTIDY:
                 fate = UNTIDY
             elif fate_by_type == DUPLICATE and not rules.keeps_duplicates:
@@ -428,6 +475,27 @@ def parse(
                     fate = OUTSIDE_CONTIG
                 else:
                     fate = KEPT
+
+                if rules.expected_binsize:
+                    is_read1 = _is_read(pos1, end1, last1 + 1, rules.expected_binsize)
+                    is_read2 = _is_read(pos2, end2, last2 + 1, rules.expected_binsize)
+                    if fate == KEPT and (is_read1 or is_read2):
+                        fate = READS_AMONG_BINS
+                elif rules.expects_reads:
+                    odds1 = _odds_of_bin(pos1, end1)
+                    odds2 = _odds_of_bin(pos2, end2) if odds1 else 0.0
+                    if not odds2:
+                        odds_of_bins = 1.0
+                    else:
+                        # A position that is repeated, as in duplicates, is no further evidence.
+                        if pos1 != previous_pos1:
+                            odds_of_bins *= odds1
+                        if pos2 != previous_pos2 and pos2 != pos1:
+                            odds_of_bins *= odds2
+                        if odds_of_bins > _MIN_ODDS_FOR_BINS:
+                            fate = BINS_AMONG_READS
+                    previous_pos1 = pos1
+                    previous_pos2 = pos2
 
             if fate == KEPT:
                 # All threads share these marks, and writing them on every row would slow them all.
@@ -460,7 +528,20 @@ def parse(
                 else:
                     front += score > 0
 
-        if fate >= UNTIDY or (fate == UNKNOWN_CONTIG and not tally[UNKNOWN_CONTIG]):
+        is_example = False
+        if fate == UNKNOWN_CONTIG:
+            width_bit = one << U(min(count, 63))
+            is_example = not unknown_examples & width_bit
+            unknown_examples |= width_bit
+        elif 0 <= rules.count_place < count and fate < UNTIDY:
+            width_bit = one << U(min(count, 63))
+            if not count_examples & width_bit:
+                lo = bounds[U(rules.count_place)]
+                hi = bounds[U(rules.count_place + 1)] - one
+                if _read_decimal(text, lo, hi) >= 0:
+                    is_example = True
+                    count_examples |= width_bit
+        if fate >= UNTIDY or is_example:
             handed_back[handed, 0] = at
             handed_back[handed, 1] = line
             handed_back[handed, 2] = fate

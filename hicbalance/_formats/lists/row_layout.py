@@ -13,7 +13,10 @@ from hicbalance._errors import OptionError, flag
 from hicbalance._formats.lists.choice import Listing, choose_format, columns_advice, find_titles
 from hicbalance._formats.lists.formats import (
     ABSENT,
+    BEDPE,
+    BG2,
     MIN_FIELDS,
+    PAIRS_FORMATS,
     STRANDS,
     Format,
     Places,
@@ -25,6 +28,7 @@ from hicbalance._formats.lists.formats import (
     is_number,
     is_on_contigs,
     separator_in,
+    shape_of,
 )
 from hicbalance._formats.lists.header import COORDINATE_FIELDS, ColumnTitles, read_titles
 from hicbalance._formats.lists.parser import MAX_DIGITS, Rules
@@ -71,6 +75,7 @@ class PairsLayout(NamedTuple):
     complete_fields: int  # A last row with fewer fields and no newline was cut short.
     binsize: int | None  # The bin size that the first rows of a table of pixels show.
     advice: str  # A suggestion for --columns, if other columns would fit better.
+    other_formats: tuple[Format, ...]  # A later row of one of these shows that files were joined.
 
     @property
     def places(self) -> Places:
@@ -92,6 +97,7 @@ class PairsLayout(NamedTuple):
             min_fields=0,
             max_fields=len(self.places),
             is_tidy=True,
+            count_place=ABSENT,
         )
 
     def tidy(self, cells: RowFields, sizes: Sizes) -> str:
@@ -127,7 +133,10 @@ class PairsLayout(NamedTuple):
                 "two rows run together, as when a file without a final newline is joined to "
                 f"another. {GIVE_SEPARATELY}"
             )
-        for place in (self.places.pair_type, *range(self.known_fields, len(cells))):
+        unexpected = list(range(self.known_fields, len(cells)))
+        if not self.rules.type_may_be_number:
+            unexpected.insert(0, self.places.pair_type)
+        for place in unexpected:
             if is_number(cell_at(cells, place)):
                 raise ValueError(
                     f"the row has a further column of numbers (column {place + 1}), which the "
@@ -199,7 +208,13 @@ def read_layout(preview: Preview, sizes: Sizes, options: Listing) -> PairsLayout
         overhang=entry.overhang,
         min_mapq=min_mapq,
         keeps_duplicates="duplicate" in options.keep,
+        type_may_be_number=is_number(cell_at(first, places.pair_type)),
     )
+    # With --format, the user has said how all the rows are to be read.
+    other_formats: tuple[Format, ...] = ()
+    if not options.format:
+        other_formats = _other_formats(first, places)
+        rules = _watching_for_counts(rules, entry, other_formats, rows, first)
 
     first_line = _first_data_line(preview, places, sizes)
     lines_above = [row.line for row in preview.rows_above]
@@ -221,7 +236,38 @@ def read_layout(preview: Preview, sizes: Sizes, options: Listing) -> PairsLayout
         complete_fields=complete_fields,
         binsize=binsize,
         advice=advice,
+        other_formats=other_formats,
     )
+
+
+def _other_formats(first: RowFields, places: Places) -> tuple[Format, ...]:
+    """Return the formats that the first row could not have, whatever its contigs were called."""
+    cells = list(first)
+    for place in (places.chrom1, places.chrom2):
+        if place < len(cells):
+            cells[place] = "1"  # A number fits wherever a name does.
+    shape = shape_of(cells)
+    return tuple(entry for entry in PAIRS_FORMATS if not entry.fits(shape))
+
+
+def _watching_for_counts(
+    rules: Rules, entry: Format, others: Sequence[Format], rows: Sequence[Row], first: RowFields
+) -> Rules:
+    """Add the rules that find where rows gain or lose a count while their coordinates stay."""
+    places = entry.places
+    if places.score == ABSENT:
+        for other in others:
+            if other.has_pixels and other.places.coordinates == places.coordinates:
+                rules = rules._replace(count_place=other.places.score)
+
+    # BEDPE with a number in column 7 has the columns of bg2, so only the intervals tell them apart.
+    if entry.name in (BEDPE.name, BG2.name) and is_number(cell_at(first, BG2.places.score)):
+        binsize = sampled_binsize([row.cells for row in rows], places)
+        if binsize and entry.has_pixels:
+            rules = rules._replace(expected_binsize=binsize)
+        elif not binsize and not entry.has_pixels:
+            rules = rules._replace(expects_reads=True)
+    return rules
 
 
 def _min_fields(places: Places, complete_fields: int) -> int:
@@ -304,13 +350,16 @@ def _present_places(entry: Format, first: RowFields, titles: ColumnTitles | None
 
 
 def _may_hold_pair_type(places: Places, first: RowFields, titles: ColumnTitles | None) -> bool:
-    """Tell whether the column where the format has its pair type holds nothing else."""
+    """Tell whether DD, in the column where the format has its pair type, marks a duplicate."""
     if places.pair_type in (places.score, places.pos1, places.pos2):
         return False
     cell = cell_at(first, places.pair_type)
+    # If the first rows have numbers there, a file that was joined to them may still have types.
+    if is_number(cell):
+        return True
     if titles and cell_at(titles.words, places.pair_type):
-        return "pair_type" in titles.named and not is_number(cell)
-    return not cell or is_word(cell)
+        return "pair_type" in titles.named
+    return cell in ("", ".") or is_word(cell)
 
 
 def _first_data_line(preview: Preview, places: Places, sizes: Sizes) -> Line:

@@ -6,7 +6,7 @@ piece into the next, called seams, are parsed together at the end.
 
 import threading
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from hicbalance._formats.lists import parser
 from hicbalance._formats.lists.contigs import Binning, Spellings
 from hicbalance._formats.lists.formats import ABSENT, Places, RowFields, cells_of
 from hicbalance._formats.lists.intervals import SidePlaces
-from hicbalance._formats.lists.joined import FirstPart
+from hicbalance._formats.lists.joined import FirstPart, require_same_intervals
 from hicbalance._formats.lists.pieces import PIECE_PADDING, TextPiece
 from hicbalance._formats.lists.preview import LINE_TOO_LONG, decode_line
 from hicbalance._formats.lists.scored import ScoredRows, past_the_end
@@ -52,6 +52,11 @@ class _HandedBack(NamedTuple):
     line: int
     text: str
     fate: int
+
+    @property
+    def is_example(self) -> bool:
+        """Whether the parser has counted this row already, and only wants its format checked."""
+        return self.fate < parser.UNTIDY
 
 
 class Scan:
@@ -197,8 +202,12 @@ class Scan:
         failure = None
         for row in handed_back:
             try:
+                require_same_intervals(row.fate)
                 if self._first_part.is_row(row.text):
-                    tidied[row.line] = layout.tidy(cells_of(row.text), self._spellings.ids)
+                    cells = cells_of(row.text)
+                    self._first_part.require_same_format(cells, self._spellings.ids)
+                    if not row.is_example:
+                        tidied[row.line] = layout.tidy(cells, self._spellings.ids)
             except ValueError as error:
                 failure = _BadLine(row.line, f"{error}.")
                 break
@@ -217,9 +226,14 @@ class Scan:
         text = "".join(tidied.values()).encode()
         _, handed_back = self._run_parser(batch, text + PIECE_PADDING, 0, len(text), places, rules)
         for row in handed_back:
-            line_numbers = list(tidied)
-            fault = self._fault_of_tidied(row.text.split("\t"), places)
-            raise _BadLine(line_numbers[row.line], f"{fault}.")
+            if row.is_example:
+                continue  # Its format was checked before it was tidied.
+            try:
+                require_same_intervals(row.fate)
+                self._refuse_tidied(row.text.split("\t"), places)
+            except ValueError as error:
+                line_numbers = list(tidied)
+                raise _BadLine(line_numbers[row.line], f"{error}.") from None
 
     def _run_parser(
         self, batch: int, text: bytes, start: int, stop: int, places: Places, rules: parser.Rules
@@ -255,8 +269,7 @@ class Scan:
                 row = decode_line(bytes(text[offset:end]))
                 if fate == parser.UNKNOWN_CONTIG:
                     self._note_unknown_contig(batch, row.split(chr(rules.separator)), places)
-                else:
-                    yield _HandedBack(int(line), row, fate)
+                yield _HandedBack(int(line), row, fate)
 
         return int(out.tally[parser.LINES]), handed_back()
 
@@ -269,10 +282,11 @@ class Scan:
     def _note_unknown_contig(self, batch: int, cells: RowFields, places: Places) -> None:
         first = cells[places.chrom1]
         second = cells[places.chrom2]
-        self._unknown_contigs[batch] = second if first in self._spellings.ids else first
+        unknown = second if first in self._spellings.ids else first
+        self._unknown_contigs.setdefault(batch, unknown)
 
-    def _fault_of_tidied(self, cells: RowFields, places: Places) -> str:
-        """Say why the parser has refused a row even after it was tidied."""
+    def _refuse_tidied(self, cells: RowFields, places: Places) -> NoReturn:
+        """Raise a ValueError that says why the parser has refused a row that was tidied."""
         rules = self._layout.rules
         side1 = SidePlaces(places.chrom1, places.pos1, places.end1)
         side2 = SidePlaces(places.chrom2, places.pos2, places.end2)
@@ -281,12 +295,14 @@ class Scan:
             position = int(cells[side.start])
             end = position if side.end == ABSENT else int(cells[side.end])
             if end < position:
-                return f"the end {end:,} lies before its start {position:,}"
+                raise ValueError(f"the end {end:,} lies before its start {position:,}")
             if name not in self._spellings.ids:
                 continue
             length = self._binning.ends[self._spellings.ids[name]]
             if position < rules.origin:
-                return f"a position is 0. If they count from 0, give {flag('zero_based', True)}"
+                raise ValueError(
+                    f"a position is 0. If they count from 0, give {flag('zero_based', True)}"
+                )
             if position - rules.origin >= length + rules.overhang:
-                return past_the_end(name, position, length)
-        return "a contig's name or a number cannot be read"
+                raise ValueError(past_the_end(name, position, length))
+        raise ValueError("a contig's name or a number cannot be read")
