@@ -20,6 +20,7 @@ _SIZE_COLUMNS = (
     TableColumn("chromosome", str, ("chrom", "chr", "name", "contig", "seqnames?", "scaffold")),
     TableColumn("length", int, ("size", "len", "seqlengths?", "bp")),
 )
+_TOTAL_NAME = re.compile(r"total|sum", re.IGNORECASE)
 # The parser bins positions in double precision, which is exact up to this length.
 _MAX_CONTIG_BASES = 10**15 - 1
 
@@ -114,7 +115,16 @@ def read_sizes(path: Path) -> dict[str, int]:
         rows.refuse(impossible, "{length} cannot be the size of a contig. Correct the line.")
     if not lengths:
         raise InputError("holds no sizes. Give each contig's name and length.", path)
+    _require_no_total(lengths, path)
     return lengths
+
+
+def _require_no_total(lengths: dict[str, int], path: Path) -> None:
+    """Refuse a spreadsheet's last row of totals, which would become a contig."""
+    name, length = next(reversed(lengths.items()))
+    is_sum_of_others = 2 * length == sum(lengths.values())
+    if is_sum_of_others and _TOTAL_NAME.search(name):
+        raise InputError(f"its last row, {name!r}, is the sum of the others. Remove it.", path)
 
 
 def require_same_sizes(declared: Mapping[str, int], given: Mapping[str, int]) -> None:

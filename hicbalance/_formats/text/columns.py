@@ -15,6 +15,8 @@ _DECIMAL_COMMA = re.compile(r"(?![1-9]\d{0,2},\d{3}$)-?\d+,\d+([eE][+-]?\d+)?")
 _WORD = re.compile(r"(?!(na|n/a|nan|null|none|inf)$)[^\W\d]", re.IGNORECASE)
 # These are the titles that R, pandas and spreadsheets give to a column of row labels.
 _ROW_LABEL_TITLE = re.compile(r"|x|index|unnamed0|rn|rownames?")
+# "Column 2" is a title, but "about 1500" is a damaged value, whose row must not pass for a header.
+_LONG_NUMBER = re.compile(r"\b\d[\d,.]{2}")
 _MATCHES_NOTHING = "(?!)"
 # A message lists at most so many titles.
 _MAX_TITLES_SHOWN = 20
@@ -145,9 +147,11 @@ def is_header(columns: Sequence[TableColumn], fields: list[str]) -> bool:
         return 2 * words > len(titles)
     if len(titles) < len(columns):
         return False
-    return all(
-        column.kind is str or is_word(title) for column, title in zip(columns, titles, strict=False)
-    )
+    for column, title in zip(columns, titles, strict=False):
+        could_be_value = not is_word(title) or _LONG_NUMBER.search(title)
+        if column.kind is not str and could_be_value:
+            return False
+    return True
 
 
 def find_columns(columns: Sequence[TableColumn], header: Titles, *, exact: bool) -> list[int]:

@@ -268,3 +268,21 @@ def test_a_name_that_cooler_cannot_read_is_refused_unless_it_is_left_out():
     with pytest.raises(InputError, match="Rename 'contig_é'"):
         convert(text)
     assert read(text) == {(0, 2): 1}
+
+
+@pytest.mark.parametrize(
+    ("sizes", "cause"),
+    [
+        ("chr1\tabout 100000\nchr2\t64321\n", "line 1: the length 'about 100000' is not a number"),
+        ("chr1\t100000\nchr2\t64321\nTotal\t164321\n", "'Total', is the sum of the others"),
+    ],
+)
+def test_a_row_of_sizes_is_neither_lost_nor_invented(sizes, cause):
+    Path("sizes").write_text(sizes)
+    with pytest.raises(InputError, match=cause):
+        read(pair("chr2", 5, "chr2", 9))
+
+
+def test_sizes_may_have_numbered_titles_and_two_equal_contigs():
+    Path("sizes").write_text("Column 1\tColumn 2\nchr1\t50000\nchr2\t50000\n")
+    assert read(pair(b="chr2")) == {(0, 7): 1}
