@@ -1,5 +1,5 @@
 import pytest
-from contact_lists import write_sizes
+from pairs_files import write_sizes
 
 from hicbalance._formats.lists import pieces
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from contact_lists import account, convert, header, pair, write_sizes
+from pairs_files import account, convert, header, pair, write_sizes
 
 from hicbalance import InputError
 from hicbalance._formats.lists.preview import SAMPLE_ROWS

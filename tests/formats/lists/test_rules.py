@@ -1,4 +1,4 @@
-"""Each list is read by the rules of its format: its header, its layout and its filters."""
+"""Each pairs file is read by the rules of its format: its header, its layout and its filters."""
 
 import gzip
 import io
@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from contact_lists import LENGTHS, TITLES, account, convert, header, pair, pixels_of, write_sizes
+from pairs_files import LENGTHS, TITLES, account, convert, header, pair, pixels_of, write_sizes
 
 from hicbalance import InputError
 from hicbalance._formats.lists import pieces
@@ -37,12 +37,13 @@ def read(text, **options):
 
 @pytest.mark.parametrize("numbered", [False, True])
 @pytest.mark.parametrize("name", ROWS)
-def test_a_format_is_told_and_named(name, numbered):
+def test_a_format_is_recognised_and_named(name, numbered):
     row = ROWS[name]
     if numbered:
         row = row.replace("chr", "")
         write_sizes({"1": 100_000, "2": 64_321})
-    assert read(row * 3) == read(row * 3, format=name) == {(0, 12): 3}
+    assert read(row * 3) == {(0, 12): 3}
+    assert read(row * 3, format=name) == {(0, 12): 3}
     assert read(row) == {(0, 12): 1}
     assert account()["format"] == name
 
@@ -58,7 +59,7 @@ def test_the_format_is_in_the_table_and_the_json_and_can_be_overridden(cli):
     assert "--format is for pairs files" in cli("convert", "o.cool", "-ox", "--format=bg2").err
 
 
-def test_five_numbers_are_told_by_the_contigs():
+def test_the_contigs_decide_the_format_of_five_numbers():
     write_sizes({"1": 100_000, "2": 64_321})
     assert read("7 1 30000 2 50000\n") == {(2, 14): 1}
     assert read("1 30000 2 50000 7\n") == {(3, 15): 7}
@@ -79,9 +80,10 @@ def test_rows_may_lack_optional_fields():
     top = header(titles=TITLES + " mapq1 mapq2")
     rows = [pair(rest=rest) for rest in ("UU\t60\t60", "UU", "", "DD", "DD\t60\t60")]
     for first in rows:
-        for start in (top, header(titles="")) if first == rows[0] else (top,):
-            kept = 3 + MANY * ("DD" not in first)
-            assert read(start + first * MANY + "".join(rows)) == {(0, 2): kept}
+        kept = 3 if "DD" in first else 3 + MANY
+        assert read(top + first * MANY + "".join(rows)) == {(0, 2): kept}
+    untitled = header(titles="") + rows[0] * MANY + "".join(rows)
+    assert read(untitled) == {(0, 2): 3 + MANY}
 
 
 @pytest.mark.parametrize("before", [2, MANY])
@@ -121,7 +123,7 @@ def test_rows_that_run_together_are_refused(name, before):
         read(row * before + row[:-1] + row * 4)
 
 
-def test_a_list_that_is_all_one_line_is_refused():
+def test_a_file_that_is_all_one_line_is_refused():
     with pytest.raises(InputError, match="line 5: two rows run together"):
         read(header() + pair()[:-1] + pair())
 
@@ -130,7 +132,7 @@ def test_a_header_that_runs_into_a_row_loses_nothing():
     assert read(header() + pair() + pair(rest="DD")[:-1] + header() + pair()) == {(0, 2): 2}
 
 
-def test_juicers_fields_are_parted_by_any_white_space():
+def test_juicers_fields_are_separated_by_any_white_space():
     assert read(ROWS["juicer-long"].replace(" 60 ", "\t60\t")) == {(0, 12): 1}
 
 
@@ -149,7 +151,7 @@ def test_juicers_positions_just_past_the_end_are_moved_there(name):
         read(row + row.replace("20001", str(64_321 + 301)))
 
 
-def test_keep():
+def test_keep_brings_back_dropped_rows():
     text = header() + pair() + pair(rest="DD") + pair("!", 0, rest="NU")
     assert read(text).total() == 1
     assert read(text, keep="duplicate").total() == 2
@@ -161,7 +163,7 @@ def test_keep():
 
 
 @pytest.mark.slow
-def test_keep_gives_juicers_total_on_a_real_list(corpus, monkeypatch):
+def test_keep_gives_juicers_total_on_a_real_file(corpus, monkeypatch):
     monkeypatch.setattr(pieces, "READ_BYTES", 1 << 20)
     data = (corpus.with_name("pairs") / "encode_juicer_short.txt.gz").read_bytes()
     names = {name.decode() for name in gzip.decompress(data).split()[1::4]}
@@ -171,7 +173,8 @@ def test_keep_gives_juicers_total_on_a_real_list(corpus, monkeypatch):
 
 
 def test_fragment_numbers_are_dummies_only_if_all_are():
-    first = "0 chr1 5 0 16 chr1 90 0\n" * MANY
+    row = "0 chr1 5 0 16 chr1 90 0\n"
+    first = row * MANY
     assert read(first).total() == MANY
     assert read(first + "0 chr1 5 0 16 chr1 900 2\n").total() == 1
     assert account()["dropped"]["same_fragment"] == MANY
@@ -185,7 +188,8 @@ def test_bedpe_counts_each_row_once():
         f"chr1\t{x}\t{x + 50}\tchr2\t{3 * x}\t{3 * x + 50}\t60\n" for x in (7, 190, 811)
     )
     titles = "chrom1\tstart1\tend1\tchrom2\tstart2\tend2\tscore\n"
-    assert read(reads) == read(titles + reads) == {(0, 10): 3}
+    assert read(reads) == {(0, 10): 3}
+    assert read(titles + reads) == {(0, 10): 3}
 
 
 def test_names_that_differ_in_case_are_not_merged():
@@ -202,7 +206,7 @@ def test_a_tab_inside_a_cell_is_part_of_the_name():
 
 
 @pytest.mark.parametrize("name", ["a.hic", "a.cool"])
-def test_a_list_may_have_any_name(cli, name):
+def test_a_pairs_file_may_have_any_name(cli, name):
     Path(name).write_text(header() + pair())
     assert cli("convert", name, "-r10kb", "-o", "o.cool", "--no-balance").code == 0
     assert pixels_of("o.cool") == {(0, 2): 1}
@@ -234,25 +238,30 @@ SAM = "r\t65\tchr1\t5\t60\t4M\tchr1\t9\t0\tACGT\tFFFF\n"
     ],
     ids=range(16),
 )
-def test_the_blame_is_right(cli, monkeypatch, data, words, piped):
+def test_a_refusal_names_the_real_cause(cli, monkeypatch, data, words, piped):
     data = data if isinstance(data, bytes) else data.encode()
     Path("in").write_bytes(data)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
     ran = cli("convert", "-" if piped else "in", "--chromsizes=sizes", "-r10kb", "-o", "o.cool")
     (error,) = ran.errors
     assert words in error
-    assert "cooler" not in error or words == "GRAAL"
+    if words != "GRAAL":
+        assert "cooler" not in error
     assert ("--columns" in error) == ("--columns" in words)
 
 
-def test_a_line_of_many_commas_is_soon_found_to_be_no_list(cli):
+def test_a_line_of_many_commas_is_soon_found_not_to_be_pairs(cli):
     Path("a.cool").write_text("x," * 1000)
     assert "not an HDF5 file" in cli("convert", "a.cool", "-o", "o.cool").errors[0]
 
 
-def test_closed_input_and_a_dash_for_an_output(cli, monkeypatch):
+def test_closed_standard_input_is_refused(cli, monkeypatch):
     monkeypatch.setattr(sys, "stdin", None)
     assert "standard input is closed" in cli("convert", "-", "-o", "o.cool").errors[0]
+    assert {path.name for path in Path().iterdir()} == {"sizes"}
+
+
+def test_a_dash_is_refused_as_an_output(cli):
     Path("in").write_text(header() + pair())
     for words in (
         ("convert", "in", "-o", "-"),

@@ -1,4 +1,4 @@
-"""Several inputs at once: their contigs, assemblies and levels, and what each costs."""
+"""Several inputs at once: their contigs, assemblies and resolutions, and what each costs."""
 
 import tracemalloc
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import cooler
 import psutil
 import pytest
-from contact_lists import LENGTHS, header, pair, pixels_of, write_sizes
+from pairs_files import LENGTHS, header, pair, pixels_of, write_sizes
 
 import hicbalance
 from hicbalance import HicBalanceWarning, InputError
@@ -19,7 +19,7 @@ TWICE = dict.fromkeys(ONCE, 2)
 
 
 def made(name, lengths=LENGTHS, sizes=10_000, rows=ROWS, assembly=None):
-    """Write a list, and make a map of it if the name is a map's."""
+    """Write a pairs file, and make a map of it if the name is a map's."""
     top = header(lengths) + (f"#genome_assembly: {assembly}\n" if assembly else "")
     if name.endswith(".pairs"):
         Path(name).write_text(top + rows)
@@ -96,7 +96,7 @@ def test_assemblies_are_not_mixed_in_silence():
         summed(made("x.cool", assembly="x"), made("y.cool", assembly="y"))
 
 
-def test_a_sum_has_the_levels_that_all_can_give_and_names_the_others():
+def test_a_sum_has_the_resolutions_that_all_can_give_and_names_the_others():
     maps = [made(f"{size}.cool", sizes=size) for size in (5000, 10_000, 20_000)]
     with pytest.warns(HicBalanceWarning, match=r"resolutions 5000, 10000: 10000\.cool cannot"):
         summed(*maps, resolutions=None)
@@ -107,15 +107,17 @@ def test_a_sum_has_the_levels_that_all_can_give_and_names_the_others():
 
 
 @pytest.mark.parametrize("job", [hicbalance.convert, hicbalance.match])
-def test_a_further_list_costs_no_open_file_and_no_memory_for_each_bin(job, monkeypatch):
+def test_a_further_pairs_file_costs_no_open_file_and_no_memory_for_each_bin(job, monkeypatch):
     bins = 200_000
     pour = ListSource.pour
     held = []
-    open_lists = []
+    open_pairs_files = []
 
     def watched(*arguments):
         held.append(tracemalloc.get_traced_memory()[0])
-        open_lists.append(sum(f.path.endswith(".pairs") for f in psutil.Process().open_files()))
+        open_pairs_files.append(
+            sum(f.path.endswith(".pairs") for f in psutil.Process().open_files())
+        )
         return pour(*arguments)
 
     monkeypatch.setattr(ListSource, "pour", watched)
@@ -127,11 +129,11 @@ def test_a_further_list_costs_no_open_file_and_no_memory_for_each_bin(job, monke
         job(paths, "out", resolutions=1000, balance=False)
     finally:
         tracemalloc.stop()
-    assert open_lists == [0] * 6
+    assert open_pairs_files == [0] * 6
     assert held[-1] - held[2] < 8 * bins
 
 
-def test_a_list_that_changes_while_it_waits_is_refused(monkeypatch):
+def test_a_pairs_file_that_changes_while_it_waits_is_refused(monkeypatch):
     pour = ListSource.pour
 
     def late(*arguments):

@@ -7,8 +7,8 @@ import cooler
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from contact_lists import LENGTHS, TITLES, convert, header, pair, pixels_of
 from cooler.cli import cli as cooler_cli
+from pairs_files import LENGTHS, TITLES, convert, header, pair, pixels_of
 
 import hicbalance
 from hicbalance import InputError
@@ -20,7 +20,7 @@ BINS = [
     for name, length in LENGTHS.items()
     for start in range(0, length, SIZE)
 ]
-# How each table writes a bin, and the row of two bins and a count.
+# Each table has a way to write a bin from its contig, start and end, and a template for a row.
 TABLES = {
     "bg2": (lambda c, s, e: f"{c}\t{s}\t{e}", "{}\t{}\t{}"),
     "bg2 from 1": (lambda c, s, e: f"{c}\t{s + 1}\t{e}", "{}\t{}\t{}"),
@@ -107,7 +107,8 @@ def test_positions_off_any_grid_are_reads_unless_all_are_mirrored():
     upper = "".join(f"chr1 {x} chr1 {y} {n}\n" for x, y, n in rows)
     lower = "".join(f"chr1 {y} chr1 {x} {n}\n" for x, y, n in rows)
     once = {(0, 2): 2, (0, 5): 3, (0, 3): 1}
-    assert read(upper, 1000) == read(upper + lower, 1000) == once
+    assert read(upper, 1000) == once
+    assert read(upper + lower, 1000) == once
     assert read(upper + "chr1 2002 chr1 999 4\n", 1000) == once | {(0, 2): 6}
 
 
@@ -147,7 +148,7 @@ def test_bins_of_varying_size_are_not_guessed_at():
         read(text, 500, format="bg2")
 
 
-def test_a_table_is_summed_with_a_list_at_its_own_resolution():
+def test_a_table_is_summed_with_a_pairs_file_at_its_own_resolution():
     Path("table").write_text(written("midpoints", UPPER + LOWER))
     Path("list").write_text(pair(x=1, y=2000))
     hicbalance.convert(["list", "table"], "o.cool", chromsizes="sizes", balance=False)

@@ -1,3 +1,5 @@
+"""Reading BED and bedGraph files, against cooler, bioframe and a clean file's result."""
+
 import dataclasses
 import gzip
 import io
@@ -117,7 +119,7 @@ def test_every_usual_form_gives_the_clean_result(form, pack, write):
 
 
 def tabled(header, row, separator="\t"):
-    """The clean rows in another table: `row` has their fields as c, s, e and v, and k from 1."""
+    """Rewrite the clean rows. `row` has their fields as c, s, e and v, and their number as k."""
     fields = [dict(zip("csev", line.split(), strict=True)) for line in CLEAN.splitlines()]
     rows = [row.format(k=k, **values) for k, values in enumerate(fields, 1)]
     return "\n".join([header, *rows, ""]).replace(" ", separator)
@@ -277,7 +279,8 @@ def test_an_empty_file_covers_nothing(content, write):
 )
 def test_a_damaged_row_is_named_wherever_it_is(row, cause, before, write, monkeypatch):
     monkeypatch.setattr(table, "_BATCH_CHARACTERS", 100)
-    path = write("# note\n" + "chr1\t0\t10\t1\n" * before + row + "\n" + CLEAN)
+    sound_row = "chr1\t0\t10\t1\n"
+    path = write("# note\n" + sound_row * before + row + "\n" + CLEAN)
     with pytest.raises(InputError, match=f"regions.bed, line {before + 2}: .*{cause}"):
         read_bedgraph(path)
 
@@ -365,7 +368,8 @@ def test_the_command_stores_the_clean_files_weights(tmp_path, write, cli):
     ],
 )
 def test_a_view_names_runs_of_bins(tmp_path, text, view):
-    (path := tmp_path / "view.bed").write_text(text)
+    path = tmp_path / "view.bed"
+    path.write_text(text)
     spelled = {name.replace("chr2", "chr2:0-2000"): bins for name, bins in view.items()}
     assert read_view(path, GENOME) == spelled
     assert read_view(pd.read_csv(path, sep=" ", header=None), GENOME) == view
@@ -383,6 +387,7 @@ def test_a_view_names_runs_of_bins(tmp_path, text, view):
     ],
 )
 def test_a_faulty_view_is_refused(tmp_path, text, message):
-    (path := tmp_path / "view.bed").write_text(text)
+    path = tmp_path / "view.bed"
+    path.write_text(text)
     with pytest.raises(InputError, match=message):
         read_view(path, GENOME)

@@ -1,3 +1,5 @@
+"""Converting HiC-Pro's text matrices, against the dense matrices that were written."""
+
 import gzip
 
 import cooler

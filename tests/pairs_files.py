@@ -1,4 +1,4 @@
-"""Converting a list that is given as text, in the current folder."""
+"""Writing small pairs files and converting them, in the current folder."""
 
 from collections import Counter
 from pathlib import Path
@@ -33,10 +33,12 @@ def pixels_of(path, group="/"):
 
 
 def convert(data, size=1000, **options):
+    """Convert this text or these bytes to o.cool, and return its pixels."""
     Path("in").write_bytes(data if isinstance(data, bytes) else data.encode())
     hicbalance.convert("in", "o.cool", resolutions=size, balance=False, force=True, **options)
     return pixels_of("o.cool")
 
 
 def account():
+    """Return what the last `convert` recorded about its input's rows."""
     return cooler.Cooler("o.cool").info["metadata"]["inputs"][0]

@@ -1,10 +1,11 @@
-"""Contact lists, against a plain count in Python."""
+"""Converting pairs files, against a plain count in Python."""
 
 import bz2
 import gzip
 import io
 import json
 import lzma
+import math
 import os
 import struct
 import sys
@@ -16,8 +17,8 @@ import cooler
 import lz4.frame
 import numpy as np
 import pytest
-from contact_lists import convert, pixels_of
 from hics import write_hic
+from pairs_files import convert, pixels_of
 
 import hicbalance
 from hicbalance._formats.lists import pieces
@@ -29,7 +30,8 @@ HEADER = "## pairs format v1.0\n#genome_assembly: toy\n" + "".join(
     f"#chromsize: {line}\n" for line in SIZES.splitlines()
 )
 COLUMNS = "#columns: readID chr1 pos1 chr2 pos2 strand1 strand2 pair_type mapq1 mapq2\n"
-# A row's template, and the causes for which the format drops one by default.
+# Each format has a template for a row, and the rules that apply to it by default. In a template,
+# a and b are the contigs, x and y the positions, p and q the qualities, and f and g the fragments.
 FORMATS = {
     "pairs": ("{id}\t{a}\t{x}\t{b}\t{y}\t+\t-\t{kind}\t{p}\t{q}", {"duplicate"}),
     "pairsam": ('{id}\t{a}\t{x}\t{b}\t{y}\t+\t-\t{kind}\t"r\x19!\t"q', {"duplicate"}),
@@ -45,38 +47,59 @@ FORMATS = {
 def random_rows(seed, size=400):
     rng = np.random.default_rng(seed)
     names = [*LENGTHS, "!", "chrUn"]
-    for k in range(size):
-        a, b = (names[n] for n in rng.choice(7, 2, p=[0.4, 0.2, 0.1, 0.1, 0.1, 0.05, 0.05]))
-        x, y = (
-            int(rng.choice([1, 1000, 1001, n, *rng.integers(1, n + 1, 4)]).clip(max=n))
-            for n in (LENGTHS.get(a, 50), LENGTHS.get(b, 50))
-        )
-        p, q, f, g = rng.integers(0, 4, 4).tolist()
-        kind = rng.choice(["UU", "LL", "DD", "RU"])
-        score = rng.choice(["1", "0.25", "2.5e1", "0"])
-        values = "#r" if k == 7 else "r" * (k % 19 + 1), a, x, b, y, p, q, f, g, kind, score
-        yield dict(zip(["id", *"axbypqfg", "kind", "score"], values, strict=True))
+    shares = [0.4, 0.2, 0.1, 0.1, 0.1, 0.05, 0.05]
+
+    def position_on(contig):
+        """Favour the ends of the contig and of a bin."""
+        length = LENGTHS.get(contig, 50)
+        choices = [1, 1000, 1001, length, *rng.integers(1, length + 1, 4)]
+        return min(int(rng.choice(choices)), length)
+
+    for number in range(size):
+        first, second = rng.choice(len(names), 2, p=shares)
+        row = {"a": names[first], "b": names[second]}
+        row["x"] = position_on(row["a"])
+        row["y"] = position_on(row["b"])
+        row.update(zip("pqfg", rng.integers(0, 4, 4).tolist(), strict=True))
+        row["kind"] = rng.choice(["UU", "LL", "DD", "RU"])
+        row["score"] = rng.choice(["1", "0.25", "2.5e1", "0"])
+        # One read name looks like a comment, and the others shift the fields by varying amounts.
+        row["id"] = "#r" if number == 7 else "r".ljust(number % 19 + 1, "r")
+        yield row
 
 
-def count(rows, drops, size=1000, origin=1, lengths=LENGTHS):
-    bins = np.cumsum([0, *(-(-length // size) for length in lengths.values())])
-    first = dict(zip(lengths, bins.tolist(), strict=False))
+def count(rows, rules, size=1000, origin=1, lengths=LENGTHS):
+    """Bin the rows in plain Python. `rules` names the filters, and "score" if it is a count."""
+    first_bins = {}
+    bins = 0
+    for name, length in lengths.items():
+        first_bins[name] = bins
+        bins += math.ceil(length / size)
+
     pixels = Counter()
-    for r in rows:
-        if not (
-            {r["a"], r["b"]} - first.keys()
-            or ("duplicate" in drops and r["kind"] == "DD")
-            or ("mapq" in drops and min(r["p"], r["q"]) == 0)
-            or ("fragment" in drops and (r["a"], r["f"]) == (r["b"], r["g"]))
-        ):
-            ends = (first[r[c]] + (int(r[p]) - origin) // size for c, p in ("ax", "by"))
-            pixels[*sorted(ends)] += float(r["score"]) if "score" in drops else 1
-    return +pixels
+    for row in rows:
+        if row["a"] not in lengths or row["b"] not in lengths:
+            continue
+        if "duplicate" in rules and row["kind"] == "DD":
+            continue
+        if "mapq" in rules and min(row["p"], row["q"]) == 0:
+            continue
+        if "fragment" in rules and row["a"] == row["b"] and row["f"] == row["g"]:
+            continue
+        bin1 = first_bins[row["a"]] + (int(row["x"]) - origin) // size
+        bin2 = first_bins[row["b"]] + (int(row["y"]) - origin) // size
+        contacts = float(row["score"]) if "score" in rules else 1
+        if contacts:
+            pixels[min(bin1, bin2), max(bin1, bin2)] += contacts
+    return pixels
 
 
 def bgzf(data, size=700, end=True):
+    parts = [data[at : at + size] for at in range(0, len(data), size)]
+    if end:
+        parts.append(b"")
     out = b""
-    for part in [data[at : at + size] for at in range(0, len(data), size)] + [b""] * end:
+    for part in parts:
         packed = zlib.compress(part, wbits=-15)
         out += b"\x1f\x8b\x08\x04" + bytes(6) + b"\6\0BC\2\0" + struct.pack("<H", len(packed) + 25)
         out += packed + struct.pack("<II", zlib.crc32(part), len(part))
@@ -88,7 +111,7 @@ def text_of(rows, name="pairs"):
 
 
 @pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch):
+def small_pieces_in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(pieces, "PIECE_BYTES", 1500)  # Many lines then cross pieces.
     monkeypatch.setattr(pieces, "READ_BYTES", 1 << 16)
@@ -102,7 +125,8 @@ def test_every_format_gives_a_plain_count(name, pack):
     found = convert(pack(text_of(rows, name).encode()), 100_000, chromsizes="sizes")
     assert found == count(rows, FORMATS[name][1], 100_000)
     (account,) = cooler.Cooler("o.cool").info["metadata"]["inputs"]
-    assert account["rows"] == len(rows) == account["kept"] + sum(account["dropped"].values())
+    assert account["rows"] == len(rows)
+    assert account["kept"] + sum(account["dropped"].values()) == len(rows)
 
 
 ROWS = list(random_rows(0))
@@ -145,21 +169,33 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_a_list_as_people_save_it(form):
+def test_a_pairs_file_as_people_save_it(form):
     assert convert(FORMS[form], 100_000) == count(ROWS, {"duplicate"}, 100_000)
     assert cooler.Cooler("o.cool").info["genome-assembly"] == "toy"
 
 
-def test_the_options():
+def test_min_mapq_drops_rows():
     assert convert(CLEAN, min_mapq=1) == count(ROWS, {"duplicate", "mapq"})
+
+
+def test_positions_may_count_from_zero():
     rows = [row | {"x": row["x"] - 1, "y": row["y"] - 1} for row in ROWS]
     assert convert(HEADER + text_of(rows), zero_based=True) == count(ROWS, {"duplicate"})
+
+
+def test_columns_may_come_in_any_order():
     text = "".join("{y},x,{b},{score},{a},{x}\n".format(**row) for row in ROWS)
     assert convert(text, columns=[5, 6, 3, 1, 4], chromsizes="sizes") == count(ROWS, {"score"})
+
+
+def test_a_fasta_index_chooses_and_orders_the_contigs():
     Path("fai").write_text("".join(f"{n}\t{LENGTHS[n]}\t6\t60\t61\n" for n in ("1", "chr2")))
     assert convert(CLEAN, chromsizes="fai") == count(
         ROWS, {"duplicate"}, lengths={"1": 3001, "chr2": 5000}
     )
+
+
+def test_dummy_fragment_numbers_drop_nothing():
     dummies = [row | {"f": 0, "g": 0} for row in ROWS]
     assert convert(text_of(dummies, "short"), chromsizes="sizes") == count(ROWS, set())
 
@@ -187,7 +223,7 @@ def test_one_quality_for_both_sides_and_a_comma_in_a_name():
     assert convert(text, 10**5, min_mapq=1) == count(rows, {"duplicate", "mapq"}, 10**5)
 
 
-def test_sizes_from_a_pipe_serve_every_list():
+def test_sizes_from_a_pipe_serve_every_pairs_file():
     for name in "ab":
         Path(name).write_text(text_of(ROWS))
     out, into = os.pipe()
@@ -281,20 +317,8 @@ def test_a_pipe_and_any_threads_or_memory_give_the_same_bytes(cli, monkeypatch):
     found = []
     for threads in (1, 3):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
-        words = [
-            "convert",
-            "-",
-            "--chromsizes",
-            "sizes",
-            "-r",
-            "1Mb",
-            "-o",
-            "o.cool",
-            "-f",
-            "--no-balance",
-            "-p",
-        ]
-        assert cli(*words, threads).code == 0
+        command = "convert - --chromsizes sizes -r 1Mb -o o.cool -f --no-balance"
+        assert cli(*command.split(), "-p", threads).code == 0
         found.append(pixels_of("o.cool"))
         monkeypatch.setattr("hicbalance._contacts.budget.spare_bytes", lambda _: 0)
     assert found[0] == found[1]
@@ -310,15 +334,16 @@ def test_inputs_of_any_kind_are_summed_and_accounted_for(cli):
         ran = cli("convert", "a.pairs", second, "-r", "100kb", "-o", "o.cool", "-f", "--json", "j")
         assert pixels_of("o.cool") == count(ROWS + other, {"duplicate"}, 100_000)
         accounts = json.loads(Path("j").read_text())["inputs"]
-        assert [each["rows"] for each in accounts] == [400] * (1 + (second != "b.cool"))
+        pairs_files = 1 if second == "b.cool" else 2
+        assert [each["rows"] for each in accounts] == [400] * pairs_files
         assert ran.out.splitlines()[1].split()[:3] == ["a.pairs", "400", str(accounts[0]["kept"])]
     ran = cli("convert", "a.pairs", write_hic(Path("c.hic")), "-r", 1000, "-o", "p.cool")
     assert "its chromosome 1 is 'one', not 'chr2'" in ran.errors[0]
     assert "named twice" in cli("convert", "a.pairs", "a.pairs", "-o", "p.mcool").errors[0]
-    assert "for contact lists" in cli("convert", "b.cool", "--zero-based", "-o", "p.cool").err
+    assert "for pairs files" in cli("convert", "b.cool", "--zero-based", "-o", "p.cool").err
 
 
-def test_levels_need_not_divide_each_other():
+def test_resolutions_need_not_divide_each_other():
     Path("in").write_text(CLEAN)
     hicbalance.convert("in", "o.mcool", resolutions="200kb,0.5Mb", balance=False)
     for size in (200_000, 500_000):
@@ -326,7 +351,7 @@ def test_levels_need_not_divide_each_other():
         assert {(i, j): n for i, j, n in table.to_numpy()} == count(ROWS, {"duplicate"}, size)
 
 
-# Each real list: its columns, the fields that its filters read, and the options that it needs.
+# For each real file, these are its columns, lettered as in `FORMATS`, and the options it needs.
 REAL = {
     "human_4dn.pairs.gz": ("- a x b y", {}),
     "human_4dn_portal.pairs.gz": ("- a x b y", {}),
@@ -349,7 +374,7 @@ REAL = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", REAL)
-def test_real_lists(corpus, name, monkeypatch):
+def test_real_pairs_files(corpus, name, monkeypatch):
     monkeypatch.setattr(pieces, "PIECE_BYTES", 1 << 18)
     data = (corpus.with_name("pairs") / name).read_bytes()
     (fields, options) = REAL[name]
