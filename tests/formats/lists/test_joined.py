@@ -30,6 +30,18 @@ TEMPLATES = {
     "bedpe with names": READS + "\t1a-b2",
     "bedpe with scores": READS + "\t60",
 }
+# The rows of other layouts can pass for these, since they need few fields or allow further ones.
+LENIENT_LAYOUTS = (
+    "pairs with fragments",
+    "juicer-extra-short",
+    "fithic",
+    "bg2",
+    "bg2 with balanced values",
+    "bedpe",
+    "bedpe with numbered reads",
+    "bedpe with names",
+    "bedpe with scores",
+)
 
 
 def rows_of(layout, count, prefix="chr"):
@@ -76,7 +88,7 @@ def total_or_refusal(text, **options):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", TEMPLATES)
+@pytest.mark.parametrize("first", LENIENT_LAYOUTS)
 def test_any_two_layouts_give_their_sum_or_a_refusal(first):
     # Contigs that are numbers let a row pass for more formats than its own.
     write_sizes({"1": 100_000, "2": 64_321})
