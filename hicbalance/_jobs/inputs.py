@@ -17,7 +17,7 @@ from hicbalance._formats.address import Address, naming, require_distinct
 from hicbalance._formats.cooler.loading import Taking, cooler_sources
 from hicbalance._formats.files import is_hic, is_map
 from hicbalance._formats.juicer.matrix import hic_sources
-from hicbalance._formats.safe.foreign import may_be_list
+from hicbalance._formats.safe.foreign import may_be_pairs
 from hicbalance._formats.sources import Heading, Named, Source, Summed
 from hicbalance._jobs.request import LIST_OPTIONS, Reading
 from hicbalance._jobs.runner import Runner
@@ -257,7 +257,7 @@ def _find_pairs_inputs(runner: Runner, addresses: Sequence[Address]) -> list[Add
             raise OptionError(f"{flag('bins')} is for HiC-Pro's matrices, and no input is one")
     else:
         frames = {frame.address for frame in reading.frames}
-        pairs_inputs = [each for each in addresses if each in frames or may_be_list(each.path)]
+        pairs_inputs = [each for each in addresses if each in frames or may_be_pairs(each.path)]
         text_inputs = pairs_inputs
     for address in text_inputs:
         if address.group not in (None, "/"):

@@ -8,9 +8,9 @@ from hicbalance._balance.zoom import lineage
 from hicbalance._errors import InputError, NoContacts, flag, some
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.cooler.sharing import SharedBins
-from hicbalance._formats.lists.choice import Listing
 from hicbalance._formats.lists.contigs import Binning, read_sizes
-from hicbalance._formats.lists.source import EmptyList, ListSource
+from hicbalance._formats.lists.detection import PairsOptions
+from hicbalance._formats.lists.source import EmptyPairsSource, PairsSource
 from hicbalance._formats.sources import (
     ASSEMBLY,
     Named,
@@ -37,7 +37,7 @@ class Summands:
         if isinstance(sizes, Path):
             self._reference = sizes
             sizes = read_sizes(sizes)
-        self._listing = Listing(
+        self._listing = PairsOptions(
             sizes=sizes,
             format=reading.format,
             columns=reading.columns,
@@ -52,8 +52,8 @@ class Summands:
         self.maps: dict[Address, Mapping[int, Source]] = {}
         # The resolutions of each input that is binned already: a map, or a text table of pixels.
         self.levels: dict[Address, set[int]] = {}
-        self._pairs_files: dict[Address, ListSource] = {}
-        self._empty_files: dict[Address, EmptyList] = {}
+        self._pairs_files: dict[Address, PairsSource] = {}
+        self._empty_files: dict[Address, EmptyPairsSource] = {}
         self._shared_bins = SharedBins()
         # The breadth of the first map whose bins vary in size, if there is one.
         self._variable_bins_breadth = 0
@@ -71,13 +71,13 @@ class Summands:
         """Add a pairs file, or any other text file of contacts. A `stream` stands in for it."""
         storing = self._runner.request.storing
         try:
-            source = ListSource(address, self._listing, self._runner, stream)
+            source = PairsSource(address, self._listing, self._runner, stream)
         except NoContacts as error:
             # An empty file adds nothing to a sum, but a match has no use for an empty sample.
             is_match = bool(storing.output_formats)
             if is_match:
                 raise
-            self._empty_files[address] = EmptyList(address, error)
+            self._empty_files[address] = EmptyPairsSource(address, error)
             return
         self._pairs_files[address] = source
         self._require_same_contigs(address, source.lengths)

@@ -10,7 +10,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hicbalance._errors import OptionError, flag
-from hicbalance._formats.lists.choice import Listing, choose_format, columns_advice, find_titles
+from hicbalance._formats.lists.detection import (
+    PairsOptions,
+    choose_format,
+    columns_advice,
+    find_titles,
+)
 from hicbalance._formats.lists.formats import (
     ABSENT,
     BEDPE,
@@ -168,7 +173,7 @@ def _tidy_cell(column: TableColumn, cell: str, place: int) -> str:
     return str(value).replace("\t", " ")
 
 
-def read_layout(preview: Preview, sizes: Sizes, options: Listing) -> PairsLayout:
+def read_layout(preview: Preview, sizes: Sizes, options: PairsOptions) -> PairsLayout:
     """Decide from the beginning of a file how all its rows will be read."""
     rows = preview.rows
     titles = find_titles(preview)
@@ -295,7 +300,7 @@ def _usual_fields(rows: Sequence[Row], places: Places, expected: int, sizes: Siz
     return commonest
 
 
-def _mapq_cutoff(entry: Format, places: Places, options: Listing) -> int:
+def _mapq_cutoff(entry: Format, places: Places, options: PairsOptions) -> int:
     """Return the lowest mapping quality to keep, which is 0 if the rows have none."""
     if places.mapq1 == ABSENT:
         if options.min_mapq:

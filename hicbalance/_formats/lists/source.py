@@ -12,8 +12,8 @@ from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import AllDropped, HicBalanceError, InputError, NoContacts, cause, flag
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.lists import parser
-from hicbalance._formats.lists.choice import Listing
 from hicbalance._formats.lists.contigs import Binning, case_sensitive_names, require_same_sizes
+from hicbalance._formats.lists.detection import PairsOptions
 from hicbalance._formats.lists.formats import ABSENT
 from hicbalance._formats.lists.joined import FirstPart
 from hicbalance._formats.lists.pieces import PIECE_BYTES, TextPiece, read_pieces, skip_bytes
@@ -35,7 +35,7 @@ MEMORY_PER_SCORED_TEXT_BYTE = 16
 MAX_STRAY_ROWS = 20
 
 
-class ListSource(Poured):
+class PairsSource(Poured):
     """A pairs file. Its beginning is read at once, and the rest when it is loaded or poured.
 
     Until then a file is closed, since thousands may wait, but a pipe stays open. The caller sets
@@ -46,7 +46,11 @@ class ListSource(Poured):
     binning: Binning
 
     def __init__(
-        self, address: Address, options: Listing, closer: ExitStack, stream: BinaryIO | None = None
+        self,
+        address: Address,
+        options: PairsOptions,
+        closer: ExitStack,
+        stream: BinaryIO | None = None,
     ) -> None:
         """A `stream` is read like a pipe, and `address` then only names it."""
         self.address = address
@@ -194,7 +198,7 @@ class ListSource(Poured):
         return AllDropped(message)
 
 
-class EmptyList(Poured):
+class EmptyPairsSource(Poured):
     """A pairs file without rows. It takes the others' bins, and raises its error when read."""
 
     binning: Binning

@@ -167,7 +167,7 @@ def foreign_kind(start: bytes, path: Path) -> FileKind | None:
     return kind
 
 
-def may_be_list(path: Path) -> bool:
+def may_be_pairs(path: Path) -> bool:
     """Tell whether an input goes to the reader of pairs files, which also refuses other kinds."""
     if not path.is_file():
         return str(path) == "-" or path.is_fifo()

@@ -10,7 +10,7 @@ from pairs_files import LENGTHS, header, pair, pixels_of, write_sizes
 
 import hicbalance
 from hicbalance import HicBalanceWarning, InputError
-from hicbalance._formats.lists.source import ListSource
+from hicbalance._formats.lists.source import PairsSource
 
 pytestmark = pytest.mark.usefixtures("folder")
 ROWS = pair() + pair("chr1", 95_000, "chr2", 5) + pair("chr2", 5, "chr2", 64_321)
@@ -109,7 +109,7 @@ def test_a_sum_has_the_resolutions_that_all_can_give_and_names_the_others():
 @pytest.mark.parametrize("job", [hicbalance.convert, hicbalance.match])
 def test_a_further_pairs_file_costs_no_open_file_and_no_memory_for_each_bin(job, monkeypatch):
     bins = 200_000
-    pour = ListSource.pour
+    pour = PairsSource.pour
     held = []
     open_pairs_files = []
 
@@ -120,7 +120,7 @@ def test_a_further_pairs_file_costs_no_open_file_and_no_memory_for_each_bin(job,
         )
         return pour(*arguments)
 
-    monkeypatch.setattr(ListSource, "pour", watched)
+    monkeypatch.setattr(PairsSource, "pour", watched)
     # Room that is reserved and never written would be traced as if it were used.
     monkeypatch.setattr("hicbalance._contacts.budget.spare_bytes", lambda _: 0)
     paths = [made(f"{k}.pairs", {"chr1": 1000 * bins}, rows=pair()) for k in range(6)]
@@ -134,12 +134,12 @@ def test_a_further_pairs_file_costs_no_open_file_and_no_memory_for_each_bin(job,
 
 
 def test_a_pairs_file_that_changes_while_it_waits_is_refused(monkeypatch):
-    pour = ListSource.pour
+    pour = PairsSource.pour
 
     def late(*arguments):
         made("a.pairs", assembly="longer")
         return pour(*arguments)
 
-    monkeypatch.setattr(ListSource, "pour", late)
+    monkeypatch.setattr(PairsSource, "pour", late)
     with pytest.raises(InputError, match="has changed"):
         summed(made("a.pairs"))

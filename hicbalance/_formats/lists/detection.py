@@ -29,7 +29,7 @@ from hicbalance._formats.text.columns import is_word
 MAX_COLUMN = 1000
 
 
-class Listing(NamedTuple):
+class PairsOptions(NamedTuple):
     """The options for reading pairs files."""
 
     sizes: dict[str, int]  # --chromsizes is read once for all inputs, so that it may be a pipe.
@@ -79,7 +79,7 @@ def _any_fits(rows: Sequence[Row], places: Places) -> bool:
 
 
 def choose_format(
-    preview: Preview, titles: ColumnTitles | None, sizes: Sizes, options: Listing
+    preview: Preview, titles: ColumnTitles | None, sizes: Sizes, options: PairsOptions
 ) -> Format:
     """Return an entry of the table of formats, with the places that this file has."""
     if options.columns is None:
