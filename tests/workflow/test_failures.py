@@ -20,8 +20,8 @@ class Job:
     ("text", "cause"),
     [
         (b"warning: \xff\nerror: first\nerror: second\n", "zoomify: first"),
-        (b"Killed\n", "zoomify: failed with no message of ours. See {log}."),
-        (None, "zoomify: failed with no message of ours. See {log}."),
+        (b"Killed\n", "zoomify: failed with no message from hicbalance. See {log}."),
+        (None, "zoomify: failed with no message from hicbalance. See {log}."),
     ],
 )
 def test_the_cause_is_that_of_the_job_that_failed(tmp_path, text, cause):

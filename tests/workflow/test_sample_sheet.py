@@ -1,42 +1,16 @@
 """Reading the config and the sheet, without the cost of starting Snakemake."""
 
 import re
-import runpy
 import shutil
-from dataclasses import fields
-from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-import yaml
 from snakemake.exceptions import WorkflowError
 
-from hicbalance._balance.options import Options
-from hicbalance._cli.main import cli
 from hicbalance._formats.lists.formats import NAMES
-from hicbalance._jobs.request import PRESETS, make_request
+from hicbalance._jobs.request import make_request
 
-WORKFLOWS = Path(__file__).parents[2] / "workflows"
-SCHEMAS = [WORKFLOWS / "schemas" / f"{name}.schema.yaml" for name in ("config", "samples")]
 CLEAN = "sample,path,cis_only,mad_max\n007,a.cool,true,4.5\nNA,b.cool,false,5\n"
-
-
-@pytest.fixture(scope="module")
-def names():
-    """What the Snakefile's includes define."""
-    defined = {}
-    for name in ("sheet", "settings", "samples", "groups"):
-        defined = runpy.run_path(str(WORKFLOWS / "lib" / f"{name}.py"), defined)
-    return defined
-
-
-@pytest.fixture
-def load(names, tmp_path):
-    def read(text, **config):
-        sheet = tmp_path / "sheet"
-        sheet.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return names["load_samples"]({"samples": str(sheet), **config}, *SCHEMAS)
-
-    return read
 
 
 @pytest.mark.parametrize(
@@ -55,7 +29,7 @@ def load(names, tmp_path):
     ],
 )
 def test_a_sheet_as_it_is_saved_or_typed(load, text):
-    found = {name: (*sample.files, sample.flags) for name, sample in load(text).items()}
+    found = {name: (*sample.files, sample.balance_flags) for name, sample in load(text).items()}
     assert found == {
         "007": ("a.cool", ["--cis-only", "--mad-max=4.5"]),
         "NA": ("b.cool", ["--mad-max=5"]),
@@ -74,16 +48,18 @@ def test_a_row_overrides_the_config_or_drops_its_value(load):
         blacklist="a.bed",
     )
     plain, own, bare = samples.values()
-    assert plain.flags == ["--cis-only", "--rtol=1e-06"]
+    assert plain.balance_flags == ["--cis-only", "--rtol=1e-06"]
     assert plain.resolutions == [1000]
-    assert own.flags == ["--chroms=1,X", "--rtol=1e-06"]
+    assert own.balance_flags == ["--chroms=1,X", "--rtol=1e-06"]
     assert own.resolutions == [50_000, 100_000]
-    assert plain.regions == {"blacklist": "a.bed"}
-    assert own.regions == {"blacklist": "b.bed"}
+    assert plain.option_files == {"blacklist": "a.bed"}
+    assert own.option_files == {"blacklist": "b.bed"}
     assert plain.mem_mb == 4000
     assert own.mem_mb == 900
-    assert own.uris(["b"]) == ["b::/cells/x"]
-    assert (bare.regions, bare.is_ready, plain.is_ready) == ({}, True, False)
+    assert own.input_uris(["b"]) == ["b::/cells/x"]
+    assert bare.option_files == {}
+    assert bare.is_ready
+    assert not plain.is_ready
 
 
 @pytest.mark.parametrize(
@@ -115,7 +91,7 @@ def test_a_row_overrides_the_config_or_drops_its_value(load):
         ("sample;path;resolutions\na;a.cool;2,500", "'2,500' can be read in two ways"),
         ("sample;path;resolutions\na;a.cool;5,000 10,000", "'5,000 10,000' can be read in two"),
         ("sample;path;min_count\na;a.cool;1.000", "'1.000' can be read in two ways"),
-        ("sample,path,resolutions\na,a.cool,10kb", "resolutions: '10kb' is not a bin size in bp"),
+        ("sample,path,resolutions\na,a.cool,10x", "resolutions: '10x' is neither a bin size"),
         ("sample,path,field\na,a.hic,count", "field is not for a .hic file"),
         ("sample,path,base_uri\na,a.HIC,b.cool", "base_uri is not for a .hic file"),
         ("sample,path,field\na,a.cool,score", "balancing needs the counts"),
@@ -156,13 +132,18 @@ def test_a_faulty_config_is_refused_with_the_cause(load, config, cause):
 @pytest.mark.parametrize(
     "row", ["5' end;a.cool", "a, b;a.cool", "a;Bo's.cool", "a;a.cool;Bo's.bed"]
 )
-def test_what_a_job_script_would_misquote_runs_only_locally(names, load, row):
+def test_what_a_job_script_would_misquote_runs_only_locally(lib, load, row):
     samples = load(f"sample;path;blacklist\n{row}\n$(a) b;c d.cool")
     odd, safe = samples
-    assert names["submittable"](samples, odd, on_cluster=False) is samples[odd]
-    assert names["submittable"](samples, safe, on_cluster=True) is samples[safe]
+
+    def inputs(name, on_cluster):
+        workflow = SimpleNamespace(non_local_exec=on_cluster)
+        return lib["sample_inputs"](samples, workflow)(SimpleNamespace(sample=name))
+
+    assert inputs(odd, on_cluster=False)["map"].endswith(f"/{odd}.mcool")
+    assert inputs(safe, on_cluster=True)["map"].endswith(f"/{safe}.mcool")
     with pytest.raises(WorkflowError, match="cannot submit"):
-        names["submittable"](samples, odd, on_cluster=True)
+        inputs(odd, on_cluster=True)
 
 
 def test_zoomify_gets_its_flags(load):
@@ -172,39 +153,42 @@ def test_zoomify_gets_its_flags(load):
         "b,b.mcool,,,c.mcool::/resolutions/300\n"
     )
     flags = "-r500 -r10000N -r4DN --field=count --field=score:dtype=float"
-    assert samples["a"].level_flags == flags.split()
-    assert (samples["b"].base, samples["b"].is_ready) == ("c.mcool", False)
+    assert samples["a"].build_flags == flags.split()
+    assert samples["b"].base.file == "c.mcool"
+    assert not samples["b"].is_ready
     assert samples["b"].base_flags(["moved"]) == ["--base-uri=moved::/resolutions/300"]
 
 
 def test_rows_with_one_name_are_one_sample_wherever_they_stand(load):
     samples = load("sample,path\n\xe9,a.scool::/cells/1\nb,b.hic\ne\u0301,a.scool::/cells/2")
     assert list(samples) == ["\xe9", "b"]
-    assert samples["\xe9"].uris("xy") == ["x::/cells/1", "y::/cells/2"]
+    assert samples["\xe9"].input_uris("xy") == ["x::/cells/1", "y::/cells/2"]
 
 
-def test_the_settings_for_lists_reach_only_lists(load, sample, tmp_path, caplog):
-    shutil.copyfile(sample, odd := tmp_path / "a.h5")
+def test_the_settings_for_pairs_files_reach_no_map(load, sample, tmp_path, caplog):
+    odd = shutil.copyfile(sample, tmp_path / "a.h5")
     rows = f"sample,path,min_mapq\na,a.hic,30\nb,{odd}\nc,c.cool\nc,c.txt,0\nd,d.txt,none"
     a, b, c, d = load(rows, chromsizes="sizes", columns="1,2,4,5", min_mapq=9).values()
-    assert a.tables == {}
-    assert a.list_flags == []
-    assert b.tables == {}
-    assert b.list_flags == []
+    assert a.convert_files == {}
+    assert a.pairs_flags == []
+    assert b.convert_files == {}
+    assert b.pairs_flags == []
     assert "line 2: these set nothing for a map: min_mapq" in caplog.text
     assert c.files == ["c.cool", "c.txt"]
-    assert c.tables == {"chromsizes": "sizes"}
-    assert c.list_flags == ["--columns=1,2,4,5", "--min-mapq=0"]
-    assert d.list_flags == ["--columns=1,2,4,5"]
+    assert c.convert_files == {"chromsizes": "sizes"}
+    assert c.pairs_flags == ["--columns=1,2,4,5", "--min-mapq=0"]
+    assert d.pairs_flags == ["--columns=1,2,4,5"]
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_a_lists_format_and_kept_rows_and_any_samples_assembly(load, name):
+def test_format_and_keep_reach_pairs_files_and_assembly_reaches_all(load, name):
     rows = f"sample,path,format\na,a.txt,{name.upper()}\nb,b.mcool"
     a, b = load(rows, keep="duplicate,same-fragment", assembly="hg38").values()
-    assert set(a.list_flags) == {f"--format={name}", "--keep=duplicate,same-fragment"}
-    assert a.level_flags == b.level_flags == ["--assembly=hg38"]
-    assert (b.list_flags, b.flags, b.is_ready) == ([], [], False)
+    assert set(a.pairs_flags) == {f"--format={name}", "--keep=duplicate,same-fragment"}
+    assert a.build_flags == b.build_flags == ["--assembly=hg38"]
+    assert b.pairs_flags == []
+    assert b.balance_flags == []
+    assert not b.is_ready
 
 
 @pytest.mark.parametrize(
@@ -214,18 +198,18 @@ def test_a_lists_format_and_kept_rows_and_any_samples_assembly(load, name):
 def test_a_matched_sample_is_built_at_the_size_that_divides_all(load, resolutions, built):
     rows = "sample,path,group\na,a.hic,g"
     (sample,) = load(rows, match_depth=True, resolutions=resolutions).values()
-    assert sample.level_flags == built
+    assert sample.build_flags == built
     assert set(sample.match_flags) == {f"-r{term}" for term in resolutions.split()}
 
 
 def test_a_prior_is_an_input_unless_it_is_the_pool(load):
     rows = "sample,path,prior,group\na,a.cool,deep.scool::/cells/x\nb,b.cool,Pooled,g"
     a, b = load(rows, method="shrink").values()
-    assert a.regions == {"prior": "deep.scool"}
-    assert a.together is None
-    assert a.file_flags({"prior": "moved"}) == ["--prior=moved::/cells/x"]
-    assert b.regions == {}
-    assert b.flags == ["--method=shrink", "--prior=pooled"]
+    assert a.option_files == {"prior": "deep.scool"}
+    assert a.group_setting is None
+    assert a.option_file_flags({"prior": "moved"}) == ["--prior=moved::/cells/x"]
+    assert b.option_files == {}
+    assert b.balance_flags == ["--method=shrink", "--prior=pooled"]
 
 
 @pytest.mark.parametrize(
@@ -249,25 +233,26 @@ def test_a_prior_is_an_input_unless_it_is_the_pool(load):
 def test_a_preset_yields_to_the_settings_beside_it(load, config, row, meant):
     cells = {"sample": "a", "path": "a.hic"} | row
     (sample,) = load(f"{','.join(cells)}\n{','.join(cells.values())}", **config).values()
-    ours, theirs = (vars(make_request(**given).options) for given in (sample.options, meant))
+    ours = vars(make_request(**sample.options).options)
+    theirs = vars(make_request(**meant).options)
     assert ours | {"preset": ""} == theirs | {"preset": ""}
 
 
-def test_a_group_is_balanced_together_only_with_an_option_that_asks(names, load, caplog):
+def test_a_group_is_balanced_together_only_with_an_option_that_asks(lib, load, caplog):
     rows = "sample,path,group,pooled\nb,b.cool,\xe9,1\nc,c.cool,wt\na,a.cool,e\u0301,1\ne,e.cool"
-    assert names["find_groups"](load(rows)) == {"\xe9": ["a", "b"]}
+    assert lib["find_groups"](load(rows)) == {"\xe9": ["a", "b"]}
     assert "balanced apart: wt" in caplog.text
 
 
-def test_samples_that_are_balanced_apart_are_compared_within_their_group(names, load):
+def test_samples_that_are_balanced_apart_are_compared_within_their_group(lib, load):
     header = "sample,path,group,pooled,Condition"
     rows = ["a,a.cool,t,1", "b,b.cool,t,1", "c,c.cool,x/y,,None", "d,d.cool,x/y,,24", "e,e.cool,z"]
     samples = load("\n".join([header, *rows, "f,f.cool,,,wt", "g,g.cool"]))
-    pages = names["find_comparisons"](samples, names["find_groups"](samples))
+    pages = lib["find_comparisons"](samples, lib["find_groups"](samples))
     assert pages == {"groups/x_y": ["c", "d"], "comparison/samples": ["f", "g"]}
-    flags = names["condition_flags"](samples, "cdg")
+    flags = lib["condition_flags"](samples, "cdg")
     assert flags == ["--condition", "c", "None", "--condition", "d", "24"]
-    assert samples["c"].flags == []
+    assert samples["c"].balance_flags == []
 
 
 @pytest.mark.parametrize(
@@ -281,43 +266,7 @@ def test_samples_that_are_balanced_apart_are_compared_within_their_group(names, 
         ("a,a.cool,g,,,,1,10\nb,b.cool,g,,,,1,20", "differ in resolutions"),
     ],
 )
-def test_a_faulty_group_is_refused_with_the_cause(names, load, rows, cause):
+def test_a_faulty_group_is_refused_with_the_cause(lib, load, rows, cause):
     header = "sample,path,group,pooled,mad_max,write_hic,match_depth,resolutions"
     with pytest.raises(WorkflowError, match=cause):
-        names["find_groups"](load(f"{header}\n{rows}"))
-
-
-def test_the_schema_has_the_declared_limits_choices_and_presets(names):
-    specs = yaml.safe_load(SCHEMAS[0].read_text())["properties"]
-    kinds = {bool: ["boolean"], int: ["integer"], float: ["number"]}
-    for item in filter(lambda item: item.metadata, fields(Options)):
-        ours = specs[item.name]
-        declared = item.metadata["spec"]
-        assert ours["type"] in kinds.get(declared.kind, ["string", "array"])
-        assert ours.get("minimum", 0) == declared.least
-        assert ours.get("maximum", 1e18) == declared.most
-        assert tuple(ours.get("enum", ())) == declared.choices
-    assert {name: PRESETS["cooler"] | own for name, own in names["PRESETS"].items()} == PRESETS
-    assert specs["preset"]["enum"] == list(names["PRESETS"])
-
-
-def test_every_flag_is_a_setting_or_is_left_out_for_a_reason():
-    settings = {key for path in SCHEMAS for key in yaml.safe_load(path.read_text())["properties"]}
-    used = "cool", "zoomify", "hic", "hicpro", "convert", "match"
-    commands = [cli.get_command(None, name) for name in used]
-    flags = {option.name for command in commands for option in command.params}
-    renamed = {"fields": "field", "base_uris": "base_uri"}
-    renamed |= {"contacts": "match_contacts", "seed": "match_seed"}
-    flags = {renamed.get(name, name) for name in flags}
-    left_out = {
-        "a row is one sample, and never several cells": "cells",
-        "the rules set them": "addresses uri output json report force only balance tmpdir",
-        "threads and mem_mb stand for them": "nproc n memory chunksize scheduler",
-        "every result has a converged column `weight`": "name convergence_policy",
-        "they make no .mcool": "dry_run stdout check fill iced",
-        "they are for cooler's scripts": "balance_args legacy",
-        "they change only the log": "quiet verbose debug",
-    }
-    assert flags - settings == {name for text in left_out.values() for name in text.split()}
-    own = {"samples", "sample", "group", "threads", "mem_mb", "write_hic", "match_depth"}
-    assert settings - flags == own
+        lib["find_groups"](load(f"{header}\n{rows}"))

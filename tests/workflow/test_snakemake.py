@@ -4,13 +4,17 @@ import csv
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
+import threading
+from multiprocessing.connection import Client, Listener
 from pathlib import Path
 
 import cooler
 import hics
+import matplotlib
 import numpy as np
 import pytest
 from maps import audit, bin_table, pixel_table, random_map, stored, write_cool
@@ -22,7 +26,7 @@ ODD = "a b'$(touch planted)\"&;_raw"
 EXAMPLES = ("module", "single_rule")
 TRIPLETS = random_map(512, depth=3)  # A progression's second level needs this many bins.
 PAIR = {"wt": random_map(80, seed=1), "ko": random_map(80, seed=2)}
-ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+SEARCH_PATH = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
 
 
 def checkout(folder):
@@ -31,18 +35,74 @@ def checkout(folder):
     return folder
 
 
-def snakemake(folder, *arguments, code=0):
-    ran = subprocess.run(
-        ["snakemake", "--cores", "2", *arguments],
+def run_snakemake(folder, arguments, **variables):
+    environment = os.environ | {
+        "PATH": SEARCH_PATH,
+        "XDG_CACHE_HOME": str(folder.parent / "cache"),
+        # Without its cache, Matplotlib would search for fonts again.
+        "MPLCONFIGDIR": matplotlib.get_cachedir(),
+    }
+    return subprocess.run(
+        # The default scheduler starts a solver for each batch of jobs.
+        ["snakemake", "--cores", "2", "--scheduler", "greedy", *arguments],
         cwd=folder,
-        env=ENVIRONMENT | {"XDG_CACHE_HOME": str(folder.parent / "cache")},
+        env=environment | variables,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
+        timeout=600,
     )
+
+
+def output_of(ran, folder, code):
     logs = "".join(path.read_text() for path in folder.glob("logs/**/*.log"))
     assert ran.returncode == code, ran.stdout + logs
     return ran.stdout
+
+
+def snakemake(folder, *arguments):
+    """Run Snakemake as a user does, with a new process for each command."""
+    return output_of(run_snakemake(folder, arguments), folder, 0)
+
+
+@pytest.fixture
+def quick_snakemake(cli, tmp_path, monkeypatch):
+    """Run Snakemake with a `hicbalance` on the path that hands each command to this process."""
+    program = tmp_path / "bin" / "hicbalance"
+    program.parent.mkdir()
+    forward = [sys.executable, "-S", str(Path(__file__).with_name("forward_command.py"))]
+    program.write_text(f'#!/bin/sh\nexec {shlex.join(forward)} "$@"\n')
+    program.chmod(0o755)
+
+    def serve(listener):
+        while True:
+            with listener.accept() as connection:
+                arguments = connection.recv()
+                if arguments is None:
+                    return
+                connection.send(tuple(cli(*arguments)))
+
+    def run(folder, *arguments, code=0):
+        monkeypatch.chdir(folder)
+        runs = []
+
+        def run_and_stop_serving(address):
+            variables = {"PATH": f"{program.parent}:{SEARCH_PATH}", "TEST_PROCESS_ADDRESS": address}
+            try:
+                runs.append(run_snakemake(folder, arguments, **variables))
+            finally:
+                with Client(address) as connection:
+                    connection.send(None)
+
+        # Commands handle signals, so they must be served by the main thread.
+        with Listener(family="AF_UNIX", backlog=8) as listener:
+            waiter = threading.Thread(target=run_and_stop_serving, args=[listener.address])
+            waiter.start()
+            serve(listener)
+        waiter.join()
+        return output_of(runs[0], folder, code)
+
+    return run
 
 
 def contents(folder):
@@ -78,16 +138,18 @@ def multiqc_table(folder, name):
 
 
 @pytest.mark.slow
-def test_the_written_out_example_runs_once(cli, tmp_path):
+def test_the_written_out_example_runs_once(cli, quick_snakemake, tmp_path):
     root = tmp_path / "root"
     assert cli("workflow", root).code == 0
     before = contents(root)
-    output = snakemake(root, "--printshellcmds")
+    # The first map is made by real processes, and the slower jobs that follow are not.
+    output = snakemake(root, f"{RESULTS}/genome_wide.check.txt", "--printshellcmds")
+    quick_snakemake(root)
     assert_balanced(root / RESULTS / "genome_wide.mcool", [100_000, 500_000])
     assert_balanced(
         root / RESULTS / "per_chromosome.mcool", [50_000, 250_000], cis_only=True, mad_max=4.5
     )
-    assert "hicbalance cool -p 2 --memory 2000000000 " in output
+    assert "hicbalance balance -p 2 --memory 2000000000 " in output
     assert "hicbalance zoomify " in output
     assert "<html" in (root / RESULTS / "genome_wide.html").read_text()
     assert len(list(root.glob("logs/**/*.tsv"))) == len(list(root.glob("logs/**/*.log"))) == 11
@@ -149,11 +211,12 @@ def write_inputs(root):
     ours = "test_data/sample.mcool"
     group = {"group": ODD, "shared_mask": "yes"}
     return [
-        {"sample": ODD, "path": "-my map's.cool", "resolutions": 500_000}
+        {"sample": ODD, "path": "-my map's.cool", "resolutions": "500kb"}
         | {"blacklist": "black $list.bed"},
         {"sample": "ready", "path": ours, "targets": "copy number.bedgraph"},
         {"sample": "juicer", "path": "a.hic", "resolutions": 200, "preset": "juicer"},
-        {"sample": "hicpro", "path": "a.matrix", "bins": "a_abs.bed", "resolutions": "1000B 3000"},
+        {"sample": "hicpro", "path": "a.matrix", "bins": "a_abs.bed", "resolutions": "1000B 3000"}
+        | {"include": "chr1:0-200k; chr1:300k-"},
         *({"sample": n, "path": f"{n}.mcool", "condition": f"-{n}{ODD}"} | group for n in PAIR),
         {"sample": "no_level", "path": ours, "resolutions": 75_000},
         {"sample": "no_steps", "path": "wt.mcool", "max_iters": 0},
@@ -168,10 +231,11 @@ def write_sheet(root, rows):
 
 
 @pytest.mark.slow
-def test_a_pipeline_with_the_module_and_the_pasted_rule(tmp_path):
-    """Every kind of sample shares one run, since starting Snakemake and MultiQC is dear."""
+def test_a_pipeline_with_the_module_and_the_pasted_rule(quick_snakemake, tmp_path):
+    """Every kind of sample shares one run, since starting Snakemake and MultiQC is slow."""
     root = checkout(tmp_path / "my root")
-    write_sheet(root, rows := write_inputs(root))
+    rows = write_inputs(root)
+    write_sheet(root, rows)
     (root / "maps").mkdir()
     shutil.copyfile(ROOT / "test_data/sample.mcool", root / "maps" / f"{ODD}.mcool")
     (root / "config.json").write_text(json.dumps({"hicbalance": {"samples": "my sheet.csv"}}))
@@ -182,7 +246,7 @@ def test_a_pipeline_with_the_module_and_the_pasted_rule(tmp_path):
 
     # One sample's page stands for the rest.
     targets = f"{RESULTS}/multiqc/report.html", f"{RESULTS}/{ODD}.html", f"results/{ODD}.mcool"
-    output = snakemake(root, *targets, "--keep-going", code=1)
+    output = quick_snakemake(root, *targets, "--keep-going", code=1)
     after = contents(root)
     assert {path: after[path] for path in before} == before
     assert not (root / "planted").exists()
@@ -198,7 +262,8 @@ def test_a_pipeline_with_the_module_and_the_pasted_rule(tmp_path):
     (root / "black $list.bed").write_text("chr2\t0\t1000000\n")
     profile = root / "copy number.bedgraph"
     profile.write_text(profile.read_text().replace("\t2\n", "\t3\n", 1))
-    rows[2]["mad_high"], rows[3]["resolutions"] = 9, 2000
+    rows[2]["mad_high"] = 9
+    rows[3]["resolutions"] = 2000
     write_sheet(root, rows[:6])
     plan = snakemake(root, targets[0], "-n")
     assert set(re.findall(r"wildcards: sample=(.*)", plan)) == {ODD, "ready", "juicer", "hicpro"}
@@ -211,10 +276,14 @@ def assert_converted(results):
     expected = hics.dense(hics.contacts(size=5000), 200)
     np.testing.assert_array_equal(cooler.Cooler(uri).matrix(balance=False)[:], expected)
     attrs = stored(uri)[1]
-    assert (attrs["cis_only"], attrs["ignore_diags"], attrs["min_nnz"]) == (True, 0, 0)
+    assert attrs["cis_only"]
+    assert attrs["ignore_diags"] == 0
+    assert attrs["min_nnz"] == 0
     levels = [f"{results}/hicpro.mcool::/resolutions/{size}" for size in (1000, 2000, 3000)]
     assert len(cooler.fileops.list_coolers(f"{results}/hicpro.mcool")) == len(levels)
     np.testing.assert_array_equal(cooler.Cooler(levels[0]).matrix(balance=False)[:], TRIPLETS)
+    left_out = np.isnan(stored(levels[0])[0])[200:300]
+    assert left_out.all()
     for kept, error in map(audit, [uri, *levels]):
         assert kept > 20
         assert error <= 1e-8
@@ -224,7 +293,9 @@ def assert_grouped(results):
     uris = [f"{results}/{name}.mcool::/resolutions/1000" for name in PAIR]
     one, other = (np.isnan(stored(uri)[0]) for uri in uris)
     np.testing.assert_array_equal(one, other)
-    assert all(kept > 20 and error <= 1e-8 for kept, error in map(audit, uris))
+    for kept, error in map(audit, uris):
+        assert kept > 20
+        assert error <= 1e-8
     for name, for_the_other in (("wt", 5), ("ko", 0)):
         summary = json.loads((results / f"{name}.json").read_text())
         (entry,) = summary["matrices"]
@@ -256,7 +327,7 @@ def assert_failures_listed(root, output, samples):
     assert not (root / RESULTS / "multiqc/content").exists()
 
 
-def write_list(path, seed, size, *, bare=False):
+def write_pairs(path, seed, size, *, bare=False):
     """Write contacts as 4DN pairs, or as bare columns that count from 0. Return their rows."""
     rows = hics.contacts(seed, size=size)
     names = list(hics.LENGTHS)
@@ -281,41 +352,42 @@ def counts(results, name, size):
 
 @pytest.mark.slow
 @pytest.mark.hictkpy
-def test_lists_are_summed_matched_and_delivered_as_hic_files(cli, tmp_path):
+def test_pairs_files_are_summed_matched_and_written_as_hic(cli, quick_snakemake, tmp_path):
     root = tmp_path / "my root"
     results = root / RESULTS
     cli("workflow", root)
-    lanes = [write_list(root / f"lane {k}" / "x.pairs", k, 30_000) for k in (1, 2, 3)]
-    bare = write_list(root / "bare.txt", 4, 18_000, bare=True)
+    lanes = [write_pairs(root / f"lane {k}" / "x.pairs", k, 30_000) for k in (1, 2, 3)]
+    (root / "lane 3" / "x.pairs").rename(root / "pairs.hic")
+    bare = write_pairs(root / "bare.txt", 4, 18_000, bare=True)
     (root / "sizes").write_text("".join(f"{name}\t{n}\n" for name, n in hics.LENGTHS.items()))
     hics.write_hic(root / "a.hic", lanes[2])
     matched = {"group": ODD, "match_depth": "yes", "match_seed": 7}
     rows = [
         *({"sample": "summed", "path": f"lane {k}/x.pairs", "min_mapq": 30} for k in (1, 2)),
         {"sample": "summed", "path": "a.hic"},
-        # `match` must not take _hic for a suffix.
-        {"sample": "wt_hic", "path": "lane 3/x.pairs", "min_mapq": 30} | matched,
+        # `match` must not take _hic for a suffix, nor the workflow this pairs file for a map.
+        {"sample": "wt_hic", "path": "pairs.hic", "min_mapq": 30} | matched,
         {"sample": "ko", "path": "bare.txt", "columns": "2 1 4 3", "zero_based": "yes"} | matched,
     ]
     write_sheet(root, rows)
-    config = {"samples": "my sheet.csv", "chromsizes": "sizes", "resolutions": [400, 600]}
+    config = {"samples": "my sheet.csv", "chromsizes": "sizes", "resolutions": ["0.4kb", 600]}
     config |= {"write_hic": True, "hic_version": 8, "scale": "unit", "threads": 1}
     (root / "config.yaml").write_text(json.dumps(config))
     names = "summed", "wt_hic", "ko"
-    output = snakemake(root, *(f"{RESULTS}/{name}.hic" for name in names))
+    output = quick_snakemake(root, *(f"{RESULTS}/{name}.hic" for name in names))
 
     assert {path.name for path in results.glob("*.mcool")} == {f"{name}.mcool" for name in names}
     assert {hics.Norms(results / f"{name}.hic").version for name in names} == {8}
     np.testing.assert_array_equal(counts(results, "summed", 600), hics.dense(np.vstack(lanes), 600))
     np.testing.assert_array_equal(counts(results, "ko", 400), hics.dense(bare, 400))
     whole = hics.dense(lanes[2], 400)
-    thinned = counts(results, "wt_hic", 400)
-    assert (thinned <= whole).all()
+    downsampled = counts(results, "wt_hic", 400)
+    assert (downsampled <= whole).all()
     owners = np.repeat(range(len(hics.LENGTHS)), np.diff(hics.offsets(400)))
     far_cis = np.triu(np.equal.outer(owners, owners), 2)
     depth = hics.dense(bare, 400)[far_cis].sum()
     # The draws are binomial, so this is over three standard deviations.
-    assert abs(thinned[far_cis].sum() - depth) < 3 * depth**0.5 < whole[far_cis].sum() - depth
+    assert abs(downsampled[far_cis].sum() - depth) < 3 * depth**0.5 < whole[far_cis].sum() - depth
 
     summed, wt, ko = (json.loads((results / f"{name}.json").read_text()) for name in names)
     assert [(row["rows"], row["kept"], row["dropped"]["low_mapq"]) for row in summed["inputs"]] == [

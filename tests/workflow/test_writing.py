@@ -80,7 +80,8 @@ def test_conda_installs_from_where_this_package_came(cli, tmp_path, monkeypatch,
     assert cli("workflow", tmp_path).code == 0
     ran = deploy(tmp_path, tmp_path)
     assert ran.stdout == (f"-m|pip|install|{installed}|{PRECOMPILE}" if installed else "")
-    assert (ran.returncode, "set HICBALANCE_SOURCE" in ran.stderr) == (not installed,) * 2
+    assert ran.returncode == (0 if installed else 1)
+    assert ("set HICBALANCE_SOURCE" in ran.stderr) == (not installed)
 
 
 def test_conda_installs_a_clone_from_its_folder(tmp_path):

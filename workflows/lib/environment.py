@@ -1,4 +1,4 @@
-"""When the rules declare their conda environment, and what it installs."""
+"""Decide whether the rules declare their conda environment, and what it installs."""
 
 import re
 import sys
@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from snakemake.exceptions import WorkflowError
+
+_ENVIRONMENT_FILE = "envs/hicbalance.yaml"
 
 
 def conda_environment(workflow: Any) -> str | None:
@@ -15,14 +17,17 @@ def conda_environment(workflow: Any) -> str | None:
     each job, and hangs if conda is missing or old.
     """
     methods = {method.name for method in workflow.deployment_settings.deployment_method}
-    packs = any(word.startswith(("--containerize", "--archive")) for word in sys.argv)
-    if "CONDA" in methods and not packs:
-        check_conda_prefix(workflow.deployment_settings.conda_prefix or ".snakemake/conda")
-    return "envs/hicbalance.yaml" if "CONDA" in methods or packs else None
+    # These flags pack the environment for use elsewhere, and do not build it.
+    if any(word.startswith(("--containerize", "--archive")) for word in sys.argv):
+        return _ENVIRONMENT_FILE
+    if "CONDA" not in methods:
+        return None
+    check_conda_prefix(workflow.deployment_settings.conda_prefix or ".snakemake/conda")
+    return _ENVIRONMENT_FILE
 
 
 def check_conda_prefix(prefix: str | Path) -> None:
-    """Snakemake gives the shell the post-deploy script's path unquoted, after a long build."""
+    """Refuse a folder that would fail after a long build, since Snakemake does not quote it."""
     folder = Path(prefix).absolute()
     if found := re.search(r"""[\s'"`$\\&;|<>()]""", str(folder)):
         raise WorkflowError(
@@ -35,4 +40,6 @@ def package_source(snakefile: str) -> str:
     """Return what `hicbalance workflow` noted, or else the repository around the Snakefile."""
     folder = Path(snakefile).absolute().parent
     note = folder / "envs" / "source.txt"
-    return note.read_text(encoding="utf-8").strip() if note.exists() else str(folder.parent)
+    if note.exists():
+        return note.read_text(encoding="utf-8").strip()
+    return str(folder.parent)

@@ -1,4 +1,4 @@
-"""The warnings in the jobs' logs, which a run shows by sample when it ends."""
+"""Show the warnings in the jobs' logs, sample by sample, when a run ends."""
 
 import re
 from collections.abc import Iterator
@@ -7,37 +7,53 @@ from typing import Any
 
 from snakemake.logging import logger
 
-_LOG = re.compile(r"logs/hicbalance/(\w+)/([^/]+)\.log$")
-_SUBJECT = re.compile(
-    r".*?results/hicbalance/(?:unbalanced/(?:groups/[^/]+/)?)?([^/]+?)\.(?:m?cool|hic)"
-    r"(?:::/resolutions/(\d+))?: (.*)"
+_LOG_PATH = re.compile(r"logs/hicbalance/(?P<rule>\w+)/(?P<name>[^/]+)\.log$")
+# A warning about one of the workflow's own maps begins with that map's path.
+_WARNING_ABOUT_MAP = re.compile(
+    r".*?results/hicbalance/(?:unbalanced/(?:groups/[^/]+/)?)?(?P<sample>[^/]+?)\.(?:m?cool|hic)"
+    r"(?:::/resolutions/(?P<resolution>\d+))?: (?P<text>.*)"
 )
-# The levels are built without the input's weights, since they get new ones.
-_EXPECTED = "not carried over: bins/weight."
+# The input's weights are left behind on purpose, since the workflow makes new ones.
+_EXPECTED_WARNING = "not carried over: bins/weight."
 
 
 def show_sample_warnings(workflow: Any) -> None:
-    """Include the samples that were up to date, but no log of a job that is still to be done."""
-    undone = set(workflow.dag.needrun_jobs())
-    logs = {str(log) for job in workflow.dag.jobs if job not in undone for log in job.log}
-    found: dict[str, dict[str, None]] = {}
+    """Show the warnings of every finished job, also if it was up to date before this run."""
+    unfinished = set(workflow.dag.needrun_jobs())
+    logs = set()
+    for job in workflow.dag.jobs:
+        if job not in unfinished:
+            logs.update(map(str, job.log))
+
+    by_owner: dict[str, list[str]] = {}
     for log in sorted(logs):
-        for owner, message in _warnings(Path(log)):
+        for owner, message in _warnings_in(Path(log)):
+            messages = by_owner.setdefault(owner, [])
             # A .hic file's weights get the same warnings as those of the .mcool.
-            found.setdefault(owner, {})[message] = None
-    for owner, messages in sorted(found.items()):
+            if message not in messages:
+                messages.append(message)
+
+    for owner, messages in sorted(by_owner.items()):
         logger.warning("\n  ".join([f"Warnings for {owner}:", *messages]))
 
 
-def _warnings(log: Path) -> Iterator[tuple[str, str]]:
-    if not ((named := _LOG.search(log.as_posix())) and log.is_file()):
+def _warnings_in(log: Path) -> Iterator[tuple[str, str]]:
+    """Yield the sample or group that each warning is about, and its text."""
+    job = _LOG_PATH.search(log.as_posix())
+    if not job or not log.is_file():
         return
-    owner = f"the group {named[2]}" if named[1].endswith("_group") else named[2]
+    owner = job["name"]
+    if job["rule"].endswith("_group"):
+        owner = f"the group {owner}"
+
     for line in log.read_text("utf-8", "replace").splitlines():
-        if (message := line.removeprefix("warning: ")) == line or line.endswith(_EXPECTED):
+        if not line.startswith("warning: ") or line.endswith(_EXPECTED_WARNING):
             continue
-        if subject := _SUBJECT.fullmatch(message):
-            name, size, text = subject.groups()
-            yield name, f"at {int(size):,} bp, {text}" if size else text
-        else:
+        message = line.removeprefix("warning: ")
+        about = _WARNING_ABOUT_MAP.fullmatch(message)
+        if not about:
             yield owner, message
+        elif about["resolution"]:
+            yield about["sample"], f"at {int(about['resolution']):,} bp, {about['text']}"
+        else:
+            yield about["sample"], about["text"]

@@ -9,6 +9,9 @@ from pathlib import Path
 from snakemake.exceptions import WorkflowError
 from snakemake.logging import logger
 
+# An unknown column whose name is this similar to a setting's is taken for a misspelling of it.
+_MIN_MISSPELLING_SIMILARITY = 0.8
+
 
 def plain_name(name: str) -> str:
     """Make `Mad max`, `--mad-max` and `MAD_MAX` one name."""
@@ -17,70 +20,92 @@ def plain_name(name: str) -> str:
 
 def read_sheet(path: Path, known: Collection[str]) -> Iterator[tuple[str, dict[str, str]]]:
     """Yield each row's place, for messages, and its cells in the known columns."""
+    lines = _read_lines(path)
+    header_index, separator = _find_header(path, lines)
+    rows = _split_rows(path, lines, header_index, separator)
+    header_place, titles = next(rows)
+    columns = _column_names(header_place, titles, known)
+    for place, cells in rows:
+        if _is_filler(cells) or cells == titles:
+            continue
+        # Between spaces an empty cell leaves no trace, so the cells after it would shift. A row
+        # of two cells is safe, since those must be the sample and its path.
+        may_be_shifted = separator == " " and len(cells) < len(columns) and len(cells) != 2
+        if len(cells) > len(columns) or may_be_shifted:
+            raise WorkflowError(
+                f"{place}: {len(cells)} cells under {len(columns)} column names. "
+                "Separate cells with tabs, or quote those that hold the separator."
+            )
+        named_cells = zip(columns, cells, strict=False)
+        yield place, {column: cell for column, cell in named_cells if column in known}
+
+
+def _read_lines(path: Path) -> list[str]:
     try:
-        # A pasted no-break space would make a file name that no one can type.
-        lines = path.read_text(encoding="utf-8-sig").replace("\xa0", " ").split("\n")
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise WorkflowError(f"{path}: not UTF-8 text. Save it as CSV UTF-8.") from None
     except OSError as error:
         raise WorkflowError(f"{path}: cannot be read ({error.strerror}).") from None
-    top, separator = _find_header(path, lines)
-    rows = _split_rows(path, lines, top, separator)
-    place, titles = next(rows)
-    header = _column_names(place, titles, known)
-    for place, cells in rows:
-        blank = not "".join(cells).strip("-")
-        if blank or cells[0].startswith(("#", "```")) or cells == titles:
-            continue
-        # Between spaces, an empty cell leaves no trace, and the others would shift.
-        if len(cells) > len(header) or (separator == " " and 2 != len(cells) < len(header)):
-            raise WorkflowError(
-                f"{place}: {len(cells)} cells under {len(header)} column names. "
-                "Separate cells with tabs, or quote those that hold the separator."
-            )
-        yield place, {key: cell for key, cell in zip(header, cells, strict=False) if key in known}
+    # A pasted no-break space would make a file name that no one can type.
+    return text.replace("\xa0", " ").split("\n")
+
+
+def _is_filler(cells: list[str]) -> bool:
+    """Tell an empty row, a comment, and the rule or the fence of a table pasted from Markdown."""
+    is_blank = not "".join(cells).strip("-")
+    return is_blank or cells[0].startswith(("#", "```"))
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
+    """Return the index of the line that names the columns, and the separator that it uses."""
     # Spaces come last, since a title or a comment may well hold both words.
     for separators in ("\t,;|", " "):
-        for number, line in enumerate(lines):
+        for index, line in enumerate(lines):
+            if line.startswith("# "):
+                continue
             for separator in separators:
-                names = [plain_name(cell) for cell in line.split(separator)]
-                if {"sample", "path"} <= set(names) and not line.startswith("# "):
-                    return number, separator
+                names = {plain_name(cell) for cell in line.split(separator)}
+                if "sample" in names and "path" in names:
+                    return index, separator
     raise WorkflowError(f"{path}: no row names the columns 'sample' and 'path'.")
 
 
 def _split_rows(
-    path: Path, lines: list[str], top: int, separator: str
+    path: Path, lines: list[str], header_index: int, separator: str
 ) -> Iterator[tuple[str, list[str]]]:
-    text = (line.rstrip(" ") + "\n" for line in lines[top:])
+    """Yield the place and the cells of each row, from the header on."""
+    text = (line.rstrip(" ") + "\n" for line in lines[header_index:])
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True)
-    first = top + 1
+    lines_read = header_index
     for row in reader:
-        place = f"{path}, line {first}"
-        cells = [cell.strip() for cell in row]
-        # A note may run over lines, but an open quote swallows the rows below it.
-        if any(cell.endswith("\n") for cell in row) and top + reader.line_num == len(lines):
+        place = f"{path}, line {lines_read + 1}"
+        lines_read = header_index + reader.line_num
+        # A note may run over several lines, but an open quote swallows all the rows below it.
+        if lines_read == len(lines) and any(cell.endswith("\n") for cell in row):
             raise WorkflowError(f"{place}: a quote is not closed.")
+        cells = [cell.strip() for cell in row]
         while cells and not cells[-1]:
             cells.pop()
         yield place, cells
-        first = top + reader.line_num + 1
 
 
 def _column_names(place: str, titles: list[str], known: Collection[str]) -> list[str]:
-    header = [plain_name(title) for title in titles]
-    absent = [name for name in known if name not in header]
-    for title, name in zip(titles, header, strict=True):
+    names = [plain_name(title) for title in titles]
+    absent = [name for name in known if name not in names]
+    ignored = []
+    for title, name in zip(titles, names, strict=True):
         if name in known:
-            if header.count(name) > 1:
+            if names.count(name) > 1:
                 raise WorkflowError(f"{place}: two columns are named '{name}'.")
-        elif near := get_close_matches(name, absent, n=1, cutoff=0.8):
+            continue
+        similar = get_close_matches(name, absent, n=1, cutoff=_MIN_MISSPELLING_SIMILARITY)
+        if similar:
             raise WorkflowError(
-                f"{place}: the column {title!r} looks like '{near[0]}' misspelt. Rename it."
+                f"{place}: the column {title!r} looks like '{similar[0]}' misspelt. Rename it."
             )
-    if notes := [title for title in titles if title and plain_name(title) not in known]:
-        logger.warning(f"{place}: these columns set nothing: {', '.join(notes)}")
-    return header
+        if title:
+            ignored.append(title)
+    if ignored:
+        logger.warning(f"{place}: these columns set nothing: {', '.join(ignored)}")
+    return names
