@@ -8,6 +8,10 @@ def _text(markup):
     return html.unescape(re.sub("<.*?>", "", markup)).strip()
 
 
+def _cells(tag, row):
+    return [_text(cell) for cell in re.split(f"<{tag}.*?>", row)[1:]]
+
+
 class Page:
     def __init__(self, path):
         self.source = path.read_text(encoding="utf-8")
@@ -18,6 +22,7 @@ class Page:
         self.images = re.findall(r'src="data:image/webp;base64,(.*?)"', self.source)
 
     def _box(self, name):
+        """Return the tone and the heading of a coloured box, if the page has it."""
         found = re.search(rf'id="{name}" class="(\w+)">\s*<h\d>(.*?)</h\d>', self.source)
         return found and (found[1], _text(found[2]))
 
@@ -25,10 +30,9 @@ class Page:
         """Return the rows of the first table after some markup, with their cells by title."""
         rest = self.source[self.source.index(after) :]
         head, body = re.search("<thead>(.*?)</thead>(.*?)</table>", rest, re.DOTALL).groups()
-        titles = map(_text, re.split("<th.*?>", head)[1:])
-        rows = [map(_text, re.split("<td.*?>", row)[1:]) for row in body.split("<tr>")[1:]]
-        titles = list(titles)
-        return [dict(zip(titles, row, strict=True)) for row in rows]
+        titles = _cells("th", head)
+        rows = body.split("<tr>")[1:]
+        return [dict(zip(titles, _cells("td", row), strict=True)) for row in rows]
 
     @property
     def libraries(self):

@@ -1,1 +1,1 @@
-"""Summaries, plots and the HTML report."""
+"""The HTML report and its plots, the JSON summary, and the content for MultiQC."""

@@ -1,109 +1,205 @@
-"""The top of the page: which libraries worked, a row for each, and their curves."""
+"""The top of the page: which libraries worked, a row for each, and their curves.
+
+Where a function takes `labels`, they are the names to show, by each specimen's full name.
+"""
 
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import NamedTuple
 
-import numpy as np
 from matplotlib.figure import Figure
 
+from hicbalance._balance.distances import Library
 from hicbalance._balance.limits import FAR_SOURCE, GOOD_FAR_SHARE, MIN_FAR_SHARE
 from hicbalance._jobs.quality.experiment import describe_concerns
 from hicbalance._jobs.quality.facts import RowCounts
 from hicbalance._jobs.quality.specimens import Specimen
 from hicbalance._progress import printable
 from hicbalance._report.axes import FONT_POINTS, log_ticks, style_axes
-from hicbalance._report.findings import Tone
-from hicbalance._report.html_tables import Cell, Table
-from hicbalance._report.text import show_if_known, show_length, show_percent
+from hicbalance._report.figures import FIGURE_WIDTH
+from hicbalance._report.findings import Tone, evenly_spaced
+from hicbalance._report.html_tables import Cell, Table, TableRow
+from hicbalance._report.text import all_of, show_if_known, show_length, show_percent
 
+# The table lists at most this many samples, which keeps the page small.
 MOST_LISTED = 500
-MOST_CURVES = 20  # As many as have distinct looks.
-LONGEST_LISTING = 60  # In letters. A sentence counts the samples whose names would take more.
-_TONES: dict[str, Tone] = {"poor": "bad", "swapped": "doubt", "departs": "doubt"}
-BADGES = {"poor": "poor", "swapped": "may be swapped", "departs": "departs from its group"}
-_CAUSES = {"duplicate": "Duplicates", "unmapped": "Unmapped", "low_mapq": "Low MAPQ"}
-CONDITION_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000")
-_LINES = ("-", "--", ":", "-.")
+# No more curves than this have distinct colours and dashes.
+MAX_CURVES = 20
+# A sentence counts the samples whose names would take more room than this.
+MAX_NAMES_CHARACTERS = 60
+
+# The words and the tone for each kind of concern, with the gravest first.
+CONCERN_BADGES = {"poor": "poor", "swapped": "may be swapped", "departs": "departs from its group"}
+_CONCERN_TONES: dict[str, Tone] = {"poor": "bad", "swapped": "doubt", "departs": "doubt"}
+# These causes of dropped rows have columns of their own.
+_CAUSE_TITLES = {"duplicate": "Duplicates", "unmapped": "Unmapped", "low_mapq": "Low MAPQ"}
+# This is Okabe and Ito's palette, which colour-blind readers can tell apart.
+_CONDITION_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000")
+_CURVE_DASHES = ("-", "--", ":", "-.")
 
 
-class Summary(NamedTuple):
-    """`reasons` has a sample's name and a sentence for each thing that it is named for."""
+class LibrarySummary(NamedTuple):
+    """The box at the top of the page. `reasons` has a label and a sentence for each concern."""
 
     tone: Tone
     text: str
     reasons: list[tuple[str, str]]
 
 
-def sum_up(specimens: Sequence[Specimen], labels: Mapping[str, str]) -> Summary:
-    named = {kind: [each for each in specimens if each.named_as(kind)] for kind in _TONES}
-    reasons = [
-        (labels[specimen.name], describe_concerns(specimen, kind))
-        for kind, found in named.items()
-        for specimen in found
-    ]
-    poor = named["poor"]
-    swapped = [each for each in named["swapped"] if each not in poor]
-    departing = [each for each in named["departs"] if each not in poor]
+def summarise_libraries(specimens: Sequence[Specimen], labels: Mapping[str, str]) -> LibrarySummary:
+    concerned = {}
+    reasons = []
+    for kind in CONCERN_BADGES:
+        concerned[kind] = [specimen for specimen in specimens if specimen.named_as(kind)]
+        for specimen in concerned[kind]:
+            reasons.append((labels[specimen.name], describe_concerns(specimen, kind)))
+
+    # A library that must be repeated needs no other advice.
+    poor = concerned["poor"]
+    swapped = [specimen for specimen in concerned["swapped"] if specimen not in poor]
+    departing = [specimen for specimen in concerned["departs"] if specimen not in poor]
     sentences = []
     if poor:
-        why = "its library is" if len(poor) == 1 else "their libraries are"
-        sentences.append(f"Repeat {_listing(poor, labels)}: {why} poor.")
+        subject = "its library is" if len(poor) == 1 else "their libraries are"
+        sentences.append(f"Repeat {_name_or_count(poor, labels)}: {subject} poor.")
     if swapped:
-        sentences.append(f"Check the labels of {_listing(swapped, labels)}.")
+        sentences.append(f"Check the labels of {_name_or_count(swapped, labels)}.")
     if departing:
         verb = "departs" if len(departing) == 1 else "depart"
-        sentences.append(f"{_listing(departing, labels)} {verb} from the group.")
+        sentences.append(f"{_name_or_count(departing, labels)} {verb} from the group.")
     if sentences:
-        return Summary("bad" if poor else "doubt", " ".join(sentences), reasons)
-    graded = [each for each in specimens if each.grade.word]
-    return Summary("good" if graded else "plain", _all_is_well(specimens, graded), reasons)
+        return LibrarySummary("bad" if poor else "doubt", " ".join(sentences), reasons)
+
+    any_graded = any(specimen.grade.word for specimen in specimens)
+    return LibrarySummary("good" if any_graded else "plain", _all_is_well(specimens), reasons)
 
 
-def _listing(specimens: Sequence[Specimen], labels: Mapping[str, str]) -> str:
-    *first, last = (labels[specimen.name] for specimen in specimens)
-    if not first:
-        return last
-    listing = f"{', '.join(first)} and {last}"
-    return listing if len(listing) <= LONGEST_LISTING else f"{len(specimens):,} samples"
+def _name_or_count(specimens: Sequence[Specimen], labels: Mapping[str, str]) -> str:
+    names = [labels[specimen.name] for specimen in specimens]
+    if len(names) == 1:
+        return names[0]
+    listing = f"{', '.join(names[:-1])} and {names[-1]}"
+    if len(listing) > MAX_NAMES_CHARACTERS:
+        return f"{len(names):,} samples"
+    return listing
 
 
-def _all_is_well(specimens: Sequence[Specimen], graded: Sequence[Specimen]) -> str:
-    if len(specimens) == 1:
-        word = specimens[0].grade.word
-        return f"The library is {word}." if word else "No verdict is given on this library."
-    words = Counter(specimen.grade.word for specimen in graded)
-    if len(graded) == len(specimens):
-        all_of = "Both" if len(graded) == 2 else f"All {len(graded):,}"
-        return f"{all_of} libraries are {'usable' if words['usable'] else 'good'}."
-    if graded:
-        return f"No library is poor. There is a verdict on {len(graded):,} of {len(specimens):,}."
+def _all_is_well(specimens: Sequence[Specimen]) -> str:
+    """Sum up libraries about which there is no concern."""
+    total = len(specimens)
+    grades = [specimen.grade.word for specimen in specimens if specimen.grade.word]
+    if total == 1:
+        return f"The library is {grades[0]}." if grades else "No verdict is given on this library."
+    if len(grades) == total:
+        lowest = "usable" if "usable" in grades else "good"
+        return f"{all_of(total)} libraries are {lowest}."
+    if grades:
+        return f"No library is poor. There is a verdict on {len(grades):,} of {total:,}."
     if len({specimen.library.assembly for specimen in specimens}) == 1:
         return "No library departs from the others."
     return "No verdict is given on these libraries."
 
 
-def choose_specimens(specimens: Sequence[Specimen], most: int) -> list[Specimen]:
-    """Take those that are named and others from every depth, in the order of their conditions."""
-    named = [each for each in specimens if each.concerns][:most]
-    rest = [each for each in specimens if not each.concerns]
-    rest.sort(key=lambda each: each.library.contacts)
-    picks = np.linspace(0, len(rest) - 1, min(len(rest), most - len(named)), dtype=int)
-    chosen = {*named, *(rest[k] for k in picks)}
-    conditions = list(dict.fromkeys(each.condition for each in specimens))
-    in_order = [each for each in specimens if each in chosen]
-    return sorted(in_order, key=lambda each: conditions.index(each.condition))
+def choose_specimens(specimens: Sequence[Specimen], max_count: int) -> list[Specimen]:
+    """Take those with a concern, and others from every depth. Group them by their conditions."""
+    concerned = [specimen for specimen in specimens if specimen.concerns][:max_count]
+    others = [specimen for specimen in specimens if not specimen.concerns]
+    others.sort(key=lambda specimen: specimen.library.contacts)
+    chosen = {*concerned, *evenly_spaced(others, max_count - len(concerned))}
+
+    conditions = list(dict.fromkeys(specimen.condition for specimen in specimens))
+    in_given_order = [specimen for specimen in specimens if specimen in chosen]
+    return sorted(in_given_order, key=lambda specimen: conditions.index(specimen.condition))
+
+
+def condition_colours(specimens: Sequence[Specimen]) -> dict[str, str]:
+    conditions = dict.fromkeys(specimen.condition for specimen in specimens if specimen.condition)
+    return dict(zip(conditions, cycle(_CONDITION_COLOURS)))
 
 
 def library_table(
     specimens: Sequence[Specimen], labels: Mapping[str, str], colours: Mapping[str, str]
 ) -> Table:
-    rows = [_row(specimen, labels, colours) for specimen in specimens]
+    rows = [_library_row(specimen, labels, colours) for specimen in specimens]
     return Table.of(rows, text_columns=("Sample", "Condition", "Verdict"))
 
 
-def as_text(specimens: Sequence[Specimen]) -> str:
+def _library_row(
+    specimen: Specimen, labels: Mapping[str, str], colours: Mapping[str, str]
+) -> TableRow:
+    library = specimen.library
+    condition = specimen.condition or ""
+    row: TableRow = {
+        "Sample": Cell(labels[specimen.name], style="name", title=str(specimen.address)),
+        "Condition": Cell(condition, swatch=colours.get(condition, "")),
+        "Verdict": _verdict_cell(specimen),
+    }
+
+    def highlighted(text: str, *figures: str) -> Cell:
+        """Colour a cell if there is a concern about one of the figures that it shows."""
+        for concern in specimen.concerns:
+            if concern.figure in figures:
+                return Cell(text, style=_CONCERN_TONES[concern.kind])
+        return Cell(text)
+
+    row_shares = _row_shares(specimen.rows)
+    row.update(row_shares)
+    row["Duplicates"] = highlighted(row_shares["Duplicates"], "duplicate_share")
+    row["Contacts"] = highlighted(f"{library.contacts:,.0f}", "contacts")
+    row["Cis"] = highlighted(show_if_known(library.cis_share, ".1%"), "cis_share", "trans_share")
+    far_share = _show_far_share(library)
+    row["Cis beyond 20 kb"] = highlighted(far_share, "share_beyond_20kb", "cis_beyond_20kb")
+    row["Slope"] = highlighted(show_if_known(library.slope, ".2f"), "slope")
+    row["Finest usable resolution"] = _show_usable_resolution(specimen)
+    return row
+
+
+def _verdict_cell(specimen: Specimen) -> Cell:
+    for kind, badge in CONCERN_BADGES.items():
+        if specimen.named_as(kind):
+            return Cell(badge, badge=_CONCERN_TONES[kind])
+    grade = specimen.grade
+    if grade.word:
+        return Cell(grade.word, badge="good", title=grade.detail)
+    return Cell("no verdict", badge="plain", title=grade.detail)
+
+
+def _row_shares(rows: RowCounts | None) -> dict[str, str]:
+    """Return the rows of the pairs files, and the shares that were kept and dropped, by title."""
+    cells = dict.fromkeys(["Rows read", "Kept", *_CAUSE_TITLES.values(), "Other"], "")
+    if rows is None:
+        return cells
+    cells["Rows read"] = f"{rows.read:,}"
+    counts = Counter({"Kept": rows.kept})
+    for cause, count in rows.dropped.items():
+        counts[_CAUSE_TITLES.get(cause, "Other")] += count
+    for title, count in counts.items():
+        if count:
+            cells[title] = show_percent(count, rows.read)
+    return cells
+
+
+def _far_share_is_bounded(library: Library) -> bool:
+    """Tell whether the bins are so large that only a lower bound of the share is known."""
+    return math.isnan(library.far_share) and library.least_far_share > 0
+
+
+def _show_far_share(library: Library) -> str:
+    if _far_share_is_bounded(library):
+        return f"≥ {library.least_far_share:.1%}"
+    return show_if_known(library.far_share, ".1%")
+
+
+def _show_usable_resolution(specimen: Specimen) -> str:
+    if specimen.usable_resolution:
+        return show_length(specimen.usable_resolution)
+    coarsest = max(resolution.binsize or 0 for resolution in specimen.resolutions)
+    return f"coarser than {show_length(coarsest)}" if coarsest else ""
+
+
+def libraries_as_text(specimens: Sequence[Specimen]) -> str:
     """List the figures that people filter cells by, in far less room than the table takes."""
     lines = ["sample\tcontacts\tcis_share"]
     for specimen in specimens:
@@ -114,10 +210,12 @@ def as_text(specimens: Sequence[Specimen]) -> str:
 
 
 def depth_table(specimens: Sequence[Specimen], labels: Mapping[str, str]) -> Table | None:
+    """List the depths before and after downsampling, if any sample was downsampled."""
     rows = []
     for specimen in specimens:
-        if depths := specimen.depths:
-            row: dict[str, Cell | str] = {
+        depths = specimen.depths
+        if depths:
+            row: TableRow = {
                 "Sample": Cell(labels[specimen.name], style="name"),
                 "Depth before": f"{depths.before:,}",
                 "Depth after": f"{depths.after:,}",
@@ -127,114 +225,70 @@ def depth_table(specimens: Sequence[Specimen], labels: Mapping[str, str]) -> Tab
     return Table.of(rows, text_columns=["Sample"]) if rows else None
 
 
-def _row(
-    specimen: Specimen, labels: Mapping[str, str], colours: Mapping[str, str]
-) -> dict[str, Cell | str]:
-    library = specimen.library
-    condition = specimen.condition or ""
-
-    def marked(text: str, *figures: str) -> Cell:
-        kinds = [each.kind for each in specimen.concerns if each.figure in figures]
-        return Cell(text, style=_TONES[kinds[0]] if kinds else "")
-
-    fates = _fates(specimen.rows)
-    far = show_if_known(library.far_share, ".1%")
-    if not far and library.least_far_share > 0:
-        far = f"≥ {library.least_far_share:.1%}"
-    return {
-        "Sample": Cell(labels[specimen.name], style="name", title=str(specimen.address)),
-        "Condition": Cell(condition, swatch=colours.get(condition, "")),
-        "Verdict": _verdict(specimen),
-        **fates,
-        "Duplicates": marked(fates["Duplicates"], "duplicate_share"),
-        "Contacts": marked(f"{library.contacts:,.0f}", "contacts"),
-        "Cis": marked(show_if_known(library.cis_share, ".1%"), "cis_share", "trans_share"),
-        "Cis beyond 20 kb": marked(far, "share_beyond_20kb", "cis_beyond_20kb"),
-        "Slope": marked(show_if_known(library.slope, ".2f"), "slope"),
-        "Finest usable resolution": _usable(specimen),
-    }
-
-
-def _verdict(specimen: Specimen) -> Cell:
-    for kind, words in BADGES.items():
-        if specimen.named_as(kind):
-            return Cell(words, badge=_TONES[kind])
-    word = specimen.grade.word
-    return Cell(
-        word or "no verdict", badge="good" if word else "plain", title=specimen.grade.detail
-    )
-
-
-def _fates(rows: RowCounts | None) -> dict[str, str]:
-    """Return the rows read, and the share that went each way. A share of nothing is left blank."""
-    fates = dict.fromkeys(["Rows read", "Kept", *_CAUSES.values(), "Other"], "")
-    if rows is None:
-        return fates
-    counts = Counter({"Kept": rows.kept})
-    for cause, count in rows.dropped.items():
-        counts[_CAUSES.get(cause, "Other")] += count
-    fates["Rows read"] = f"{rows.read:,}"
-    return fates | {
-        title: show_percent(count, rows.read) for title, count in counts.items() if count
-    }
-
-
-def _usable(specimen: Specimen) -> str:
-    if specimen.usable_resolution:
-        return show_length(specimen.usable_resolution)
-    coarsest = max(level.binsize or 0 for level in specimen.resolutions)
-    return f"coarser than {show_length(coarsest)}" if coarsest else ""
-
-
 def library_notes(specimens: Sequence[Specimen], labels: Mapping[str, str]) -> list[str]:
     """Say what the table's verdicts and figures rest on."""
-    notes = []
-    if any(specimen.grade.word for specimen in specimens):
-        notes.append(
-            f"A mammalian library is poor with under {MIN_FAR_SHARE:.0%} of its contacts in cis "
-            f"beyond 20 kb, usable above that, and good from {GOOD_FAR_SHARE:.0%} ({FAR_SOURCE})."
-        )
-    exempt: dict[str, list[Specimen]] = {}
-    for specimen in specimens:
-        if not specimen.grade.word:
-            exempt.setdefault(specimen.grade.detail, []).append(specimen)
-    for why, found in exempt.items():
-        whom = "" if len(found) == len(specimens) else f" for {_listing(found, labels)}"
-        notes.append(f"No verdict{whom}: {why}.")
+    notes = _notes_on_verdicts(specimens, labels)
     libraries = [specimen.library for specimen in specimens]
-    if len({each.assembly for each in libraries}) > 1:
+    if len({library.assembly for library in libraries}) > 1:
         notes.append("Only samples with the same chromosomes are compared with each other.")
-    if any(math.isnan(each.far_share) and each.least_far_share > 0 for each in libraries):
-        notes.append("≥ marks bins over 20 kb, which show only a part of the contacts beyond that.")
-    ranges = sorted({each.slope_range for each in libraries if not math.isnan(each.slope)})
-    if ranges:
-        nearest, farthest = ranges[0]
+    if any(map(_far_share_is_bounded, libraries)):
+        notes.append(
+            "A share marked ≥ is a lower bound: bins larger than 20 kb show only a part of the "
+            "contacts beyond that distance."
+        )
+    slope_ranges = {library.slope_range for library in libraries if not math.isnan(library.slope)}
+    if slope_ranges:
+        nearest, farthest = min(slope_ranges)
         span = f"{show_length(nearest)} to {show_length(round(farthest, -3))}"
-        if len(ranges) > 1:
+        if len(slope_ranges) > 1:
             span += ", or further out where bins are larger"
-        notes.append(f"The slope is fitted from {span}. It is about −1 in interphase.")
+        notes.append(
+            "The slope says how fast contacts fall with distance, and is about −1 in interphase. "
+            f"It is fitted from {span}."
+        )
     return notes
 
 
-def curves_sheet(
+def _notes_on_verdicts(specimens: Sequence[Specimen], labels: Mapping[str, str]) -> list[str]:
+    notes = []
+    if any(specimen.grade.word for specimen in specimens):
+        notes.append(
+            "A mammalian library is judged by the share of its contacts that are in cis beyond "
+            f"20 kb. It is poor under {MIN_FAR_SHARE:.0%}, usable above that, and good from "
+            f"{GOOD_FAR_SHARE:.0%} ({FAR_SOURCE})."
+        )
+    ungraded_by_cause: dict[str, list[Specimen]] = {}
+    for specimen in specimens:
+        if not specimen.grade.word:
+            ungraded_by_cause.setdefault(specimen.grade.detail, []).append(specimen)
+    for cause, ungraded in ungraded_by_cause.items():
+        if len(ungraded) == len(specimens):
+            notes.append(f"No verdict: {cause}.")
+        else:
+            notes.append(f"No verdict for {_name_or_count(ungraded, labels)}: {cause}.")
+    return notes
+
+
+def curves_figure(
     specimens: Sequence[Specimen], labels: Mapping[str, str], colours: Mapping[str, str]
 ) -> Figure:
-    """Draw each condition in its colour, or else each sample in its own."""
-    sheet = Figure(figsize=(12.6, max(3.8, 0.22 * len(specimens))))
-    ax = sheet.add_axes((0.08, 0.13, 0.55, 0.78), xscale="log", yscale="log")
-    drawn = Counter[str]()
-    for k, specimen in enumerate(specimens):
-        colour = colours.get(specimen.condition or "", "0.5") if colours else f"C{k % 10}"
-        line = _LINES[drawn[colour] % len(_LINES)]
-        drawn[colour] += 1
+    """Plot contact frequency against distance, in a colour for each condition or each sample."""
+    figure = Figure(figsize=(FIGURE_WIDTH, max(3.8, 0.22 * len(specimens))))
+    ax = figure.add_axes((0.08, 0.13, 0.55, 0.78), xscale="log", yscale="log")
+    curves_in_colour = Counter[str]()
+    for index, specimen in enumerate(specimens):
+        colour = f"C{index % 10}"
+        if colours:
+            colour = colours.get(specimen.condition or "", "0.5")
+        dashes = _CURVE_DASHES[curves_in_colour[colour] % len(_CURVE_DASHES)]
+        curves_in_colour[colour] += 1
         library = specimen.library
-        ax.plot(library.distances / 1000, library.frequencies, line, color=colour, lw=1.2)
+        ax.plot(library.distances / 1000, library.frequencies, dashes, color=colour, lw=1.2)
     log_ticks(ax.xaxis, *ax.get_xlim())
     log_ticks(ax.yaxis, *ax.get_ylim())
-    names = [labels[specimen.name] for specimen in specimens]
     legend = ax.legend(
         ax.lines,
-        names,
+        [labels[specimen.name] for specimen in specimens],
         loc="upper left",
         bbox_to_anchor=(1, 1),
         fontsize=FONT_POINTS,
@@ -244,9 +298,4 @@ def curves_sheet(
         text.set_parse_math(False)
     ax.set_xlabel("distance (kb)")
     style_axes(ax, "Contact frequency against distance", "share of all contacts in one pixel")
-    return sheet
-
-
-def colours_of(conditions: Sequence[str | None]) -> dict[str, str]:
-    distinct = dict.fromkeys(filter(None, conditions))
-    return {name: CONDITION_COLOURS[k % len(CONDITION_COLOURS)] for k, name in enumerate(distinct)}
+    return figure

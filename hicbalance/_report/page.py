@@ -1,7 +1,7 @@
-"""The report: one HTML page that needs nothing else."""
+"""Write the report: one HTML page that needs nothing else. `page.html` is its template."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
@@ -13,12 +13,12 @@ import jinja2
 
 from hicbalance._arrays import median
 from hicbalance._balance.distances import Library
-from hicbalance._balance.losses import loss_warnings, why_empty
 from hicbalance._contacts.pixels import are_whole
 from hicbalance._errors import HicBalanceError
 from hicbalance._formats.address import Address, HalfWritten
 from hicbalance._formats.base import Genomes
 from hicbalance._formats.files import find_matrices, is_hic
+from hicbalance._formats.record import Record
 from hicbalance._jobs.check.verdicts import Verdict, file_passes
 from hicbalance._jobs.quality.experiment import Conditions, Experiment, assess
 from hicbalance._jobs.quality.specimens import (
@@ -29,33 +29,34 @@ from hicbalance._jobs.quality.specimens import (
 )
 from hicbalance._jobs.request import Storing
 from hicbalance._jobs.tasks import Sample
-from hicbalance._report import groups, libraries
+from hicbalance._report import libraries, weight_comparison
 from hicbalance._report.figures import matrix_figure, overview_figure
 from hicbalance._report.findings import (
     ADVICE,
     Finding,
-    choose,
+    choose_examples,
     examine,
-    excuse_fine_levels,
     headline,
+    mark_too_fine,
     unreadable,
-    weight_warnings,
 )
+from hicbalance._report.heatmaps import replicate_heatmaps
 from hicbalance._report.html_tables import Table
 from hicbalance._report.maps import close_up
-from hicbalance._report.matrices import details, matrix_table, matrix_titles
+from hicbalance._report.matrices import matrix_details, matrix_notes, matrix_table, matrix_titles
 from hicbalance._report.rendering import ImageMaker
-from hicbalance._report.replicates import cluster
 from hicbalance._report.subject import Subject
 from hicbalance._report.text import labels_of, shorten, show_length
 from hicbalance._threads import ThreadPool
 from hicbalance._version import __version__
 
-# Together these keep a page under 10 MB.
+# Together these keep a page under 10 MB: the most matrices that are drawn, the most rows of a
+# table, and the bytes of all images.
 MOST_DRAWN = 24
 MOST_ROWS = 5000
 PICTURE_BYTES = 7_000_000
-MANY = 15  # More matrices than this also get one plot of them all.
+# More matrices than this are hard to take in from a table, so they also get one plot of them all.
+MAX_MATRICES_WITHOUT_OVERVIEW = 15
 
 
 class Run(NamedTuple):
@@ -65,7 +66,7 @@ class Run(NamedTuple):
     libraries: Mapping[Address, Library] = MappingProxyType({})
 
 
-class Section(NamedTuple):
+class _MatrixSection(NamedTuple):
     """The plots of one matrix, and what to know when reading them."""
 
     finding: Finding
@@ -73,13 +74,20 @@ class Section(NamedTuple):
     notes: list[str]
 
 
-class Together(NamedTuple):
+class _GroupSection(NamedTuple):
     """The weights of one group of matrices that were balanced together."""
 
-    comparison: groups.Comparison
+    comparison: weight_comparison.Comparison
     members: Table
     regions: Table | None
     image: Future[str]
+
+
+class _ShownWarning(NamedTuple):
+    """A warning as the terminal has it, and with the sample's name in place of its path."""
+
+    whole: str
+    short: str
 
 
 def write_report(
@@ -91,138 +99,35 @@ def write_report(
     conditions: Conditions = (),
     run: Run | None = None,
 ) -> Experiment:
-    """Write the page for the column `name` to exactly `target`, and return what it has found.
+    """Write the page on the weights `name` to exactly `target`, and return what it has found.
 
     A matrix in a bad state is shown as such. An address that leads to no matrix is an error.
     """
-    wrecks = [_half_written(source, resolutions) for source in sources]
-    if conditions and not run and not any(wrecks):
+    # A wrong address or condition is refused before any work. A run has checked its conditions.
+    half_written = [_half_written(source, resolutions) for source in sources]
+    if conditions and run is None and not any(half_written):
         assign_conditions(name_specimens(_matrices_of(sources, resolutions)), conditions)
     run = run or Run()
-    by_file = [
-        [wreck] if wreck else list(examine(source, resolutions, name, threads))
-        for source, wreck in zip(sources, wrecks, strict=True)
-    ]
-    distinct = {(each.address, each.sample.result): each for found in by_file for each in found}
-    findings = excuse_fine_levels(list(distinct.values()))
-    passes = all(file_passes([finding.verdict for finding in found]) for found in by_file)
-    names = name_specimens(finding.address for finding in findings)
-    measurable = [_resolution(each, run) for each in findings if each.pixels]
-    experiment = assess(measurable, names, conditions, threads)
-    labels = labels_of(list(names.values()))
-    short_names = {address: labels[whole] for address, whole in names.items()}
-    titles = matrix_titles(findings, short_names)
 
-    readable = [k for k, finding in enumerate(findings) if finding.bins]
-    drawn = [readable[k] for k in choose([findings[k] for k in readable], MOST_DRAWN)]
-    balanced_together = groups.find_groups(findings)[:MOST_DRAWN]
-    with ImageMaker(PICTURE_BYTES // (len(drawn) + len(balanced_together) + 2)) as darkroom:
-        sections = {}
-        for k in drawn:
-            try:
-                sections[k] = _section(findings[k], name, darkroom, threads)
-                findings[k] = sections[k].finding
-            except HicBalanceError as error:  # Without weights, no check has read the pixels.
-                findings[k] = unreadable(findings[k].address, error)
-        overview = partial(overview_figure, [each for each in findings if each.bins])
-        listed = sorted({*drawn, *choose(findings, MOST_ROWS - len(drawn))})
-        messages = [*run.warnings, *_warnings_of(findings), *experiment.problems]
-        paths = list(dict.fromkeys(finding.address.path for finding in findings))
-        page = _template().render(
-            subject=paths[0].name if len(paths) == 1 else f"{len(paths):,} files",
-            **_experiment_parts(experiment, labels, darkroom),
-            warnings=_by_name(messages, titles | short_names),
-            headline=headline(findings, passes),
-            matrices=matrix_table({k: findings[k] for k in listed}, sections, short_names),
-            total=len(findings),
-            undrawn=len(readable) - len(drawn),
-            titles=titles,
-            sections=sections,
-            overview=darkroom.render(overview) if len(readable) > MANY else None,
-            groups=[_together(each, name, short_names, darkroom) for each in balanced_together],
-            # In a .hic file the default stands for whichever of our vectors it has.
-            name="" if name == Storing.name and is_hic(paths[0]) else name,
-        )
+    by_source = []
+    for source, flawed in zip(sources, half_written, strict=True):
+        by_source.append([flawed] if flawed else list(examine(source, resolutions, name, threads)))
+    passes = all(map(_passes_check, by_source))
+    findings = mark_too_fine(_distinct(by_source))
+
+    names = name_specimens(finding.address for finding in findings)
+    measurable = [_as_resolution(finding, run) for finding in findings if finding.pixels]
+    experiment = assess(measurable, names, conditions, threads)
+
+    page = _Page(findings, names, name, threads)
+    html = page.render(experiment, passes, run.warnings)
     # A file name need not be valid Unicode.
-    target.write_text(page, encoding="utf-8", errors="replace")
+    target.write_text(html, encoding="utf-8", errors="replace")
     return experiment
 
 
-def _matrices_of(
-    sources: Sequence[Address | Sample], resolutions: Sequence[int] | None
-) -> Iterable[Address]:
-    for source in sources:
-        if isinstance(source, Sample):
-            yield source.address
-        else:
-            yield from (Address(source.path, at.group) for at in find_matrices(source, resolutions))
-
-
-def _resolution(finding: Finding, run: Run) -> Resolution:
-    share = finding.fitted.share_with_1000
-    if share is not None and not finding.verdict.kept:
-        share = 0.0
-    library = run.libraries.get(finding.address)
-    return Resolution(finding.sample, finding.binsize, finding.bins, share, library)
-
-
-def _experiment_parts(
-    experiment: Experiment, labels: Mapping[str, str], darkroom: ImageMaker
-) -> dict[str, Any]:
-    """Return the template's values for the libraries and the replicates."""
-    specimens = experiment.specimens
-    colours = libraries.colours_of([specimen.condition for specimen in specimens])
-    listed = libraries.choose_specimens(specimens, libraries.MOST_LISTED)
-    with_curves = [specimen for specimen in specimens if len(specimen.library.distances)]
-    drawn = libraries.choose_specimens(with_curves, libraries.MOST_CURVES)
-    curves = partial(libraries.curves_sheet, drawn, labels, colours)
-    return {
-        "samples": len(specimens),
-        "labels": labels,
-        "colours": colours,
-        "summary": libraries.sum_up(specimens, labels),
-        "libraries": libraries.library_table(listed, labels, colours) if listed else None,
-        "every_sample": libraries.as_text(specimens),
-        "depths": libraries.depth_table(listed, labels),
-        "notes": libraries.library_notes(specimens, labels),
-        "replicates": [cluster(group) for group in experiment.replicates],
-        "curves": darkroom.render(curves) if drawn else None,
-        "curves_drawn": len(drawn),
-    }
-
-
-def _warnings_of(findings: Sequence[Finding]) -> Iterable[str]:
-    for finding in findings:
-        result = finding.sample.result
-        for message in (*finding.verdict.warnings, *(result.warnings if result else ())):
-            yield f"{finding.address}: {message}"
-
-
-def _by_name(messages: Sequence[str], names: Mapping[Address, str]) -> list[tuple[str, str]]:
-    """Return each message once: as it is, and with a name in place of the path that opens it."""
-    known = {str(address): name for address, name in names.items()}
-    pairs = []
-    for message in list(dict.fromkeys(messages))[:MOST_ROWS]:
-        subject, _, rest = message.partition(": ")
-        pairs.append((message, f"{known[subject]}: {rest}" if subject in known else message))
-    return pairs
-
-
-def _together(
-    group: list[Finding], name: str, names: Mapping[Address, str], darkroom: ImageMaker
-) -> Together:
-    comparison = groups.compare(group, name)
-    labels = [names[specimen_of(member.address)] for member in comparison.members]
-    return Together(
-        comparison,
-        groups.member_table(comparison, labels),
-        groups.region_table(comparison, labels),
-        darkroom.render(partial(groups.group_sheet, comparison, labels)),
-    )
-
-
 def _half_written(source: Address | Sample, resolutions: Sequence[int] | None) -> Finding | None:
-    """Raise for a wrong address before any work. Return a finding if nothing there is whole."""
+    """Return a finding if no matrix of a source is whole. Raise if its address is wrong."""
     if isinstance(source, Address):
         try:
             find_matrices(source, resolutions)
@@ -231,53 +136,209 @@ def _half_written(source: Address | Sample, resolutions: Sequence[int] | None) -
     return None
 
 
-def _section(finding: Finding, name: str, darkroom: ImageMaker, threads: ThreadPool) -> Section:
-    """Draw a matrix. That also measures its depth, which other tools' columns do not record."""
+def _matrices_of(
+    sources: Sequence[Address | Sample], resolutions: Sequence[int] | None
+) -> Iterator[Address]:
+    for source in sources:
+        if isinstance(source, Sample):
+            yield source.address
+        else:
+            for entry in find_matrices(source, resolutions):
+                yield Address(source.path, entry.group)
+
+
+def _passes_check(findings: Sequence[Finding]) -> bool:
+    return file_passes([finding.verdict for finding in findings])
+
+
+def _distinct(by_source: Sequence[Sequence[Finding]]) -> list[Finding]:
+    """Take a matrix once, though it may be named both by itself and as a part of its file."""
+    distinct = {}
+    for findings in by_source:
+        for finding in findings:
+            distinct[finding.address, finding.sample.result] = finding
+    return list(distinct.values())
+
+
+def _as_resolution(finding: Finding, run: Run) -> Resolution:
+    """Hand on what is known of a matrix, so that judging its library need not measure it again."""
+    share = finding.fitted.share_with_1000
+    if share is not None and not finding.verdict.kept:
+        share = 0.0
+    library = run.libraries.get(finding.address)
+    return Resolution(finding.sample, finding.binsize, finding.bins, share, library)
+
+
+class _Page:
+    """Chooses what to show of the findings, draws it, and fills in the template."""
+
+    def __init__(
+        self,
+        findings: Sequence[Finding],
+        names: Mapping[Address, str],
+        column: str,
+        threads: ThreadPool,
+    ) -> None:
+        self._findings = list(findings)
+        self._column = column
+        self._threads = threads
+        self._label_of_name = labels_of(list(names.values()))
+        self._label_of_specimen = {
+            address: self._label_of_name[name] for address, name in names.items()
+        }
+        self._titles = matrix_titles(findings, self._label_of_specimen)
+
+        self._readable = [index for index, finding in enumerate(findings) if finding.bins]
+        examples = choose_examples([findings[index] for index in self._readable], MOST_DRAWN)
+        self._to_draw = [self._readable[example] for example in examples]
+        self._groups = weight_comparison.find_groups(findings)[:MOST_DRAWN]
+
+    def render(self, experiment: Experiment, passes: bool, run_warnings: Sequence[str]) -> str:
+        # The two other images are the libraries' curves and the overview.
+        image_count = len(self._to_draw) + len(self._groups) + 2
+        with ImageMaker(PICTURE_BYTES // image_count) as images:
+            # This comes first, since drawing a matrix adds to what is known of it.
+            sections = self._draw_matrices(images)
+            return _template().render(
+                **self._header_values(),
+                **self._library_values(experiment, images),
+                **self._balancing_values(sections, passes, images),
+                warnings=self._shown_warnings(run_warnings, experiment),
+            )
+
+    def _header_values(self) -> dict[str, Any]:
+        paths = list(dict.fromkeys(finding.address.path for finding in self._findings))
+        files = paths[0].name if len(paths) == 1 else f"{len(paths):,} files"
+        # In a .hic file the default name stands for whichever of hicbalance's vectors it has.
+        is_unnamed = self._column == Storing.name and is_hic(paths[0])
+        return {"files": files, "column": "" if is_unnamed else self._column}
+
+    def _library_values(self, experiment: Experiment, images: ImageMaker) -> dict[str, Any]:
+        """Return the template's values for the libraries and the replicates."""
+        specimens = experiment.specimens
+        labels = self._label_of_name
+        colours = libraries.condition_colours(specimens)
+        listed = libraries.choose_specimens(specimens, libraries.MOST_LISTED)
+        with_curves = [specimen for specimen in specimens if len(specimen.library.distances)]
+        drawn = libraries.choose_specimens(with_curves, libraries.MAX_CURVES)
+        curves = None
+        if drawn:
+            curves = images.render(partial(libraries.curves_figure, drawn, labels, colours))
+        return {
+            "sample_count": len(specimens),
+            "labels": labels,
+            "colours": colours,
+            "summary": libraries.summarise_libraries(specimens, labels),
+            "libraries": libraries.library_table(listed, labels, colours) if listed else None,
+            "every_sample": libraries.libraries_as_text(specimens),
+            "depths": libraries.depth_table(listed, labels),
+            "notes": libraries.library_notes(specimens, labels),
+            "replicates": [replicate_heatmaps(group) for group in experiment.replicates],
+            "curves": curves,
+            "curve_count": len(drawn),
+        }
+
+    def _balancing_values(
+        self, sections: Mapping[int, _MatrixSection], passes: bool, images: ImageMaker
+    ) -> dict[str, Any]:
+        """Return the template's values for the matrices and their weights."""
+        findings = self._findings
+        undrawn_rows = choose_examples(findings, MOST_ROWS - len(self._to_draw))
+        listed = {index: findings[index] for index in sorted({*self._to_draw, *undrawn_rows})}
+        overview = None
+        if len(self._readable) > MAX_MATRICES_WITHOUT_OVERVIEW:
+            still_readable = [finding for finding in findings if finding.bins]
+            overview = images.render(partial(overview_figure, still_readable))
+        return {
+            "headline": headline(findings, passes),
+            "matrices": matrix_table(listed, sections, self._label_of_specimen),
+            "matrix_count": len(findings),
+            "some_are_undrawn": len(self._readable) > len(self._to_draw),
+            "titles": self._titles,
+            "sections": sections,
+            "overview": overview,
+            "groups": [self._group_section(group, images) for group in self._groups],
+        }
+
+    def _shown_warnings(
+        self, run_warnings: Sequence[str], experiment: Experiment
+    ) -> list[_ShownWarning]:
+        messages = [*run_warnings, *_warnings_of(self._findings), *experiment.problems]
+        distinct = list(dict.fromkeys(messages))
+        names = self._titles | self._label_of_specimen
+        name_of_path = {str(address): name for address, name in names.items()}
+        shown = []
+        for message in distinct[:MOST_ROWS]:
+            path, _, rest = message.partition(": ")
+            short = f"{name_of_path[path]}: {rest}" if path in name_of_path else message
+            shown.append(_ShownWarning(message, short))
+        return shown
+
+    def _draw_matrices(self, images: ImageMaker) -> dict[int, _MatrixSection]:
+        sections = {}
+        for index in self._to_draw:
+            finding = self._findings[index]
+            try:
+                sections[index] = _matrix_section(finding, self._column, images, self._threads)
+                self._findings[index] = sections[index].finding
+            except HicBalanceError as error:
+                # Damage to a matrix without weights shows only now, since no check has read it.
+                self._findings[index] = unreadable(finding.address, error)
+        return sections
+
+    def _group_section(self, group: list[Finding], images: ImageMaker) -> _GroupSection:
+        comparison = weight_comparison.compare_weights(group, self._column)
+        specimens = [specimen_of(member.address) for member in comparison.members]
+        labels = [self._label_of_specimen[specimen] for specimen in specimens]
+        return _GroupSection(
+            comparison,
+            weight_comparison.member_table(comparison, labels),
+            weight_comparison.region_table(comparison, labels),
+            images.render(partial(weight_comparison.comparison_figure, comparison, labels)),
+        )
+
+
+def _warnings_of(findings: Sequence[Finding]) -> Iterator[str]:
+    for finding in findings:
+        messages = list(finding.verdict.warnings)
+        if finding.sample.result:
+            messages += finding.sample.result.warnings
+        for message in messages:
+            yield f"{finding.address}: {message}"
+
+
+def _matrix_section(
+    finding: Finding, column: str, images: ImageMaker, threads: ThreadPool
+) -> _MatrixSection:
+    """Draw a matrix. That also measures its depth, which other tools do not store."""
     threads.progress.matrix(str(finding.address))
+    has_pixels = finding.sample.has_pixels
     with finding.sample.open() as matrix:
-        genome, record = Genomes().of(matrix), matrix.record(name)
-        source = matrix if finding.sample.has_pixels else None
-        subject = Subject(genome, record, source, (), finding.verdict, threads)
-        subject.windows = list(dict.fromkeys([range(genome.bins), close_up(genome, subject.kept)]))
-        # Our exact weights that pass have even rows, and a pass to draw a flat line is wasted.
-        exact = record and record.ours and record.method == "exact" and not record.pooled
-        with_sums = finding.verdict.state != "ok" or not exact
-        image = darkroom.render(partial(matrix_figure, subject, with_sums=with_sums))
-        if not source:
-            return Section(finding, image, [])
-        if math.isnan(finding.depth) and are_whole(sums := subject.survey.coverage.sums):
+        genome = Genomes().of(matrix)
+        record = matrix.record(column)
+        subject = Subject(
+            genome, record, matrix if has_pixels else None, verdict=finding.verdict, threads=threads
+        )
+        whole = range(genome.bins)
+        near = close_up(genome, subject.kept)
+        subject.windows = [whole] if near == whole else [whole, near]
+        # A flat line is not worth a pass over the pixels.
+        with_sums = not _has_even_rows(finding, record)
+        image = images.render(partial(matrix_figure, subject, with_sums=with_sums))
+        if not has_pixels:
+            return _MatrixSection(finding, image, [])
+
+        sums = subject.survey.coverage.sums
+        if math.isnan(finding.depth) and are_whole(sums):
             finding = replace(finding, depth=median(sums[sums > 0]))
-        return Section(finding, image, _notes(subject))
+        return _MatrixSection(finding, image, matrix_notes(subject))
 
 
-def _notes(subject: Subject) -> list[str]:
-    if (record := subject.record) is None:
-        return []
-    masking = subject.filtered, subject.reasons, subject.problem
-    notes = loss_warnings(*masking) if subject.kept.any() and not record.pooled else []
-    if record.reasons is not None and record.status == "empty":
-        notes.append(why_empty(*masking))
-    if record.reasons is None and not subject.kept.all():
-        notes.append(
-            "The file does not say why each bin is masked. The reasons below are worked out "
-            "from the filter settings stored with the weights."
-            if subject.filtered.cutoffs
-            else "The file says neither why bins are masked nor which cutoffs were used."
-        )
-    notes += weight_warnings(record)
-    if record.pooled:
-        notes.append(
-            "These are the weights and the mask of the pool, so the rows here are not even."
-        )
-    if record.trust is not None:
-        notes.append(f"The prior was followed to the power {record.trust:g}, of at most 1.")
-    if record.method != "exact":
-        notes.append(f"With the method {record.method}, rows are not meant to have equal sums.")
-    if record.has_targets:
-        notes.append("Rows were balanced to --targets, so their sums differ on purpose.")
-    if subject.convention.mode == "cis" and len(subject.genome.names) > 1:
-        notes.append("Each chromosome is balanced on its own: contacts between them are not.")
-    return [note[0].upper() + note[1:] for note in notes]
+def _has_even_rows(finding: Finding, record: Record | None) -> bool:
+    """Tell whether the check has shown that every row has exactly its intended sum."""
+    if record is None or not finding.is_balanced:
+        return False
+    return record.ours and record.method == "exact" and not record.pooled
 
 
 def _template() -> jinja2.Template:
@@ -288,12 +349,12 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters.update(shorten=shorten, length_of=show_length, commas="{:,}".format)
+    environment.filters.update(shorten=shorten, in_units=show_length, commas="{:,}".format)
     constants = {
         "advice": ADVICE,
-        "details": details,
-        "least_factor": groups.LEAST_FACTOR,
-        "most_unscrolled": MOST_DRAWN,
+        "matrix_details": matrix_details,
+        "min_region_factor": weight_comparison.MIN_REGION_FACTOR,
+        "max_unscrolled_rows": MOST_DRAWN,
         "version": __version__,
     }
     return environment.get_template("page.html", globals=constants)

@@ -1,4 +1,4 @@
-"""The JSON summary of a run. docs/outputs.md describes the format."""
+"""Write the JSON summary of a run. docs/outputs.md describes the format."""
 
 import json
 import math
@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hicbalance._arrays import Vector
 from hicbalance._balance.distances import Library
 from hicbalance._balance.reasons import Reason
 from hicbalance._balance.result import Result, typical_error
@@ -19,14 +20,20 @@ from hicbalance._jobs.tasks import Outcome
 from hicbalance._version import __version__
 
 FORMAT = "hicbalance-summary"
-FORMAT_VERSION = 1  # Raised when a key goes or changes its meaning, not when one is added.
-MOST_CHROMOSOMES = 100  # Each pair lists the longest, since a draft has thousands.
-_NOT_COUNTED = (Reason.KEPT, Reason.UNRECORDED)
-_NOT_SETTINGS = ("scale", "var", "converged", "divisive_weights")
+# The version is raised when a key goes or changes its meaning, but not when one is added.
+FORMAT_VERSION = 1
+# A pair of samples has scores for the longest chromosomes only, since a draft has thousands.
+MAX_SCORED_CHROMOSOMES = 100
+# A bin that hicbalance masks never has these reasons.
+_UNCOUNTED_REASONS = (Reason.KEPT, Reason.UNRECORDED)
+# These attributes are stored for cooler's readers, and are not settings.
+_COOLER_ATTRIBUTES = ("scale", "var", "converged", "divisive_weights")
 
 
 def describe(outcome: Outcome) -> dict[str, Any]:
     """Return one matrix's entry, whose size does not grow with the bins or chromosomes."""
+    result = outcome.result
+    library = result.details.library if result else outcome.library
     return {
         "path": str(outcome.address.path),
         "group": outcome.address.group or "/",
@@ -35,10 +42,8 @@ def describe(outcome: Outcome) -> dict[str, Any]:
         "error": None if outcome.error is None else str(outcome.error),
         "warnings": list(outcome.warnings),
         "seconds": round(outcome.seconds, 3),
-        "library": _describe_library(
-            outcome.result.details.library if outcome.result else outcome.library
-        ),
-        "result": None if outcome.result is None else _describe_result(outcome.result),
+        "library": None if library is None else _describe_library(library),
+        "result": None if result is None else _describe_result(result),
     }
 
 
@@ -68,27 +73,39 @@ def write_summary(
 
 
 def _describe_result(result: Result) -> dict[str, Any]:
-    weights, masked = result.weights[np.isfinite(result.weights)], result.masked
-    spread = np.quantile(weights, [0, 0.5, 1]) if len(weights) else [math.nan] * 3
+    masked = result.masked
+    reasons = [reason.label for reason in Reason if reason not in _UNCOUNTED_REASONS]
+    history = [
+        {"step": int(step), "row_error": _number(error), "passes": int(passes)}
+        for step, error, passes in result.history
+    ]
+    settings = dict(sorted(result.stats.items()))
+    for name in _COOLER_ATTRIBUTES:
+        settings.pop(name, None)
     return {
         "status": result.status,
         "bins": len(result.weights),
         "kept": result.kept,
-        "masked": {r.label: masked.get(r.label, 0) for r in Reason if r not in _NOT_COUNTED},
-        "weights": dict(zip(("min", "median", "max"), map(_number, spread), strict=True)),
+        "masked": {reason: masked.get(reason, 0) for reason in reasons},
+        "weights": _describe_weights(result.weights),
         "stderr": _number(typical_error(result.stderr)),
         "row_error": _number(result.error),
         "steps": result.steps,
-        "history": [
-            {"step": int(step), "row_error": _number(error), "passes": int(passes)}
-            for step, error, passes in result.history
-        ],
-        "settings": {k: v for k, v in sorted(result.stats.items()) if k not in _NOT_SETTINGS},
+        "history": history,
+        "settings": settings,
     }
 
 
-def _describe_library(library: Library | None) -> dict[str, Any] | None:
-    return library and {
+def _describe_weights(weights: Vector) -> dict[str, float | None]:
+    kept = weights[np.isfinite(weights)]
+    if not len(kept):
+        return {"min": None, "median": None, "max": None}
+    lowest, median, highest = np.quantile(kept, [0, 0.5, 1])
+    return {"min": _number(lowest), "median": _number(median), "max": _number(highest)}
+
+
+def _describe_library(library: Library) -> dict[str, Any]:
+    return {
         "contacts": library.contacts,
         "cis_share": _number(library.cis_share),
         "share_beyond_20kb": _number(library.far_share),
@@ -108,7 +125,7 @@ def _describe_specimen(specimen: Specimen) -> dict[str, Any]:
         "verdict": specimen.grade.word,
         "detail": specimen.grade.detail,
         "concerns": [concern._asdict() for concern in specimen.concerns],
-        "rows": rows and rows._asdict(),
+        "rows": None if rows is None else rows._asdict(),
         "library": _describe_library(specimen.library),
         "usable_resolution": specimen.usable_resolution,
         "mean_scc": _number(specimen.mean_scc),
@@ -118,19 +135,19 @@ def _describe_specimen(specimen: Specimen) -> dict[str, Any]:
 def _describe_replicates(group: Replicates) -> dict[str, Any]:
     agreement = group.agreement
     names = [member.name for member in group.members]
-    scc, ceiling = agreement.scc, agreement.ceiling
-    ratios = over_ceiling(scc, ceiling)
-    longest = np.sort(np.argsort(-agreement.lengths, kind="stable")[:MOST_CHROMOSOMES])
-    chromosomes = [agreement.chromosomes[k] for k in longest]
+    ratios = over_ceiling(agreement.scc, agreement.ceiling)
+    longest_first = np.argsort(-agreement.lengths, kind="stable")
+    scored = np.sort(longest_first[:MAX_SCORED_CHROMOSOMES])
+    chromosomes = [agreement.chromosomes[index] for index in scored]
     pairs = []
-    for k, (first, second) in enumerate(agreement.pairs):
-        scores = map(_number, agreement.by_chromosome.scc[longest, k].tolist())
+    for index, (first, second) in enumerate(agreement.pairs):
+        scores = map(_number, agreement.by_chromosome.scc[scored, index].tolist())
         pair = {
             "sample1": names[first],
             "sample2": names[second],
-            "scc": _number(scc[k]),
-            "ceiling": _number(ceiling[k]),
-            "scc_over_ceiling": _number(ratios[k]),
+            "scc": _number(agreement.scc[index]),
+            "ceiling": _number(agreement.ceiling[index]),
+            "scc_over_ceiling": _number(ratios[index]),
             "chromosomes": dict(zip(chromosomes, scores, strict=True)),
         }
         pairs.append(pair)
@@ -138,5 +155,5 @@ def _describe_replicates(group: Replicates) -> dict[str, Any]:
 
 
 def _number(value: float) -> float | None:
-    """JSON has no NaN or infinity."""
+    """Give None for NaN and infinity, which JSON cannot hold."""
     return float(value) if math.isfinite(value) else None

@@ -47,12 +47,13 @@ def visit(folder):
             *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
             *("--disable-background-networking", "--disable-component-update", "--no-proxy-server"),
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-            *["--no-sandbox"] * (os.geteuid() == 0),
             f"--user-data-dir={folder / 'profile'}",
             "--enable-logging=stderr",
             "--dump-dom",
             f"http://127.0.0.1:{server.server_port}/frame.html",
         ]
+        if os.geteuid() == 0:
+            command.insert(1, "--no-sandbox")  # Chromium refuses to run as root without it.
         try:
             ran = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
         finally:

@@ -44,7 +44,8 @@ def test_the_table_agrees_with_cooler(balanced, report, name, writer):
     assert f"{len(kept):,} bins · {balanced.info['nnz']:,} pixels" in shown.text
     assert row["Bins kept"] == f"{kept.sum()} ({kept.mean():.0%})"
     assert all(row.values())
-    sums = (np.triu(raw := balanced.matrix(balance=False)[:], 2) + np.tril(raw, -2)).sum(axis=0)
+    raw = balanced.matrix(balance=False)[:]
+    sums = (np.triu(raw, 2) + np.tril(raw, -2)).sum(axis=0)
     assert row["Contacts per bin"] == f"{np.median(sums[sums > 0]):,.0f}"
     assert shown.libraries["sample"]["Contacts"] == f"{np.triu(raw).sum():,}"
     _, picture = shown.images
@@ -89,7 +90,7 @@ def test_every_bad_state_is_shown_and_none_stops_the_page(make_cool, report, tmp
 
 
 @pytest.mark.slow
-def test_wild_weights_and_attributes_are_drawn(make_cool, report):
+def test_extreme_weights_and_malformed_attributes_are_drawn(make_cool, report):
     uri = make_cool({"chromosome": 30})
     with h5py.File(uri, "r+") as file:
         file["chroms/name"][0] = "染色体".encode()  # The font has no such letters.
@@ -169,7 +170,7 @@ def test_a_very_shallow_matrix_is_called_so_and_is_not_amber(make_cool, report, 
 
 
 @pytest.mark.slow
-def test_a_level_that_is_too_fine_to_keep_its_bins_is_not_amber(make_cool, report, monkeypatch):
+def test_a_resolution_that_is_too_fine_to_keep_its_bins_is_not_amber(make_cool, report, monkeypatch):
     monkeypatch.setattr(page, "MOST_DRAWN", 0)
     path = make_cool({"a": 600}, contacts=4)
     output = Path(path).with_suffix(".mcool")

@@ -47,7 +47,8 @@ def test_the_summary_tells_what_was_stored(summarise, sample, mode):
         assert sum(result["masked"].values()) == weights.isna().sum()
         spread = weights.agg(list(result["weights"]))
         np.testing.assert_allclose(list(result["weights"].values()), spread)
-        assert result["history"][-1]["row_error"] == result["row_error"] <= 1e-8
+        assert result["history"][-1]["row_error"] == result["row_error"]
+        assert result["row_error"] <= 1e-8
         assert result["settings"]["min_nnz"] == 12
         assert result["settings"]["cis_only"] == bool(mode)
 
@@ -63,7 +64,8 @@ def test_a_failure_is_strict_json_too(summarise):
     (entry,) = document["matrices"]
     assert entry["action"] == "failed"
     assert entry["result"]["status"] == "empty"
-    assert entry["result"]["row_error"] is entry["result"]["weights"]["median"] is None
+    assert entry["result"]["row_error"] is None
+    assert entry["result"]["weights"]["median"] is None
     assert entry["error"] in document["errors"]
 
 
