@@ -13,7 +13,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from hicbalance._arrays import Indices, Vector
 from hicbalance._balance.genome import Genome
-from hicbalance._report.text import Unit, shorten, show_number, unit_for
+from hicbalance._report.text import Unit, shorten, show_number, unit_for, valid_unicode
 
 POINTS_PER_INCH = 72
 FONT_POINTS = 8.5
@@ -127,7 +127,7 @@ def genome_axis(ax: Axes, genome: Genome, window: range, *, both: bool = False) 
         marked = present[sizes[present] >= MIN_MARKED_CHROMOSOME_SHARE * len(window)]
         starts = edges[marked]
         ends = edges[marked + 1]
-        names = [shorten(genome.names[index]) for index in marked]
+        names = [_contig_label(genome.names[index]) for index in marked]
         ticks = _name_ticks((starts + ends) / 2, names, len(window) / width_points)
         title = "chromosome"
         if len(ticks.labels) < len(present):
@@ -139,6 +139,10 @@ def genome_axis(ax: Axes, genome: Genome, window: range, *, both: bool = False) 
     if both:
         ax.set_ylim(window.stop, window.start)
     _set_ticks(ax, ticks, both)
+
+
+def _contig_label(name: str) -> str:
+    return shorten(valid_unicode(name))
 
 
 def _draw_borders(ax: Axes, borders: Indices, both: bool) -> None:
@@ -197,7 +201,7 @@ def _position_ticks(
     last = bounds[-1]
     if name:
         unit = unit_for(last)
-        title = f"{shorten(name)} ({unit.symbol})"
+        title = f"{_contig_label(name)} ({unit.symbol})"
     else:  # A bare array has no coordinates.
         unit = Unit(1, "")
         title = "bin"

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hicbalance._report.libraries import CONCERN_BADGES
-from hicbalance._report.text import show_length
+from hicbalance._report.text import show_length, valid_unicode
 
 Json = dict[str, Any]
 
@@ -141,7 +141,7 @@ class BalancingRows:
 
 def _as_text(text: str) -> str:
     """Keep a user's text from being markup, since MultiQC does not escape a tag in a name."""
-    return text.translate(_ANGLE_LOOKALIKES)
+    return valid_unicode(text).translate(_ANGLE_LOOKALIKES)
 
 
 def _without_none(row: Json) -> Json:

@@ -46,7 +46,7 @@ from hicbalance._report.maps import close_up
 from hicbalance._report.matrices import matrix_details, matrix_notes, matrix_table, matrix_titles
 from hicbalance._report.rendering import ImageMaker
 from hicbalance._report.subject import Subject
-from hicbalance._report.text import labels_of, shorten, show_length
+from hicbalance._report.text import labels_of, shorten, show_length, valid_unicode
 from hicbalance._threads import ThreadPool
 from hicbalance._version import __version__
 
@@ -121,8 +121,7 @@ def write_report(
 
     page = _Page(findings, names, name, threads)
     html = page.render(experiment, passes, run.warnings)
-    # A file name need not be valid Unicode.
-    target.write_text(html, encoding="utf-8", errors="replace")
+    target.write_text(valid_unicode(html), encoding="utf-8")
     return experiment
 
 

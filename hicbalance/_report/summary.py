@@ -17,6 +17,7 @@ from hicbalance._jobs.quality.experiment import Experiment, Replicates
 from hicbalance._jobs.quality.replicates import over_ceiling
 from hicbalance._jobs.quality.specimens import Specimen
 from hicbalance._jobs.tasks import Outcome
+from hicbalance._report.text import valid_unicode
 from hicbalance._version import __version__
 
 FORMAT = "hicbalance-summary"
@@ -68,8 +69,18 @@ def write_summary(
         "matrices": list(matrices),
     }
     with target.open("w", encoding="utf-8") as file:
-        json.dump(document, file, indent=2, allow_nan=False)
+        json.dump(_with_valid_unicode(document), file, indent=2, allow_nan=False)
         file.write("\n")
+
+
+def _with_valid_unicode(value: Any) -> Any:
+    if isinstance(value, str):
+        return valid_unicode(value)
+    if isinstance(value, list | tuple):
+        return [_with_valid_unicode(item) for item in value]
+    if isinstance(value, dict):
+        return {_with_valid_unicode(key): _with_valid_unicode(item) for key, item in value.items()}
+    return value
 
 
 def _describe_result(result: Result) -> dict[str, Any]:

@@ -16,6 +16,15 @@ class Unit(NamedTuple):
     symbol: str
 
 
+def valid_unicode(text: str) -> str:
+    """Escape the bytes of a name that are not UTF-8, as the terminal's messages do.
+
+    Python holds such a byte as half a surrogate pair, which Matplotlib cannot draw and no UTF-8
+    file can hold. An escape, unlike a question mark, keeps two such names apart.
+    """
+    return text.encode(errors="backslashreplace").decode()
+
+
 def shorten(text: str, max_characters: int = MAX_PLOT_NAME_CHARACTERS) -> str:
     """Cut the middle out of a long name, since either end may tell it from the next."""
     if len(text) <= max_characters:
@@ -48,7 +57,7 @@ def _share_word_at(split_names: list[list[str]], end: int) -> bool:
 
 def labels_of(names: Sequence[str]) -> dict[str, str]:
     """Return the label to show for each sample: shortened, unless two would then look alike."""
-    whole = list(names)
+    whole = [valid_unicode(name) for name in names]
     shortened = shorten_apart(whole, MAX_TABLE_NAME_CHARACTERS)
     labels = shortened if len(set(shortened)) == len(whole) else whole
     return dict(zip(names, labels, strict=True))

@@ -170,7 +170,9 @@ def test_a_very_shallow_matrix_is_called_so_and_is_not_amber(make_cool, report, 
 
 
 @pytest.mark.slow
-def test_a_resolution_that_is_too_fine_to_keep_its_bins_is_not_amber(make_cool, report, monkeypatch):
+def test_a_resolution_that_is_too_fine_to_keep_its_bins_is_not_amber(
+    make_cool, report, monkeypatch
+):
     monkeypatch.setattr(page, "MOST_DRAWN", 0)
     path = make_cool({"a": 600}, contacts=4)
     output = Path(path).with_suffix(".mcool")
