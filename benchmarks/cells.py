@@ -1,6 +1,6 @@
-"""Time single cells of 20,000 contacts at 1 Mb, from their lists to an .scool and a pseudo-bulk.
+"""Time single cells of 20,000 contacts at 1 Mb, from pairs files to an .scool and their sum.
 
-    python benchmarks/cells.py FOLDER lists [CELLS]       Only simulate the lists (0.7 MB each).
+    python benchmarks/cells.py FOLDER lists [CELLS]       Only simulate the cells (0.7 MB each).
     python benchmarks/cells.py FOLDER scool [CELLS]       Only make their unbalanced .scool.
     python benchmarks/cells.py FOLDER convert [CELLS]     Beside pandas and cooler.create_scool.
     python benchmarks/cells.py FOLDER balance OLD [CELLS] Beside OLD, the command of release 0.3.0.
@@ -15,6 +15,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from speed import megabytes, table, timed
 
@@ -23,12 +24,19 @@ OURS = [sys.executable, "-m", "hicbalance"]
 FLAGS = ["-qf", "-p", "2"]
 BIN_BP = 1_000_000
 CHROMOSOMES = {f"chr{k + 1}": 150 * BIN_BP for k in range(20)}
+DEFAULT_CELLS = 2000
 CONTACTS = 20_000  # A cell's contacts vary around this.
 TRANS_SHARE = 0.15
 POPULATION_ROWS = 2_000_000  # Each cell draws its rows from these, which are formatted once.
 
 
-def simulate(cells: int) -> None:
+class Cost(NamedTuple):
+    seconds: float
+    cpu_and_memory: str
+
+
+def simulate_rows() -> list[str]:
+    """Draw contacts that fall as 1/distance, between bins of log-normal visibility."""
     import numpy as np
 
     rng = np.random.default_rng(0)
@@ -39,22 +47,30 @@ def simulate(cells: int) -> None:
     second = first - first % length + (first + distances) % length
     trans = rng.random(len(first)) < TRANS_SHARE
     second[trans] = rng.integers(0, total, trans.sum())
-    seen = np.minimum(rng.lognormal(0, 0.3, total // BIN_BP) / 1.5, 1)
-    kept = rng.random(len(first)) < seen[first // BIN_BP] * seen[second // BIN_BP]
+    visibility = np.minimum(rng.lognormal(0, 0.3, total // BIN_BP) / 1.5, 1)
+    kept = rng.random(len(first)) < visibility[first // BIN_BP] * visibility[second // BIN_BP]
     ends = zip(first[kept].tolist(), second[kept].tolist(), strict=True)
-    rows = [
-        f".\tchr{i // length + 1}\t{i % length + 1}\tchr{j // length + 1}\t{j % length + 1}\t+\t-\n"
-        for i, j in map(sorted, ends)
-    ]
-    population = np.array(rows, dtype=object)
+
+    def side(place: int) -> str:
+        chromosome, position = divmod(place, length)
+        return f"chr{chromosome + 1}\t{position + 1}"
+
+    return [f".\t{side(left)}\t{side(right)}\t+\t-\n" for left, right in map(sorted, ends)]
+
+
+def simulate(cells: int) -> None:
+    import numpy as np
+
+    population = np.array(simulate_rows(), dtype=object)
     header = "## pairs format v1.0\n"
     header += "".join(f"#chromsize: {name} {size}\n" for name, size in CHROMOSOMES.items())
     header += "#columns: readID chr1 pos1 chr2 pos2 strand1 strand2\n"
     Path("lists").mkdir(exist_ok=True)
-    for k, path in enumerate(list_paths(cells)):
+    for seed, path in enumerate(pairs_files(cells)):
         if not path.exists():
-            own = np.random.default_rng(k)
-            picks = own.integers(0, len(rows), int(CONTACTS * own.lognormal(-0.045, 0.3)))
+            rng = np.random.default_rng(seed)
+            contacts = int(CONTACTS * rng.lognormal(-0.045, 0.3))
+            picks = rng.integers(0, len(population), contacts)
             path.write_text(header + "".join(population[picks].tolist()))
 
 
@@ -66,7 +82,7 @@ def with_cooler(cells: int) -> None:
     bins = cooler.binnify(pd.Series(CHROMOSOMES), BIN_BP)
     offsets = bins.reset_index().groupby("chrom", observed=True)["index"].min().to_dict()
     pixels = {}
-    for path in list_paths(cells):
+    for path in pairs_files(cells):
         rows = pd.read_csv(path, sep="\t", comment="#", header=None, usecols=[1, 2, 3, 4])
         first = rows[1].map(offsets) + (rows[2] - 1) // BIN_BP
         second = rows[3].map(offsets) + (rows[4] - 1) // BIN_BP
@@ -76,72 +92,76 @@ def with_cooler(cells: int) -> None:
     cooler.create_scool("cooler.scool", bins, pixels, ordered=True)
 
 
-def list_paths(cells: int) -> list[Path]:
+def pairs_files(cells: int) -> list[Path]:
     return [Path(f"lists/cell{k}.pairs") for k in range(cells)]
 
 
-def apart(job: str, cells: int) -> list:
-    """Name a job in a process of its own, because a child's peak memory starts at its parent's."""
+def in_own_process(job: str, cells: int) -> list:
+    """Return the command for a job of this script. A child's peak memory starts at its parent's."""
     return [sys.executable, SCRIPT, ".", job, str(cells)]
 
 
-def converting(cells: int) -> list:
-    if not list_paths(cells)[-1].exists():
-        subprocess.run(apart("lists", cells), check=True)
+def convert_command(cells: int) -> list:
+    if not pairs_files(cells)[-1].exists():
+        subprocess.run(in_own_process("lists", cells), check=True)
     output = ["-o", f"{cells}.scool", "-r", str(BIN_BP), "--no-balance"]
-    return [*OURS, "convert", *FLAGS, *list_paths(cells), *output]
+    return [*OURS, "convert", *FLAGS, *pairs_files(cells), *output]
 
 
 def build(cells: int) -> None:
     if not Path(f"{cells}.scool").exists():
-        timed(converting(cells))
+        timed(convert_command(cells))
 
 
-def balancing(program: list, cells: int) -> list:
+def balance_command(program: list, cells: int) -> list:
     build(cells)
     shutil.copyfile(f"{cells}.scool", "balanced.scool")
     return [*program, "cool", *FLAGS, "--prior", "pooled", "balanced.scool"]
 
 
-def summing(cells: int) -> list:
+def sum_command(cells: int) -> list:
     return [*OURS, "convert", *FLAGS, f"{cells}.scool", "-o", "bulk.cool"]
 
 
-def measured(command: list) -> tuple[float, str]:
-    """Return the seconds, and the seconds of CPU time with the peak memory as text."""
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+def cpu_seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def measured(command: list) -> Cost:
+    before = cpu_seconds_of_children()
     run = timed(command)
-    cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-    return run.seconds, f"{cpu:.1f} s of CPU, {megabytes(run.peak)}"
+    cpu_seconds = cpu_seconds_of_children() - before
+    return Cost(run.seconds, f"{cpu_seconds:.1f} s of CPU, {megabytes(run.peak)}")
 
 
-def compare(job: str, ours: tuple[float, str], theirs: tuple[float, str], target: float) -> None:
-    figures = [f"{seconds:.1f} s ({more})" for seconds, more in (ours, theirs)]
-    row = (job, *figures, f"{theirs[0] / ours[0]:.2f}", f"{target}")
+def compare(job: str, ours: Cost, theirs: Cost, target: float) -> None:
+    figures = [f"{cost.seconds:.1f} s ({cost.cpu_and_memory})" for cost in (ours, theirs)]
+    row = (job, *figures, f"{theirs.seconds / ours.seconds:.2f}", f"{target}")
     table(("Job", "hicbalance", "The other", "Ratio", "Target"), row)
 
 
 def convert(cells: int) -> None:
-    timed(converting(2))  # The first run of an installation compiles.
-    ours = measured(converting(cells))
-    theirs = measured(apart("cooler", cells))
-    compare(f"{cells:,} lists to an unbalanced .scool", ours, theirs, 4)
+    timed(convert_command(2))  # The first run of an installation compiles.
+    ours = measured(convert_command(cells))
+    theirs = measured(in_own_process("cooler", cells))
+    compare(f"{cells:,} pairs files to an unbalanced .scool", ours, theirs, 4)
 
 
 def balance(old: str, cells: int) -> None:
     runs = []
     for program in (OURS, [old]):
-        timed(balancing(program, 2))  # The first run of an installation compiles.
-        runs.append(measured(balancing(program, cells)))
+        timed(balance_command(program, 2))  # The first run of an installation compiles.
+        runs.append(measured(balance_command(program, cells)))
     compare(f"{cells:,} cells with `--prior pooled`", *runs, 1.5)
 
 
 def scaling(counts: list[int]) -> None:
-    rows = [("Cells", "Lists to an .scool", "`--prior pooled`", "Sum of the cells")]
+    rows = [("Cells", "Pairs files to an .scool", "`--prior pooled`", "Sum of the cells")]
     for cells in counts:
-        built = measured(converting(cells))[1]
-        balanced = measured(balancing(OURS, cells))[1]
-        summed = measured(summing(cells))[1]
+        built = measured(convert_command(cells)).cpu_and_memory
+        balanced = measured(balance_command(OURS, cells)).cpu_and_memory
+        summed = measured(sum_command(cells)).cpu_and_memory
         rows.append((f"{cells:,}", built, balanced, summed))
     table(*rows)
 
@@ -151,13 +171,13 @@ if __name__ == "__main__":
         case [folder, "balance", old, *numbers]:
             old = os.path.abspath(shutil.which(old) or old)  # noqa: PTH100
             os.chdir(folder)
-            balance(old, int(numbers[0]) if numbers else 2000)
+            balance(old, int(numbers[0]) if numbers else DEFAULT_CELLS)
         case [folder, "scaling", *numbers]:
             os.chdir(folder)
             scaling([int(number) for number in numbers] or [200, 2000, 20_000])
         case [folder, "lists" | "scool" | "cooler" | "convert" as job, *numbers]:
             os.chdir(folder)
             jobs = {"lists": simulate, "scool": build, "cooler": with_cooler, "convert": convert}
-            jobs[job](int(numbers[0]) if numbers else 2000)
+            jobs[job](int(numbers[0]) if numbers else DEFAULT_CELLS)
         case _:
             sys.exit(__doc__)

@@ -31,7 +31,7 @@ RECIPES = {
     "huge.pairs.gz": f"({HEADER}; for k in {{90..99}}; do {ROWS} | {SQUEEZE}; done) | bgzip -l 2",
     "bench.sizes": f"{HEADER} | grep chromsize | cut -d ' ' -f 2,3 | tr ' ' '\\t'",
 }
-# hictkpy takes the finest level, and makes the others from it.
+# hictkpy takes the finest resolution, and makes the others from it.
 WRITE_HIC = """
 import sys, cooler, hictkpy
 clr, levels = cooler.Cooler("medium.cool"), [int(size) for size in sys.argv[1].split(",")]
@@ -48,7 +48,8 @@ with h5py.File("scratch.cool") as a, h5py.File("theirs.cool") as b:
 """
 
 
-def made(name: str) -> str:
+def input_file(name: str) -> str:
+    """Simulate an input if it is missing, and return its name."""
     if not Path(name).exists():
         if name in RECIPES:
             timed(["bash", "-c", f"{RECIPES[name]} > draft && mv draft {name}"])
@@ -57,15 +58,18 @@ def made(name: str) -> str:
     return name
 
 
-def clean(command: list) -> Run:
+def time_afresh(command: list) -> Run:
+    """Time a command after removing what the last one wrote."""
     for path in Path().glob("scratch.*"):
         path.unlink()
     os.sync()  # Or this run would pay for what the last one left unwritten.
     return timed(command)
 
 
-def ours(*words: str, repeats: int = 3) -> Run:
-    return sorted(clean([*OURS, *words, "-p", "2"]) for _ in range(repeats))[repeats // 2]
+def time_ours(*words: str, repeats: int = 3) -> Run:
+    """Return the median run of hicbalance with these arguments."""
+    runs = [time_afresh([*OURS, *words, "-p", "2"]) for _ in range(repeats)]
+    return sorted(runs)[repeats // 2]
 
 
 def row(label: str, run: Run, beside: Run) -> tuple:
@@ -79,74 +83,75 @@ def show(*rows: tuple) -> None:
 
 
 @cache
-def one_level(name: str, *flags: str, repeats: int = 3) -> Run:
-    words = "convert", made(name), "-r", "1000", "--no-balance", "-o", "scratch.cool", *flags
-    return ours(*words, repeats=repeats)
+def one_resolution(name: str, *flags: str, repeats: int = 3) -> Run:
+    words = "convert", input_file(name), "-r", "1000", "--no-balance", "-o", "scratch.cool", *flags
+    return time_ours(*words, repeats=repeats)
 
 
-def ten_levels(*suffixes: str, flags: tuple[str, ...] = ()) -> Run:
+def ten_resolutions(*suffixes: str, flags: tuple[str, ...] = ()) -> Run:
     outputs = [f"--output=scratch.{suffix}" for suffix in suffixes]
-    return ours("convert", made("bench.pairs.gz"), "-r", TEN_LEVELS, *outputs, *flags)
+    return time_ours("convert", input_file("bench.pairs.gz"), "-r", TEN_LEVELS, *outputs, *flags)
 
 
 def lists() -> None:
-    """Other forms of the list, and other outputs, each beside our own plain job."""
-    first = one_level("bench.pairs.gz")
-    mcool = ten_levels("mcool")
+    """Time other forms of the pairs file, and other outputs, each beside our own plain job."""
+    first = one_resolution("bench.pairs.gz")
+    mcool = ten_resolutions("mcool")
     show(
-        *(row(name, one_level(name), first) for name in ("plain.pairs.gz", "shuffled.pairs.gz")),
-        row("To a .hic", ten_levels("hic"), mcool),
-        row("To both", ten_levels("mcool", "hic"), mcool),
+        row("plain.pairs.gz", one_resolution("plain.pairs.gz"), first),
+        row("shuffled.pairs.gz", one_resolution("shuffled.pairs.gz"), first),
+        row("To a .hic", ten_resolutions("hic"), mcool),
+        row("To both", ten_resolutions("mcool", "hic"), mcool),
     )
 
 
 def peer() -> None:
-    source = made("bench.pairs.gz")
-    bins = f"{made('bench.sizes')}:1000"
+    source = input_file("bench.pairs.gz")
+    bins = f"{input_file('bench.sizes')}:1000"
     columns = "-c1", "2", "-p1", "3", "-c2", "4", "-p2", "5"
-    load = clean([*COOLER, "cload", "pairs", *columns, bins, source, "theirs.cool"])
-    rows = [row("To one .cool", one_level.__wrapped__(source), load)]
+    load = time_afresh([*COOLER, "cload", "pairs", *columns, bins, source, "theirs.cool"])
+    # A cached run would not do, since the output is compared.
+    rows = [row("To one .cool", one_resolution.__wrapped__(source), load)]
     timed([sys.executable, "-c", SAME_PIXELS])
     flags = "-p", "2", "-r", TEN_LEVELS, "--balance", "--balance-args", "-p 2"
-    zoom = clean([*COOLER, "zoomify", *flags, "-o", "scratch.mcool", "theirs.cool"])
-    size = Path("scratch.mcool").stat().st_size
+    zoom = time_afresh([*COOLER, "zoomify", *flags, "-o", "scratch.mcool", "theirs.cool"])
+    size = _size("scratch.mcool")
+    load_and_zoom = zoom._replace(seconds=load.seconds + zoom.seconds)
     for method in ("auto", "exact"):
-        run = ten_levels("mcool", flags=("--method", method))
-        label = (
-            f"To ten levels, {method}, {Path('scratch.mcool').stat().st_size / size:.2f} the size"
-        )
-        rows.append(row(label, run, zoom._replace(seconds=load.seconds + zoom.seconds)))
+        run = ten_resolutions("mcool", flags=("--method", method))
+        label = f"To ten resolutions, {method}, {_size('scratch.mcool') / size:.2f} the size"
+        rows.append(row(label, run, load_and_zoom))
     show(*rows)
 
 
 def huge() -> None:
-    first = one_level("bench.pairs.gz")
-    run = one_level("huge.pairs.gz", "--memory=1G", repeats=1)
+    first = one_resolution("bench.pairs.gz")
+    run = one_resolution("huge.pairs.gz", "--memory=1G", repeats=1)
     show(row("Ten times the rows, in 1G", run, first._replace(seconds=10 * first.seconds)))
 
 
 def hic() -> None:
-    source = made("medium.cool")
-    theirs = clean([sys.executable, "-c", WRITE_HIC, FIVE_LEVELS])
+    source = input_file("medium.cool")
+    theirs = time_afresh([sys.executable, "-c", WRITE_HIC, FIVE_LEVELS])
     size = _size("scratch.hic")
-    run = ours("convert", source, "-r", FIVE_LEVELS, "--no-balance", "-o", "scratch.hic")
+    run = time_ours("convert", source, "-r", FIVE_LEVELS, "--no-balance", "-o", "scratch.hic")
     show(row(f"Beside hictkpy, {_size('scratch.hic') / size:.2f} the size", run, theirs))
 
 
 def versions() -> None:
-    words = "convert", made("bench.pairs.gz"), "-r", TEN_LEVELS, "-o", "scratch.hic"
-    before = clean([os.environ["HICBALANCE_BEFORE"], *words, "-p", "2"])
+    words = "convert", input_file("bench.pairs.gz"), "-r", TEN_LEVELS, "-o", "scratch.hic"
+    before = time_afresh([os.environ["HICBALANCE_BEFORE"], *words, "-p", "2"])
     size = _size("scratch.hic")
     rows = []
     for version in ("9", "8"):
-        run = ours(*words, "--hic-version", version, repeats=1)
+        run = time_ours(*words, "--hic-version", version, repeats=1)
         label = f"Version {version}, {_size('scratch.hic') / size:.3f} the size"
         rows.append(row(label, run, before))
     show(*rows)
 
 
 def draft() -> None:
-    """Write 20,000 contigs with 500,000 rows, nearly each in a matrix of its own."""
+    """Write 20,000 contigs with 500,000 rows, so that few rows share a pair of contigs."""
     rng = np.random.default_rng(0)
     lengths = rng.integers(5_000, 60_000, 20_000)
     contigs = rng.integers(0, len(lengths), (500_000, 2))
@@ -157,7 +162,7 @@ def draft() -> None:
         file.writelines(f"#chromsize: c{k} {length}\n" for k, length in enumerate(lengths))
         for (first, second), (x, y) in zip(contigs, positions, strict=True):
             file.write(f".\tc{first}\t{x}\tc{second}\t{y}\t+\t-\n")
-    run = ours("convert", "draft.pairs", "--memory=600M", "-o", "scratch.hic", repeats=1)
+    run = time_ours("convert", "draft.pairs", "--memory=600M", "-o", "scratch.hic", repeats=1)
     table(
         ("Job", "Time", "Peak memory"),
         ("A draft in 600M", f"{run.seconds:.1f} s", megabytes(run.peak)),
@@ -169,28 +174,29 @@ def _size(name: str) -> int:
 
 
 def match() -> None:
-    source = made("medium.cool")
+    source = input_file("medium.cool")
     if not Path("half/medium.mcool").exists():
-        told = timed([*OURS, "match", source, "--contacts=1", "--no-balance", "-o", "half"]).log
-        depth = next(line for line in told.splitlines() if line.startswith("medium ")).split()[1]
-        half = str(int(depth.replace(",", "")) // 2)
+        # The first run only tells the map's depth, in the second column of its table.
+        log = timed([*OURS, "match", source, "--contacts=1", "--no-balance", "-o", "half"]).log
+        line = next(line for line in log.splitlines() if line.startswith("medium "))
+        depth = int(line.split()[1].replace(",", ""))
+        half = str(depth // 2)
         timed([*OURS, "match", source, "--contacts", half, "--no-balance", "-fo", "half"])
         timed([*OURS, "convert", "half/medium.mcool", "--no-balance", "-fo", "half.cool"])
     both = source, "half.cool"
-    apart = [ours("convert", each, "-r", FIVE_LEVELS, "-o", "scratch.mcool") for each in both]
-    run = ours("match", *both, "-r", FIVE_LEVELS, "-fo", "matched")
-    show(row("Beside converting both", run, run._replace(seconds=sum(r.seconds for r in apart))))
+    apart = [time_ours("convert", each, "-r", FIVE_LEVELS, "-o", "scratch.mcool") for each in both]
+    run = time_ours("match", *both, "-r", FIVE_LEVELS, "-fo", "matched")
+    converting_both = run._replace(seconds=sum(each.seconds for each in apart))
+    show(row("Beside converting both", run, converting_both))
 
 
 def expected() -> None:
-    timed([*OURS, "cool", made("medium.cool"), "-fo", "balanced.cool"])
+    timed([*OURS, "cool", input_file("medium.cool"), "-fo", "balanced.cool"])
     words = "expected-cis", "-p", "2", "-o", "scratch.tsv", "balanced.cool"
-    theirs = clean([sys.executable, "-m", "cooltools", *words])
-    run = ours("export", "balanced.cool", "--format=expected", "-o", "scratch.tsv")
-    plain, described = (
-        ours("cool", "balanced.cool", "-f", *flags, repeats=7)
-        for flags in ([], ["--json=scratch.j"])
-    )
+    theirs = time_afresh([sys.executable, "-m", "cooltools", *words])
+    run = time_ours("export", "balanced.cool", "--format=expected", "-o", "scratch.tsv")
+    plain = time_ours("cool", "balanced.cool", "-f", repeats=7)
+    described = time_ours("cool", "balanced.cool", "-f", "--json=scratch.j", repeats=7)
     show(row("Beside cooltools", run, theirs), row("--json, beside none", described, plain))
 
 

@@ -3,8 +3,8 @@
 python benchmarks/hard.py            # every case
 python benchmarks/hard.py ring band  # only the cases whose names hold one of these words
 
-A small run loads the kernels first. A case is then
-timed up to three times, while that takes under four seconds, and the shortest time counts.
+A small run loads the kernels first. A case is then timed up to three times, while that takes under
+four seconds, and the shortest time counts.
 """
 
 import sys
@@ -12,7 +12,7 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from paper import TENSORS, hessenberg
@@ -21,9 +21,16 @@ from scipy import sparse
 import hicbalance
 
 UNFILTERED = {"method": "exact", "ignore_diags": 0, "min_nnz": 0, "mad_max": 0}
-REPEATS, SECONDS = 3, 4.0
+MAX_REPEATS = 3
+MAX_SECONDS = 4.0
 
 Job = Callable[[], Any]
+
+
+class Measurement(NamedTuple):
+    seconds: float
+    ending: str
+    message: str
 
 
 def chain(bins: int, closed: bool) -> sparse.csr_array:
@@ -73,16 +80,17 @@ CASES: dict[str, Callable[[], Job]] = {
 }
 
 
-def measure(name: str) -> dict[str, Any]:
+def measure(name: str) -> Measurement:
     job = CASES[name]()
     times = list[float]()
-    while len(times) < REPEATS and sum(times) < SECONDS:
+    while len(times) < MAX_REPEATS and sum(times) < MAX_SECONDS:
         start = time.perf_counter()
         result = job()
         times.append(time.perf_counter() - start)
     status = getattr(result, "status", "converged" if result.converged else "unconverged")
-    passes = f", {result.history[-1].passes:,} passes" if result.history else ""
-    return {"seconds": min(times), "end": status + passes, "why": getattr(result, "message", "")}
+    if result.history:
+        status += f", {result.history[-1].passes:,} passes"
+    return Measurement(min(times), status, getattr(result, "message", ""))
 
 
 def main(words: list[str]) -> None:
@@ -92,14 +100,16 @@ def main(words: list[str]) -> None:
     path(100)()
     matrix(300)()
     hicbalance.balance_tensor(sparse.coo_array(np.arange(1.0, 9).reshape(2, 2, 2) ** 20))
-    names = [name for name in CASES if any(word.lower() in name.lower() for word in words or [""])]
-    now = {name: measure(name) for name in names}
+    measured = {}
+    for name in CASES:
+        if not words or any(word.lower() in name.lower() for word in words):
+            measured[name] = measure(name)
     print("| Case | Result | Time, s |\n| --- | --- | --- |")
-    for name, ours in now.items():
-        print(f"| {name} | {ours['end']} | {ours['seconds']:.2f} |")
-    for name, ours in now.items():
-        if ours["why"]:
-            print(f"\n{name}: {ours['why']}")
+    for name, case in measured.items():
+        print(f"| {name} | {case.ending} | {case.seconds:.2f} |")
+    for name, case in measured.items():
+        if case.message:
+            print(f"\n{name}: {case.message}")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,8 @@ print(time.perf_counter() - start)
 
 
 def build(folder: Path) -> Path:
-    if not (target := folder / "medium.hic").exists():
+    target = folder / "medium.hic"
+    if not target.exists():
         source = fresh_copy(folder, "medium.cool")
         timed([sys.executable, "-m", "hicbalance", "convert", source, "--no-balance", "-o", target])
     return target
@@ -33,7 +34,8 @@ def build(folder: Path) -> Path:
 def main(folder: Path) -> None:
     source = build(folder)
     copy = folder / "scratch.hic"
-    reading = median(float(timed([sys.executable, "-c", READ, source]).log) for _ in range(3))
+    reads = [timed([sys.executable, "-c", READ, source]) for _ in range(3)]
+    reading = median(float(read.log) for read in reads)
     rows = [("hictkpy, reading only", f"{reading:.1f} s", "1", "")]
     for flags in ([], ["--preset", "juicer"], ["--memory", "600M"]):
         runs = []

@@ -17,7 +17,7 @@ import hicbalance
 with warnings.catch_warnings(action="ignore", category=UserWarning):
     import iced
 
-# Bins, contacts a bin, and whether to pass a dense, symmetric array instead of a sparse triangle.
+# Bins, contacts per bin, and whether to pass a dense array instead of a sparse triangle.
 MAPS = ((2_000, 2_000, True), (5_000, 500, False), (20_000, 200, False))
 SOLVERS: dict[str, Callable[..., Any]] = {
     "hicbalance": hicbalance.ICE_normalization,
@@ -27,7 +27,7 @@ SOLVERS: dict[str, Callable[..., Any]] = {
 
 
 def simulate(bins: int, depth: int, dense: bool) -> Any:
-    """Draw contacts that thin out as 1/distance, between bins of log-normal visibility."""
+    """Draw contacts that fall as 1/distance, between bins of log-normal visibility."""
     rng = np.random.default_rng(0)
     visibility = np.minimum(rng.lognormal(-0.7, 0.4, bins), 1)
     rows = rng.integers(bins, size=4 * bins * depth)
@@ -44,18 +44,20 @@ def symmetric(upper: Any) -> Any:
 
 
 def worst_error(result: Any) -> float:
-    sums = np.asarray((symmetric(result) if sparse.issparse(result) else result).sum(axis=0))
+    matrix = symmetric(result) if sparse.issparse(result) else result
+    sums = np.asarray(matrix.sum(axis=0))
     return float(np.abs(sums / sums.mean() - 1).max())
 
 
 def main() -> None:
     hicbalance.ICE_normalization(simulate(200, 200, False))  # Loads the compiled kernels.
     print("| Map | Entries |", " | ".join(f"{name}: time, row error" for name in SOLVERS), "|")
-    print("| --- " * (2 + len(SOLVERS)) + "|")
+    print("| --- | --- |", " | ".join("---" for _ in SOLVERS), "|")
     for bins, depth, dense in MAPS:
         matrix = simulate(bins, depth, dense)
-        cells = [f"{bins:,} bins, {'dense' if dense else 'sparse'}"]
-        cells.append(f"{(matrix.size if dense else matrix.nnz) / 1e6:.1f} M")
+        storage = "dense" if dense else "sparse"
+        entries = matrix.size if dense else matrix.nnz
+        cells = [f"{bins:,} bins, {storage}", f"{entries / 1e6:.1f} M"]
         for solver in SOLVERS.values():
             start = time.perf_counter()
             result = solver(matrix)

@@ -18,6 +18,7 @@ import tempfile
 import time
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 import cooler
 import h5py
@@ -29,14 +30,24 @@ SIGNALS = (signal.SIGKILL, signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signa
 Contents = dict[str, object]
 
 
+class Case(NamedTuple):
+    """A file to start from, and what an undisturbed run does to it."""
+
+    original: Path
+    writing_seconds: float
+    final_size: int
+    old: Contents
+    new: Contents
+
+
 def start(path: Path, *flags: str) -> subprocess.Popen[bytes]:
     """Start a run, and return once it has changed the file."""
     with path.open("rb") as file:
         os.fsync(file)  # Or the run's first sync would spend the whole window on our copy.
-    before = footprint(path)
+    before = size_and_time(path)
     command = [sys.executable, "-m", "hicbalance", "cool", str(path), "--force", *flags]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    while process.poll() is None and footprint(path) == before:
+    while process.poll() is None and size_and_time(path) == before:
         time.sleep(5e-5)
     return process
 
@@ -45,9 +56,10 @@ def finish(path: Path, *flags: str) -> float:
     """Run to the end, and return the seconds from the first change of the file to the last."""
     process = start(path, *flags)
     first = last = time.perf_counter()
-    seen = footprint(path)
+    seen = size_and_time(path)
     while process.poll() is None:
-        if (now := footprint(path)) != seen:
+        now = size_and_time(path)
+        if now != seen:
             seen = now
             last = time.perf_counter()
         time.sleep(5e-5)
@@ -56,7 +68,7 @@ def finish(path: Path, *flags: str) -> float:
     return max(last - first, 1e-3)
 
 
-def footprint(path: Path) -> tuple[int, int]:
+def size_and_time(path: Path) -> tuple[int, int]:
     status = path.stat()
     return status.st_size, status.st_mtime_ns
 
@@ -84,7 +96,8 @@ def judge(path: Path, old: Contents, new: Contents) -> str:
     now = contents(path)
     expected = dict(old)
     ages = set()
-    for group in (key.removesuffix("/pixels/count") for key in old if key.endswith("pixels/count")):
+    groups = [key.removesuffix("/pixels/count") for key in old if key.endswith("pixels/count")]
+    for group in groups:
         weight = f"{group}/bins/weight"
         if now.get(weight) == old.get(weight):
             ages.add("old")
@@ -94,8 +107,9 @@ def judge(path: Path, old: Contents, new: Contents) -> str:
             expected = {key: value for key, value in expected.items() if not key.startswith(ours)}
             expected |= {key: value for key, value in new.items() if key.startswith(ours)}
         matrix = cooler.Cooler(f"{path}::{group or '/'}").matrix(balance=weight in now)
-        matrix[:1, :1]
-    if wrong := [key for key in {*now, *expected} if now.get(key) != expected.get(key)]:
+        matrix[:1, :1]  # This raises if cooler cannot read the map.
+    wrong = [key for key in now | expected if now.get(key) != expected.get(key)]
+    if wrong:
         raise ValueError(f"{len(wrong)} items differ, among them {min(wrong)}")
     return " and ".join(sorted(ages)) + " weights"
 
@@ -118,26 +132,25 @@ def main() -> int:
         finish(shutil.copyfile(args.file, weighted), "--ignore-diags", "1")
         cases = []
         for original in (args.file, weighted):
-            window = finish(shutil.copyfile(original, path))
-            cases.append(
-                (original, window, path.stat().st_size, contents(original), contents(path))
-            )
+            seconds = finish(shutil.copyfile(original, path))
+            size = path.stat().st_size
+            cases.append(Case(original, seconds, size, contents(original), contents(path)))
 
         rounds = zip(range(args.runs), itertools.cycle(cases), itertools.cycle(SIGNALS))
-        for run, (original, window, size, old, new), number in rounds:
-            process = start(shutil.copyfile(original, path))
-            time.sleep(rng.uniform(0, 1.2 * window))
+        for run, case, number in rounds:
+            process = start(shutil.copyfile(case.original, path))
+            time.sleep(rng.uniform(0, 1.2 * case.writing_seconds))
             process.send_signal(number)
             ended_first = process.wait() == 0
             try:
-                outcome = judge(path, old, new)
+                outcome = judge(path, case.old, case.new)
             except Exception as error:
                 print(f"run {run}, {number.name}: {error!r}", file=sys.stderr)
                 outcome = "DAMAGED"
-                damaged = damaged + 1
+                damaged += 1
             if ended_first:
                 outcome += ", ended before the signal"
-            elif original == weighted and path.stat().st_size > size:
+            elif case.original == weighted and path.stat().st_size > case.final_size:
                 outcome += ", stopped inside a replacement"
             outcomes[number.name, outcome] += 1
 

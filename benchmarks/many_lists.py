@@ -1,9 +1,8 @@
-"""Sum 2,000 small contact lists and match 50, at human 1 kb, in 1G and with 256 open files.
+"""Sum 2,000 small pairs files and match 50, at human 1 kb, in 1G and with 256 open files.
 
     python benchmarks/many_lists.py FOLDER
 
-It prints each job's time and peak memory as Markdown, and fails if one misses the bound. The match
-is not balanced, since even two samples need more for a shared mask at three million bins. The lists
+It prints each job's time and peak memory as Markdown, and fails if one misses the bound. The files
 are simulated into FOLDER the first time. Linux only.
 """
 
@@ -24,7 +23,7 @@ HEADER = "## pairs format v1.0\n" + "".join(
 )
 
 
-def write_list(path: Path, rows: int, seed: int) -> None:
+def write_pairs(path: Path, rows: int, seed: int) -> None:
     """The rows lie in the first 2 Mb of each chromosome, so that samples have bins in common."""
     rng = np.random.default_rng(seed)
     contigs = rng.integers(1, len(SIZES) + 1, rows)
@@ -35,18 +34,28 @@ def write_list(path: Path, rows: int, seed: int) -> None:
     path.write_text(HEADER + "".join(lines))
 
 
-def lists(prefix: str, number: int, rows: int) -> list[str]:
+def pairs_files(prefix: str, number: int, rows: int) -> list[str]:
     paths = [Path(f"{prefix}{k}.pairs") for k in range(number)]
     for seed, path in enumerate(paths):
         if not path.exists():
-            write_list(path, rows + seed, seed)
+            write_pairs(path, rows + seed, seed)
     return [str(path) for path in paths]
 
 
 def main() -> None:
     jobs = {
-        "Sum and balance 2,000 lists": ["convert", *lists("cell", 2000, 100), "-o", "sum.cool"],
-        "Match and balance 50 lists": ["match", *lists("sample", 50, 300_000), "-o", "matched"],
+        "Sum and balance 2,000 files": [
+            "convert",
+            *pairs_files("cell", 2000, 100),
+            "-o",
+            "sum.cool",
+        ],
+        "Match and balance 50 files": [
+            "match",
+            *pairs_files("sample", 50, 300_000),
+            "-o",
+            "matched",
+        ],
     }
     resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
     flags = ["-r", "1000", "--memory", str(MEMORY_BYTES), "-p", "2", "-f"]

@@ -5,6 +5,7 @@ python benchmarks/paper.py --plot FILE.png  # the convergence plot instead
 """
 
 import argparse
+import itertools
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -37,7 +38,8 @@ def residual(matrix: Array) -> float:
 
 def timed(job: Callable[[], Any]) -> tuple[Any, float]:
     start = time.perf_counter()
-    return job(), time.perf_counter() - start
+    result = job()
+    return result, time.perf_counter() - start
 
 
 @numba.njit  # type: ignore[untyped-decorator]
@@ -48,7 +50,8 @@ def sinkhorn_iterations(n: int, goal: float) -> int:
     """
     rows = np.empty(n)
     columns = np.ones(n)
-    iterations, squares = 0, np.inf
+    iterations = 0
+    squares = np.inf
     while squares > goal**2:
         total = columns[n - 1]
         for i in range(n - 1, -1, -1):
@@ -73,6 +76,7 @@ def run_pot(matrix: Array) -> tuple[Array, int, float]:
     ones = np.ones(len(matrix))
     cost = np.where(matrix > 0, 0.0, np.inf)
     run = partial(ot.sinkhorn, ones, ones, cost, 1.0, stopThr=RESIDUAL, log=True, warn=False)
+    # A short run tells how many iterations fit in the time.
     (_, log), seconds = timed(partial(run, numItermax=500))
     cap = int(POT_SECONDS / seconds * (log["niter"] + 1))
     (plan, log), seconds = timed(partial(run, numItermax=cap))
@@ -149,8 +153,9 @@ def tensor_table() -> Iterator[list[str]]:
 
 def show(caption: str, table: Iterator[list[str]]) -> None:
     header = next(table)
-    print(f"{caption}\n\n| {' | '.join(header)} |\n|{' --- |' * len(header)}")
-    for row in table:
+    print(f"{caption}\n")
+    rule = ["---" for _ in header]
+    for row in itertools.chain([header, rule], table):
         print(f"| {' | '.join(row)} |", flush=True)
     print()
 
@@ -175,7 +180,8 @@ def plot(path: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--plot", metavar="FILE", help="draw the convergence plot instead")
-    if path := parser.parse_args().plot:
+    path = parser.parse_args().plot
+    if path:
         plot(path)
         return
     hicbalance.balance_matrix(hessenberg(300))  # Compile before any timing.

@@ -15,14 +15,18 @@ import h5py
 import numpy as np
 import pandas as pd
 
-BINS, REACH, ROWS_PER_CHUNK = 1_000_000, 2_200, 20
+BINS = 1_000_000
+NEIGHBOURS_PER_SIDE = 2_200
+ROWS_PER_CHUNK = 20
 VISIBILITY = np.random.default_rng(0).integers(1, 5, BINS, dtype=np.int32)
 
 
 def rows_from(first: int) -> dict[str, np.ndarray]:
     rows = np.arange(first, first + ROWS_PER_CHUNK, dtype=np.int32)[:, None]
-    ahead = rows + np.arange(2, REACH + 2, dtype=np.int32)
-    behind = rows + np.arange(BINS - REACH - 1, BINS - 1, dtype=np.int32)  # Around the ring.
+    ahead = rows + np.arange(2, NEIGHBOURS_PER_SIDE + 2, dtype=np.int32)
+    behind = rows + np.arange(
+        BINS - NEIGHBOURS_PER_SIDE - 1, BINS - 1, dtype=np.int32
+    )  # Around the ring.
     columns = np.hstack([ahead, behind])
     i = np.broadcast_to(rows, columns.shape)[columns < BINS]
     j = columns[columns < BINS]
@@ -32,8 +36,8 @@ def rows_from(first: int) -> dict[str, np.ndarray]:
 def write(path: str) -> None:
     bins = cooler.binnify(pd.Series({"ring": BINS * 100}), 100)
     cooler.create_cooler(path, bins, pd.DataFrame(rows_from(0)))
-    size = BINS * REACH
-    chunk = ROWS_PER_CHUNK * REACH
+    size = BINS * NEIGHBOURS_PER_SIDE
+    chunk = ROWS_PER_CHUNK * NEIGHBOURS_PER_SIDE
     with h5py.File(path, "r+") as file:
         waiting = {}
         done = 0
@@ -50,6 +54,7 @@ def write(path: str) -> None:
             waiting = {name: np.concatenate([waiting[name], fresh[name]]) for name in fresh}
             while len(waiting["count"]) >= chunk:
                 for name, values in waiting.items():
+                    # HDF5's shuffle filter puts the first bytes of all values first.
                     shuffled = values[:chunk].view(np.uint8).reshape(-1, 4).T.tobytes()
                     stored = bytes(deflate.zlib_compress(shuffled, 1))
                     file["pixels"][name].id.write_direct_chunk((done,), stored)
@@ -61,10 +66,14 @@ def write(path: str) -> None:
 
 def compare(path: str) -> None:
     with h5py.File(path) as file:
-        error = np.abs(file["bins/weight"][:] * VISIBILITY * np.sqrt(2 * REACH) - 1).max()
+        weights = file["bins/weight"][:]
+    error = np.abs(weights * VISIBILITY * np.sqrt(2 * NEIGHBOURS_PER_SIDE) - 1).max()
     print(f"The weights are within {error:.0e} of the planted ones.")
     sys.exit(0 if error < 1e-7 else 1)
 
 
 if __name__ == "__main__":
-    {"write": write, "compare": compare}[sys.argv[1]](sys.argv[2])
+    jobs = {"write": write, "compare": compare}
+    if len(sys.argv) != 3 or sys.argv[1] not in jobs:
+        sys.exit(__doc__)
+    jobs[sys.argv[1]](sys.argv[2])

@@ -4,8 +4,10 @@
     python benchmarks/quality.py FOLDER hicrep PYTHON
     python benchmarks/quality.py FOLDER report HICBALANCE
 
-depth thins real replicates. hicrep times two halves of a genome at 10 kb beside hicrep 0.2.6, which
-is installed for that PYTHON. report times a page on 20 samples beside another HICBALANCE command.
+depth   downsamples real replicates, and gives their SCC at each depth.
+hicrep  times two halves of a genome at 10 kb beside hicrep 0.2.6, which PYTHON has installed.
+report  times a page on 20 samples beside another HICBALANCE command.
+
 Maps are made in FOLDER if they are missing. depth and hicrep read HICBALANCE_CORPUS. Linux only.
 """
 
@@ -59,15 +61,17 @@ def depth(folder: Path) -> None:
     import hicbalance
 
     sources = [corpus(f"human_hct116_rep{k}_chr22_100kb.cool") for k in (1, 2, 4)]
-    thinned = [folder / source.name for source in sources]
+    downsampled = [folder / source.name for source in sources]
     rows = []
     for contacts in (None, 200_000, 50_000):
         scores = []
-        for draw in range(DRAWS if contacts else 1):
-            for k, (source, target) in enumerate(zip(sources, thinned, strict=True)):
+        draws = DRAWS if contacts else 1
+        for draw in range(draws):
+            for k, (source, target) in enumerate(zip(sources, downsampled, strict=True)):
                 total = cooler.Cooler(str(source)).info["sum"]
-                write_draws(source, [target], [(contacts or total) / total], 3 * draw + k)
-            frame = hicbalance.scc(thinned).query("chrom == 'genome'")[:2]
+                share = contacts / total if contacts else 1.0
+                write_draws(source, [target], [share], seed=3 * draw + k)
+            frame = hicbalance.scc(downsampled).query("chrom == 'genome'")[:2]
             scores.append([*frame["scc"], *frame["scc_over_ceiling"]])
         means = (f"{value:.3f}" for value in np.mean(scores, axis=0))
         rows.append((f"{contacts:,}" if contacts else "All", *means))

@@ -22,9 +22,14 @@ import hicbalance
 
 def worst_row_error(clr: cooler.Cooler, weights: np.ndarray, cis_only: bool) -> float:
     """Recompute the row sums, leaving out the rows that have no kept partner."""
-    i, j, count = (values.to_numpy() for _, values in clr.pixels()[:].items())
+    pixels = clr.pixels()[:]
+    i = pixels["bin1_id"].to_numpy()
+    j = pixels["bin2_id"].to_numpy()
+    count = pixels["count"].to_numpy()
     chrom = pd.factorize(clr.bins()["chrom"][:])[0]
-    used = (j - i >= 2) & ((chrom[i] == chrom[j]) | (not cis_only))
+    used = j - i >= 2
+    if cis_only:
+        used &= chrom[i] == chrom[j]
     values = np.nan_to_num(count * weights[i] * weights[j]) * used
     sums = np.bincount(i, values, len(weights)) + np.bincount(j, values, len(weights))
     return float(np.abs(sums[sums > 0] - 1).max(initial=0))
@@ -66,7 +71,8 @@ def agreement(folder: Path, cases: pd.DataFrame) -> None:
     for options in ({}, {"cis_only": True}, {"trans_only": True}, {"ignore_diags": 0}):
         equal = 0
         differences = []
-        for case in cases[(cases["mode"] == "cis") == ("cis_only" in options)].itertuples():
+        mode = "cis" if "cis_only" in options else "genome"
+        for case in cases[cases["mode"] == mode].itertuples():
             clr = cooler.Cooler(f"{folder / case.file}::{case.group}")
             ours = hicbalance.balance(clr, preset="cooler", **options)
             if "unbalanceable" in ours.masked:
@@ -84,4 +90,5 @@ if __name__ == "__main__":
     if len(sys.argv) != 3 or sys.argv[1] not in jobs:
         sys.exit(__doc__)
     warnings.simplefilter("ignore")
-    jobs[sys.argv[1]](Path(sys.argv[2]), pd.read_csv(f"{sys.argv[2]}/expected.tsv", sep="\t"))
+    maps = Path(sys.argv[2])
+    jobs[sys.argv[1]](maps, pd.read_csv(maps / "expected.tsv", sep="\t"))

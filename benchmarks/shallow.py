@@ -29,8 +29,10 @@ import hicbalance
 DEPTHS = (3, 5, 10, 20, 47, 53, 100)  # Contacts of the median bin.
 DRAWS = 4
 IGNORED_DIAGONALS = 2
-NEAREST, FARTHEST = 8, 100  # Bins between the two anchors of a pileup.
-WINDOW = 10  # Of the insulation score, in bins.
+# The two anchors of a pileup are between these numbers of bins apart.
+NEAREST = 8
+FARTHEST = 100
+INSULATION_WINDOW_BINS = 10
 POOLED_DRAWS = 6
 RUNS = {
     "default": {},
@@ -40,6 +42,8 @@ RUNS = {
 
 
 class DeepMap:
+    """A map that serves as the truth, and from which shallow maps are drawn."""
+
     def __init__(self, uri):
         source = cooler.Cooler(uri)
         self.bins = source.bins()[["chrom", "start", "end"]][:].astype({"chrom": str})
@@ -100,7 +104,8 @@ def pileup(values, anchors):
     observed = expected = 0.0
     for distance in range(NEAREST, FARTHEST):
         chosen = values[distance, :-distance][anchors[:-distance] & anchors[distance:]]
-        if valid := np.isfinite(chosen).sum():
+        valid = np.isfinite(chosen).sum()
+        if valid:
             observed += np.nansum(chosen)
             expected += valid * np.nanmean(values[distance])
     return observed / expected if expected else np.nan
@@ -110,8 +115,8 @@ def insulation(values):
     """Return the log mean of the diamond at each bin, or NaN where a third of it is masked."""
     cells = [
         np.roll(values[before + after], before)
-        for before in range(WINDOW)
-        for after in range(WINDOW)
+        for before in range(INSULATION_WINDOW_BINS)
+        for after in range(INSULATION_WINDOW_BINS)
         if before + after >= IGNORED_DIAGONALS
     ]
     means = np.nanmean(cells, axis=0)
@@ -164,11 +169,11 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as scratch:
-        rows = [
-            {"map": Path(uri.partition("::")[0]).stem, "run": name, "depth": depth, **score}
-            for uri in sys.argv[2:]
-            for name, depth, score in scores(DeepMap(uri), Path(scratch))
-        ]
+        rows = []
+        for uri in sys.argv[2:]:
+            stem = Path(uri.partition("::")[0]).stem
+            for name, depth, score in scores(DeepMap(uri), Path(scratch)):
+                rows.append({"map": stem, "run": name, "depth": depth, **score})
     means = pd.DataFrame(rows).groupby(["run", "depth", "map"]).mean()
     medians = means.groupby(["run", "depth"]).median()
     print(means.round(3).to_string(), medians.round(3).to_string(), sep="\n\n")

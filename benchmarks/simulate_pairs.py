@@ -1,4 +1,4 @@
-"""Print a simulated human contact list, as pairtools writes it after sorting.
+"""Print a simulated human pairs file, as pairtools writes it after sorting.
 
     python benchmarks/simulate_pairs.py MILLIONS | bgzip > OUT.pairs.gz
 
@@ -8,6 +8,7 @@ gives the same lines.
 """
 
 import sys
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ ORDER = np.argsort(NAMES)  # pairtools sorts blocks by name, and flips by the he
 
 
 def contacts(a: int, b: int, drawn: int, seen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return the sorted positions, from 1, of the contacts between chromosomes a and b."""
     first = rng.integers(0, SIZES[a], drawn)
     second = rng.integers(0, SIZES[b], drawn)
     if a == b:
@@ -28,7 +30,8 @@ def contacts(a: int, b: int, drawn: int, seen: np.ndarray, rng: np.random.Genera
     second = second[second < SIZES[b]]
     chance = seen[OFFSETS[a] + first // 1000] * seen[OFFSETS[b] + second // 1000]
     kept = rng.random(len(first)) < chance
-    return np.array(np.divmod(np.sort(first[kept] << 32 | second[kept]), 1 << 32)) + 1
+    keys = np.sort(first[kept] << 32 | second[kept])
+    return np.array(np.divmod(keys, 1 << 32)) + 1
 
 
 def main(millions: float) -> None:
@@ -38,11 +41,12 @@ def main(millions: float) -> None:
     total = millions * 1e6 / 0.355  # About this share of the drawn pairs survives.
     print("## pairs format v1.0.0\n#sorted: chr1-chr2-pos1-pos2\n#shape: upper triangle")
     print("#genome_assembly: simulated")
-    print(
-        *(f"#chromsize: {name} {size}" for name, size in zip(NAMES, SIZES, strict=True)), sep="\n"
-    )
+    for name, size in zip(NAMES, SIZES, strict=True):
+        print(f"#chromsize: {name} {size}")
     print("#columns: readID chrom1 pos1 chrom2 pos2 strand1 strand2 pair_type")
-    for a, b in ((a, b) for a in ORDER for b in ORDER if a <= b):
+    for a, b in product(ORDER, ORDER):
+        if a > b:
+            continue
         part = 1 - TRANS_SHARE if a == b else 2 * TRANS_SHARE * share[b]
         first, second = contacts(a, b, int(total * share[a] * part), seen, rng)
         spots = rng.integers([1101, 1000, 1000], [2678, 32000, 37000], (len(first), 3)).tolist()

@@ -18,10 +18,10 @@ from typing import NamedTuple
 from speed import COOLER, LEVELS, REPEATS, Run, fresh_copy, megabytes, table, timed
 
 BINSIZES = {"small": 100_000, "medium": 10_000, "sparse": 1000, "large": 1000}
-BOUND = "2G"
+MEMORY_BOUND = "2G"
 
 
-class Made(NamedTuple):
+class Zoomified(NamedTuple):
     run: Run
     size: int  # Of the output, in bytes.
 
@@ -31,45 +31,47 @@ class Made(NamedTuple):
         return sum(int(number.replace(",", "")) for number in found)
 
 
-def make(command: list, source: Path, *flags: str) -> Made:
+def make(command: list, source: Path, *flags: str) -> Zoomified:
     output = source.with_name("scratch.mcool")
     os.sync()  # Or this run would pay for what the last one left unwritten.
     run = timed([*command, "zoomify", "-p", "2", *flags, "-o", output, source])
     size = output.stat().st_size
     output.unlink()
-    return Made(run, size)
+    return Zoomified(run, size)
 
 
 def source(folder: Path, name: str) -> Path:
-    if not (path := folder / f"{name}.cool").exists():
+    path = folder / f"{name}.cool"
+    if not path.exists():
         fresh_copy(folder, path.name).unlink()
     return path
 
 
-def five_levels(name: str) -> str:
+def five_resolutions(name: str) -> str:
     return "-r" + ",".join(str(size * BINSIZES[name] // LEVELS[0]) for size in LEVELS)
 
 
 @cache
-def ours(folder: Path, name: str, *flags: str, repeats: int = REPEATS) -> Made:
+def ours(folder: Path, name: str, *flags: str, repeats: int = REPEATS) -> Zoomified:
     command = [sys.executable, "-m", "hicbalance"]
     runs = [make(command, source(folder, name), "-v", *flags) for _ in range(repeats)]
     return sorted(runs)[len(runs) // 2]
 
 
 @cache
-def both(folder: Path, name: str, balance: bool) -> tuple[Made, Made]:
+def both(folder: Path, name: str, balance: bool) -> tuple[Zoomified, Zoomified]:
     """Return cooler's run and ours."""
-    flags = ["--balance", "--balance-args", "-p 2"] if balance else []
-    theirs = make(COOLER, source(folder, name), five_levels(name), *flags)
-    return theirs, ours(folder, name, five_levels(name), *([] if balance else ["--no-balance"]))
+    their_flags = ["--balance", "--balance-args", "-p 2"] if balance else []
+    our_flags = [] if balance else ["--no-balance"]
+    theirs = make(COOLER, source(folder, name), five_resolutions(name), *their_flags)
+    return theirs, ours(folder, name, five_resolutions(name), *our_flags)
 
 
-def compare(label: str, theirs: Made, mine: Made) -> None:
-    one, other = theirs.run.seconds, mine.run.seconds
-    times = f"{one:.1f} s", f"{other:.2f} s", f"{one / other:.1f}x"
+def compare(label: str, theirs: Zoomified, mine: Zoomified) -> None:
+    ratio = theirs.run.seconds / mine.run.seconds
+    times = f"{theirs.run.seconds:.1f} s", f"{mine.run.seconds:.2f} s", f"{ratio:.1f}x"
     table(
-        ("Five levels", "cooler", "hicbalance", "Ratio", "Peak memory"),
+        ("Five resolutions", "cooler", "hicbalance", "Ratio", "Peak memory"),
         (label, *times, megabytes(mine.run.peak)),
     )
 
@@ -89,12 +91,14 @@ def size(given: argparse.Namespace) -> None:
 
 
 def large(given: argparse.Namespace) -> None:
-    flags = "-r", f"{BINSIZES[given.large]}N", "--memory", BOUND
+    flags = "-r", f"{BINSIZES[given.large]}N", "--memory", MEMORY_BOUND
     runs = {
-        f"`{given.map}`, five levels": ours(given.folder, given.map, five_levels(given.map)),
+        f"`{given.map}`, five resolutions": ours(
+            given.folder, given.map, five_resolutions(given.map)
+        ),
         f"`{given.large} {' '.join(flags)}`": ours(given.folder, given.large, *flags, repeats=1),
     }
-    rows = [("Run", "Pixels written", "Time", "Time a pixel", "Peak memory")]
+    rows = [("Run", "Pixels written", "Time", "Time per pixel", "Peak memory")]
     for label, made in runs.items():
         seconds = made.run.seconds
         peak = megabytes(made.run.peak)
