@@ -12,8 +12,9 @@ from matplotlib.patches import StepPatch
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from hicbalance._arrays import Indices, Vector
+from hicbalance._balance.display import unit_for
 from hicbalance._balance.genome import Genome
-from hicbalance._report.text import Unit, shorten, show_number, unit_for, valid_unicode
+from hicbalance._report.text import shorten, show_number, valid_unicode
 
 POINTS_PER_INCH = 72
 FONT_POINTS = 8.5
@@ -200,10 +201,10 @@ def _position_ticks(
     first = bounds[0]
     last = bounds[-1]
     if name:
-        unit = unit_for(last)
-        title = f"{_contig_label(name)} ({unit.symbol})"
+        bp_per_unit, unit = unit_for(last)
+        title = f"{_contig_label(name)} ({unit})"
     else:  # A bare array has no coordinates.
-        unit = Unit(1, "")
+        bp_per_unit = 1
         title = "bin"
 
     max_ticks = max(2, int(width_points / POINTS_PER_POSITION_TICK))
@@ -211,7 +212,7 @@ def _position_ticks(
     positions = np.array(locator.tick_values(first, last))
     positions = positions[(positions >= first) & (positions <= last)]
     places = np.interp(positions, bounds, np.arange(window.start, window.stop + 1))
-    labels = [f"{position / unit.bp:,.10g}" for position in positions]
+    labels = [f"{position / bp_per_unit:,.10g}" for position in positions]
     return _Ticks(places.tolist(), labels), title
 
 

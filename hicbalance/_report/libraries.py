@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
+from hicbalance._balance.display import show_length
 from hicbalance._balance.distances import Library
 from hicbalance._balance.limits import FAR_SOURCE, GOOD_FAR_SHARE, MIN_FAR_SHARE
 from hicbalance._jobs.quality.experiment import describe_concerns
@@ -21,7 +22,7 @@ from hicbalance._report.axes import FONT_POINTS, log_ticks, style_axes
 from hicbalance._report.figures import FIGURE_WIDTH
 from hicbalance._report.findings import Tone, evenly_spaced
 from hicbalance._report.html_tables import Cell, Table, TableRow
-from hicbalance._report.text import all_of, show_if_known, show_length, show_percent
+from hicbalance._report.text import all_of, show_if_known, show_percent
 
 # The table lists at most this many samples, which keeps the page small.
 MOST_LISTED = 500

@@ -9,6 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.font_manager import FontProperties
 
 from hicbalance._arrays import Mask
+from hicbalance._balance.display import show_length
 from hicbalance._balance.genome import Genome
 from hicbalance._report.axes import (
     FONT_POINTS,
@@ -20,7 +21,7 @@ from hicbalance._report.axes import (
     style_axes,
 )
 from hicbalance._report.subject import Picture, Subject
-from hicbalance._report.text import show_length, show_number
+from hicbalance._report.text import show_number
 
 # The close-up has few enough bins that a single one shows as a stripe.
 CLOSE_UP_BINS = 150

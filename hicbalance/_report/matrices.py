@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
+from hicbalance._balance.display import show_length
 from hicbalance._balance.losses import loss_warnings, why_empty
 from hicbalance._formats.address import Address
 from hicbalance._formats.record import Record
@@ -11,7 +12,7 @@ from hicbalance._jobs.quality.specimens import specimen_of
 from hicbalance._report.findings import Finding, noisy_weight_warnings
 from hicbalance._report.html_tables import Cell, Table, TableRow
 from hicbalance._report.subject import Subject
-from hicbalance._report.text import shorten, show_if_known, show_length, show_percent
+from hicbalance._report.text import shorten, show_if_known, show_percent
 
 # A longer message is shortened, so that thousands of unreadable cells leave the page small.
 MAX_CAUSE_CHARACTERS = 200

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from hicbalance._balance.display import show_length
 from hicbalance._report.libraries import CONCERN_BADGES
-from hicbalance._report.text import show_length, valid_unicode
+from hicbalance._report.text import valid_unicode
 
 Json = dict[str, Any]
 

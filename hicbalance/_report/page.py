@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import jinja2
 
 from hicbalance._arrays import median
+from hicbalance._balance.display import show_length
 from hicbalance._balance.distances import Library
 from hicbalance._contacts.pixels import are_whole
 from hicbalance._errors import HicBalanceError
@@ -46,7 +47,7 @@ from hicbalance._report.maps import close_up
 from hicbalance._report.matrices import matrix_details, matrix_notes, matrix_table, matrix_titles
 from hicbalance._report.rendering import ImageMaker
 from hicbalance._report.subject import Subject
-from hicbalance._report.text import labels_of, shorten, show_length, valid_unicode
+from hicbalance._report.text import labels_of, shorten, valid_unicode
 from hicbalance._threads import ThreadPool
 from hicbalance._version import __version__
 

@@ -3,17 +3,11 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 # A longer name is shortened. One in a plot must fit between its neighbours, and one in a table is
 # never broken over lines.
 MAX_PLOT_NAME_CHARACTERS = 24
 MAX_TABLE_NAME_CHARACTERS = 40
-
-
-class Unit(NamedTuple):
-    bp: int
-    symbol: str
 
 
 def valid_unicode(text: str) -> str:
@@ -61,19 +55,6 @@ def labels_of(names: Sequence[str]) -> dict[str, str]:
     shortened = shorten_apart(whole, MAX_TABLE_NAME_CHARACTERS)
     labels = shortened if len(set(shortened)) == len(whole) else whole
     return dict(zip(names, labels, strict=True))
-
-
-def unit_for(length: float) -> Unit:
-    if length >= 1e6:
-        return Unit(10**6, "Mb")
-    if length >= 1e3:
-        return Unit(10**3, "kb")
-    return Unit(1, "bp")
-
-
-def show_length(length: int) -> str:
-    unit = unit_for(length)
-    return f"{length / unit.bp:.10g} {unit.symbol}"
 
 
 def show_number(value: float) -> str:
