@@ -18,7 +18,7 @@ from hicbalance._python import map_style
 from hicbalance._python.arguments import Length, one_matrix, require_resolution_fits
 from hicbalance._python.front import public
 from hicbalance._report import charts, maps, tracks
-from hicbalance._report.sources import open_subject
+from hicbalance._report.subject import open_subject
 
 __all__ = ["contact_map", "convergence", "coverage", "cutoffs", "masked_bins", "weights"]
 

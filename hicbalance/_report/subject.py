@@ -1,11 +1,12 @@
 """A matrix and its weights, as the plots see them. Pixels are read only when a plot asks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,18 +18,21 @@ from hicbalance._balance.mad import mad_filter
 from hicbalance._balance.options import Options
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import explain
+from hicbalance._balance.result import Result
 from hicbalance._contacts.base import Coverage
 from hicbalance._contacts.layout import Selection
 from hicbalance._contacts.pixels import Pixels, PixelSource, stream
+from hicbalance._errors import InputError
 from hicbalance._formats.address import Address
-from hicbalance._formats.base import Matrix
+from hicbalance._formats.arrays import array_matrix
+from hicbalance._formats.base import Genomes, Matrix
 from hicbalance._formats.record import Record
 from hicbalance._jit import kernel
 from hicbalance._jobs.check.cooler_check import judge
 from hicbalance._jobs.check.verdicts import Verdict
 from hicbalance._jobs.request import make_request
 from hicbalance._jobs.runner import Runner
-from hicbalance._jobs.tasks import Sample
+from hicbalance._jobs.tasks import Sample, is_array
 from hicbalance._threads import ONE_THREAD, ThreadPool
 
 # A map has at most this many squares along a side, which is about the dots it gets on the page.
@@ -146,6 +150,41 @@ class Subject:
     def _pixels(self) -> PixelSource:
         assert self.matrix
         return self.matrix.pixels()
+
+
+@contextmanager
+def open_subject(
+    source: Any,
+    result: Result | None,
+    name: str | None,
+    *,
+    weighted: bool = True,
+    pixels: bool = True,
+) -> Iterator[Subject]:
+    """Open what a function of `hicbalance.plot` was given.
+
+    The weights are those of `result`, or else the column `name`, if any. `weighted` and `pixels`
+    say whether the plot needs weights and pixels.
+    """
+    if isinstance(source, Result):
+        if pixels:
+            raise InputError("a Result holds no pixels: pass the map first, and then the Result")
+        yield Subject(source.details.genome, Record.of(source, ""))
+        return
+    if not isinstance(result, Result | None):
+        raise InputError("result must be a Result")
+
+    sample = Sample.of(source)._replace(result=result)
+    if result and is_array(source):
+        # An array has no bins of its own, but its result knows them.
+        sample = sample._replace(held=array_matrix(source, result.details.genome))
+    with sample.open() as matrix, ThreadPool() as threads:
+        record = None
+        if name or result:
+            record = matrix.record(name or "")
+        if weighted and record is None:
+            raise InputError(f"there is no column '{name}'. Balance the matrix, or give its name.")
+        yield Subject(Genomes().of(matrix), record, matrix, threads=threads, sample=sample)
 
 
 def _survey(
