@@ -7,7 +7,7 @@ import numpy as np
 from isal import isal_zlib
 
 from hicbalance._errors import InputError
-from hicbalance._formats.safe.foreign import GZIP, PACKING_ERRORS, Packing, packing_of
+from hicbalance._formats.safe.foreign import GZIP_SIGNATURE, PACKING_ERRORS, Packing, packing_of
 from hicbalance._jit.libdeflate import inflate
 
 # A thread parses so much text at a time.
@@ -109,7 +109,7 @@ def _text_part(text: bytes, file_bytes: int) -> _Part:
 def _read_parts(file: BinaryIO) -> Iterator[_Part]:
     data = file.read(READ_BYTES)
     packing = packing_of(data)
-    if data.startswith(GZIP):
+    if data.startswith(GZIP_SIGNATURE):
         yield from _gzip_parts(data, file)
     elif packing:
         yield from _unpacked_parts(data, file, packing)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import h5py
 
-GZIP = b"\x1f\x8b"
+GZIP_SIGNATURE = b"\x1f\x8b"
 # What the unpackers raise for damaged data. LZ4's raises a RuntimeError.
 PACKING_ERRORS = (OSError, EOFError, RuntimeError, lzma.LZMAError, zlib.error)
 # A file's kind is told from so many of its first bytes, after unpacking.
@@ -115,7 +115,7 @@ def _lz4_unpacker() -> Any:
 
 
 _PACKINGS = (
-    Packing("gzip", GZIP, _gzip_unpacker, "gunzip -c"),
+    Packing("gzip", GZIP_SIGNATURE, _gzip_unpacker, "gunzip -c"),
     Packing("bzip2", rb"BZh[1-9]", bz2.BZ2Decompressor, "bunzip2 -c"),
     Packing("xz", rb"\xfd7zXZ", lzma.LZMADecompressor, "unxz -c"),
     Packing("LZ4", rb"\x04\x22\x4d\x18", _lz4_unpacker, "lz4 -dc"),

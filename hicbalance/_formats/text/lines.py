@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from hicbalance._errors import InputError
-from hicbalance._formats.safe.foreign import GZIP
+from hicbalance._formats.safe.foreign import GZIP_SIGNATURE
 
 # No table has lines of more characters. The limit keeps a file of another kind out of memory.
 LONGEST_LINE = 1 << 20
@@ -31,7 +31,7 @@ def open_text(path: Path) -> Iterator[TextIO]:
     """
     try:
         with path.open("rb") as raw:
-            is_gzip = raw.peek(len(GZIP)).startswith(GZIP)
+            is_gzip = raw.peek(len(GZIP_SIGNATURE)).startswith(GZIP_SIGNATURE)
             source = gzip.GzipFile(fileobj=raw) if is_gzip else raw
             with io.TextIOWrapper(source, encoding="utf-8-sig") as text:
                 yield text
