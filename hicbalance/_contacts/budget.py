@@ -180,7 +180,7 @@ def allot(
     if memory:
         return_freed_memory()
     used = resident_bytes()
-    limit = memory or used + spare_bytes(None)
+    limit = memory or used + int(DEFAULT_SHARE * available_bytes())
 
     shards = math.ceil(pixels / geometry.shard)
     usual_segments = min(pixels, (shards + geometry.bands) * geometry.bands)
