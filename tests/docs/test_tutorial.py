@@ -11,6 +11,8 @@ import cooler
 import numpy as np
 import pytest
 
+from hicbalance._cli.console import Console
+
 ROOT = Path(__file__).parents[2]
 SIMULATION = ROOT / "test_data" / "make_experiment.py"
 
@@ -65,7 +67,9 @@ def words_of_lines(text):
     return [line.split() for line in steady.splitlines()]
 
 
-def test_the_page(tmp_path, capsys, script):
+def test_the_page(tmp_path, capsys, monkeypatch, script):
+    # The page shows the tables as a terminal of this width does.
+    monkeypatch.setattr(Console, "table_width", 80)
     variables = script["follow"](tmp_path)
     assert_planted_loops(variables["pileups"])
     assert_weights_are_coolers(f"{tmp_path}/matched/wt.mcool::/resolutions/10000")
