@@ -1,6 +1,8 @@
-"""A column of weights, parsed once: who wrote it, its settings, its sense and its equation.
+"""Parse a stored column of weights once, into a `Record` that every command then uses.
 
-`Settings` names the attributes that hold options, and this module the rest. docs/safety.md has all.
+A record tells who wrote the column, with which settings, whether its weights multiply or divide,
+and which equation they should satisfy. `Settings` names the attributes that hold options, and this
+module names the others. docs/safety.md lists them all.
 """
 
 import json
@@ -33,13 +35,32 @@ from hicbalance._engine.solver.newton import Step
 from hicbalance._errors import InputError, OptionError, flag
 from hicbalance._version import __version__
 
-FORMATS = (1, 2, 3, 4)  # Every one that a release has stored, and the one that is written now.
-_TERMS = {term for method in METHODS.values() for term in method.terms} | {pooled.ROW_SUMS}
-# The arrays that may be kept beside the weights.
-EXTRAS = {"reasons": np.uint8} | dict.fromkeys(("targets", "stderr", *_TERMS), np.float64)
+# These are all the formats in which a release has stored a column. The last is written now.
+STORED_FORMATS = (1, 2, 3, 4)
+CURRENT_FORMAT = STORED_FORMATS[-1]
+# A term is a value per bin that a method's equation needs besides the weights.
+_TERMS = {pooled.ROW_SUMS}.union(*(method.terms for method in METHODS.values()))
+# These arrays may be stored beside the weights. Each is read as this type.
+EXTRAS: dict[str, type] = {
+    "reasons": np.uint8,
+    "targets": np.float64,
+    "stderr": np.float64,
+    **dict.fromkeys(_TERMS, np.float64),
+}
 COORDINATES = ("chrom", "start", "end")
-DIVISIVE_NAMES = ("KR", "VC", "VC_SQRT")  # cooler divides by columns with these names.
-_MESSAGES = {"converged": "", "unverified": "the column records no status. `check` tests it."}
+# cooler divides by columns with these names.
+DIVISIVE_NAMES = ("KR", "VC", "VC_SQRT")
+
+_STATUS_MESSAGES = {
+    "converged": "",
+    "unverified": "the column records no status. `check` tests it.",
+}
+# If a column does not say how many diagonals were ignored, these are tried. cooler ignores two.
+_LIKELY_IGNORED_DIAGONALS = (2, 0, 1, 3)
+# A larger number of ignored diagonals is damage, and might not fit an int64.
+_MAX_IGNORED_DIAGONALS = 1e18
+# A covariance of weights and coverage that is no larger than this is only rounding.
+_MIN_COVARIANCE = 1e-9
 
 
 class NewerFormat(InputError):
@@ -48,18 +69,27 @@ class NewerFormat(InputError):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Record:
-    """A column, whoever wrote it. None stands for what it does not say."""
+    """A column of weights, whoever wrote it. A field is None if the column does not say."""
 
     name: str
-    weights: Vector  # As stored: see `divides`.
+    # These are as stored. `divides` tells whether they multiply or divide.
+    weights: Vector
+    # This tells whether any release of hicbalance wrote the column.
     ours: bool
     divisive: bool | None
-    conventions: list[Convention]  # Those that it leaves open, likeliest first.
+    # The column may have been balanced under any of these. The likeliest comes first.
+    conventions: list[Convention]
     cis_only: bool | None
-    scale: Vector  # Raw counts for each balanced count, for each block.
+    # For each block, this is the factor that turns balanced counts back into raw ones.
+    scale: Vector
     converged: bool
-    in_hic: bool = False  # A .hic file's vectors, which do not say who wrote them.
-    # Only ours have the rest.
+    # The vectors of a .hic file never say who wrote them.
+    in_hic: bool = False
+    # A format writes these two, and the other fields are parsed from them.
+    attributes: Mapping[str, Any]
+    extras: Mapping[str, NDArray[Any]]
+
+    # Only our own columns have the remaining fields.
     settings: Settings | None = None
     method: str = "exact"
     pooled: bool = False
@@ -74,40 +104,49 @@ class Record:
     reasons: Bytes | None = None
     targets: Vector | None = None
     stderr: Vector | None = None
-    attributes: Mapping[str, Any]  # These two are for a format to write.
-    extras: Mapping[str, NDArray[Any]]
 
     @classmethod
     def parse(
         cls, name: str, weights: Vector, attrs: Mapping[str, Any], extras: Mapping[str, Any]
     ) -> Self:
-        ours, scale = is_ours(attrs), np.ravel(attrs.get("scale", ()))
-        cis_only, divisive = (
-            bool(value) if isinstance(value := attrs.get(key), int) else None
-            for key in ("cis_only", "divisive_weights")
-        )
+        """Make the record of a stored column, from its attributes and the arrays beside it."""
+        ours = is_ours(attrs)
+        cis_only = _boolean_attribute(attrs, "cis_only")
+        divisive = _boolean_attribute(attrs, "divisive_weights")
+        # Every tool multiplies by a column of this name.
+        if divisive is None and name == "weight":
+            divisive = False
+        scale = np.ravel(attrs.get("scale", ()))
+        if scale.dtype.kind != "f":
+            scale = np.zeros(0)
         record = cls(
             name=name,
             weights=weights,
             ours=ours,
-            divisive=False if divisive is None and name == "weight" else divisive,
+            divisive=divisive,
             conventions=_conventions(attrs, ours, cis_only, divisive),
             cis_only=cis_only,
-            scale=scale if scale.dtype.kind == "f" else np.zeros(0),
+            scale=scale,
             converged=bool(np.all(attrs.get("converged", True))),
             attributes=attrs,
             extras=extras,
         )
-        if not ours:
-            return record
-        if "reasons" in extras and extras["reasons"].max() > max(Reason):
-            raise InputError(f"hicbalance/{name}/reasons holds unknown codes")
+        return record._with_our_fields() if ours else record
+
+    def _with_our_fields(self) -> Self:
+        attrs = self.attributes
+        reasons = self.extras.get("reasons")
+        if reasons is not None and reasons.max() > max(Reason):
+            raise InputError(f"hicbalance/{self.name}/reasons holds unknown codes")
         try:
             settings = Settings.read(attrs)
         except OptionError as error:
-            raise InputError(f"bins/{name} has an unknown setting: {error}") from error
+            raise InputError(f"bins/{self.name} has an unknown setting: {error}") from error
+        stderr = self.extras.get("stderr")
+        if stderr is not None:
+            stderr = stderr.astype(np.float64, copy=False)
         return replace(
-            record,
+            self,
             settings=settings,
             method=settings.used.method,
             pooled=settings.used.pooled,
@@ -116,56 +155,55 @@ class Record:
             status=attrs.get("status"),
             rtol=settings.used.rtol,
             error=attrs.get("error", np.nan),
-            history=_history(attrs.get("history", ()), name),
+            history=_parse_history(attrs.get("history", ()), self.name),
             rescaled=settings.used.scale == "unit",
             has_targets=bool(settings.digests.targets),
-            reasons=extras.get("reasons"),
-            targets=extras.get("targets"),
-            stderr=extras["stderr"].astype(np.float64, copy=False) if "stderr" in extras else None,
+            reasons=reasons,
+            targets=self.extras.get("targets"),
+            stderr=stderr,
         )
 
     @classmethod
     def of(cls, result: Result, name: str) -> Self:
-        if result.details.settings is None:  # It was loaded from another tool's column.
+        """Make the record under which a result is stored."""
+        details = result.details
+        # A result without settings was loaded from another tool's column.
+        if details.settings is None:
             return cls.parse(name, result.weights, result.stats, {})
         attributes = result.stats | {
             "hicbalance_version": __version__,
-            "hicbalance_format": FORMATS[-1],
+            "hicbalance_format": CURRENT_FORMAT,
             "status": result.status,
             "error": result.error,
-            # `cooler attrs` fails on an attribute that is an array.
+            # This is text, because `cooler attrs` fails on an attribute that is an array.
             "history": json.dumps([[step.error, step.passes] for step in result.history]),
         }
-        extras = {
-            "reasons": result.reasons,
-            "targets": result.details.targets,
-            "stderr": result.details.stderr,
-        }
-        present = {key: values for key, values in extras.items() if values is not None}
-        cis_only = result.details.settings.used.cis_only
-        offsets = (
-            result.details.genome.offsets if cis_only else result.details.genome.offsets[[0, -1]]
-        )
+        arrays = {"reasons": result.reasons, "targets": details.targets, "stderr": details.stderr}
+        extras = {key: values for key, values in arrays.items() if values is not None}
+
+        # A term that has one value throughout each block is stored as an attribute.
+        cis_only = details.settings.used.cis_only
+        block_offsets = _block_offsets(details.genome, cis_only)
         kept = has_weight(result.weights)
-        for term, values in result.details.terms.items():
-            constants = _block_constants(values, kept, offsets)
+        for term, values in details.terms.items():
+            constants = _block_constants(values, kept, block_offsets)
             if constants is None:
-                present[term] = values
+                extras[term] = values
+            elif cis_only:
+                attributes[term] = constants
             else:
-                attributes[term] = constants if cis_only else constants.item()
-        return cls.parse(name, result.weights, attributes, present)
+                attributes[term] = constants.item()
+        return cls.parse(name, result.weights, attributes, extras)
 
     def to_result(self, genome: Genome, multipliers: Vector | None = None) -> Result:
-        """Rebuild the result. Another tool's column may divide, so give its `multipliers`."""
-        status = self.status or ("converged" if self.converged else "unconverged")
-        status = status if self.has_status else "unverified"
-        status = status if self.ours or self.kept.any() else "empty"
-        blocks = (np.ravel(self.attributes.get(name, np.nan)) for name in BlockStats._fields)
+        """Rebuild the result. For a column that divides, give its inverse as `multipliers`."""
+        status = self._result_status()
+        blocks = [np.ravel(self.attributes.get(name, np.nan)) for name in BlockStats._fields]
         return Result(
             weights=self.weights if multipliers is None else multipliers,
             reasons=explain(self.kept, self.reasons),
             status=cast(Status, status),
-            message=_MESSAGES.get(status, f"the column is recorded as {status}."),
+            message=_STATUS_MESSAGES.get(status, f"the column is recorded as {status}."),
             error=self.error,
             history=self.history,
             warnings=self.warnings,
@@ -181,115 +219,149 @@ class Record:
             ),
         )
 
+    def _result_status(self) -> str:
+        if not self.ours and not self.kept.any():
+            return "empty"
+        if not self.has_status:
+            return "unverified"
+        if self.status:
+            return self.status
+        return "converged" if self.converged else "unconverged"
+
     @cached_property
     def kept(self) -> Mask:
         return has_weight(self.weights)
 
     @property
     def depth(self) -> float:
-        """The contacts of a typical bin, or NaN. Other tools and earlier formats have the mean."""
-        if self.settings and (depth := self.settings.fitted.median_contacts) is not None:
-            return depth
+        """The median contacts per bin, or NaN if unknown.
+
+        Other tools and our earlier formats record only the mean, which is used in its place.
+        """
+        if self.settings and self.settings.fitted.median_contacts is not None:
+            return self.settings.fitted.median_contacts
         scales = self.scale[np.isfinite(self.scale)]
         return float(np.median(scales)) if len(scales) else np.nan
 
     @property
     def is_earlier(self) -> bool:
-        """Whether an earlier release of ours stored it."""
-        return self.ours and int(self.attributes["hicbalance_format"]) < FORMATS[-1]
+        """Whether an earlier release of ours stored the column, in an earlier format."""
+        return self.ours and int(self.attributes["hicbalance_format"]) < CURRENT_FORMAT
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        biased = self.settings and self.settings.biases_pileups and self.kept.any()
-        return (bias_warning(),) if biased else ()
+        if self.settings and self.settings.biases_pileups and self.kept.any():
+            return (bias_warning(),)
+        return ()
 
     @property
     def has_status(self) -> bool:
-        return np.asarray(self.attributes.get("converged")).dtype.kind in "biu"
+        """Whether the column records if it converged."""
+        converged = np.asarray(self.attributes.get("converged"))
+        return converged.dtype.kind in "biu"
 
     @property
     def is_whole(self) -> bool:
-        """Whether all is there that its equation needs. Tools that copy a column leave that."""
-        terms = all(term in self.extras or term in self.attributes for term in self._equation.terms)
-        return terms and self.has_targets == (self.targets is not None)
+        """Whether the column still has all the arrays that are needed to check its weights.
+
+        A tool that copies a column keeps its attributes, but leaves those arrays behind.
+        """
+        stored = self.extras.keys() | self.attributes.keys()
+        has_terms = stored.issuperset(self._equation.terms)
+        has_stored_targets = self.targets is not None
+        return has_terms and has_stored_targets == self.has_targets
 
     @property
     def own_weights(self) -> Vector:
-        """The weights, or for pooled ones those that the sample's own row sums point to."""
-        sums = self.extras.get(pooled.ROW_SUMS, 1.0)  # Only even ones are stored as constants.
+        """The weights, or for pooled ones, the weights divided by the sample's own row sums."""
+        # Row sums that are not stored as an array are all equal, and so need no correction.
+        sums = self.extras.get(pooled.ROW_SUMS, 1.0)
         return self.weights / np.where(self.kept & (sums > 0), sums, np.nan)
 
     @property
     def _equation(self) -> Method:
+        """The method whose `errors` and `terms` apply to the weights."""
         method = METHODS[self.method]
-        return (
-            method._replace(errors=pooled.errors, terms=(pooled.ROW_SUMS,))
-            if self.pooled
-            else method
-        )
+        if self.pooled:
+            return method._replace(errors=pooled.errors, terms=(pooled.ROW_SUMS,))
+        return method
 
     def _terms(self, genome: Genome) -> dict[str, Vector]:
-        """Return each bin's terms. One that is the same for a whole block is an attribute."""
-        sizes = np.diff(genome.offsets) if self.cis_only else np.array([genome.bins])
+        """Return each term with a value per bin, even if it is stored with a value per block."""
+        block_sizes = np.diff(_block_offsets(genome, self.cis_only))
         terms = {}
         for term in self._equation.terms:
             if term in self.extras:
                 terms[term] = self.extras[term]
             elif term in self.attributes:
                 constants = np.ravel(self.attributes[term])
-                if len(constants) != len(sizes) or constants.dtype.kind != "f":
+                if len(constants) != len(block_sizes) or constants.dtype.kind != "f":
                     raise InputError(f"bins/{self.name} has a damaged attribute {term!r}")
-                terms[term] = np.repeat(constants, sizes)
+                terms[term] = np.repeat(constants, block_sizes)
         return terms
 
     def other_setting(self, asked: Settings, decided: Callable[[], Options]) -> str | None:
-        """Name the first option that had another value than it is now `asked` to have."""
+        """Name the first option whose stored value differs from the one that is `asked` for now."""
         assert self.settings
-        if name := self.settings.difference(asked, decided):
+        name = self.settings.difference(asked, decided)
+        if name:
             return name
-        # cooler's unscaled trans-only weights do not keep the total.
-        gain = self.settings.fitted.gain
-        unscaled = asked.asked.trans_only and not self.rescaled and gain is None
-        return "scale" if unscaled and self.kept.any() else None
+        # Unscaled trans-only weights without a recorded gain follow cooler's rule, and so do not
+        # keep the total as they would now.
+        has_gain = self.settings.fitted.gain is not None
+        if asked.asked.trans_only and not self.rescaled and not has_gain and self.kept.any():
+            return "scale"
+        return None
 
     def errors(self, problem: Problem, sums: Vector, coverage: Callable[[Mask], Vector]) -> Vector:
-        """Return how far each bin of ours is from its equation, given its balanced row `sums`."""
-        sizes, squares = np.diff(problem.block_offsets), np.ones(1)
-        if not self.rescaled and len(self.scale) == len(sizes):
-            squares = np.ravel(self.attributes.get("gain", np.sqrt(self.scale))) ** 2
-            squares = np.repeat(np.where(squares > 0, squares, 1.0), sizes)
-        weights = np.where(self.kept, self.weights, 0.0) / np.sqrt(squares)
+        """Return how far each bin of our own column is from its equation.
+
+        `sums` are the row sums of the matrix, balanced with the weights as they are stored.
+        """
+        squared_gains = self._squared_gains(np.diff(problem.block_offsets))
+        weights = np.where(self.kept, self.weights, 0.0) / np.sqrt(squared_gains)
         if problem.options.trans_only:
             weights /= trans_factors(problem.genome)
         terms = self._terms(problem.genome)
-        claim = Claim(weights, sums / squares, problem, self.reasons, terms, coverage)
+        claim = Claim(weights, sums / squared_gains, problem, self.reasons, terms, coverage)
         return self._equation.errors(claim)
 
+    def _squared_gains(self, block_sizes: Indices) -> Vector:
+        """Return the factor by which each bin's row sum was raised to keep the total count."""
+        if self.rescaled or len(self.scale) != len(block_sizes):
+            return np.ones(1)
+        gains = np.ravel(self.attributes.get("gain", np.sqrt(self.scale)))
+        squares = gains**2
+        return np.repeat(np.where(squares > 0, squares, 1.0), block_sizes)
+
     def problem(self, genome: Genome, convention: Convention) -> Problem:
-        """Return the settings on record, with every other filter off."""
-        attrs, (mode, diagonals, *_) = self.attributes, convention
+        """Return the problem with the filters that the column records, and all others off."""
         options = Options(
-            cis_only=mode == "cis",
-            trans_only=mode == "trans",
-            ignore_diags=diagonals,
+            cis_only=convention.mode == "cis",
+            trans_only=convention.mode == "trans",
+            ignore_diags=convention.ignore_diags,
             min_nnz=0,
             mad_max=0,
             method=self.method,
             adaptive=bool(self.settings and self.settings.used.adaptive),
         )
-        for name in attrs.keys() & FILTERS.keys():
-            with suppress(OptionError):  # Another tool may mean something else by the name.
-                options = replace(options, **{name: attrs[name]})
-        included = None if self.reasons is None else self.reasons != Reason.OUTSIDE.value
+        for name in self.attributes.keys() & FILTERS.keys():
+            # Another tool may mean something else by the same name.
+            with suppress(OptionError):
+                options = replace(options, **{name: self.attributes[name]})
+
+        included = None
+        blacklist = None
+        if self.reasons is not None:
+            included = self.reasons != Reason.OUTSIDE.value
+            blacklist = self.reasons == Reason.BLACKLISTED.value
         # These cutoffs depend on the extras, which a tool that copies the column leaves behind.
-        if attrs.get("include_digest") and included is None:
+        if self.attributes.get("include_digest") and included is None:
             options = replace(options, mad_max=0, mad_high=0, min_percentile=0)
         if self.has_targets and self.targets is None:
             options = replace(options, mad_max=0, mad_high=0)
-        blacklist = None if self.reasons is None else self.reasons == Reason.BLACKLISTED.value
-        return Problem(
-            genome, options, blacklist, included, self.targets, decision=self._decision(genome)
-        )
+        decision = self._decision(genome)
+        return Problem(genome, options, blacklist, included, self.targets, decision=decision)
 
     def _decision(self, genome: Genome) -> Decision:
         if self.settings is None:
@@ -297,64 +369,55 @@ class Record:
         decision = self.settings.decision
         if decision.enrichment.captured or self.reasons is None:
             return decision
-        # Format 3 has no captured regions but in its reasons.
+        # Format 3 does not list the captured regions, so they are recovered from the reasons.
         on_target = self.reasons != Reason.OFF_TARGET.value
         if on_target.all():
             return decision
-        regions = stretches_of(on_target & (self.reasons != Reason.OUTSIDE.value), genome)
+        included = self.reasons != Reason.OUTSIDE.value
+        regions = stretches_of(on_target & included, genome)
         return replace(decision, enrichment=Enrichment(tuple(regions)))
 
     def divides(self, genome: Genome, row_sums: Callable[[Vector], Vector]) -> bool:
-        """Tell the sense. Only if none is recorded are the map's `row_sums` asked for."""
+        """Tell whether counts are divided by the weights, and not multiplied.
+
+        `row_sums` takes a pass over the map, and is called only if the column does not say.
+        """
         if self.divisive is not None:
             return self.divisive
-        # Names settle nothing: converters have stored KR both ways up. Divisors rise with
-        # coverage, within a chromosome, and multipliers fall.
+        # The name is a poor guide, because converters have stored both KR and its inverse as KR.
+        # But within a chromosome, divisors rise with coverage and multipliers fall.
         coverage = row_sums(self.kept.astype(np.float64))
-        seen = self.kept & (coverage > 0)
-        owners, logs = genome.chromosome_ids()[seen], np.log(coverage[seen])
-        logs -= (np.bincount(owners, logs) / np.maximum(1, np.bincount(owners)))[owners]
-        trend = float(logs @ np.log(self.weights[seen]))
-        return trend > 0 if abs(trend) > 1e-9 else self.name in DIVISIVE_NAMES
+        covered = self.kept & (coverage > 0)
+        owners = genome.chromosome_ids()[covered]
+        log_coverage = np.log(coverage[covered])
+        chromosome_means = np.bincount(owners, log_coverage) / np.maximum(1, np.bincount(owners))
+        log_coverage -= chromosome_means[owners]
+        covariance = float(log_coverage @ np.log(self.weights[covered]))
+        if abs(covariance) > _MIN_COVARIANCE:
+            return covariance > 0
+        return self.name in DIVISIVE_NAMES
 
     def by_chromosome(self, *, divisive: bool) -> bool:
-        """Juicer's vectors record nothing, and are per chromosome unless their names say so."""
-        if self.cis_only is None:
-            return divisive and not self.name.startswith(("GW_", "INTER_"))
-        return self.cis_only
-
-
-def _history(stored: Any, name: str) -> tuple[Step, ...]:
-    """Read the error and the passes after each step: JSON, or up to format 3 an array."""
-    try:
-        pairs = np.reshape(json.loads(stored) if isinstance(stored, str) else stored, (-1, 2))
-        return tuple(Step(k, float(error), int(passes)) for k, (error, passes) in enumerate(pairs))
-    except (TypeError, ValueError) as error:
-        raise InputError(f"bins/{name} has a damaged attribute 'history'") from error
-
-
-def _block_constants(values: Vector, kept: Mask, offsets: Indices) -> Vector | None:
-    """Return the one value that the kept bins of each block have, or None if they differ."""
-    bins = np.flatnonzero(kept)
-    bounds = np.searchsorted(bins, offsets)
-    sizes = np.diff(bounds)
-    constants = np.zeros(len(sizes))
-    constants[sizes > 0] = values[bins[bounds[:-1][sizes > 0]]]
-    return constants if np.array_equal(values[bins], np.repeat(constants, sizes)) else None
+        """Tell whether each chromosome was balanced on its own."""
+        if self.cis_only is not None:
+            return self.cis_only
+        # Divisors that record nothing are Juicer's. Those are cis-only unless their names say so.
+        return divisive and not self.name.startswith(("GW_", "INTER_"))
 
 
 def is_ours(attrs: Mapping[str, Any]) -> bool:
-    """Tell whether any release wrote a column. Raise if a later one did."""
+    """Tell whether this or an earlier release wrote a column. Raise if a later one did."""
     number = str(attrs.get("hicbalance_format"))
-    if number.isdecimal() and int(number) > FORMATS[-1]:
+    if number.isdecimal() and int(number) > CURRENT_FORMAT:
         raise NewerFormat(
             f"a later hicbalance ({attrs.get('hicbalance_version')}) wrote the column, in format "
             f"{number}, and this is {__version__}. Upgrade hicbalance."
         )
-    return number in map(str, FORMATS)
+    return number in map(str, STORED_FORMATS)
 
 
 def require_column_name(name: str) -> None:
+    """Refuse a name under which weights cannot be stored in a cooler, or would be misread."""
     if name in DIVISIVE_NAMES:
         raise OptionError(
             f"{flag('name', name)} is refused: cooler divides by a column of that name, "
@@ -364,24 +427,75 @@ def require_column_name(name: str) -> None:
         raise OptionError(
             f"{flag('name', name)} would replace the bins' coordinates. Choose another."
         )
-    if not (isinstance(name, str) and name.isprintable()) or name in ("", ".", "..") or "/" in name:
+    is_text = isinstance(name, str) and name.isprintable()
+    if not is_text or name in ("", ".", "..") or "/" in name:
         raise OptionError(f"{flag('name')} must be a plain column name with no slash, not {name!r}")
+
+
+def _boolean_attribute(attrs: Mapping[str, Any], key: str) -> bool | None:
+    value = attrs.get(key)
+    return bool(value) if isinstance(value, int) else None
+
+
+def _parse_history(stored: Any, name: str) -> tuple[Step, ...]:
+    """Read the error and the passes after each step. They are JSON, or up to format 3 an array."""
+    try:
+        if isinstance(stored, str):
+            stored = json.loads(stored)
+        steps = []
+        for number, (step_error, passes) in enumerate(np.reshape(stored, (-1, 2))):
+            steps.append(Step(number, float(step_error), int(passes)))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"bins/{name} has a damaged attribute 'history'") from error
+    return tuple(steps)
+
+
+def _block_offsets(genome: Genome, cis_only: bool | None) -> Indices:
+    """Return the bounds of the parts that are balanced on their own."""
+    return genome.offsets if cis_only else np.array([0, genome.bins])
+
+
+def _block_constants(values: Vector, kept: Mask, offsets: Indices) -> Vector | None:
+    """Return the one value that the kept bins of each block have, or None if they differ."""
+    kept_values = values[kept]
+    bounds = np.searchsorted(np.flatnonzero(kept), offsets)
+    kept_per_block = np.diff(bounds)
+    has_kept = kept_per_block > 0
+    firsts = bounds[:-1][has_kept]
+    constants = np.zeros(len(kept_per_block))
+    constants[has_kept] = kept_values[firsts]
+    if np.array_equal(kept_values, np.repeat(constants, kept_per_block)):
+        return constants
+    return None
 
 
 def _conventions(
     attrs: Mapping[str, Any], ours: bool, cis_only: bool | None, divisive: bool | None
 ) -> list[Convention]:
-    diagonals = attrs.get("ignore_diags")
-    recorded = isinstance(diagonals, int | float) and 0 <= diagonals < 1e18
-    bands = [int(attrs["ignore_diags"])] if recorded else [2, 0, 1, 3]
-    modes: list[Mode] = ["genome", "cis", "trans"]
-    if cis_only is not None:
-        modes = ["cis"] if cis_only else ["genome", "trans"]
+    """List the conventions that agree with what a column records, likeliest first."""
+    recorded = attrs.get("ignore_diags")
+    ignored_diagonals = list(_LIKELY_IGNORED_DIAGONALS)
+    if isinstance(recorded, int | float) and 0 <= recorded < _MAX_IGNORED_DIAGONALS:
+        ignored_diagonals = [int(recorded)]
+
+    modes: list[Mode]
+    if cis_only is None:
+        modes = ["genome", "cis", "trans"]
+    elif cis_only:
+        modes = ["cis"]
+    else:
+        modes = ["genome", "trans"]
+
     if ours:
-        return [Convention("trans" if attrs.get("trans_only") else modes[0], bands[0])]
-    senses = (True, False) if divisive else (False, True)
-    return [
-        Convention(mode, band, sense, doubled)
-        for sense, mode, band, doubled in product(senses, modes, bands, (False, True))
-        if not (doubled and (band or mode == "trans"))
-    ]
+        mode = "trans" if attrs.get("trans_only") else modes[0]
+        return [Convention(mode, ignored_diagonals[0])]
+
+    # Another tool's weights are tried both as multipliers and as divisors, whatever it records.
+    divisive_choices = (True, False) if divisive else (False, True)
+    conventions = []
+    for divides, mode, diagonals in product(divisive_choices, modes, ignored_diagonals):
+        conventions.append(Convention(mode, diagonals, divisive=divides))
+        # If the main diagonal took part, it may have been counted twice.
+        if diagonals == 0 and mode != "trans":
+            conventions.append(Convention(mode, diagonals, divisive=divides, doubled=True))
+    return conventions

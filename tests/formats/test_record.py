@@ -1,4 +1,4 @@
-"""The record of a column: every command takes its writer and its sense from it."""
+"""The record of a column: every command learns from it who wrote the weights, and how."""
 
 import io
 import re
@@ -25,7 +25,7 @@ def path(tmp_path):
 @pytest.mark.parametrize(
     ("name", "power", "divisive"), [("GW_VC", 1, True), ("INTER_VC", 1, True), ("KR", -1, False)]
 )
-def test_exports_and_plots_agree_on_the_sense(path, cli, name, power, divisive):
+def test_exports_and_plots_agree_on_whether_weights_divide(path, cli, name, power, divisive):
     coverage = MATRIX.sum(axis=1) / 1000
     with h5py.File(path, "r+") as file:
         file["bins"][name] = coverage**power
@@ -45,7 +45,8 @@ def test_a_newer_format_asks_for_an_upgrade(path, cli, command):
     ran = cli(command, path)
     assert ran.code == 1
     assert re.search(r"\(9\.0\) .* format 99.* Upgrade hicbalance", ran.errors[0])
-    assert cli("cool", path, "--force").code == cli(command, path).code == 0
+    assert cli("cool", path, "--force").code == 0
+    assert cli(command, path).code == 0
 
 
 def test_only_the_record_reads_attributes():
@@ -60,7 +61,7 @@ def test_only_the_record_reads_attributes():
 
 @pytest.mark.parametrize("name", ["min_percentile", "max_iters", "rtol", "targets_digest"])
 def test_an_absent_attribute_means_the_default(path, cli, name):
-    """So a column looks to a release that has gained an option since."""
+    """This is how a column looks to a later release that has gained an option."""
     assert cli("cool", path).code == 0
     with h5py.File(path, "r+") as file:
         del file["bins/weight"].attrs[name]

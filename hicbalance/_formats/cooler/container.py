@@ -1,4 +1,7 @@
-"""Finding the matrices in a .cool, .mcool or .scool file, by their structure."""
+"""Find the matrices in a .cool, .mcool or .scool file.
+
+They are recognised by their tables, because real files often lack the attribute `format`.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -10,145 +13,209 @@ from hicbalance._formats.address import Address, Entry, HalfWritten, naming
 from hicbalance._formats.safe import reading
 from hicbalance._formats.safe.foreign import describe_hdf5
 from hicbalance._formats.safe.hdf5.direct import limit_cache
+from hicbalance._formats.safe.hdf5.weight_column import EXTRAS_GROUP
 
 PIXEL_COLUMNS = ("bin1_id", "bin2_id", "count")
-_PARTS = {
+# A matrix has these tables, each with at least these columns.
+_REQUIRED_COLUMNS = {
     "bins": ("chrom", "start", "end"),
     "chroms": ("name",),
     "pixels": PIXEL_COLUMNS,
     "indexes": (),
 }
-TABLES = tuple(_PARTS)
+TABLES = tuple(_REQUIRED_COLUMNS)
+
+# A number of at most 18 digits fits an int64.
+_RESOLUTION_GROUP = re.compile(r"/resolutions/([0-9]{1,18})$")
+_MAX_GROUPS_IN_MESSAGE = 15
+_MAX_COLUMNS_IN_MESSAGE = 5
 
 
 def find_coolers(address: Address, resolutions: Sequence[int] | None = None) -> list[Entry]:
-    """List the matrices at or below an address, in natural order; at least one is whole."""
+    """List the matrices at or below an address, in natural order. At least one is usable."""
     with naming(address.path), reading(address.path) as file:
         if not address.is_cell:
             limit_cache(file)
         top = file.get(address.group or "/")
-        entries = list(_walk(top, address.group, set())) if isinstance(top, h5py.Group) else []
+        entries = []
+        if isinstance(top, h5py.Group):
+            entries = list(_walk(top, address.group, set()))
         if not entries:
-            if not (others := coolers_in(file)):
-                raise InputError(describe_hdf5(file))
-            groups = [entry.group for entry in others]
-            raise InputError(f"no matrix at {address.group}. It has {some(groups, 15)}.")
+            raise _no_matrix_error(file, address)
         if resolutions:
             entries = _at_resolutions(entries, resolutions)
-        flaws = [entry.flaw for entry in entries if entry.flaw]
-        if len(flaws) == len(entries):
-            if entries[0].state == "unreadable":
-                raise InputError(f"the matrix at {entries[0].group} cannot be read: {flaws[0]}")
-            error = HalfWritten(f"the matrix at {entries[0].group} is half written: {flaws[0]}")
-            error.flaw = flaws[0]
-            raise error
-    return sorted(entries, key=lambda entry: _natural(entry.group))
+        if all(entry.flaw for entry in entries):
+            raise _flaw_error(entries[0])
+    return sorted(entries, key=_natural_order)
 
 
 def coolers_in(file: h5py.File) -> list[Entry]:
-    return sorted(_walk(file, None, set()), key=lambda entry: _natural(entry.group))
+    """List all the matrices of an open file, in natural order."""
+    return sorted(_walk(file, None, set()), key=_natural_order)
 
 
 def binsize_of(group: h5py.Group) -> int | None:
-    stored = group.attrs.get("bin-size")  # R writes a double, and some writers text.
-    size = (stored.decode("latin-1") if isinstance(stored, bytes) else str(stored)).strip("[]")
-    size = size.removesuffix(".0").removesuffix(".")
-    return int(size) or None if size.isdecimal() else None
+    """Return the bin size that a matrix records, or None if its bins vary in size."""
+    # Besides an integer, it may be a double from R, text, or an array of one value.
+    stored = group.attrs.get("bin-size")
+    text = stored.decode("latin-1") if isinstance(stored, bytes) else str(stored)
+    digits = text.strip("[]").removesuffix(".0").removesuffix(".")
+    if not digits.isdecimal() or int(digits) == 0:
+        return None
+    return int(digits)
+
+
+def level_of(entry: Entry) -> int | None:
+    """Return the resolution in the name of a matrix's group, if the name has one."""
+    match = _RESOLUTION_GROUP.search(entry.group)
+    return int(match[1]) if match else None
+
+
+def _no_matrix_error(file: h5py.File, address: Address) -> InputError:
+    groups = [entry.group for entry in coolers_in(file)]
+    if not groups:
+        return InputError(describe_hdf5(file))
+    present = some(groups, _MAX_GROUPS_IN_MESSAGE)
+    return InputError(f"no matrix at {address.group}. It has {present}.")
+
+
+def _flaw_error(entry: Entry) -> InputError:
+    assert entry.flaw
+    if entry.state == "unreadable":
+        return InputError(f"the matrix at {entry.group} cannot be read: {entry.flaw}")
+    error = HalfWritten(f"the matrix at {entry.group} is half written: {entry.flaw}")
+    error.flaw = entry.flaw
+    return error
 
 
 def _walk(group: h5py.Group, chosen: str | None, seen: set[object]) -> Iterator[Entry]:
-    """Yield the matrices from `group` down; only `group` itself if it is one and was `chosen`."""
-    # Not its id, which would keep every group open.
+    """Yield the matrices at and below a group.
+
+    If the group is a matrix and the user has `chosen` it by name, yield only that one.
+    """
+    # Links can lead to a group twice, or in a circle. A group is remembered by its place in the
+    # file, because its id would keep it open.
     status = h5py.h5g.get_objinfo(group.id)
-    identity = status.fileno, status.objno
-    if identity in seen:  # Links can lead to a group twice, or in a circle.
+    identity = (status.fileno, status.objno)
+    if identity in seen:
         return
     seen.add(identity)
+
     names = set(group)
-    # The root of a .scool has bins of its own, and is no matrix.
-    if "pixels" in names or ("bins" in names and "cells" not in names):
-        flaw = _flaw(group)
-        uncounted = flaw and _uncounted(group)
-        if uncounted:
-            yield Entry(group.name, binsize_of(group), uncounted, "unreadable")
-        else:
-            yield Entry(group.name, binsize_of(group), flaw)
+    # The root of an .scool file has bins of its own, but is not a matrix.
+    is_matrix = "pixels" in names or ("bins" in names and "cells" not in names)
+    if is_matrix:
+        yield _entry(group)
         if chosen == group.name:
             return
-        names.discard("hicbalance")
-    for name in sorted(names - _PARTS.keys()):
-        # A group in another file is that file's to balance.
+        names.discard(EXTRAS_GROUP)
+    for name in sorted(names - set(TABLES)):
+        # A group in another file is balanced by running on that file.
         if isinstance(group.get(name, getlink=True), h5py.ExternalLink):
             continue
-        if isinstance(child := group.get(name), h5py.Group):
+        child = group.get(name)
+        if isinstance(child, h5py.Group):
             yield from _walk(child, None, seen)
 
 
-def _uncounted(group: h5py.Group) -> str | None:
-    """Explain a pixel table whose values have another name, as cooler allows."""
+def _entry(group: h5py.Group) -> Entry:
+    binsize = binsize_of(group)
+    flaw = _flaw(group)
+    if flaw:
+        explanation = _explain_missing_counts(group)
+        if explanation:
+            return Entry(group.name, binsize, explanation, "unreadable")
+    return Entry(group.name, binsize, flaw)
+
+
+def _explain_missing_counts(group: h5py.Group) -> str | None:
+    """Explain a pixel table whose values are not called `count`, as cooler allows."""
     pixels = group.get("pixels")
-    names = set(pixels) if isinstance(pixels, h5py.Group) else set()
-    others = sorted(names - set(PIXEL_COLUMNS))
-    if not others or set(PIXEL_COLUMNS) - names != {"count"}:
+    if not isinstance(pixels, h5py.Group):
         return None
-    target, source = (f"{pixels.name}/{name}" for name in ("count", others[0]))
+    names = set(pixels)
+    missing = set(PIXEL_COLUMNS) - names
+    others = sorted(names - set(PIXEL_COLUMNS))
+    if missing != {"count"} or not others:
+        return None
+    present = ", ".join(repr(name) for name in others[:_MAX_COLUMNS_IN_MESSAGE])
+    new_link = f"{pixels.name}/count"
+    existing = f"{pixels.name}/{others[0]}"
     return (
-        f"its pixels have no column 'count', only {', '.join(map(repr, others[:5]))}. "
-        f"Link the one to balance to that name, in h5py: `file[{target!r}] = file[{source!r}]`"
+        f"its pixels have no column 'count', only {present}. "
+        f"Link the one to balance to that name, in h5py: `file[{new_link!r}] = file[{existing!r}]`"
     )
 
 
 def _flaw(group: h5py.Group) -> str | None:
-    lengths: dict[str, set[int]] = {}
-    for part, columns in _PARTS.items():
-        table = _member(group.id, part)
+    """Say what shows that a matrix was not written to the end, or return None."""
+    rows: dict[str, int] = {}
+    for table_name, columns in _REQUIRED_COLUMNS.items():
+        table = _open_member(group.id, table_name)
         if not isinstance(table, h5py.h5g.GroupID):
-            return f"it has no {part}"
+            return f"it has no {table_name}"
         missing = [name for name in columns if not table.links.exists(name.encode())]
         if missing:
-            return f"it has no {part}/{min(missing)}"
-        lengths[part] = {_size(_member(table, name)) for name in columns}
-        if len(lengths[part]) > 1:
-            return f"the columns of its {part} differ in length"
-    declared, (pixels,) = str(group.attrs.get("nnz")), lengths["pixels"]
-    if declared.isdecimal() and int(declared) > pixels:
-        return f"it has {pixels:,} of its {int(declared):,} pixels"
+            return f"it has no {table_name}/{min(missing)}"
+        lengths = {_length(_open_member(table, name)) for name in columns}
+        if len(lengths) > 1:
+            return f"the columns of its {table_name} differ in length"
+        rows[table_name] = max(lengths, default=0)
+    declared = str(group.attrs.get("nnz"))
+    if declared.isdecimal() and int(declared) > rows["pixels"]:
+        return f"it has {rows['pixels']:,} of its {int(declared):,} pixels"
     return None
 
 
-def _member(group: h5py.h5g.GroupID, name: str) -> object:
-    """Open an object by its id alone, which is several times as quick. A link can lead nowhere."""
+def _open_member(group: h5py.h5g.GroupID, name: str) -> object:
+    """Return the id of a group's member, or None if there is no such link or it leads nowhere.
+
+    This is several times as fast as having h5py wrap the id in an object.
+    """
     try:
         return h5py.h5o.open(group, name.encode())
     except KeyError:
         return None
 
 
-def _size(member: object) -> int:
+def _length(member: object) -> int:
     if not isinstance(member, h5py.h5d.DatasetID):
         return 0
     return int(member.get_space().get_simple_extent_npoints())
 
 
 def _at_resolutions(entries: list[Entry], resolutions: Sequence[int]) -> list[Entry]:
-    """Choose by bin size, or else by name: variable bins are coarsened by a factor."""
+    """Keep the matrices that have one of the resolutions, and raise if a resolution is absent.
+
+    A matrix with variable bins has no bin size. It goes by the number in its group's name, which is
+    the factor by which it was coarsened.
+    """
     chosen: set[Entry] = set()
     for wanted in sorted(resolutions):
         found = [entry for entry in entries if (entry.binsize or level_of(entry)) == wanted]
-        # cooler records a bin size wherever the few bins of a coarse level happen to fit one.
-        found = found or [entry for entry in entries if level_of(entry) == wanted]
+        # cooler records a bin size even for variable bins, if they are few and happen to fit one.
         if not found:
-            present = sorted({level_of(entry) or entry.binsize or 0 for entry in entries} - {0})
-            has = ", ".join(map(str, present)) or "only variable bins"
-            raise InputError(f"no matrix has the resolution {wanted}. It has {has}.")
+            found = [entry for entry in entries if level_of(entry) == wanted]
+        if not found:
+            present = _list_resolutions(entries)
+            raise InputError(f"no matrix has the resolution {wanted}. It has {present}.")
         chosen.update(found)
     return [entry for entry in entries if entry in chosen]
 
 
-def level_of(entry: Entry) -> int | None:
-    named = re.search(r"/resolutions/([0-9]{1,18})$", entry.group)
-    return int(named[1]) if named else None
+def _list_resolutions(entries: list[Entry]) -> str:
+    resolutions = set()
+    for entry in entries:
+        resolution = level_of(entry) or entry.binsize
+        if resolution:
+            resolutions.add(resolution)
+    if not resolutions:
+        return "only variable bins"
+    return ", ".join(map(str, sorted(resolutions)))
 
 
-def _natural(name: str) -> list[str | int]:
-    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"([0-9]+)", name))]
+def _natural_order(entry: Entry) -> list[str | int]:
+    """Return a key that sorts the numbers in names by their values, so that 2 comes before 10."""
+    # Splitting leaves the runs of digits at the odd places.
+    parts = re.split(r"([0-9]+)", entry.group)
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)]

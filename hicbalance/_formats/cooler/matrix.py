@@ -1,4 +1,4 @@
-"""Cooler files: a matrix with its columns, and where a record's parts are kept."""
+"""Read the columns of weights of a matrix in a cooler file, and store new ones."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,19 +17,24 @@ from hicbalance._formats.address import Address, Entry, naming
 from hicbalance._formats.base import CHANGED, Matrix, Origin
 from hicbalance._formats.cooler.container import binsize_of, coolers_in
 from hicbalance._formats.cooler.tables import (
+    NUMBER_KINDS,
     PixelTable,
     batches,
     column,
     count_bins,
+    decode_text,
     footprint,
     read_genome,
-    text,
 )
 from hicbalance._formats.record import COORDINATES, EXTRAS, Record, is_ours
+from hicbalance._formats.safe.hdf5.weight_column import EXTRAS_GROUP
+
+# These datasets make up the bin table. The cells of an .scool file share them by hard links.
+_GENOME_DATASETS = (b"chroms/name", b"bins/chrom", b"bins/start", b"bins/end")
 
 
 class CoolerMatrix:
-    """A matrix's group. It implements `Matrix`."""
+    """One matrix of an open cooler file. It implements `Matrix`."""
 
     def __init__(self, group: h5py.Group) -> None:
         self.group = group
@@ -44,9 +49,10 @@ class CoolerMatrix:
 
     @property
     def genome_key(self) -> Hashable:
-        parts = ("chroms/name", "bins/chrom", "bins/start", "bins/end")
-        places = tuple(h5py.h5g.get_objinfo(self.group.id, part.encode()).objno for part in parts)
-        return h5py.h5f.get_name(self.group.id), places, binsize_of(self.group)
+        group_id = self.group.id
+        filename = h5py.h5f.get_name(group_id)
+        places = tuple(h5py.h5g.get_objinfo(group_id, path).objno for path in _GENOME_DATASETS)
+        return filename, places, binsize_of(self.group)
 
     def genome(self) -> Genome:
         return read_genome(self.group)
@@ -60,24 +66,31 @@ class CoolerMatrix:
     def record(self, name: str) -> Record | None:
         if name not in self.columns():
             return None
-        stored = getattr(self.group["bins"].get(name), "attrs", {})  # A link can lead nowhere.
-        attributes = {key: _plain(value) for key, value in stored.items()}
-        # Tools that copy a bin table keep the column and its attributes, and leave the extras.
-        present = set(self.group.get(f"hicbalance/{name}", ())) if is_ours(attributes) else set()
-        extras = {
-            key: self._per_bin(f"hicbalance/{name}/{key}", dtype)
-            for key, dtype in EXTRAS.items()
-            if key in present
-        }
-        return Record.parse(name, self._per_bin(f"bins/{name}", np.float64), attributes, extras)
+        # A link that leads nowhere has no attributes. Reading the weights then says what is wrong.
+        dataset = self.group["bins"].get(name)
+        stored = {} if dataset is None else dataset.attrs
+        attributes = {key: _as_python_value(value) for key, value in stored.items()}
+        extras = self._read_extras(name) if is_ours(attributes) else {}
+        weights = self._read_per_bin(f"bins/{name}", np.float64)
+        return Record.parse(name, weights, attributes, extras)
 
     def siblings(self) -> list[tuple[Entry, "CoolerMatrix"]]:
-        """List the matrices of its file, through the handle that it has."""
+        """List all the matrices of the same file, without opening the file again."""
         file = self.group.file
         return [(entry, CoolerMatrix(file[entry.group])) for entry in coolers_in(file)]
 
-    def _per_bin(self, path: str, dtype: type) -> Any:
-        data = column(self.group, path, "iuf", MAX_BINS)
+    def _read_extras(self, name: str) -> dict[str, Any]:
+        """Read the arrays beside one of our columns. A tool that copies the column drops them."""
+        path = f"{EXTRAS_GROUP}/{name}"
+        present = set(self.group.get(path, ()))
+        extras = {}
+        for key, dtype in EXTRAS.items():
+            if key in present:
+                extras[key] = self._read_per_bin(f"{path}/{key}", dtype)
+        return extras
+
+    def _read_per_bin(self, path: str, dtype: type) -> Any:
+        data = column(self.group, path, NUMBER_KINDS, MAX_BINS)
         if len(data) != self.bins:
             raise InputError(f"{path} has {len(data):,} values for {self.bins:,} bins")
         values: Any = np.empty(len(data), dtype)
@@ -93,7 +106,7 @@ def open_cooler(address: Address) -> Iterator[CoolerMatrix]:
 
 
 def is_cooler(source: object) -> bool:
-    """Go by its parts, since the package is slow to import."""
+    """Recognise a `cooler.Cooler` by its attributes, because that package is slow to import."""
     return all(hasattr(source, part) for part in ("filename", "root", "store", "pixels"))
 
 
@@ -106,50 +119,67 @@ def address_of_cooler(clr: Any) -> tuple[Address, CoolerMatrix | None]:
         return address, CoolerMatrix(clr.store[clr.root])
     # A Cooler remembers its bin size and chromosomes from when it was made.
     with open_cooler(address) as matrix:
-        now = type(clr)(matrix.group)
-        same = (now.binsize, now.shape) == (clr.binsize, clr.shape)
-    if not (same and now.chromsizes.equals(clr.chromsizes)):
+        fresh = type(clr)(matrix.group)
+        has_same_bins = fresh.binsize == clr.binsize and fresh.shape == clr.shape
+    if not has_same_bins or not fresh.chromsizes.equals(clr.chromsizes):
         raise InputError("has been replaced since the Cooler was made. Make a new one.", address)
     return address, None
 
 
 class Pending(NamedTuple):
-    """A column on its way to the matrix at `group`. `admit` raises if it must not go there."""
+    """A column that waits to be stored in the matrix at `group`."""
 
     group: str
     record: Record
-    offsets: Indices  # Of the chromosomes that it was balanced over.
+    # The chromosomes began at these bins when the matrix was balanced.
+    offsets: Indices
     origin: Origin
+    # This is called with the matrix while the file is locked. It raises to refuse the column.
     admit: Callable[[Matrix], None]
 
 
 def store_columns(path: Path, columns: Sequence[Pending]) -> dict[safe.Stamp, safe.Stamp]:
     """Add or replace the columns, or raise and leave the file whole."""
-    return safe.store(path, [_to_column(path, pending) for pending in columns])
+    return safe.store(path, [_as_weight_column(path, pending) for pending in columns])
 
 
-def _to_column(path: Path, pending: Pending) -> safe.WeightColumn:
-    group, record, offsets, origin, _ = pending
+def _as_weight_column(path: Path, pending: Pending) -> safe.WeightColumn:
+    address = Address(path, pending.group)
 
     def verify(file: h5py.File) -> None:
-        with naming(Address(path, group)):
-            if (
-                (matrix := file.get(group)) is None
-                or count_bins(matrix) != len(record.weights)
-                or not np.array_equal(read_genome(matrix).offsets, offsets)
-                or not PixelTable(matrix).matches(origin.checksums)
-            ):
+        with naming(address):
+            if not _is_unchanged(file.get(pending.group), pending):
                 raise StorageError(CHANGED)
 
     def admit(matrix: h5py.Group) -> None:
-        with naming(Address(path, group)):
+        with naming(address):
             pending.admit(CoolerMatrix(matrix))
 
-    parts = record.name, record.weights, record.attributes, record.extras
-    return safe.WeightColumn(group, *parts, origin.stamp, verify, admit)
+    return safe.WeightColumn(
+        group=pending.group,
+        name=pending.record.name,
+        weights=pending.record.weights,
+        attrs=pending.record.attributes,
+        extras=pending.record.extras,
+        stamp=pending.origin.stamp,
+        verify=verify,
+        admit=admit,
+    )
 
 
-def _plain(value: Any) -> Any:
+def _is_unchanged(matrix: h5py.Group | None, pending: Pending) -> bool:
+    """Tell whether a matrix still has the bins and the pixels that were balanced."""
+    if matrix is None or count_bins(matrix) != len(pending.record.weights):
+        return False
+    if not np.array_equal(read_genome(matrix).offsets, pending.offsets):
+        return False
+    return PixelTable(matrix).matches(pending.origin.checksums)
+
+
+def _as_python_value(value: Any) -> Any:
+    """Turn an attribute that h5py gives as bytes or as a NumPy scalar into Python's own type."""
     if isinstance(value, bytes):
-        return text(value)
-    return value.item() if isinstance(value, np.generic) else value
+        return decode_text(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    return value

@@ -1,4 +1,4 @@
-"""The cells of an .scool as sources. They share one bin table, which is read once."""
+"""Use the cells of an .scool file as sources, and read the bin table that they share only once."""
 
 from collections.abc import Hashable
 from contextlib import AbstractContextManager
@@ -13,34 +13,40 @@ from hicbalance._threads import ThreadPool
 
 
 class _Cell(NamedTuple):
+    """A source whose heading has been read already."""
+
     source: Source
-    known: Heading
+    known_heading: Heading
 
     @property
     def address(self) -> Address:
         return self.source.address
 
     def heading(self) -> Heading:
-        return self.known
+        return self.known_heading
 
     def load(self, bins: int, room: Room, threads: ThreadPool) -> AbstractContextManager[Loaded]:
         return self.source.load(bins, room, threads)
 
 
 class SharedBins:
-    """Remembers the last bin table, and lends it to each cell that links to the same."""
+    """Remembers the last bin table that was read, and reuses it for each cell that links to it."""
 
     def __init__(self) -> None:
-        self._last: tuple[Hashable, Heading] | None = None
+        self._genome_key: Hashable = None
+        self._heading: Heading | None = None
 
     def cell(self, source: Source) -> Source:
+        """Return the same cell as a source that needs no bin table of its own."""
         with open_cooler(source.address) as matrix:
-            key = matrix.genome_key
+            genome_key = matrix.genome_key
             attributes = inherited(matrix.group.attrs)
-        if self._last is None or self._last[0] != key:
+        if self._heading is None or genome_key != self._genome_key:
             heading = source.heading()
-            # Some writers give each cell a table of its own, which must not stay for every cell.
-            if self._last and not heading.genome.difference(self._last[1].genome):
-                heading = replace(heading, genome=self._last[1].genome)
-            self._last = key, heading
-        return _Cell(source, replace(self._last[1], attributes=attributes))
+            # Some writers give each cell its own copy of the table. Equal copies are not kept, or
+            # memory would grow with the number of cells.
+            if self._heading is not None and not heading.genome.difference(self._heading.genome):
+                heading = replace(heading, genome=self._heading.genome)
+            self._genome_key = genome_key
+            self._heading = heading
+        return _Cell(source, replace(self._heading, attributes=attributes))

@@ -1,4 +1,4 @@
-"""The bin table and the pixel table of one matrix in a cooler file."""
+"""Read the bin table and the pixel table of one matrix in a cooler file."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -12,205 +12,307 @@ from hicbalance._contacts.pixels import MAX_BINS, MAX_PIXELS, Pixels
 from hicbalance._errors import InputError
 from hicbalance._formats.cooler.chunks import MOST_CHUNKS, ChunkReader
 from hicbalance._formats.cooler.container import PIXEL_COLUMNS, binsize_of
+from hicbalance._formats.safe.hdf5.weight_column import EXTRAS_GROUP
 
+# No real file comes near these limits. They keep a damaged number from taking all the memory.
 MAX_CONTIGS = 1 << 24
-MAX_NAME = 1 << 10
-_BATCH = 1 << 14  # Values.
-_LARGEST, _PERIOD = (1 << 31) - 1, 1 << 32
-PER_CONTIG = 200  # A string, its places in tables, and a block of the solver.
-PER_NAME_BYTE = 4  # Python widens a whole string to fit its widest character.
-PER_CHUNK, PER_CHUNK_LISTING = 16, 48
-CHUNK_COPIES = 5  # Stored and inflated, each once more when joined, and unshuffled.
+MAX_NAME_BYTES = 1 << 10
+# A column that is read in batches gives about so many values at a time.
+_BATCH_VALUES = 1 << 14
+
+# These are the kinds of NumPy type that each sort of column may have.
+_NAME_KINDS = "SO"
+_INTEGER_KINDS = "iu"
+NUMBER_KINDS = "iuf"
+_COUNT_KINDS = "iufb"
+
+_INT32_MAX = (1 << 31) - 1
+_INT32_PERIOD = 1 << 32
+_CHECKSUM_BITS = 32
+
+# The remaining constants estimate memory for `footprint`.
+# A contig takes a string, its places in tables, and a block of the solver.
+_BYTES_PER_CONTIG = 200
+# Python widens a whole string to fit its widest character, which can take four bytes.
+_BYTES_PER_NAME_BYTE = 4
+# An attribute is held once by HDF5 and once by us.
+_ATTRIBUTE_COPIES = 2
+# A chunk takes the first of these in the list of chunks, and the second while that list is made.
+_BYTES_PER_LISTED_CHUNK = 16
+_BYTES_PER_CHUNK_WHILE_LISTING = 48
+# A chunk is held as stored and as inflated, each of those once more when joined, and unshuffled.
+_CHUNK_COPIES = 5
 
 
 class PixelTable:
-    """A `PixelSource` on a matrix's group, valid while its file is open."""
+    """The pixels of a matrix, as a `PixelSource` that is valid while its file is open."""
 
     distinct = False
     warnings = ()
 
     def __init__(self, group: h5py.Group) -> None:
-        rows, columns, counts = (
-            column(group, f"pixels/{name}", "iufb" if name == "count" else "iu", MAX_PIXELS)
-            for name in PIXEL_COLUMNS
-        )
+        rows = column(group, "pixels/bin1_id", _INTEGER_KINDS, MAX_PIXELS)
+        columns = column(group, "pixels/bin2_id", _INTEGER_KINDS, MAX_PIXELS)
+        counts = column(group, "pixels/count", _COUNT_KINDS, MAX_PIXELS)
         if not len(rows) == len(columns) == len(counts):
             raise InputError("the columns of the pixel table differ in length")
-        # cooler leaves the columns of an empty matrix at their first size, never written.
-        unwritten = str(group.attrs.get("nnz")) == "0" and not counts.id.get_storage_size()
-        self.size = 0 if unwritten else len(counts)
-        self.square = text(group.attrs.get("storage-mode")) == "square"
-        self._readers = [ChunkReader(data) for data in (rows, columns, counts) if self.size]
-        # Where neither id is written, one pixel repeats, as often as a tiny file cares to declare.
-        if sum(reader.unwritten for reader in self._readers[:2]) > self.size + 1:
-            raise self._readers[0].damage("declares more values than it stores")
-        self.grain = max((reader.grain for reader in self._readers), default=1)
+        # cooler leaves the columns of an empty matrix at their first size, and never writes them.
+        is_empty = str(group.attrs.get("nnz")) == "0" and not counts.id.get_storage_size()
+        self.size = 0 if is_empty else len(counts)
+        self.square = decode_text(group.attrs.get("storage-mode")) == "square"
+        self.grain = 1
+        if self.size == 0:
+            return
+
+        self._rows = ChunkReader(rows)
+        self._columns = ChunkReader(columns)
+        self._counts = ChunkReader(counts)
+        # Wherever neither id is written, the fill values give the same pixel again. So a tiny file
+        # could declare any number of pixels.
+        if self._rows.unwritten + self._columns.unwritten > self.size + 1:
+            raise self._rows.damage("declares more values than it stores")
+        self.grain = max(self._rows.grain, self._columns.grain, self._counts.grain)
 
     def read(self, lo: int, hi: int) -> Pixels:
-        (rows, a), (columns, b), (counts, c) = (
-            reader.read(lo, hi, dtype)
-            for reader, dtype in zip(self._readers, (np.int32, np.int32, np.float64), strict=True)
-        )
-        return Pixels(rows, columns, counts, a << 64 | b << 32 | c)
+        rows, rows_checksum = self._rows.read(lo, hi, np.int32)
+        columns, columns_checksum = self._columns.read(lo, hi, np.int32)
+        counts, counts_checksum = self._counts.read(lo, hi, np.float64)
+        checksum = _join_checksums(rows_checksum, columns_checksum, counts_checksum)
+        return Pixels(rows, columns, counts, checksum)
 
     def describe(self, index: int) -> str:
-        row, col, count = (reader.dataset[index] for reader in self._readers)
-        return f"pixel {index:,} (bin1_id {row}, bin2_id {col}, count {count})"
+        bin1 = self._rows.dataset[index]
+        bin2 = self._columns.dataset[index]
+        count = self._counts.dataset[index]
+        return f"pixel {index:,} (bin1_id {bin1}, bin2_id {bin2}, count {count})"
 
     def matches(self, checksums: Iterable[tuple[tuple[int, int], int]]) -> bool:
-        """Tell whether the table is the one whose spans gave these checksums."""
-        end = 0
-        for (lo, end), expected in checksums:
-            if end > self.size:
+        """Tell whether this is the table whose spans, in order, gave these checksums."""
+        checked_up_to = 0
+        for (lo, hi), expected in checksums:
+            if hi > self.size or self._checksum(lo, hi) != expected:
                 return False
-            a, b, c = (reader.checksum(lo, end) for reader in self._readers)
-            if a << 64 | b << 32 | c != expected:
-                return False
-        return end == self.size
+            checked_up_to = hi
+        return checked_up_to == self.size
+
+    def _checksum(self, lo: int, hi: int) -> int:
+        return _join_checksums(
+            self._rows.checksum(lo, hi),
+            self._columns.checksum(lo, hi),
+            self._counts.checksum(lo, hi),
+        )
 
 
-def count_bins(group: h5py.Group) -> int:
-    return len(column(group, "bins/chrom", "iu", MAX_BINS))
-
-
-def read_genome(group: h5py.Group) -> Genome:
-    """Read the bin table. Chromosome bounds come from the table: an index can be stale."""
-    names = tuple(_names(_name_column(group)))
-    bins = count_bins(group)
-    if not bins:
-        raise InputError("the matrix has no bins")
-    parts = [column(group, f"bins/{name}", "iu", MAX_BINS) for name in ("chrom", "start", "end")]
-    if any(len(part) != bins for part in parts):
-        raise InputError("the columns of the bin table differ in length")
-    owners, starts, ends = (_coordinates(part) for part in parts)
-    if owners[0] < 0 or owners[-1] >= len(names) or (owners[1:] < owners[:-1]).any():
-        raise InputError("the bins are not in the order of the chromosome table")
-    offsets = np.searchsorted(owners, np.arange(len(names) + 1))
-    return _unwrapped(Genome(names, offsets, starts, ends, binsize_of(group)))
-
-
-def _name_column(group: h5py.Group) -> h5py.Dataset:
-    names = column(group, "chroms/name", "SO", MAX_CONTIGS)
-    _require_short(names.dtype.itemsize)
-    return names
-
-
-def batches(data: h5py.Dataset) -> Iterator[slice]:
-    """Cut a column into spans that take little memory to read, and share no chunk."""
-    grain = data.chunks[0] if data.chunks else _BATCH
-    step = grain * max(1, min(MOST_CHUNKS, _BATCH // grain))
-    return (slice(lo, min(lo + step, len(data))) for lo in range(0, len(data), step))
+def _join_checksums(*checksums: int) -> int:
+    joined = 0
+    for checksum in checksums:
+        joined = (joined << _CHECKSUM_BITS) | checksum
+    return joined
 
 
 def column(group: h5py.Group, name: str, kinds: str, limit: int) -> h5py.Dataset:
-    """Return a dataset after checking its shape, type and declared size."""
+    """Return a dataset, after checking that it is a column of at most `limit` values.
+
+    `kinds` are the kinds of NumPy type that it may have.
+    """
     data = group.get(name)
     if not isinstance(data, h5py.Dataset) or data.ndim != 1 or data.dtype.kind not in kinds:
-        what = "names" if "S" in kinds else "numbers" if "f" in kinds else "integers"
-        raise InputError(f"{name} is not a column of {what}")
+        raise InputError(f"{name} is not a column of {_describe_kinds(kinds)}")
     if data.shape[0] > limit:
         raise InputError(f"{name} declares {data.shape[0]:,} values; the limit is {limit:,}")
     return data
 
 
-def text(value: object) -> str:
+def _describe_kinds(kinds: str) -> str:
+    if "S" in kinds:
+        return "names"
+    return "numbers" if "f" in kinds else "integers"
+
+
+def batches(data: h5py.Dataset) -> Iterator[slice]:
+    """Cut a column into spans that take little memory to read, and that share no chunk."""
+    chunk_values = data.chunks[0] if data.chunks else _BATCH_VALUES
+    chunks_per_batch = max(1, min(MOST_CHUNKS, _BATCH_VALUES // chunk_values))
+    step = chunk_values * chunks_per_batch
+    for lo in range(0, len(data), step):
+        yield slice(lo, min(lo + step, len(data)))
+
+
+def decode_text(value: object) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def _names(data: h5py.Dataset) -> Iterator[str]:
+def count_bins(group: h5py.Group) -> int:
+    return len(_bin_column(group, "chrom"))
+
+
+def read_genome(group: h5py.Group) -> Genome:
+    """Read the bin table.
+
+    The chromosomes' bounds come from that table too, because the stored index can be out of date.
+    """
+    names = tuple(_read_names(_name_column(group)))
+    bins = count_bins(group)
+    if bins == 0:
+        raise InputError("the matrix has no bins")
+    datasets = [_bin_column(group, name) for name in ("chrom", "start", "end")]
+    if any(len(data) != bins for data in datasets):
+        raise InputError("the columns of the bin table differ in length")
+    owners, starts, ends = (_read_integers(data) for data in datasets)
+    is_sorted = (owners[:-1] <= owners[1:]).all()
+    if not is_sorted or owners[0] < 0 or owners[-1] >= len(names):
+        raise InputError("the bins are not in the order of the chromosome table")
+    offsets = np.searchsorted(owners, np.arange(len(names) + 1))
+    stored = Genome(names, offsets, starts, ends, binsize_of(group))
+    return _with_true_coordinates(stored)
+
+
+def _bin_column(group: h5py.Group, name: str) -> h5py.Dataset:
+    return column(group, f"bins/{name}", _INTEGER_KINDS, MAX_BINS)
+
+
+def _name_column(group: h5py.Group) -> h5py.Dataset:
+    names = column(group, "chroms/name", _NAME_KINDS, MAX_CONTIGS)
+    _require_short_names(names.dtype.itemsize)
+    return names
+
+
+def _read_names(data: h5py.Dataset) -> Iterator[str]:
     reader = ChunkReader(data)
     if reader.unwritten:
         raise reader.damage("declares more values than it stores")
     for span in batches(data):
-        names = reader.read(span.start, span.stop, data.dtype)[0] if reader.plain else data[span]
-        _require_short(max(map(len, names)))
-        yield from map(text, names)
+        if reader.plain:
+            names, _ = reader.read(span.start, span.stop, data.dtype)
+        else:
+            names = data[span]
+        _require_short_names(max(map(len, names)))
+        yield from map(decode_text, names)
 
 
-def _require_short(length: int) -> None:
-    if length > MAX_NAME:
-        raise InputError(f"chromosome names are longer than {MAX_NAME:,} bytes, the limit")
+def _require_short_names(longest_bytes: int) -> None:
+    if longest_bytes > MAX_NAME_BYTES:
+        raise InputError(f"chromosome names are longer than {MAX_NAME_BYTES:,} bytes, the limit")
 
 
-def _coordinates(data: h5py.Dataset) -> np.ndarray:
+def _read_integers(data: h5py.Dataset) -> np.ndarray:
+    """Read a column as int32, or as int64 if it may have values that do not fit."""
     reader = ChunkReader(data)
     values, _ = reader.read(0, len(data), np.int32)
-    if values.min() < 0 or values.max() == _LARGEST:  # Perhaps clipped.
+    may_be_clipped = values.min() < 0 or values.max() == _INT32_MAX
+    if may_be_clipped:
         values, _ = reader.read(0, len(data), np.int64)
     return values
 
 
-class _Unplaced(Genome):
+class _GenomeWithoutCoordinates(Genome):
     """Bins whose coordinates are lost. Balancing needs none, so only asking for them fails."""
 
-    _lost: str
+    _damaged_chromosome: str
 
-    def __init__(self, stored: Genome, lost: str) -> None:
-        vars(self).update(vars(stored), _lost=lost)
+    def __init__(self, stored: Genome, damaged_chromosome: str) -> None:
+        # The fields are set directly, because a `Genome` is frozen and two of them are properties.
+        vars(self).update(vars(stored), _damaged_chromosome=damaged_chromosome)
 
     @property
     def starts(self) -> Indices:
-        raise InputError(
-            f"the coordinates of {self._lost!r} cannot be recovered: they run backwards, or were "
-            "cut off at 2,147,483,647. Store bins/start and bins/end again, as 64-bit integers."
-        )
+        raise self._error()
 
     @property
     def ends(self) -> Indices:
-        return self.starts
+        raise self._error()
+
+    def _error(self) -> InputError:
+        return InputError(
+            f"the coordinates of {self._damaged_chromosome!r} cannot be recovered: they run "
+            f"backwards, or were cut off at {_INT32_MAX:,}. Store bins/start and bins/end again, "
+            "as 64-bit integers."
+        )
 
 
-def _unwrapped(stored: Genome) -> Genome:
-    """Restore coordinates past 2³¹, which cooler wraps around, from the steps between bins."""
-    starts, ends = stored.starts, stored.ends
-    # HDF5, unlike NumPy, cuts a value off at the largest that fits.
-    cut = (starts == _LARGEST) & (ends == _LARGEST)
-    suspect = (starts < 0) | (ends < starts) | cut
-    if not suspect.any():
+def _with_true_coordinates(stored: Genome) -> Genome:
+    """Restore coordinates past 2³¹, which cooler stores wrapped around.
+
+    The steps from one bin to the next survive the wrapping, so they are added up again.
+    """
+    # NumPy wraps a value that is too large, but HDF5 cuts it off at the largest that fits.
+    is_cut_off = (stored.starts == _INT32_MAX) & (stored.ends == _INT32_MAX)
+    is_suspect = (stored.starts < 0) | (stored.ends < stored.starts) | is_cut_off
+    if not is_suspect.any():
         return stored
-    starts, ends = starts.astype(np.int64), ends.astype(np.int64)
-    for k in np.unique(stored.chromosome_ids()[suspect]):
-        span = slice(stored.offsets[k], stored.offsets[k + 1])
-        steps: Indices = np.diff(starts[span], prepend=0) % _PERIOD
-        widths = (ends[span] - starts[span]) % _PERIOD
-        # A longer step might as well be one backwards, or have gone round more than once.
-        if cut[span].any() or max(steps.max(), widths.max()) > max(_LARGEST, stored.binsize or 0):
-            return _Unplaced(stored, stored.names[k])
+    starts = stored.starts.astype(np.int64)
+    ends = stored.ends.astype(np.int64)
+    # A longer step than this could as well be a step backwards, or have wrapped more than once.
+    max_step = max(_INT32_MAX, stored.binsize or 0)
+    for chromosome in np.unique(stored.chromosome_ids()[is_suspect]):
+        span = slice(stored.offsets[chromosome], stored.offsets[chromosome + 1])
+        steps: Indices = np.diff(starts[span], prepend=0) % _INT32_PERIOD
+        widths = (ends[span] - starts[span]) % _INT32_PERIOD
+        if is_cut_off[span].any() or steps.max() > max_step or widths.max() > max_step:
+            return _GenomeWithoutCoordinates(stored, stored.names[chromosome])
         starts[span] = np.cumsum(steps)
         ends[span] = starts[span] + widths
     return Genome(stored.names, stored.offsets, starts, ends, stored.binsize)
 
 
 def footprint(group: h5py.Group) -> int:
-    """Return the memory that a matrix's declared sizes call for, before any of it is read.
+    """Return the bytes of memory that a matrix's declared sizes call for, before any is read.
 
-    That is its names, chunk lists and attributes, and the dearest step in reading a column.
+    Its names, attributes and lists of chunks are held throughout. To those is added the largest
+    amount that is needed for a moment, while one column is read.
     """
-    names, file_size = _name_column(group), group.file.id.get_filesize()
-    # Names of variable length lie in the file as they are.
-    letters = min(len(names) * MAX_NAME, file_size) if names.dtype.hasobject else names.nbytes
+    file_bytes = group.file.id.get_filesize()
+    held = _memory_for_names(_name_column(group), file_bytes)
+    momentary = 0
+    for data in _readable_datasets(group):
+        held += _ATTRIBUTE_COPIES * _attribute_bytes(data)
+        chunk_shape = data.chunks
+        if not chunk_shape:
+            continue
+        chunk_values = math.prod(chunk_shape)
+        declared_chunks = (data.size + chunk_values - 1) // chunk_values
+        # Only written chunks are listed, and no file has more of those than it has bytes.
+        chunks = min(declared_chunks, file_bytes)
+        held += _BYTES_PER_LISTED_CHUNK * chunks
+        for_listing = _BYTES_PER_CHUNK_WHILE_LISTING * chunks
+        for_inflating = _CHUNK_COPIES * chunk_values * data.id.get_type().get_size()
+        momentary = max(momentary, for_listing, for_inflating)
+    return int(held + momentary)
+
+
+def _memory_for_names(names: h5py.Dataset, file_bytes: int) -> int:
     if not names.id.get_storage_size() and not names.is_virtual:
-        letters = 0  # They are refused unread, and more memory would not help.
-    kept, passing = PER_CONTIG * len(names) + PER_NAME_BYTE * letters, 0
-    for data in _datasets(group):
-        attributes = (data.attrs.get_id(name) for name in data.attrs)
-        kept += 2 * sum(math.prod(a.shape or ()) * a.get_type().get_size() for a in attributes)
-        if shape := data.chunks:
-            grain = math.prod(shape)
-            chunks = min(-(-data.size // grain), file_size)  # No file has more chunks than bytes.
-            inflating = CHUNK_COPIES * grain * data.id.get_type().get_size()
-            kept += PER_CHUNK * chunks
-            passing = max(passing, PER_CHUNK_LISTING * chunks, inflating)
-    return int(kept + passing)
+        # Names that were never written are refused unread, so more memory would not help.
+        name_bytes = 0
+    elif names.dtype.hasobject:
+        # Names of variable length are never compressed, so the file's size bounds them.
+        name_bytes = min(len(names) * MAX_NAME_BYTES, file_bytes)
+    else:
+        name_bytes = names.nbytes
+    return _BYTES_PER_CONTIG * len(names) + _BYTES_PER_NAME_BYTE * name_bytes
 
 
-def _datasets(group: h5py.Group) -> Iterator[h5py.Dataset]:
-    """Yield every dataset that a job may read."""
-    found = [group.get(f"pixels/{name}") for name in PIXEL_COLUMNS] + [group.get("chroms/name")]
-    for table in (group.get("bins"), *_members(group.get("hicbalance"))):
-        found += _members(table)
-    return (data for data in found if isinstance(data, h5py.Dataset))
+def _attribute_bytes(data: h5py.Dataset) -> int:
+    total = 0
+    for name in data.attrs:
+        attribute = data.attrs.get_id(name)
+        values = math.prod(attribute.shape or ())
+        total += values * attribute.get_type().get_size()
+    return total
 
 
-def _members(table: object) -> list[object]:
-    return [table.get(name) for name in table] if isinstance(table, h5py.Group) else []
+def _readable_datasets(group: h5py.Group) -> list[h5py.Dataset]:
+    """List every dataset of a matrix that a job may read."""
+    found = [group.get(f"pixels/{name}") for name in PIXEL_COLUMNS]
+    found.append(group.get("chroms/name"))
+    found += _members(group.get("bins"))
+    for extras in _members(group.get(EXTRAS_GROUP)):
+        found += _members(extras)
+    return [data for data in found if isinstance(data, h5py.Dataset)]
+
+
+def _members(group: object) -> list[object]:
+    """List the members of a group. Anything else has none."""
+    if not isinstance(group, h5py.Group):
+        return []
+    return [group.get(name) for name in group]

@@ -74,7 +74,8 @@ def test_lost_coordinates_stop_only_what_needs_them(path, blacklist, cli, fault)
             cut = np.minimum(values, 2**31 - 1)
             backwards = values[::-1].astype(np.int32)
             file["bins"][name][:] = cut if fault == "cut off" else backwards
-    assert cli("cool", path).code == cli("check", path).code == 0
+    assert cli("cool", path).code == 0
+    assert cli("check", path).code == 0
     np.testing.assert_array_equal(hicbalance.balance(path).weights, expected)
     with pytest.raises(InputError, match="coordinates of 'chr1' cannot be recovered"):
         hicbalance.balance(path, blacklist=blacklist)

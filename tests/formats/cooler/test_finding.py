@@ -31,7 +31,8 @@ def folder(tmp_path, monkeypatch):
 
 
 def tarred():
-    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
         archive.addfile(tarfile.TarInfo("a.cool"))
     return packed.getvalue()
 
@@ -94,7 +95,7 @@ def test_values_under_another_name_than_count(folder, cli):
     np.testing.assert_allclose(row_sums(MATRIX, stored("a.cool")[0]), 1, rtol=1e-8)
 
 
-def test_such_a_matrix_beside_others_is_skipped_for_that_reason(folder, cli):
+def test_a_matrix_without_counts_beside_others_is_skipped_with_the_reason(folder, cli):
     for group in "ab":
         write_cool(f"a.cool::/{group}", MATRIX)
     with h5py.File("a.cool", "r+") as file:
@@ -106,7 +107,7 @@ def test_such_a_matrix_beside_others_is_skipped_for_that_reason(folder, cli):
         assert "half written" not in out + err
 
 
-def test_levels_of_variable_bins_are_chosen_by_name(folder, cli):
+def test_resolutions_with_variable_bins_are_chosen_by_name(folder, cli):
     edges = np.arange(61) ** 2
     bins = pd.DataFrame({"chrom": "a", "start": edges[:-1], "end": edges[1:]})
     cooler.zoomify_cooler(write_cool("a.cool", MATRIX, bins=bins), "a.mcool", [2, 4], 10**6)
@@ -141,7 +142,8 @@ def test_paths_that_look_like_something_else(folder, cli, name, group):
     write_cool(f"plain.cool{group}", MATRIX)
     Path(name).parent.mkdir(exist_ok=True)
     Path("plain.cool").rename(name)
-    assert cli("cool", name + group).code == cli("check", name + group).code == 0
+    assert cli("cool", name + group).code == 0
+    assert cli("check", name + group).code == 0
     assert cli("export", name + group).code == 0
     Path(name).rename("plain.cool")
     np.testing.assert_allclose(row_sums(MATRIX, stored(f"plain.cool{group}")[0]), 1, rtol=1e-8)
@@ -159,6 +161,6 @@ def test_a_tilde_still_means_home(folder, monkeypatch):
     assert hicbalance.balance("~/a.cool").status == "converged"
 
 
-def test_an_error_names_a_file_that_it_happens_to_begin_like(folder, cli):
+def test_an_error_names_the_file_even_if_the_message_begins_with_the_same_word(folder, cli):
     write_cool("no", MATRIX)
     assert cli("cool", "no", "-r", 5).errors[0].startswith("error: no: no matrix has")

@@ -116,9 +116,10 @@ def test_a_chunk_of_names_may_not_inflate_beyond_its_size(path):
 def test_names_of_variable_length_have_the_same_limit(path, length, fits):
     declare(path, "chroms/name", dtype=h5py.string_dtype(), compression="gzip")
     with h5py.File(path, "r+") as file:
-        file["chroms/name"][0] = "x" * length
+        name = "".ljust(length, "x")
+        file["chroms/name"][0] = name
         if fits:
-            assert read_genome(file).names == ("x" * length,)
+            assert read_genome(file).names == (name,)
         else:
             with pytest.raises(InputError, match="longer than 1,024 bytes"):
                 read_genome(file)

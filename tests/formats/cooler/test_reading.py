@@ -57,8 +57,9 @@ def test_any_storage_gives_the_same_bits(path, expected, storage):
 @pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.slow
 def test_any_type_gives_the_same_bits(path, expected, kind, shuffle):
+    names = ["count"] if "f" in kind else ["bin1_id", "bin2_id", "count"]
     with h5py.File(path, "r+") as file:
-        for name in ["count"] if "f" in kind else ["bin1_id", "bin2_id", "count"]:
+        for name in names:
             values = file["pixels"].pop(name)[:].astype(kind)
             file["pixels"].create_dataset(name, data=values, **GZIP | {"shuffle": shuffle})
     np.testing.assert_array_equal(hicbalance.balance(path).weights, expected)
@@ -310,7 +311,8 @@ CORRUPTER = """
         try:
             np.testing.assert_array_equal(hicbalance.balance(path).weights, right)
         except hicbalance.InputError as error:
-            assert str(error).startswith(str(path)) and "\\n" not in str(error)
+            assert str(error).startswith(str(path))
+            assert "\\n" not in str(error)
             refused += 1
     print(refused)
 """
