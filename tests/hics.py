@@ -10,10 +10,15 @@ import pytest
 
 LENGTHS = {"one": 3050, "two": 2000, "three": 1730, "tiny": 7}
 RESOLUTIONS = (200, 100)
-SIDE = 12  # Of a block, in bins.
+# A block is so many bins across, and a matrix so many blocks.
+SIDE = 12
+BLOCK_COLUMNS = 4
+LISTED_BLOCK_BYTES = 16
+RESOLUTION_HEADING_BYTES = 39
 
 
 def offsets(resolution, lengths=LENGTHS):
+    """Return the first bin of each chromosome, and then the number of bins."""
     return np.r_[0, np.cumsum([-(-length // resolution) for length in lengths.values()])]
 
 
@@ -35,7 +40,7 @@ def contacts(seed=0, scale=1, size=30_000):
 def dense(rows, resolution):
     """Return the symmetric matrix of contacts that all lie within their chromosomes."""
     starts = offsets(resolution)
-    (c1, p1, c2, p2) = rows[:, :4].T.astype(int)
+    c1, p1, c2, p2 = rows[:, :4].T.astype(int)
     upper = np.zeros((starts[-1], starts[-1]))
     np.add.at(upper, (starts[c1] + p1 // resolution, starts[c2] + p2 // resolution), rows[:, 4])
     return upper + np.triu(upper, 1).T
@@ -45,78 +50,120 @@ def text(word):
     return word.encode() + b"\0"
 
 
+def type_codes(version):
+    """Return the `struct` codes of a length and of a vector's value."""
+    return ("q", "f") if version > 8 else ("i", "d")
+
+
 def block(cells, version, form):
-    """`form` is "rows", "dense", or in version 9 "wide x", "wide y" or "wide x, wide y"."""
+    """Encode the counts in `cells`, which are keyed by (x, y), as an uncompressed block.
+
+    `form` is "rows", "dense", or in version 9 "wide x", "wide y" or "wide x, wide y".
+    """
     data = struct.pack("<i", len(cells))
     if version == 6:
         return data + b"".join(struct.pack("<iif", *at, count) for at, count in cells.items())
-    (x0, y0) = np.min(list(cells), axis=0)
-    (x1, y1) = np.max(list(cells), axis=0)
+    min_x, min_y = np.min(list(cells), axis=0)
+    max_x, max_y = np.max(list(cells), axis=0)
     whole = all(count == int(count) < 32767 for count in cells.values())
-    c, kind = ("h", int) if whole else ("f", float)
-    x, y = ("i" if f"wide {axis}" in form else "h" for axis in "xy")
-    data += struct.pack("<ii?", x0, y0, not whole) + bytes([x == "i", y == "i"]) * (version > 8)
+    count_code = "h" if whole else "f"
+    count_type = int if whole else float
+    x_code = "i" if "wide x" in form else "h"
+    y_code = "i" if "wide y" in form else "h"
+    data += struct.pack("<ii?", min_x, min_y, not whole)
+    if version > 8:
+        data += bytes([x_code == "i", y_code == "i"])
+
     if form == "dense":
-        grid = [(i, j) for j in range(y0, y1 + 1) for i in range(x0, x1 + 1)]
-        values = [kind(cells.get(at, -32768 if whole else np.nan)) for at in grid]
-        return data + struct.pack(f"<bih{len(grid)}{c}", 2, len(grid), x1 - x0 + 1, *values)
-    rows = sorted({j for _, j in cells})
-    data += struct.pack(f"<b{y}", 1, len(rows))
+        empty = -32768 if whole else np.nan
+        grid = [(x, y) for y in range(min_y, max_y + 1) for x in range(min_x, max_x + 1)]
+        values = [count_type(cells.get(at, empty)) for at in grid]
+        data += struct.pack("<bih", 2, len(grid), max_x - min_x + 1)
+        return data + struct.pack(f"<{len(grid)}{count_code}", *values)
+
+    rows = sorted({y for _, y in cells})
+    data += struct.pack(f"<b{y_code}", 1, len(rows))
     for row in rows:
-        columns = sorted(i for i, j in cells if j == row)
-        data += struct.pack(f"<{y}{x}", row - y0, len(columns))
-        data += b"".join(struct.pack(f"<{x}{c}", i - x0, kind(cells[i, row])) for i in columns)
+        columns = sorted(x for x, y in cells if y == row)
+        data += struct.pack(f"<{y_code}{x_code}", row - min_y, len(columns))
+        for x in columns:
+            data += struct.pack(f"<{x_code}{count_code}", x - min_x, count_type(cells[x, row]))
     return data
 
 
 def write_hic(
-    path, rows=None, version=8, form="rows", *,
-    bare=False, resolutions=RESOLUTIONS, lengths=LENGTHS, genome="toy", fragments=(),
-):  # fmt: skip
+    path,
+    rows=None,
+    version=8,
+    form="rows",
+    *,
+    bare=False,
+    resolutions=RESOLUTIONS,
+    lengths=LENGTHS,
+    genome="toy",
+    fragments=(),
+):
     """Write a file with no vectors. A `bare` one ends after the raw expected values."""
-    rows = contacts() if rows is None else rows
-    (long, real) = "qf" if version > 8 else "id"
+    if rows is None:
+        rows = contacts()
+    long, real = type_codes(version)
     out = bytearray(b"HIC\0" + struct.pack("<iq", version, 0) + text(genome))
-    out += bytes(16) * (version > 8) + struct.pack("<i", 1) + text("graphs") + text("x" * 300)
+    index_pointer = len(out)
+    if version > 8:
+        out += struct.pack("<qq", 0, 0)
+    out += struct.pack("<i", 1) + text("graphs") + text("x" * 300)
     out += struct.pack("<i", len(lengths) + 1)
     for name, length in ({"All": 6} | lengths).items():
         out += text(name) + struct.pack(f"<{long}", length)
     for sizes in (resolutions, fragments):
         out += struct.pack(f"<{len(sizes) + 1}i", len(sizes), *sizes)
-    out += bytes(4 * (len(lengths) + 1) * bool(fragments))  # No chromosome has a site.
+    if fragments:
+        # Each chromosome has an empty list of restriction sites.
+        out += struct.pack("<i", 0) * (len(lengths) + 1)
+
     master = []
     for c1, c2 in combinations_with_replacement(range(len(lengths)), 2):
-        if len(mine := rows[(rows[:, 0] == c1) & (rows[:, 2] == c2)]):
-            record = struct.pack("<iii", c1 + 1, c2 + 1, len(resolutions))
-            for number, resolution in enumerate(resolutions):
-                listed = b""
-                for key, cells in _blocks(mine, resolution, version > 8 and c1 == c2):
-                    packed = zlib.compress(block(cells, version, form), 1)
-                    listed += struct.pack("<iqi", key, len(out), len(packed))
-                    out += packed
-                sizes = resolution, SIDE, 4, len(listed) // 16
-                record += text("BP") + struct.pack("<if12x4i", number, mine[:, 4].sum(), *sizes)
-                record += listed
-            master.append(text(f"{c1 + 1}_{c2 + 1}") + struct.pack("<qi", len(out), len(record)))
-            out += record
+        of_pair = rows[(rows[:, 0] == c1) & (rows[:, 2] == c2)]
+        if len(of_pair) == 0:
+            continue
+        record = struct.pack("<iii", c1 + 1, c2 + 1, len(resolutions))
+        for place, resolution in enumerate(resolutions):
+            blocks = _blocks(of_pair, resolution, along_diagonal=version > 8 and c1 == c2)
+            record += text("BP") + struct.pack("<if12x", place, of_pair[:, 4].sum())
+            record += struct.pack("<4i", resolution, SIDE, BLOCK_COLUMNS, len(blocks))
+            for number, cells in blocks:
+                packed = zlib.compress(block(cells, version, form), 1)
+                record += struct.pack("<iqi", number, len(out), len(packed))
+                out += packed
+        master.append(text(f"{c1 + 1}_{c2 + 1}") + struct.pack("<qi", len(out), len(record)))
+        out += record
+
     raw = struct.pack("<i", len(master)) + b"".join(master) + struct.pack("<i", len(resolutions))
     for resolution in resolutions:
         raw += text("BP") + struct.pack(f"<i{long}{real}i", resolution, 1, 1, 0)
-    out[8:16] = struct.pack("<q", len(out))
+    struct.pack_into("<q", out, 8, len(out))
     out += struct.pack(f"<{long}", len(raw)) + raw
-    if version > 8 and not bare:
-        out[17 + len(genome) : 33 + len(genome)] = struct.pack("<qq", len(out) + 4, 4)
-    path.write_bytes(out + bytes(0 if bare else 8))
+    if not bare:
+        # The normalised expected values and the index of vectors are two empty lists.
+        out += struct.pack("<i", 0)
+        if version > 8:
+            struct.pack_into("<qq", out, index_pointer, len(out), 4)
+        out += struct.pack("<i", 0)
+    path.write_bytes(out)
     return path
 
 
-def _blocks(rows, resolution, rotated):
+def _blocks(rows, resolution, along_diagonal):
+    """Return the number of each block, with its counts keyed by (x, y)."""
     blocks = {}
-    for x, y, count in zip(*(rows[:, [1, 3]] // resolution).astype(int).T, rows[:, 4], strict=True):
-        key = y // SIDE * 4 + x // SIDE
-        if rotated:
-            key = int(np.log2(1 + abs(x - y) / np.sqrt(2) / SIDE)) * 4 + (x + y) // 2 // SIDE
-        cells = blocks.setdefault(key, {})
+    xs, ys = (rows[:, [1, 3]] // resolution).astype(int).T
+    for x, y, count in zip(xs, ys, rows[:, 4], strict=True):
+        if along_diagonal:
+            depth = int(np.log2(1 + abs(x - y) / np.sqrt(2) / SIDE))
+            number = depth * BLOCK_COLUMNS + (x + y) // 2 // SIDE
+        else:
+            number = y // SIDE * BLOCK_COLUMNS + x // SIDE
+        cells = blocks.setdefault(number, {})
         cells[x, y] = cells.get((x, y), 0) + count
     return sorted(blocks.items())
 
@@ -128,30 +175,17 @@ class Norms:
         self.path = path
         self._file = io.BytesIO(path.read_bytes())
         self.version, footer = self._read("4xiq")
-        self._long, self._real = long, real = "qf" if self.version > 8 else "id"
+        self._long, self._real = type_codes(self.version)
         self._text()
-        self._pointer = self._file.tell()
+        self._index_pointer = self._file.tell()
         self._file.seek(footer)
-        self._end = self._file.seek(*self._read(long), 1)
+        raw_size = self._number(self._long)
+        self._raw_end = self._file.seek(raw_size, io.SEEK_CUR)
         self.expected = {}
         self.vectors = {}
-        if not self._file.getbuffer()[self._end :]:
-            return
-        for _ in range(*self._read("i")):
-            key = (self._text(), self._text(), *self._read("i"))
-            values = self._array()
-            self.expected[key] = (
-                values,
-                dict(self._read(f"i{real}") for _ in range(*self._read("i"))),
-            )
-        places = {}
-        for _ in range(*self._read("i")):
-            name, chromosome, unit = self._text(), *self._read("i"), self._text()
-            resolution, place, _ = self._read(f"iq{long}")
-            places[name, unit, resolution, chromosome] = place
-        for key, place in places.items():
-            self._file.seek(place)
-            self.vectors[key] = self._array()
+        if self._file.getbuffer()[self._raw_end :]:
+            self._read_expected()
+            self._read_vectors()
 
     def joined(self, name, resolution, lengths=LENGTHS):
         sizes = enumerate(np.diff(offsets(resolution, lengths)), 1)
@@ -159,33 +193,61 @@ class Norms:
 
     def save(self):
         """Replace all that follows the raw expected values, as Juicer does."""
-        long, real = self._long, self._real
-        out = bytearray(self._file.getvalue()[: self._end]) + struct.pack("<i", len(self.expected))
+        out = bytearray(self._file.getvalue()[: self._raw_end])
+        out += struct.pack("<i", len(self.expected))
         for (name, unit, resolution), (values, factors) in self.expected.items():
             out += text(name) + text(unit) + struct.pack("<i", resolution) + self._packed(values)
             out += struct.pack("<i", len(factors))
-            out += b"".join(struct.pack(f"<i{real}", *pair) for pair in factors.items())
-        size = 4 + sum(len(key[0] + key[1]) + 18 + struct.calcsize(long) for key in self.vectors)
+            out += b"".join(struct.pack(f"<i{self._real}", *pair) for pair in factors.items())
+
+        number_bytes = struct.calcsize(f"<iiq{self._long}")
+        index_bytes = 4
+        for name, unit, _, _ in self.vectors:
+            index_bytes += len(text(name)) + len(text(unit)) + number_bytes
         if self.version > 8:
-            out[self._pointer : self._pointer + 16] = struct.pack("<qq", len(out), size)
-        start = len(out) + size
+            struct.pack_into("<qq", out, self._index_pointer, len(out), index_bytes)
+        start = len(out) + index_bytes
         arrays = b""
         out += struct.pack("<i", len(self.vectors))
         for (name, unit, resolution, chromosome), values in self.vectors.items():
             out += text(name) + struct.pack("<i", chromosome) + text(unit)
             packed = self._packed(values)
-            out += struct.pack(f"<iq{long}", resolution, start + len(arrays), len(packed))
+            out += struct.pack(f"<iq{self._long}", resolution, start + len(arrays), len(packed))
             arrays += packed
         self.path.write_bytes(out + arrays)
 
+    def _read_expected(self):
+        for _ in range(self._number("i")):
+            name = self._text()
+            unit = self._text()
+            resolution = self._number("i")
+            values = self._array()
+            factors = dict(self._read(f"i{self._real}") for _ in range(self._number("i")))
+            self.expected[name, unit, resolution] = values, factors
+
+    def _read_vectors(self):
+        positions = {}
+        for _ in range(self._number("i")):
+            name = self._text()
+            chromosome = self._number("i")
+            unit = self._text()
+            resolution, position, _ = self._read(f"iq{self._long}")
+            positions[name, unit, resolution, chromosome] = position
+        for key, position in positions.items():
+            self._file.seek(position)
+            self.vectors[key] = self._array()
+
     def _read(self, codes):
         return struct.unpack(f"<{codes}", self._file.read(struct.calcsize(f"<{codes}")))
+
+    def _number(self, code):
+        return self._read(code)[0]
 
     def _text(self):
         return b"".join(iter(lambda: self._file.read(1), b"\0")).decode()
 
     def _array(self):
-        size = self._read(self._long)[0] * struct.calcsize(self._real)
+        size = self._number(self._long) * struct.calcsize(self._real)
         return np.frombuffer(self._file.read(size), self._real).astype(float)
 
     def _packed(self, values):
@@ -193,22 +255,27 @@ class Norms:
 
 
 def matrix_levels(path):
-    """Return (total, side, columns, block numbers) by the header's two numbers and the bin size."""
+    """Return (total, side, columns, block numbers) by the two chromosomes and the resolution."""
     data = path.read_bytes()
+    version, footer = struct.unpack_from("<iq", data, 4)
+    long, _ = type_codes(version)
+    _, matrices = struct.unpack_from(f"<{long}i", data, footer)
+    entry = footer + struct.calcsize(f"<{long}i")
     levels = {}
-    version, footer = struct.unpack_from("<ii", data, 4)
-    at = footer + (8 if version > 8 else 4) + 4
-    for _ in range(*struct.unpack_from("<i", data, at - 4)):
-        at = data.index(0, at) + 1 + 12
-        start, size = struct.unpack_from("<qi", data, at - 12)
-        first, second, count = struct.unpack_from("<3i", data, start)
-        place = start + 12
-        for _ in range(count):
-            total, resolution, side, columns, blocks = struct.unpack_from("<7xf12x4i", data, place)
-            numbers = struct.unpack_from("<" + "i12x" * blocks, data, place + 39)
+    for _ in range(matrices):
+        after_key = data.index(0, entry) + 1
+        start, size = struct.unpack_from("<qi", data, after_key)
+        entry = after_key + struct.calcsize("<qi")
+        first, second, resolutions = struct.unpack_from("<3i", data, start)
+        at = start + struct.calcsize("<3i")
+        for _ in range(resolutions):
+            total, resolution, side, columns, blocks = struct.unpack_from("<7xf12x4i", data, at)
+            at += RESOLUTION_HEADING_BYTES
+            listed = data[at : at + LISTED_BLOCK_BYTES * blocks]
+            numbers = tuple(number for number, _, _ in struct.iter_unpack("<iqi", listed))
+            at += len(listed)
             levels[first, second, resolution] = total, side, columns, numbers
-            place += 39 + 16 * blocks
-        assert place == start + size
+        assert at == start + size
     return levels
 
 

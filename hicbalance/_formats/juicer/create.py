@@ -1,4 +1,4 @@
-"""Write a whole file: the header, blocks and vectors as they come, and the lists last."""
+"""Write a new .hic file: the header, then blocks and vectors as they come, and the lists last."""
 
 import io
 import shutil
@@ -12,85 +12,158 @@ from typing import IO, BinaryIO
 import numpy as np
 
 from hicbalance._arrays import Vector
+from hicbalance._balance.genome import Genome
 from hicbalance._contacts.coarsen import coarsen
 from hicbalance._contacts.level import Level
 from hicbalance._errors import InputError
-from hicbalance._formats.juicer.blocks import BlockIndex
-from hicbalance._formats.juicer.catalogue import ENTRY, LARGEST_COUNT, Catalogue, Records
-from hicbalance._formats.juicer.encode import FIRST, NUMBER, SECOND, encode
+from hicbalance._formats.juicer.block_grid import BlockGrid, make_grid
+from hicbalance._formats.juicer.block_lists import StructuredArray
+from hicbalance._formats.juicer.cursor import LIST_COUNT_BYTES
+from hicbalance._formats.juicer.encode import encode
 from hicbalance._formats.juicer.expected import Expected
 from hicbalance._formats.juicer.footer import Norm, Span
-from hicbalance._formats.juicer.grid import Grid, make_grid
-from hicbalance._formats.juicer.header import MAGIC, Header
-from hicbalance._formats.juicer.update import (
-    POINTERS,
-    pack_array,
+from hicbalance._formats.juicer.footer_bytes import (
+    pack_count,
     pack_expected,
     pack_index_entry,
+    pack_length,
+    pack_list,
+    pack_master_entry,
     pack_pointers,
+    pack_raw_expected,
+    pack_string,
+    pack_vector,
     padding,
 )
-from hicbalance._formats.sources import LONGEST, Heading
+from hicbalance._formats.juicer.header import (
+    FOOTER_POINTER_OFFSET,
+    INDEX_POINTER_BYTES,
+    MAGIC,
+    OVERVIEW_NAME,
+    Header,
+)
+from hicbalance._formats.juicer.matrix_records import (
+    BLOCK_ENTRY,
+    LARGEST_COUNT,
+    BlockCatalogue,
+    MatrixRecords,
+)
+from hicbalance._formats.sources import Heading
 from hicbalance._threads import ThreadPool
 from hicbalance._version import __version__
 
 DEFAULT_VERSION = 9
-OVERVIEW_BINS = 500  # juicebox.js takes this for granted.
-HELD_BYTES = 1 << 21  # Of each list that waits for the end of the file. More go to a file.
-# On the longest chromosome, at all resolutions together. Version 8 gives the size of their expected
-# values and of the master index in 31 bits, and this leaves half of that for each.
-MOST_BINS_IN_VERSION_8 = 1 << 27
+# juicebox.js assumes that the overview has this many bins, whatever the file says.
+OVERVIEW_BINS = 500
+# The overview measures the genome in kilobases.
+_OVERVIEW_UNIT_BASES = 1000
+# A list that waits for the end of the file moves from memory to a temporary file at this size.
+MAX_HELD_BYTES = 1 << 21
+# Version 8 states the size of the master index and the raw expected values together in an int32.
+# This limit on the longest chromosome's bins, summed over the resolutions, leaves half for each.
+MAX_BINS_IN_VERSION_8 = 1 << 27
+# Resolutions are stored as int32, and Juicer and straw compute positions in that type too.
+_MAX_INT32 = (1 << 31) - 1
+# The assembly's name lies between the header's pointers. With a name this short they are in one
+# sector, so that vectors can be added later without copying the file.
+_MAX_ASSEMBLY_BYTES = 200
+_OR_MCOOL = "or write an .mcool"
 
 
 def make_header(heading: Heading, base: int, sizes: Collection[int], version: int) -> Header:
-    """Refuse what the format or its readers cannot hold. The heading has bins of `base`."""
-    genome, assembly = heading.genome, _text(heading, "genome-assembly", "unknown")[:200]
+    """Return the header of a new file, or refuse what the format or its readers cannot hold.
+
+    `base` is the resolution of the heading's bins, and `sizes` are the resolutions to be written.
+    """
+    genome = heading.genome
+    assembly = _attribute_bytes(heading, "genome-assembly", "unknown")[:_MAX_ASSEMBLY_BYTES]
     lengths = dict(zip(genome.names, heading.chromosome_lengths.tolist(), strict=True))
-    places = np.arange(genome.bins) - genome.offsets[genome.chromosome_ids()]
-    instead = "or write an .mcool"
-    # A chromosome's last bin may be too long, if it fits into the last of each level.
-    long = np.flatnonzero(genome.ends - genome.starts > base)
-    fits = np.isin(long + 1, genome.offsets).all() and all(
-        np.array_equal(genome.starts[long] // size, (genome.ends[long] - 1) // size)
-        for size in sizes
-    )
-    if not (fits and np.array_equal(genome.starts, places * base)):
-        raise InputError(f"a .hic file needs bins of one size. Bin the contacts again, {instead}.")
-    if max(sizes) > LONGEST:
-        raise InputError(f"a .hic file has bins of at most {LONGEST:,} bp. Choose finer ones.")
-    longest_bins = sum(max(lengths.values()) // size + 1 for size in sizes)
-    if version == 8 and longest_bins > MOST_BINS_IN_VERSION_8:
+    if not _has_even_bins(genome, base, sizes):
+        raise InputError(
+            f"a .hic file needs bins of one size. Bin the contacts again, {_OR_MCOOL}."
+        )
+    if max(sizes) > _MAX_INT32:
+        raise InputError(f"a .hic file has bins of at most {_MAX_INT32:,} bp. Choose finer ones.")
+    longest = max(lengths.values())
+    longest_bins = sum(longest // size + 1 for size in sizes)
+    if version == 8 and longest_bins > MAX_BINS_IN_VERSION_8:
         raise InputError(
             f"version 8 cannot hold the vectors of bins of {min(sizes):,} bp. Choose coarser ones, "
             "or version 9."
         )
-    seen: dict[str, str] = {}
+    _require_readable_chromosomes(lengths, assembly)
+    # The two positions are not known until the file is finished.
+    return Header(
+        version=version,
+        footer_position=0,
+        assembly=assembly,
+        index_position=0,
+        first_number=1,
+        lengths=lengths,
+        resolutions=sorted(sizes),
+    )
+
+
+def _has_even_bins(genome: Genome, base: int, resolutions: Collection[int]) -> bool:
+    """Tell whether the bins are those of the resolution `base`.
+
+    The last bin of a chromosome may be too long, if it lies within one bin at every resolution.
+    """
+    bin_in_chromosome = np.arange(genome.bins) - genome.offsets[genome.chromosome_ids()]
+    if not np.array_equal(genome.starts, bin_in_chromosome * base):
+        return False
+    long_bins = np.flatnonzero(genome.ends - genome.starts > base)
+    is_last = np.isin(long_bins + 1, genome.offsets)
+    if not is_last.all():
+        return False
+    first_bases = genome.starts[long_bins]
+    last_bases = genome.ends[long_bins] - 1
+    return all(np.array_equal(first_bases // size, last_bases // size) for size in resolutions)
+
+
+def _require_readable_chromosomes(lengths: Mapping[str, int], assembly: bytes) -> None:
+    our_names: dict[str, str] = {}
     for name, length in lengths.items():
-        if length > LONGEST:
+        if length > _MAX_INT32:
             raise InputError(
-                f"{name!r} has over {LONGEST:,} bases, too many for Juicer. Split it, {instead}."
+                f"{name!r} has over {_MAX_INT32:,} bases, too many for Juicer. "
+                f"Split it, {_OR_MCOOL}."
             )
         if not name:
-            raise InputError(f"a .hic file needs a name for each chromosome. Give one, {instead}.")
-        if "all" in name.lower():
             raise InputError(
-                f"Juicer would take {name!r} for the whole genome. Rename it, {instead}."
+                f"a .hic file needs a name for each chromosome. Give one, {_OR_MCOOL}."
             )
-        java = name.strip().upper().replace("CHR", "") if assembly.lower() == b"hg19" else name
-        java = "M" if java.upper() == "MT" else java
-        if seen.setdefault(java, name) != name:
+        if OVERVIEW_NAME.lower() in name.lower():
             raise InputError(
-                f"Juicer would confuse {seen[java]!r} and {name!r}. Rename one, {instead}."
+                f"Juicer would take {name!r} for the whole genome, because the name contains "
+                f"'all'. Rename it, {_OR_MCOOL}."
             )
-    return Header(version, 0, assembly, 0, 1, lengths, sorted(sizes))
+        juicer_name = _as_juicer_reads(name, assembly)
+        if juicer_name in our_names:
+            raise InputError(
+                f"Juicer would confuse {our_names[juicer_name]!r} and {name!r}. "
+                f"Rename one, {_OR_MCOOL}."
+            )
+        our_names[juicer_name] = name
 
 
-class _List:
-    """One of the footer's lists, which grow with the contigs and are written last."""
+def _as_juicer_reads(name: str, assembly: bytes) -> str:
+    """Return the name by which Juicer knows a chromosome."""
+    if assembly.lower() == b"hg19":
+        name = name.strip().upper().replace("CHR", "")
+    return "M" if name.upper() == "MT" else name
+
+
+class _FooterList:
+    """One of the footer's lists. They grow with the contigs, so they wait in temporary files."""
 
     def __init__(self, spool: IO[bytes]) -> None:
-        self._spool, self._count = spool, 0
-        self.size = 4  # In bytes, with the count that leads it.
+        self._spool = spool
+        self._count = 0
+        self.size = LIST_COUNT_BYTES
+
+    def append(self, item: bytes) -> None:
+        self.extend([item])
 
     def extend(self, items: Iterable[bytes]) -> None:
         for item in items:
@@ -98,13 +171,13 @@ class _List:
             self.size += self._spool.write(item)
 
     def copy_to(self, file: BinaryIO) -> None:
-        file.write(struct.pack("<i", self._count))
+        file.write(pack_count(self._count))
         self._spool.seek(0)
         shutil.copyfileobj(self._spool, file)
 
 
 class HicWriter(ExitStack):
-    """Takes the levels in order, finest first. Use it as a context manager."""
+    """Writes the resolutions in order, finest first. Use it as a context manager."""
 
     def __init__(self, file: BinaryIO, header: Header, threads: ThreadPool, tmpdir: Path) -> None:
         super().__init__()
@@ -112,30 +185,33 @@ class HicWriter(ExitStack):
         self.header = header
         self._threads = threads
         self._tmpdir = tmpdir
-        self._lengths = np.fromiter(header.lengths.values(), np.int64)
-        self._catalogue = Catalogue(self._spool(), header.first)
-        self._master = _List(self._spool())
-        self._raw_expected = _List(self._spool())
-        self._expected = _List(self._spool())
-        self._index = _List(self._spool())
+        self._lengths = header.length_array()
+        self._overview_length = int(self._lengths.sum()) // _OVERVIEW_UNIT_BASES
+        self._catalogue = BlockCatalogue(self._new_spool(), header.first_number)
+        self._master_index = _FooterList(self._new_spool())
+        self._raw_expected = _FooterList(self._new_spool())
+        self._expected = _FooterList(self._new_spool())
+        self._vector_index = _FooterList(self._new_spool())
 
     def write(self, size: int, heading: Heading, level: Level) -> None:
-        most = level.extents["count"].most
-        if most > LARGEST_COUNT or 0 < most < 1 / LARGEST_COUNT:
-            raise InputError(f"a .hic file cannot hold counts such as {most:g}. Write an .mcool.")
+        """Write the pixels of the resolution `size`."""
+        largest = level.extents["count"].most
+        if largest > LARGEST_COUNT or 0 < largest < 1 / LARGEST_COUNT:
+            raise InputError(
+                f"a .hic file cannot hold counts such as {largest:g}. Write an .mcool."
+            )
         if size == self.header.resolutions[0]:
             self._write_header(heading)
             # juicebox.js fetches all that lies before the first matrix, so this one comes early.
             self._write_overview(heading, level)
         self._threads.progress.stage("writing", level.size)
-        spans = self._lengths // size + 1
-        grid = make_grid(level, heading.genome.offsets, spans, self.header.version)
+        juicer_bins = self._lengths // size + 1
+        grid = make_grid(level, heading.genome.offsets, juicer_bins, self.header.version)
         self._catalogue.add(size, grid, self._write_blocks(level, grid))
 
     def store_raw(self, size: int, expected: Expected) -> None:
-        """Add the expected values of the raw counts, whose entry has no name."""
-        entry = pack_expected(self.header, Norm("", size), expected)
-        self._raw_expected.extend([entry.removeprefix(b"\0")])
+        """Add the expected values of the raw counts at the resolution `size`."""
+        self._raw_expected.append(pack_raw_expected(self.header, Norm("", size), expected))
 
     def store(
         self, names: Sequence[str], size: int, vectors: Mapping[int, Vector], expected: Expected
@@ -143,97 +219,121 @@ class HicWriter(ExitStack):
         """Add a normalisation. Its vectors are written once, however many names lead to them."""
         header = self.header
         spans = {}
-        for k, vector in vectors.items():
-            spans[k + header.first] = self._append(pack_array(header, vector))
+        for chromosome, vector in vectors.items():
+            spans[header.first_number + chromosome] = self._append(pack_vector(header, vector))
         for name in names:
             norm = Norm(name, size)
-            self._expected.extend([pack_expected(header, norm, expected)])
-            self._index.extend(pack_index_entry(header, norm, *item) for item in spans.items())
+            self._expected.append(pack_expected(header, norm, expected))
+            self._vector_index.extend(
+                pack_index_entry(header, norm, number, span) for number, span in spans.items()
+            )
 
     def finish(self) -> None:
-        file, header = self._file, self.header
+        """Write the matrix records and the footer, and point the header to them."""
         for records in self._catalogue.records():
             self._write_records(records)
-        raw_size = self._master.size + self._raw_expected.size
-        if header.version == 8 and raw_size > LONGEST:
+        raw_size = self._master_index.size + self._raw_expected.size
+        if self.header.version == 8 and raw_size > _MAX_INT32:
             raise InputError("version 8 cannot list so many pairs of contigs. Choose version 9.")
-        footer = self._append(struct.pack(f"<{header.long}", raw_size))
-        for part in (self._master, self._raw_expected, self._expected):
-            part.copy_to(file)
-        index = Span(file.tell(), self._index.size)
-        self._index.copy_to(file)
-        self._append(padding(header))
-        file.seek(POINTERS)
-        file.write(pack_pointers(header, footer.position, index))
+
+        footer_position = self._file.tell()
+        self._append(pack_length(self.header, raw_size))
+        self._master_index.copy_to(self._file)
+        self._raw_expected.copy_to(self._file)
+        self._expected.copy_to(self._file)
+        index = Span(self._file.tell(), self._vector_index.size)
+        self._vector_index.copy_to(self._file)
+        self._append(padding(self.header))
+
+        self._file.seek(FOOTER_POINTER_OFFSET)
+        self._file.write(pack_pointers(self.header, footer_position, index))
 
     def _write_header(self, heading: Heading) -> None:
+        """Write the header, with zeros where `finish` puts the pointers."""
         header = self.header
-        self._append(MAGIC + struct.pack("<iq", header.version, 0) + header.assembly + b"\0")
-        if header.version > 8:
-            self._append(struct.pack("<qq", 0, 0))  # The position and size of the index.
-        software = f"software\0hicbalance-{__version__}\0".encode()
-        metadata = b"metadata\0%b\0" % _text(heading, "metadata", "{}")
-        self._append(_listed([software, metadata]))
-        lengths = {"All": max(1, int(self._lengths.sum()) // 1000), **header.lengths}
-        layout = struct.Struct(f"<x{header.long}")
-        self._append(_listed([name.encode() + layout.pack(n) for name, n in lengths.items()]))
-        self._append(_listed([struct.pack("<i", size) for size in header.resolutions[::-1]]))
-        self._append(_listed([]))  # The resolutions in fragments.
+        self._append(MAGIC + struct.pack("<iq", header.version, 0))
+        self._append(pack_string(header.assembly))
+        if header.version >= 9:
+            self._append(bytes(INDEX_POINTER_BYTES))
+
+        software = f"hicbalance-{__version__}".encode()
+        metadata = _attribute_bytes(heading, "metadata", "{}")
+        attributes = [
+            pack_string(b"software") + pack_string(software),
+            pack_string(b"metadata") + pack_string(metadata),
+        ]
+        self._append(pack_list(attributes))
+
+        lengths = {OVERVIEW_NAME: max(1, self._overview_length), **header.lengths}
+        chromosomes = [
+            pack_string(name.encode()) + pack_length(header, length)
+            for name, length in lengths.items()
+        ]
+        self._append(pack_list(chromosomes))
+
+        resolutions = [struct.pack("<i", size) for size in reversed(header.resolutions)]
+        fragment_resolutions: list[bytes] = []
+        self._append(pack_list(resolutions))
+        self._append(pack_list(fragment_resolutions))
 
     def _write_overview(self, heading: Heading, level: Level) -> None:
-        """Write the whole genome in kilobases, which Juicebox opens with."""
+        """Write the matrix of the whole genome, which Juicebox shows first."""
         genome = heading.genome
-        kilobases = int(self._lengths.sum()) // 1000
-        size = max(1, kilobases // OVERVIEW_BINS)
-        bins = kilobases // size + 1
-        origins = self._lengths.cumsum() - self._lengths
+        resolution = max(1, self._overview_length // OVERVIEW_BINS)
+        bins = self._overview_length // resolution + 1
+        # Each of our bins goes to the bin of the overview that holds its midpoint.
+        chromosome_starts = self._lengths.cumsum() - self._lengths
         midpoints = (genome.starts.astype(np.int64) + genome.ends) // 2
-        places = origins[genome.chromosome_ids()] + midpoints
-        parents = (places // 1000 // size).astype(np.int32)
-        catalogue = Catalogue(io.BytesIO(), 0)
-        types = {"count": level.types["count"]}
-        with closing(Level(bins, False, types, level.room, level.size)) as whole:
-            coarsen(level, parents, whole, self._threads)
-            grid = make_grid(whole, np.array([0, bins]), np.array([bins]), self.header.version)
-            catalogue.add(size, grid, self._write_blocks(whole, grid))
-        self._write_records(next(catalogue.records(), catalogue.empty_record()))
+        midpoints += chromosome_starts[genome.chromosome_ids()]
+        overview_bins = (midpoints // _OVERVIEW_UNIT_BASES // resolution).astype(np.int32)
 
-    def _write_blocks(self, level: Level, grid: Grid) -> Iterator[BlockIndex]:
-        """Append a level's blocks, and yield their entries."""
-        for table, totals, blocks in encode(level, grid, self._threads):
-            sizes = np.array([len(block) for block in blocks], np.int64)
-            entries = np.empty(len(blocks), ENTRY)
-            entries["first"] = table[:, FIRST]
-            entries["second"] = table[:, SECOND]
-            entries["total"] = totals
+        catalogue = BlockCatalogue(io.BytesIO(), first_number=0)
+        types = {"count": level.types["count"]}
+        with closing(Level(bins, False, types, level.room, level.size)) as overview:
+            coarsen(level, overview_bins, overview, self._threads)
+            grid = make_grid(overview, np.array([0, bins]), np.array([bins]), self.header.version)
+            catalogue.add(resolution, grid, self._write_blocks(overview, grid))
+        # Juicebox needs this record even if the map has no contacts.
+        record = next(catalogue.records(), catalogue.empty_record())
+        self._write_records(record)
+
+    def _write_blocks(self, level: Level, grid: BlockGrid) -> Iterator[StructuredArray]:
+        """Append the blocks of a resolution, and yield their entries for the catalogue."""
+        for blocks in encode(level, grid, self._threads):
+            written = self._append(b"".join(blocks.compressed))
+            sizes = np.array([len(data) for data in blocks.compressed], np.int64)
+            entries = np.empty(len(sizes), BLOCK_ENTRY)
+            entries["first"] = blocks.first_chromosomes
+            entries["second"] = blocks.second_chromosomes
+            entries["total"] = blocks.totals
             listed = entries["listed"]
-            listed["number"] = table[:, NUMBER]
+            listed["number"] = blocks.numbers
             listed["size"] = sizes
-            listed["position"] = self._append(b"".join(blocks)).position + sizes.cumsum() - sizes
+            listed["position"] = written.position + sizes.cumsum() - sizes
             yield entries
 
-    def _write_records(self, records: Records) -> None:
-        sizes = records.sizes
-        positions = self._append(records.data).position + sizes.cumsum() - sizes
-        rows = np.column_stack([records.pairs, positions, sizes]).tolist()
-        self._master.extend(
-            b"%d_%d\0" % (first, second) + struct.pack("<qi", position, size)
+    def _write_records(self, records: MatrixRecords) -> None:
+        """Append matrix records, and enter them in the master index."""
+        written = self._append(records.data)
+        positions = written.position + records.sizes.cumsum() - records.sizes
+        rows = np.column_stack([records.pairs, positions, records.sizes]).tolist()
+        self._master_index.extend(
+            pack_master_entry(first, second, position, size)
             for first, second, position, size in rows
         )
 
     def _append(self, data: bytes) -> Span:
-        return Span(self._file.tell(), self._file.write(data))
+        position = self._file.tell()
+        size = self._file.write(data)
+        return Span(position, size)
 
-    def _spool(self) -> IO[bytes]:
-        return self.enter_context(SpooledTemporaryFile(HELD_BYTES, dir=str(self._tmpdir)))
+    def _new_spool(self) -> IO[bytes]:
+        return self.enter_context(SpooledTemporaryFile(MAX_HELD_BYTES, dir=str(self._tmpdir)))
 
 
-def _text(heading: Heading, key: str, default: str) -> bytes:
-    """Return an attribute, which is bytes already if HDF5 had it as text of a fixed length."""
+def _attribute_bytes(heading: Heading, key: str, default: str) -> bytes:
+    """Return an attribute as bytes, without any zero byte that would end the string early."""
     value = heading.attributes.get(key, default)
+    # HDF5 gives text of a fixed length as bytes already.
     text = value if isinstance(value, bytes) else str(value).encode(errors="replace")
     return text.replace(b"\0", b"")
-
-
-def _listed(items: Collection[bytes]) -> bytes:
-    return struct.pack("<i", len(items)) + b"".join(items)

@@ -1,4 +1,4 @@
-"""Reading fields from a file that is not trusted: no length is used before it is checked."""
+"""Read fields from a file that may be damaged. No length is used before it is checked."""
 
 import os
 import struct
@@ -6,44 +6,59 @@ from typing import Any
 
 from hicbalance._errors import InputError, cause
 
-WINDOW = 1 << 14  # Also the longest name.
+# The file is read this much at a time. No name may be longer.
+BUFFER_BYTES = 1 << 14
+# Nearly every name is shorter than this, so its end is looked for in so many bytes first.
+USUAL_NAME_BYTES = 64
+# Nearly every list begins with its number of items, as an int32.
+LIST_COUNT_BYTES = 4
+_NO_LIMIT = 1 << 62
 
 
-def damage(what: str) -> InputError:
-    return InputError(f"{what}. The file is damaged or cut short: copy or download it again.")
+def damage_error(flaw: str) -> InputError:
+    return InputError(f"{flaw}. The file is damaged or cut short: copy or download it again.")
 
 
 def read_at(descriptor: int, position: int, size: int) -> bytes:
+    """Return exactly `size` bytes, or raise InputError."""
     try:
         data = os.pread(descriptor, size, position)
     except OSError as error:
         raise InputError(f"cannot be read ({cause(error)}).") from error
     if len(data) < size:
-        raise damage(f"it ends before byte {position + size:,}")
+        raise damage_error(f"it ends before byte {position + size:,}")
     return data
 
 
 class Cursor:
-    """A place in the `part` of a file that errors are to name."""
+    """A position in a file, which moves on as fields are read.
+
+    `part` is what error messages call this part of the file, such as "header".
+    """
 
     def __init__(self, descriptor: int, position: int, part: str) -> None:
-        self._descriptor, self._part = descriptor, part
-        self._size = os.fstat(descriptor).st_size
-        self._window, self._origin = b"", 0
+        self._descriptor = descriptor
+        self._part = part
+        self._file_size = os.fstat(descriptor).st_size
+        self._buffer = b""
+        self._buffer_position = 0
         self.position = 0
         self.skip(position)
 
     @property
-    def left(self) -> int:
-        return self._size - self.position
+    def bytes_left(self) -> int:
+        return self._file_size - self.position
 
     def require(self, condition: object, flaw: str) -> None:
+        """Unless the condition holds, report that this part of the file has the flaw."""
         if not condition:
-            raise damage(f"its {self._part} {flaw}")
+            raise damage_error(f"its {self._part} {flaw}")
 
     def require_inside(self, position: int, size: int) -> None:
-        if not 0 <= position <= position + size <= self._size:
-            raise damage(f"its {self._part} reaches outside the file's {self._size:,} bytes")
+        if position < 0 or size < 0 or position + size > self._file_size:
+            raise damage_error(
+                f"its {self._part} reaches outside the file's {self._file_size:,} bytes"
+            )
 
     def skip(self, size: int) -> None:
         self.require_inside(self.position, size)
@@ -51,39 +66,58 @@ class Cursor:
 
     def take(self, size: int) -> bytes:
         self.require_inside(self.position, size)
-        at = self._buffer(size)
+        start = self._fill_buffer(size)
         self.position += size
-        return self._window[at : at + size]
+        return self._buffer[start : start + size]
+
+    def peek(self, max_size: int) -> bytes:
+        """Return the next bytes without moving on. At the end of the file there may be fewer."""
+        size = min(max_size, self.bytes_left)
+        start = self._fill_buffer(size)
+        return self._buffer[start : start + size]
 
     def numbers(self, codes: str) -> tuple[Any, ...]:
-        return struct.unpack(f"<{codes}", self.take(struct.calcsize(f"<{codes}")))
+        """Read little-endian numbers, whose types are given as `struct` codes."""
+        layout = f"<{codes}"
+        data = self.take(struct.calcsize(layout))
+        return struct.unpack(layout, data)
 
-    def count(self, item_bytes: int, code: str = "i", most: int = 1 << 62) -> int:
-        """Read the length of a list whose items take at least `item_bytes` each."""
-        count: int = self.numbers(code)[0]
-        self.require_inside(self.position, count * item_bytes)
-        self.require(count <= most, f"has a list of {count:,} items, and the limit is {most:,}")
+    def number(self, code: str) -> int:
+        value: int = self.numbers(code)[0]
+        return value
+
+    def count(self, min_item_bytes: int, code: str = "i", limit: int = _NO_LIMIT) -> int:
+        """Read the length of a list, and check that the file has room for so many items."""
+        count = self.number(code)
+        self.require_inside(self.position, count * min_item_bytes)
+        self.require(count <= limit, f"has a list of {count:,} items, and the limit is {limit:,}")
         return count
 
     def name(self) -> bytes:
-        for reach in (64, WINDOW):
-            at = self._buffer(min(reach, self.left))
-            if (end := self._window.find(0, at)) >= 0:
-                return self.take(end + 1 - at)[:-1]
-        raise damage(f"its {self._part} has a name with no end")
+        """Read a short string, and return it without its zero byte."""
+        for size in (USUAL_NAME_BYTES, BUFFER_BYTES):
+            start = self._fill_buffer(min(size, self.bytes_left))
+            end = self._buffer.find(b"\0", start)
+            if end >= 0:
+                return self.take(end + 1 - start)[:-1]
+        raise damage_error(f"its {self._part} has a name with no end")
 
     def skip_text(self) -> None:
-        """Pass a string of any length."""
+        """Move past a string of any length."""
         while True:
-            at = self._buffer(min(1, self.left))
-            if (end := self._window.find(0, at)) >= 0:
-                return self.skip(end + 1 - at)
-            self.skip(max(1, len(self._window) - at))
+            start = self._fill_buffer(min(1, self.bytes_left))
+            end = self._buffer.find(b"\0", start)
+            if end >= 0:
+                self.skip(end + 1 - start)
+                return
+            # At the end of the file, skipping one byte raises the error.
+            self.skip(max(1, len(self._buffer) - start))
 
-    def _buffer(self, size: int) -> int:
-        """Have the next `size` bytes in the window, and return where they begin."""
-        if self.position + size > self._origin + len(self._window):
-            wanted = max(size, min(WINDOW, self.left))
-            self._window = read_at(self._descriptor, self.position, wanted)
-            self._origin = self.position
-        return self.position - self._origin
+    def _fill_buffer(self, size: int) -> int:
+        """Make sure that the buffer has the next `size` bytes. Return where in it they begin."""
+        buffer_end = self._buffer_position + len(self._buffer)
+        if self.position + size > buffer_end:
+            read_ahead = min(BUFFER_BYTES, self.bytes_left)
+            self._buffer = read_at(self._descriptor, self.position, max(size, read_ahead))
+            self._buffer_position = self.position
+        return self.position - self._buffer_position

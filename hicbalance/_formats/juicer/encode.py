@@ -1,7 +1,11 @@
-"""Turning a level into compressed blocks, a run of rows at a time.
+"""Turn the pixels of one resolution into compressed blocks, a run of rows at a time.
 
-A block is written with the run that holds its last row. Its pixels in earlier runs wait for that
-one. A stripe is the blocks of one chromosome that begin at the same row, or the same midpoint.
+A block can reach over several runs. It is written by the run that holds its last row, and each
+earlier run hands its pixels of that block on to that one. `block_grid` explains stripes and depths.
+
+On the way a pixel is two int64 values. From the highest bits down, its key holds its stripe, its
+depth and its column, so that sorting by key brings the pixels of a block together. Its payload
+holds its row in the upper half, and its count as a float32 in the lower half.
 """
 
 import threading
@@ -21,191 +25,263 @@ from hicbalance._contacts.level import Level
 from hicbalance._contacts.pixels import read_checked
 from hicbalance._contacts.sorting import sort_order
 from hicbalance._contacts.storage import SegmentStore, Slot
-from hicbalance._formats.juicer.grid import (
-    SQUARE,
+from hicbalance._formats.juicer.block_grid import (
+    SQUARE_DEPTH,
     STRIPE_PIXELS,
-    Grid,
+    BlockGrid,
     cut_rows,
     depth_of,
 )
-from hicbalance._formats.juicer.records import ROWS
+from hicbalance._formats.juicer.decode import ROWS_FORM
 from hicbalance._jit import inline, kernel
 from hicbalance._threads import ThreadPool
 
-SHORT = 32_767  # From here on a span or a count takes four bytes.
-TINY_BYTES = 128  # So few are not worth starting a compressor for.
-INFLATION = 9  # straw's buffer is ten times a block's compressed size.
-RUNS_A_THREAD = 8  # Their blocks are held until they can be written in order.
+# From this value on, a count or a distance within a block takes four bytes instead of two.
+MIN_WIDE_VALUE = 32_767
+# A block of no more bytes than this is not worth starting a compressor for.
+MAX_UNCOMPRESSED_BYTES = 128
+# A block must inflate less than this, because straw's buffer is ten times its compressed size.
+MAX_INFLATION = 9
+_ISAL_LEVEL = 3
+# Each thread is given so many runs at once. Their blocks are held until they can be written.
+RUNS_PER_THREAD = 8
+
 DEPTH_BITS = 5
-MOST_WORDS_A_PIXEL = 18  # Of two bytes. A pixel takes so many in a block of its own.
-# The columns of a table of blocks: two chromosomes, the number, and the first and last raw word.
-FIRST, SECOND, NUMBER, START, END = range(5)
+DEPTH_MASK = (1 << DEPTH_BITS) - 1
+ROW_SHIFT = 32
 
-Words = NDArray[np.uint16]
+# Every field of a block takes two or four bytes, so blocks are written as words of two bytes.
+WordBuffer = NDArray[np.uint16]
+WORD_BYTES = 2
+# A pixel takes no more words than this, even in a block of its own.
+MAX_WORDS_PER_PIXEL = 18
+
+# `_write_blocks` describes each block in a row of a table, which has these columns.
+FIRST_CHROMOSOME = 0
+SECOND_CHROMOSOME = 1
+BLOCK_NUMBER = 2
+START_WORD = 3
+END_WORD = 4
+TABLE_COLUMNS = 5
 
 
-class Encoded(NamedTuple):
-    """Blocks, in order of their first chromosomes."""
+class EncodedBlocks(NamedTuple):
+    """Compressed blocks, in order of their first chromosomes. Each field has an item per block."""
 
-    table: Indices
-    totals: Vector  # Of each block, with cis pixels off the diagonal counted twice.
-    blocks: list[bytes]
+    first_chromosomes: Indices
+    second_chromosomes: Indices
+    numbers: Indices
+    # In these sums of counts, a cis pixel off the diagonal counts twice.
+    totals: Vector
+    compressed: list[bytes]
 
 
-class _Waiting(NamedTuple):
-    """A part of two stored arrays."""
+class _HandedPixels(NamedTuple):
+    """Pixels that wait for a later run. They lie from `lo` up to `hi` in two stored arrays."""
 
     keys: Slot
-    records: Slot
+    payloads: Slot
     lo: int
     hi: int
 
 
-def encode(level: Level, grid: Grid, threads: ThreadPool) -> Iterator[Encoded]:
+def encode(level: Level, grid: BlockGrid, threads: ThreadPool) -> Iterator[EncodedBlocks]:
     """Yield the blocks of an upper triangle, in order."""
     room = level.room
-    width = min(room.nproc, 1 + room.resident // (4 * PER_BAND_PIXEL * STRIPE_PIXELS))
+    # The threads beyond the first may take a quarter of the memory, and waiting pixels a half.
+    bytes_per_run = PER_BAND_PIXEL * STRIPE_PIXELS
+    workers = min(room.nproc, 1 + room.resident // (4 * bytes_per_run))
+    batch_size = RUNS_PER_THREAD * workers
     with closing(SegmentStore(room.resident // 2, room.tmpdir)) as store:
         encoder = _Encoder(level, grid, store)
-        runs = range(encoder.runs)
-        for first in runs[:: RUNS_A_THREAD * width]:
-            batch = runs[first : first + RUNS_A_THREAD * width]
-            yield from threads.map(encoder.encode, batch, width)
+        for first_run in range(0, encoder.runs, batch_size):
+            batch = range(first_run, min(first_run + batch_size, encoder.runs))
+            yield from threads.map(encoder.encode, batch, workers)
             threads.progress.advance(encoder.pixels_in(batch))
 
 
 class _Encoder:
-    """Encodes runs of rows on any threads, provided that they are started in order.
+    """Encodes runs of rows on any threads, provided that the runs are started in order."""
 
-    A pixel is a key and a record. The key has its stripe, depth and column, so that sorting brings
-    a block's pixels together. The record has its row, and its count in single precision.
-    """
-
-    def __init__(self, level: Level, grid: Grid, store: SegmentStore) -> None:
-        self._level, self._grid, self._store = level, grid, store
-        self._cuts = cut_rows(level, grid)
+    def __init__(self, level: Level, grid: BlockGrid, store: SegmentStore) -> None:
+        self._level = level
+        self._grid = grid
+        self._store = store
+        self._row_bounds = cut_rows(level, grid)
+        self.runs = len(self._row_bounds) - 1
         self._column_bits = level.bins.bit_length()
-        # A longer chromosome's side may be half as wide, which gives twice the stripes.
+        # A matrix takes the side of its longer chromosome, which may be half as wide as that of
+        # the shorter. So each chromosome gets numbers for twice as many stripes as its own.
         self._first_stripes = 2 * (np.cumsum(grid.columns) - grid.columns)
-        self.runs = len(self._cuts) - 1
-        self._waiting: list[dict[int, _Waiting]] = [{} for _ in range(self.runs)]
-        # Each tells that a run and all before it have handed on their pixels.
+        # For each run, this has the pixels that wait for it, under the run that they came from.
+        self._waiting: list[dict[int, _HandedPixels]] = [{} for _ in range(self.runs)]
+        # A run's event is set once that run and all before it have handed on their pixels.
         self._handed_on = [threading.Event() for _ in range(self.runs)]
 
     def pixels_in(self, runs: range) -> int:
-        lo, hi = self._level.offsets[self._cuts[[runs.start, runs.stop]]]
+        lo = self._level.offsets[self._row_bounds[runs.start]]
+        hi = self._level.offsets[self._row_bounds[runs.stop]]
         return int(hi - lo)
 
-    def encode(self, run: int) -> Encoded:
+    def encode(self, run: int) -> EncodedBlocks:
         try:
-            keys, records = self._read(run)
-            if run:
+            keys, payloads = self._read(run)
+            if run > 0:
                 self._handed_on[run - 1].wait()
         finally:
+            # This is set even after a failure, or the later runs would wait for ever.
             self._handed_on[run].set()
-        if earlier := [part for _, part in sorted(self._waiting[run].items())]:
-            earlier_keys = [self._store.get(p.keys, p.lo, p.hi) for p in earlier]
-            earlier_records = [self._store.get(p.records, p.lo, p.hi) for p in earlier]
+        waiting = self._waiting[run]
+        if waiting:
+            parts = [waiting[sender] for sender in sorted(waiting)]
+            earlier_keys = [self._store.get(part.keys, part.lo, part.hi) for part in parts]
+            earlier_payloads = [self._store.get(part.payloads, part.lo, part.hi) for part in parts]
             keys = np.concatenate([*earlier_keys, keys])
-            records = np.concatenate([*earlier_records, records])
+            payloads = np.concatenate([*earlier_payloads, payloads])
         keys, order = sort_order(keys)
-        records = records.take(order)
-        # The system lends pages only once they are written, so room for the most blocks is free.
-        words = np.empty(MOST_WORDS_A_PIXEL * len(keys), np.uint16)
-        table = np.empty((len(keys), 5), np.int64)
+        payloads = payloads.take(order)
+        return self._encode_sorted(keys, payloads)
+
+    def _encode_sorted(self, keys: Indices, payloads: Indices) -> EncodedBlocks:
+        # These have room for a block per pixel. That costs nothing, because the system provides
+        # a page of memory only once it is written.
+        words = np.empty(MAX_WORDS_PER_PIXEL * len(keys), np.uint16)
+        table = np.empty((len(keys), TABLE_COLUMNS), np.int64)
         totals = np.empty(len(keys))
-        count = _write_blocks(keys, records, self._grid, self._column_bits, words, table, totals)
+        blocks = _write_blocks(keys, payloads, self._grid, self._column_bits, words, table, totals)
+        table = table[:blocks]
+
         raw = words.view(np.uint8).data
-        blocks = [_compress(raw[2 * lo : 2 * hi]) for lo, hi in table[:count, START:].tolist()]
-        return Encoded(table[:count, :START].copy(), totals[:count].copy(), blocks)
+        byte_spans = (WORD_BYTES * table[:, START_WORD:]).tolist()
+        # The columns are copied, so that the large arrays can be freed.
+        return EncodedBlocks(
+            first_chromosomes=table[:, FIRST_CHROMOSOME].copy(),
+            second_chromosomes=table[:, SECOND_CHROMOSOME].copy(),
+            numbers=table[:, BLOCK_NUMBER].copy(),
+            totals=totals[:blocks].copy(),
+            compressed=[_compress(raw[start:end]) for start, end in byte_spans],
+        )
 
     def _read(self, run: int) -> tuple[Indices, Indices]:
-        """Return the keys and records that a run writes itself, and hand the others on."""
+        """Return the keys and payloads that a run writes itself, and hand the others on."""
         level = self._level
-        end = self._cuts[run + 1]
-        lo, hi = level.offsets[self._cuts[run : run + 2]].tolist()
-        rows, columns, counts, _ = read_checked(level, lo, hi, level.bins)[0]
+        end_row = self._row_bounds[run + 1]
+        lo = int(level.offsets[self._row_bounds[run]])
+        hi = int(level.offsets[end_row])
+        pixels, _ = read_checked(level, lo, hi, level.bins)
         keys = np.empty(hi - lo, np.int64)
-        records = np.empty(hi - lo, np.int64)
+        payloads = np.empty(hi - lo, np.int64)
         last_rows = np.empty(hi - lo, np.int32)
         own = _make_keys(
-            rows, columns, counts, self._grid, self._first_stripes, self._column_bits, end,
-            keys, records, last_rows,
-        )  # fmt: skip
+            pixels.rows,
+            pixels.columns,
+            pixels.counts,
+            self._grid,
+            self._first_stripes,
+            self._column_bits,
+            end_row,
+            keys,
+            payloads,
+            last_rows,
+        )
         if own < len(keys):
-            self._hand_on(run, keys[own:][::-1], records[own:][::-1], last_rows[own:][::-1])
-        return keys[:own], records[:own]
+            # The other pixels were filled in from the back, so this puts them in order again.
+            self._hand_on(run, keys[own:][::-1], payloads[own:][::-1], last_rows[own:][::-1])
+        return keys[:own], payloads[:own]
 
-    def _hand_on(self, run: int, keys: Indices, records: Indices, last_rows: Ids) -> None:
-        last_rows_in_order, order = sort_order(last_rows.astype(np.int64))
-        kept_keys = self._store.keep(keys[order], keys.dtype)
-        kept_records = self._store.keep(records[order], records.dtype)
-        bounds = np.searchsorted(last_rows_in_order, self._cuts)
-        for home in np.flatnonzero(np.diff(bounds)).tolist():
-            lo, hi = bounds[home : home + 2].tolist()
-            self._waiting[home][run] = _Waiting(kept_keys, kept_records, lo, hi)
+    def _hand_on(self, run: int, keys: Indices, payloads: Indices, last_rows: Ids) -> None:
+        """Store pixels for the runs that hold the last rows of their blocks."""
+        sorted_last_rows, order = sort_order(last_rows.astype(np.int64))
+        stored_keys = self._store.keep(keys[order], keys.dtype)
+        stored_payloads = self._store.keep(payloads[order], payloads.dtype)
+        bounds = np.searchsorted(sorted_last_rows, self._row_bounds)
+        for receiver in np.flatnonzero(np.diff(bounds)).tolist():
+            lo, hi = bounds[receiver : receiver + 2].tolist()
+            self._waiting[receiver][run] = _HandedPixels(stored_keys, stored_payloads, lo, hi)
 
 
 def _compress(raw: memoryview) -> bytes:
-    if len(raw) <= TINY_BYTES:
+    if len(raw) <= MAX_UNCOMPRESSED_BYTES:
         return bytes(deflate.zlib_compress(raw, 0))
-    packed = isal_zlib.compress(raw, 3)
-    if INFLATION * len(packed) > len(raw):
-        return packed
-    # Without repeats, each byte takes a bit or more.
-    modest = zlib.compressobj(strategy=zlib.Z_HUFFMAN_ONLY)
-    return modest.compress(raw) + modest.flush()
+    compressed = isal_zlib.compress(raw, _ISAL_LEVEL)
+    if len(raw) < MAX_INFLATION * len(compressed):
+        return compressed
+    # With Huffman codes alone each byte takes at least a bit, so it inflates at most eightfold.
+    compressor = zlib.compressobj(strategy=zlib.Z_HUFFMAN_ONLY)
+    return compressor.compress(raw) + compressor.flush()
 
 
 @kernel
 def _make_keys(
-    rows: Ids, columns: Ids, counts: Vector, grid: Grid, first_stripes: Indices, column_bits: int,
-    end: int, keys: Indices, records: Indices, last_rows: Ids,
-) -> int:  # fmt: skip
-    """Fill the arrays from the front with the pixels whose blocks end before the row `end`.
+    rows: Ids,
+    columns: Ids,
+    counts: Vector,
+    grid: BlockGrid,
+    first_stripes: Indices,
+    column_bits: int,
+    end_row: int,
+    keys: Indices,
+    payloads: Indices,
+    last_rows: Ids,
+) -> int:
+    """Give each pixel a key, a payload, and the last row of its block.
 
-    Return their number. The others fill them from the back, each with its block's last row.
+    The pixels whose blocks end before `end_row` fill the three arrays from the front, and their
+    number is returned. The other pixels fill them from the back.
     """
-    owners, offsets, spans, sides, _, version = grid
+    owners, offsets, juicer_bins, sides, _, version = grid
     # These reads miss the cache. In a loop of their own, they need not wait for each other.
     seconds = np.empty(len(rows), np.uint32)
     for k in range(len(rows)):
         seconds[k] = owners[np.uint32(columns[k])]
-    own = 0
+    front = 0
     back = len(rows) - 1
     for k in range(len(rows)):
         row = rows[k]
         column = columns[k]
         first = np.uint32(owners[np.uint32(row)])
         second = seconds[k]
-        side = sides[first if spans[first] >= spans[second] else second]
+        longer = first if juicer_bins[first] >= juicer_bins[second] else second
+        side = sides[longer]
         origin = offsets[first]
-        diagonal = (first == second) & (version > 8)
-        place = (row + column * diagonal) >> diagonal
-        depth = depth_of(column - row, side) if diagonal else SQUARE
-        along = np.int64(np.uint32(place - origin) // np.uint32(side))
-        last_row = min(origin + (along + 1) * side, offsets[first + 1]) - 1
-        is_own = last_row < end
-        at = np.uint64(own if is_own else back)
-        stripe = first_stripes[first] + along
-        keys[at] = ((stripe << DEPTH_BITS | depth) << column_bits) | column
-        records[at] = np.int64(row) << 32 | np.float32(counts[k]).view(np.uint32)
+
+        # The stripe depends on the midpoint in a block along the diagonal, and otherwise on the
+        # row. Arithmetic with the flag chooses between the two without a branch.
+        along_diagonal = (first == second) & (version >= 9)
+        position = (row + column * along_diagonal) >> along_diagonal
+        depth = depth_of(column - row, side) if along_diagonal else SQUARE_DEPTH
+        stripe_in_chromosome = np.int64(np.uint32(position - origin) // np.uint32(side))
+        stripe_end = origin + (stripe_in_chromosome + 1) * side
+        last_row = min(stripe_end, offsets[first + 1]) - 1
+
+        is_own = last_row < end_row
+        at = np.uint64(front if is_own else back)
+        stripe = first_stripes[first] + stripe_in_chromosome
+        stripe_and_depth = (stripe << DEPTH_BITS) | depth
+        keys[at] = (stripe_and_depth << column_bits) | column
+        count_bits = np.float32(counts[k]).view(np.uint32)
+        payloads[at] = (np.int64(row) << ROW_SHIFT) | count_bits
         last_rows[at] = last_row
-        own += is_own
+        front += is_own
         back -= not is_own
-    return own
+    return front
 
 
 @inline
-def _count_of(record: int) -> float:
-    return np.uint32(record).view(np.float32)  # type: ignore[return-value]
+def _row_of(payload: int) -> int:
+    return payload >> ROW_SHIFT
 
 
 @inline
-def _put(words: Words, at: int, value: Any, wide: bool) -> int:
-    """Write a number in two bytes or in four, and return the place after it."""
-    # A branch here would make Numba count references to the array. If the number takes two bytes,
-    # the second write replaces the first.
+def _count_of(payload: int) -> float:
+    return np.uint32(payload).view(np.float32)  # type: ignore[return-value]
+
+
+@inline
+def _put(words: WordBuffer, at: int, value: Any, wide: bool) -> int:
+    """Write a number as one word, or as two if it is `wide`. Return the place after it."""
+    # A branch here would make Numba count references to the array. So the upper half is always
+    # written, and for a narrow number the lower half then replaces it.
     words[np.uint64(at + wide)] = value >> 16
     words[np.uint64(at)] = value
     return at + 1 + wide
@@ -213,94 +289,124 @@ def _put(words: Words, at: int, value: Any, wide: bool) -> int:
 
 @kernel
 def _write_blocks(
-    keys: Indices, records: Indices, grid: Grid, column_bits: int,
-    words: Words, table: Indices, totals: Vector,
-) -> int:  # fmt: skip
-    """Write sorted pixels as blocks, and return how many those are."""
-    lo = at = count = 0
+    keys: Indices,
+    payloads: Indices,
+    grid: BlockGrid,
+    column_bits: int,
+    words: WordBuffer,
+    table: Indices,
+    totals: Vector,
+) -> int:
+    """Write sorted pixels as blocks, each with a row in `table`. Return the number of blocks."""
+    column_mask = (1 << column_bits) - 1
+    lo = 0
+    at = 0
+    blocks = 0
     while lo < len(keys):
-        row = records[lo] >> 32
-        column = keys[lo] & (1 << column_bits) - 1
-        depth = keys[lo] >> column_bits & (1 << DEPTH_BITS) - 1
+        row = _row_of(payloads[lo])
+        column = keys[lo] & column_mask
+        depth = (keys[lo] >> column_bits) & DEPTH_MASK
         first = grid.owners[row]
         second = grid.owners[column]
-        longer = first if grid.spans[first] >= grid.spans[second] else second
+        longer = first if grid.juicer_bins[first] >= grid.juicer_bins[second] else second
         side = grid.sides[longer]
-        across = grid.columns[longer]
+        blocks_across = grid.columns[longer]
         x = row - grid.offsets[first]
         y = column - grid.offsets[second]
+
+        # A block ends with its second chromosome, and a square one also with its side.
         columns_left = grid.offsets[second + 1] - column
-        if depth == SQUARE:
-            number = y // side * across + x // side
+        if depth == SQUARE_DEPTH:
+            number = (y // side) * blocks_across + x // side
             columns_left = min(columns_left, side - y % side)
         else:
-            number = depth * across + (x + y) // 2 // side
+            midpoint = (x + y) // 2
+            number = depth * blocks_across + midpoint // side
         hi = lo + 1
         while hi < len(keys) and keys[hi] < keys[lo] + columns_left:
             hi += 1
-        table[count, FIRST], table[count, SECOND], table[count, NUMBER] = first, second, number
-        table[count, START] = at
-        at, total = _write_block(keys[lo:hi], records[lo:hi], x, y, grid.version, words, at)
+
+        table[blocks, FIRST_CHROMOSOME] = first
+        table[blocks, SECOND_CHROMOSOME] = second
+        table[blocks, BLOCK_NUMBER] = number
+        table[blocks, START_WORD] = at
+        at, total = _write_block(keys[lo:hi], payloads[lo:hi], x, y, grid.version, words, at)
         if first == second:
-            total = 2 * total - _on_diagonal(keys[lo:hi], records[lo:hi], column_bits)
-        table[count, END], totals[count] = at, total
+            total = 2 * total - _diagonal_total(keys[lo:hi], payloads[lo:hi], column_bits)
+        table[blocks, END_WORD] = at
+        totals[blocks] = total
         lo = hi
-        count = count + 1
-    return count
+        blocks += 1
+    return blocks
 
 
 @kernel
-def _on_diagonal(keys: Indices, records: Indices, column_bits: int) -> float:
+def _diagonal_total(keys: Indices, payloads: Indices, column_bits: int) -> float:
     total = 0.0
-    mask = (1 << column_bits) - 1
+    column_mask = (1 << column_bits) - 1
     for k in range(len(keys)):
-        total += _count_of(records[k]) * (keys[k] & mask == records[k] >> 32)
+        on_diagonal = (keys[k] & column_mask) == _row_of(payloads[k])
+        total += _count_of(payloads[k]) * on_diagonal
     return total
 
 
 @kernel
 def _write_block(
-    keys: Indices, records: Indices, x: int, y: int, version: int, words: Words, at: int
+    keys: Indices, payloads: Indices, x: int, y: int, version: int, words: WordBuffer, at: int
 ) -> tuple[int, float]:
     """Write a block whose first pixel is (x, y). Return the place after it, and its total.
 
-    The format has a line for each y, which is our column, with a record for each x.
+    The block has the form of rows that `decode` reads. The format has one of its rows for each y,
+    which is a column of our matrix, so here they are called lines.
     """
-    least = most = records[0] >> 32
-    total, float_counts = 0.0, False
+    first_row = _row_of(payloads[0])
+    min_row = first_row
+    max_row = first_row
+    total = 0.0
+    wide_counts = False
     for k in range(len(keys)):
-        least = min(least, records[k] >> 32)
-        most = max(most, records[k] >> 32)
-        value = _count_of(records[k])
-        total += value
-        float_counts |= (value >= SHORT) | (value != np.floor(value))
-    wide_x = most - least >= SHORT
-    wide_y = keys[-1] - keys[0] >= SHORT
+        min_row = min(min_row, _row_of(payloads[k]))
+        max_row = max(max_row, _row_of(payloads[k]))
+        count = _count_of(payloads[k])
+        total += count
+        wide_counts |= (count >= MIN_WIDE_VALUE) | (count != np.floor(count))
+    wide_x = max_row - min_row >= MIN_WIDE_VALUE
+    wide_y = keys[-1] - keys[0] >= MIN_WIDE_VALUE
+
+    # The pixels are sorted by column, so the first has the smallest y.
+    min_x = x + min_row - first_row
     at = _put(words, at, len(keys), True)
-    at = _put(words, at, x + least - (records[0] >> 32), True)
+    at = _put(words, at, min_x, True)
     at = _put(words, at, y, True)
-    if version > 8:
-        at = _put(words, at, float_counts | wide_x << 8 | wide_y << 16 | ROWS << 24, True)
+    # The flags and the form take a byte each, and are written as one number.
+    if version >= 9:
+        at = _put(words, at, wide_counts | (wide_x << 8) | (wide_y << 16) | (ROWS_FORM << 24), True)
     else:
-        at = _put(words, at, float_counts | ROWS << 8, False)
+        at = _put(words, at, wide_counts | (ROWS_FORM << 8), False)
+    # The number of lines is filled in at the end.
     lines_at = at
     at += 1 + wide_y
-    lines = length = length_at = 0
+
+    lines = 0
+    line_length = 0
+    line_length_at = 0
     first_key = keys[0]
-    previous = -1
-    # In a sparse block it is anyone's guess where a line begins. So each pixel writes a line's y,
-    # and moves past it only if it does begin one.
+    previous_key = -1
+    # In a sparse block the processor cannot predict where a line begins, so this loop has no
+    # branch for that. Every pixel writes the y of a new line, but moves past it only if it does
+    # begin one. Every pixel also writes the length that its line has so far.
     for k in range(len(keys)):
-        begins = keys[k] != previous
-        previous = keys[k]
+        begins_line = keys[k] != previous_key
+        previous_key = keys[k]
         after_y = _put(words, at, keys[k] - first_key, wide_y)
-        lines += begins
-        length = length * (not begins) + 1
-        length_at += begins * (after_y - length_at)
-        at += begins * (2 + wide_y + wide_x)
-        _put(words, length_at, length, wide_x)
-        at = _put(words, at, (records[k] >> 32) - least, wide_x)
-        stored = records[k] if float_counts else np.int64(_count_of(records[k]))
-        at = _put(words, at, stored, float_counts)
+        lines += begins_line
+        line_length = line_length * (not begins_line) + 1
+        line_length_at += begins_line * (after_y - line_length_at)
+        at += begins_line * (2 + wide_y + wide_x)
+        _put(words, line_length_at, line_length, wide_x)
+        at = _put(words, at, _row_of(payloads[k]) - min_row, wide_x)
+        # The lower half of a payload is the float32 that a wide count needs.
+        stored_count = payloads[k] if wide_counts else np.int64(_count_of(payloads[k]))
+        at = _put(words, at, stored_count, wide_counts)
     _put(words, lines_at, lines, wide_y)
     return at, total

@@ -1,4 +1,8 @@
-"""What Juicer's conventions take from the pixels: a vector's scale, and its expected values."""
+"""Turn weights into Juicer's vectors, and compute the expected values that go with them.
+
+Juicer divides counts by its vectors. It scales them so that the balanced matrix has the same total
+as the raw one. Both that scale and the expected values take a pass over the pixels.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
@@ -19,11 +23,18 @@ from hicbalance._formats.juicer.header import Header
 from hicbalance._jit import kernel
 from hicbalance._threads import ThreadPool
 
-VECTOR_TOLERANCE = 1e-6  # Between the vectors of two runs, which may be on different machines.
-ENOUGH = 400  # Contacts in the window that gives one expected value.
-BATCH_PIXELS = 1 << 14  # They stay in the cache while every lane goes through them.
+# The vectors of two runs agree to this share, even if the runs were on different machines.
+VECTOR_TOLERANCE = 1e-6
+# Juicer averages an expected value over a window of distances with at least so many contacts.
+MIN_WINDOW_CONTACTS = 400
+# So many pixels stay in the processor's cache while they are summed under every normalisation.
+CACHED_PIXELS = 1 << 14
 
-Bins = NDArray[np.uint32]
+# A pair of totals has the raw counts among the unmasked bins, and the same counts weighted.
+RAW_TOTAL = 0
+WEIGHTED_TOTAL = 1
+
+UnsignedIds = NDArray[np.uint32]
 
 
 class Expected(NamedTuple):
@@ -36,206 +47,301 @@ class Expected(NamedTuple):
 def divisors(
     header: Header, resolution: int, genome: Genome, weights: Vector, mode: Mode
 ) -> dict[int, Vector]:
-    """Split weights into Juicer's vectors, each with a value for a bin at its very end."""
-    # Juicer's trans-only vectors give equal sums as they are, and cooler's only with factors.
-    values = (trans_factors(genome) if mode == "trans" else 1) / weights
+    """Split weights into Juicer's vectors of divisors, one per chromosome.
+
+    Juicer has a bin for the position at the very end of a chromosome. If we have none, it gets NaN.
+    """
+    # Juicer's trans-only vectors give equal row sums as they are. cooler's weights, and so ours,
+    # include a factor per chromosome, which is taken out here.
+    factors = trans_factors(genome) if mode == "trans" else 1
+    values = factors / weights
     lengths = header.whole_bins(resolution) + 1
-    return {
-        k: np.r_[values[lo:hi], [np.nan] * (lengths[k] - hi + lo)][: lengths[k]]
-        for k, (lo, hi) in enumerate(pairwise(genome.offsets))
-    }
+    vectors = {}
+    for chromosome, (lo, hi) in enumerate(pairwise(genome.offsets)):
+        vector = np.full(lengths[chromosome], np.nan)
+        known = values[lo:hi][: len(vector)]
+        vector[: len(known)] = known
+        vectors[chromosome] = vector
+    return vectors
 
 
 def vectors_agree(old: dict[int, Vector], new: dict[int, Vector], rtol: float) -> bool:
     """Tell whether the same bins have weights, and the same ones. Padding does not matter."""
-    for k, ours in new.items():
-        theirs, kept = old.get(k, np.zeros(0)), np.flatnonzero(has_weight(ours))
-        if not np.array_equal(np.flatnonzero(has_weight(theirs)), kept):
+    for chromosome, new_vector in new.items():
+        old_vector = old.get(chromosome, np.zeros(0))
+        kept = np.flatnonzero(has_weight(new_vector))
+        if not np.array_equal(np.flatnonzero(has_weight(old_vector)), kept):
             return False
-        if not np.allclose(theirs[kept], ours[kept], rtol=rtol, atol=0):
+        if not np.allclose(old_vector[kept], new_vector[kept], rtol=rtol, atol=0):
             return False
     return True
 
 
 def normalise_divisors(
-    header: Header, resolution: int, table: PixelSource, genome: Genome,
-    readers: int, threads: ThreadPool,
+    header: Header,
+    resolution: int,
+    table: PixelSource,
+    genome: Genome,
+    readers: int,
+    threads: ThreadPool,
     norms: Sequence[tuple[Vector, Mode, Collection[int]]],
-) -> Iterator[tuple[Vector, Expected]]:  # fmt: skip
-    """Yield each chromosome's factor that makes divisors keep the total, and the expected values.
+) -> Iterator[tuple[Vector, Expected]]:
+    """Measure the scale and the expected values of several normalisations, in one pass.
 
-    Each of the `norms` has a divisor a bin, its mode, and the chromosomes whose scale is to stay.
+    Each of the `norms` is a divisor per bin, the mode that they were balanced in, and the
+    chromosomes whose scale must stay as it is. For each, yield the factor per chromosome by which
+    to multiply the divisors, and the expected values after that is done.
     """
-    sums = _Sums(genome, [values for values, *_ in norms], any(n[1] != "cis" for n in norms))
+    all_divisors = [values for values, _, _ in norms]
+    needs_trans = any(mode != "cis" for _, mode, _ in norms)
+    sums = _WeightedSums(genome, all_divisors, needs_trans)
     threads.progress.stage("measuring expected values", table.size)
     sums.add_table(table, threads, readers)
-    owners, whole_bins = genome.chromosome_ids(), header.whole_bins(resolution)
-    for lane, (_, mode, staying) in enumerate(norms):
-        raw, weighted = sums.totals(lane, mode)
+
+    owners = genome.chromosome_ids()
+    whole_bins = header.whole_bins(resolution)
+    for norm, (_, mode, unchanged) in enumerate(norms):
+        raw, weighted = sums.totals(norm, mode)
         ratios = np.divide(weighted, raw, out=np.ones(len(raw)), where=raw > 0)
-        ratios[list(staying)] = 1
-        diagonals = sums.diagonals[lane] / ratios[owners]
+        ratios[list(unchanged)] = 1
+        diagonals = sums.diagonals[norm] / ratios[owners]
         yield np.sqrt(ratios), expected_values(diagonals, genome.offsets, whole_bins)
 
 
-class _Sums:
-    """Sums of the pixels under several vectors of divisors, each in a lane of its own.
+class _WeightedSums:
+    """Sums of the pixels under each of several normalisations.
 
-    A pixel adds only to the sums of its row's chromosome. Diagonal d of that is kept at its bin d.
+    A pixel adds only to the sums of its row's chromosome. `diagonals` has a row per normalisation,
+    in which the sum of a chromosome's diagonal d is kept at that chromosome's bin d.
     """
 
-    def __init__(self, genome: Genome, divisors: Sequence[Vector], with_trans: bool) -> None:
-        self._offsets, self._with_trans = genome.offsets, with_trans
+    def __init__(self, genome: Genome, all_divisors: Sequence[Vector], with_trans: bool) -> None:
+        self._offsets = genome.offsets
+        self._with_trans = with_trans
         self._owners = genome.chromosome_ids().astype(np.int32)
-        self._weights = np.zeros((len(divisors), genome.bins))
-        for lane, values in enumerate(divisors):
-            np.divide(1, values, out=self._weights[lane], where=values > 0)
+        self._weights = np.zeros((len(all_divisors), genome.bins))
+        for norm, values in enumerate(all_divisors):
+            np.divide(1, values, out=self._weights[norm], where=values > 0)
         self.diagonals = np.zeros(self._weights.shape)
-        # For each chromosome and lane: the raw total among the unmasked bins, and the weighted one.
-        self._cis = np.zeros((len(genome.names), len(divisors), 2))
+        # These have a pair of totals for each chromosome and normalisation.
+        self._cis = np.zeros((len(genome.names), len(all_divisors), 2))
         self._trans = np.zeros(self._cis.shape)
 
     def add_table(self, table: PixelSource, threads: ThreadPool, readers: int) -> None:
-        # A new level without weights is stored late, when its pixels are gone already.
+        # With no weights there is nothing to add, and the table must not be read: in a new file
+        # such a resolution is stored late, when its pixels have been freed.
         if not self._weights.any():
             return
         if isinstance(table, Level) and not table.square:
             self._add_level(table, threads, readers)
         else:
-            visit = partial(self._add_run, square=table.square)
-            stream(table, len(self._owners), visit, threads, readers)
+            add_run = partial(self._add_run, square=table.square)
+            stream(table, len(self._owners), add_run, threads, readers)
+
+    def totals(self, norm: int, mode: Mode) -> tuple[Vector, Vector]:
+        """Return the raw and the weighted total that decide the scale of each chromosome.
+
+        Unless the mode is cis-only, all the chromosomes share one pair of totals.
+        """
+        totals = self._cis[:, norm]
+        if mode != "cis":
+            whole_genome = self._trans[:, norm].sum(axis=0)
+            if mode == "genome":
+                whole_genome += totals.sum(axis=0)
+            totals = np.broadcast_to(whole_genome, totals.shape)
+        return totals[:, RAW_TOTAL], totals[:, WEIGHTED_TOTAL]
 
     def _add_run(self, pixels: Pixels, square: bool = False) -> None:
-        _add(
-            *pixels[:3], square, self._with_trans, self._owners, self._offsets, self._weights,
-            self.diagonals, self._cis, self._trans,
-        )  # fmt: skip
+        _add_pixels(
+            pixels.rows,
+            pixels.columns,
+            pixels.counts,
+            square,
+            self._with_trans,
+            self._owners,
+            self._offsets,
+            self._weights,
+            self.diagonals,
+            self._cis,
+            self._trans,
+        )
 
     def _add_level(self, level: Level, threads: ThreadPool, readers: int) -> None:
         """Give each thread whole chromosomes, so that none waits and no bit depends on timing."""
 
         def add_span(span: tuple[int, int]) -> None:
-            for lo in range(*span, SHARD):
-                hi = min(lo + SHARD, span[1])
+            start, stop = span
+            for lo in range(start, stop, SHARD):
+                hi = min(lo + SHARD, stop)
                 self._add_run(read_checked(level, lo, hi, level.bins)[0])
                 threads.progress.advance(hi - lo)
 
-        starts = level.offsets[self._offsets[:-1]]
-        _, firsts = np.unique(starts // SHARD, return_index=True)
-        threads.map(add_span, list(pairwise([*starts[firsts].tolist(), level.size])), readers)
-
-    def totals(self, lane: int, mode: Mode) -> tuple[Vector, Vector]:
-        """Return the raw and the weighted total that decide each chromosome's scale."""
-        totals = self._cis[:, lane]
-        if mode != "cis":
-            everywhere = self._trans[:, lane].sum(axis=0)
-            if mode == "genome":
-                everywhere += totals.sum(axis=0)
-            totals = np.broadcast_to(everywhere, totals.shape)
-        return totals[:, 0], totals[:, 1]
+        # Small chromosomes that begin in the same shard of pixels go together.
+        first_pixels = level.offsets[self._offsets[:-1]]
+        _, first_chromosomes = np.unique(first_pixels // SHARD, return_index=True)
+        bounds = [*first_pixels[first_chromosomes].tolist(), level.size]
+        threads.map(add_span, list(pairwise(bounds)), readers)
 
 
 @kernel
-def _add(
-    rows: Ids, columns: Ids, counts: Vector, square: bool, with_trans: bool,
-    owners: Ids, offsets: Indices, weights: Vector, diagonals: Vector, cis: Vector, trans: Vector,
-) -> None:  # fmt: skip
-    """Add pixels to the sums, a batch from the rows of one chromosome at a time.
+def _add_pixels(
+    rows: Ids,
+    columns: Ids,
+    counts: Vector,
+    square: bool,
+    with_trans: bool,
+    owners: Ids,
+    offsets: Indices,
+    weights: Vector,
+    diagonals: Vector,
+    cis: Vector,
+    trans: Vector,
+) -> None:
+    """Add pixels to the sums, in batches whose rows all lie on one chromosome.
 
-    A batch has its cis pixels at the front and its trans pixels at the back. The loops over each
-    kind then have no branch to miss, so their reads of memory overlap.
+    A batch has its cis pixels at the front and its trans pixels at the back. The loop over each
+    kind then has no branch to mispredict, so its reads from memory overlap.
     """
-    firsts = np.empty(BATCH_PIXELS, np.uint32)
-    seconds = np.empty(BATCH_PIXELS, np.uint32)
-    values = np.empty(BATCH_PIXELS)
-    k = 0
-    while k < len(rows):
-        owner = owners[min(rows[k], columns[k])]
+    batch_rows = np.empty(CACHED_PIXELS, np.uint32)
+    batch_columns = np.empty(CACHED_PIXELS, np.uint32)
+    batch_counts = np.empty(CACHED_PIXELS)
+    done = 0
+    while done < len(rows):
+        owner = owners[min(rows[done], columns[done])]
         origin = offsets[owner]
         end = offsets[owner + 1]
-        front, back = 0, BATCH_PIXELS
-        for place in range(np.uint64(k), np.uint64(min(k + BATCH_PIXELS, len(rows)))):
-            i = min(rows[place], columns[place])
-            j = max(rows[place], columns[place])
+        front = 0
+        back = CACHED_PIXELS
+        for k in range(np.uint64(done), np.uint64(min(done + CACHED_PIXELS, len(rows)))):
+            i = min(rows[k], columns[k])
+            j = max(rows[k], columns[k])
             if not origin <= i < end:
                 break
-            is_mirror_image = square & (rows[place] > columns[place])
-            at = np.uint64(front if j < end else back - 1)
-            firsts[at], seconds[at] = i, j
-            values[at] = 0.0 if is_mirror_image else counts[place]
-            front += j < end
-            back -= j >= end
-        k += front + BATCH_PIXELS - back
-        for lane in range(len(weights)):
-            near = firsts[:front], seconds[:front], values[:front]
-            _add_cis(*near, weights[lane], diagonals[lane, origin:], cis[owner, lane])
+            is_mirror_image = square & (rows[k] > columns[k])
+            is_cis = j < end
+            at = np.uint64(front if is_cis else back - 1)
+            batch_rows[at] = i
+            batch_columns[at] = j
+            batch_counts[at] = 0.0 if is_mirror_image else counts[k]
+            front += is_cis
+            back -= not is_cis
+        done += front + (CACHED_PIXELS - back)
+        for norm in range(len(weights)):
+            _add_cis(
+                batch_rows[:front],
+                batch_columns[:front],
+                batch_counts[:front],
+                weights[norm],
+                diagonals[norm, origin:],
+                cis[owner, norm],
+            )
             if with_trans:
-                far = firsts[back:], seconds[back:], values[back:]
-                _add_trans(*far, weights[lane], trans[owner, lane])
+                _add_trans(
+                    batch_rows[back:],
+                    batch_columns[back:],
+                    batch_counts[back:],
+                    weights[norm],
+                    trans[owner, norm],
+                )
 
 
 @kernel
 def _add_cis(
-    rows: Bins, columns: Bins, counts: Vector, weights: Vector, diagonals: Vector, totals: Vector
+    rows: UnsignedIds,
+    columns: UnsignedIds,
+    counts: Vector,
+    weights: Vector,
+    diagonals: Vector,
+    totals: Vector,
 ) -> None:
-    raw = weighted = 0.0
+    raw = 0.0
+    weighted = 0.0
     for k in range(len(rows)):
         weight = weights[rows[k]] * weights[columns[k]]
-        diagonals[np.uint32(columns[k] - rows[k])] += counts[k] * weight
-        in_both_triangles = counts[k] * (1 + (rows[k] != columns[k]))
+        distance = np.uint32(columns[k] - rows[k])
+        diagonals[distance] += counts[k] * weight
+        copies = 1 + (rows[k] != columns[k])
+        in_both_triangles = counts[k] * copies
         raw += in_both_triangles * (weight > 0)
         weighted += in_both_triangles * weight
-    totals[0] += raw
-    totals[1] += weighted
+    totals[RAW_TOTAL] += raw
+    totals[WEIGHTED_TOTAL] += weighted
 
 
 @kernel
-def _add_trans(rows: Bins, columns: Bins, counts: Vector, weights: Vector, totals: Vector) -> None:
-    raw = weighted = 0.0
+def _add_trans(
+    rows: UnsignedIds, columns: UnsignedIds, counts: Vector, weights: Vector, totals: Vector
+) -> None:
+    raw = 0.0
+    weighted = 0.0
     for k in range(len(rows)):
         weight = weights[rows[k]] * weights[columns[k]]
         raw += counts[k] * (weight > 0)
         weighted += counts[k] * weight
-    totals[0] += 2 * raw
-    totals[1] += 2 * weighted
+    # A trans pixel is always in both triangles.
+    totals[RAW_TOTAL] += 2 * raw
+    totals[WEIGHTED_TOTAL] += 2 * weighted
 
 
 def expected_values(diagonals: Vector, offsets: Indices, whole_bins: Indices) -> Expected:
-    """Follow Juicer, which counts only a chromosome's whole bins as places for a contact."""
-    parts = {k: diagonals[lo:hi] for k, (lo, hi) in enumerate(pairwise(offsets))}
-    parts = {k: part for k, part in parts.items() if part.any()}
-    longest = max((int(whole_bins[k]) for k in parts), default=0)
-    actual, possible = np.zeros((2, longest + 1))
-    for k, part in parts.items():
-        actual[: len(part)] += part[: longest + 1]
-        possible[: whole_bins[k]] += np.arange(whole_bins[k], 0, -1)
-    # Readers take an empty list for a missing one.
-    values = _smooth(actual, possible) if longest else np.full(1, np.nan)
-    factors = {
-        k: float((np.arange(whole_bins[k], 0, -1) * values[: whole_bins[k]]).sum() / part.sum())
-        for k, part in parts.items()
-    }
+    """Compute expected values from the sums of each chromosome's diagonals, as Juicer does.
+
+    Juicer counts only a chromosome's whole bins as places where a contact could be.
+    """
+    diagonals_of = {}
+    for chromosome, (lo, hi) in enumerate(pairwise(offsets)):
+        if diagonals[lo:hi].any():
+            diagonals_of[chromosome] = diagonals[lo:hi]
+    longest = max((int(whole_bins[chromosome]) for chromosome in diagonals_of), default=0)
+
+    contacts = np.zeros(longest + 1)
+    places = np.zeros(longest + 1)
+    for chromosome, sums in diagonals_of.items():
+        bins = whole_bins[chromosome]
+        contacts[: len(sums)] += sums[: longest + 1]
+        places[:bins] += _diagonal_lengths(bins)
+    # Readers take an empty list of values for a missing one, so there is always a value.
+    values = _smoothed_means(contacts, places) if longest else np.full(1, np.nan)
+
+    factors = {}
+    for chromosome, sums in diagonals_of.items():
+        bins = whole_bins[chromosome]
+        expected_total = (_diagonal_lengths(bins) * values[:bins]).sum()
+        factors[chromosome] = float(expected_total / sums.sum())
     return Expected(values, factors)
 
 
+def _diagonal_lengths(bins: int) -> Indices:
+    return np.arange(bins, 0, -1)
+
+
 @kernel
-def _smooth(actual: Vector, possible: Vector) -> Vector:
-    """Divide the two within a window, from lo to hi inclusive, that holds enough contacts."""
-    values = np.empty(len(actual) - 1)
-    lo = hi = 0
-    contacts, places = actual[0], possible[0]
-    for distance in range(len(values)):
-        if contacts < ENOUGH:
-            while contacts < ENOUGH and hi < len(values):
+def _smoothed_means(contacts: Vector, places: Vector) -> Vector:
+    """Return the contacts per place at each distance, averaged over a window as Juicer does.
+
+    The window reaches from `lo` to `hi`, both included.
+    """
+    means = np.empty(len(contacts) - 1)
+    lo = 0
+    hi = 0
+    window_contacts = contacts[0]
+    window_places = places[0]
+    for distance in range(len(means)):
+        if window_contacts < MIN_WINDOW_CONTACTS:
+            while window_contacts < MIN_WINDOW_CONTACTS and hi < len(means):
                 hi += 1
-                contacts, places = contacts + actual[hi], places + possible[hi]
+                window_contacts += contacts[hi]
+                window_places += places[hi]
         else:
-            while lo < hi and contacts - actual[lo] - actual[hi] >= ENOUGH:
-                contacts -= actual[lo] + actual[hi]
-                places -= possible[lo] + possible[hi]
-                lo, hi = lo + 1, hi - 1
-        values[distance] = contacts / places
-        for _ in range(min(2, len(values) - 1 - hi)):
+            while lo < hi and window_contacts - contacts[lo] - contacts[hi] >= MIN_WINDOW_CONTACTS:
+                window_contacts -= contacts[lo] + contacts[hi]
+                window_places -= places[lo] + places[hi]
+                lo += 1
+                hi -= 1
+        means[distance] = window_contacts / window_places
+        # Two more distances at the far end move the middle of the window on by one.
+        for _ in range(min(2, len(means) - 1 - hi)):
             hi += 1
-            contacts, places = contacts + actual[hi], places + possible[hi]
-    return values
+            window_contacts += contacts[hi]
+            window_places += places[hi]
+    return means

@@ -1,4 +1,4 @@
-"""The names of normalisation vectors, which are all that a .hic file records about them."""
+"""The names of normalisation vectors. A .hic file records nothing else about how they were made."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,38 +6,61 @@ from collections.abc import Iterable, Sequence
 from hicbalance._contacts.layout import Mode
 from hicbalance._errors import OptionError, flag, some
 
+# Juicer marks genome-wide and trans-only vectors with these prefixes.
+GENOME_WIDE_PREFIX = "GW_"
+TRANS_ONLY_PREFIX = "INTER_"
+
+# Our vectors get these names unless the user gives another.
 OURS: dict[Mode, str] = {"cis": "NEWTON", "genome": "GW_NEWTON", "trans": "INTER_NEWTON"}
+# This is the default of --name. In a .hic file it stands for one of `OURS`.
+UNNAMED = "weight"
+# These vectors of Juicer's balance a matrix, so --fill can supply those that a file lacks.
 FILLABLE = ("KR", "SCALE")
-VANILLA = {"VC": "vc", "VC_SQRT": "vc-sqrt"}  # With the methods that give them.
+# These are Juicer's "vanilla coverage" vectors, each with our method that gives it.
+VANILLA = {"VC": "vc", "VC_SQRT": "vc-sqrt"}
 JUICERS = (*FILLABLE, *VANILLA)
-# Java matches a name against these titles too. Its other titles have a space in them.
-TITLES = {"BALANCED": "KR", "COVERAGE": "VC", "BALANCED++": "SCALE"}
-UNNAMED = "weight"  # The default of --name, which stands for ours.
-LISTED = 30  # Chromosomes in a message.
+
+# Juicer also finds its vectors by the titles in its menu. The other titles have a space in them,
+# so no name of ours can match those.
+_MENU_TITLES = {"BALANCED": "KR", "COVERAGE": "VC", "BALANCED++": "SCALE"}
+# straw and juicebox.js fetch only so many bytes for each entry of the index of vectors.
+_MAX_NAME_CHARACTERS = 32
+_ASCII_WORD = re.compile(r"[!-~]+")
+_MAX_CHROMOSOMES_IN_MESSAGE = 30
 
 
 def mode_of(name: str) -> Mode:
     """Return the mode that Juicer would mean by a name."""
-    return "genome" if name.startswith("GW_") else "trans" if name.startswith("INTER_") else "cis"
+    if name.startswith(GENOME_WIDE_PREFIX):
+        return "genome"
+    if name.startswith(TRANS_ONLY_PREFIX):
+        return "trans"
+    return "cis"
 
 
 def stem(name: str) -> str:
-    return name.removeprefix("GW_").removeprefix("INTER_")
+    """Return a name without the prefix that tells its mode."""
+    return name.removeprefix(GENOME_WIDE_PREFIX).removeprefix(TRANS_ONLY_PREFIX)
 
 
 def name_chromosomes(chromosomes: Sequence[str], places: Iterable[int]) -> str:
-    return some(sorted(places), LISTED, chromosomes.__getitem__)
+    """List the names at these places in `chromosomes`, for a message."""
+    names = [chromosomes[place] for place in sorted(places)]
+    return some(names, _MAX_CHROMOSOMES_IN_MESSAGE)
 
 
 def require_vector_name(name: str) -> None:
-    # straw and juicebox.js fetch only so many bytes for each entry of the index.
-    if not (isinstance(name, str) and re.fullmatch(r"[!-~]{1,32}", name)):
+    """Refuse a name that other readers would miss, or would take for another."""
+    is_word = isinstance(name, str) and _ASCII_WORD.fullmatch(name)
+    if not is_word or len(name) > _MAX_NAME_CHARACTERS:
         raise OptionError(
-            f"{flag('name')} must be one word of up to 32 ASCII characters, not {name!r}"
+            f"{flag('name')} must be one word of up to {_MAX_NAME_CHARACTERS} ASCII characters, "
+            f"not {name!r}"
         )
-    if meant := TITLES.get(name.upper()):
+    mistaken_for = _MENU_TITLES.get(name.upper())
+    if mistaken_for:
         raise OptionError(
-            f"{flag('name', name)} is refused: Juicer takes it for {meant}. Choose another."
+            f"{flag('name', name)} is refused: Juicer takes it for {mistaken_for}. Choose another."
         )
     if "NONE" in name.upper():
         raise OptionError(

@@ -1,38 +1,43 @@
-"""Add vectors to a .hic file so that every reader can use it after every single write.
+"""Add vectors to a .hic file so that every reader can use the file after every single write.
 
 1. If the file ends before the footer's last two parts, append them, empty.
 2. Append a new footer and the new vectors. The old vectors stay where they are.
 3. Point the header to the new footer, with one small write.
 
-Each stage is synced. So there is no journal and no recovery; the old footer stays as dead bytes.
-If the last write would cross a sector's boundary, the stages go to a copy of the file.
+Each stage is synced before the next begins. So there is no journal and no recovery. The old footer
+stays in the file as unused bytes. If the last write would cross the boundary of a disk sector, a
+power cut could tear it, and so the update is made in a copy of the file.
 """
 
 import os
-import struct
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from hicbalance._arrays import Vector
 from hicbalance._contacts.layout import Mode
 from hicbalance._errors import StorageError, cause, flag
 from hicbalance._formats.address import naming
 from hicbalance._formats.base import CHANGED, Checksums, Origin
-from hicbalance._formats.juicer.blocks import BlockTable
+from hicbalance._formats.juicer.block_table import BlockTable
 from hicbalance._formats.juicer.cursor import read_at
 from hicbalance._formats.juicer.expected import Expected
 from hicbalance._formats.juicer.footer import Footer, Norm, Span, read_footer
-from hicbalance._formats.juicer.header import Header, parse_header
+from hicbalance._formats.juicer.footer_bytes import (
+    pack_count,
+    pack_expected,
+    pack_index_entry,
+    pack_list,
+    pack_pointers,
+    pack_vector,
+    padding,
+)
+from hicbalance._formats.juicer.header import FOOTER_POINTER_OFFSET, Header, parse_header
 from hicbalance._formats.juicer.matrix import HicMatrix, Vectors
 from hicbalance._formats.safe.access import (
     can_tear,
     exclusive,
-    make_room,
+    full_disk_advice,
     require_unchanged,
     stamp,
     write_synced,
@@ -41,22 +46,41 @@ from hicbalance._formats.safe.staging import change_through_copy
 from hicbalance._signals import deferred_signals
 
 WRITTEN_VERSIONS = (8, 9)
-POINTERS = 8  # Where the header's pointers begin.
-COPIED = 1 << 22  # Bytes at a time.
+# The old parts of a footer are copied this much at a time, which bounds the memory.
+COPY_BYTES = 1 << 22
 
-Piece = bytes | Span  # New bytes, or old ones to copy.
+# What is appended is either new bytes, or a span of the file's old bytes that is to be copied.
+Addition = bytes | Span
 
 
 class Revision(NamedTuple):
-    """New vectors, and the expected values that go with them and with those that stay."""
+    """New vectors for one normalisation. Those of the other chromosomes stay as they are."""
 
     norm: Norm
     vectors: Vectors
+    # These go with both the new vectors and those that stay.
     expected: Expected
-    # What they were made from.
+    # This is what `HicMatrix.basis` gave when the old vectors were read.
     basis: Hashable
     mode: Mode
-    origin: Origin | None  # None if only the expected values are new.
+    # This is None if only the expected values are new.
+    origin: Origin | None
+
+
+class _UpdatePlan(NamedTuple):
+    """The three stages of an update."""
+
+    old_size: int
+    # Stage 1 appends so many zeros.
+    missing_bytes: int
+    # Stage 2 appends these.
+    additions: list[Addition]
+    # Stage 3 writes these into the header.
+    pointers: bytes
+
+    @property
+    def footer_position(self) -> int:
+        return self.old_size + self.missing_bytes
 
 
 def require_updatable(header: Header, footer: Footer) -> None:
@@ -65,145 +89,141 @@ def require_updatable(header: Header, footer: Footer) -> None:
             f"is a version {header.version} file, and vectors are stored only in versions 8 and "
             f"9. Convert it with {flag('output', 'OUT.mcool')}."
         )
-    if header.index and not sum(footer.raw) <= header.index <= footer.index_at:
+    if not header.index_position:
+        return
+    if not footer.raw_parts.end <= header.index_position <= footer.index_position:
         raise StorageError(
             "its header and its footer lead to different lists of vectors, and storing could "
             f"lose one. Rebuild the file, or convert it with {flag('output', 'OUT.mcool')}."
         )
 
 
-def padding(header: Header) -> bytes:
-    """Return the zeros that must end a file, since two readers read past what they need."""
-    if min(*header.resolutions, *header.fragments, 500) < 500:
-        # At such a level Java takes 500,000 expected values at once, however few there are.
-        return bytes(500_000 * struct.calcsize(header.real))
-    return bytes(128)  # juicebox.js never returns from an index that ends the file.
-
-
 def update(path: Path, revisions: Sequence[Revision]) -> bool:
-    """Store all the revisions or none. Return False if the vectors that they saw have changed."""
+    """Store all the revisions or none.
+
+    Return False, with nothing stored, if the vectors that they were based on have changed since.
+    """
     with exclusive(path) as descriptor, naming(path):
-        now, header = stamp(path), parse_header(descriptor)
-        require_updatable(header, footer := read_footer(descriptor, header))
+        now = stamp(path)
+        header = parse_header(descriptor)
+        footer = read_footer(descriptor, header)
+        require_updatable(header, footer)
         for revision in revisions:
             matrix = HicMatrix(descriptor, header, revision.norm.resolution)
             matrix.footer = footer
             if revision.origin and revision.origin.stamp != now:
-                _verify(matrix.pixels(revision.mode == "cis"), revision.origin.checksums)
+                table = matrix.pixels(cis_only=revision.mode == "cis")
+                _require_same_pixels(table, revision.origin.checksums)
             if matrix.basis(revision.norm.name) != revision.basis:
                 return False
-        pieces, pointers = _plan(header, footer, revisions, start := now.size + footer.lacking)
+
+        plan = _plan(header, footer, revisions, now.size)
         require_unchanged(path, now)
-        if can_tear(POINTERS, pointers):  # A long name of the genome lies between them.
-            writes = chain(_writes(descriptor, start, pieces), [(POINTERS, pointers)])
-            change_through_copy(path, writes, start + _size(pieces))
-            return True
-        with deferred_signals():
-            _carry_out(descriptor, now.size, footer.lacking, pieces, pointers)
+        # The pointers can cross a sector only if the assembly's name between them is very long.
+        if can_tear(FOOTER_POINTER_OFFSET, plan.pointers):
+            _update_through_copy(path, descriptor, plan)
+        else:
+            with deferred_signals():
+                _update_in_place(descriptor, plan)
     return True
 
 
-def _verify(table: BlockTable, checksums: Checksums) -> None:
-    if table.size != max((hi for (_, hi), _ in checksums), default=0) or any(
-        table.checksum(*span) != checksum for span, checksum in checksums
-    ):
+def _require_same_pixels(table: BlockTable, checksums: Checksums) -> None:
+    old_size = max((hi for (_, hi), _ in checksums), default=0)
+    if table.size != old_size:
         raise StorageError(CHANGED)
+    for (lo, hi), checksum in checksums:
+        if table.checksum(lo, hi) != checksum:
+            raise StorageError(CHANGED)
 
 
 def _plan(
-    header: Header, footer: Footer, revisions: Sequence[Revision], start: int
-) -> tuple[list[Piece], bytes]:
-    """Return what to append at `start`, and the pointers to it."""
+    header: Header, footer: Footer, revisions: Sequence[Revision], old_size: int
+) -> _UpdatePlan:
+    footer_position = old_size + footer.missing_bytes
     revised = {revision.norm for revision in revisions}
-    expected: list[Piece] = [span for norm, span in footer.expected if norm not in revised]
-    expected += [pack_expected(header, revision.norm, revision.expected) for revision in revisions]
-    pieces = [footer.raw, struct.pack("<i", len(expected)), *expected]
-    vectors = {
-        (revision.norm, k + header.first): pack_array(header, vector)
-        for revision in revisions
-        for k, vector in revision.vectors.items()
-    }
-    index_at = start + _size(pieces)
-    spans = footer.vectors | dict.fromkeys(vectors, Span(0, 0))
-    position = index_at + len(_pack_index(header, spans))
-    for key, vector in vectors.items():
-        spans[key] = Span(position, len(vector))
-        position += len(vector)
-    index = _pack_index(header, spans)
-    pointers = pack_pointers(header, start, Span(index_at, len(index)))
-    return [*pieces, index, *vectors.values(), padding(header)], pointers
+    expected: list[Addition] = [span for norm, span in footer.expected if norm not in revised]
+    new_vectors = {}
+    for revision in revisions:
+        expected.append(pack_expected(header, revision.norm, revision.expected))
+        for chromosome, vector in revision.vectors.items():
+            number = header.first_number + chromosome
+            new_vectors[revision.norm, number] = pack_vector(header, vector)
+    before_index = [footer.raw_parts, pack_count(len(expected)), *expected]
+    index_position = footer_position + _total_size(before_index)
 
+    # The new vectors follow the index, so their positions depend on its size. That size does not
+    # depend on the positions, so it is measured with placeholders.
+    spans = footer.vectors | dict.fromkeys(new_vectors, Span(0, 0))
+    index = Span(index_position, len(_pack_index(header, spans)))
+    position = index.end
+    for key, packed in new_vectors.items():
+        spans[key] = Span(position, len(packed))
+        position += len(packed)
 
-def _carry_out(
-    descriptor: int, size: int, lacking: int, pieces: Sequence[Piece], pointers: bytes
-) -> None:
-    old, diverted = read_at(descriptor, POINTERS, len(pointers)), False
-    try:
-        if lacking:  # Or readers would take the start of a half-written footer for these parts.
-            os.ftruncate(descriptor, size + lacking)  # Unlike a write, this cannot be torn.
-            os.fsync(descriptor)
-        write_synced(descriptor, _writes(descriptor, size + lacking, pieces))
-        diverted = True
-        write_synced(descriptor, [(POINTERS, pointers)])
-    except BaseException as error:
-        state = "is sound, and has its old vectors or all the new ones"
-        with suppress(OSError):
-            if diverted:
-                write_synced(descriptor, [(POINTERS, old)])
-            os.ftruncate(descriptor, size)
-            state = "is as it was"
-        if not isinstance(error, OSError):
-            raise
-        raise StorageError(
-            f"storing failed ({cause(error)}); the file {state}. {make_room(_size(pieces))}"
-        ) from error
-
-
-def _writes(descriptor: int, position: int, pieces: Iterable[Piece]) -> Iterator[tuple[int, bytes]]:
-    for piece in pieces:
-        if isinstance(piece, Span):
-            for at in range(0, piece.size, COPIED):
-                size = min(COPIED, piece.size - at)
-                yield position + at, read_at(descriptor, piece.position + at, size)
-        else:
-            yield position, piece
-        position += _size([piece])
-
-
-def _size(pieces: Iterable[Piece]) -> int:
-    return sum(piece.size if isinstance(piece, Span) else len(piece) for piece in pieces)
-
-
-def pack_array(header: Header, values: Vector) -> bytes:
-    return struct.pack(f"<{header.long}", len(values)) + header.rounded(values).tobytes()
-
-
-def pack_expected(header: Header, norm: Norm, expected: Expected) -> bytes:
-    factors = np.empty(len(expected.factors), f"<i,<{header.real}")
-    factors["f0"] = [k + header.first for k in expected.factors]
-    factors["f1"] = header.rounded(np.array([*expected.factors.values()]))
-    key = _text(norm.name) + norm.unit + struct.pack("<xi", norm.resolution)
-    count = struct.pack("<i", len(factors))
-    return key + pack_array(header, expected.values) + count + factors.tobytes()
+    additions = [*before_index, _pack_index(header, spans), *new_vectors.values(), padding(header)]
+    pointers = pack_pointers(header, footer_position, index)
+    return _UpdatePlan(old_size, footer.missing_bytes, additions, pointers)
 
 
 def _pack_index(header: Header, spans: dict[tuple[Norm, int], Span]) -> bytes:
-    entries = [pack_index_entry(header, norm, k, span) for (norm, k), span in spans.items()]
-    return struct.pack("<i", len(entries)) + b"".join(entries)
+    entries = []
+    for (norm, chromosome), span in spans.items():
+        entries.append(pack_index_entry(header, norm, chromosome, span))
+    return pack_list(entries)
 
 
-def pack_index_entry(header: Header, norm: Norm, chromosome: int, span: Span) -> bytes:
-    key = _text(norm.name) + struct.pack("<i", chromosome) + norm.unit
-    return key + struct.pack(f"<xiq{header.long}", norm.resolution, *span)
+def _update_through_copy(path: Path, descriptor: int, plan: _UpdatePlan) -> None:
+    writes = chain(_appending_writes(descriptor, plan), [(FOOTER_POINTER_OFFSET, plan.pointers)])
+    new_size = plan.footer_position + _total_size(plan.additions)
+    change_through_copy(path, writes, new_size)
 
 
-def pack_pointers(header: Header, footer: int, index: Span) -> bytes:
-    """Return the header's bytes from `POINTERS` on. Only version 9 points to the index."""
-    pointers = struct.pack("<q", footer)
-    if header.version > 8:
-        pointers += header.assembly + struct.pack("<xqq", *index)
-    return pointers
+def _update_in_place(descriptor: int, plan: _UpdatePlan) -> None:
+    old_pointers = read_at(descriptor, FOOTER_POINTER_OFFSET, len(plan.pointers))
+    pointers_touched = False
+    try:
+        # Without this stage, readers would take the start of a half-written new footer for the
+        # missing parts of the old one. Unlike a write, extending the file cannot be torn.
+        if plan.missing_bytes:
+            os.ftruncate(descriptor, plan.footer_position)
+            os.fsync(descriptor)
+        write_synced(descriptor, _appending_writes(descriptor, plan))
+        pointers_touched = True
+        write_synced(descriptor, [(FOOTER_POINTER_OFFSET, plan.pointers)])
+    except BaseException as error:
+        try:
+            if pointers_touched:
+                write_synced(descriptor, [(FOOTER_POINTER_OFFSET, old_pointers)])
+            os.ftruncate(descriptor, plan.old_size)
+        except OSError:
+            state = "is sound, and has its old vectors or all the new ones"
+        else:
+            state = "is as it was"
+        if not isinstance(error, OSError):
+            raise
+        advice = full_disk_advice(_total_size(plan.additions))
+        raise StorageError(
+            f"storing failed ({cause(error)}); the file {state}. {advice}"
+        ) from error
 
 
-def _text(name: str) -> bytes:
-    return name.encode("latin-1") + b"\0"
+def _appending_writes(descriptor: int, plan: _UpdatePlan) -> Iterator[tuple[int, bytes]]:
+    """Yield the position and the bytes of each write of stage 2."""
+    position = plan.footer_position
+    for addition in plan.additions:
+        if isinstance(addition, Span):
+            for done in range(0, addition.size, COPY_BYTES):
+                size = min(COPY_BYTES, addition.size - done)
+                yield position + done, read_at(descriptor, addition.position + done, size)
+        else:
+            yield position, addition
+        position += _size(addition)
+
+
+def _size(addition: Addition) -> int:
+    return addition.size if isinstance(addition, Span) else len(addition)
+
+
+def _total_size(additions: Iterable[Addition]) -> int:
+    return sum(map(_size, additions))

@@ -1,6 +1,7 @@
 """Read and change users' files so that no failure leaves one damaged.
 
-`hdf5.storing` describes how a store works; docs/safety.md states what it guarantees.
+`hdf5.storing` describes how weights are stored in a cooler, and docs/safety.md states what that
+guarantees.
 """
 
 from hicbalance._formats.safe.access import Stamp, reading, require_writable, stamp

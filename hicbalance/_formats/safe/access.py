@@ -1,4 +1,4 @@
-"""Open a user's file or say why that fails, and write to it."""
+"""Open, lock and write to a user's file, or say plainly why that fails."""
 
 import os
 import re
@@ -17,21 +17,34 @@ from hicbalance._formats.safe.foreign import describe_other
 from hicbalance._formats.safe.hdf5.direct import limit_cache
 from hicbalance._formats.safe.locks import locked, require_locks
 
-SECTOR = 512  # The bytes that any disk writes whole or not at all.
+# Any disk writes a sector of this size either whole or not at all.
+SECTOR_BYTES = 512
+# Advice to free some space names at least this much, which would otherwise be rounded to zero.
+_MIN_ADVISED_MEGABYTES = 0.1
+# `kept_open` puts its handles here, where `reading` finds them.
 _KEPT_OPEN = ContextVar[Mapping[Path, h5py.File]]("kept_open", default=MappingProxyType({}))
 
 
 class Stamp(NamedTuple):
-    """What the file system knows of a file's contents. A write moves it."""
+    """What the file system knows about a file's contents. Any write changes it."""
 
     inode: int
     size: int
-    modified: int
-    changed: int
+    modified_ns: int
+    # A change of the owner, the permissions or the links moves this time too.
+    changed_ns: int
 
     @classmethod
     def of(cls, status: os.stat_result) -> Self:
         return cls(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+    def has_same_contents(self, other: "Stamp") -> bool:
+        """Compare two stamps, ignoring changes that leave the contents alone."""
+        return (
+            self.inode == other.inode
+            and self.size == other.size
+            and self.modified_ns == other.modified_ns
+        )
 
 
 def stamp(path: Path) -> Stamp:
@@ -71,7 +84,7 @@ def exclusive(path: Path) -> Iterator[int]:
         except HicBalanceError:
             raise
         except OSError as error:
-            raise _unwritable(path, error) from error
+            raise _unwritable_error(path, error) from error
         yield descriptor
 
 
@@ -82,13 +95,13 @@ def reading(path: Path) -> Iterator[h5py.File]:
     if kept is not None:
         yield kept
         return
-    # HDF5 notes a file's size before it locks it, so without a lock of our own
-    # a sibling's store could slip in between and make the file look truncated.
+    # HDF5 notes a file's size before it locks the file. Without a lock of our own, another job
+    # could store weights between the two steps, and the file would then look truncated.
     with shared(path):
         try:
             file = h5py.File(path, "r")
         except (OSError, RuntimeError, ValueError) as error:
-            raise InputError(f"{_diagnosis(path, error)}", path) from error
+            raise InputError(_explain_open_failure(path, error), path) from error
         with file:
             yield file
 
@@ -100,19 +113,21 @@ def kept_open(paths: Iterable[Path]) -> Iterator[None]:
         files = {path: stack.enter_context(reading(path)) for path in paths}
         for file in files.values():
             limit_cache(file)
-        stack.callback(_KEPT_OPEN.reset, _KEPT_OPEN.set(files))
+        token = _KEPT_OPEN.set(files)
+        stack.callback(_KEPT_OPEN.reset, token)
         yield
 
 
 def require_writable(path: Path) -> None:
     """Raise StorageError unless the file can be opened for writing, and locked."""
     try:
-        # Only opening tells: permission bits miss ACLs, read-only mounts and immutable files.
+        # The file must really be opened, because its permission bits do not show access control
+        # lists, read-only mounts or immutable files.
         descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK)
     except FileNotFoundError as error:
         raise InputError("no such file.", path) from error
     except OSError as error:
-        raise _unwritable(path, error) from error
+        raise _unwritable_error(path, error) from error
     try:
         require_locks(path, descriptor)
     finally:
@@ -120,7 +135,8 @@ def require_writable(path: Path) -> None:
 
 
 def require_unchanged(path: Path, locked_at: Stamp) -> None:
-    if stamp(path)[:3] != locked_at[:3]:
+    """Raise StorageError if a file has been written to since we locked it."""
+    if not stamp(path).has_same_contents(locked_at):
         raise StorageError(
             "nothing was stored: another program is writing to it without a lock. "
             "Let only one job at a time use the file.",
@@ -129,43 +145,49 @@ def require_unchanged(path: Path, locked_at: Stamp) -> None:
 
 
 def can_tear(offset: int, data: bytes | memoryview) -> bool:
-    """Could a kill or a power cut leave only a part of this write?"""
-    return offset % SECTOR + len(data) > SECTOR
+    """Tell whether a kill or a power cut could leave only a part of this write on the disk."""
+    return offset % SECTOR_BYTES + len(data) > SECTOR_BYTES
 
 
 def write_at(descriptor: int, offset: int, data: bytes | memoryview) -> None:
-    view, done = memoryview(data), 0
+    """Write all the data, even if the system takes only a part at a time."""
+    view = memoryview(data)
+    done = 0
     while done < len(view):
         done += os.pwrite(descriptor, view[done:], offset + done)
 
 
 def write_synced(descriptor: int, writes: Iterable[tuple[int, bytes | memoryview]]) -> None:
-    """Make one stage of a store: it is on the disk before the next begins."""
+    """Make the writes of one stage, and wait until they are on the disk."""
     for offset, data in writes:
         write_at(descriptor, offset, data)
     # Network file systems report a full quota only here.
     os.fsync(descriptor)
 
 
-def make_room(size: int) -> str:
+def full_disk_advice(size: int) -> str:
     """Say what to do when so many bytes could not be appended."""
-    megabytes = max(size / 1e6, 0.1)
+    megabytes = max(size / 1e6, _MIN_ADVISED_MEGABYTES)
     return f"Make room for {megabytes:,.1f} MB, or write to another disk with {flag('output')}."
 
 
-def _unwritable(path: Path, error: OSError) -> StorageError:
+def _unwritable_error(path: Path, error: OSError) -> StorageError:
     way_out = f"Use {flag('output')} to balance a copy."
     return StorageError(f"cannot be written ({cause(error)}). {way_out}", path)
 
 
-def _diagnosis(path: Path, error: Exception) -> str:
-    text, size = str(error), stamp(path).size
+def _explain_open_failure(path: Path, error: Exception) -> str:
+    """Turn the error that HDF5 gave on opening a file into its cause and the way out."""
+    text = str(error)
+    size = stamp(path).size
     if size == 0:
         return "is empty (0 bytes), not an HDF5 file."
     if "file signature not found" in text:
         return describe_other(path)
-    if sizes := re.search(r"truncated file.*stored_eo[fa] = (\d+)", text):
-        return f"is truncated ({size:,} of {int(sizes[1]):,} bytes). Copy or download it again."
+    truncation = re.search(r"truncated file.*stored_eo[fa] = (\d+)", text)
+    if truncation:
+        full_size = int(truncation[1])
+        return f"is truncated ({size:,} of {full_size:,} bytes). Copy or download it again."
     if "already open for write" in text:
         return "is marked as open for writing. If its writer has died, run `h5clear -s` on it."
     return f"cannot be read as HDF5; it may be truncated or damaged ({cause(error)})."

@@ -13,25 +13,37 @@ from pathlib import Path
 
 from hicbalance._errors import OptionError, StorageError, cause, flag
 
-# Long enough for a sibling job to read the deepest maps.
-DEFAULT_TIMEOUT = 300.0
+# This is long enough for another job on the same file to read the deepest maps.
+DEFAULT_TIMEOUT_SECONDS = 300.0
 # A handle that the calling program holds is unlikely to close while the program waits for us.
-OWN_PROCESS_TIMEOUT = 1.0
+OWN_PROCESS_TIMEOUT_SECONDS = 1.0
+# The user is told about a wait that lasts longer than this.
+_SILENT_WAIT_SECONDS = 2
+# The pause between two tries grows with the wait. So a short wait ends promptly, and a long one
+# takes little processor time.
+_MIN_PAUSE_SECONDS = 0.002
+_MAX_PAUSE_SECONDS = 0.1
+_PAUSE_SHARE_OF_WAIT = 0.1
+
+# HDF5 takes these values of HDF5_USE_FILE_LOCKING for no locks, and for locks without exception.
+_LOCKING_OFF = ("FALSE", "0")
+_LOCKING_ON = ("TRUE", "1")
 
 _log = logging.getLogger("hicbalance")
-# The thread behind each descriptor that `locked` has open.
-_threads: dict[int, int] = {}
+# For each descriptor that `locked` has open, this has the thread that opened it.
+_opening_threads: dict[int, int] = {}
 
 
 @contextmanager
 def locked(path: Path, *, write: bool) -> Iterator[int]:
-    """Yield a descriptor of the file, locked. A failure to open it is a plain OSError."""
+    """Yield a locked descriptor of the file. A failure to open it is a plain OSError."""
+    access = os.O_RDWR if write else os.O_RDONLY
     while True:
-        # O_NONBLOCK, or opening a named pipe would hang.
-        descriptor = os.open(path, (os.O_RDWR if write else os.O_RDONLY) | os.O_NONBLOCK)
+        # Without O_NONBLOCK, opening a named pipe would hang.
+        descriptor = os.open(path, access | os.O_NONBLOCK)
         try:
-            _threads[descriptor] = threading.get_ident()
-            _wait(path, descriptor, write=write)
+            _opening_threads[descriptor] = threading.get_ident()
+            _wait_for_lock(path, descriptor, write=write)
             # The file may have been replaced by a rename while we waited.
             if os.path.samestat(os.fstat(descriptor), path.stat()):
                 yield descriptor
@@ -40,82 +52,122 @@ def locked(path: Path, *, write: bool) -> Iterator[int]:
             # Closing is not enough: a process forked meanwhile would keep the lock alive.
             with suppress(OSError):
                 fcntl.flock(descriptor, fcntl.LOCK_UN)
-            _threads.pop(descriptor, None)
+            _opening_threads.pop(descriptor, None)
             os.close(descriptor)
 
 
 def require_locks(path: Path, descriptor: int) -> None:
-    """Raise StorageError if a store would stop for lack of locks. Does not wait."""
-    _try(path, descriptor, fcntl.LOCK_SH, write=True)
+    """Raise StorageError if storing would fail for lack of locks. This does not wait for one."""
+    _try_lock(path, descriptor, fcntl.LOCK_SH, write=True)
 
 
-def _wait(path: Path, descriptor: int, *, write: bool) -> None:
-    timeout, start, announced = _timeout(), time.monotonic(), False
-    own_since = 0.0
-    while not _try(path, descriptor, fcntl.LOCK_EX if write else fcntl.LOCK_SH, write=write):
+def _wait_for_lock(path: Path, descriptor: int, *, write: bool) -> None:
+    kind = fcntl.LOCK_EX if write else fcntl.LOCK_SH
+    timeout = _timeout_seconds()
+    start = time.monotonic()
+    announced = False
+    # The caller is blamed only once it has held the file for a while, because a single look can
+    # catch another thread just as it opens or closes the file.
+    caller_holds_since = 0.0
+    while not _try_lock(path, descriptor, kind, write=write):
         waited = time.monotonic() - start
-        # It must stay true for a while: one look can catch another thread opening or closing.
         if not _held_by_caller(descriptor):
-            own_since = waited
-        elif waited - own_since >= OWN_PROCESS_TIMEOUT or waited >= timeout:
-            raise StorageError(
-                f"this process has the file open{'' if write else ' for writing'}, "
-                "which locks it. Close its h5py or hictkpy handles first.",
-                path,
-            )
+            caller_holds_since = waited
+        elif waited - caller_holds_since >= OWN_PROCESS_TIMEOUT_SECONDS or waited >= timeout:
+            raise _own_handle_error(path, write=write)
         if waited >= timeout:
-            raise StorageError(
-                f"still locked by another program (a viewer, a notebook or a job) after "
-                f"{timeout:g} s. Close it there, or raise HICBALANCE_LOCK_TIMEOUT"
-                + (f", or use {flag('output')} to balance a copy." if write else "."),
-                path,
-            )
-        if waited >= 2 and not announced:
+            raise _timeout_error(path, timeout, write=write)
+        if waited >= _SILENT_WAIT_SECONDS and not announced:
             _log.warning("%s: locked by another program; waiting up to %g s.", path, timeout)
             announced = True
-        time.sleep(min(0.1, 0.002 + waited / 10))
+        pause = _MIN_PAUSE_SECONDS + _PAUSE_SHARE_OF_WAIT * waited
+        time.sleep(min(pause, _MAX_PAUSE_SECONDS))
 
 
-def _try(path: Path, descriptor: int, kind: int, *, write: bool) -> bool:
+def _own_handle_error(path: Path, *, write: bool) -> StorageError:
+    # Any handle keeps a writer out, but only one that writes keeps a reader out.
+    state = "open" if write else "open for writing"
+    return StorageError(
+        f"this process has the file {state}, which locks it. "
+        "Close its h5py or hictkpy handles first.",
+        path,
+    )
+
+
+def _timeout_error(path: Path, timeout: float, *, write: bool) -> StorageError:
+    way_out = "Close it there, or raise HICBALANCE_LOCK_TIMEOUT"
+    if write:
+        way_out += f", or use {flag('output')} to balance a copy"
+    return StorageError(
+        "still locked by another program (a viewer, a notebook or a job) "
+        f"after {timeout:g} s. {way_out}.",
+        path,
+    )
+
+
+def _try_lock(path: Path, descriptor: int, kind: int, *, write: bool) -> bool:
+    """Try once to take a lock, and return whether the work may go on."""
     setting = os.environ.get("HDF5_USE_FILE_LOCKING")
-    if setting in ("FALSE", "0"):
-        # HDF5 would go on serving the caller's open handle from a cache that is out of date.
+    if setting in _LOCKING_OFF:
+        # Even without locks we do not write while the caller has the file open, because HDF5
+        # would go on serving that handle from a cache that is out of date.
         return kind == fcntl.LOCK_SH or not _held_by_caller(descriptor)
     try:
         fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     except OSError as error:
-        # By default HDF5 goes on after ENOSYS. So do we to read, but two unlocked writers
-        # would wreck a file, so writing needs the user's word.
-        excused = setting == "BEST_EFFORT" or not (write or setting in ("TRUE", "1"))
-        if not (excused and error.errno == errno.ENOSYS):
-            raise StorageError(
-                f"its file system gives no locks ({cause(error)}). Set "
-                "HDF5_USE_FILE_LOCKING=FALSE, and let only one job at a time use the file.",
-                path,
-            ) from error
+        is_unsupported = error.errno == errno.ENOSYS
+        if is_unsupported and _may_go_without_lock(setting, write=write):
+            return True
+        raise StorageError(
+            f"its file system gives no locks ({cause(error)}). Set "
+            "HDF5_USE_FILE_LOCKING=FALSE, and let only one job at a time use the file.",
+            path,
+        ) from error
     return True
 
 
+def _may_go_without_lock(setting: str | None, *, write: bool) -> bool:
+    """Tell whether to go on where the file system does not implement locks.
+
+    By default HDF5 does, and so do we for reading. But two writers without a lock would wreck a
+    file, so writing needs the user's consent.
+    """
+    if setting == "BEST_EFFORT":
+        return True
+    return not write and setting not in _LOCKING_ON
+
+
 def _held_by_caller(descriptor: int) -> bool:
-    """Is the file open elsewhere in this process, other than for our work on another thread?"""
-    status, others = os.fstat(descriptor), []
+    """Tell whether this process has the file open, other than for our work on another thread."""
+    others = _other_descriptors(descriptor)
+    if not others:
+        return False
+    our_threads = {_opening_threads.get(other) for other in others} - {None}
+    return not our_threads or threading.get_ident() in our_threads
+
+
+def _other_descriptors(descriptor: int) -> list[int]:
+    """List the other descriptors that this process has of the same file."""
+    status = os.fstat(descriptor)
+    others = []
+    # A system may lack this folder, and a descriptor may be closed while we look at it.
     with suppress(OSError):
         for entry in Path("/dev/fd").iterdir():
             other = int(entry.name)
             with suppress(OSError):
                 if other != descriptor and os.path.samestat(status, os.fstat(other)):
                     others.append(other)
-    threads = {_threads.get(other) for other in others} - {None}
-    return bool(others) and (not threads or threading.get_ident() in threads)
+    return others
 
 
-def _timeout() -> float:
+def _timeout_seconds() -> float:
     text = os.environ.get("HICBALANCE_LOCK_TIMEOUT")
     if not text:
-        return DEFAULT_TIMEOUT
+        return DEFAULT_TIMEOUT_SECONDS
     with suppress(ValueError):
-        if 0 <= float(text) < math.inf:
-            return float(text)
+        seconds = float(text)
+        if 0 <= seconds < math.inf:
+            return seconds
     raise OptionError(f"HICBALANCE_LOCK_TIMEOUT is {text!r}. Set it to a number of seconds.")

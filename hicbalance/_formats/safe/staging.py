@@ -1,4 +1,4 @@
-"""Write a new file so that it is whole or absent."""
+"""Write a new file under a temporary name, so that the file is either whole or absent."""
 
 import os
 import shutil
@@ -18,16 +18,26 @@ from hicbalance._formats.safe.access import (
 )
 from hicbalance._signals import removed_afterwards
 
+# A temporary name ends with this much of the target's. So it has the same suffix, and it is not
+# too long even if the target's name is the longest allowed.
+_KEPT_NAME_CHARACTERS = 50
+# The copy of a user's file is private until it gets that file's own permissions.
+_OWNER_ONLY = 0o600
+
 
 @contextmanager
 def staged(target: Path, *, force: bool, inputs: Sequence[Path] = ()) -> Iterator[Path]:
-    """Yield a path beside `target`, with its suffix, to create; then sync and rename it."""
-    # Cut, so that a target with the longest name allowed still has a temporary.
-    temporary = target.parent / f".partial-{os.urandom(4).hex()}-{target.name[-50:]}"
+    """Yield a temporary path for the caller to create. Then sync that file and make it `target`.
+
+    An existing target is replaced only with `force`, and never if it is one of the `inputs`.
+    """
+    unique = os.urandom(4).hex()
+    temporary = target.parent / f".partial-{unique}-{target.name[-_KEPT_NAME_CHARACTERS:]}"
     try:
         _require_free(target, force=force, inputs=inputs)
         with removed_afterwards(temporary):
-            # Fail before the work, but leave creating the file to writers that insist on it.
+            # Find out before the work whether the file can be created. It is removed again, because
+            # some writers insist on creating it themselves.
             temporary.touch(exist_ok=False)
             temporary.unlink()
             yield temporary
@@ -59,7 +69,9 @@ def change_through_copy(
 
     Return the stamp that the copy had before anyone else could change it.
     """
-    real, status, before = path.resolve(), path.stat(), stamp(path)
+    real_path = path.resolve()
+    status = path.stat()
+    before = stamp(path)
     refusal = "nothing was stored: it can be changed safely only by way of a copy beside it"
     way_out = f"Write a new file with {flag('output')}."
     if status.st_nlink > 1:
@@ -67,12 +79,12 @@ def change_through_copy(
     try:
         # The copy stays locked until its new name is on the disk.
         with ExitStack() as lock:
-            with staged(real, force=True) as temporary:
-                temporary.touch(0o600, exist_ok=False)
+            with staged(real_path, force=True) as temporary:
+                temporary.touch(_OWNER_ONLY, exist_ok=False)
                 descriptor = lock.enter_context(exclusive(temporary))
                 os.fchown(descriptor, status.st_uid, status.st_gid)
-                shutil.copyfile(real, temporary)
-                shutil.copystat(real, temporary)
+                shutil.copyfile(real_path, temporary)
+                shutil.copystat(real_path, temporary)
                 write_synced(descriptor, writes)
                 os.ftruncate(descriptor, size)
                 require_unchanged(path, before)
@@ -80,11 +92,12 @@ def change_through_copy(
     except StorageError as error:
         if not isinstance(error.__cause__, OSError):
             raise
-        why = f"with the same owner ({cause(error.__cause__)})"
-        raise StorageError(f"{refusal}, {why}. {way_out}", path) from error
+        failure = f"and making one with the same owner failed ({cause(error.__cause__)})"
+        raise StorageError(f"{refusal}, {failure}. {way_out}", path) from error
 
 
 def _require_free(target: Path, *, force: bool, inputs: Sequence[Path] = ()) -> None:
+    """Raise unless a new file may be put at `target`."""
     require_no_dash(target)
     if not target.parent.is_dir():
         raise StorageError(f"the directory {target.parent} does not exist.", target)
@@ -99,11 +112,13 @@ def _require_free(target: Path, *, force: bool, inputs: Sequence[Path] = ()) -> 
 
 
 def _publish(temporary: Path, target: Path, *, force: bool) -> None:
+    """Give the finished file its real name."""
     if not force:
         # Unlike a rename, a link never replaces a file that appeared while we worked.
         with suppress(OSError):
             os.link(temporary, target)
             return
+        # Either such a file has appeared, or the file system has no hard links.
         _require_free(target, force=False)
     temporary.replace(target)
 

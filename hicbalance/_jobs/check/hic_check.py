@@ -105,7 +105,7 @@ def _tolerance(matrix: HicMatrix, name: str, rtol: float | None) -> float:
     if rtol is None:
         # Rows are compared with each other and not with their target, which can double the error.
         rtol = 2 * Options.rtol if name in OURS.values() else FOREIGN_RTOL
-    if matrix.header.real == "f":
+    if matrix.header.value_code == "f":
         return rtol + SINGLE_PRECISION_RTOL
     return rtol + ROUNDING_RTOL
 

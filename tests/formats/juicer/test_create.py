@@ -16,7 +16,7 @@ from maps import bin_table, random_map, write_cool
 
 import hicbalance
 from hicbalance._formats.address import Address
-from hicbalance._formats.juicer import catalogue, create, grid
+from hicbalance._formats.juicer import block_grid, create, matrix_records
 from hicbalance._formats.juicer.matrix import open_level
 from hicbalance._jobs.stores import juicers
 
@@ -28,9 +28,10 @@ both_versions = pytest.mark.parametrize("version", [8, 9])
 
 
 @pytest.fixture(autouse=True)
-def here(tmp_path, monkeypatch):
+def small_stripes_in_a_temporary_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(grid, "STRIPE_PIXELS", 3000)  # Cis blocks then have several depths.
+    # With stripes this small, cis blocks have several depths.
+    monkeypatch.setattr(block_grid, "STRIPE_PIXELS", 3000)
 
 
 def written(matrix=MATRIX, sizes=SIZES, **options):
@@ -44,10 +45,15 @@ def by_straw(path, clr, a, b, size):
     straw = pytest.importorskip("hicstraw")
     places = (f"{name}:{lo}:{hi - 1}" for name, lo, hi in (a, b))
     found = np.zeros([len(clr.bins().fetch(region)) for region in (a, b)])
-    for r in straw.straw("observed", "NONE", str(path), *places, "BP", size):
-        for x, y in {(r.binX, r.binY), (r.binY, r.binX) if a[0] == b[0] else (r.binX, r.binY)}:
-            if a[1] <= x < a[2] and b[1] <= y < b[2]:
-                found[(x - a[1]) // size, (y - b[1]) // size] += r.counts
+    a_name, a_start, a_end = a
+    b_name, b_start, b_end = b
+    for record in straw.straw("observed", "NONE", str(path), *places, "BP", size):
+        positions = {(record.binX, record.binY)}
+        if a_name == b_name:
+            positions.add((record.binY, record.binX))
+        for x, y in positions:
+            if a_start <= x < a_end and b_start <= y < b_end:
+                found[(x - a_start) // size, (y - b_start) // size] += record.counts
     return found
 
 
@@ -80,7 +86,7 @@ def test_readers_find_every_pixel_in_cis_in_trans_and_in_regions(read, scale, ve
 @pytest.mark.parametrize("read", READERS)
 @both_versions
 def test_a_full_block_of_ones_and_spans_beyond_16_bits(read, version, monkeypatch):
-    monkeypatch.setattr(grid, "STRIPE_PIXELS", 1 << 19)
+    monkeypatch.setattr(block_grid, "STRIPE_PIXELS", 1 << 19)
     path = written(np.ones((500, 500), np.int32), [500], hic_version=version)
     region = "chr1", 0, 500_000
     assert (read(path, cooler.Cooler("a.cool"), region, region, 1000) == 1).all()
@@ -113,8 +119,8 @@ def random_assembly(seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_blocks_cover_each_matrix_and_little_more(version, seed, monkeypatch):
     """Juicebox takes side × columns for the length of a chromosome."""
-    monkeypatch.setattr(grid, "STRIPE_PIXELS", 300 * 10**seed)
-    monkeypatch.setattr(catalogue, "BLOCKS_AT_ONCE", 20)
+    monkeypatch.setattr(block_grid, "STRIPE_PIXELS", 300 * 10**seed)
+    monkeypatch.setattr(matrix_records, "BLOCKS_AT_ONCE", 20)
     lengths, clr = random_assembly(seed)
     hicbalance.convert("a.cool", "a.hic", resolutions="1kb,5kb", hic_version=version, balance=False)
     dense = clr.matrix(balance=False)[:]
@@ -127,7 +133,7 @@ def test_the_blocks_cover_each_matrix_and_little_more(version, seed, monkeypatch
         else:
             bins = max(lengths[a - 1], lengths[b - 1]) // size + 1
         assert bins <= side * columns <= max(2, 1.05 * bins)
-        assert side > 1  # Or hictk never returns.
+        assert side > 1  # With a side of 1, hictk never returns.
         assert list(numbers) == sorted(set(numbers))
         if a and size == 1000:
             assert total == dense[offsets[a - 1] : offsets[a], offsets[b - 1] : offsets[b]].sum()
@@ -195,7 +201,8 @@ def test_the_vectors_are_those_that_a_fill_and_a_run_in_place_give(cli, version,
     assert Norms(bare).vectors == {}
     assert Norms(bare).expected == {}
     other = shutil.copy(bare, "b.hic")
-    assert cli("hic", bare, other, "--fill").code == cli("hic", bare).code == 0
+    assert cli("hic", bare, other, "--fill").code == 0
+    assert cli("hic", bare).code == 0
     before = bare.read_bytes()
     assert cli("hic", bare, "--fill").out.count("up to date") == 2
     assert bare.read_bytes() == before
@@ -219,7 +226,8 @@ def test_two_outputs_at_once_convert_back_to_the_same_pixels(cli, square):
         first, second = (cooler.Cooler(f"{name}.mcool::/resolutions/{size}") for name in "bc")
         if not square or size == 1000:
             np.testing.assert_array_equal(*(c.matrix(balance=False)[:] for c in (first, second)))
-    assert cli("check", "b.hic").code == cli("check", "b.mcool").code == 0
+    assert cli("check", "b.hic").code == 0
+    assert cli("check", "b.mcool").code == 0
 
 
 @pytest.mark.parametrize("command", ["convert", "zoomify"])
@@ -252,7 +260,7 @@ def test_the_whole_genome_matrix_comes_first_and_has_every_contact():
     assert position < len(data) / 2
 
 
-def test_a_drafts_file_grows_with_its_contacts_and_not_with_the_square_of_its_contigs():
+def test_a_draft_assemblys_file_grows_with_its_contacts_and_not_with_its_pairs_of_contigs():
     ids = np.arange(3000)
     pixels = pd.DataFrame({"bin1_id": ids, "bin2_id": ids, "count": 3})
     cooler.create_cooler("a.cool", bin_table([2] * 1500), pixels)
@@ -262,8 +270,8 @@ def test_a_drafts_file_grows_with_its_contacts_and_not_with_the_square_of_its_co
 
 @pytest.mark.slow
 def test_the_writer_holds_nothing_for_each_pair_of_contigs(monkeypatch):
-    monkeypatch.setattr(catalogue, "BLOCKS_AT_ONCE", 1000)
-    monkeypatch.setattr(create, "HELD_BYTES", 1000)
+    monkeypatch.setattr(matrix_records, "BLOCKS_AT_ONCE", 1000)
+    monkeypatch.setattr(create, "MAX_HELD_BYTES", 1000)
     held = []
     finish = create.HicWriter.finish
 
@@ -286,7 +294,7 @@ def test_the_writer_holds_nothing_for_each_pair_of_contigs(monkeypatch):
 
 
 def test_version_8_refuses_vectors_whose_size_it_cannot_state(cli, monkeypatch):
-    monkeypatch.setattr(create, "MOST_BINS_IN_VERSION_8", 100)
+    monkeypatch.setattr(create, "MAX_BINS_IN_VERSION_8", 100)
     write_cool("a.cool", MATRIX, SIZES)
     assert "or version 9" in cli("convert", "a.cool", "-o", "a.hic", "--hic-version", 8).errors[0]
     assert cli("convert", "a.cool", "-o", "a.hic").code == 0
@@ -333,12 +341,15 @@ def test_attributes_of_a_fixed_length_are_written_as_their_text():
     assert b'metadata\0{"a": 1}\0' in data
 
 
-def test_a_long_chromosome_is_refused_and_rounding_is_mentioned(cli):
+def test_a_chromosome_too_long_for_juicer_is_refused(cli):
     Path("list").write_text(f"#chromsize: a {2**31}\na 1 a 2\n")
     assert "too many for Juicer" in cli("convert", "list", "-r", "1Mb", "-o", "a.hic").errors[0]
-    for scale, said in ((0.1, 1), (0.5, 0)):
-        write_cool("a.cool", MATRIX * scale, SIZES)
-        assert cli("zoomify", "a.cool", "-r", 2000, "-fo", "a.hic").err.count("rounded") == said
+
+
+@pytest.mark.parametrize(("scale", "warnings"), [(0.1, 1), (0.5, 0)])
+def test_counts_that_single_precision_rounds_get_a_warning(cli, scale, warnings):
+    write_cool("a.cool", MATRIX * scale, SIZES)
+    assert cli("zoomify", "a.cool", "-r", 2000, "-fo", "a.hic").err.count("rounded") == warnings
 
 
 def test_hic_balances_several_files_as_a_group(cli):
@@ -349,13 +360,19 @@ def test_hic_balances_several_files_as_a_group(cli):
 
 @pytest.mark.slow
 @pytest.mark.hictkpy
-def test_real_maps(corpus, monkeypatch):
+@pytest.mark.parametrize(
+    "name", ["yeast_10kb.cool", "human_gm12878_2mb.cool", "mouse_capture_midbrain_1kb.cool"]
+)
+def test_real_maps(corpus, monkeypatch, name):
     import hictkpy
 
-    monkeypatch.setattr(grid, "STRIPE_PIXELS", 50_000)
-    for name in ("yeast_10kb.cool", "human_gm12878_2mb.cool", "mouse_capture_midbrain_1kb.cool"):
-        hicbalance.convert(corpus / name, "a.hic", force=True)
-        clr = cooler.Cooler(str(corpus / name))
-        with hictkpy.File("a.hic", clr.binsize) as file:
-            np.testing.assert_array_equal(file.fetch().to_df(), clr.pixels()[:])
-        assert hicbalance.check("a.hic")["passed"].all()
+    monkeypatch.setattr(block_grid, "STRIPE_PIXELS", 50_000)
+    if "capture" in name:
+        # KR converges slowly on so sparse a map, and a rough vector has the same layout.
+        monkeypatch.setattr(juicers, "KR_RTOL", 0.5)
+    hicbalance.convert(corpus / name, "a.hic")
+    clr = cooler.Cooler(str(corpus / name))
+    with hictkpy.File("a.hic", clr.binsize) as file:
+        np.testing.assert_array_equal(file.fetch().to_df(), clr.pixels()[:])
+        assert sorted(file.avail_normalizations()) == sorted(NAMES)
+    assert hicbalance.check("a.hic")["passed"].all()

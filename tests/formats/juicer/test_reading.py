@@ -17,12 +17,13 @@ from hicbalance._contacts import sorting
 from hicbalance._contacts.budget import Room
 from hicbalance._errors import InputError
 from hicbalance._formats.address import Address
-from hicbalance._formats.juicer import blocks, update
+from hicbalance._formats.juicer import block_table, update
+from hicbalance._formats.juicer.decode import decode_block
 from hicbalance._formats.juicer.matrix import hic_sources, open_level
-from hicbalance._formats.juicer.records import decode
 from hicbalance._threads import ONE_THREAD
 
-pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")  # Shallow toys.
+# The maps here are small and shallow, which would be warned of.
+pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
 LAYOUTS = [(6, "rows"), (7, "rows"), (8, "rows"), (8, "dense"), (9, "rows"), (9, "dense")]
 LAYOUTS += [(9, "wide x"), (9, "wide y"), (9, "wide x, wide y")]
 FILES = ["fly_4dn_v9.hic", "human_straw_v8.hic", "human_chr22_9levels.hic"]
@@ -147,7 +148,7 @@ def contacts_at(path, cis_only):
         rows, columns, counts, _ = table.read(0, table.size) if table.size else [np.zeros(0)] * 4
     bins = np.array([rows, columns])[:, counts != 0]
     owners = starts.searchsorted(bins, "right") - 1
-    numbers = owners + matrix.header.first
+    numbers = owners + matrix.header.first_number
     found = sorted(zip(*numbers, *(bins - starts[owners]), counts[counts != 0], strict=True))
     return None if table.warnings else found
 
@@ -175,7 +176,9 @@ def test_no_flipped_bit_loses_or_moves_a_contact_in_silence(version, cis_only, t
     assert refused > len(bits) / 5
 
 
-@pytest.mark.parametrize("field", [8, 35, 47, 63], ids=["levels", "bin size", "blocks", "bytes"])
+@pytest.mark.parametrize(
+    "field", [8, 35, 47, 63], ids=["resolutions", "bin size", "blocks", "bytes"]
+)
 def test_a_record_with_a_number_too_small_is_refused(field, tmp_path):
     path = write_hic(tmp_path / "a.hic", resolutions=[100])
     data = bytearray(path.read_bytes())
@@ -223,7 +226,8 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(version, tmp_path, 
         try:
             records = read_everything(path)
         except InputError as error:
-            refused += str(error).startswith(str(path)) and "\n" not in str(error)
+            is_one_line_about_the_file = str(error).startswith(str(path)) and "\n" not in str(error)
+            refused += is_one_line_about_the_file
             continue
         # A cut may go unnoticed only in the padding, or where a file with no vectors ends.
         assert len(data) >= len(whole) - 128 or not records
@@ -241,7 +245,7 @@ def test_a_malformed_block_is_never_read_or_written_past_its_end(version, form):
         for guard in (0, 255):
             guarded = np.r_[raw, np.full(4096, guard, np.uint8)]
             out = np.full(40, -7, np.int32), np.full(40, -7, np.int32), np.full(40, -7.0)
-            total = decode(guarded[: len(raw)], version, 3, *(part[10:20] for part in out))
+            total = decode_block(guarded[: len(raw)], version, 3, *(part[10:20] for part in out))
             assert (np.delete(out, np.s_[10:20], axis=1) == -7).all()
             found.append(np.r_[total, np.ravel(out)])
         np.testing.assert_array_equal(*found)
@@ -258,7 +262,7 @@ def test_a_wrong_number_of_records_is_refused(declared, tmp_path, monkeypatch):
 
 
 def test_a_block_with_a_long_preamble_is_still_counted(tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "PEEK", 5)
+    monkeypatch.setattr(block_table, "PEEK_BYTES", 5)
     path = write_hic(tmp_path / "a.hic")
     assert triplets(path, 100)[2].sum() == len(contacts())
 
@@ -271,7 +275,8 @@ def test_a_negative_count_is_named(tmp_path):
 
 def test_a_file_whose_vectors_are_wrecked_still_converts(tmp_path, cli):
     path = write_hic(tmp_path / "a.hic")
-    path.write_bytes(wrecked := path.read_bytes()[:-8] + b"\x7f" * 20)
+    wrecked = path.read_bytes()[:-8] + b"\x7f" * 20
+    path.write_bytes(wrecked)
     assert "damaged" in cli("hic", path).errors[0]
     assert path.read_bytes() == wrecked
     assert cli("hic", path, "-o", tmp_path / "a.mcool").code == 0
@@ -279,7 +284,8 @@ def test_a_file_whose_vectors_are_wrecked_still_converts(tmp_path, cli):
 
 def test_a_cooler_under_the_name_hic_is_still_a_cooler(sample, cli):
     path = shutil.move(sample, sample.with_suffix(".hic"))
-    assert cli("cool", path, "-r", 500_000).code == cli("check", path, "-r", 500_000).code == 0
+    assert cli("cool", path, "-r", 500_000).code == 0
+    assert cli("check", path, "-r", 500_000).code == 0
 
 
 def test_vectors_are_cut_to_their_chromosomes_and_zero_is_masked(tmp_path):

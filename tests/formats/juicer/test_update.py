@@ -15,45 +15,58 @@ from hics import Norms, both_readers, contacts, write_hic
 import hicbalance
 from hicbalance import StorageError
 from hicbalance._formats.juicer import update as updating
+from hicbalance._formats.juicer.header import FOOTER_POINTER_OFFSET
 from hicbalance._formats.juicer.update import update
 from hicbalance._jobs.stores import hic_store
 
-pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")  # Shallow toys.
+# The maps here are small and shallow, which would be warned of.
+pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
 
 
 @pytest.fixture(params=[(8, True), (8, False), (9, True), (9, False)], ids=str)
 def case(request, tmp_path, monkeypatch):
     """A file that is bare or has the vectors OLD, and the revisions that would add NEW to it."""
     version, bare = request.param
-    monkeypatch.setattr(updating, "padding", lambda _: bytes(128))  # As for coarser levels.
+    # Resolutions this fine would get megabytes of padding. This is what coarser ones get.
+    monkeypatch.setattr(updating, "padding", lambda _: bytes(128))
     path = write_hic(tmp_path / "a.hic", contacts(size=1500), version, bare=bare)
     if not bare:
         hicbalance.balance_file(path, name="OLD", preset="juicer")
     held = []
+
+    def hold_back(_path, revisions):
+        held.extend(revisions)
+        return True
+
     with monkeypatch.context() as patch:
-        patch.setattr(hic_store, "update", lambda _, revisions: not held.extend(revisions))
+        patch.setattr(hic_store, "update", hold_back)
         hicbalance.balance_file(path, name="NEW", preset="juicer")
     return path, held, ["NONE"] if bare else ["NONE", "OLD"]
 
 
 def seen(reader, path, names):
-    """Observed over expected takes the pixels, the vector and the expected values."""
+    """Read observed over expected, which depends on the pixels, vectors and expected values."""
     return [reader(path, "three", 200, name, "oe") for name in names]
 
 
 @contextmanager
 def watching(monkeypatch, before):
     """Call `before` ahead of every write and sync. Writes are cut in half, and at every sector."""
-    pwrite, fsync = os.pwrite, os.fsync
+    pwrite = os.pwrite
+    fsync = os.fsync
 
     def write(descriptor, data, position):
         before()
-        size = len(data) if position == updating.POINTERS else len(data) // 2 + 40
+        size = len(data) if position == FOOTER_POINTER_OFFSET else len(data) // 2 + 40
         return pwrite(descriptor, data[: min(size, 512 - position % 512)], position)
+
+    def sync(descriptor):
+        before()
+        fsync(descriptor)
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "pwrite", write)
-        patch.setattr(os, "fsync", lambda descriptor: before() or fsync(descriptor))
+        patch.setattr(os, "fsync", sync)
         yield
 
 
@@ -107,7 +120,8 @@ def test_a_disk_that_fails_for_good_leaves_a_readable_file(reader, case, monkeyp
     calls = []
     with watching(monkeypatch, lambda: calls.append(0)):
         update(path, revisions)
-    for failing in range(len(calls) - 4, len(calls)):  # The earlier ones are as a kill.
+    # A lasting failure at any earlier call has the same effect as a kill, which is tested above.
+    for failing in range(len(calls) - 4, len(calls)):
         path.write_bytes(before)
 
         def fail(calls=count(), failing=failing):  # noqa: B008
@@ -146,7 +160,7 @@ def test_ctrl_c_waits_for_the_pointers(case, monkeypatch):
     pwrite = os.pwrite
 
     def write(descriptor, data, position):
-        if position == updating.POINTERS:
+        if position == FOOTER_POINTER_OFFSET:
             signal.raise_signal(signal.SIGINT)
         return pwrite(descriptor, data, position)
 
@@ -157,7 +171,7 @@ def test_ctrl_c_waits_for_the_pointers(case, monkeypatch):
 
 
 def test_only_the_pointers_change_and_fragments_are_carried_over(case, monkeypatch):
-    monkeypatch.setattr(updating, "COPIED", 50)
+    monkeypatch.setattr(updating, "COPY_BYTES", 50)
     path, revisions, _ = case
     norms = Norms(path)
     norms.vectors["NEW", "FRAG", 100, 1] = np.arange(7.0)
@@ -191,14 +205,15 @@ def test_another_jobs_vectors_are_kept_and_other_pixels_refused(case):
 @pytest.mark.parametrize("version", [8, 9])
 @pytest.mark.parametrize("awkward", ["pointers", "end"])
 @pytest.mark.slow
-def test_no_torn_write_shows(reader, version, awkward, tmp_path, monkeypatch):
+def test_readers_never_see_a_torn_write(reader, version, awkward, tmp_path, monkeypatch):
     """A sector ends between the header's pointers, or within the lists that a bare file lacks."""
     monkeypatch.setattr(updating, "padding", lambda _: bytes(128))
     path = tmp_path / "a.hic"
     rows = contacts(size=1500)
     states = []
     size = write_hic(path, rows, version, bare=True, genome="").stat().st_size
-    genome = "g" * (600 if awkward == "pointers" else (-size - 3) % 512)
+    name_length = 600 if awkward == "pointers" else (-size - 3) % 512
+    genome = "".ljust(name_length, "g")
     image = write_hic(path, rows, version, bare=True, genome=genome).read_bytes()
     old = seen(reader, path, ["NONE"])
     inode = path.stat().st_ino
@@ -216,19 +231,23 @@ def test_no_torn_write_shows(reader, version, awkward, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("version", "width"), [(8, 8), (9, 4)])
 @pytest.mark.parametrize(("finest", "fragments"), [(499, []), (500, [200]), (500, [500])])
-def test_java_can_read_500_000_expected_values_below_500(
+def test_a_file_with_fine_resolutions_is_padded_for_juicers_reading_ahead(
     version, width, finest, fragments, tmp_path
 ):
     path = write_hic(tmp_path / "a.hic", None, version, resolutions=[finest], fragments=fragments)
     hicbalance.balance_file(path, preset="juicer")
     data = path.read_bytes()
     zeros = len(data) - len(data.rstrip(b"\0"))
-    assert zeros >= 500_000 * width if min([finest, *fragments]) < 500 else 128 <= zeros < 200
+    if min([finest, *fragments]) < 500:
+        assert zeros >= 500_000 * width
+    else:
+        assert 128 <= zeros < 200
 
 
 @pytest.mark.parametrize("name", ["balanced", "Coverage", "BALANCED++", "N" * 33])
 def test_a_name_that_other_readers_mistake_is_refused(name, tmp_path, cli):
-    before = (path := write_hic(tmp_path / "a.hic")).read_bytes()
+    path = write_hic(tmp_path / "a.hic")
+    before = path.read_bytes()
     assert "--name" in cli("hic", path, "--name", name).errors[0]
     with pytest.raises(ValueError, match="name"):
         hicbalance.balance(path, resolution=200).store(name=name)
@@ -237,21 +256,27 @@ def test_a_name_that_other_readers_mistake_is_refused(name, tmp_path, cli):
 
 
 @pytest.mark.parametrize(
-    ("name", "level", "code"),
+    ("name", "resolution", "code"),
     [("GW_SCALE", 200, 0), ("INTER_KR", 200, 0), ("GW_SCALE", 100, 1), ("KR", 200, 1)],
 )
-def test_juicer_leaves_out_genome_wide_vectors_at_fine_levels(name, level, code, tmp_path, cli):
+def test_only_genome_wide_vectors_may_be_absent_at_fine_resolutions(
+    name, resolution, code, tmp_path, cli
+):
     path = write_hic(tmp_path / "a.hic")
     mode = {"cis_only": name == "KR", "trans_only": name == "INTER_KR"}
-    hicbalance.balance_file(path, name=name, resolutions=[level], **mode)
+    hicbalance.balance_file(path, name=name, resolutions=[resolution], **mode)
     assert cli("check", path, "--name", name).code == code
-    assert cli("check", path, "--name", name, "-r", 300 - level).code == 1
+    other_resolution = 100 if resolution == 200 else 200
+    assert cli("check", path, "--name", name, "-r", other_resolution).code == 1
 
 
 def test_a_list_of_vectors_that_only_the_header_knows_is_not_lost(tmp_path):
-    data = bytearray(write_hic(path := tmp_path / "a.hic", version=9).read_bytes())
+    path = write_hic(tmp_path / "a.hic", version=9)
+    data = bytearray(path.read_bytes())
+    # Point the header to an index that lies after the footer's own.
     data[20:28] = struct.pack("<q", len(data))
-    path.write_bytes(data := data + bytes(40))
+    data += bytes(40)
+    path.write_bytes(data)
     with pytest.raises(StorageError, match="different lists of vectors"):
         hicbalance.balance_file(path)
     assert path.read_bytes() == data

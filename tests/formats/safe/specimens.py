@@ -1,4 +1,4 @@
-"""Small coolers to store into, and a view of them that owes nothing to hicbalance."""
+"""Small coolers to store into, and a way to read them that does not use hicbalance."""
 
 import zlib
 
@@ -41,7 +41,9 @@ def rebuild(source, target, **options):
 
     def fill(old, new):
         new.attrs.update(old.attrs)
-        for name, member in old.items() if isinstance(old, h5py.Group) else ():
+        if not isinstance(old, h5py.Group):
+            return
+        for name, member in old.items():
             if member in copies:
                 new[name] = copies[member]
                 continue
@@ -68,7 +70,8 @@ def pad_to(file, place):
 
 def straddling(path, room, form):
     """Write a cooler at /m, whose group's header begins `room` bytes before a sector ends."""
-    create(base := path.with_suffix(".base"), "cool")
+    base = path.with_suffix(".base")
+    create(base, "cool")
     options = {"libver": "latest"} if form == "newest" else {}
     # With blocks this small HDF5 puts each new header at the end of the file.
     with h5py.File(base) as old, h5py.File(path, "w", meta_block_size=1, **options) as file:
@@ -101,7 +104,7 @@ def columns(path, groups, seed, *, name="weight", targets=False, verify=None, **
         extras = {"reasons": rng.integers(0, 8, size, dtype=np.uint8)}
         if targets:
             extras["targets"] = rng.random(size)
-        # More than eight, which HDF5 by default would move out of the header.
+        # By default HDF5 would move more than eight attributes out of the header.
         numbers = {f"number{i}": rng.random() for i in range(6)}
         usual = {"divisive_weights": False, "cis_only": False, "scale": rng.random(2)}
         every = {**numbers, **usual, "mode": "genome-wide", "seed": str(seed), **attrs}
@@ -119,7 +122,9 @@ def contents(path):
     def visit(where, member):
         data = plain(member[()]) if isinstance(member, h5py.Dataset) else "group"
         found[where] = (data, {key: plain(value) for key, value in member.attrs.items()})
-        for name in member if data == "group" else ():
+        if isinstance(member, h5py.Dataset):
+            return
+        for name in member:
             link = member.get(name, getlink=True)
             if isinstance(link, h5py.HardLink):
                 visit(f"{where}/{name}", member[name])

@@ -123,7 +123,7 @@ def test_a_file_replaced_during_the_wait_is_opened_anew(specimen):
 @pytest.mark.parametrize("setting", ["", "FALSE"])
 def test_our_own_open_handle_is_named_at_once(specimen, monkeypatch, setting):
     path = specimen()
-    monkeypatch.setattr(locks, "OWN_PROCESS_TIMEOUT", 0.05)
+    monkeypatch.setattr(locks, "OWN_PROCESS_TIMEOUT_SECONDS", 0.05)
     monkeypatch.setenv("HDF5_USE_FILE_LOCKING", setting)
     with h5py.File(path) as file:
         assert read(path) == len(file["bins/start"])
@@ -137,7 +137,7 @@ def test_our_reader_on_another_thread_is_waited_for(specimen, monkeypatch):
     path = specimen()
     before = contents(path)
     new = columns(path, ["/"], 1)
-    monkeypatch.setattr(locks, "OWN_PROCESS_TIMEOUT", 0.01)
+    monkeypatch.setattr(locks, "OWN_PROCESS_TIMEOUT_SECONDS", 0.01)
     with ThreadPoolExecutor(1) as pool, reading(path):
         storing = pool.submit(store, path, new)
         time.sleep(0.2)

@@ -49,7 +49,8 @@ def intercept(patch, before):
 
     wrap("pwrite", os.pwrite)
     wrap("ftruncate", os.ftruncate)
-    wrap("fsync", lambda descriptor: None)  # Only time would be lost to a real one.
+    # A real sync would change nothing that a test can see, and would only take time.
+    wrap("fsync", lambda descriptor: None)
 
 
 def record(path, new):
@@ -133,7 +134,7 @@ def assert_whole_after_power_cuts(path, new, tries):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("kind", "form", "history"), CASES)
-def test_failure_at_every_call(specimen, kind, form, history):
+def test_a_failure_at_any_call_leaves_a_whole_file(specimen, kind, form, history):
     path = specimen(kind, form)
     image, before, new = prepare(path, GROUPS[kind], history)
     calls = sum(len(stage) + 1 for stage in record(path, new)) + 1
@@ -141,14 +142,15 @@ def test_failure_at_every_call(specimen, kind, form, history):
     for index in range(calls):
         path.write_bytes(image)
         store_failing_from(path, new, index)
-        if (state := path.read_bytes()) not in outcomes:
+        state = path.read_bytes()
+        if state not in outcomes:
             outcomes[state] = assert_whole(path, before, new)
     assert set(outcomes.values()) == set(range(len(new) + 1))
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("kind", "form", "history"), CASES)
-def test_size_caps(specimen, kind, form, history):
+def test_a_limit_on_the_files_size_leaves_the_same_bytes(specimen, kind, form, history):
     path = specimen(kind, form)
     image, before, new = prepare(path, GROUPS[kind], history)
     peak = max(offset + len(data) for offset, data in record(path, new)[0])
@@ -299,7 +301,7 @@ def test_power_cut_with_links_of_every_kind(specimen, form, replaced):
 @pytest.mark.parametrize("form", ["cooler", "ordered", "paged"])
 @pytest.mark.parametrize("history", ["first", "over ours"])
 def test_an_interrupted_file_can_be_written_again(specimen, form, history):
-    """By HDF5 itself, which then edits the stand-ins, and by us."""
+    """It is first written by HDF5 itself, which then edits the stand-ins, and then by us."""
     path = specimen("cool", form)
     image, _, new = prepare(path, ["/"], history)
     stages = record(path, new)
@@ -381,6 +383,6 @@ def test_a_read_error_stores_nothing(specimen):
                 break
     assert index > 20
     assert next(left) >= 0, "the store went on after a failed read"
-    # One that HDF5 still holds crashes the process as it exits.
+    # An overlay that HDF5 still holds would crash the process as it exits.
     gc.collect()
     assert not [thing for thing in gc.get_objects() if type(thing) is Overlay]

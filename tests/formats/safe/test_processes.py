@@ -1,4 +1,4 @@
-"""Real processes: side by side, capped and killed."""
+"""Storing from real processes, which run side by side, hit a size limit or are killed."""
 
 import os
 import shutil
@@ -14,22 +14,25 @@ from formats.safe.specimens import contents
 ROOT = Path(__file__).parents[3]
 COOL = [sys.executable, "-m", "hicbalance", "cool"]
 
-# Not preexec_fn, which would run the fork handlers of every library that the tests have loaded.
+# This sets the limit in a process of its own. `preexec_fn` would run the fork handlers of every
+# library that the tests have loaded.
 CAPPED = """if True:
     import os, resource, sys
     resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[1]),) * 2)
     os.execv(sys.argv[2], sys.argv[2:])
 """
 
-# Reads, then stores, many times over; says when it is ready and waits for the word.
+# A worker says when it is ready, and waits until its input closes. Then it reads and stores often.
 WORKER = """if True:
     import pathlib, sys, numpy
-    from hicbalance._formats.safe import Column, reading, stamp, store
+    from hicbalance._formats.safe import WeightColumn, reading, stamp, store
     path, group = pathlib.Path(sys.argv[1]), sys.argv[2]
-    print(flush=True), sys.stdin.read()
+    print(flush=True)
+    sys.stdin.read()
     for turn in range(15):
         with reading(path) as file:
-            size, then = len(file[group]["bins/start"]), stamp(path)
+            size = len(file[group]["bins/start"])
+            then = stamp(path)
         verify = lambda file: file[group]["pixels/count"][:]
         store(path, [WeightColumn(group, f"w{turn}", numpy.full(size, turn), {}, {}, then, verify)])
 """

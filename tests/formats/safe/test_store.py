@@ -124,7 +124,7 @@ def test_pixels_are_verified_only_once_the_file_has_changed(specimen):
         raise InputError("the pixels changed")
 
     path = specimen()
-    os.utime(path, (0, 0))  # Or a coarse clock could hide the next write.
+    os.utime(path, (0, 0))  # Otherwise a coarse clock could hide the next write.
     new = columns(path, ["/"], 1, verify=verify)
     assert_stores(path, new)
     assert_refused(path, new, "the pixels changed", InputError)

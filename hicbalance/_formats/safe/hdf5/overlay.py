@@ -1,4 +1,8 @@
-"""File objects for h5py: one holds its changes in memory, and one writes a new file."""
+"""File objects for h5py to write to.
+
+An `Overlay` holds the changes to an existing file in memory. A `Draft` writes a new file, and
+keeps a failed write from crashing HDF5.
+"""
 
 import os
 from bisect import bisect_left, bisect_right
@@ -15,10 +19,11 @@ import numpy as np
 from hicbalance._formats.safe.access import write_at
 from hicbalance._signals import deferred_signals
 
-# Called with a size and an offset, like `os.pread`.
+# A reader is called with a size and an offset, like `os.pread`.
 Reader = Callable[[int, int], bytes]
 
-_SMALL = 1 << 16
+# Writes below this size are cheap to copy and to join. Larger ones are kept as views.
+_MIN_LARGE_WRITE_BYTES = 1 << 16
 
 
 class Write(NamedTuple):
@@ -32,30 +37,37 @@ class Write(NamedTuple):
         return self.offset + len(self.data)
 
     def within(self, start: int, stop: int) -> "Write":
-        """Return the part between two offsets, which may be empty."""
-        first = max(start, self.offset)
-        span = slice(first - self.offset, max(first, stop) - self.offset)
-        return Write(first, memoryview(self.data)[span])
+        """Return the part between two offsets of the file, which may be empty."""
+        start = max(start, self.offset)
+        stop = max(start, stop)
+        part = memoryview(self.data)[start - self.offset : stop - self.offset]
+        return Write(start, part)
 
     def trimmed(self, source: Reader) -> "Write":
         """Return the part from the first to the last byte that it changes, which may be empty."""
-        old = source(len(self.data), self.offset)
-        changed = np.flatnonzero(np.frombuffer(self.data, np.uint8) != np.frombuffer(old, np.uint8))
-        first, last = changed[[0, -1]].tolist() if len(changed) else (0, -1)
-        return self.within(self.offset + first, self.offset + last + 1)
+        old = np.frombuffer(source(len(self.data), self.offset), np.uint8)
+        new = np.frombuffer(self.data, np.uint8)
+        changed = np.flatnonzero(new != old)
+        if len(changed) == 0:
+            return Write(self.offset, b"")
+        first = self.offset + int(changed[0])
+        last = self.offset + int(changed[-1])
+        return self.within(first, last + 1)
 
 
 class Overlay:
-    """A file object that reads through to `source` and keeps what is written to itself.
+    """A file object that reads from `source`, and keeps in memory whatever is written to it.
 
-    When HDF5 writes one of `arrays` whole, the array is remembered instead of copied.
+    When HDF5 writes one of `arrays` whole, the overlay refers to that array instead of copying it.
     """
 
     def __init__(self, source: Reader, size: int, arrays: Iterable[np.ndarray] = ()) -> None:
         self.size = size
         self._source = source
+        # An array is recognised by its address in memory and its size.
         self._arrays = {(array.ctypes.data, array.nbytes): array for array in arrays}
-        self._writes: list[Write] = []  # Sorted, and disjoint.
+        # These are in order of their offsets, and never overlap.
+        self._writes: list[Write] = []
         self._position = 0
         self._failure: BaseException | None = None
 
@@ -66,53 +78,69 @@ class Overlay:
             with h5py.File(self, mode, **settings) as file:
                 yield file
         finally:
-            # h5py can lose an error that is raised while it closes an object.
-            failure, self._failure = self._failure, None
-            # If the overlay kept it, its traceback would keep HDF5's hold on the overlay alive,
-            # and HDF5 would crash on releasing that after Python has shut down.
+            # h5py can lose an error that is raised while it closes an object, so it is raised here.
+            # The overlay must forget it. Otherwise its traceback would keep HDF5's reference to the
+            # overlay alive, and HDF5 would crash on releasing that after Python has shut down.
+            failure = self._failure
+            self._failure = None
             if failure is not None:
                 raise failure
 
     def get(self, size: int, offset: int) -> bytes:
         """Return the current bytes at an offset, with zeros past the end."""
+        stop = offset + size
         result = bytearray(self._source(size, offset).ljust(size, b"\0"))
-        for write in self._writes[self._touching(offset, offset + size)]:
-            part = write.within(offset, offset + size)
+        for write in self._writes[self._overlapping(offset, stop)]:
+            part = write.within(offset, stop)
             result[part.offset - offset : part.end - offset] = part.data
         return bytes(result)
 
     def put(self, write: Write) -> None:
         """Lay a write over the earlier ones."""
-        span = self._touching(write.offset, write.end)
-        old, parts = self._writes[span], [write]
-        if old:
-            parts = [old[0].within(0, write.offset), write, old[-1].within(write.end, old[-1].end)]
+        span = self._overlapping(write.offset, write.end)
+        covered = self._writes[span]
+        parts = [write]
+        if covered:
+            uncovered_start = covered[0].within(0, write.offset)
+            uncovered_end = covered[-1].within(write.end, covered[-1].end)
+            parts = [uncovered_start, write, uncovered_end]
         self._writes[span] = [part for part in parts if len(part.data)]
         self.size = max(self.size, write.end)
 
     def changes(self, start: int, stop: int) -> list[Write]:
         """Return the writes between two offsets, with small neighbours joined."""
         runs: list[list[Write]] = []
-        for write in self._writes[self._touching(start, stop)]:
+        for write in self._writes[self._overlapping(start, stop)]:
             part = write.within(start, stop)
-            last = runs[-1][-1] if runs else None
-            if last and last.end == part.offset and max(len(last.data), len(part.data)) < _SMALL:
+            if runs and _are_small_neighbours(runs[-1][-1], part):
                 runs[-1].append(part)
             else:
                 runs.append([part])
-        return [
-            Write(run[0].offset, b"".join(part.data for part in run)) if run[1:] else run[0]
-            for run in runs
-        ]
+        return [_joined(run) for run in runs]
 
-    def _touching(self, start: int, stop: int) -> slice:
-        first = bisect_right(self._writes, start, key=lambda write: write.end)
-        return slice(first, bisect_left(self._writes, stop, first, key=lambda write: write.offset))
+    def _overlapping(self, start: int, stop: int) -> slice:
+        """Return the slice of `_writes` that have a byte between two offsets."""
+        lo = bisect_right(self._writes, start, key=lambda write: write.end)
+        hi = bisect_left(self._writes, stop, lo, key=lambda write: write.offset)
+        return slice(lo, hi)
 
-    # The rest is what h5py asks of a file object.
+    def _keep(self, buffer: memoryview) -> bytes | memoryview:
+        """Return the bytes of a buffer in a form that stays valid after HDF5 has reused it."""
+        if len(buffer) >= _MIN_LARGE_WRITE_BYTES:
+            memory_address = np.frombuffer(buffer, np.uint8).ctypes.data
+            array = self._arrays.get((memory_address, len(buffer)))
+            if array is not None:
+                return array.data.cast("B")
+        return bytes(buffer)
+
+    # h5py needs the remaining methods in any file object.
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self.size)[whence]
+        if whence == os.SEEK_CUR:
+            offset += self._position
+        elif whence == os.SEEK_END:
+            offset += self.size
+        self._position = offset
         return self._position
 
     def tell(self) -> int:
@@ -130,13 +158,9 @@ class Overlay:
     def write(self, buffer: memoryview) -> int:
         size = len(buffer)
         try:
-            array = None
-            if size >= _SMALL:
-                array = self._arrays.get((np.frombuffer(buffer, np.uint8).ctypes.data, size))
-            data = bytes(buffer) if array is None else array.data.cast("B")
-            self.put(Write(self._position, data))
+            self.put(Write(self._position, self._keep(buffer)))
         except BaseException as error:
-            # Not raised here: HDF5 cannot close a file after a failed write.
+            # The error is raised later, because HDF5 cannot close a file after a failed write.
             self._failure = error
         self._position += size
         return size
@@ -149,11 +173,23 @@ class Overlay:
         """Do nothing: the changes stay in memory."""
 
 
-class Draft(Overlay):
-    """A new file, which is written through until that fails, and from then on to memory.
+def _are_small_neighbours(first: Write, second: Write) -> bool:
+    larger_bytes = max(len(first.data), len(second.data))
+    return first.end == second.offset and larger_bytes < _MIN_LARGE_WRITE_BYTES
 
-    After a failed write HDF5 cannot close a file, and may crash the process as it exits. So the
-    error is raised only once HDF5 has returned.
+
+def _joined(run: list[Write]) -> Write:
+    """Join adjacent writes into one. A single write is not copied."""
+    if len(run) == 1:
+        return run[0]
+    return Write(run[0].offset, b"".join(part.data for part in run))
+
+
+class Draft(Overlay):
+    """A new file. Writes go to the disk until one fails, and from then on to memory.
+
+    After a failed write HDF5 cannot close a file, and may crash the process as it exits. So HDF5
+    never sees the error, which is raised only once HDF5 has returned.
     """
 
     file: h5py.File
@@ -161,15 +197,20 @@ class Draft(Overlay):
     def __init__(self, descriptor: int) -> None:
         super().__init__(partial(os.pread, descriptor), 0)
         self._descriptor = descriptor
-        self.syncer, self.syncs = ThreadPoolExecutor(1), list[Future[None]]()
+        self.sync_thread = ThreadPoolExecutor(1)
+        self.syncs: list[Future[None]] = []
 
     def start_sync(self) -> None:
-        """Have the disk take what is written while the job goes on, and not only at its end."""
+        """Sync the file in the background, so that less is left to wait for at the end."""
         if not self.syncs or self.syncs[-1].done():
-            self.syncs.append(self.syncer.submit(os.fsync, self._descriptor))
+            self.syncs.append(self.sync_thread.submit(os.fsync, self._descriptor))
 
     def edit(self, change: Callable[..., object], *arguments: Any) -> None:
-        """Call `change` with the open file. It must write a bounded amount, and keep no object."""
+        """Call `change` with the open file and the arguments, and raise any failure to write.
+
+        It must write a bounded amount, because after a failure all of that goes to memory. It must
+        not keep an object of the file, because closing one can write too.
+        """
         # An exception from a signal handler must not pass through HDF5's calls to this object.
         with deferred_signals():
             change(self.file, *arguments)
@@ -182,7 +223,8 @@ class Draft(Overlay):
             if not self._failure:
                 write_at(self._descriptor, self._position, buffer)
         except OSError as error:
-            self._failure = error.with_traceback(None)  # Its frame holds HDF5's buffer.
+            # The traceback is dropped, because its frames refer to HDF5's buffer.
+            self._failure = error.with_traceback(None)
         if self._failure:
             return super().write(buffer)
         self._position += size
@@ -192,9 +234,10 @@ class Draft(Overlay):
 
 @contextmanager
 def drafting(path: Path, **settings: Any) -> Iterator[Draft]:
-    """Create a file, with h5py's `settings`. Raises OSError if any of it cannot be written."""
+    """Create a file with h5py's `settings`. Raise OSError if any of it cannot be written."""
     with path.open("x+b", buffering=0) as raw:
-        draft, stack = Draft(raw.fileno()), ExitStack()
+        draft = Draft(raw.fileno())
+        stack = ExitStack()
         try:
             with deferred_signals():
                 draft.file = stack.enter_context(draft.opened("w", **settings))
@@ -202,7 +245,8 @@ def drafting(path: Path, **settings: Any) -> Iterator[Draft]:
         finally:
             with deferred_signals():
                 stack.close()
-            draft.syncer.shutdown()
+            draft.sync_thread.shutdown()
+        # The system reports a failure to write only once, so a later sync would not repeat it.
         for sync in draft.syncs:
-            sync.result()  # The system reports a failure once, so a later sync would not.
+            sync.result()
         raw.truncate(draft.size)

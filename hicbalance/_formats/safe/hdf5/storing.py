@@ -1,21 +1,24 @@
-"""Store weight columns so that the file is a sound cooler after every single write.
+"""Store columns of weights so that the file is a sound cooler after every single write.
 
-h5py makes its changes on an overlay in memory. They then reach the file in synced stages:
+h5py makes its changes on an overlay in memory. They then reach the file in stages, and each stage
+is synced before the next begins:
 
 1. Append the new bytes, and after them a stand-in for each matrix (see `standins`).
-2. Move the end of the file, in the superblock, past both.
-3. Divert each matrix to its stand-in, with one small write.
+2. Move the end of the file, which the superblock records, past both.
+3. Divert readers from each matrix to its stand-in, with one small write.
 4. Patch the old blocks, which no reader can reach now.
-5. Admit new strings to each heap that other objects share, with one small write.
-6. Lead each matrix back to its own groups, with one small write.
+5. Make the new strings visible in each heap that other objects share, with one small write.
+6. Lead readers back to each matrix's own groups, with one small write.
 7. Write the final superblock, and cut off the stand-ins.
 
 So there is no journal and no recovery, and the finished file holds only what HDF5 wrote.
-If one of the small writes cannot be kept within a sector, the stages go to a copy of the file.
+If one of the small writes would cross the boundary of a disk sector, a power cut could tear it.
+The stages are then applied to a copy of the file, which replaces the original.
 """
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -30,18 +33,18 @@ from hicbalance._formats.safe.access import (
     Stamp,
     can_tear,
     exclusive,
-    make_room,
+    full_disk_advice,
     reading,
     require_unchanged,
     stamp,
     write_synced,
 )
+from hicbalance._formats.safe.hdf5.members import header_address
 from hicbalance._formats.safe.hdf5.overlay import Overlay, Reader, Write
-from hicbalance._formats.safe.hdf5.standins import Matrices, StandIns
-from hicbalance._formats.safe.hdf5.structures import Superblock, used_heaps
+from hicbalance._formats.safe.hdf5.standins import MatrixColumns, StandIns
+from hicbalance._formats.safe.hdf5.superblock import Superblock
 from hicbalance._formats.safe.hdf5.weight_column import (
     WeightColumn,
-    address,
     arrays_of,
     matrix_group,
     write_column,
@@ -49,39 +52,59 @@ from hicbalance._formats.safe.hdf5.weight_column import (
 from hicbalance._formats.safe.staging import change_through_copy
 from hicbalance._signals import deferred_signals
 
+# Weights under one of these names would replace the bin table itself, or its coordinates.
+_RESERVED_NAMES = ("", ".", "chrom", "start", "end")
+
+# HDF5 keeps the strings of all objects in global heaps. A heap begins with these bytes, which are
+# its signature and version, and then has its size. Its records are padded to a multiple of 8.
+_HEAP_START = b"GCOL\1\0\0\0"
+_HEAP_ALIGNMENT_BYTES = 8
+
+# This has the kind and the name of each link, attribute and column that a matrix has.
+_Outline = set[tuple[str, object]]
+
 
 @dataclass(frozen=True)
-class Schedule:
-    """A store as writes. The file is sound after any part of a stage, given the stages before."""
+class WriteSchedule:
+    """The writes that store some columns, in stages.
 
-    appended: Sequence[Write]  # Past the end of the data, where no reader looks.
-    stages: Sequence[Sequence[Write]]
-    size: int  # Of the finished file.
-    can_tear: bool  # If so, all this holds only after whole writes.
+    The file is sound after any part of a stage, provided that the earlier stages are complete.
+    """
+
+    # This is stage 1. It lies past the end of the data, where no reader looks.
+    appended: Sequence[Write]
+    later_stages: Sequence[Sequence[Write]]
+    final_size: int
+    # If this is true, the file would not be sound after only a part of one of the small writes.
+    can_tear: bool
 
 
 def store(path: Path, columns: Sequence[WeightColumn]) -> dict[Stamp, Stamp]:
-    """Add or replace the columns. Raises StorageError, or whatever a `verify` raises.
+    """Add or replace the columns. Raise StorageError, or whatever a column's `verify` raises.
 
-    Return the file's new stamp under its old one: the pixels of the two are the same.
+    Return a dictionary from the file's old stamp to its new one. Both stand for the same pixels.
     """
+    if not columns:
+        return {}
     columns = [_prepared(path, column) for column in columns]
-    while columns:
+    while True:
         with exclusive(path) as descriptor:
             now = stamp(path)
-            if _verified_under_our_lock(path, columns, now):
-                return {now: _change(path, descriptor, columns, now)}
+            if _try_verify_under_our_lock(path, columns, now):
+                new_stamp = _change_file(path, descriptor, columns, now)
+                return {now: new_stamp}
         # Verify under a shared lock instead. The next round notices any write in between.
         with reading(path) as file:
             now = stamp(path)
             _verify(file, columns, now)
         columns = [replace(column, stamp=now) for column in columns]
-    return {}
 
 
 def _prepared(path: Path, column: WeightColumn) -> WeightColumn:
-    if column.name in ("", ".", "chrom", "start", "end") or {"/", "\0"} & set(column.name):
-        raise StorageError(f"{column.name!r} cannot name weights. Choose another name.", path)
+    """Check a column's name, and make its arrays contiguous, as an overlay needs them."""
+    name = column.name
+    if name in _RESERVED_NAMES or "/" in name or "\0" in name:
+        raise StorageError(f"{name!r} cannot name weights. Choose another name.", path)
     return replace(
         column,
         weights=np.ascontiguousarray(column.weights, np.float64),
@@ -89,13 +112,14 @@ def _prepared(path: Path, column: WeightColumn) -> WeightColumn:
     )
 
 
-def _verified_under_our_lock(path: Path, columns: Sequence[WeightColumn], now: Stamp) -> bool:
+def _try_verify_under_our_lock(path: Path, columns: Sequence[WeightColumn], now: Stamp) -> bool:
+    """Raise if the pixels have changed. Return False if our own lock keeps HDF5 from looking."""
     if all(column.stamp == now for column in columns):
         return True
     try:
         file = h5py.File(path, "r", locking=False)
     except BlockingIOError:
-        # HDF5_USE_FILE_LOCKING=TRUE overrides `locking`, and HDF5 has met our own lock.
+        # HDF5_USE_FILE_LOCKING=TRUE overrides the argument `locking`.
         return False
     except OSError as error:
         raise StorageError(
@@ -112,12 +136,12 @@ def _verify(file: h5py.File, columns: Sequence[WeightColumn], now: Stamp) -> Non
             column.verify(file)
 
 
-def _change(path: Path, descriptor: int, columns: Sequence[WeightColumn], now: Stamp) -> Stamp:
-    """Return the stamp of the changed file, taken while that is locked."""
+def _change_file(path: Path, descriptor: int, columns: Sequence[WeightColumn], now: Stamp) -> Stamp:
+    """Store the columns in a locked file. Return its new stamp, taken while it is still locked."""
     # An exception from a signal handler must not pass through HDF5's calls to the overlay.
     with deferred_signals():
         try:
-            schedule = _schedule(partial(os.pread, descriptor), columns)
+            schedule = _make_schedule(partial(os.pread, descriptor), columns)
         except UnsafeError as error:
             raise StorageError(f"nothing was stored: {error}.", path) from error
         except HicBalanceError:
@@ -126,30 +150,31 @@ def _change(path: Path, descriptor: int, columns: Sequence[WeightColumn], now: S
             raise StorageError(f"nothing was stored ({cause(error)}).", path) from error
     require_unchanged(path, now)
     if schedule.can_tear:
-        return change_through_copy(path, chain(schedule.appended, *schedule.stages), schedule.size)
-    # As one step, or a signal between the two would leave appended bytes that nothing uses.
+        writes = chain(schedule.appended, *schedule.later_stages)
+        return change_through_copy(path, writes, schedule.final_size)
+    # A signal waits for all the stages. After the first alone, it would leave unused bytes behind.
     with deferred_signals():
-        _write(path, descriptor, schedule)
+        _write_in_place(path, descriptor, schedule)
     return Stamp.of(os.fstat(descriptor))
 
 
-def _write(path: Path, descriptor: int, schedule: Schedule) -> None:
-    size = os.fstat(descriptor).st_size
+def _write_in_place(path: Path, descriptor: int, schedule: WriteSchedule) -> None:
+    old_size = os.fstat(descriptor).st_size
     try:
         write_synced(descriptor, schedule.appended)
     except BaseException as error:
         with suppress(OSError):
-            os.ftruncate(descriptor, size)
+            os.ftruncate(descriptor, old_size)
         if not isinstance(error, OSError):
             raise
-        way_out = make_room(sum(len(write.data) for write in schedule.appended))
+        advice = full_disk_advice(sum(len(write.data) for write in schedule.appended))
         raise StorageError(
-            f"no weights were stored ({cause(error)}); the file is as it was. {way_out}", path
+            f"no weights were stored ({cause(error)}); the file is as it was. {advice}", path
         ) from error
     try:
-        for stage in schedule.stages:
+        for stage in schedule.later_stages:
             write_synced(descriptor, stage)
-        os.ftruncate(descriptor, schedule.size)
+        os.ftruncate(descriptor, schedule.final_size)
     except OSError as error:
         raise StorageError(
             f"storing stopped partway ({cause(error)}). The file is sound, and each "
@@ -158,61 +183,125 @@ def _write(path: Path, descriptor: int, schedule: Schedule) -> None:
         ) from error
 
 
-def _schedule(source: Reader, columns: Sequence[WeightColumn]) -> Schedule:
-    """Work out the writes that add or replace the columns. The arrays must be contiguous."""
+def _make_schedule(source: Reader, columns: Sequence[WeightColumn]) -> WriteSchedule:
+    """Work out the writes that add or replace the columns. Nothing is written to the file yet."""
     superblock = Superblock.read(source)
     old_end = superblock.end
-
-    result = Overlay(source, old_end, arrays_of(columns))
-    with result.opened("r+") as file:
-        for group, own in _by_matrix(file, columns):
-            for column in own:
-                column.admit(group)
-                write_column(group, column)
-    size = Superblock.read(result.get).end
+    edited = _edit_in_memory(source, old_end, columns)
+    new_end = Superblock.read(edited.get).end
 
     with Overlay(source, old_end).opened("r") as file:
         matrices = _by_matrix(file, columns)
-        stand_ins = StandIns(source, superblock, matrices, max(old_end, size))
-        outlines = {own[0].group: _outline(group) for group, own in matrices}
-    grow = superblock.changed(stand_ins.end, stand_ins.extension)
+        stand_ins = StandIns(source, superblock, matrices, start=max(old_end, new_end))
+        outlines = {matrix.columns[0].group: _outline(matrix.group) for matrix in matrices}
+    grown_superblock = superblock.changed(stand_ins.end, stand_ins.extension)
     stubs = [*stand_ins.matrix_stubs, *stand_ins.alias_stubs]
-    _rehearse(source, [*stand_ins.appended, grow, *stubs], outlines)
+    _check_stand_ins(source, [*stand_ins.appended, grown_superblock, *stubs], outlines)
 
-    def final(writes: Sequence[Write]) -> list[Write]:
-        return [Write(offset, result.get(len(data), offset)) for offset, data in writes]
+    # The blocks to patch lie after the superblock, and belong to both the old and the new file.
+    patched_start = grown_superblock.end
+    patched_end = min(old_end, new_end)
+    heaps = list(_heaps_in_use(source, superblock, edited.changes(patched_start, patched_end)))
+    heap_changes = [heap.trimmed(source) for heap in _as_edited(edited, heaps)]
+    closing_stages = [
+        [change for change in heap_changes if change.data],
+        # Aliases are restored before matrices. One may have lost its last link, and a new column
+        # may now lie in its place.
+        _as_edited(edited, stand_ins.alias_stubs),
+        _as_edited(edited, stand_ins.matrix_stubs),
+        _as_edited(edited, [grown_superblock]),
+    ]
 
-    heaps = [*used_heaps(source, superblock, result.changes(grow.end, min(old_end, size)))]
-    strings = [write for heap in final(heaps) if (write := heap.trimmed(source)).data]
-    # Aliases first: one may have lost its last link, and a new column may lie in its place.
-    returns = [strings, *map(final, (stand_ins.alias_stubs, stand_ins.matrix_stubs, [grow]))]
-    # The patches must not undo the diversion, nor touch what readers see of a heap.
-    for write in (grow, *stubs, *heaps):
-        result.put(write)
-    patches = result.changes(grow.end, min(old_end, size))
-    appended = [*result.changes(old_end, size), *stand_ins.appended]
-    stages = [stage for stage in ([grow], stubs, patches, *returns) if stage]
-    return Schedule(appended, stages, size, any(can_tear(*write) for write in chain(*returns)))
+    # The patches must neither undo the diversion nor touch what readers see of a heap. So those
+    # bytes are laid over the edits, now that the closing stages have their final values.
+    for write in (grown_superblock, *stubs, *heaps):
+        edited.put(write)
+    patches = edited.changes(patched_start, patched_end)
+
+    stages = [[grown_superblock], stubs, patches, *closing_stages]
+    return WriteSchedule(
+        appended=[*edited.changes(old_end, new_end), *stand_ins.appended],
+        later_stages=[stage for stage in stages if stage],
+        final_size=new_end,
+        # The small writes that open the diversion cover the same bytes as those that close it.
+        can_tear=any(can_tear(write.offset, write.data) for write in chain(*closing_stages)),
+    )
 
 
-def _by_matrix(file: h5py.File, columns: Sequence[WeightColumn]) -> Matrices:
-    """Sort the columns by matrix, by whichever path. Of two with one name, the last counts."""
-    found: dict[int, tuple[h5py.Group, dict[str, WeightColumn]]] = {}
+def _edit_in_memory(source: Reader, size: int, columns: Sequence[WeightColumn]) -> Overlay:
+    """Have h5py store the columns in an overlay of the file."""
+    edited = Overlay(source, size, arrays_of(columns))
+    with edited.opened("r+") as file:
+        for matrix in _by_matrix(file, columns):
+            for column in matrix.columns:
+                column.admit(matrix.group)
+                write_column(matrix.group, column)
+    return edited
+
+
+def _as_edited(edited: Overlay, writes: Iterable[Write]) -> list[Write]:
+    """Return writes to the same places, with the bytes that the edited file has there."""
+    return [Write(write.offset, edited.get(len(write.data), write.offset)) for write in writes]
+
+
+def _by_matrix(file: h5py.File, columns: Sequence[WeightColumn]) -> list[MatrixColumns]:
+    """Group the columns by matrix, even if they name it by different paths.
+
+    If a matrix gets two columns of one name, the last one counts.
+    """
+    groups: dict[int, h5py.Group] = {}
+    columns_by_name: dict[int, dict[str, WeightColumn]] = {}
     for column in columns:
         group = matrix_group(file, column.group)
-        found.setdefault(address(group), (group, {}))[1][column.name] = column
-    return [(group, list(named.values())) for group, named in found.values()]
+        address = header_address(group)
+        if address not in groups:
+            groups[address] = group
+            columns_by_name[address] = {}
+        columns_by_name[address][column.name] = column
+    return [
+        MatrixColumns(group, list(columns_by_name[address].values()))
+        for address, group in groups.items()
+    ]
 
 
-def _outline(matrix: h5py.Group) -> set[tuple[str, object]]:
-    parts = {"link": matrix.id, "attribute": matrix.attrs, "column": matrix["bins"].id}
-    return {(kind, name) for kind, names in parts.items() for name in names}
+def _heaps_in_use(
+    source: Reader, superblock: Superblock, patches: Iterable[Write]
+) -> Iterator[Write]:
+    """Yield the old bytes of each heap that the patches rewrite, without its free space.
+
+    The record that describes the free space is included, because readers parse it.
+    """
+    for patch in patches:
+        for match in re.finditer(_HEAP_START, patch.data):
+            offset = patch.offset + match.start()
+            heading = source(len(_HEAP_START) + superblock.length_size, offset)
+            # The old file may have had something else here.
+            if not heading.startswith(_HEAP_START):
+                continue
+            heap_size = int.from_bytes(heading[len(_HEAP_START) :], "little")
+            heap = source(heap_size, offset)
+            # Free space is all zeros, but so is the padding of the last record.
+            used = len(heap.rstrip(b"\0"))
+            used += -used % _HEAP_ALIGNMENT_BYTES
+            yield Write(offset, heap[:used])
 
 
-def _rehearse(
-    source: Reader, writes: Sequence[Write], outlines: dict[str, set[tuple[str, object]]]
+def _outline(matrix: h5py.Group) -> _Outline:
+    outline: _Outline = set()
+    outline.update(("link", name) for name in matrix.id)
+    outline.update(("attribute", name) for name in matrix.attrs)
+    bins = matrix["bins"]
+    outline.update(("column", name) for name in bins.id)
+    return outline
+
+
+def _check_stand_ins(
+    source: Reader, writes: Sequence[Write], outlines: Mapping[str, _Outline]
 ) -> None:
-    """Have HDF5 read the stand-ins before the file depends on them: we encoded them ourselves."""
+    """Have HDF5 read the stand-ins that we encoded, before the file depends on them.
+
+    After the `writes`, each matrix must still show all that is in its outline.
+    """
     diverted = Overlay(source, 0)
     for write in writes:
         diverted.put(write)

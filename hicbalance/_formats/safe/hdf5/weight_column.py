@@ -1,4 +1,4 @@
-"""A weight column, the groups that it belongs in, and how h5py puts it there."""
+"""A column of weights, the groups that it belongs in, and how h5py writes it there."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -6,62 +6,73 @@ from functools import cache
 
 import h5py
 import numpy as np
-from h5py import h5g, h5l, h5p, h5s
+from h5py import h5p, h5s
 
 from hicbalance._arrays import Vector
 from hicbalance._errors import UnsafeError
 from hicbalance._formats.safe.access import Stamp
 from hicbalance._formats.safe.hdf5.direct import add_attributes, add_dataset, dataset_properties
+from hicbalance._formats.safe.hdf5.members import follow_path, has_link, unshared_member
 
+# The arrays that go with a column are kept here, because hictk takes any column of the bin table
+# for weights.
 EXTRAS_GROUP = "hicbalance"
-_MAX_SOFT_LINKS = 16  # As in HDF5.
-_HEADER_ATTRIBUTES = 1024
+# Storing a column changes these subgroups of a matrix, and no others.
+CHANGED_SUBGROUPS = ("bins", EXTRAS_GROUP)
+# HDF5 moves a dataset's attributes out of its header once there are more than this. Its default of
+# 8 is raised, because HDF5 1.14.2 crashes when it copies such a dataset.
+_MAX_ATTRIBUTES_IN_HEADER = 1024
 
 
 @dataclass(frozen=True)
 class WeightColumn:
-    """Weights for `{group}/bins/{name}`, and extras for `{group}/hicbalance/{name}/{key}`.
-
-    `stamp` is the file's when its pixels were read. `verify` raises if they have changed, and
-    `admit` if the matrix, as it is under the lock, must not get the column.
-    """
+    """Weights for `{group}/bins/{name}`, and extras for `{group}/hicbalance/{name}/{key}`."""
 
     group: str
     name: str
     weights: Vector
     attrs: Mapping[str, object]
     extras: Mapping[str, np.ndarray]
+    # The file had this stamp when its pixels were read.
     stamp: Stamp | None = None
+    # This is called if the file has another stamp by now. It raises if the pixels have changed.
     verify: Callable[[h5py.File], None] = lambda _: None
+    # This is called with the matrix while the file is locked. It raises to refuse the column.
     admit: Callable[[h5py.Group], None] = lambda _: None
 
 
 def arrays_of(columns: Iterable[WeightColumn]) -> list[np.ndarray]:
-    return [array for column in columns for array in (column.weights, *column.extras.values())]
+    arrays: list[np.ndarray] = []
+    for column in columns:
+        arrays.append(column.weights)
+        arrays.extend(column.extras.values())
+    return arrays
 
 
 def write_column(matrix: h5py.Group, column: WeightColumn) -> None:
     """Add or replace the column.
 
     What is already there is reused where it can be, because HDF5 forgets freed space when it
-    closes a file: deleting and creating would make the file grow with every run.
+    closes a file. Deleting and creating would make the file grow with every run.
     """
-    write_weights(matrix["bins"], column.name, column)
+    name = column.name
+    write_weights(matrix["bins"], name, column)
     extras = matrix.require_group(EXTRAS_GROUP)
-    if has_link(extras, column.name) and not isinstance(sole(extras, column.name), h5py.Group):
-        del extras[column.name]
-    write_extras(extras.require_group(column.name), column)
+    if has_link(extras, name) and not isinstance(unshared_member(extras, name), h5py.Group):
+        del extras[name]
+    write_extras(extras.require_group(name), column)
 
 
 def write_weights(group: h5py.Group, name: str, column: WeightColumn) -> h5py.Dataset:
+    """Write the weights and their attributes, and remove any other attributes."""
     dataset = _write_array(group, name, column.weights)
     attrs = dataset.attrs
-    old = set(attrs)
-    for key in old - set(column.attrs):
+    old_keys = set(attrs)
+    for key in old_keys - set(column.attrs):
         del attrs[key]
     for key, value in column.attrs.items():
-        if key in old:
-            if _overwrite(attrs, key, value):
+        if key in old_keys:
+            if _try_overwrite(attrs, key, value):
                 continue
             del attrs[key]
         add_attributes(dataset.id, {key: value})
@@ -69,6 +80,7 @@ def write_weights(group: h5py.Group, name: str, column: WeightColumn) -> h5py.Da
 
 
 def write_extras(group: h5py.Group, column: WeightColumn) -> None:
+    """Write the column's extra arrays, and remove anything else from the group."""
     for key in set(group) - set(column.extras):
         del group[key]
     for key, values in column.extras.items():
@@ -76,11 +88,12 @@ def write_extras(group: h5py.Group, column: WeightColumn) -> None:
 
 
 def _write_array(group: h5py.Group, name: str, values: np.ndarray) -> h5py.Dataset:
-    old = sole(group, name)
-    if isinstance(old, h5py.Dataset) and _fits(old, values):
+    old = unshared_member(group, name)
+    if isinstance(old, h5py.Dataset) and _can_reuse(old, values):
         old[...] = values
         return old
-    del old  # An open dataset keeps its space.
+    # The old dataset must be closed first, or HDF5 would not free its space.
+    del old
     if has_link(group, name):
         del group[name]
     dataset = add_dataset(group.id, name, len(values), values.dtype, _array_properties())
@@ -90,95 +103,53 @@ def _write_array(group: h5py.Group, name: str, values: np.ndarray) -> h5py.Datas
 
 @cache
 def _array_properties() -> h5p.PropDCID:
-    # Tracking the order of attributes lets one over 64 KiB move them all out of the header.
-    # Their number alone must not: HDF5 1.14.2 crashes when it copies such a dataset.
     properties = dataset_properties()
+    # A header holds no attribute over 64 KiB. If their order is tracked, HDF5 allows such an
+    # attribute, and moves them all out of the header.
     properties.set_attr_creation_order(h5p.CRT_ORDER_TRACKED | h5p.CRT_ORDER_INDEXED)
-    properties.set_attr_phase_change(_HEADER_ATTRIBUTES, 0)
+    properties.set_attr_phase_change(_MAX_ATTRIBUTES_IN_HEADER, 0)
     return properties
 
 
-def _fits(dataset: h5py.Dataset, values: np.ndarray) -> bool:
-    """Is the dataset just what we would create for these values?"""
+def _can_reuse(dataset: h5py.Dataset, values: np.ndarray) -> bool:
+    """Tell whether the dataset is just what we would create for these values."""
     properties = dataset.id.get_create_plist()
-    return (
-        (dataset.shape, dataset.dtype) == (values.shape, values.dtype)
+    max_attributes_in_header, _ = properties.get_attr_phase_change()
+    return bool(
+        dataset.shape == values.shape
+        and dataset.dtype == values.dtype
         and properties.get_layout() == h5py.h5d.CONTIGUOUS
         and properties.get_external_count() == 0
         and properties.get_attr_creation_order() != 0
-        and properties.get_attr_phase_change()[0] == _HEADER_ATTRIBUTES
+        and max_attributes_in_header == _MAX_ATTRIBUTES_IN_HEADER
     )
 
 
-def _overwrite(attrs: h5py.AttributeManager, key: str, value: object) -> bool:
-    """Give an attribute a new value without allocating, if that is possible."""
+def _try_overwrite(attrs: h5py.AttributeManager, key: str, value: object) -> bool:
+    """Give an attribute a value without allocating any space. Return whether it has that value."""
     old = attrs.get_id(key)
     if isinstance(value, str):
-        # Never in place: that would shift other objects' strings in the heap they share.
-        return old.shape == () and old.dtype == object and str(attrs[key]) == value
+        # A string is never changed in place, because that would shift other objects' strings in
+        # the heap that they share. It can only turn out to be the same already.
+        is_text = old.shape == () and old.dtype == object
+        return is_text and str(attrs[key]) == value
     array = np.asarray(value, order="C")
-    if array.dtype.kind not in "biuf" or (old.shape, old.dtype) != (array.shape, array.dtype):
+    is_numeric = array.dtype.kind in "biuf"
+    if not is_numeric or old.shape != array.shape or old.dtype != array.dtype:
         return False
     old.write(array)
     return True
 
 
 def matrix_group(file: h5py.File, path: str) -> h5py.Group:
-    """Return a matrix's group, after checking that we may change its subgroups."""
-    group = _follow(file, path)
+    """Return the group of a matrix, after checking that we may change its subgroups."""
+    group = follow_path(file, path)
     if not has_link(group, "bins"):
         raise UnsafeError(f"{path} has no bin table")
-    for name in ("bins", EXTRAS_GROUP):
-        if has_link(group, name) and not isinstance(sole(group, name), h5py.Group):
+    for name in CHANGED_SUBGROUPS:
+        if has_link(group, name) and not isinstance(unshared_member(group, name), h5py.Group):
             raise UnsafeError(
                 f"{path.rstrip('/')}/{name} is not a group of that matrix alone, so the weights "
                 "would land in another. Give the matrix a file of its own with `cooler cp`"
             )
-    return group
-
-
-def has_link(group: h5py.Group, name: str) -> bool:
-    """Is there such a link, even a dangling one?"""
-    return bool(group.id.links.exists(name.encode()))
-
-
-def sole(group: h5py.Group, name: str) -> h5py.HLObject | None:
-    """Return the object under `name`, if that is the only hard link to it."""
-    member = hard(group, name)
-    return member if member is not None and link_count(member) == 1 else None
-
-
-def hard(group: h5py.Group, name: str) -> h5py.HLObject | None:
-    """Return the object under `name`, if that is a hard link."""
-    if has_link(group, name) and group.id.links.get_info(name.encode()).type == h5l.TYPE_HARD:
-        return group[name]
-    return None
-
-
-def link_count(member: h5py.HLObject) -> int:
-    return int(h5g.get_objinfo(member.id).nlink)
-
-
-def address(member: h5py.HLObject) -> int:
-    # Not h5o.get_info, which walks the whole chunk index to add up its size.
-    return int(h5g.get_objinfo(member.id).objno[0])
-
-
-def _follow(file: h5py.File, path: str) -> h5py.Group:
-    """Walk the path by hand, because h5py would look for an external link's target in `file`."""
-    group, names, hops = file["/"], path.split("/"), 0
-    while names:
-        name = names.pop(0)
-        if name in ("", "."):
-            continue
-        link = group.get(name, getlink=True) if isinstance(group, h5py.Group) else None
-        if link is None or hops > _MAX_SOFT_LINKS:
-            raise UnsafeError(f"it has no group {path}")
-        if isinstance(link, h5py.ExternalLink):
-            raise UnsafeError(f"{path} is a link into {link.filename}. Balance that file instead")
-        if isinstance(link, h5py.SoftLink):
-            group = file["/"] if link.path.startswith("/") else group
-            names, hops = link.path.split("/") + names, hops + 1
-        else:
-            group = group[name]
     return group
