@@ -17,9 +17,9 @@ from hicbalance._jobs.captures import common_resolutions
 from hicbalance._jobs.cells import convert_cells
 from hicbalance._jobs.files import balance_files
 from hicbalance._jobs.inputs import Plan, make_plan
-from hicbalance._jobs.names import with_cells
 from hicbalance._jobs.run import run
 from hicbalance._jobs.runner import Runner
+from hicbalance._jobs.sample_names import with_cells
 from hicbalance._jobs.stores.base import InPlace, Store
 from hicbalance._jobs.stores.choice import in_place, needs_converting, new_file
 from hicbalance._jobs.stores.new import Iced, New, Several

@@ -18,8 +18,8 @@ from hicbalance._formats.record import require_column_name
 from hicbalance._formats.sources import Heading, Summed
 from hicbalance._jobs.files import balance_stores
 from hicbalance._jobs.inputs import common_base
-from hicbalance._jobs.names import cell_names
 from hicbalance._jobs.runner import Runner
+from hicbalance._jobs.sample_names import cell_names
 from hicbalance._jobs.stores.base import Store
 from hicbalance._jobs.stores.choice import in_place, require_no_group
 from hicbalance._jobs.tasks import NO_CONTACTS, Job, Outcome

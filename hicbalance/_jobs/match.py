@@ -14,10 +14,10 @@ from hicbalance._jobs.building import Levels, reopened
 from hicbalance._jobs.downsampling import DepthRule, Downsampled
 from hicbalance._jobs.files import balance_stores
 from hicbalance._jobs.inputs import Plan, common_base
-from hicbalance._jobs.names import name_of
 from hicbalance._jobs.request import split_formats
 from hicbalance._jobs.run import run
 from hicbalance._jobs.runner import Runner
+from hicbalance._jobs.sample_names import name_of
 from hicbalance._jobs.stores.choice import new_file
 from hicbalance._jobs.stores.new import New, Several
 from hicbalance._jobs.tasks import Job, Outcome
