@@ -46,3 +46,17 @@ def test_file_contig_and_condition_names_reach_every_output(cli, make_cool, tmp_
     content = {path.name: read_strictly(path) for path in tmp_path.glob("content/*")}
     samples = content["hicbalance_samples_mqc.json"]["data"]
     assert set(samples) == {f"{SHOWN[0]} {SHOWN[0]}", f"{SHOWN[0]} {SHOWN[1]}", SHOWN[1]}
+
+
+def test_a_cell_with_such_a_name_is_refused_with_a_way_out(cli, make_cool, tmp_path):
+    path = make_cool({"a": 40}, "cells.h5::/cells/plain", contacts=400).partition("::")[0]
+    with h5py.File(path, "r+") as file:
+        file.copy("cells/plain", b"cells/caf\xe9")
+    ran = cli("report", path, "-o", tmp_path / "page.html")
+    assert ran.code == 1
+    (line,) = ran.errors
+    assert r"is not UTF-8. Rename it, in h5py: `file['/cells'].move(b'caf\xe9', NEW_NAME)`" in line
+
+    with h5py.File(path, "r+") as file:
+        file["/cells"].move(b"caf\xe9", "renamed")
+    assert cli("balance", path).code == 0

@@ -102,6 +102,7 @@ def _walk(group: h5py.Group, chosen: str | None, seen: set[object]) -> Iterator[
     seen.add(identity)
 
     names = set(group)
+    _require_utf8(group, names)
     # The root of an .scool file has bins of its own, but is not a matrix.
     is_matrix = "pixels" in names or ("bins" in names and "cells" not in names)
     if is_matrix:
@@ -116,6 +117,16 @@ def _walk(group: h5py.Group, chosen: str | None, seen: set[object]) -> Iterator[
         child = group.get(name)
         if isinstance(child, h5py.Group):
             yield from _walk(child, None, seen)
+
+
+def _require_utf8(group: h5py.Group, names: set[str | bytes]) -> None:
+    """Refuse a name that h5py gives as bytes. It is not UTF-8, and so no address can hold it."""
+    for name in names:
+        if isinstance(name, bytes):
+            raise InputError(
+                f"the name {name!r} in {group.name} is not UTF-8. "
+                f"Rename it, in h5py: `file[{group.name!r}].move({name!r}, NEW_NAME)`"
+            )
 
 
 def _entry(group: h5py.Group) -> Entry:
