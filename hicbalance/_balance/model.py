@@ -19,6 +19,7 @@ from functools import partial, reduce
 import numpy as np
 
 from hicbalance._arrays import Mask, Vector
+from hicbalance._balance.scales import Scales
 from hicbalance._contacts import log_passes
 from hicbalance._contacts.base import MAX_CACHED_BINS, Contacts, Operands
 from hicbalance._contacts.budget import factor_bytes, require_spare
@@ -51,12 +52,15 @@ class ContactModel:
         targets: Vector,
         pseudo: Vector | None = None,
         memory: int | None = None,
+        scales: Scales | None = None,
     ) -> None:
+        """Without `scales`, the preconditioner is the diagonal η."""
         self.contacts = contacts
         self.blocks = blocks
         self.kept = kept
         self.targets = targets
         self.pseudo = pseudo
+        self.scales = scales
         self.operands = np.empty((blocks.size, 2))  # Every pass reuses these.
         self.hard = False
         claim = partial(require_spare, memory, what="the factor of this ill-conditioned map")
@@ -127,7 +131,11 @@ class ContactPoint:
         model.blocks.each(_finish_product, out, operands, self._x, self.eta, vector)
 
     def precondition(self, vector: Vector, out: Vector) -> None:
-        self._model.blocks.each(np.divide, vector, self.eta, out)
+        model = self._model
+        if model.scales and not model.hard:
+            model.scales.apply(vector, self._x, self.eta, out)
+        else:
+            model.blocks.each(np.divide, vector, self.eta, out)
 
     def predict(
         self, direction: Vector, linear_eta: Vector
@@ -169,6 +177,9 @@ class LogPoint(ContactPoint):
 
     def jacobian(self, vector: Vector, out: Vector) -> None:
         np.add(self.eta * vector, self._multiply(vector), out=out)
+
+    def precondition(self, vector: Vector, out: Vector) -> None:
+        np.divide(vector, self.eta, out)
 
     def predict(self, direction: Vector, linear_eta: Vector) -> None:
         return None

@@ -7,6 +7,7 @@ import numpy as np
 
 from hicbalance._arrays import Vector
 from hicbalance._contacts.pixels import Pixels, ValidPixels, are_whole
+from hicbalance._jit import kernel
 
 
 class CountSummary(NamedTuple):
@@ -21,12 +22,8 @@ class CountSummary(NamedTuple):
     def of(cls, pixels: Pixels) -> Self:
         counts = pixels.counts
         whole = isinstance(pixels, ValidPixels) or are_whole(counts)
-        smallest = counts.min(initial=np.inf)
-        if smallest == 0:
-            counts = counts[counts > 0]
-            smallest = counts.min(initial=np.inf)
-        ties = int(np.count_nonzero(counts == smallest))
-        return cls(whole, len(counts), float(smallest), ties)
+        positive, smallest, ties = _survey(counts)
+        return cls(whole, positive, smallest, ties)
 
 
 def one_contact(runs: Sequence[CountSummary]) -> float | None:
@@ -51,3 +48,20 @@ def as_contacts(values: Vector, one_contact: float) -> Vector:
         return values
     # Without rounding, bins that have equal numbers of contacts could differ in the last bits.
     return np.round(values / one_contact, 3)
+
+
+@kernel
+def _survey(counts: Vector) -> tuple[int, float, int]:
+    """Return the number of positive counts, the smallest of them, and how often that occurs."""
+    # Positive floats sort as their bits do, and only an integer minimum vectorises.
+    none = np.float64(np.inf).view(np.int64)
+    bits = counts.view(np.int64)
+    least = none
+    positive = 0
+    for k in range(len(bits)):
+        least = min(least, bits[k] if bits[k] > 0 else none)
+        positive += bits[k] > 0
+    ties = 0
+    for k in range(len(bits)):
+        ties += bits[k] == least
+    return positive, np.int64(least).view(np.float64), ties

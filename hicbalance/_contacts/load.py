@@ -174,9 +174,14 @@ def _add_ignored(
     rows: Ids, columns: Ids, counts: Vector, slots: Ids, square: bool, sums: Vector
 ) -> None:
     """Add the pixels that have no slot to the sums of their bins."""
+    # They are listed first, without a branch, since the processor cannot predict which they are.
+    ignored = np.empty(len(slots) + 1, np.uint32)
+    count = np.uint64(0)
     for k in range(len(slots)):
-        if slots[k] == 0:
-            sums[np.uint32(rows[k])] += counts[k]
-            # A table with both triangles lists the mirror image itself.
-            if rows[k] != columns[k] and not square:
-                sums[np.uint32(columns[k])] += counts[k]
+        ignored[count] = k
+        count += np.uint64(slots[k] == 0)
+    for k in ignored[:count]:
+        sums[np.uint32(rows[k])] += counts[k]
+        # A table with both triangles lists the mirror image itself.
+        has_mirror = (rows[k] != columns[k]) & (not square)
+        sums[np.uint32(columns[k])] += counts[k] * has_mirror

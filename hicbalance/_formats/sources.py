@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, Protocol
 import h5py
 import numpy as np
 
-from hicbalance._arrays import Ids, Indices
+from hicbalance._arrays import Bytes, Ids, Indices
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.zoom import merge_bins
 from hicbalance._contacts.budget import Room
@@ -95,6 +95,14 @@ def inherited(attributes: Mapping[str, Any]) -> dict[str, Any]:
     return {key: attributes[key] for key in attributes if not _NOT_INHERITED.fullmatch(key)}
 
 
+class Copyable(Protocol):
+    """A column of an input, whose compressed chunks a new file can take as they are."""
+
+    dataset: h5py.Dataset
+
+    def raw_chunks(self, lo: int, hi: int) -> list[Bytes]: ...
+
+
 class Loaded(NamedTuple):
     """The pixels of one resolution, and what else can be taken from its file while that is open."""
 
@@ -102,7 +110,7 @@ class Loaded(NamedTuple):
     # This has the extent of each field, as it was read.
     totals: Mapping[str, Extent]
     # These columns of the input can be copied without being inflated.
-    copies: Mapping[str, h5py.Dataset] = MappingProxyType({})
+    copies: Mapping[str, Copyable] = MappingProxyType({})
     # This adds the input's further columns and attributes to a group that has been written.
     carry: Callable[[h5py.File, str], None] | None = None
     # These name the further columns, which no coarser resolution has a place for.

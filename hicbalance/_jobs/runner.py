@@ -96,7 +96,7 @@ class Runner(ExitStack):
                 lead = lead._replace(enrichment=self.enrichment(whole, problem))
             source = matrix.pixels(problem.options.cis_only)
             address = None if sample.held else sample.address
-            loaded, library = self._load_and_measure(source, problem, address)
+            loaded, library = self._load_and_measure(source, problem, address, whole)
         contact = one_contact([shard.values for shard in loaded.summaries])
         with naming(sample.address), closing(loaded.contacts):
             result = pipeline.balance(loaded.contacts, problem, self.threads, contact, lead)
@@ -117,7 +117,7 @@ class Runner(ExitStack):
         return Balanced(result, origin)
 
     def _load_and_measure(
-        self, source: PixelSource, problem: Problem, address: Address | None
+        self, source: PixelSource, problem: Problem, address: Address | None, whole: WholeMap
     ) -> tuple[LoadedContacts, Library | None]:
         """Read pixels for the solver, and the library's figures if they are wanted or look poor."""
         genome = problem.genome
@@ -128,6 +128,10 @@ class Runner(ExitStack):
             sums = Diagonals.of(genome)
             loaded = self.load(source, problem, address, partial(sums.add, square=source.square))
             return loaded, Library.of(sums, genome)
+        # A library is judged by its finest resolution.
+        if genome.bins < whole.screened_bins:
+            return self.load(source, problem, address), None
+        whole.screened_bins = genome.bins
         screen = Screen.of(genome, source.square)
         loaded = self.load(source, problem, address, screen.add if screen else None)
         if screen and screen.crosses_a_limit:

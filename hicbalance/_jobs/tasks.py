@@ -39,6 +39,8 @@ class WholeMap:
     parts: Sequence["Sample"]
     # The regions that stand out. The first resolution to be balanced finds them for all.
     enrichment: Enrichment | None = None
+    # The finest resolution that has been screened for a poor library has so many bins.
+    screened_bins: int = 0
 
 
 class Sample(NamedTuple):

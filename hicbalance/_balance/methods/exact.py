@@ -27,6 +27,7 @@ from hicbalance._balance.methods.solving import (
 from hicbalance._balance.model import ContactModel
 from hicbalance._balance.problem import Problem, trans_factors
 from hicbalance._balance.reasons import Reason
+from hicbalance._balance.scales import Scales, pays_off
 from hicbalance._contacts.base import Contacts
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.newton import Solution
@@ -51,6 +52,7 @@ class LinkedBins(NamedTuple):
     bins: Mask
     sums: Vector  # These are the row sums among these bins.
     fewest_partners: float
+    is_dense: bool  # This tells whether the preconditioner of `scales.py` pays off.
 
 
 class Attempt(NamedTuple):
@@ -121,7 +123,7 @@ def with_partners(contacts: Contacts, bins: Mask) -> LinkedBins:
     coverage = contacts.tally(bins)
     linked = coverage.partners > 0
     fewest = float(coverage.partners.min(where=linked, initial=np.inf))
-    return LinkedBins(linked, coverage.sums, fewest)
+    return LinkedBins(linked, coverage.sums, fewest, pays_off(coverage.partners))
 
 
 def _put_off(linked: LinkedBins, blocks: Blocks) -> Weights:
@@ -169,8 +171,14 @@ def _attempt(
     if is_trial:
         max_steps = min(stop.max_steps, MAX_TRIAL_STEPS)
         stop = replace(stop, max_steps=max_steps, max_passes=MAX_TRIAL_PASSES)
-    model = ContactModel(contacts, blocks, kept, targets, memory=problem.memory)
-    solution = run_solver(model, _start(problem, linked, blocks, targets, scale), stop)
+    start = _start(problem, linked, blocks, targets, scale)
+    scales = None
+    if linked.is_dense:
+        scales = Scales.measure(
+            contacts, blocks.compute(_masked_weights, start, kept), blocks.offsets
+        )
+    model = ContactModel(contacts, blocks, kept, targets, memory=problem.memory, scales=scales)
+    solution = run_solver(model, start, stop)
     return Attempt(kept, solution, targets, scale)
 
 

@@ -27,7 +27,8 @@ def _weigh(
     power: float, contacts: Contacts, mask: Filtered, problem: Problem, blocks: Blocks
 ) -> Weights | Unsolvable:
     passed = mask.reasons == Reason.KEPT.value
-    kept, raw_sums, _ = with_partners(contacts, passed)
+    linked = with_partners(contacts, passed)
+    kept = linked.bins
     if not kept.any():
         return no_contacts(passed, problem)
     coverage = product(contacts, _counted_bins(mask.reasons).astype(np.float64))
@@ -38,7 +39,7 @@ def _weigh(
     with np.errstate(invalid="ignore"):  # An empty block has no scale.
         partners = product(contacts, x)
         squared_factors = blocks.spread(wanted_totals / blocks.dot(x, partners))
-        scale = blocks.sum(raw_sums) / wanted_totals
+        scale = blocks.sum(linked.sums) / wanted_totals
     balanced_sums = np.where(kept, x * partners * squared_factors, 0.0)
     variance = row_variance(balanced_sums, kept, scale, problem, blocks)
     values = np.where(kept, x * np.sqrt(squared_factors), np.nan)

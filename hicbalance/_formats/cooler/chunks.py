@@ -121,6 +121,11 @@ class ChunkReader:
                 checksum = deflate.crc32(values.data, checksum)
         return checksum
 
+    def raw_chunks(self, lo: int, hi: int) -> list[Bytes]:
+        """Return the chunks that hold a range of a `plain` dataset's values, as they are stored."""
+        data, streams = self._stored(lo, hi)
+        return [data[start : start + length] for start, length, _ in streams.tolist()]
+
     def damage(self, what: str) -> InputError:
         return InputError(f"{self.name} {what}. The file is damaged: restore or rebuild it.")
 

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
+from hicbalance._arrays import Bytes
 from hicbalance._contacts.extent import INT64_LIMIT, Extent, Values
 from hicbalance._contacts.level import Level
 from hicbalance._formats.cooler.packing import CHUNK, pack
@@ -22,7 +23,7 @@ from hicbalance._formats.record import Record
 from hicbalance._formats.safe import WeightColumn
 from hicbalance._formats.safe.hdf5.overlay import Draft, drafting
 from hicbalance._formats.safe.hdf5.weight_column import write_column
-from hicbalance._formats.sources import LONGEST, Heading
+from hicbalance._formats.sources import LONGEST, Copyable, Heading
 from hicbalance._threads import ThreadPool
 from hicbalance._version import __version__
 
@@ -55,7 +56,7 @@ class CoolerWriter:
         self._progress = threads.progress
 
     def write(
-        self, group: str, heading: Heading, level: Level, copies: Mapping[str, h5py.Dataset]
+        self, group: str, heading: Heading, level: Level, copies: Mapping[str, Copyable]
     ) -> dict[str, Extent]:
         """Write one resolution, and return the extent of each field as it was stored.
 
@@ -65,8 +66,8 @@ class CoolerWriter:
         self._progress.stage("writing", level.size)
         self._write_tables(root, heading, level)
         types = {"bin1_id": _INT64, "bin2_id": _INT64, **level.types}
-        for name, dataset in copies.items():
-            self._copy(f"{root}/pixels/{name}", dataset, share=1 / len(types))
+        for name, column in copies.items():
+            self._copy(f"{root}/pixels/{name}", column, share=1 / len(types))
         uncopied = {name: dtype for name, dtype in types.items() if name not in copies}
         written = self._write_pixels(root, level, uncopied, share=len(uncopied) / len(types))
         self.edit(_describe, group, heading, level)
@@ -145,8 +146,9 @@ class CoolerWriter:
             job()
         return extents
 
-    def _copy(self, path: str, dataset: h5py.Dataset, share: float) -> None:
+    def _copy(self, path: str, column: Copyable, share: float) -> None:
         """Copy a column's chunks without inflating them."""
+        dataset = column.dataset
         (grain,) = dataset.chunks
         size = len(dataset)
         self.edit(_create, path, size, dataset.dtype, grain, dataset.shuffle)
@@ -154,11 +156,7 @@ class CoolerWriter:
         stride = grain * max(1, _COPY_BYTES // chunk_bytes)
         for lo in range(0, size, stride):
             hi = min(lo + stride, size)
-            chunks = []
-            for start in range(lo, hi, grain):
-                _, chunk = dataset.id.read_direct_chunk((start,))
-                chunks.append(chunk)
-            self.edit(_put, path, lo, chunks)
+            self.edit(_put, path, lo, column.raw_chunks(lo, hi))
             self._progress.advance(int(share * (hi - lo)))
 
 
@@ -197,7 +195,7 @@ def _create(
     )
 
 
-def _put(file: h5py.File, path: str, lo: int, chunks: Sequence[bytes]) -> None:
+def _put(file: h5py.File, path: str, lo: int, chunks: Sequence[bytes | Bytes]) -> None:
     dataset = file[path]
     (grain,) = dataset.chunks
     for k, chunk in enumerate(chunks):

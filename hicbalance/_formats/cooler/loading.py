@@ -183,7 +183,7 @@ class _Table:
                 self._readers[name] = reader
                 self.band = max(self.band, reader.grain)
                 if reader.plain:
-                    self.copyable[name] = dataset
+                    self.copyable[name] = reader
         self.buffer_bytes = PER_BAND_PIXEL * len(self._types) * min(self.band, self.size)
         starts = range(0, self.size, self.band)
         self._spans = [(lo, min(lo + self.band, self.size)) for lo in starts]

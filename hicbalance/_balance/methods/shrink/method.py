@@ -165,14 +165,26 @@ def _equation(
         shares = prediction.visibility * targets
         known_mean = block_ratios(capped, shares, kept & prediction.knows, blocks)
         pseudocounts = _with_prior(pseudocounts, prediction, known_mean / mean, problem)
-    added = pseudocounts.counts * problem.one_contact
-    root = np.sqrt(mean)
-    pseudo = kept * added * pseudocounts.visibility / root
-    totals = np.where(kept, targets + added / mean, 1.0)
-    # For a start, each bin solves its own equation as if its partners had the average weight.
-    partners = np.where(kept, coverage / root + pseudo, 1.0)
-    start = np.log(totals / partners)
+    added = np.broadcast_to(pseudocounts.counts * problem.one_contact, blocks.size)
+    visibility = np.broadcast_to(pseudocounts.visibility, blocks.size)
+    pseudo = blocks.compute(_pseudo, kept, added, visibility, mean)
+    totals = blocks.compute(_totals, kept, targets, added, mean)
+    start = blocks.compute(_start, kept, coverage, mean, pseudo, totals)
     return _Equation(kept, pseudo, totals, start, pseudocounts.doubt, pseudocounts.strength)
+
+
+def _pseudo(kept: Mask, added: Vector, visibility: Vector, mean: Vector) -> Vector:
+    return kept * added * visibility / np.sqrt(mean)
+
+
+def _totals(kept: Mask, targets: Vector, added: Vector, mean: Vector) -> Vector:
+    return np.where(kept, targets + added / mean, 1.0)
+
+
+def _start(kept: Mask, coverage: Vector, mean: Vector, pseudo: Vector, totals: Vector) -> Vector:
+    """Let each bin solve its own equation, as if its partners had the average weight."""
+    partners = np.where(kept, coverage / np.sqrt(mean) + pseudo, 1.0)
+    return np.log(totals / partners)
 
 
 def _with_prior(
