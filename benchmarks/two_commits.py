@@ -42,7 +42,8 @@ if __name__ == "__main__":
     if len(sys.argv) < 3:
         sys.exit(__doc__)
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-    (maps := Path(sys.argv[1])).mkdir(exist_ok=True)
+    maps = Path(sys.argv[1])
+    maps.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as unpacked:
         archive = subprocess.check_output(["git", "archive", sys.argv[2], "hicbalance"], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", unpacked], input=archive, check=True)

@@ -16,7 +16,7 @@ Bytes = NDArray[np.uint8]
 
 # Kernels call this in place of `int`, which Numba lets keep a narrow or literal type. A callee
 # would be compiled again for each such type.
-wide = cast(Callable[[int], int], np.int64)
+as_int64 = cast(Callable[[int], int], np.int64)
 
 
 def unambiguous(value: Any, name: str) -> Any:

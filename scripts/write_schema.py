@@ -12,10 +12,10 @@ from typing import Any
 import yaml
 
 from hicbalance._balance.options import Options, Spec, declared
-from hicbalance._formats.lists.formats import KEEPABLE
+from hicbalance._formats.pairs.formats import KEEPABLE
 from hicbalance._jobs.request import (
-    LIST_OPTIONS,
     MAX_ASSEMBLY_CHARACTERS,
+    PAIRS_OPTIONS,
     PRESETS,
     Reading,
     Resources,
@@ -97,7 +97,7 @@ def preset_meanings() -> dict[str, Schema]:
 def text() -> str:
     declarations = declared(Options, Reading, Resources, Storing)
     properties = dict(OWN_SETTINGS)
-    for name in [*RENAMED, "hic_version", "assembly", *LIST_OPTIONS, *declared(Options)]:
+    for name in [*RENAMED, "hic_version", "assembly", *PAIRS_OPTIONS, *declared(Options)]:
         spec = declarations[name].metadata["spec"]
         properties[RENAMED.get(name, name)] = option_schema(name, spec)
     properties["preset"]["meanings"] = preset_meanings()

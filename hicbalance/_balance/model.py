@@ -8,9 +8,10 @@ the rest is the same.
 On large maps A(x∘v) is taken in single precision. That only steers the steps: the η that
 decides convergence is always exact.
 
-A map counts as hard once the solver has asked for a sketch. It then gets double precision, and
-steps as long as its pixels allow. Weights that are too large to multiply are applied in logs, so
-the solver can find out how large they would have to be.
+When its inner solves are slow, the solver asks for a *sketch*, which is a sparse approximation of
+the Jacobian. The map then counts as hard. It gets double precision, and the length of a step is
+limited by how far pixels change, and no longer by how far weights do. Weights that are too large to
+multiply are applied in logs, so the solver can find out how large they would have to be.
 """
 
 import math
@@ -19,7 +20,7 @@ from functools import partial, reduce
 import numpy as np
 
 from hicbalance._arrays import Mask, Vector
-from hicbalance._balance.scales import Scales
+from hicbalance._balance.wavelets import WaveletPreconditioner
 from hicbalance._contacts import log_passes
 from hicbalance._contacts.base import MAX_CACHED_BINS, Contacts, Operands
 from hicbalance._contacts.budget import factor_bytes, require_spare
@@ -52,16 +53,17 @@ class ContactModel:
         targets: Vector,
         pseudo: Vector | None = None,
         memory: int | None = None,
-        scales: Scales | None = None,
+        wavelets: WaveletPreconditioner | None = None,
     ) -> None:
-        """Without `scales`, the preconditioner is the diagonal η."""
+        """Without `wavelets`, the preconditioner is the diagonal η."""
         self.contacts = contacts
         self.blocks = blocks
         self.kept = kept
         self.targets = targets
         self.pseudo = pseudo
-        self.scales = scales
-        self.operands = np.empty((blocks.size, 2))  # Every pass reuses these.
+        self.wavelets = wavelets
+        # In every pass, the first column is the input vector and the second gathers its product.
+        self.operands = np.empty((blocks.size, 2))
         self.hard = False
         claim = partial(require_spare, memory, what="the factor of this ill-conditioned map")
         self.costs = Costs(
@@ -116,6 +118,7 @@ class ContactPoint:
         self._x = x
         self._single = single and not model.hard
         self.eta = eta
+        # The mass is ½·xᵀA·x + pseudo·x, whose gradient in θ is η.
         self.mass = model.blocks.sum(eta) / 2
         if model.pseudo is not None:
             self.mass += model.blocks.dot(model.pseudo, x) / 2
@@ -132,8 +135,8 @@ class ContactPoint:
 
     def precondition(self, vector: Vector, out: Vector) -> None:
         model = self._model
-        if model.scales and not model.hard:
-            model.scales.apply(vector, self._x, self.eta, out)
+        if model.wavelets and not model.hard:
+            model.wavelets.apply(vector, self._x, self.eta, out)
         else:
             model.blocks.each(np.divide, vector, self.eta, out)
 
@@ -157,6 +160,7 @@ class ContactPoint:
         self._single = False
         scales = self.eta**-0.5
         theta = model.masked(self._theta + np.log(scales))
+        # One pass makes a histogram of the entries by powers of two. The next lists the largest.
         counts = reduce(np.add, model.contacts.ask(log_passes.count_octaves, theta))
         octaves, entries = heaviest_octaves(counts, most)
         parts = model.contacts.ask(log_passes.heaviest, theta, octaves, entries)

@@ -25,12 +25,12 @@ from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._threads import ThreadPool
 
 # Rao et al. (2014) define a map's resolution by the share of its bins with this many contacts.
-DEEP_BIN = 1000
+DEEP_BIN_CONTACTS = 1000
 # Standard errors are kept in half precision, which has three digits and ends just above this.
 MAX_STDERR = 6e4
 
 
-class Lead(NamedTuple):
+class Settled(NamedTuple):
     """What has been settled for a matrix beforehand, by its whole map or by its group."""
 
     enrichment: Enrichment | None = None
@@ -42,7 +42,7 @@ class Lead(NamedTuple):
     mask_first: bool = False
 
 
-NO_LEAD = Lead()
+NOTHING_SETTLED = Settled()
 
 
 class Weighed(NamedTuple):
@@ -57,13 +57,13 @@ def balance(
     problem: Problem,
     threads: ThreadPool,
     one_contact: float | None,
-    lead: Lead = NO_LEAD,
+    settled: Settled = NOTHING_SETTLED,
 ) -> Result:
     """Run every stage.
 
     `one_contact` is the value of a pixel with one contact, or None if the pixels are not counts.
     """
-    weighed = weigh(contacts, problem, threads, one_contact, lead)
+    weighed = weigh(contacts, problem, threads, one_contact, settled)
     if isinstance(weighed.weights, Unsolvable):
         return _result_without_weights(weighed, weighed.weights, problem)
     blocks = Blocks(problem.block_offsets, threads)
@@ -77,15 +77,15 @@ def weigh(
     problem: Problem,
     threads: ThreadPool,
     one_contact: float | None,
-    lead: Lead = NO_LEAD,
+    settled: Settled = NOTHING_SETTLED,
 ) -> Weighed:
     """Decide on a method, mask bins, and find weights under which the rows have a mean of 1."""
     threads.progress.stage("filtering")
-    asked = replace(problem, options=lead.options or problem.options)
-    decided, coverage = decide(contacts, asked, one_contact, lead.enrichment)
-    method = lead.method or METHODS[decided.options.method]
+    asked = replace(problem, options=settled.options or problem.options)
+    decided, coverage = decide(contacts, asked, one_contact, settled.enrichment)
+    method = settled.method or METHODS[decided.options.method]
     is_exact = method is EXACT
-    if is_exact and lead.mask_first:
+    if is_exact and settled.mask_first:
         method = EXACT_MASK_FIRST
     mask = method.mask(coverage, decided)
     deep_share = _deep_share(contacts, coverage, decided)
@@ -99,7 +99,7 @@ def weigh(
     may_shrink = asked.options.method == "auto" and decided.whole_counts
     if is_exact and weights.ran_away and may_shrink:
         # The map is deep on the whole, but the weights of some bins hang on a few contacts.
-        shrinking = Lead(decided.decision.enrichment, replace(problem.options, method="shrink"))
+        shrinking = Settled(decided.decision.enrichment, replace(problem.options, method="shrink"))
         return weigh(contacts, problem, threads, one_contact, shrinking)
     return Weighed(decided, mask, weights, deep_share)
 
@@ -115,7 +115,7 @@ def _deep_share(contacts: Contacts, coverage: Coverage, problem: Problem) -> flo
         counted &= included
     if not counted.any():
         return 0.0
-    return float(np.mean(totals[counted] >= DEEP_BIN))
+    return float(np.mean(totals[counted] >= DEEP_BIN_CONTACTS))
 
 
 def _rescale(weights: Weights, contacts: Contacts, problem: Problem, blocks: Blocks) -> Weights:

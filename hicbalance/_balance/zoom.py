@@ -17,7 +17,7 @@ from hicbalance._balance.genome import Genome
 from hicbalance._errors import InputError, OptionError, flag
 
 # A progression stops where the whole map fits one of HiGlass's tiles, which have so many bins.
-TILE = 256
+HIGLASS_TILE_BINS = 256
 # With variable bins, a factor of this or more was probably meant as a length in bases.
 MIN_LENGTH_LIKE_FACTOR = 1000
 # cooler's 4DN stands for these sizes, and the progression after them.
@@ -135,7 +135,7 @@ def expand(
 
     `base` is the finest stored size, and `breadth` is the size at which the map would be one bin.
     """
-    coarsest = (breadth + TILE - 1) // TILE
+    coarsest = (breadth + HIGLASS_TILE_BINS - 1) // HIGLASS_TILE_BINS
     sizes: set[int] = set()
     for text in terms:
         if text.lower() == "4dn":
@@ -157,7 +157,7 @@ def expand(
         else:
             warn(
                 f"{flag('resolutions', text)} adds no resolution: at {start} the map is under "
-                f"{TILE} bins wide already."
+                f"{HIGLASS_TILE_BINS} bins wide already."
             )
     return sizes
 

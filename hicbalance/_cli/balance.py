@@ -70,7 +70,7 @@ def command(addresses: list[Address], resolutions: list[int], name: str, **_: An
     Every resolution or cell is balanced, unless -r or ::GROUP chooses some. The command takes all
     the flags of `cooler balance`, and `hicbalance cool` is another name for it.
     """
-    given = flags.given()
+    given = flags.typed_flags()
     for address in addresses:
         if is_hic(address.path):
             raise InputError(describe_other(address.path), address.path)

@@ -70,7 +70,7 @@ def command(
         Options(rtol=rtol)
     rows: list[TextRow] = []
     all_pass = True
-    with console_and_threads(flags.given()) as (console, threads):
+    with console_and_threads(flags.typed_flags()) as (console, threads):
         for address in addresses:
             try:
                 verdicts = dict(check_file(address, resolutions, name, rtol, threads))

@@ -52,7 +52,7 @@ class Console(Bars):
     def _mention_compiling(self) -> None:
         # Many kernels may be compiled, and the note is given only for the first.
         Numba.on_compile = self._previous_on_compile
-        self.note("compiling for this machine, which takes some seconds. Later runs need not.")
+        self.note("compiling for this machine, once for each kind of job. It takes some seconds.")
 
     def matrix(self, label: str) -> None:
         if not self.is_among_many:

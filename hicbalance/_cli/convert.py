@@ -37,8 +37,8 @@ from hicbalance._jobs.request import Reading
     help="The .cool, .mcool, .hic or .scool file to write. Repeat the flag to write several.",
 )
 @flags.new_resolutions
-@flags.declared_in(Reading, "format", "cells")
-@flags.pairs_files
+@flags.flags_from(Reading, "format", "cells")
+@flags.pairs_flags
 @flags.assembly
 @flags.hic_version
 @flags.balance_switch
@@ -55,4 +55,4 @@ def command(addresses: list[Address], **_: Any) -> None:
     If the output ends in .scool, each input becomes one cell, at one resolution. An .scool as
     input stands for all its cells.
     """
-    execute(convert, addresses, flags.given())
+    execute(convert, addresses, flags.typed_flags())

@@ -90,7 +90,7 @@ def command(
     inputs = [address.path]
     if view:
         inputs.append(view)
-    with console_and_threads(flags.given()) as (_console, threads):
+    with console_and_threads(flags.typed_flags()) as (_console, threads):
         pieces = export(address, resolutions, name, form, threads, stderr=stderr, view=view)
         if output:
             save(pieces, output, force=force, inputs=inputs)

@@ -33,11 +33,11 @@ def combine(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-def declared_in(declaration: type[Any], *names: str) -> Decorator:
+def flags_from(declaration: type[Any], *names: str) -> Decorator:
     """Make flags of the named options of a dataclass, or of all its options."""
     options = declared(declaration)
     if not names:
-        # An option without a kind exists only in Python.
+        # An option with no `kind`, which is its type on the command line, gets no flag.
         names = tuple(name for name, item in options.items() if item.metadata["spec"].kind)
     return combine(*(_flag_for(options[name]) for name in names))
 
@@ -50,7 +50,7 @@ def _flag_for(item: Field[Any]) -> Decorator:
     if spec.kind is bool:
         return add_flag(*spellings, group=spec.group, help=spec.help, is_flag=True)
     settings: dict[str, Any] = {"default": item.default, "show_default": True}
-    if isinstance(spec.kind, str):
+    if isinstance(spec.kind, str):  # It is the placeholder of a flag that takes text.
         settings["metavar"] = spec.kind
     else:
         settings["type"] = spec.kind
@@ -59,7 +59,7 @@ def _flag_for(item: Field[Any]) -> Decorator:
     return add_flag(*spellings, group=spec.group, help=spec.help, **settings)
 
 
-def given(context: click.Context | None = None) -> dict[str, Any]:
+def typed_flags(context: click.Context | None = None) -> dict[str, Any]:
     """Return the flags that were typed on the command line, without the defaults of the rest."""
     if context is None:
         context = click.get_current_context()
@@ -115,16 +115,14 @@ new_resolutions = add_flag(
     metavar="LIST",
     multiple=True,
     help="The resolutions, such as 5000,10kb. A new file can also have a series: 1000B doubles "
-    "(1000, 2000, 4000…), 1000N takes round steps (1000, 2000, 5000…), B and N alone start at "
-    "the input's resolution, and 4DN stands for 1000,2000,5000N.",
+    "(1000, 2000, 4000…), 1000N takes round steps (1000, 2000, 5000…), and 4DN "
+    "stands for 1000,2000,5000N. Without a number, B and N start at the input's resolution.",
 )
-pairs_files = declared_in(
-    Reading, "chromsizes", "min_mapq", "keep", "columns", "zero_based", "bins"
-)
-assembly = declared_in(Reading, "assembly")
-hic_version = declared_in(Storing, "hic_version")
-column_name = declared_in(Storing, "name")
-nproc = declared_in(Resources, "nproc")
+pairs_flags = flags_from(Reading, "chromsizes", "min_mapq", "keep", "columns", "zero_based", "bins")
+assembly = flags_from(Reading, "assembly")
+hic_version = flags_from(Storing, "hic_version")
+column_name = flags_from(Storing, "name")
+nproc = flags_from(Resources, "nproc")
 balance_switch = add_flag(
     "--balance/--no-balance",
     group=HelpGroup.OUTPUT,
@@ -132,9 +130,9 @@ balance_switch = add_flag(
     help="Balance each resolution of a new file, or write only the raw counts.  [default: balance]",
 )
 balancing = combine(
-    declared_in(Options),
-    declared_in(Storing, "name", "force", "convergence_policy"),
-    declared_in(Resources),
+    flags_from(Options),
+    flags_from(Storing, "name", "force", "convergence_policy"),
+    flags_from(Resources),
 )
 condition = add_flag(
     "--condition",

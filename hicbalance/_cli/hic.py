@@ -7,7 +7,7 @@ from hicbalance._cli import flags
 from hicbalance._cli.command import Example, add_flag, subcommand
 from hicbalance._cli.running import execute
 from hicbalance._formats.address import Address
-from hicbalance._formats.juicer.matrix import find_levels
+from hicbalance._formats.juicer.matrix import find_resolutions
 from hicbalance._jobs.building import balance_or_convert
 
 
@@ -45,4 +45,4 @@ def command(addresses: list[Address], **_: Any) -> None:
     Juicebox, straw and Juicer's tools find a vector by its name. Unless you give --name, that is
     GW_NEWTON, or NEWTON with --cis-only, or INTER_NEWTON with --trans-only.
     """
-    execute(balance_or_convert, addresses, flags.given(), check_input=find_levels)
+    execute(balance_or_convert, addresses, flags.typed_flags(), check_input=find_resolutions)

@@ -57,4 +57,4 @@ from hicbalance._jobs.building import convert
 def command(path: Path, **_: Any) -> None:
     """Convert a raw HiC-Pro matrix, gzipped or not, to a balanced map."""
     address = Address(expanded(path))
-    execute(convert, [address], flags.given())
+    execute(convert, [address], flags.typed_flags())

@@ -41,8 +41,8 @@ from hicbalance._jobs.request import Reading
     "pairs files, as for convert.  [default: mcool]",
 )
 @flags.new_resolutions
-@flags.declared_in(Reading, "contacts", "seed")
-@flags.pairs_files
+@flags.flags_from(Reading, "contacts", "seed")
+@flags.pairs_flags
 @flags.assembly
 @flags.hic_version
 @flags.balance_switch
@@ -55,7 +55,7 @@ def command(addresses: list[Address], output: Path, **_: Any) -> None:
     A sample's depth is its number of cis contacts beyond the ignored diagonals, at the finest
     resolution. The inputs can be anything that convert reads, and are not changed.
     """
-    given = flags.given()
+    given = flags.typed_flags()
     require_no_dash(output)
     for name in ("json", "report"):
         # These files are tested for writing before the job would make their folder.

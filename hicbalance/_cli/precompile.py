@@ -24,7 +24,7 @@ def command(**_: object) -> None:
     of the same family that meets a baseline, such as x86-64-v3. On an older processor, the first
     run compiles its own kernels as usual.
     """
-    with console_and_threads(flags.given()) as (console, threads):
+    with console_and_threads(flags.typed_flags()) as (console, threads):
         console.note("compiling the kernels, which takes about a minute.")
         kernel_count, target = precompile(threads.size)
         store_font_list()

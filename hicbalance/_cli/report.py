@@ -67,7 +67,7 @@ def command(
     inputs = [address.path for address in addresses]
     outputs = [output, json] if json else [output]
     require_writable_texts(outputs, [], inputs)
-    with console_and_threads(flags.given()) as (console, threads):
+    with console_and_threads(flags.typed_flags()) as (console, threads):
         with staged_text(output, inputs) as page:
             experiment = write_report(addresses, page, name, threads, resolutions, condition)
         if json:

@@ -83,7 +83,7 @@ def command(uri: str, fields: Sequence[str], **_: Any) -> None:
     of `cooler zoomify`.
     """
     address = Address.parse(uri)
-    given = flags.given()
+    given = flags.typed_flags()
     given.setdefault("only", False)
     if "legacy" in given:
         raise click.UsageError("--legacy is not supported. `cooler zoomify` writes that layout.")
@@ -123,7 +123,7 @@ def _parse_balance_args(text: str) -> dict[str, Any]:
         raise click.UsageError(f"--balance-args: {error.format_message()}") from error
     except ValueError as error:
         raise click.UsageError(f"--balance-args: {error}") from error
-    return flags.given(context)
+    return flags.typed_flags(context)
 
 
 def _add_balance_args(given: dict[str, Any], balance_args: dict[str, Any]) -> None:

@@ -12,7 +12,7 @@ from hicbalance._contacts.layout import KINDS, Geometry
 from hicbalance._contacts.machine import available_bytes as available_bytes
 from hicbalance._contacts.machine import resident_bytes as resident_bytes
 from hicbalance._contacts.machine import return_freed_memory
-from hicbalance._contacts.pixels import SHARD
+from hicbalance._contacts.pixels import SHARD_PIXELS
 from hicbalance._contacts.spares import Spares
 from hicbalance._errors import InputError, OptionError, flag, flag_is
 from hicbalance._jit import Numba
@@ -29,13 +29,13 @@ COMPILER_BYTES = 130 * MB
 COMPILER_BYTES_AFTER_LOADING = 95 * MB
 COMPILER_BYTES_AFTER_COMPILING = 60 * MB
 # The solver's vectors take this much, and so does the graph that finds unbalanceable bins.
-PER_BIN = 190
+SOLVER_BYTES_PER_BIN = 190
 # The tables that list and schedule the segments take this much.
 BYTES_PER_SEGMENT = 160
 # One thread's buffers take this much while it reads a shard.
 BYTES_PER_SHARD_PIXEL = 48
 # In a segment, a pixel takes at most this much, and the segment's padding this much more.
-WIDEST_PIXEL = 12
+MAX_PIXEL_BYTES = 12
 MAX_PADDING_BYTES = 16
 
 # A refusal names a bound that would do. It allows for these, so that its advice does not depend
@@ -47,22 +47,22 @@ READING_BYTES = 45 * MB
 # These are the bin table and the masks, which later checks find already in memory.
 TABLE_BYTES_PER_BIN = 60
 # These are the weights and vectors of other resolutions, while they wait to be stored.
-PER_BIN_HELD = 80
+HELD_BYTES_PER_BIN = 80
 ADVICE_STEP_MB = 50
 
 # The rest is for the resolutions of a new file. The `large` section of benchmarks/zoomify.py
 # checks it.
 # A thread works on a band of this many pixels at a time, or on fewer if the user asks.
-BAND = 1 << 18
+BAND_PIXELS = 1 << 18
 MIN_BAND_PIXELS = 1 << 14
 # One thread's buffers take this many bytes for each pixel of its band and each field.
-PER_BAND_PIXEL = 64
+BYTES_PER_BAND_PIXEL = 64
 # These bytes are the solver's reader, and freed buffers that the process still holds.
 BYTES_PER_BUILT_PIXEL = 200
 # These bytes are the bin tables, the indexes and the weights of finer resolutions.
-PER_BUILT_BIN = 40
+BYTES_PER_BUILT_BIN = 40
 # These bytes are the index alone, where there is one resolution whose bin table is in memory.
-PER_LONE_BIN = 8
+INDEX_BYTES_PER_BIN = 8
 
 _SIZE = re.compile(r"(\d+\.?\d*|\.\d+) *(?:([kmgt])i?)?b?")
 _BYTES_BY_UNIT = {None: 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
@@ -97,29 +97,29 @@ class Room(NamedTuple):
         fields: int,
         balanced: bool = True,
     ) -> Self:
-        band = min(BAND, max(MIN_BAND_PIXELS, chunksize or BAND))
+        band = min(BAND_PIXELS, max(MIN_BAND_PIXELS, chunksize or BAND_PIXELS))
         free = min(spare_bytes(None), spare_bytes(memory))
-        bytes_per_bin = PER_BIN if balanced else TABLE_BYTES_PER_BIN
+        bytes_per_bin = SOLVER_BYTES_PER_BIN if balanced else TABLE_BYTES_PER_BIN
         spare = max(0, free - COMPILER_BYTES - bytes_per_bin * bins - overhead(bins))
         if memory and balanced:
             spare -= min(factor_bytes(memory, bins), spare // 2)
         # The table gets a third, and so do the threads' buffers. The solver has more use for the
         # rest, since it goes through its own copy many times.
         third = spare // 3
-        bytes_per_thread = PER_BAND_PIXEL * band * fields + bins
+        bytes_per_thread = BYTES_PER_BAND_PIXEL * band * fields + bins
         nproc = min(nproc, 1 + third // bytes_per_thread)
         return cls(third, tmpdir, nproc, band)
 
 
-def overhead(bins: int, per_bin: int = PER_BUILT_BIN) -> int:
+def overhead(bins: int, per_bin: int = BYTES_PER_BUILT_BIN) -> int:
     """Bound what making a resolution takes beyond balancing it, with all its pixels spilled."""
-    shard_pixels = min(SHARD, bins * bins)
+    shard_pixels = min(SHARD_PIXELS, bins * bins)
     return BYTES_PER_BUILT_PIXEL * shard_pixels + per_bin * bins
 
 
 def affordable_readers(memory: int | None, grain: int) -> int:
     """Count the threads that may stream a pixel table at once, in half of the spare memory."""
-    reader_bytes = BYTES_PER_SHARD_PIXEL * max(SHARD, 2 * grain)
+    reader_bytes = BYTES_PER_SHARD_PIXEL * max(SHARD_PIXELS, 2 * grain)
     return max(1, spare_bytes(memory) // (2 * reader_bytes))
 
 
@@ -163,7 +163,7 @@ def factor_bytes(memory: int | None, bins: int) -> int:
     """
     if not memory:
         return spare_bytes(None)
-    bin_bytes = (PER_BIN + TABLE_BYTES_PER_BIN) * bins
+    bin_bytes = (SOLVER_BYTES_PER_BIN + TABLE_BYTES_PER_BIN) * bins
     return max(0, memory - PROCESS_BYTES - READING_BYTES - bin_bytes) // 3
 
 
@@ -186,7 +186,7 @@ def allot(
     usual_segments = min(pixels, (shards + geometry.bands) * geometry.bands)
     reader_bytes = BYTES_PER_SHARD_PIXEL * min(geometry.shard, pixels) + MB
     reading_bytes = BYTES_PER_SEGMENT * usual_segments + reader_bytes
-    needed = used + other + _compiler_bytes() + PER_BIN * bins + reading_bytes
+    needed = used + other + _compiler_bytes() + SOLVER_BYTES_PER_BIN * bins + reading_bytes
     if limit < needed:
         raise _refusal(memory, limit, used, bins, other + max(READING_BYTES, reading_bytes))
 
@@ -197,7 +197,7 @@ def allot(
     spare -= (readers - 1) * reader_bytes
 
     most_segments = min(pixels, KINDS * shards * geometry.bands**2)
-    most_bytes = WIDEST_PIXEL * pixels + MAX_PADDING_BYTES * most_segments
+    most_bytes = MAX_PIXEL_BYTES * pixels + MAX_PADDING_BYTES * most_segments
     return Allowance(min(most_bytes, spare), readers, tmpdir)
 
 
@@ -214,7 +214,7 @@ def _refusal(memory: int | None, limit: int, used: int, bins: int, other: int) -
     process = PROCESS_BYTES
     if used + COMPILER_BYTES > PROCESS_BYTES:
         process = used + 2 * COMPILER_BYTES
-    wanted: float = process + (PER_BIN + TABLE_BYTES_PER_BIN) * bins + other
+    wanted: float = process + (SOLVER_BYTES_PER_BIN + TABLE_BYTES_PER_BIN) * bins + other
     if not memory:
         wanted /= DEFAULT_SHARE
     steps = math.ceil(wanted / (ADVICE_STEP_MB * MB))
@@ -228,7 +228,7 @@ def _refusal(memory: int | None, limit: int, used: int, bins: int, other: int) -
         given = f"{limit // MB:,}M can be used"
         advice = f"A job with {enough} would do"
 
-    if other > COMPILER_BYTES + PER_BIN * bins:
+    if other > COMPILER_BYTES + SOLVER_BYTES_PER_BIN * bins:
         return InputError(
             f"too little memory for the names, chunks or pixels here ({given}). {advice}."
         )

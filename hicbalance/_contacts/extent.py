@@ -17,7 +17,7 @@ _NARROW_TYPES = [np.dtype(name) for name in ("uint8", "uint16", "int32", "int64"
 _WIDER_TYPES = [np.dtype(name) for name in ("int32", "int64")]
 
 
-class Extent(NamedTuple):
+class ValueSummary(NamedTuple):
     """A summary of a column's values. NaN is left out, as it is from cooler's sums."""
 
     least: float = 0
@@ -58,8 +58,8 @@ class Extent(NamedTuple):
             return np.dtype(np.int64)
         return np.dtype(np.float64)
 
-    def joined(self, other: "Extent") -> "Extent":
-        return Extent(
+    def joined(self, other: "ValueSummary") -> "ValueSummary":
+        return ValueSummary(
             min(self.least, other.least),
             max(self.most, other.most),
             self.total + other.total,
@@ -94,7 +94,7 @@ class Extent(NamedTuple):
                 return candidate
         return np.dtype(np.float64)
 
-    def agrees(self, other: "Extent", rtol: float = 0) -> bool:
+    def agrees(self, other: "ValueSummary", rtol: float = 0) -> bool:
         """Tell whether the totals are the same, but for rounding."""
         if self.whole and other.whole and not rtol:
             return self.total == other.total

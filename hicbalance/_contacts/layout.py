@@ -24,7 +24,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hicbalance._arrays import Bytes, Indices, Mask, Vector
-from hicbalance._contacts.pixels import SHARD
+from hicbalance._contacts.pixels import SHARD_PIXELS
 
 Mode = Literal["genome", "cis", "trans"]
 TilePlaces = NDArray[np.uint32]
@@ -35,7 +35,7 @@ SIZE = 1  # Its number of pixels.
 ROW = 2  # The first row of its tile.
 COLUMN = 3  # The first column of its tile.
 KIND = 4  # Its form, plus ASIDE if its pixels count for the filters but are not balanced.
-TABLE_COLUMNS = 5
+SEGMENT_TABLE_COLUMNS = 5
 
 ONES = 0
 NARROW = 1
@@ -90,7 +90,7 @@ class Geometry(NamedTuple):
         bands = next_power_of_two(max(for_threads, for_cache))
         width = max(1, math.ceil(bins / bands))
 
-        shard = max(SHARD, USUAL_SEGMENT_PIXELS * bands)
+        shard = max(SHARD_PIXELS, USUAL_SEGMENT_PIXELS * bands)
         if chunksize:
             shard = min(shard, chunksize)
         # Two neighbouring shards both inflate the chunk in which they meet.

@@ -13,8 +13,8 @@ import numpy as np
 
 from hicbalance._arrays import Ids, Indices
 from hicbalance._contacts.budget import Room
-from hicbalance._contacts.extent import Extent, Values
-from hicbalance._contacts.pixels import Order, Pixels, ValidPixels, are_in_order
+from hicbalance._contacts.extent import Values, ValueSummary
+from hicbalance._contacts.pixels import Pixels, RunOrder, ValidPixels, are_in_order
 from hicbalance._contacts.storage import SegmentStore, Slot
 from hicbalance._jit import kernel
 
@@ -27,9 +27,9 @@ class _Piece(NamedTuple):
     """A run of the table, as one thread delivered it."""
 
     size: int
-    order: Order
+    order: RunOrder
     arrays: list[Slot]  # The first has the pixels' columns, and each other one has a field.
-    extents: list[Extent]  # There is one for each field.
+    extents: list[ValueSummary]  # There is one for each field.
 
 
 class Level:
@@ -57,7 +57,7 @@ class Level:
         # The pixels of row r run from offsets[r] to offsets[r + 1]. Until the table is filled,
         # offsets[r + 1] is their number.
         self.offsets: Indices = np.zeros(bins + 1, np.int64)
-        self.extents = dict.fromkeys(types, Extent())
+        self.extents = dict.fromkeys(types, ValueSummary())
         most_bytes = MAX_FIELD_BYTES * len(types) * most + MIN_CAPACITY_BYTES
         self._store = SegmentStore(min(room.resident, most_bytes), room.tmpdir, room.spares, most)
         self._pieces_by_number: dict[int, _Piece] = {}
@@ -80,7 +80,7 @@ class Level:
         np.cumsum(self.offsets, out=self.offsets)
         self.size = int(self.offsets[-1])
         for index, name in enumerate(self.types):
-            extent = Extent()
+            extent = ValueSummary()
             for piece in self._pieces:
                 extent = extent.joined(piece.extents[index])
             self.extents[name] = extent
@@ -102,11 +102,11 @@ class Level:
         arrays = [self._store.keep(columns, columns.dtype)]
         extents = []
         for field in values:
-            extent = Extent.of(field)
+            extent = ValueSummary.of(field)
             extents.append(extent)
             arrays.append(self._store.keep(field, extent.narrow(field.dtype)))
         last_row = first_row + len(sizes) - 1
-        order = Order(True, (first_row, int(columns[0])), (last_row, int(columns[-1])))
+        order = RunOrder(True, (first_row, int(columns[0])), (last_row, int(columns[-1])))
         with self._lock:
             self._pieces_by_number[number] = _Piece(len(columns), order, arrays, extents)
             self.offsets[first_row + 1 : last_row + 2] += sizes

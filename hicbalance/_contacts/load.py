@@ -11,8 +11,14 @@ import numpy as np
 from hicbalance._arrays import Ids, Indices, Vector
 from hicbalance._contacts.budget import Allowance
 from hicbalance._contacts.counts import CountSummary, as_contacts
-from hicbalance._contacts.layout import START, TABLE_COLUMNS, Geometry, Selection, segment_bytes
-from hicbalance._contacts.pixels import Order, Pixels, PixelSource, are_in_order, read_checked
+from hicbalance._contacts.layout import (
+    SEGMENT_TABLE_COLUMNS,
+    START,
+    Geometry,
+    Selection,
+    segment_bytes,
+)
+from hicbalance._contacts.pixels import Pixels, PixelSource, RunOrder, are_in_order, read_checked
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._contacts.storage import SegmentStore
 from hicbalance._contacts.tiles import Tiles
@@ -33,7 +39,7 @@ class ShardSummary(NamedTuple):
 
     span: tuple[int, int]
     checksum: int
-    order: Order
+    order: RunOrder
     # These two come from `measure_skew`, and are 0 unless both triangles are stored.
     skew: float
     total: float
@@ -73,12 +79,12 @@ def load_shards(
         on_error.callback(store.close)
         summaries = read_shards(source, spans, selection.bins, keep, threads, allowance.readers)
         on_error.pop_all()
-    no_segments = np.zeros((0, TABLE_COLUMNS), np.int64)
+    no_segments = np.zeros((0, SEGMENT_TABLE_COLUMNS), np.int64)
     table = np.concatenate([no_segments] + [tables[lo] for lo, _ in spans])
     return Tiles(selection.bins, geometry, table, store, threads, ignored), summaries
 
 
-def pour(
+def add_to_sorter(
     source: PixelSource,
     sorter: Sorter,
     threads: ThreadPool,
@@ -130,7 +136,7 @@ def read_shards(
         visit(lo, pixels)
         threads.progress.advance(hi - lo)
         skew, total = measure_skew(pixels) if source.square else (0.0, 0.0)
-        order = Order.of(pixels, ordered)
+        order = RunOrder.of(pixels, ordered)
         return ShardSummary(span, pixels.checksum, order, skew, total, CountSummary.of(pixels))
 
     return threads.map(read, spans, readers)

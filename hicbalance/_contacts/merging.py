@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from hicbalance._contacts.load import pour
+from hicbalance._contacts.load import add_to_sorter
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._threads import ThreadPool
 
@@ -29,5 +29,5 @@ class Merger:
             return
         with closing(sorter.level(self._threads)) as merged:
             sorter.restart()
-            pour(merged, sorter, self._threads)
+            add_to_sorter(merged, sorter, self._threads)
             self._merged_pixels = merged.size

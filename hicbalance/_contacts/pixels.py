@@ -18,7 +18,7 @@ MAX_PIXELS = 1 << 40
 # This leaves room to add the counts up, and to square the sums.
 MAX_COUNT = 1e150
 # A thread reads this many pixels at a time.
-SHARD = 1 << 19
+SHARD_PIXELS = 1 << 19
 # A stream is visited in order, so more readers than this would only wait for their turn.
 MAX_STREAM_READERS = 4
 
@@ -64,7 +64,7 @@ class PixelSource(Protocol):
         """Name a pixel with its values as stored, for a message."""
 
 
-class Order(NamedTuple):
+class RunOrder(NamedTuple):
     """What is needed of each run of a table to tell whether the whole table is sorted."""
 
     ordered: bool  # The run itself is sorted, with no repeats.
@@ -78,7 +78,7 @@ class Order(NamedTuple):
         return cls(ordered, first, last)
 
 
-def are_in_order(runs: Sequence[Order]) -> bool:
+def are_in_order(runs: Sequence[RunOrder]) -> bool:
     """Tell whether consecutive runs make a sorted table without repeats."""
     if not all(run.ordered for run in runs):
         return False
@@ -147,11 +147,11 @@ def stream(
 
     A table that stores both triangles gives both. Return whether it is sorted, with no repeats.
     """
-    step = max(SHARD, 2 * source.grain)
+    step = max(SHARD_PIXELS, 2 * source.grain)
     starts = range(0, source.size, step)
     visited = {lo: threading.Event() for lo in starts}
 
-    def work(lo: int) -> Order:
+    def work(lo: int) -> RunOrder:
         hi = min(lo + step, source.size)
         try:
             pixels, ordered = read_checked(source, lo, hi, bins)
@@ -161,7 +161,7 @@ def stream(
         finally:
             visited[lo].set()
         threads.progress.advance(len(pixels.rows))
-        return Order.of(pixels, ordered)
+        return RunOrder.of(pixels, ordered)
 
     runs = threads.map(work, starts, min(readers, MAX_STREAM_READERS))
     return are_in_order(runs)

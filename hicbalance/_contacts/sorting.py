@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hicbalance._arrays import Ids, Indices
-from hicbalance._contacts.budget import PER_BAND_PIXEL, Room
-from hicbalance._contacts.extent import Extent, Values
+from hicbalance._contacts.budget import BYTES_PER_BAND_PIXEL, Room
+from hicbalance._contacts.extent import Values, ValueSummary
 from hicbalance._contacts.level import Level
 from hicbalance._contacts.pixels import MAX_PIXELS
 from hicbalance._contacts.storage import SegmentStore, Slot
@@ -38,7 +38,7 @@ class _Run(NamedTuple):
     samples: Indices
     keys: Slot
     values: list[Slot]
-    extents: list[Extent]
+    extents: list[ValueSummary]
     taken: int  # The size of its batch, before the repeats were summed.
 
 
@@ -74,11 +74,11 @@ class Sorter(ExitStack):
         return sum(run.taken for run in self._runs.values())
 
     @property
-    def totals(self) -> list[Extent]:
+    def totals(self) -> list[ValueSummary]:
         """The extent of each column of values, over all batches."""
         by_run = [run.extents for run in self._runs_in_order()]
         by_column = zip(*by_run, strict=True)
-        return [reduce(Extent.joined, extents) for extents in by_column]
+        return [reduce(ValueSummary.joined, extents) for extents in by_column]
 
     def add(self, number: int, rows: Values, columns: Values, *values: Values) -> None:
         keys = (rows.astype(np.int64) << self.shift) | columns
@@ -89,7 +89,7 @@ class Sorter(ExitStack):
         taken = len(keys)
         if not taken:
             return
-        extents = [Extent.of(column) for column in values]
+        extents = [ValueSummary.of(column) for column in values]
         widened = [
             column.astype(extent.wide) for column, extent in zip(values, extents, strict=True)
         ]
@@ -97,7 +97,7 @@ class Sorter(ExitStack):
         del widened
         slots = []
         for column in sums:
-            extent = Extent.of(column)
+            extent = ValueSummary.of(column)
             slots.append(self._store.keep(column, extent.narrow(column.dtype)))
             if not values:
                 extents.append(extent)
@@ -177,7 +177,7 @@ class Sorter(ExitStack):
     def _borders(self, runs: Sequence[_Run]) -> Indices:
         """Cut the keys into ranges that have about as many pixels each."""
         room = self.room
-        bytes_per_pixel = 2 * PER_BAND_PIXEL * len(runs[0].values)
+        bytes_per_pixel = 2 * BYTES_PER_BAND_PIXEL * len(runs[0].values)
         affordable = room.resident // (bytes_per_pixel * room.nproc)
         wanted = PIXELS_PER_READ * len(runs)
         range_pixels = max(room.band, min(wanted, affordable))

@@ -20,9 +20,9 @@ from hicbalance._contacts.layout import (
     ONES,
     PLACE_BYTES,
     ROW,
+    SEGMENT_TABLE_COLUMNS,
     SIZE,
     START,
-    TABLE_COLUMNS,
     WIDE,
     Geometry,
     Selection,
@@ -36,7 +36,7 @@ from hicbalance._contacts.pixels import Pixels
 from hicbalance._jit import kernel
 
 # A pixel's key is the number of its tile times KINDS, plus its kind.
-DROPPED = -1  # This is the key of a pixel that takes no part.
+NO_KEY = -1  # This is the key of a pixel that takes no part.
 # Each key in a shard's range gets a slot. Only a shard that is scattered over a very large map
 # spans more keys than this, and then only the keys that it uses get one.
 MAX_SLOTS = 1 << 19
@@ -88,7 +88,7 @@ class Tiler:
             _apply_mode(rows, columns, keys, self._chrom_ends, selection.mode == "cis")
         if selection.included is not None:
             is_included = selection.included[rows] & selection.included[columns]
-            keys[~is_included] = DROPPED
+            keys[~is_included] = NO_KEY
         return keys
 
     def _table(self, keys: Indices, sizes: Ids) -> Indices:
@@ -96,7 +96,7 @@ class Tiler:
         bands, width, _ = self._geometry
         tiles, kinds = np.divmod(keys, KINDS)
         row_bands, column_bands = np.divmod(tiles, bands)
-        table = np.empty((len(keys), TABLE_COLUMNS), dtype=np.int64)
+        table = np.empty((len(keys), SEGMENT_TABLE_COLUMNS), dtype=np.int64)
         table[:, SIZE] = sizes
         table[:, KIND] = kinds
         table[:, ROW] = row_bands * width
@@ -141,16 +141,16 @@ def fill(pixels: Pixels, placement: Placement, buffer: Bytes) -> None:
 
 
 def _to_slots(keys: Ids) -> Indices:
-    """Replace the keys by slots from 1, and DROPPED by 0. Return the key of each slot from 1."""
-    highest = int(keys.max(initial=DROPPED))
+    """Replace the keys by slots from 1, and NO_KEY by 0. Return the key of each slot from 1."""
+    highest = int(keys.max(initial=NO_KEY))
     lowest = 0
-    if highest != DROPPED:
-        # As an unsigned number, DROPPED is larger than any key.
+    if highest != NO_KEY:
+        # As an unsigned number, NO_KEY is larger than any key.
         lowest = int(keys.view(np.uint32).min())
     if highest - lowest <= MAX_SLOTS:
         _shift(keys, lowest - 1)
         return np.arange(lowest, highest + 1)
-    used = keys != DROPPED
+    used = keys != NO_KEY
     distinct, ranks = np.unique(keys[used], return_inverse=True)
     keys[used] = ranks + 1
     keys[~used] = 0
@@ -184,15 +184,15 @@ def _classify(
         is_mirror_image = square & (rows[k] > columns[k])
         is_dropped = (count == 0) | (j - i < diagonals) | is_mirror_image
         key = (row_band * bands + column_band) * KINDS + form
-        keys[k] = DROPPED if is_dropped else key
+        keys[k] = NO_KEY if is_dropped else key
 
 
 @kernel
 def _apply_mode(rows: Ids, columns: Ids, keys: Ids, chrom_ends: Ids, cis_only: bool) -> None:
     """In cis-only mode, drop the trans pixels. In trans-only mode, set the cis pixels aside."""
-    # DROPPED has every bit set, so it stays DROPPED whichever bits are added.
+    # NO_KEY has every bit set, so it stays NO_KEY whichever bits are added.
     cis_bits = 0 if cis_only else ASIDE
-    trans_bits = DROPPED if cis_only else 0
+    trans_bits = NO_KEY if cis_only else 0
     for k in range(len(keys)):
         i = min(rows[k], columns[k])
         j = max(rows[k], columns[k])

@@ -13,7 +13,7 @@ from hicbalance._formats.base import Matrix
 from hicbalance._formats.cooler.container import find_coolers
 from hicbalance._formats.cooler.matrix import open_cooler
 from hicbalance._formats.juicer.header import MAGIC
-from hicbalance._formats.juicer.matrix import find_levels, open_level
+from hicbalance._formats.juicer.matrix import find_resolutions, open_resolution
 from hicbalance._formats.safe import staged
 
 
@@ -36,7 +36,7 @@ def find_matrices(address: Address, resolutions: Sequence[int] | None = None) ->
     If `resolutions` are given, only those are listed.
     """
     if is_hic(address.path):
-        return find_levels(address, resolutions)
+        return find_resolutions(address, resolutions)
     # The reader of coolers also says what is wrong with a file that is not a map at all.
     return find_coolers(address, resolutions)
 
@@ -55,7 +55,7 @@ def find_one(address: Address, resolutions: Sequence[int] | None = None) -> Addr
 
 def open_matrix(address: Address) -> AbstractContextManager[Matrix]:
     """Open a matrix. Any error that is raised while it is open is given its name."""
-    return open_level(address) if is_hic(address.path) else open_cooler(address)
+    return open_resolution(address) if is_hic(address.path) else open_cooler(address)
 
 
 @contextmanager

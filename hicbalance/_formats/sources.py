@@ -22,9 +22,9 @@ from hicbalance._arrays import Bytes, Ids, Indices
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.zoom import merge_bins
 from hicbalance._contacts.budget import Room
-from hicbalance._contacts.extent import Extent
+from hicbalance._contacts.extent import ValueSummary
 from hicbalance._contacts.level import Level
-from hicbalance._contacts.load import pour
+from hicbalance._contacts.load import add_to_sorter
 from hicbalance._contacts.merging import Merger
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import InputError, NoContacts, some
@@ -32,7 +32,7 @@ from hicbalance._formats.address import Address, naming
 from hicbalance._threads import ThreadPool
 
 # cooler stores lengths in 32 bits, so no chromosome may have more bases than this.
-LONGEST = (1 << 31) - 1
+MAX_COOLER_BASES = (1 << 31) - 1
 ASSEMBLY = "genome-assembly"
 UNKNOWN_ASSEMBLY = "unknown"
 # These attributes describe one file or resolution, and would be false of another.
@@ -46,7 +46,7 @@ Facts = Mapping[str, Sequence[dict[str, Any]]]
 
 
 @dataclass(frozen=True, eq=False)
-class Heading:
+class MapMetadata:
     """Everything about one resolution except its pixels."""
 
     genome: Genome
@@ -75,7 +75,7 @@ class Heading:
         genome = self.genome
         return int(self.chromosome_lengths.sum()) if genome.binsize else genome.bins * size
 
-    def noting(self, facts: Facts) -> "Heading":
+    def noting(self, facts: Facts) -> "MapMetadata":
         """Add to the metadata, which cooler keeps as JSON."""
         try:
             old = json.loads(self.attributes.get("metadata", "{}"))
@@ -86,9 +86,9 @@ class Heading:
         new = old | dict(facts)
         return replace(self, attributes={**self.attributes, "metadata": json.dumps(new)})
 
-    def for_bins(self, genome: Genome) -> "Heading":
+    def for_bins(self, genome: Genome) -> "MapMetadata":
         """Return the heading of a coarser resolution."""
-        return Heading(genome, inherited(self.attributes), self.lengths, root=self.root)
+        return MapMetadata(genome, inherited(self.attributes), self.lengths, root=self.root)
 
 
 def inherited(attributes: Mapping[str, Any]) -> dict[str, Any]:
@@ -108,13 +108,13 @@ class Loaded(NamedTuple):
 
     level: Level
     # This has the extent of each field, as it was read.
-    totals: Mapping[str, Extent]
+    totals: Mapping[str, ValueSummary]
     # These columns of the input can be copied without being inflated.
     copies: Mapping[str, Copyable] = MappingProxyType({})
     # This adds the input's further columns and attributes to a group that has been written.
     carry: Callable[[h5py.File, str], None] | None = None
     # These name the further columns, which no coarser resolution has a place for.
-    own: Sequence[str] = ()
+    extra_columns: Sequence[str] = ()
     facts: Facts = MappingProxyType({})
 
 
@@ -124,20 +124,20 @@ class Source(Protocol):
     @property
     def address(self) -> Address: ...
 
-    def heading(self) -> Heading: ...
+    def heading(self) -> MapMetadata: ...
 
     def load(self, bins: int, room: Room, threads: ThreadPool) -> AbstractContextManager[Loaded]:
         """Read the pixels. The caller closes their table."""
 
 
-class Poured(ABC):
+class Summable(ABC):
     """A `Source` that can add its pixels straight to a sum.
 
     That spares it a sorted table of its own, which would cost memory for each bin.
     """
 
     @abstractmethod
-    def pour(self, sorter: Sorter, threads: ThreadPool) -> Facts: ...
+    def add_to(self, sorter: Sorter, threads: ThreadPool) -> Facts: ...
 
 
 def known_assembly(name: object) -> str | None:
@@ -156,9 +156,10 @@ def require_storable(source: Path, lengths: dict[str, int]) -> None:
     """Refuse chromosomes that cooler's tables would mangle."""
     require_ascii(source, lengths)
     for name, length in lengths.items():
-        if length > LONGEST:
+        if length > MAX_COOLER_BASES:
             raise InputError(
-                f"{name!r} is longer than the {LONGEST:,} bases that a cooler allows. Split it.",
+                f"{name!r} is longer than the {MAX_COOLER_BASES:,} bases that a cooler "
+                "allows. Split it.",
                 source,
             )
 
@@ -173,7 +174,7 @@ class Named(NamedTuple):
     def address(self) -> Address:
         return self.source.address
 
-    def heading(self) -> Heading:
+    def heading(self) -> MapMetadata:
         heading = self.source.heading()
         named = {ASSEMBLY: self.assembly}
         root = {**heading.root, **named} if ASSEMBLY in heading.root else heading.root
@@ -193,7 +194,7 @@ class Rearranged(NamedTuple):
     def address(self) -> Address:
         return self.source.address
 
-    def heading(self) -> Heading:
+    def heading(self) -> MapMetadata:
         old = self.source.heading()
         genome, _ = self._bins(old.genome)
         return replace(old.for_bins(genome), lengths=None)
@@ -204,7 +205,7 @@ class Rearranged(NamedTuple):
         old, facts = _load_level(self.source, genome.bins, room, threads)
         _, parents = self._bins(genome)
         with Sorter(bins, room) as sorter:
-            _pour_level(old, self.address, parents, sorter, threads)
+            _add_level(old, self.address, parents, sorter, threads)
             level = sorter.level(threads)
         others = [name for name in genome.names if name not in self.lengths]
         if others:
@@ -242,7 +243,7 @@ class Summed(NamedTuple):
     def address(self) -> Address:
         return self.parts[0][0].address
 
-    def heading(self) -> Heading:
+    def heading(self) -> MapMetadata:
         """Return the sum's heading, and refuse inputs that differ. Two are held at a time."""
         first = _coarsened(*self.parts[0])
         shared = dict(first.attributes)
@@ -262,7 +263,7 @@ class Summed(NamedTuple):
     @contextmanager
     def load(self, bins: int, room: Room, threads: ThreadPool) -> Iterator[Loaded]:
         only_part, only_factor = self.parts[0]
-        if len(self.parts) == 1 and only_factor == 1 and not isinstance(only_part, Poured):
+        if len(self.parts) == 1 and only_factor == 1 and not isinstance(only_part, Summable):
             threads.progress.matrix(str(self.address))
             level, facts = _load_counts(only_part, bins, room, threads)
         else:
@@ -291,13 +292,13 @@ class Summed(NamedTuple):
             return sorter.level(threads), facts
 
     def _add(self, part: Source, factor: int, sorter: Sorter, threads: ThreadPool) -> Facts:
-        if isinstance(part, Poured) and factor == 1:
-            return part.pour(sorter, threads)
+        if isinstance(part, Summable) and factor == 1:
+            return part.add_to(sorter, threads)
         _, parents = merge_bins(part.heading().genome, factor)
         level, facts = _load_level(part, len(parents), sorter.room, threads)
         if not level.size and len(self.parts) > 1:
             threads.progress.warn(f"{part.address}: has no contacts.")
-        _pour_level(level, part.address, parents, sorter, threads)
+        _add_level(level, part.address, parents, sorter, threads)
         return facts
 
 
@@ -307,11 +308,11 @@ def _load_counts(source: Source, bins: int, room: Room, threads: ThreadPool) -> 
     if len(level.types) == 1 and not level.square:
         return level, facts
     with Sorter(bins, room) as sorter:
-        _pour_level(level, source.address, None, sorter, threads)
+        _add_level(level, source.address, None, sorter, threads)
         return sorter.level(threads), facts
 
 
-def _coarsened(source: Source, factor: int) -> Heading:
+def _coarsened(source: Source, factor: int) -> MapMetadata:
     heading = source.heading()
     genome = heading.genome
     # Bins that are declared as variable may prove to have one size.
@@ -323,14 +324,16 @@ def _coarsened(source: Source, factor: int) -> Heading:
 def _load_level(source: Source, bins: int, room: Room, threads: ThreadPool) -> tuple[Level, Facts]:
     """Load pixels that are bound for a sorter, which has the other half of the room."""
     with source.load(bins, room._replace(resident=room.resident // 2), threads) as loaded:
-        if loaded.own:
-            threads.progress.warn(f"{source.address}: not carried over: {', '.join(loaded.own)}.")
+        if loaded.extra_columns:
+            threads.progress.warn(
+                f"{source.address}: not carried over: {', '.join(loaded.extra_columns)}."
+            )
         return loaded.level, loaded.facts
 
 
-def _pour_level(
+def _add_level(
     level: Level, address: Address, parents: Ids | None, sorter: Sorter, threads: ThreadPool
 ) -> None:
     threads.progress.stage("summing", level.size)
     with closing(level), naming(address):
-        pour(level, sorter, threads, parents)
+        add_to_sorter(level, sorter, threads, parents)

@@ -16,7 +16,7 @@ import llvmlite.binding
 import numpy as np
 from numba import types
 
-from hicbalance._arrays import Bytes, Indices, wide
+from hicbalance._arrays import Bytes, Indices, as_int64
 from hicbalance._jit import kernel
 
 # libdeflate copies byte by byte once it nears the end of its input, and the last few bytes of a
@@ -123,5 +123,5 @@ def crc32(data: Bytes, streams: Indices, checksum: int) -> int:
         start = streams[k, 0]
         stored_size = streams[k, 1]
         part = data[start:][:stored_size]
-        checksum = wide(_crc32(checksum, part.ctypes.data, len(part)))
+        checksum = as_int64(_crc32(checksum, part.ctypes.data, len(part)))
     return checksum

@@ -7,22 +7,22 @@ from typing import NamedTuple
 
 from hicbalance._balance.zoom import lineage, merge_bins
 from hicbalance._contacts.coarsen import coarsen
-from hicbalance._contacts.extent import Extent
+from hicbalance._contacts.extent import ValueSummary
 from hicbalance._contacts.level import Level
 from hicbalance._errors import InputError, OptionError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.base import HeldMatrix
-from hicbalance._formats.sources import Heading, Loaded, Summed
+from hicbalance._formats.sources import Loaded, MapMetadata, Summed
 from hicbalance._jobs.captures import common_resolutions
 from hicbalance._jobs.cells import convert_cells
 from hicbalance._jobs.files import balance_files
 from hicbalance._jobs.inputs import Plan, make_plan
-from hicbalance._jobs.run import run
+from hicbalance._jobs.run import run_tasks
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.sample_names import with_cells
 from hicbalance._jobs.stores.base import InPlace, Store
 from hicbalance._jobs.stores.choice import in_place, needs_converting, new_file
-from hicbalance._jobs.stores.new import Iced, New, Several
+from hicbalance._jobs.stores.new import Iced, NewFile, SeveralStores
 from hicbalance._jobs.tasks import Job, Sample, Task, WholeMap
 
 # Where counts are not whole, an input's resolutions may differ in total by this share, since each
@@ -45,7 +45,10 @@ def convert(runner: Runner, addresses: Sequence[Address]) -> Job:
     """Sum the inputs into each output, at each resolution, and balance those."""
     storing = runner.request.storing
     if storing.fill:
-        raise OptionError(f"{flag('fill', True)} completes a .hic file, and these go to a new file")
+        raise OptionError(
+            f"{flag('fill', True)} adds vectors to an existing .hic file, so it cannot be used "
+            "to convert one"
+        )
     if not storing.output:
         raise OptionError(f"{flag('output')} must name a file")
     if ".scool" in storing.suffixes:
@@ -69,18 +72,18 @@ def convert(runner: Runner, addresses: Sequence[Address]) -> Job:
         texts = []
         if storing.iced:
             texts.append(stack.enter_context(Iced(runner, storing, storing.iced, plan)))
-        store = Several(*files, *texts)
-        with closing(Levels(runner, plan)) as levels:
-            for outcome in run(runner, levels.tasks(store, files[0]), store):
+        store = SeveralStores(*files, *texts)
+        with closing(ResolutionMaker(runner, plan)) as levels:
+            for outcome in run_tasks(runner, levels.tasks(store, files[0]), store):
                 if not balances_afterwards:
                     yield outcome
         if balances_afterwards:
             for file in files:
                 with reopened(file) as draft:
-                    yield from run(runner, draft.tasks(), Several(draft, *texts))
+                    yield from run_tasks(runner, draft.tasks(), SeveralStores(draft, *texts))
 
 
-def reopened(file: New) -> InPlace:
+def reopened(file: NewFile) -> InPlace:
     """Return the store that adds weights to a new file, which is written but has no name yet."""
     storing = replace(file.runner.request.storing, output=(), force=True)
     store = in_place(file.runner, storing, Address(file.path))
@@ -88,7 +91,7 @@ def reopened(file: New) -> InPlace:
     inputs = _inputs(file.plan)
     with suppress(InputError):  # Whatever is damaged in an input was not needed for the file.
         sizes = [size for size in common_resolutions(inputs) if isinstance(size, int)]
-        # Whether a map is a capture is judged at its finest resolution, which an input may have.
+        # Capture Hi-C is detected at the finest resolution, and an input may be finer still.
         if sizes and sizes[0] < min(file.plan.sizes):
             store.belong_to(WholeMap(inputs))
     return store
@@ -105,12 +108,12 @@ def _inputs(plan: Plan) -> list[Sample]:
 class _Held(NamedTuple):
     """One resolution that has been loaded or coarsened."""
 
-    heading: Heading
+    heading: MapMetadata
     level: Level
-    totals: Mapping[str, Extent]  # These are of the stored resolution that it comes from.
+    totals: Mapping[str, ValueSummary]  # These are of the stored resolution that it comes from.
 
 
-class Levels:
+class ResolutionMaker:
     """Makes the resolutions of a plan, and holds each while a coarser one still needs it."""
 
     def __init__(self, runner: Runner, plan: Plan) -> None:
@@ -118,12 +121,12 @@ class Levels:
         self._plan = plan
         self._held: dict[int, _Held] = {}
         # This is the size of the first resolution that was loaded, and the extent of its counts.
-        self._finest: tuple[int, Extent] | None = None
+        self._finest: tuple[int, ValueSummary] | None = None
 
     def close(self) -> None:
         self._keep_only(set())
 
-    def tasks(self, store: Store, first: New) -> Iterator[Task]:
+    def tasks(self, store: Store, first: NewFile) -> Iterator[Task]:
         """Write each wanted resolution to the store, and yield the task of balancing it.
 
         The tasks have their addresses in the `first` of the new files.
@@ -143,10 +146,11 @@ class Levels:
                 heading = self._held[size].heading
                 if is_wanted:
                     store.write(size, heading, loaded)
-                elif loaded.own:
+                elif loaded.extra_columns:
                     self._runner.progress.warn(
-                        f"{plan.stored[size].address}: left out, with the resolution that has "
-                        f"them: {', '.join(loaded.own)}. Add {size} to {flag('resolutions')}."
+                        f"{plan.stored[size].address}: left out: "
+                        f"{', '.join(loaded.extra_columns)}. Only this resolution has these "
+                        f"columns, so add {size} to {flag('resolutions')} to keep them."
                     )
             still_needed = {parents[later] for later in parents if later > size}
             self._keep_only(still_needed | {size})
@@ -170,7 +174,7 @@ class Levels:
             self._compare_totals(size, loaded.totals["count"])
         return loaded
 
-    def _compare_totals(self, size: int, counts: Extent) -> None:
+    def _compare_totals(self, size: int, counts: ValueSummary) -> None:
         """Warn if the stored resolutions of an input do not hold the same contacts."""
         if self._finest is None:
             self._finest = size, counts

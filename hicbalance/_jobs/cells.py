@@ -15,7 +15,7 @@ from hicbalance._formats.address import Address, naming
 from hicbalance._formats.cooler.cells import creating_cells
 from hicbalance._formats.cooler.container import TABLES
 from hicbalance._formats.record import require_column_name
-from hicbalance._formats.sources import Heading, Summed
+from hicbalance._formats.sources import MapMetadata, Summed
 from hicbalance._jobs.files import balance_stores
 from hicbalance._jobs.inputs import common_base
 from hicbalance._jobs.runner import Runner
@@ -153,7 +153,7 @@ def _write_cells(runner: Runner, file: NewScool, cells: dict[str, Summed]) -> li
     return outcomes
 
 
-def _load_cell(runner: Runner, cell: Summed, room: Room) -> tuple[Heading, Level]:
+def _load_cell(runner: Runner, cell: Summed, room: Room) -> tuple[MapMetadata, Level]:
     """Read a cell's pixels. A cell without contacts gets an empty table."""
     heading = cell.heading()
     bins = heading.genome.bins

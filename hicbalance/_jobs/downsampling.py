@@ -11,7 +11,7 @@ import numpy as np
 from hicbalance._arrays import Ids, Indices, Vector
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.zoom import merge_bins
-from hicbalance._contacts.budget import BAND, Room
+from hicbalance._contacts.budget import BAND_PIXELS, Room
 from hicbalance._contacts.counts import as_contacts, one_contact
 from hicbalance._contacts.level import Level
 from hicbalance._contacts.load import read_shards
@@ -19,7 +19,7 @@ from hicbalance._contacts.pixels import Pixels
 from hicbalance._contacts.storage import SegmentStore, Slot
 from hicbalance._errors import InputError
 from hicbalance._formats.address import naming
-from hicbalance._formats.sources import Heading, Loaded, Source, Summed
+from hicbalance._formats.sources import Loaded, MapMetadata, Source, Summed
 from hicbalance._jit import kernel
 from hicbalance._jobs.pixel_cache import keep_narrowed
 from hicbalance._jobs.runner import Runner
@@ -87,7 +87,7 @@ class Downsampled:
         name_digest = hashlib.sha256(ascii(name).encode()).digest()
         self._seed = [seed, int.from_bytes(name_digest[:16])]
 
-    def heading(self) -> Heading:
+    def heading(self) -> MapMetadata:
         return self._source.heading()
 
     def measure(self, runner: Runner, rule: DepthRule, store: SegmentStore) -> None:
@@ -112,11 +112,11 @@ class Downsampled:
                 raise InputError("has no cis contacts beyond the ignored diagonals.")
             self._count_type = level.types["count"] if contact_value == 1 else np.dtype(np.int32)
             store_run = partial(self._store_run, level, contact_value)
-            self._runs = threads.map(store_run, range(0, level.size, BAND), level.room.nproc)
+            self._runs = threads.map(store_run, range(0, level.size, BAND_PIXELS), level.room.nproc)
 
     def _store_run(self, level: Level, contact_value: float, start: int) -> _Run:
         """Store the run of pixels from `start` on, with their values turned into contacts."""
-        stop = min(start + BAND, level.size)
+        stop = min(start + BAND_PIXELS, level.size)
         is_scaled = contact_value != 1
         dtype = np.dtype(float if is_scaled else np.int64)
         contacts = as_contacts(level.values("count", start, stop, dtype), contact_value)
@@ -143,7 +143,7 @@ class Downsampled:
             columns = self._store.get(run.columns, 0, run.size)
             counts = self._store.get(run.counts, 0, run.size).astype(np.int64)
             if loses_contacts:
-                counts = self._draw(counts, first_pixel=number * BAND)
+                counts = self._draw(counts, first_pixel=number * BAND_PIXELS)
                 left = np.flatnonzero(counts)
                 rows = rows[left]
                 columns = columns[left]
@@ -189,7 +189,9 @@ def _count_contacts(level: Level, rule: DepthRule, threads: ThreadPool) -> _Tota
         sums_by_run.append(sums)
 
     threads.progress.stage("measuring the depth", level.size)
-    spans = [(start, min(start + BAND, level.size)) for start in range(0, level.size, BAND)]
+    spans = [
+        (start, min(start + BAND_PIXELS, level.size)) for start in range(0, level.size, BAND_PIXELS)
+    ]
     shards = read_shards(level, spans, level.bins, add, threads, level.room.nproc)
     summaries = [shard.values for shard in shards]
     contact_value = one_contact(summaries)

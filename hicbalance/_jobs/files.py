@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hicbalance._balance.zoom import bin_sizes
-from hicbalance._contacts.budget import PER_BIN_HELD, require_room
+from hicbalance._contacts.budget import HELD_BYTES_PER_BIN, require_room
 from hicbalance._errors import ConvergenceError, HicBalanceError, OptionError, StorageError, flag
 from hicbalance._formats.address import Address, naming, rename
 from hicbalance._formats.safe.access import kept_open
 from hicbalance._jobs.groups import Group, by_bin_size, make_groups
-from hicbalance._jobs.run import is_failure, run
+from hicbalance._jobs.run import is_failure, run_tasks
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.spool import Spool
 from hicbalance._jobs.stores.base import InPlace
@@ -96,7 +96,7 @@ def _balance_store(
     """Run one store's tasks. If a file fails in place, yield its error, so that others go on."""
     shrunk_by_binsize: Counter[int | None] = Counter()
     try:
-        for outcome in run(runner, _tasks(runner, store, groups), store):
+        for outcome in run_tasks(runner, _tasks(runner, store, groups), store):
             stored_files.note(store.target, outcome)
             result = outcome.result
             if outcome.action == "stored" and result and result.details.method == "shrink":
@@ -151,7 +151,7 @@ def _require_room_for_all(memory: int, samples: Iterable[Sample]) -> None:
         return
     *coarser_bins, finest_bins = sorted(largest_by_bins)
     # The weights of the other resolutions wait in memory while the finest is solved.
-    waiting_bytes = PER_BIN_HELD * min(sum(coarser_bins), 2 * finest_bins)
+    waiting_bytes = HELD_BYTES_PER_BIN * min(sum(coarser_bins), 2 * finest_bins)
     reading_bytes = max(footprint.bytes for footprint in largest_by_bins.values())
     with naming(largest_by_bins[finest_bins].address):
         require_room(memory, finest_bins, reading_bytes + waiting_bytes)

@@ -14,16 +14,16 @@ from hicbalance._balance import pipeline
 from hicbalance._balance.methods.exact import PUT_OFF
 from hicbalance._balance.methods.pooled import Pool, borrowing, leaning
 from hicbalance._balance.model import product
-from hicbalance._balance.pipeline import NO_LEAD, Lead
+from hicbalance._balance.pipeline import NOTHING_SETTLED, Settled
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.reasons import Reason
 from hicbalance._balance.result import Result, with_details
 from hicbalance._balance.settings import Membership
 from hicbalance._contacts.counts import one_contact
 from hicbalance._contacts.level import Level
-from hicbalance._contacts.load import pour
+from hicbalance._contacts.load import add_to_sorter
 from hicbalance._contacts.merging import Merger
-from hicbalance._contacts.pixels import SHARD
+from hicbalance._contacts.pixels import SHARD_PIXELS
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._contacts.storage import SegmentStore
 from hicbalance._errors import InputError, OptionError
@@ -102,7 +102,7 @@ class Group:
         self.bins = self._problem.genome.bins
 
         # What has been decided for all the samples.
-        self._lead = NO_LEAD
+        self._lead = NOTHING_SETTLED
         self._membership: Membership | None = None
         # What is known of each sample without reading its result from the disk.
         self._origins: dict[Address, Origin] = {}
@@ -182,8 +182,8 @@ class Group:
         self._runner.progress.matrix(str(sample.label))
         if address in self._cached:
             sample = sample._replace(held=HeldMatrix(problem.genome, self._cached[address]))
-        lead = self._lead._replace(mask_first=mask_first)
-        result, origin = self._runner.balance(sample, problem, lead)
+        settled = self._lead._replace(mask_first=mask_first)
+        result, origin = self._runner.balance(sample, problem, settled)
         self._results[address] = result
         self._methods[address] = result.details.method
         self._converged[address] = result.converged
@@ -222,9 +222,9 @@ class Group:
         pool = self._balance_pool()
         enrichment = pool.problem.decision.enrichment
         if self._runner.options.pooled:
-            self._lead = Lead(enrichment, options=pool.problem.options, method=borrowing(pool))
+            self._lead = Settled(enrichment, options=pool.problem.options, method=borrowing(pool))
         else:
-            self._lead = Lead(enrichment, method=leaning(pool))
+            self._lead = Settled(enrichment, method=leaning(pool))
 
     def _balance_pool(self) -> Pool:
         runner = self._runner
@@ -242,10 +242,10 @@ class Group:
             # The pool is only a prior here, and the given strength is meant for the samples.
             options = replace(options, shrink_strength=None)
         problem = replace(self._problem, options=options)
-        lead = Lead(runner.enrichment(self._whole_pool, problem))
+        settled = Settled(runner.enrichment(self._whole_pool, problem))
         with closing(level), closing(runner.load(level, problem, None).contacts) as contacts:
             decided, mask, weights, _ = pipeline.weigh(
-                contacts, problem, runner.threads, pool_contact, lead
+                contacts, problem, runner.threads, pool_contact, settled
             )
             self._whole_pool.enrichment = decided.decision.enrichment
             coverage = product(contacts, np.ones(self.bins))
@@ -274,12 +274,12 @@ class Group:
         with sample.open() as matrix:
             stamp = sample.stamp()
             table = matrix.pixels(self._problem.options.cis_only)
-            if table.grain > SHARD:
+            if table.grain > SHARD_PIXELS:
                 # Making the problem refuses chunks that are too large for the memory.
                 self._runner.problem(matrix)
             if cache:
                 table = CachingReader(table, self._cache_store)
-            shards = pour(table, sorter, self._runner.threads, one_contact=divisor)
+            shards = add_to_sorter(table, sorter, self._runner.threads, one_contact=divisor)
             if isinstance(table, CachingReader) and table.cached:
                 self._cached[sample.address] = table.cached
         checksums = [(shard.span, shard.checksum) for shard in shards]

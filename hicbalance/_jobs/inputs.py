@@ -10,7 +10,12 @@ import numpy as np
 
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.zoom import expand, lineage, merge_bins
-from hicbalance._contacts.budget import PER_BUILT_BIN, PER_LONE_BIN, overhead, require_room
+from hicbalance._contacts.budget import (
+    BYTES_PER_BUILT_BIN,
+    INDEX_BYTES_PER_BIN,
+    overhead,
+    require_room,
+)
 from hicbalance._contacts.level import load_compiler
 from hicbalance._errors import InputError, OptionError, flag, some
 from hicbalance._formats.address import Address, naming, require_distinct
@@ -18,8 +23,8 @@ from hicbalance._formats.cooler.loading import Taking, cooler_sources
 from hicbalance._formats.files import is_hic, is_map
 from hicbalance._formats.juicer.matrix import hic_sources
 from hicbalance._formats.safe.foreign import may_be_pairs
-from hicbalance._formats.sources import Heading, Named, Source, Summed
-from hicbalance._jobs.request import LIST_OPTIONS, Reading
+from hicbalance._formats.sources import MapMetadata, Named, Source, Summed
+from hicbalance._jobs.request import PAIRS_OPTIONS, Reading
 from hicbalance._jobs.runner import Runner
 from hicbalance._progress import SILENT
 
@@ -111,7 +116,7 @@ def _open_inputs(
 
 
 def _add_base_uris(
-    runner: Runner, stored: dict[int, Source], main: Address, heading: Heading, fields: Fields
+    runner: Runner, stored: dict[int, Source], main: Address, heading: MapMetadata, fields: Fields
 ) -> None:
     """Add the resolutions of any further coolers, which must have the chromosomes of `heading`."""
     for address in runner.request.reading.base_uris:
@@ -128,7 +133,9 @@ def _add_base_uris(
         stored.update(more)
 
 
-def _sizes_from_one_map(runner: Runner, stored: set[int], base: int, heading: Heading) -> set[int]:
+def _sizes_from_one_map(
+    runner: Runner, stored: set[int], base: int, heading: MapMetadata
+) -> set[int]:
     """Choose the resolutions to write from those that were asked for and those that it has."""
     reading = runner.request.reading
     terms = reading.resolutions
@@ -160,7 +167,7 @@ def _require_room_to_build(runner: Runner, genome: Genome, *, resolutions: int) 
     load_compiler()
     for_balancing = 0
     if runner.request.storing.balance:
-        per_bin = PER_BUILT_BIN if resolutions > 1 else PER_LONE_BIN
+        per_bin = BYTES_PER_BUILT_BIN if resolutions > 1 else INDEX_BYTES_PER_BIN
         for_balancing = overhead(genome.bins, per_bin)
     require_room(runner.resources.memory_bytes, genome.bins, for_balancing)
 
@@ -174,7 +181,7 @@ def _require_regions_fit(runner: Runner, genome: Genome, *, factor: int) -> None
 
 def common_base(runner: Runner, addresses: Sequence[Address]) -> CommonBase:
     """Open pairs or several maps, and choose the resolutions that are to be made from them."""
-    from hicbalance._formats.lists.contigs import Binning
+    from hicbalance._formats.pairs.contigs import Binning
     from hicbalance._jobs.summands import Summands
 
     reading = runner.request.reading
@@ -190,9 +197,9 @@ def common_base(runner: Runner, addresses: Sequence[Address]) -> CommonBase:
     pairs_addresses = set(pairs_inputs)
     for address in runner.progress.each("opening", addresses, "inputs"):
         if address in frames:
-            summands.add_list(address, frames[address].open(with_mapq=bool(reading.min_mapq)))
+            summands.add_pairs(address, frames[address].open(with_mapq=bool(reading.min_mapq)))
         elif address in pairs_addresses:
-            summands.add_list(address)
+            summands.add_pairs(address)
         else:
             summands.add_map(address, _sources(runner, address, _ONLY_COUNTS))
     summands.require_rows()
@@ -201,7 +208,7 @@ def common_base(runner: Runner, addresses: Sequence[Address]) -> CommonBase:
         matrices += [source.address for source in sources.values()]
     require_distinct(matrices)
 
-    sizes = _common_sizes(runner, summands.levels, summands.breadth)
+    sizes = _common_sizes(runner, summands.resolutions, summands.breadth)
     binsize = math.gcd(*sizes)
     binning = Binning(summands.lengths, binsize, sizes) if pairs_inputs else None
     parts = [summands.part(address, binsize, binning) for address in addresses]
@@ -284,7 +291,7 @@ def _require_options_fit_frames(reading: Reading) -> None:
 def _refuse_options_for_pairs(runner: Runner, addresses: Sequence[Address]) -> None:
     """Refuse any option for reading pairs, since none of these inputs holds pairs."""
     reading = runner.request.reading
-    for option in LIST_OPTIONS:
+    for option in PAIRS_OPTIONS:
         is_given = getattr(reading, option) is not getattr(Reading, option)
         # The sizes also choose the chromosomes of a sum of maps.
         is_used = option == "chromsizes" and len(addresses) > 1
@@ -335,7 +342,7 @@ def _require_same_matrix(first: Address, second: Address) -> None:
     )
 
 
-def _filled_chromosomes(heading: Heading) -> list[tuple[str, int]]:
+def _filled_chromosomes(heading: MapMetadata) -> list[tuple[str, int]]:
     """Return the name and length of each chromosome that has bins."""
     genome = heading.genome
     bin_counts = np.diff(genome.offsets)

@@ -10,16 +10,16 @@ from hicbalance._contacts.storage import SegmentStore
 from hicbalance._errors import InputError, OptionError, StorageError, cause, flag
 from hicbalance._formats.address import Address, require_no_dash
 from hicbalance._formats.sources import Summed
-from hicbalance._jobs.building import Levels, reopened
+from hicbalance._jobs.building import ResolutionMaker, reopened
 from hicbalance._jobs.downsampling import DepthRule, Downsampled
 from hicbalance._jobs.files import balance_stores
 from hicbalance._jobs.inputs import Plan, common_base
 from hicbalance._jobs.request import split_formats
-from hicbalance._jobs.run import run
+from hicbalance._jobs.run import run_tasks
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.sample_names import name_of
 from hicbalance._jobs.stores.choice import new_file
-from hicbalance._jobs.stores.new import New, Several
+from hicbalance._jobs.stores.new import NewFile, SeveralStores
 from hicbalance._jobs.tasks import Job, Outcome
 
 # Balanced cis values that differ by more than a tenth can be taken for biology.
@@ -125,7 +125,7 @@ def _output_folder(folder: Path) -> Iterator[None]:
 
 def _stage_files(
     runner: Runner, folder: Path, name: str, plan: Plan, stack: ExitStack
-) -> list[New]:
+) -> list[NewFile]:
     """Stage one sample's files, one for each format. They get their names when `stack` ends."""
     without_weights = replace(runner.request.storing, balance=False)
     files = []
@@ -135,16 +135,16 @@ def _stage_files(
     return files
 
 
-def _write_pixels(runner: Runner, files: Sequence[New]) -> Job:
+def _write_pixels(runner: Runner, files: Sequence[NewFile]) -> Job:
     """Write every resolution of a sample. The outcomes are final only if no balancing follows."""
-    store = Several(*files)
-    with closing(Levels(runner, files[0].plan)) as levels:
-        for outcome in run(runner, levels.tasks(store, files[0]), store):
+    store = SeveralStores(*files)
+    with closing(ResolutionMaker(runner, files[0].plan)) as levels:
+        for outcome in run_tasks(runner, levels.tasks(store, files[0]), store):
             if not runner.request.storing.balance:
                 yield outcome
 
 
-def _balance_outputs(runner: Runner, outputs: Sequence[Sequence[New]]) -> Job:
+def _balance_outputs(runner: Runner, outputs: Sequence[Sequence[NewFile]]) -> Job:
     """Balance each format's files as a group of their own, so that no sample counts twice.
 
     As in a conversion, the first format names the matrices. The others report only their failures.

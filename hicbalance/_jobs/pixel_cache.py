@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hicbalance._contacts.extent import Extent
+from hicbalance._contacts.extent import ValueSummary
 from hicbalance._contacts.pixels import Pixels, PixelSource
 from hicbalance._contacts.storage import SegmentStore, Slot
 
@@ -15,7 +15,7 @@ MAX_CACHED_PIXELS = 1 << 16
 
 def keep_narrowed(store: SegmentStore, values: NDArray[Any]) -> Slot:
     """Put an array into a store, in the narrowest type that holds its values."""
-    narrowest = Extent.of(values).narrow(values.dtype)
+    narrowest = ValueSummary.of(values).narrow(values.dtype)
     return store.keep(values, narrowest)
 
 

@@ -18,8 +18,8 @@ from hicbalance._contacts.budget import parse_size
 from hicbalance._errors import OptionError, flag
 from hicbalance._formats.address import Address, expanded
 from hicbalance._formats.cooler.matrix import is_cooler
-from hicbalance._formats.lists.formats import KEEPABLE, NAMES
-from hicbalance._formats.lists.frame import PairsFrame
+from hicbalance._formats.pairs.formats import KEEPABLE, NAMES
+from hicbalance._formats.pairs.frame import PairsFrame
 from hicbalance._jobs.suffixes import known_suffix
 from hicbalance._jobs.tasks import address_of
 
@@ -28,7 +28,7 @@ Policy = Literal["auto", "error", "store_final", "store_nan", "discard"]
 # The formats that `match` can write.
 MATCH_FORMATS = ("mcool", "hic")
 # The options that only apply to pairs files.
-LIST_OPTIONS = ("chromsizes", "format", "columns", "zero_based", "min_mapq", "keep")
+PAIRS_OPTIONS = ("chromsizes", "format", "columns", "zero_based", "min_mapq", "keep")
 # No longer name of an assembly is written into the header of a .hic file.
 MAX_ASSEMBLY_CHARACTERS = 200
 

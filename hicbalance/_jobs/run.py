@@ -22,7 +22,7 @@ class NoWeights(ConvergenceError):
     """Every matrix of a file failed or was empty, and each has said why."""
 
 
-def run(runner: Runner, tasks: Iterable[Task], store: Store) -> Iterator[Outcome]:
+def run_tasks(runner: Runner, tasks: Iterable[Task], store: Store) -> Iterator[Outcome]:
     """Yield each task's outcome once its weights are in the store.
 
     Under the default policy, a run that gives no weights at all changes nothing. So matrices

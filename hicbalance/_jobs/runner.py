@@ -12,14 +12,20 @@ from hicbalance._balance.capture import Enrichment
 from hicbalance._balance.decision import decide
 from hicbalance._balance.distances import Diagonals, Library
 from hicbalance._balance.limits import Screen
-from hicbalance._balance.pipeline import NO_LEAD, Lead
+from hicbalance._balance.pipeline import NOTHING_SETTLED, Settled
 from hicbalance._balance.problem import Problem
 from hicbalance._balance.result import Result, with_details
 from hicbalance._contacts.base import Contacts, Coverage
 from hicbalance._contacts.budget import Room, allot
 from hicbalance._contacts.counts import one_contact
 from hicbalance._contacts.layout import Geometry, Selection
-from hicbalance._contacts.load import ShardSummary, in_order, load_shards, pour, require_symmetry
+from hicbalance._contacts.load import (
+    ShardSummary,
+    add_to_sorter,
+    in_order,
+    load_shards,
+    require_symmetry,
+)
 from hicbalance._contacts.pixels import Pixels, PixelSource
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._contacts.spares import Spares
@@ -84,7 +90,7 @@ class Runner(ExitStack):
         return self.regions.problem(self._genomes.of(matrix))
 
     def balance(
-        self, sample: Sample, problem: Problem | None = None, lead: Lead = NO_LEAD
+        self, sample: Sample, problem: Problem | None = None, settled: Settled = NOTHING_SETTLED
     ) -> Balanced:
         """Balance a matrix. Unless the caller holds it, its file is closed for the solve."""
         whole = sample.whole or WholeMap([sample])
@@ -92,15 +98,15 @@ class Runner(ExitStack):
             self.regions.require_other_prior(sample.address)
             problem = problem or self.problem(matrix)
             stamp = sample.stamp()
-            if lead.enrichment is None:
-                lead = lead._replace(enrichment=self.enrichment(whole, problem))
+            if settled.enrichment is None:
+                settled = settled._replace(enrichment=self.enrichment(whole, problem))
             source = matrix.pixels(problem.options.cis_only)
             address = None if sample.held else sample.address
             loaded, library = self._load_and_measure(source, problem, address, whole)
         contact = one_contact([shard.values for shard in loaded.summaries])
         with naming(sample.address), closing(loaded.contacts):
-            result = pipeline.balance(loaded.contacts, problem, self.threads, contact, lead)
-        if problem.seeks_capture and lead.enrichment is None:
+            result = pipeline.balance(loaded.contacts, problem, self.threads, contact, settled)
+        if problem.seeks_capture and settled.enrichment is None:
             # This was the map's finest resolution, and what it showed holds for the others.
             assert result.details.settings
             whole.enrichment = result.details.settings.enrichment
@@ -195,7 +201,7 @@ class Runner(ExitStack):
         tiles.close()  # It may hold repeats, which would count as further partners.
         self.progress.stage("sorting", source.size)
         with Sorter(selection.bins, self.room(selection.bins)) as sorter:
-            pour(source, sorter, self.threads)
+            add_to_sorter(source, sorter, self.threads)
             with closing(sorter.level(self.threads)) as level:
                 tiles, _ = self._tiles(level, selection)
                 return LoadedContacts(tiles, summaries, repeats=sorter.taken - level.size)

@@ -8,9 +8,9 @@ from hicbalance._balance.zoom import lineage
 from hicbalance._errors import InputError, NoContacts, flag, some
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.cooler.sharing import SharedBins
-from hicbalance._formats.lists.contigs import Binning, read_sizes
-from hicbalance._formats.lists.detection import PairsOptions
-from hicbalance._formats.lists.source import EmptyPairsSource, PairsSource
+from hicbalance._formats.pairs.contigs import Binning, read_sizes
+from hicbalance._formats.pairs.detection import PairsOptions
+from hicbalance._formats.pairs.source import EmptyPairsSource, PairsSource
 from hicbalance._formats.sources import (
     ASSEMBLY,
     Named,
@@ -23,7 +23,7 @@ from hicbalance._jobs.runner import Runner
 
 
 class Summands:
-    """The inputs so far. Add each with `add_list` or `add_map`, and then ask for its `part`.
+    """The inputs so far. Add each with `add_pairs` or `add_map`, and then ask for its `part`.
 
     Adding an input refuses it if its contigs or its assembly do not fit the others'.
     """
@@ -51,7 +51,7 @@ class Summands:
         # Each map's sources, by their resolution.
         self.maps: dict[Address, Mapping[int, Source]] = {}
         # The resolutions of each input that is binned already: a map, or a text table of pixels.
-        self.levels: dict[Address, set[int]] = {}
+        self.resolutions: dict[Address, set[int]] = {}
         self._pairs_files: dict[Address, PairsSource] = {}
         self._empty_files: dict[Address, EmptyPairsSource] = {}
         self._shared_bins = SharedBins()
@@ -67,7 +67,7 @@ class Summands:
         """The resolution at which the whole sum would be one bin."""
         return self._variable_bins_breadth or sum(self.lengths.values())
 
-    def add_list(self, address: Address, stream: BinaryIO | None = None) -> None:
+    def add_pairs(self, address: Address, stream: BinaryIO | None = None) -> None:
         """Add a pairs file, or any other text file of contacts. A `stream` stands in for it."""
         storing = self._runner.request.storing
         try:
@@ -87,7 +87,7 @@ class Summands:
         if is_first and storing.suffixes != [".hic"]:
             require_ascii(self._reference, self.lengths)
         if source.binsize:
-            self.levels[address] = {source.binsize}
+            self.resolutions[address] = {source.binsize}
         self._note_assembly(address, source.assembly)
 
     def add_map(self, address: Address, levels: Mapping[int, Source]) -> None:
@@ -95,7 +95,7 @@ class Summands:
         if address.is_cell:
             levels = {size: self._shared_bins.cell(source) for size, source in levels.items()}
         self.maps[address] = levels
-        self.levels[address] = set(levels)
+        self.resolutions[address] = set(levels)
         coarsest = max(levels)
         heading = levels[coarsest].heading()
         if not heading.genome.binsize and not self._variable_bins_breadth:

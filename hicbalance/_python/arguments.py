@@ -13,7 +13,7 @@ from hicbalance._formats.address import Address
 from hicbalance._formats.arrays import is_frame, is_size_table, read_size_table
 from hicbalance._formats.cooler.matrix import is_cooler
 from hicbalance._formats.files import find_matrices
-from hicbalance._formats.lists.frame import PairsFrame
+from hicbalance._formats.pairs.frame import PairsFrame
 from hicbalance._jobs.tasks import Sample, address_of, as_list, is_array
 
 PathLike = str | os.PathLike[str]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Unpack
 
 from hicbalance._balance.result import Result
-from hicbalance._formats.lists.frame import naming_rows
+from hicbalance._formats.pairs.frame import naming_rows
 from hicbalance._jobs import building as building_job
 from hicbalance._jobs import match as match_job
 from hicbalance._jobs.inputs import default_output

@@ -10,7 +10,7 @@ from hicbalance._formats.address import Address
 from hicbalance._formats.base import HeldMatrix, Origin
 from hicbalance._formats.safe import stamp
 from hicbalance._jobs.request import Policy
-from hicbalance._jobs.run import run
+from hicbalance._jobs.run import run_tasks
 from hicbalance._jobs.stores.choice import in_place
 from hicbalance._jobs.tasks import Balanced, Outcome, Sample
 from hicbalance._progress import SILENT
@@ -136,6 +136,6 @@ def store_result(
         in_place(runner, runner.request.storing, address, (), settings) as store,
     ):
         tasks = (task._replace(ready=ready) for task in store.tasks())
-        job = (outcome for outcome in run(runner, tasks, store))
+        job = (outcome for outcome in run_tasks(runner, tasks, store))
         progress = runner.progress if result.converged else SILENT
         run_to_end(job, progress)

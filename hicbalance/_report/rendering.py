@@ -1,4 +1,4 @@
-"""Turn figures into images for the page, quickly and within a size."""
+"""Turn figures into images for the page, quickly, and aiming for a limit on their bytes."""
 
 import base64
 import io
@@ -26,7 +26,7 @@ class _Encoding(NamedTuple):
     scale: float
 
 
-# These are tried in turn until the image is small enough. They give up speed, and then quality.
+# These are tried in turn until the image is small enough. Each has a lower quality.
 _ENCODINGS = (
     _Encoding(effort=1, quality=88, scale=1),
     _Encoding(effort=2, quality=60, scale=1),
@@ -43,9 +43,12 @@ class ImageMaker(ThreadPoolExecutor):
         self._max_image_bytes = max_image_bytes
 
     def render(self, make_figure: Callable[[], Figure]) -> Future[str]:
-        """Return a figure's data URI. The figure is made here, so that no user's style applies."""
+        """Return a future of a figure's data URI.
+
+        The figure is made here, so that no style of the user's applies to it.
+        """
         with matplotlib.style.context("default"), warnings.catch_warnings():
-            # A name in a script that the font lacks shows as boxes, but the page's text has it.
+            # Characters that the font lacks are drawn as boxes, but the page's text shows them.
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
             figure = make_figure()
             FigureCanvasAgg(figure)
@@ -68,7 +71,7 @@ class ImageMaker(ThreadPoolExecutor):
 
 
 class _TextCachingRenderer(UntypedAgg):  # type: ignore[misc]
-    """Typesets each label once and then copies its image, since most stand on every figure."""
+    """Typesets each label once and then copies its image, since most labels recur."""
 
     def get_text_width_height_descent(self, s: str, prop: Any, ismath: Any) -> Any:
         return _text_size(s, prop.copy(), ismath)

@@ -183,7 +183,10 @@ def open_subject(
         if name or result:
             record = matrix.record(name or "")
         if weighted and record is None:
-            raise InputError(f"there is no column '{name}'. Balance the matrix, or give its name.")
+            advice = "Balance the matrix first"
+            if matrix.columns():
+                advice += f", or set name to one of {', '.join(matrix.columns())}"
+            raise InputError(f"there is no column '{name}'. {advice}.")
         yield Subject(Genomes().of(matrix), record, matrix, threads=threads, sample=sample)
 
 

@@ -59,7 +59,7 @@ def assert_balanced(target, resolution):
 
 
 def test_every_resolution_is_converted_and_the_input_left_alone(hic, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(budget, "BAND", 600)
+    monkeypatch.setattr(budget, "BAND_PIXELS", 600)
     before = hic.read_bytes()
     target = tmp_path / "out.mcool"
     ran = cli("hic", hic, "-o", target)

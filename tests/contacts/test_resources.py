@@ -52,7 +52,7 @@ def spilling(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("nproc", [2, 5])
 def test_any_number_of_threads_gives_the_same_bits(path, expected, nproc, monkeypatch):
-    monkeypatch.setattr("hicbalance._engine.solver.blocks.LEAST_SHARE", 1 << 14)
+    monkeypatch.setattr("hicbalance._engine.solver.blocks.MIN_SHARE_LENGTH", 1 << 14)
     result = hicbalance.balance(path, nproc=nproc, chunksize=50_000, **THIN)
     assert result.weights.tobytes() == expected.weights.tobytes()
 

@@ -11,7 +11,7 @@ import pytest
 import hicbalance
 from hicbalance._contacts import merging
 from hicbalance._formats.cooler import cells as writing
-from hicbalance._formats.lists.source import MAX_STRAY_ROWS
+from hicbalance._formats.pairs.source import MAX_STRAY_ROWS
 from hicbalance._progress import MAX_LISTED, MAX_NAMED, MAX_REPEATS, Bars, counted
 
 LENGTHS = {"chr1": 30_000, "chr2": 19_500}

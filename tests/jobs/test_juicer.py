@@ -11,7 +11,7 @@ from hics import LENGTHS, Norms, both_readers, contacts, dense, offsets, write_h
 import hicbalance
 from hicbalance._formats.address import Address
 from hicbalance._formats.juicer.expected import normalise_divisors
-from hicbalance._formats.juicer.matrix import open_level
+from hicbalance._formats.juicer.matrix import open_resolution
 from hicbalance._threads import ONE_THREAD
 
 # The small maps here are shallow, which gives warnings.
@@ -79,7 +79,7 @@ def test_readers_get_even_rows_and_observed_over_expected(reader, file, chrom, s
     old = Norms(path)
     assert cli("hic", path, "--preset", "juicer", "-r", size).code == 0
     assert cli("hic", path, "-r", size).code == 0
-    with open_level(Address(path)) as matrix:
+    with open_resolution(Address(path)) as matrix:
         norms = Norms(path)
         number = list(matrix.header.lengths).index(chrom) + 1
     np.testing.assert_equal({key: norms.vectors[key] for key in old.vectors}, old.vectors)
@@ -115,7 +115,7 @@ def test_expected_values_match_juicers(file, name, corpus):
     sizes = [size for key, _, size in stored if key == name and len(stored[key, "BP", size][0])]
     assert sizes
     for size in sizes:
-        with open_level(Address(corpus / file, f"/resolutions/{size}")) as matrix:
+        with open_resolution(Address(corpus / file, f"/resolutions/{size}")) as matrix:
             genome, vector = matrix.lay_out(matrix.vectors(name))
             work = size, matrix.pixels(True, genome), genome, 1, ONE_THREAD
             every = range(len(genome.names))

@@ -229,7 +229,7 @@ def test_every_route_follows_the_convergence_policy(drive, policy):
 @pytest.mark.parametrize("name", ["zoomify", "hic converting", "hicpro"])
 def test_every_source_takes_progressions_and_can_go_unbalanced(name, inputs, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(inputs, tmp_path / "here"))
-    monkeypatch.setattr("hicbalance._balance.zoom.TILE", 10)
+    monkeypatch.setattr("hicbalance._balance.zoom.HIGLASS_TILE_BINS", 10)
     words = ROUTES[name].words.replace("o.cool", "o.mcool").split()
     assert run([*words, "-r", "B", "--no-balance"]) == 0
     checked = hicbalance.check("o.mcool")

@@ -7,7 +7,7 @@ import pytest
 
 import hicbalance
 from hicbalance import HicBalanceWarning, InputError
-from hicbalance._formats.lists import frame as frame_module
+from hicbalance._formats.pairs import frame as frame_module
 
 SIZES = pd.Series({"chr2": 30_000, "chr1": 45_500, "NA": 9_000})
 BINSIZE = 1000

@@ -12,7 +12,7 @@ from maps import random_map, write_cool
 
 import hicbalance
 from hicbalance._balance.distances import Library
-from hicbalance._balance.limits import grade
+from hicbalance._balance.limits import Screen, grade
 from hicbalance._formats.address import Address
 from hicbalance._formats.files import find_matrices, open_matrix
 from hicbalance._jobs.quality.specimens import name_specimens
@@ -236,3 +236,18 @@ def test_another_tools_metadata_is_passed_over(cli, tmp_path, metadata):
 )
 def test_samples_get_the_shortest_names_that_tell_them_apart(uris, names):
     assert list(name_specimens(map(Address.parse, uris)).values()) == names
+
+
+def test_a_library_is_screened_at_its_finest_resolution_alone(tmp_path, monkeypatch):
+    path = make(tmp_path / "a.cool", MAMMAL, contacts(MAMMAL, 0.85), 20_000_000)
+    screened = []
+    screen_of = Screen.of
+
+    def noting(genome, square):
+        screened.append(genome.binsize)
+        return screen_of(genome, square)
+
+    monkeypatch.setattr(Screen, "of", noting)
+    with pytest.warns(hicbalance.HicBalanceWarning, match="poor library"):
+        hicbalance.convert(path, tmp_path / "a.mcool", resolutions=["20Mb", "40Mb"])
+    assert screened == [20_000_000]

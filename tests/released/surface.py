@@ -88,7 +88,8 @@ def commands():
                 )
                 for choice in getattr(option.type, "choices", ()):
                     yield f"command {name} {long} {choice}"
-                if isinstance(default := context.params.get(option.name), str | int | float):
+                default = context.params.get(option.name)
+                if isinstance(default, str | int | float):
                     yield f"command {name} {long} has the default {default!r}"
 
 

@@ -45,7 +45,8 @@ def test_export(path, cli):
 
 @pytest.mark.slow
 def test_report(path, cli):
-    assert cli("report", path, "-o", page := path.with_suffix(".html")).code == 0
+    page = path.with_suffix(".html")
+    assert cli("report", path, "-o", page).code == 0
     verdicts = {"empty.cool": "is not balanced.", "cells.scool": "1 of 2 matrices is balanced."}
     assert verdicts.get(path.name, "The matrix is balanced.") in page.read_text()
     assert ">hicbalance (exact)" in page.read_text()

@@ -15,7 +15,7 @@ from hicbalance._balance.options import Options, declared
 from hicbalance._balance.zoom import expand
 from hicbalance._cli.main import cli as commands
 from hicbalance._errors import OptionError
-from hicbalance._jobs.request import LIST_OPTIONS, make_request
+from hicbalance._jobs.request import PAIRS_OPTIONS, make_request
 
 ROOT = Path(__file__).parents[2]
 SCHEMAS = [ROOT / f"workflows/schemas/{name}.schema.yaml" for name in ("config", "samples")]
@@ -49,7 +49,7 @@ def test_every_flag_is_a_setting_or_is_left_out_for_a_reason():
 
 
 def test_the_settings_for_pairs_files_are_those_of_the_command(lib):
-    assert set(lib["PAIRS_SETTINGS"]) == set(LIST_OPTIONS)
+    assert set(lib["PAIRS_SETTINGS"]) == set(PAIRS_OPTIONS)
 
 
 def values_to_try(spec):

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from snakemake.exceptions import WorkflowError
 
-from hicbalance._formats.lists.formats import NAMES
+from hicbalance._formats.pairs.formats import NAMES
 from hicbalance._jobs.request import make_request
 
 CLEAN = "sample,path,cis_only,mad_max\n007,a.cool,true,4.5\nNA,b.cool,false,5\n"

@@ -27,11 +27,11 @@ from hicbalance._balance.methods.solving import (
 from hicbalance._balance.model import ContactModel
 from hicbalance._balance.problem import Problem, trans_factors
 from hicbalance._balance.reasons import Reason
-from hicbalance._balance.scales import Scales, pays_off
+from hicbalance._balance.wavelets import WaveletPreconditioner, pays_off
 from hicbalance._contacts.base import Contacts
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.newton import Solution
-from hicbalance._engine.support.forest import level_sides, proves_solvable
+from hicbalance._engine.support.forest import equalise_sides, proves_solvable
 
 # If some bin has no more partners than this, the trial would most likely be wasted.
 FEW_PARTNERS = 2
@@ -52,7 +52,7 @@ class LinkedBins(NamedTuple):
     bins: Mask
     sums: Vector  # These are the row sums among these bins.
     fewest_partners: float
-    is_dense: bool  # This tells whether the preconditioner of `scales.py` pays off.
+    is_dense: bool  # This tells whether the preconditioner of `wavelets.py` pays off.
 
 
 class Attempt(NamedTuple):
@@ -154,7 +154,7 @@ def _solve(
     attempt = _attempt(contacts, problem, linked, blocks, is_trial=False)
     # In a bipartite part, one side's weights can rise if the other's fall. Make them alike.
     parts = contacts.connect(bins.astype(np.float64), 0.0).parts()
-    level_sides(attempt.solution.theta, parts, bins)
+    equalise_sides(attempt.solution.theta, parts, bins)
     return attempt
 
 
@@ -172,12 +172,12 @@ def _attempt(
         max_steps = min(stop.max_steps, MAX_TRIAL_STEPS)
         stop = replace(stop, max_steps=max_steps, max_passes=MAX_TRIAL_PASSES)
     start = _start(problem, linked, blocks, targets, scale)
-    scales = None
+    wavelets = None
     if linked.is_dense:
-        scales = Scales.measure(
-            contacts, blocks.compute(_masked_weights, start, kept), blocks.offsets
-        )
-    model = ContactModel(contacts, blocks, kept, targets, memory=problem.memory, scales=scales)
+        x = blocks.compute(_masked_weights, start, kept)
+        wavelets = WaveletPreconditioner.measure(contacts, x, blocks.offsets)
+        del x
+    model = ContactModel(contacts, blocks, kept, targets, memory=problem.memory, wavelets=wavelets)
     solution = run_solver(model, start, stop)
     return Attempt(kept, solution, targets, scale)
 

@@ -16,7 +16,7 @@ from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.newton import Solution, Step, Stopping, newton
 
 SOLVER_OPTIONS = ("rtol", "tol", "max_iters")
-# Rounding lets a long sum show no smaller relative error than this.
+# Rounding limits the relative accuracy of a long sum to this.
 ROUNDING_ERROR = 1e-13
 # A weight also inherits its partners' errors, which the formula leaves out. This factor is
 # measured: on downsampled maps, it brings nominal 90% intervals from 87% to 91%.
@@ -24,7 +24,11 @@ INHERITED_ERROR_FACTOR = 1.15
 
 
 def stopping(options: Options, scale: Vector) -> Stopping:
-    """Meet both tolerances: our `rtol` on each row, and cooler's `tol` on their variance."""
+    """Meet both tolerances: our `rtol` on each row, and cooler's `tol` on their variance.
+
+    `scale` is cooler's too. It has the mean raw row sum of each block, which is each chromosome
+    in cis-only mode, and otherwise the whole map.
+    """
     # The variance of scale × row sums is below `tol` once every relative error is below this.
     with np.errstate(divide="ignore", invalid="ignore"):
         rtol_for_variance = 0.99 * np.sqrt(options.tol) / scale
@@ -44,7 +48,10 @@ def run_solver(model: ContactModel, start: Vector, stop: Stopping) -> Solution:
 def to_weights(
     solution: Solution, kept: Mask, targets: Vector, scale: Vector, problem: Problem, blocks: Blocks
 ) -> Weights:
-    """Judge each block of a solution. One whose weights are out of range gets none."""
+    """Turn a solution into weights, and tell which blocks have converged.
+
+    A block whose weights are too large or too small for double precision gets NaN.
+    """
     options = problem.options
     out_of_range = _out_of_range(solution.theta, kept, blocks)
     usable = kept
@@ -114,8 +121,12 @@ def standard_errors(
     one_contact: float,
     prior_variance: Vector | float = 0.0,
 ) -> Vector:
-    """Return the Poisson error of each log weight, where row i's equation sums to totals[i]."""
-    with np.errstate(over="ignore", invalid="ignore"):  # Weights that ran away have no error.
+    """Return the Poisson error of each log weight, where row i's equation sums to totals[i].
+
+    `one_contact` is the value that a pixel with a single contact has in this map.
+    """
+    # Weights that have diverged overflow here, and their standard errors mean nothing.
+    with np.errstate(over="ignore", invalid="ignore"):
         squared_weights = np.nan_to_num(weights * weights, copy=False)
         variance = product(contacts, squared_weights, rough=True)
         del squared_weights

@@ -4,6 +4,9 @@ It finds the distribution whose η has given values on a subset of the elements,
 of a base distribution everywhere else. The unknowns are the changes of θ on the subset. Matrix
 balancing is the special case in which η fixes the row and column sums.
 
+The package's `__init__.py` defines η, θ, ζ and μ. The method is that of Sugiyama, Nakahara and
+Tsuda (2017), and ⊥ is the bottom element.
+
 The distribution is left unnormalised, with θ(⊥) as one more unknown and η(⊥) = 1 as its target.
 A ζ that sums over long chains ruins the conditioning, so both preconditioners undo those sums.
 """
@@ -18,7 +21,7 @@ from hicbalance._arrays import Indices, Vector
 from hicbalance._engine.posets.orders import Order
 from hicbalance._engine.solver.blocks import Blocks
 from hicbalance._engine.solver.newton import Stopping, newton
-from hicbalance._engine.solver.sketch import LEAST_ROOM, Costs, Sketch
+from hicbalance._engine.solver.sketch import MIN_FACTOR_BYTES, Costs, Sketch
 from hicbalance._errors import ConvergenceError
 
 # A projection that has not converged after this many passes is given up.
@@ -47,7 +50,7 @@ class ProjectionPoint:
         out[:] = self.approximate_inverse(vector)
 
     def sketch(self, most: int) -> Sketch | None:
-        """Return the whole Jacobian if it fits in `most` entries, for the paper's dense solve."""
+        """Return the whole Jacobian if it fits in `most` entries, so that it is solved densely."""
         size = len(self.eta)
         if size * (size - 1) // 2 > most:
             return None
@@ -78,7 +81,7 @@ class Projection:
             patience=patience,
             renewal=patience // 2,
             entries=len(subset) ** 2 // 2,
-            room=lambda: LEAST_ROOM,
+            room=lambda: MIN_FACTOR_BYTES,
         )
         self._support = base > -np.inf
         self._uses_inverse_metric = 2 * len(subset) > order.size and bool(self._support.all())
@@ -106,6 +109,7 @@ class Projection:
         return ProjectionPoint(self, p, eta, mass, preconditioner)
 
     def reach(self, direction: Vector) -> Vector:
+        """Return the most that a step along `direction` changes any log probability."""
         log_changes = np.abs(self.from_subset(direction))
         return np.array([log_changes.max(where=self._support, initial=0.0)])
 
@@ -151,7 +155,7 @@ class Projection:
 def _pair_with_heaviest_above(
     order: Order, subset: Indices, targets: Vector
 ) -> tuple[Indices, Indices]:
-    """Return the unknowns that have others above, and the one of those with the largest target."""
+    """Pair each unknown that has others above it with the one of them whose target is largest."""
     by_target = np.argsort(targets, kind="stable")
     ranks = np.full(order.size, -1)
     ranks[subset[by_target]] = np.arange(len(subset))

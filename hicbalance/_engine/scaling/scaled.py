@@ -24,7 +24,7 @@ from hicbalance._engine.scaling.passes import (
     scale_cells,
 )
 from hicbalance._engine.solver.blocks import Blocks
-from hicbalance._engine.solver.sketch import LEAST_ROOM, Costs, Sketch, heaviest_octaves
+from hicbalance._engine.solver.sketch import MIN_FACTOR_BYTES, Costs, Sketch, heaviest_octaves
 from hicbalance._threads import ONE_THREAD, ThreadPool
 
 LaneResult = TypeVar("LaneResult")
@@ -194,7 +194,7 @@ class ScaledArray:
             patience=PRODUCTS_BEFORE_SKETCH,
             renewal=PRODUCTS_BEFORE_RENEWAL,
             entries=max(SKETCH_ENTRIES_PER_SUM * sums, MIN_SKETCH_ENTRIES),
-            room=lambda: max(LEAST_ROOM, 8 * values.nbytes),
+            room=lambda: max(MIN_FACTOR_BYTES, 8 * values.nbytes),
         )
         self._lanes = Lanes(cells, totals, len(targets), threads)
         self._values = values

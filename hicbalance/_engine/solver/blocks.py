@@ -15,7 +15,7 @@ from hicbalance._threads import ONE_THREAD, ThreadPool
 # the pieces, so their number cannot change a result.
 PIECE_LENGTH = 1 << 15
 # A thread's share of a vector is at least this long. A shorter loop is over before it has woken.
-LEAST_SHARE = 1 << 18
+MIN_SHARE_LENGTH = 1 << 18
 
 
 class Blocks:
@@ -34,7 +34,7 @@ class Blocks:
         self._cuts = np.union1d(self.offsets, np.arange(0, self.size, PIECE_LENGTH))
         self._owner = np.searchsorted(self.offsets, self._cuts[:-1], side="right") - 1
         # Each thread's share is a range of the pieces.
-        share_count = max(1, min(threads.size, self.size // LEAST_SHARE))
+        share_count = max(1, min(threads.size, self.size // MIN_SHARE_LENGTH))
         edges = np.searchsorted(self._cuts, np.linspace(0, self.size, share_count + 1))
         self._shares = list(pairwise(edges.tolist()))
 

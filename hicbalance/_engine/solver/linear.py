@@ -28,7 +28,7 @@ MIN_FACTOR_GAIN = 8.0
 # LAPACK does this many operations in the time that a product spends on one entry.
 FLOPS_PER_ENTRY = 40
 # So many take about a second, which any factor may have.
-LEAST_FLOPS = 1e10
+FREE_FLOPS = 1e10
 # These are measured peaks beside the band: for SciPy, and for each entry and row of a sketch.
 SCIPY_BYTES = 40 << 20
 BYTES_PER_ENTRY = 60
@@ -162,7 +162,7 @@ class LinearSolver:
         rows = len(sketch.scales)
         entries = len(sketch.values)
         # The factor may take as long as the products that were waited for.
-        flops = max(LEAST_FLOPS, FLOPS_PER_ENTRY * entries * self._model.costs.patience)
+        flops = max(FREE_FLOPS, FLOPS_PER_ENTRY * entries * self._model.costs.patience)
         width_for_time = math.isqrt(int(flops * self._effort / rows))
         band_bytes = self._room - BYTES_PER_ENTRY * entries
         width_for_memory = band_bytes // (FLOAT_BYTES * rows) - 1

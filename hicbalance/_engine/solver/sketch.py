@@ -12,7 +12,7 @@ from hicbalance._jit import inline
 # them. An entry below 2⁻³² is never worth keeping.
 OCTAVES = 32
 # A problem that has no bound on its memory may use at least this many bytes for a sketch.
-LEAST_ROOM = 1 << 28
+MIN_FACTOR_BYTES = 1 << 28
 
 
 class Sketch(NamedTuple):

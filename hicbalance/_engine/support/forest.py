@@ -1,4 +1,4 @@
-"""The connected parts of a symmetric matrix's graph, and which of them are bipartite.
+"""The connected components, or *parts*, of a symmetric matrix's graph, and which are bipartite.
 
 The graph has a node for each index and an edge for each non-zero. A part is bipartite if it has no
 cycle of odd length. Its weights are then not unique: one side can be multiplied by any constant, if
@@ -14,7 +14,10 @@ from hicbalance._jit import inline, kernel
 
 
 class Parts(NamedTuple):
-    """The connected parts. Each array has one entry per index."""
+    """The connected parts. Each array has one entry per index.
+
+    Two parts that both have odd cycles may be listed apart even if an entry joins them.
+    """
 
     part: Ids  # The lowest index of its part.
     odd: Mask  # Whether its part has a cycle of odd length.
@@ -53,7 +56,8 @@ def link(parent: Ids, i: int, j: int) -> bool:
     """
     a = _root(parent, 2 * i)
     b = _root(parent, 2 * j)
-    # A part has an odd cycle if the column of its lowest index is no longer a root.
+    # For a root r, `r | 1` is the column node of the part's lowest index. The part has an odd cycle
+    # if that node has joined the tree of the row node, and so is no longer a root.
     if parent[a | 1] != a | 1 and parent[b | 1] != b | 1:
         return True
     # Join row i to column j, and then column i to row j.
@@ -65,7 +69,7 @@ def link(parent: Ids, i: int, j: int) -> bool:
 def proves_solvable(parts: Parts, kept: Mask, misfit: Vector, threshold: float) -> bool:
     """Tell whether a nearly balanced matrix proves that an exactly balanced one exists.
 
-    `parts` must be connected by balanced entries above `threshold`, and `misfit` bounds how
+    `parts` must be built only from balanced entries above `threshold`. `misfit` bounds how
     far each row sum is from its target. A spanning tree and one odd cycle can absorb any
     misfit of their part, with no entry moving by more than twice the total. If that leaves
     them all positive, some matrix with the same non-zeros has exactly the wanted sums, and
@@ -79,7 +83,7 @@ def proves_solvable(parts: Parts, kept: Mask, misfit: Vector, threshold: float) 
     return bool(2 * worst_part_misfit < threshold)
 
 
-def level_sides(theta: Vector, parts: Parts, kept: Mask) -> None:
+def equalise_sides(theta: Vector, parts: Parts, kept: Mask) -> None:
     """Give both sides of each bipartite part the same mean log weight, in place.
 
     That changes no balanced entry, and makes the weights independent of the solver's path.

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hicbalance._arrays import Ids, Indices, Mask, wide
+from hicbalance._arrays import Ids, Indices, Mask, as_int64
 from hicbalance._engine.support.graph import DROPPED, UNSEEN, Subgraph, across, forget
 from hicbalance._engine.support.shipments import LOAD, following, other_end
 from hicbalance._engine.support.transport import Transport
@@ -64,8 +64,8 @@ def _find(
     """Search from each row in turn, and return the fields of `Sinks` as the rows of one array."""
     nodes = visits[0]
     spans = [(0, 0)]  # Each sink is a span of the visits. This empty one tells Numba the type.
-    visited = wide(0)
-    total = wide(0)
+    visited = as_int64(0)
+    total = as_int64(0)
     for row in rows:
         if position[2 * row] == UNSEEN:
             start, visited = _descend(

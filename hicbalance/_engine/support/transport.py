@@ -9,13 +9,16 @@ column sends back as much to another of its rows, and so on until a column has r
 
 Most need can be met nearby, one path at a time. Where that takes long, because many small loads
 must go far or through one hub, a wave moves them all together.
+
+Index i is node 2i as a row and node 2i + 1 as a column. `graph.py` has the graph of those nodes,
+and `shipments.py` has the table of loads, whose lines are chained in a list for each node.
 """
 
 from fractions import Fraction
 
 import numpy as np
 
-from hicbalance._arrays import Ids, Indices, Mask, Vector, wide
+from hicbalance._arrays import Ids, Indices, Mask, Vector, as_int64
 from hicbalance._engine.support.graph import UNSEEN, Subgraph, across, forget
 from hicbalance._engine.support.shipments import (
     LOAD,
@@ -40,8 +43,8 @@ BY_ENTRY = -1  # The search came by an entry of the matrix.
 
 # Single paths may cost as much as this many sweeps of the graph before a wave is tried.
 SWEEPS_BEFORE_WAVE = 2
-# A short cut through light shipments would hold a wave up, so most waves leave them out. Successive
-# waves count as light what is below the largest target, halved each of these numbers of times.
+# A small load is a bottleneck for any path through it, so a wave skips the loads below
+# `largest_target >> k`. Successive waves take each of these values of k in turn.
 LIGHT_LOAD_HALVINGS = (4, 8, 14, 30)
 
 # Unequal targets are rounded to whole units, of which the largest target has about this many.
@@ -51,7 +54,7 @@ LARGEST_TARGET_UNITS = 1 << 30
 ROUNDING_UNITS = 16
 # Even the smallest target has this many units, so that it stands out from rounding error.
 SMALLEST_TARGET_UNITS = 64 * ROUNDING_UNITS
-# A share of the largest target is taken for a fraction if it is this close to one.
+# The ratio of two targets is taken to be the fraction p/q if it is within this distance of p/q.
 FRACTION_TOLERANCE = 1e-13
 
 
@@ -101,7 +104,7 @@ class Transport:
     def _ship_all(self, subgraph: Subgraph) -> int:
         """Follow paths, with waves between, until none is left.
 
-        Return how many of the subgraph's visits hold the nodes that the failed searches met.
+        Return the number of stuck nodes, from which no path leads on. They are the first visits.
         """
         waiting = np.concatenate(self._waiting)
         sweep_cost = len(subgraph.position) + 2 * len(subgraph.partners)
@@ -183,15 +186,15 @@ def _satisfy(
 ) -> tuple[int, int]:
     """Satisfy each waiting index in turn, its row and its column together.
 
-    That leaves no unsatisfied column far behind, for the last rows to search the whole graph
-    for. The nodes that a failed search has met are stuck: no later path can cross them, so they
-    stay at the start of the visits.
+    If all rows went first, the last of them would search the whole graph for an unsatisfied
+    column. The nodes that a failed search has met are stuck: no later path can cross them, so
+    they stay at the start of the visits.
 
     Return the number of stuck nodes, or −1 if the budget of work or the table of shipments ran
     out. Also return how many free lines that table would have needed, or 0 if it had enough.
     """
-    stuck = wide(0)
-    lines_needed = wide(0)
+    stuck = as_int64(0)
+    lines_needed = as_int64(0)
     for index in waiting:
         while budget >= 0 and not lines_needed:
             # First ship directly to partners that have room.
@@ -200,7 +203,7 @@ def _satisfy(
                     for edge in range(starts[index], starts[index + 1]):
                         other = across(root, partners[edge])
                         if unmet[other] and unmet[root] and free_lines(shipments):
-                            load = wide(min(unmet[root], unmet[other]))
+                            load = as_int64(min(unmet[root], unmet[other]))
                             ship(unmet, heads, shipments, root, other, load)
 
             # Then search for a path from the row, the column or both, if they are still in need.
@@ -303,7 +306,7 @@ def _augment(visits: Ids, unmet: Ids, heads: Ids, shipments: Ids, near: int, far
 
     Return 0. If the table may be too full, ship nothing and return the free lines that it needs.
     """
-    load = wide(1 << 31)
+    load = as_int64(1 << 31)
     new_shipments = 1
     for at in (near, far):
         while visits[VIA, at] != AS_ROOT:
@@ -319,8 +322,15 @@ def _augment(visits: Ids, unmet: Ids, heads: Ids, shipments: Ids, near: int, far
             recall(unmet, shipments, visits[VIA, at], visits[NODE, at], load)
             parent = visits[PARENT, at]
             at = visits[PARENT, parent]
-            ship(unmet, heads, shipments, wide(visits[NODE, at]), wide(visits[NODE, parent]), load)
-    ship(unmet, heads, shipments, wide(visits[NODE, near]), wide(visits[NODE, far]), load)
+            ship(
+                unmet,
+                heads,
+                shipments,
+                as_int64(visits[NODE, at]),
+                as_int64(visits[NODE, parent]),
+                load,
+            )
+    ship(unmet, heads, shipments, as_int64(visits[NODE, near]), as_int64(visits[NODE, far]), load)
     return 0
 
 
@@ -342,8 +352,8 @@ def _wave(
     One search from all unsatisfied rows orders the nodes by distance. Then, from the farthest
     inwards, a column draws on nearer rows, and these in turn recall as much from nearer columns.
     """
-    start = wide(0)
-    visited = wide(0)
+    start = as_int64(0)
+    visited = as_int64(0)
     for root in range(side, len(unmet), 2):
         if unmet[root] > negligible:
             position[root] = visited
@@ -375,14 +385,14 @@ def _wave(
             shipment = following(shipments, shipment, node)
 
     for at in range(visited - 1, -1, -1):
-        node = wide(visits[NODE, at])
+        node = as_int64(visits[NODE, at])
         # A column in need draws on nearer rows.
         if visits[VIA, at] == BY_ENTRY and unmet[node]:
             index = node >> 1
             for edge in range(starts[index], starts[index + 1]):
                 other = across(node, partners[edge])
                 if 0 <= position[other] < at and free_lines(shipments):
-                    load = wide(min(unmet[node], visits[CAPACITY, position[other]]))
+                    load = as_int64(min(unmet[node], visits[CAPACITY, position[other]]))
                     if load:
                         ship(unmet, heads, shipments, node, other, load)
                         visits[CAPACITY, position[other]] -= load

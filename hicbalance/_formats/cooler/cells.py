@@ -13,7 +13,7 @@ from isal import isal_zlib
 from hicbalance._contacts.extent import Values
 from hicbalance._contacts.level import Level
 from hicbalance._formats.cooler.create import CoolerWriter, attributes_of
-from hicbalance._formats.cooler.packing import CHUNK
+from hicbalance._formats.cooler.packing import CHUNK_VALUES
 from hicbalance._formats.record import COORDINATES
 from hicbalance._formats.safe.hdf5.direct import (
     add_attributes,
@@ -22,7 +22,7 @@ from hicbalance._formats.safe.hdf5.direct import (
     limit_cache,
 )
 from hicbalance._formats.safe.hdf5.overlay import drafting
-from hicbalance._formats.sources import ASSEMBLY, Heading
+from hicbalance._formats.sources import ASSEMBLY, MapMetadata
 from hicbalance._threads import ThreadPool
 
 _BIN_ID_TYPE = np.dtype(np.int64)
@@ -53,12 +53,12 @@ class ScoolWriter(CoolerWriter):
 
     cells = 0
 
-    def write_cell(self, name: str, heading: Heading, level: Level) -> None:
+    def write_cell(self, name: str, heading: MapMetadata, level: Level) -> None:
         if not self.cells:
             self._write_tables("", heading, level)
             self.edit(_describe_file, heading, level)
         self.edit(_add_cell, name, heading, level)
-        if level.size > CHUNK:
+        if level.size > CHUNK_VALUES:
             types = {"bin1_id": _BIN_ID_TYPE, "bin2_id": _BIN_ID_TYPE, **level.types}
             self._write_pixels(f"/cells/{name}", level, types, 1)
         self.cells += 1
@@ -76,7 +76,7 @@ def creating_cells(path: Path, names: Sequence[str], threads: ThreadPool) -> Ite
         yield ScoolWriter(draft, threads)
 
 
-def _describe_file(file: h5py.File, heading: Heading, level: Level) -> None:
+def _describe_file(file: h5py.File, heading: MapMetadata, level: Level) -> None:
     cell_attributes = attributes_of(heading, level)
     file.attrs.update({"metadata": "{}", **heading.root})
     file.attrs.update({key: cell_attributes[key] for key in _FILE_ATTRIBUTES})
@@ -90,7 +90,7 @@ def _finish_file(file: h5py.File, cells: int) -> None:
     file.attrs["ncells"] = cells
 
 
-def _add_cell(file: h5py.File, name: str, heading: Heading, level: Level) -> None:
+def _add_cell(file: h5py.File, name: str, heading: MapMetadata, level: Level) -> None:
     """Write a cell. Its pixels are left to the caller if they fill more than one chunk."""
     root = file.id
     cell = file.create_group(f"cells/{name}").id
@@ -104,7 +104,7 @@ def _add_cell(file: h5py.File, name: str, heading: Heading, level: Level) -> Non
     indexes.links.create_hard(b"chrom_offset", root, b"indexes/chrom_offset")
     _add_column(indexes, "bin1_offset", level.offsets)
     pixels = h5g.create(cell, b"pixels")
-    if level.size <= CHUNK:
+    if level.size <= CHUNK_VALUES:
         _add_column(pixels, "bin1_id", level.rows(0, level.size).astype(_BIN_ID_TYPE))
         _add_column(pixels, "bin2_id", level.columns(0, level.size).astype(_BIN_ID_TYPE))
         _add_column(pixels, "count", level.values("count", 0, level.size, level.types["count"]))
@@ -114,7 +114,7 @@ def _add_column(group: Any, name: str, values: Values) -> None:
     """Write a compressed column into `group`, which is the id of a group."""
     # A short column gets a short chunk, because a reader inflates a whole chunk however few values
     # it holds.
-    chunk_values = min(max(1, len(values)), CHUNK)
+    chunk_values = min(max(1, len(values)), CHUNK_VALUES)
     properties = dataset_properties()
     properties.set_chunk((chunk_values,))
     properties.set_shuffle()

@@ -31,7 +31,7 @@ UNCHUNKED_STRIDE = 1 << 20
 # Chunks with no more than this between them are read from the file in one call.
 MAX_GAP_BYTES = 1 << 14
 # At most so many chunks are read at once, since each takes kilobytes of its own in HDF5.
-MOST_CHUNKS = 1 << 10
+MAX_CHUNKS_PER_READ = 1 << 10
 # Deflate cannot make a chunk longer than twice its size and this much.
 MAX_DEFLATE_OVERHEAD_BYTES = 1024
 # The shuffle filter is undone by a kernel for these types, which hold nearly all ids and counts.
@@ -68,7 +68,7 @@ class ChunkReader:
             raise InputError(
                 f"{self.name} has chunks of over {MAX_CHUNK_VALUES:,} values, the limit"
             )
-        self._stride = self.grain * MOST_CHUNKS if chunk_shape else UNCHUNKED_STRIDE
+        self._stride = self.grain * MAX_CHUNKS_PER_READ if chunk_shape else UNCHUNKED_STRIDE
         # If we can inflate the chunks ourselves, this has each one's place and length in the file.
         self._chunks: Indices | None = None
         properties = dataset.id.get_create_plist()

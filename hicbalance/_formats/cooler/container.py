@@ -65,7 +65,7 @@ def binsize_of(group: h5py.Group) -> int | None:
     return int(digits)
 
 
-def level_of(entry: Entry) -> int | None:
+def resolution_of(entry: Entry) -> int | None:
     """Return the resolution in the name of a matrix's group, if the name has one."""
     match = _RESOLUTION_GROUP.search(entry.group)
     return int(match[1]) if match else None
@@ -203,10 +203,10 @@ def _at_resolutions(entries: list[Entry], resolutions: Sequence[int]) -> list[En
     """
     chosen: set[Entry] = set()
     for wanted in sorted(resolutions):
-        found = [entry for entry in entries if (entry.binsize or level_of(entry)) == wanted]
+        found = [entry for entry in entries if (entry.binsize or resolution_of(entry)) == wanted]
         # cooler records a bin size even for variable bins, if they are few and happen to fit one.
         if not found:
-            found = [entry for entry in entries if level_of(entry) == wanted]
+            found = [entry for entry in entries if resolution_of(entry) == wanted]
         if not found:
             present = _list_resolutions(entries)
             raise InputError(f"no matrix has the resolution {wanted}. It has {present}.")
@@ -217,7 +217,7 @@ def _at_resolutions(entries: list[Entry], resolutions: Sequence[int]) -> list[En
 def _list_resolutions(entries: list[Entry]) -> str:
     resolutions = set()
     for entry in entries:
-        resolution = level_of(entry) or entry.binsize
+        resolution = resolution_of(entry) or entry.binsize
         if resolution:
             resolutions.add(resolution)
     if not resolutions:

@@ -16,14 +16,14 @@ import h5py
 import numpy as np
 
 from hicbalance._arrays import Bytes
-from hicbalance._contacts.extent import INT64_LIMIT, Extent, Values
+from hicbalance._contacts.extent import INT64_LIMIT, Values, ValueSummary
 from hicbalance._contacts.level import Level
-from hicbalance._formats.cooler.packing import CHUNK, pack
+from hicbalance._formats.cooler.packing import CHUNK_VALUES, pack
 from hicbalance._formats.record import Record
 from hicbalance._formats.safe import WeightColumn
 from hicbalance._formats.safe.hdf5.overlay import Draft, drafting
 from hicbalance._formats.safe.hdf5.weight_column import write_column
-from hicbalance._formats.sources import LONGEST, Copyable, Heading
+from hicbalance._formats.sources import MAX_COOLER_BASES, Copyable, MapMetadata
 from hicbalance._threads import ThreadPool
 from hicbalance._version import __version__
 
@@ -43,7 +43,7 @@ class _PackedBand(NamedTuple):
     """A run of the pixel table, ready to be written. Both mappings go by the column's name."""
 
     chunks: dict[str, list[bytes]]
-    extents: dict[str, Extent]
+    extents: dict[str, ValueSummary]
 
 
 class CoolerWriter:
@@ -56,8 +56,8 @@ class CoolerWriter:
         self._progress = threads.progress
 
     def write(
-        self, group: str, heading: Heading, level: Level, copies: Mapping[str, Copyable]
-    ) -> dict[str, Extent]:
+        self, group: str, heading: MapMetadata, level: Level, copies: Mapping[str, Copyable]
+    ) -> dict[str, ValueSummary]:
         """Write one resolution, and return the extent of each field as it was stored.
 
         `copies` are columns of an input that have the same values, in chunks that can be copied.
@@ -78,7 +78,7 @@ class CoolerWriter:
         column = WeightColumn(group, record.name, record.weights, record.attributes, record.extras)
         self.edit(lambda file: write_column(file[group], column))
 
-    def _write_tables(self, root: str, heading: Heading, level: Level) -> None:
+    def _write_tables(self, root: str, heading: MapMetadata, level: Level) -> None:
         """Write the tables of chromosomes and of bins, and the indexes."""
         genome = heading.genome
         lengths = heading.chromosome_lengths
@@ -87,7 +87,7 @@ class CoolerWriter:
         enum_bytes = names.nbytes + _BYTES_PER_ENUM_NAME * len(names)
         has_enum = len(labels) == len(names) and enum_bytes < _MAX_ENUM_BYTES
         chrom_type = h5py.enum_dtype(labels, _INT32) if has_enum else _INT32
-        position_type = _INT32 if lengths.max() <= LONGEST else _INT64
+        position_type = _INT32 if lengths.max() <= MAX_COOLER_BASES else _INT64
         columns = {
             "chroms/length": (lengths, position_type),
             "bins/chrom": (genome.chromosome_ids(), chrom_type),
@@ -111,12 +111,12 @@ class CoolerWriter:
 
     def _write_pixels(
         self, root: str, level: Level, types: Mapping[str, np.dtype[Any]], share: float
-    ) -> dict[str, Extent]:
+    ) -> dict[str, ValueSummary]:
         """Compress and write some columns, which are this `share` of the stage's progress."""
-        extents = {name: Extent() for name in types if name in level.types}
+        extents = {name: ValueSummary() for name in types if name in level.types}
         if not types:
             return extents
-        band = max(1, level.room.band // CHUNK) * CHUNK
+        band = max(1, level.room.band // CHUNK_VALUES) * CHUNK_VALUES
         round_size = band * _BANDS_PER_THREAD * level.room.nproc
 
         def compress(lo: int) -> _PackedBand:
@@ -172,7 +172,7 @@ def _pack_band(level: Level, types: Mapping[str, np.dtype[Any]], lo: int, hi: in
             # `pack` is fastest with 32-bit integers, whatever type they are stored as.
             fits_int32 = dtype.kind in "iu" and level.extents[name].fits(_INT32)
             values = level.values(name, lo, hi, _INT32 if fits_int32 else dtype)
-            packed.extents[name] = Extent.of(values)
+            packed.extents[name] = ValueSummary.of(values)
         packed.chunks[name] = pack(values, dtype)
     return packed
 
@@ -188,7 +188,12 @@ def creating(path: Path, threads: ThreadPool, *, nested: bool) -> Iterator[Coole
 
 
 def _create(
-    file: h5py.File, path: str, size: int, dtype: Any, grain: int = CHUNK, shuffle: bool = True
+    file: h5py.File,
+    path: str,
+    size: int,
+    dtype: Any,
+    grain: int = CHUNK_VALUES,
+    shuffle: bool = True,
 ) -> None:
     file.create_dataset(
         path, (size,), dtype, maxshape=(None,), chunks=(grain,), compression="gzip", shuffle=shuffle
@@ -202,16 +207,16 @@ def _put(file: h5py.File, path: str, lo: int, chunks: Sequence[bytes | Bytes]) -
         dataset.id.write_direct_chunk((lo + k * grain,), chunk)
 
 
-def _describe(file: h5py.File, group: str, heading: Heading, level: Level) -> None:
+def _describe(file: h5py.File, group: str, heading: MapMetadata, level: Level) -> None:
     # Where the cooler is the root, its own attributes win over those of the file that it was in.
     file.attrs.update({key: value for key, value in heading.root.items() if key not in file.attrs})
     file[group].attrs.update(attributes_of(heading, level, is_root=group == "/"))
 
 
-def attributes_of(heading: Heading, level: Level, *, is_root: bool = False) -> dict[str, Any]:
+def attributes_of(heading: MapMetadata, level: Level, *, is_root: bool = False) -> dict[str, Any]:
     """Return a cooler's attributes. An input's own replace our provenance, but not the facts."""
     genome = heading.genome
-    total = level.extents.get("count", Extent()).total
+    total = level.extents.get("count", ValueSummary()).total
     has_integers = level.types.get("count", _INT64).kind != "f"
     whole = has_integers and abs(total) < INT64_LIMIT
     provenance = {

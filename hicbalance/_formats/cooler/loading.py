@@ -9,20 +9,20 @@ import h5py
 import numpy as np
 
 from hicbalance._arrays import Ids
-from hicbalance._contacts.budget import PER_BAND_PIXEL, Room, overhead, require_room
-from hicbalance._contacts.extent import Extent, Values
+from hicbalance._contacts.budget import BYTES_PER_BAND_PIXEL, Room, overhead, require_room
+from hicbalance._contacts.extent import Values, ValueSummary
 from hicbalance._contacts.level import Level
 from hicbalance._contacts.pixels import MAX_COUNT, MAX_PIXELS, Pixels, refuse_invalid
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import InputError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.cooler.chunks import GZIP, SHUFFLE, ChunkReader, filters_of
-from hicbalance._formats.cooler.container import find_coolers, level_of
+from hicbalance._formats.cooler.container import find_coolers, resolution_of
 from hicbalance._formats.cooler.matrix import open_cooler
 from hicbalance._formats.cooler.tables import PixelTable, column
 from hicbalance._formats.record import COORDINATES
 from hicbalance._formats.safe.hdf5.weight_column import EXTRAS_GROUP
-from hicbalance._formats.sources import Heading, Loaded, inherited
+from hicbalance._formats.sources import Loaded, MapMetadata, inherited
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
 
@@ -53,7 +53,7 @@ def cooler_sources(
             continue
         # In an .mcool the group's name gives the size. The few bins of a coarse resolution show
         # none, or a false one.
-        named_size = level_of(entry) if len(entries) > 1 else None
+        named_size = resolution_of(entry) if len(entries) > 1 else None
         size = named_size or entry.binsize or 1
         yield size, CoolerSource(matrix, taking)
 
@@ -64,7 +64,7 @@ class CoolerSource(NamedTuple):
     address: Address
     taking: Taking
 
-    def heading(self) -> Heading:
+    def heading(self) -> MapMetadata:
         """Read all but the pixels. What cannot be converted is refused here, before any work."""
         with open_cooler(self.address) as matrix:
             other_bytes = matrix.footprint
@@ -80,7 +80,7 @@ class CoolerSource(NamedTuple):
             if getattr(stored_lengths, "shape", None) == (len(genome.names),):
                 lengths = stored_lengths[:].astype(int)
             root = inherited(group.file.attrs) if group.name != "/" else {}
-            return Heading(genome, dict(group.attrs), lengths, root=root)
+            return MapMetadata(genome, dict(group.attrs), lengths, root=root)
 
     @contextmanager
     def load(self, bins: int, room: Room, threads: ThreadPool) -> Iterator[Loaded]:
@@ -184,7 +184,7 @@ class _Table:
                 self.band = max(self.band, reader.grain)
                 if reader.plain:
                     self.copyable[name] = reader
-        self.buffer_bytes = PER_BAND_PIXEL * len(self._types) * min(self.band, self.size)
+        self.buffer_bytes = BYTES_PER_BAND_PIXEL * len(self._types) * min(self.band, self.size)
         starts = range(0, self.size, self.band)
         self._spans = [(lo, min(lo + self.band, self.size)) for lo in starts]
 
@@ -203,7 +203,7 @@ class _Table:
             threads.map(work, self._spans, min(self._room.nproc, affordable_threads))
         return level
 
-    def sorted(self, threads: ThreadPool) -> tuple[Level, dict[str, Extent]]:
+    def sorted(self, threads: ThreadPool) -> tuple[Level, dict[str, ValueSummary]]:
         """Sort the table, mirror what strays below the diagonal, and sum the repeats.
 
         Also return the extent of each field as it was read.

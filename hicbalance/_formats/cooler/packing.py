@@ -17,7 +17,7 @@ from hicbalance._contacts.extent import Values
 from hicbalance._jit import kernel
 
 # A chunk has this many values. Two chunks of ids then fit the cache that HDF5 gives a reader.
-CHUNK = 1 << 16
+CHUNK_VALUES = 1 << 16
 ISAL_LEVEL = 2
 _ZLIB_HEADER = b"\x78\x5e"
 _RAW_DEFLATE = -zlib.MAX_WBITS
@@ -26,21 +26,21 @@ _ADLER_MODULUS = 65521
 
 def pack(values: Values, dtype: np.dtype[Any]) -> list[bytes]:
     """Return the chunks that store some values as `dtype`. Zeros fill up the last."""
-    padding = -len(values) % CHUNK
+    padding = -len(values) % CHUNK_VALUES
     if padding:
         values = np.concatenate([values, np.zeros(padding, values.dtype)])
-    return [_pack_chunk(part, dtype) for part in values.reshape(-1, CHUNK)]
+    return [_pack_chunk(part, dtype) for part in values.reshape(-1, CHUNK_VALUES)]
 
 
 def _pack_chunk(values: Values, dtype: np.dtype[Any]) -> bytes:
     if values.dtype == np.int32 and dtype.kind in "iu":
-        planes = np.empty(4 * CHUNK, np.uint8)
+        planes = np.empty(4 * CHUNK_VALUES, np.uint8)
         bits = _shuffle(values, planes)
         if bits >= 0:
             used_planes = min(dtype.itemsize, math.ceil(bits.bit_length() / 8))
             zero_planes = dtype.itemsize - used_planes
-            return _compress(planes[: used_planes * CHUNK], zero_planes * CHUNK)
-    by_value = values.astype(dtype).view(np.uint8).reshape(CHUNK, -1)
+            return _compress(planes[: used_planes * CHUNK_VALUES], zero_planes * CHUNK_VALUES)
+    by_value = values.astype(dtype).view(np.uint8).reshape(CHUNK_VALUES, -1)
     return isal_zlib.compress(by_value.T.tobytes(), ISAL_LEVEL)
 
 
@@ -65,9 +65,9 @@ def _last_blocks(zeros: int) -> bytes:
 def _shuffle(values: Ids, planes: Bytes) -> int:
     """Write a chunk's four planes. Return the bitwise or of its values, negative if one is."""
     bits = np.int32(0)
-    for k in range(CHUNK):
+    for k in range(CHUNK_VALUES):
         value = values[k]
         bits |= value
         for byte in range(4):
-            planes[k + byte * CHUNK] = value >> (8 * byte)
+            planes[k + byte * CHUNK_VALUES] = value >> (8 * byte)
     return int(bits)

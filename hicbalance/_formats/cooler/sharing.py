@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hicbalance._contacts.budget import Room
 from hicbalance._formats.address import Address
 from hicbalance._formats.cooler.matrix import open_cooler
-from hicbalance._formats.sources import Heading, Loaded, Source, inherited
+from hicbalance._formats.sources import Loaded, MapMetadata, Source, inherited
 from hicbalance._threads import ThreadPool
 
 
@@ -16,13 +16,13 @@ class _Cell(NamedTuple):
     """A source whose heading has been read already."""
 
     source: Source
-    known_heading: Heading
+    known_heading: MapMetadata
 
     @property
     def address(self) -> Address:
         return self.source.address
 
-    def heading(self) -> Heading:
+    def heading(self) -> MapMetadata:
         return self.known_heading
 
     def load(self, bins: int, room: Room, threads: ThreadPool) -> AbstractContextManager[Loaded]:
@@ -34,7 +34,7 @@ class SharedBins:
 
     def __init__(self) -> None:
         self._genome_key: Hashable = None
-        self._heading: Heading | None = None
+        self._heading: MapMetadata | None = None
 
     def cell(self, source: Source) -> Source:
         """Return the same cell as a source that needs no bin table of its own."""

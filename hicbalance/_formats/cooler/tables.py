@@ -10,7 +10,7 @@ from hicbalance._arrays import Indices
 from hicbalance._balance.genome import Genome
 from hicbalance._contacts.pixels import MAX_BINS, MAX_PIXELS, Pixels
 from hicbalance._errors import InputError
-from hicbalance._formats.cooler.chunks import MOST_CHUNKS, ChunkReader
+from hicbalance._formats.cooler.chunks import MAX_CHUNKS_PER_READ, ChunkReader
 from hicbalance._formats.cooler.container import PIXEL_COLUMNS, binsize_of
 from hicbalance._formats.safe.hdf5.weight_column import EXTRAS_GROUP
 
@@ -132,7 +132,7 @@ def _describe_kinds(kinds: str) -> str:
 def batches(data: h5py.Dataset) -> Iterator[slice]:
     """Cut a column into spans that take little memory to read, and that share no chunk."""
     chunk_values = data.chunks[0] if data.chunks else _BATCH_VALUES
-    chunks_per_batch = max(1, min(MOST_CHUNKS, _BATCH_VALUES // chunk_values))
+    chunks_per_batch = max(1, min(MAX_CHUNKS_PER_READ, _BATCH_VALUES // chunk_values))
     step = chunk_values * chunks_per_batch
     for lo in range(0, len(data), step):
         yield slice(lo, min(lo + step, len(data)))

@@ -48,7 +48,7 @@ from hicbalance._formats.juicer.matrix_records import (
     BlockCatalogue,
     MatrixRecords,
 )
-from hicbalance._formats.sources import Heading
+from hicbalance._formats.sources import MapMetadata
 from hicbalance._threads import ThreadPool
 from hicbalance._version import __version__
 
@@ -70,7 +70,7 @@ _MAX_ASSEMBLY_BYTES = 200
 _OR_MCOOL = "or write an .mcool"
 
 
-def make_header(heading: Heading, base: int, sizes: Collection[int], version: int) -> Header:
+def make_header(heading: MapMetadata, base: int, sizes: Collection[int], version: int) -> Header:
     """Return the header of a new file, or refuse what the format or its readers cannot hold.
 
     `base` is the resolution of the heading's bins, and `sizes` are the resolutions to be written.
@@ -193,7 +193,7 @@ class HicWriter(ExitStack):
         self._expected = _FooterList(self._new_spool())
         self._vector_index = _FooterList(self._new_spool())
 
-    def write(self, size: int, heading: Heading, level: Level) -> None:
+    def write(self, size: int, heading: MapMetadata, level: Level) -> None:
         """Write the pixels of the resolution `size`."""
         largest = level.extents["count"].most
         if largest > LARGEST_COUNT or 0 < largest < 1 / LARGEST_COUNT:
@@ -248,7 +248,7 @@ class HicWriter(ExitStack):
         self._file.seek(FOOTER_POINTER_OFFSET)
         self._file.write(pack_pointers(self.header, footer_position, index))
 
-    def _write_header(self, heading: Heading) -> None:
+    def _write_header(self, heading: MapMetadata) -> None:
         """Write the header, with zeros where `finish` puts the pointers."""
         header = self.header
         self._append(MAGIC + struct.pack("<iq", header.version, 0))
@@ -276,7 +276,7 @@ class HicWriter(ExitStack):
         self._append(pack_list(resolutions))
         self._append(pack_list(fragment_resolutions))
 
-    def _write_overview(self, heading: Heading, level: Level) -> None:
+    def _write_overview(self, heading: MapMetadata, level: Level) -> None:
         """Write the matrix of the whole genome, which Juicebox shows first."""
         genome = heading.genome
         resolution = max(1, self._overview_length // OVERVIEW_BINS)
@@ -331,7 +331,7 @@ class HicWriter(ExitStack):
         return self.enter_context(SpooledTemporaryFile(MAX_HELD_BYTES, dir=str(self._tmpdir)))
 
 
-def _attribute_bytes(heading: Heading, key: str, default: str) -> bytes:
+def _attribute_bytes(heading: MapMetadata, key: str, default: str) -> bytes:
     """Return an attribute as bytes, without any zero byte that would end the string early."""
     value = heading.attributes.get(key, default)
     # HDF5 gives text of a fixed length as bytes already.

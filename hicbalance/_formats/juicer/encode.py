@@ -20,7 +20,7 @@ from isal import isal_zlib
 from numpy.typing import NDArray
 
 from hicbalance._arrays import Ids, Indices, Vector
-from hicbalance._contacts.budget import PER_BAND_PIXEL
+from hicbalance._contacts.budget import BYTES_PER_BAND_PIXEL
 from hicbalance._contacts.level import Level
 from hicbalance._contacts.pixels import read_checked
 from hicbalance._contacts.sorting import sort_order
@@ -89,7 +89,7 @@ def encode(level: Level, grid: BlockGrid, threads: ThreadPool) -> Iterator[Encod
     """Yield the blocks of an upper triangle, in order."""
     room = level.room
     # The threads beyond the first may take a quarter of the memory, and waiting pixels a half.
-    bytes_per_run = PER_BAND_PIXEL * STRIPE_PIXELS
+    bytes_per_run = BYTES_PER_BAND_PIXEL * STRIPE_PIXELS
     workers = min(room.nproc, 1 + room.resident // (4 * bytes_per_run))
     batch_size = RUNS_PER_THREAD * workers
     with closing(SegmentStore(room.resident // 2, room.tmpdir)) as store:

@@ -18,7 +18,7 @@ from hicbalance._balance.genome import Genome
 from hicbalance._balance.problem import trans_factors
 from hicbalance._contacts.layout import Mode
 from hicbalance._contacts.level import Level
-from hicbalance._contacts.pixels import SHARD, Pixels, PixelSource, read_checked, stream
+from hicbalance._contacts.pixels import SHARD_PIXELS, Pixels, PixelSource, read_checked, stream
 from hicbalance._formats.juicer.header import Header
 from hicbalance._jit import kernel
 from hicbalance._threads import ThreadPool
@@ -171,14 +171,14 @@ class _WeightedSums:
 
         def add_span(span: tuple[int, int]) -> None:
             start, stop = span
-            for lo in range(start, stop, SHARD):
-                hi = min(lo + SHARD, stop)
+            for lo in range(start, stop, SHARD_PIXELS):
+                hi = min(lo + SHARD_PIXELS, stop)
                 self._add_run(read_checked(level, lo, hi, level.bins)[0])
                 threads.progress.advance(hi - lo)
 
         # Small chromosomes that begin in the same shard of pixels go together.
         first_pixels = level.offsets[self._offsets[:-1]]
-        _, first_chromosomes = np.unique(first_pixels // SHARD, return_index=True)
+        _, first_chromosomes = np.unique(first_pixels // SHARD_PIXELS, return_index=True)
         bounds = [*first_pixels[first_chromosomes].tolist(), level.size]
         threads.map(add_span, list(pairwise(bounds)), readers)
 

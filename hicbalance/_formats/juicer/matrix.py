@@ -15,7 +15,7 @@ from hicbalance._arrays import Indices, Vector
 from hicbalance._balance.audit import Convention, has_weight
 from hicbalance._balance.genome import Genome
 from hicbalance._contacts.budget import Room, overhead, require_room
-from hicbalance._contacts.load import pour
+from hicbalance._contacts.load import add_to_sorter
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import InputError
 from hicbalance._formats.address import Address, Entry, naming
@@ -25,7 +25,7 @@ from hicbalance._formats.juicer.footer import Footer, Norm, read_footer, read_ma
 from hicbalance._formats.juicer.header import Header, open_hic
 from hicbalance._formats.juicer.names import OURS, UNNAMED, mode_of
 from hicbalance._formats.record import Record
-from hicbalance._formats.sources import Heading, Loaded, Source, require_storable
+from hicbalance._formats.sources import Loaded, MapMetadata, Source, require_storable
 from hicbalance._threads import ThreadPool
 
 # These are vectors of divisors, each under the place of its chromosome in the genome.
@@ -182,14 +182,14 @@ def join(vectors: Vectors, sizes: Indices) -> Vector:
     return joined
 
 
-def find_levels(address: Address, resolutions: Sequence[int] | None = None) -> list[Entry]:
+def find_resolutions(address: Address, resolutions: Sequence[int] | None = None) -> list[Entry]:
     """List the resolutions at an address, finest first, as the groups of an .mcool file."""
     with open_hic(address.path) as (_, header), naming(address.path):
         return _entries(header, address.group, resolutions)
 
 
 @contextmanager
-def open_level(address: Address) -> Iterator[HicMatrix]:
+def open_resolution(address: Address) -> Iterator[HicMatrix]:
     """Open the resolution that an address names, or the finest one if it names none."""
     with naming(address), open_hic(address.path) as (descriptor, header):
         entry = _entries(header, address.group, None)[0]
@@ -214,20 +214,20 @@ class HicSource(NamedTuple):
     address: Address
     memory: int | None = None
 
-    def heading(self) -> Heading:
-        with open_level(self.address) as matrix:
+    def heading(self) -> MapMetadata:
+        with open_resolution(self.address) as matrix:
             require_room(self.memory, matrix.bins, overhead(matrix.bins))
             require_storable(self.address.path, matrix.header.lengths)
             assembly = matrix.header.assembly.decode(errors="replace")
             attributes = {"genome-assembly": assembly} if assembly else {}
-            return Heading(matrix.genome(), attributes)
+            return MapMetadata(matrix.genome(), attributes)
 
     @contextmanager
     def load(self, bins: int, room: Room, threads: ThreadPool) -> Iterator[Loaded]:
-        with Sorter(bins, room) as sorter, open_level(self.address) as matrix:
+        with Sorter(bins, room) as sorter, open_resolution(self.address) as matrix:
             table = matrix.pixels()
             threads.progress.stage("converting", table.size)
-            pour(table, sorter, threads)
+            add_to_sorter(table, sorter, threads)
             level = sorter.level(threads)
         for message in table.warnings:
             threads.progress.warn(f"{self.address.path}: at {matrix.resolution:,} bp, {message}")
@@ -240,7 +240,7 @@ def hic_sources(address: Address, memory: int | None = None) -> dict[int, Source
     The coarsest has no bound on its memory. Its heading is read to plan the job, and only the
     plan tells how much memory the job needs.
     """
-    entries = find_levels(address)
+    entries = find_resolutions(address)
     sources: dict[int, Source] = {}
     for entry in entries:
         assert entry.binsize

@@ -19,7 +19,7 @@ from hicbalance._errors import InputError
 from hicbalance._formats.address import Address, naming
 from hicbalance._formats.base import Matrix
 from hicbalance._formats.safe.foreign import FileKind, has_graal_titles, looks_like_graal
-from hicbalance._formats.sources import Heading, Loaded, require_storable
+from hicbalance._formats.sources import Loaded, MapMetadata, require_storable
 from hicbalance._formats.text.bed import BED_COLUMNS, Intervals
 from hicbalance._formats.text.columns import TableColumn
 from hicbalance._formats.text.table import Rows, read_batches
@@ -36,7 +36,7 @@ _TRIPLET_COLUMNS = (
 _BATCH_PIXELS = 1 << 18
 
 
-def read_bins(path: Path, memory: int | None = None, tmpdir: Path | None = None) -> Heading:
+def read_bins(path: Path, memory: int | None = None, tmpdir: Path | None = None) -> MapMetadata:
     """Read bins that cover each chromosome. Bases may count from 0 or, as iced has them, from 1."""
     bins = Intervals(path, _BIN_COLUMNS, "", memory, tmpdir)
     if not bins.size:
@@ -70,7 +70,7 @@ def read_bins(path: Path, memory: int | None = None, tmpdir: Path | None = None)
     lengths = ends[offsets[1:] - 1].tolist()
     require_storable(path, dict(zip(names, lengths, strict=True)))
     binsize = common_width(ends - starts, offsets)
-    return Heading(Genome(names, offsets, starts, ends, binsize), ids=ids)
+    return MapMetadata(Genome(names, offsets, starts, ends, binsize), ids=ids)
 
 
 def _require_unbroken_contigs(rows: Rows, begins_contig: Mask, contig_names: list[str]) -> None:
@@ -99,7 +99,7 @@ class HicProSource:
                 raise self._graal_error() from None
             raise
 
-    def heading(self) -> Heading:
+    def heading(self) -> MapMetadata:
         return self._heading
 
     @contextmanager

@@ -19,7 +19,7 @@ from hicbalance._formats.text.table_layout import TableLayout, find_first_row, p
 
 TableSource = Path | Any  # A file, or a data frame.
 
-# So much text is parsed at a time, which bounds the memory.
+# This many characters are parsed at a time, which bounds the memory.
 _BATCH_CHARACTERS = 1 << 20
 _DTYPES = {str: object, int: np.int64, float: np.float64}
 _PLAIN_NAME = re.compile(r'[^\s"]+')
@@ -66,8 +66,10 @@ def read_batches(
 ) -> Iterator[Rows]:
     """Read a table in bounded memory.
 
-    Comments are skipped anywhere, and headings and a header at the top. Any other line is data, or
-    an error. With `exact`, further columns that no header names are refused. An `optional` column
+    Comments are skipped anywhere. Title lines and the row of column names are skipped at the top.
+    Any other line is data, or an error.
+
+    With `exact`, further columns that no header names are refused. An `optional` column
     is read if the header names it. Messages call a data frame by `name`.
     """
     if isinstance(table, Path):
@@ -76,11 +78,11 @@ def read_batches(
         yield _read_frame(table, TableLayout(Path(name), columns, False, optional))
 
 
-def _read_file(blank: TableLayout) -> Iterator[Rows]:
-    with open_text(blank.path) as text:
+def _read_file(unplaced: TableLayout) -> Iterator[Rows]:
+    with open_text(unplaced.path) as text:
         # Lines are read singly at first, so that none past the first row is consumed.
-        single_lines = chain.from_iterable(_line_batches(text, blank.path, characters=0))
-        first = find_first_row(blank, single_lines)
+        single_lines = chain.from_iterable(_line_batches(text, unplaced.path, characters=0))
+        first = find_first_row(unplaced, single_lines)
         if not first:
             return
         layout = first.layout
@@ -90,7 +92,7 @@ def _read_file(blank: TableLayout) -> Iterator[Rows]:
                 point_checks.append(_ThousandsPointCheck(layout, column, place))
 
         number = first.number
-        later_batches = _line_batches(text, blank.path, _BATCH_CHARACTERS)
+        later_batches = _line_batches(text, unplaced.path, _BATCH_CHARACTERS)
         for lines in chain([[first.line]], later_batches):
             yield _parse_lines(layout, lines, number)
             for check in point_checks:
@@ -105,13 +107,13 @@ def _line_batches(text: TextIO, path: Path, characters: int) -> Iterator[list[st
         yield lines
 
 
-def _read_frame(frame: Any, blank: TableLayout) -> Rows:
+def _read_frame(frame: Any, unplaced: TableLayout) -> Rows:
     """Read a data frame by the rules for files. As in cooltools, a NaN value drops its row."""
     titles = [str(title) for title in frame.columns]
     first_row = [str(value) for value in frame.iloc[:1].to_numpy(object).ravel()]
-    layout = place_columns(blank, Titles(titles, first_row))
+    layout = place_columns(unplaced, Titles(titles, first_row))
     if max(layout.places) >= len(frame.columns):
-        raise InputError(f"it needs the columns {layout.required_names}.", blank.path)
+        raise InputError(f"it needs the columns {layout.required_names}.", unplaced.path)
 
     records = np.empty(len(frame), _record_type(layout.columns))
     has_value = np.ones(len(frame), dtype=bool)
@@ -124,7 +126,7 @@ def _read_frame(frame: Any, blank: TableLayout) -> Rows:
         is_doubtful = _doubtful_values(column, values) & ~is_missing
         if column.kind is float:
             has_value &= ~is_missing
-        elif column is not blank.optional:
+        elif column is not unplaced.optional:
             is_doubtful |= is_missing
         is_ready = has_value & ~is_doubtful
         records[column.name][is_ready] = values[is_ready]
@@ -133,8 +135,8 @@ def _read_frame(frame: Any, blank: TableLayout) -> Rows:
             try:
                 records[column.name][row] = column.parse(text)
             except ValueError as error:
-                raise InputError(f"{error}.", f"{blank.path}, row {row}") from None
-    return Rows(blank.path, records[has_value], np.flatnonzero(has_value), in_frame=True)
+                raise InputError(f"{error}.", f"{unplaced.path}, row {row}") from None
+    return Rows(unplaced.path, records[has_value], np.flatnonzero(has_value), in_frame=True)
 
 
 def _doubtful_values(column: TableColumn, values: NDArray[Any]) -> Mask:
@@ -170,10 +172,10 @@ def _parse_lines(layout: TableLayout, lines: list[str], first_number: int) -> Ro
 
 
 def _parse_with_numpy(layout: TableLayout, lines: list[str]) -> NDArray[Any] | None:
-    """Parse the lines fast if all are sound rows as a program writes them, or else return None."""
+    """Parse the lines fast if all are valid rows without quotes or padding, or else return None."""
     columns = layout.columns
     separator = layout.separator(lines[0])
-    # If NumPy reads every field, it checks their number. If it skips some, it misses a shift.
+    # NumPy notices a row with extra or missing fields only if it is asked to read them all.
     reads_every_field = layout.exact and layout.in_order and layout.width <= len(columns)
     width_matters = layout.exact or layout.titles or not layout.in_order
     if width_matters and not reads_every_field and not _are_regular(layout, lines, separator):

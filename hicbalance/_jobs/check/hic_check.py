@@ -16,7 +16,7 @@ from hicbalance._balance.reasons import Reason
 from hicbalance._contacts.layout import Mode
 from hicbalance._errors import flag
 from hicbalance._formats.address import Address
-from hicbalance._formats.juicer.matrix import HicMatrix, as_record, join, open_level
+from hicbalance._formats.juicer.matrix import HicMatrix, as_record, join, open_resolution
 from hicbalance._formats.juicer.names import (
     FILLABLE,
     JUICERS,
@@ -51,7 +51,7 @@ class _Gaps(NamedTuple):
 
 def judge_vectors(address: Address, name: str, rtol: float | None, threads: ThreadPool) -> Verdict:
     """Judge the vectors `name` at one resolution of a .hic file."""
-    with open_level(address) as matrix:
+    with open_resolution(address) as matrix:
         name = matrix.resolve(name)
         if absent := _judge_absent(matrix, name):
             return absent

@@ -12,7 +12,7 @@ import numpy as np
 from hicbalance._balance.audit import row_sums
 from hicbalance._balance.distances import Library
 from hicbalance._balance.limits import Concern, Grade, grade
-from hicbalance._balance.pipeline import DEEP_BIN
+from hicbalance._balance.pipeline import DEEP_BIN_CONTACTS
 from hicbalance._balance.result import finest_usable
 from hicbalance._errors import HicBalanceError, OptionError
 from hicbalance._formats.address import Address
@@ -188,4 +188,4 @@ def _share_with_1000(sample: Sample, threads: ThreadPool) -> float:
     with_contacts = sums[sums > 0]
     if not len(with_contacts):
         return 0.0
-    return float(np.mean(with_contacts >= DEEP_BIN))
+    return float(np.mean(with_contacts >= DEEP_BIN_CONTACTS))

@@ -15,7 +15,7 @@ from hicbalance._errors import InputError, flag
 from hicbalance._formats.address import Address
 from hicbalance._formats.files import find_matrices
 from hicbalance._formats.safe import copy_file, staged
-from hicbalance._formats.sources import Heading, Loaded
+from hicbalance._formats.sources import Loaded, MapMetadata
 from hicbalance._jobs.request import Storing
 from hicbalance._jobs.runner import Runner
 from hicbalance._jobs.tasks import Outcome, Sample, Task, WholeMap, are_resolutions
@@ -72,7 +72,7 @@ class Store(ExitStack):
     def reserve(self) -> None:
         """Refuse a request that cannot be met, or else stage the files to be written."""
 
-    def write(self, size: int, heading: Heading, loaded: Loaded) -> None:
+    def write(self, size: int, heading: MapMetadata, loaded: Loaded) -> None:
         """Take the pixels of a new resolution, before its task is run."""
 
     def current(self, task: Task, outcome: Outcome) -> Outcome | None:

@@ -15,7 +15,7 @@ from hicbalance._jobs.stores.base import InPlace
 from hicbalance._jobs.stores.cooler_store import CoolerStore
 from hicbalance._jobs.stores.fill import Fill
 from hicbalance._jobs.stores.hic_store import HicStore, vector_name
-from hicbalance._jobs.stores.new import New, NewCooler, NewHic
+from hicbalance._jobs.stores.new import NewCooler, NewFile, NewHic
 from hicbalance._jobs.suffixes import MAP_SUFFIXES, known_suffix, names_no_map
 
 
@@ -48,7 +48,7 @@ def in_place(
     return HicStore(runner, storing, address, sizes, settings)
 
 
-def new_file(runner: Runner, storing: Storing, target: Path, plan: Plan) -> New:
+def new_file(runner: Runner, storing: Storing, target: Path, plan: Plan) -> NewFile:
     """Return the store that writes a new file, with its pixels and its weights."""
     suffix = _output_suffix(target)
     require_no_group(target)

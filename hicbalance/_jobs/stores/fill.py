@@ -10,7 +10,7 @@ from hicbalance._balance.options import Options, declared
 from hicbalance._balance.problem import Problem
 from hicbalance._errors import OptionError, flag
 from hicbalance._formats.address import Address
-from hicbalance._formats.juicer.matrix import HicMatrix, open_level
+from hicbalance._formats.juicer.matrix import HicMatrix, open_resolution
 from hicbalance._formats.juicer.names import FILLABLE, JUICERS, VANILLA, name_chromosomes
 from hicbalance._jobs.stores.hic_store import (
     HicStore,
@@ -61,7 +61,7 @@ class Fill(HicStore):
         balanced_names = [name for name in self.names if name in FILLABLE]
         for task in super().tasks():
             lacking: set[int] = set()
-            with open_level(task.sample.address) as matrix:
+            with open_resolution(task.sample.address) as matrix:
                 problem = self.runner.problem(matrix)
                 for name in balanced_names:
                     lacking |= _chromosomes_lacking(matrix, name)

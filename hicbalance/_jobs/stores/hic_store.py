@@ -25,7 +25,7 @@ from hicbalance._formats.juicer.expected import (
     vectors_agree,
 )
 from hicbalance._formats.juicer.footer import Norm
-from hicbalance._formats.juicer.matrix import HicMatrix, open_level
+from hicbalance._formats.juicer.matrix import HicMatrix, open_resolution
 from hicbalance._formats.juicer.names import (
     FILLABLE,
     OURS,
@@ -100,7 +100,7 @@ class HicStore(InPlace):
         return [self.name]
 
     def require_storable(self) -> None:
-        with open_level(self.samples[-1].address) as matrix, naming(self.source):
+        with open_resolution(self.samples[-1].address) as matrix, naming(self.source):
             require_updatable(matrix.header, matrix.footer)
             present = {norm for norm, _ in matrix.footer.vectors}
         wanted = {Norm(name, entry.binsize or 0) for name in self.names for entry in self.entries}
@@ -123,7 +123,7 @@ class HicStore(InPlace):
         options = runner.options
         if task.ready or self.replaces or self.storing.dry_run or not options.adaptive:
             return None
-        with open_level(task.sample.address) as matrix:
+        with open_resolution(task.sample.address) as matrix:
             old = matrix.vectors(self.name)
             problem = runner.problem(matrix)
             if not old or not matrix.has_expected(self.name):
@@ -137,7 +137,7 @@ class HicStore(InPlace):
             today = runner.balance(task.sample).result
             return keep_earlier_weights(outcome, earlier, today)
         if options.method in ("auto", "shrink"):
-            with open_level(task.sample.address) as matrix:
+            with open_resolution(task.sample.address) as matrix:
                 verdict = judge_earlier_shrink(matrix, self.name, runner)
             if verdict:
                 return replace(outcome, action="up to date").warned(*verdict.warnings)
@@ -146,7 +146,7 @@ class HicStore(InPlace):
     def has_weights(self, task: Task) -> bool:
         if self.storing.dry_run:
             return False
-        with open_level(task.sample.address) as matrix:
+        with open_resolution(task.sample.address) as matrix:
             return bool(matrix.usable(matrix.vectors(self.name)))
 
     def keeps_old(self, task: Task) -> bool:
@@ -207,7 +207,7 @@ class HicStore(InPlace):
     def _revise(self, address: Address, outcome: Outcome) -> Outcome:
         """Queue the revisions that an outcome calls for. If there are none, it is up to date."""
         queued_before = len(self._revisions)
-        with open_level(address) as matrix:
+        with open_resolution(address) as matrix:
             proposal = self.propose(address, matrix, outcome)
             if outcome.result:
                 solved_offsets = outcome.result.details.genome.offsets

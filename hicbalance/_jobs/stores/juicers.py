@@ -17,7 +17,7 @@ from hicbalance._balance import pipeline
 from hicbalance._balance.genome import Genome
 from hicbalance._balance.model import product
 from hicbalance._balance.problem import Problem
-from hicbalance._contacts.budget import PER_BIN, WIDEST_PIXEL, spare_bytes
+from hicbalance._contacts.budget import MAX_PIXEL_BYTES, SOLVER_BYTES_PER_BIN, spare_bytes
 from hicbalance._contacts.level import Level
 from hicbalance._contacts.pixels import Pixels, PixelSource
 from hicbalance._formats.juicer.names import FILLABLE, JUICERS
@@ -105,7 +105,7 @@ def _split(level: Level, genome: Genome) -> list["_Part"]:
 def _suit_one_thread_each(runner: Runner, level: Level, parts: list["_Part"]) -> bool:
     """Tell whether to solve several parts at once, instead of each in turn on all the threads."""
     # Each part plans as if it had all the memory, so all of them together must fit with ease.
-    total_bytes = WIDEST_PIXEL * level.size + PER_BIN * level.bins
+    total_bytes = MAX_PIXEL_BYTES * level.size + SOLVER_BYTES_PER_BIN * level.bins
     all_fit = not runner.resources.memory and 2 * total_bytes < spare_bytes(None)
     # The other threads would wait for a part that is larger than one thread's share.
     largest = max(part.size for part in parts)

@@ -13,8 +13,8 @@ from hicbalance._arrays import Vector
 from hicbalance._contacts.budget import affordable_readers
 from hicbalance._contacts.layout import Mode
 from hicbalance._contacts.level import Level
-from hicbalance._contacts.load import pour
-from hicbalance._contacts.pixels import SHARD
+from hicbalance._contacts.load import add_to_sorter
+from hicbalance._contacts.pixels import SHARD_PIXELS
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import HicBalanceError, OptionError, flag
 from hicbalance._formats.address import Address, naming
@@ -25,7 +25,7 @@ from hicbalance._formats.juicer.expected import divisors, normalise_divisors
 from hicbalance._formats.juicer.matrix import join
 from hicbalance._formats.juicer.names import JUICERS
 from hicbalance._formats.record import Record, require_column_name
-from hicbalance._formats.sources import Heading, Loaded
+from hicbalance._formats.sources import Loaded, MapMetadata
 from hicbalance._formats.text.hicpro import write_iced
 from hicbalance._jobs.inputs import Plan
 from hicbalance._jobs.request import Storing
@@ -42,7 +42,7 @@ RAW = ""
 MAX_EXACT_HIC_COUNT = 1 << 24
 
 
-class New(Store):
+class NewFile(Store):
     """What all new files share: the plan of what they are made from."""
 
     def __init__(self, runner: Runner, storing: Storing, target: Path, plan: Plan) -> None:
@@ -53,7 +53,7 @@ class New(Store):
         return f"/resolutions/{size}"
 
 
-class NewCooler(New):
+class NewCooler(NewFile):
     """An .mcool, or else a .cool whose root is its one resolution."""
 
     def reserve(self) -> None:
@@ -74,7 +74,7 @@ class NewCooler(New):
     def group(self, size: int) -> str:
         return super().group(size) if self._nested else "/"
 
-    def write(self, size: int, heading: Heading, loaded: Loaded) -> None:
+    def write(self, size: int, heading: MapMetadata, loaded: Loaded) -> None:
         group = self.group(size)
         extents = self._writer.write(group, heading, loaded.level, loaded.copies)
         for name, extent in extents.items():
@@ -101,7 +101,7 @@ class NewCooler(New):
         self._open.close()
 
 
-class NewHic(New):
+class NewHic(NewFile):
     """A .hic file. Its readers ask for vectors by name, so it gets Juicer's beside our own."""
 
     def reserve(self) -> None:
@@ -122,14 +122,14 @@ class NewHic(New):
         self._writer = HicWriter(self._file, header, self.runner.threads, tmpdir)
         self.enter_context(self._writer)
 
-    def write(self, size: int, heading: Heading, loaded: Loaded) -> None:
+    def write(self, size: int, heading: MapMetadata, loaded: Loaded) -> None:
         level = loaded.level
         runner = self.runner
         address = Address(self.target, self.group(size))
         with ExitStack() as stack, naming(address):
             if level.square:  # A .hic file holds the upper triangle alone.
                 with Sorter(level.bins, level.room) as sorter:
-                    pour(level, sorter, runner.threads)
+                    add_to_sorter(level, sorter, runner.threads)
                     level = stack.enter_context(closing(sorter.level(runner.threads)))
             self._writer.write(size, heading, level)
             self._mention_losses(level, loaded)
@@ -174,8 +174,8 @@ class NewHic(New):
 
     def _mention_losses(self, level: Level, loaded: Loaded) -> None:
         warn = self.runner.progress.warn
-        if loaded.own:
-            warn(f"{self.target}: a .hic file has no place for {', '.join(loaded.own)}.")
+        if loaded.extra_columns:
+            warn(f"{self.target}: a .hic file has no place for {', '.join(loaded.extra_columns)}.")
         if not self._warned_of_rounding and _needs_double_precision(level):
             self._warned_of_rounding = True
             warn(f"{self.target}: some counts are rounded, since the format has single precision.")
@@ -185,14 +185,14 @@ def _needs_double_precision(level: Level) -> bool:
     extent = level.extents["count"]
     if extent.whole and extent.most <= MAX_EXACT_HIC_COUNT:
         return False
-    for lo in range(0, level.size, SHARD):
-        counts = level.read(lo, min(lo + SHARD, level.size)).counts
+    for lo in range(0, level.size, SHARD_PIXELS):
+        counts = level.read(lo, min(lo + SHARD_PIXELS, level.size)).counts
         if (counts != counts.astype(np.float32)).any():
             return True
     return False
 
 
-class Iced(New):
+class Iced(NewFile):
     """HiC-Pro's normalised matrix and its biases, at the resolution of the input."""
 
     def reserve(self) -> None:
@@ -216,7 +216,7 @@ class Iced(New):
         return outcome
 
 
-class Several(Store):
+class SeveralStores(Store):
     """Stores that get the same pixels and weights. The first one names the matrices."""
 
     def __init__(self, first: Store, *others: Store) -> None:
@@ -224,7 +224,7 @@ class Several(Store):
         self.stores: Sequence[Store] = first, *others
         self.path = first.path
 
-    def write(self, size: int, heading: Heading, loaded: Loaded) -> None:
+    def write(self, size: int, heading: MapMetadata, loaded: Loaded) -> None:
         for store in self.stores:
             store.write(size, heading, loaded)
 

@@ -8,7 +8,7 @@ from hicbalance._contacts import budget
 @pytest.fixture(autouse=True)
 def _in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(budget, "BAND", 500)
+    monkeypatch.setattr(budget, "BAND_PIXELS", 500)
 
 
 @pytest.fixture

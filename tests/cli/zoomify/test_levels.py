@@ -162,7 +162,7 @@ def test_a_sum_that_outgrows_its_type_widens(dtype, value, field, wider, cli):
 @pytest.mark.parametrize("flaw", ["shuffled", "split", "mirrored", "index", "lzf", "contiguous"])
 @pytest.mark.slow
 def test_a_flawed_pixel_table_gives_the_same_output_as_a_clean_one(flaw, cool, cli, monkeypatch):
-    monkeypatch.setattr(budget, "BAND", 700)
+    monkeypatch.setattr(budget, "BAND_PIXELS", 700)
     reference = theirs(cool, "-r", 3000)
     swap = {"bin1_id": "bin2_id", "bin2_id": "bin1_id"}
     changes = {
@@ -300,7 +300,7 @@ def test_the_base_is_inflated_once_and_no_byte_depends_on_the_resources(monkeypa
     ],
 )
 def test_real_files(uri, corpus, cli, monkeypatch):
-    monkeypatch.setattr(budget, "BAND", 1 << 15)
+    monkeypatch.setattr(budget, "BAND_PIXELS", 1 << 15)
     uri = f"{corpus}/{uri}"
     levels = [cooler.Cooler(uri).binsize * factor for factor in (1, 2, 5)]
     listed = ",".join(map(str, levels))

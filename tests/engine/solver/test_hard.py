@@ -90,7 +90,7 @@ def test_masked_bins_and_the_main_diagonal():
 
 @pytest.mark.parametrize("extra", ["hub", "noise"])
 def test_entries_that_fit_no_band_are_left_out(extra, monkeypatch):
-    monkeypatch.setattr(linear, "LEAST_FLOPS", 0)
+    monkeypatch.setattr(linear, "FREE_FLOPS", 0)
     rows, columns = np.random.default_rng(2).integers(0, BINS, (2, 2 * BINS))
     matrix = ring()[0] + symmetric(
         rows * (extra == "noise"), columns, np.full(2 * BINS, 1e-7), BINS

@@ -4,7 +4,7 @@ import deflate
 import numpy as np
 import pytest
 
-from hicbalance._formats.cooler.packing import CHUNK, pack
+from hicbalance._formats.cooler.packing import CHUNK_VALUES, pack
 
 
 def assert_inflates(values, dtype):
@@ -12,10 +12,14 @@ def assert_inflates(values, dtype):
     chunks = pack(values, np.dtype(dtype))
     dtype = np.dtype(dtype)
     planes = [zlib.decompress(chunk) for chunk in chunks]
-    assert planes == [deflate.zlib_decompress(chunk, CHUNK * dtype.itemsize) for chunk in chunks]
-    found = np.frombuffer(b"".join(planes), np.uint8).reshape(-1, dtype.itemsize, CHUNK)
+    assert planes == [
+        deflate.zlib_decompress(chunk, CHUNK_VALUES * dtype.itemsize) for chunk in chunks
+    ]
+    found = np.frombuffer(b"".join(planes), np.uint8).reshape(-1, dtype.itemsize, CHUNK_VALUES)
     found = found.transpose(0, 2, 1).ravel().view(dtype)
-    np.testing.assert_array_equal(found, np.r_[values, np.zeros(-len(values) % CHUNK, dtype)])
+    np.testing.assert_array_equal(
+        found, np.r_[values, np.zeros(-len(values) % CHUNK_VALUES, dtype)]
+    )
 
 
 def stretch(rng, earlier):
@@ -38,7 +42,7 @@ def test_any_mixture_inflates_to_itself(dtype):
     rng = np.random.default_rng(0)
     for _ in range(5):
         values = np.zeros(1, np.int64)
-        while len(values) < 2 * CHUNK:
+        while len(values) < 2 * CHUNK_VALUES:
             values = np.r_[values, stretch(rng, values)]
         assert_inflates(values.astype(dtype).astype(np.int32), dtype)
 
@@ -54,7 +58,9 @@ def test_short_negative_large_and_fractional_values(values, dtype):
 @pytest.mark.parametrize("density", [0.001, 0.1, 0.99])
 def test_ids_take_little_more_room_than_with_zlib(density):
     rng = np.random.default_rng(0)
-    ids = np.nonzero(rng.random((int(CHUNK / density / 2000), 5000)) < density)[1][: 2 * CHUNK]
+    ids = np.nonzero(rng.random((int(CHUNK_VALUES / density / 2000), 5000)) < density)[1][
+        : 2 * CHUNK_VALUES
+    ]
     parts = ids.copy().view(np.uint8).reshape(-1, 4096, 8)
     theirs = sum(len(zlib.compress(part.T.tobytes(), 6)) for part in parts)
     assert sum(map(len, pack(ids, ids.dtype))) < 1.15 * theirs

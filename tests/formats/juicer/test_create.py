@@ -17,7 +17,7 @@ from maps import bin_table, random_map, write_cool
 import hicbalance
 from hicbalance._formats.address import Address
 from hicbalance._formats.juicer import block_grid, create, matrix_records
-from hicbalance._formats.juicer.matrix import open_level
+from hicbalance._formats.juicer.matrix import open_resolution
 from hicbalance._jobs.stores import juicers
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
@@ -90,7 +90,7 @@ def test_a_full_block_of_ones_and_spans_beyond_16_bits(read, version, monkeypatc
     path = written(np.ones((500, 500), np.int32), [500], hic_version=version)
     region = "chr1", 0, 500_000
     assert (read(path, cooler.Cooler("a.cool"), region, region, 1000) == 1).all()
-    with open_level(Address(path, "/resolutions/1000")) as matrix:
+    with open_resolution(Address(path, "/resolutions/1000")) as matrix:
         for position, size, *_ in matrix.pixels().blocks.tolist():
             assert len(zlib.decompress(path.read_bytes()[position : position + size])) < 10 * size
     pixels = pd.DataFrame({"bin1_id": [3, 5, 90_000], "bin2_id": [4, 99_000, 90_001], "count": 7})

@@ -19,7 +19,7 @@ from hicbalance._errors import InputError
 from hicbalance._formats.address import Address
 from hicbalance._formats.juicer import block_table, update
 from hicbalance._formats.juicer.decode import decode_block
-from hicbalance._formats.juicer.matrix import hic_sources, open_level
+from hicbalance._formats.juicer.matrix import hic_sources, open_resolution
 from hicbalance._threads import ONE_THREAD
 
 # The maps here are small and shallow, which would be warned of.
@@ -128,7 +128,7 @@ def test_a_dense_block_is_read_whatever_it_declares(version, declared, tmp_path,
     path = write_hic(tmp_path / "a.hic", rows, version, "dense")
     upper = np.triu(dense(rows, 100))
     np.testing.assert_array_equal(triplets(path, 100), [*upper.nonzero(), upper[upper > 0]])
-    with open_level(Address(path, "/resolutions/200")) as matrix:
+    with open_resolution(Address(path, "/resolutions/200")) as matrix:
         assert matrix.pixels().size == np.count_nonzero(np.triu(dense(rows, 200)))
 
 
@@ -142,7 +142,7 @@ def test_a_thinly_filled_dense_block_is_read(tmp_path, monkeypatch):
 
 def contacts_at(path, cis_only):
     """Return the pixels by their places on their chromosomes, or None after a warning."""
-    with open_level(Address(path, "/resolutions/100")) as matrix:
+    with open_resolution(Address(path, "/resolutions/100")) as matrix:
         table = matrix.pixels(cis_only)
         starts = np.cumsum(matrix.sizes) - matrix.sizes
         rows, columns, counts, _ = table.read(0, table.size) if table.size else [np.zeros(0)] * 4
@@ -191,7 +191,7 @@ def test_a_record_with_a_number_too_small_is_refused(field, tmp_path):
 
 
 def read_everything(path):
-    with open_level(Address(path, "/resolutions/100")) as matrix:
+    with open_resolution(Address(path, "/resolutions/100")) as matrix:
         if matrix.bins < 10_000:  # A changed length can be a valid one.
             table = matrix.pixels()
             table.read(0, table.size)

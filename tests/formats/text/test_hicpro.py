@@ -39,7 +39,7 @@ def convert(tmp_path):
 @pytest.fixture
 def small_batches(monkeypatch):
     monkeypatch.setattr(table, "_BATCH_CHARACTERS", 200)
-    monkeypatch.setattr(budget, "BAND", 30)
+    monkeypatch.setattr(budget, "BAND_PIXELS", 30)
     monkeypatch.setattr(sorting, "KEYS_PER_SAMPLE", 4)
     monkeypatch.setattr(sorting, "PIXELS_PER_READ", 1)
 

@@ -10,21 +10,21 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hicbalance._errors import OptionError, flag
-from hicbalance._formats.lists.detection import (
+from hicbalance._formats.pairs.detection import (
     PairsOptions,
     choose_format,
     columns_advice,
     find_titles,
 )
-from hicbalance._formats.lists.formats import (
+from hicbalance._formats.pairs.formats import (
     ABSENT,
     BEDPE,
     BG2,
     MIN_FIELDS,
     PAIRS_FORMATS,
     STRANDS,
+    FieldColumns,
     Format,
-    Places,
     RowFields,
     Sizes,
     cell_at,
@@ -35,10 +35,10 @@ from hicbalance._formats.lists.formats import (
     separator_in,
     shape_of,
 )
-from hicbalance._formats.lists.header import COORDINATE_FIELDS, ColumnTitles, read_titles
-from hicbalance._formats.lists.parser import MAX_DIGITS, Rules
-from hicbalance._formats.lists.preview import Line, Preview, Row
-from hicbalance._formats.lists.spacing import sampled_binsize
+from hicbalance._formats.pairs.header import COORDINATE_FIELDS, ColumnTitles, read_titles
+from hicbalance._formats.pairs.parser import MAX_DIGITS, Rules
+from hicbalance._formats.pairs.preview import Line, Preview, Row
+from hicbalance._formats.pairs.spacing import sampled_binsize
 from hicbalance._formats.text.columns import TableColumn, is_word
 
 GIVE_SEPARATELY = "Give each pairs file as its own input"
@@ -47,7 +47,7 @@ _CONTIG = TableColumn("contig", str)
 _POSITION = TableColumn("position", int)
 _QUALITY = TableColumn("quality", int)
 _FRAGMENT = TableColumn("fragment", int)
-# How to read each field of `Places` that has a value.
+# How to read each field of `FieldColumns` that has a value.
 _FIELD_COLUMNS = {
     "chrom1": _CONTIG,
     "chrom2": _CONTIG,
@@ -83,16 +83,16 @@ class PairsLayout(NamedTuple):
     other_formats: tuple[Format, ...]  # A later row of one of these shows that files were joined.
 
     @property
-    def places(self) -> Places:
+    def places(self) -> FieldColumns:
         return self.format.places
 
     @property
-    def tidy_places(self) -> Places:
-        """The places in a tidied row, which has one column for each field of `Places`."""
+    def tidy_places(self) -> FieldColumns:
+        """The places in a tidied row, which has one column for each field of `FieldColumns`."""
         columns = []
         for column, place in enumerate(self.places):
             columns.append(ABSENT if place == ABSENT else column)
-        return Places(*columns)._replace(strand1=ABSENT, strand2=ABSENT)
+        return FieldColumns(*columns)._replace(strand1=ABSENT, strand2=ABSENT)
 
     @property
     def tidy_rules(self) -> Rules:
@@ -245,7 +245,7 @@ def read_layout(preview: Preview, sizes: Sizes, options: PairsOptions) -> PairsL
     )
 
 
-def _other_formats(first: RowFields, places: Places) -> tuple[Format, ...]:
+def _other_formats(first: RowFields, places: FieldColumns) -> tuple[Format, ...]:
     """Return the formats that the first row could not have, whatever its contigs were called."""
     cells = list(first)
     for place in (places.chrom1, places.chrom2):
@@ -275,7 +275,7 @@ def _watching_for_counts(
     return rules
 
 
-def _min_fields(places: Places, complete_fields: int) -> int:
+def _min_fields(places: FieldColumns, complete_fields: int) -> int:
     """Return how many fields a row must have."""
     required = places._replace(pair_type=ABSENT, strand1=ABSENT, strand2=ABSENT)
     # If the rows have a field after the last position, it shows that the position is not cut.
@@ -290,7 +290,7 @@ def _max_fields(usual_fields: int, complete_fields: int, known_fields: int) -> i
     return min(known_fields, max(usual_fields, two_rows - 1))
 
 
-def _usual_fields(rows: Sequence[Row], places: Places, expected: int, sizes: Sizes) -> int:
+def _usual_fields(rows: Sequence[Row], places: FieldColumns, expected: int, sizes: Sizes) -> int:
     """Count the fields of most rows. In a file of a few lines, most may be two rows each."""
     widths = Counter(len(row.cells) for row in rows)
     commonest = max(widths, key=lambda width: (widths[width], -width))
@@ -300,7 +300,7 @@ def _usual_fields(rows: Sequence[Row], places: Places, expected: int, sizes: Siz
     return commonest
 
 
-def _mapq_cutoff(entry: Format, places: Places, options: PairsOptions) -> int:
+def _mapq_cutoff(entry: Format, places: FieldColumns, options: PairsOptions) -> int:
     """Return the lowest mapping quality to keep, which is 0 if the rows have none."""
     if places.mapq1 == ABSENT:
         if options.min_mapq:
@@ -309,7 +309,7 @@ def _mapq_cutoff(entry: Format, places: Places, options: PairsOptions) -> int:
     return entry.min_mapq if options.min_mapq is None else options.min_mapq
 
 
-def is_row_with_hash(line: str, places: Places) -> bool:
+def is_row_with_hash(line: str, places: FieldColumns) -> bool:
     """Tell whether a line that looks like a comment is a row, whose read name begins with #."""
     begins_with_read_name = places.chrom1 == 1 and places.pos2 <= 5
     if not begins_with_read_name or not line.startswith("#"):
@@ -325,7 +325,7 @@ def is_row_with_hash(line: str, places: Places) -> bool:
 
 
 def _first_sound_row(
-    rows: Sequence[Row], places: Places, usual_fields: int, sizes: Sizes
+    rows: Sequence[Row], places: FieldColumns, usual_fields: int, sizes: Sizes
 ) -> RowFields:
     for row in rows:
         is_two_rows = _is_two_rows(row.cells, places, usual_fields, sizes)
@@ -334,7 +334,7 @@ def _first_sound_row(
     return rows[0].cells
 
 
-def _present_places(entry: Format, first: RowFields, titles: ColumnTitles | None) -> Places:
+def _present_places(entry: Format, first: RowFields, titles: ColumnTitles | None) -> FieldColumns:
     """Leave out the optional columns that the first row lacks. Real headers name such columns."""
     places = entry.places
     score_is_titled = titles is not None and titles.named.get("score") == places.score
@@ -354,7 +354,9 @@ def _present_places(entry: Format, first: RowFields, titles: ColumnTitles | None
     return places
 
 
-def _may_hold_pair_type(places: Places, first: RowFields, titles: ColumnTitles | None) -> bool:
+def _may_hold_pair_type(
+    places: FieldColumns, first: RowFields, titles: ColumnTitles | None
+) -> bool:
     """Tell whether DD, in the column where the format has its pair type, marks a duplicate."""
     if places.pair_type in (places.score, places.pos1, places.pos2):
         return False
@@ -367,7 +369,7 @@ def _may_hold_pair_type(places: Places, first: RowFields, titles: ColumnTitles |
     return cell in ("", ".") or is_word(cell)
 
 
-def _first_data_line(preview: Preview, places: Places, sizes: Sizes) -> Line:
+def _first_data_line(preview: Preview, places: FieldColumns, sizes: Sizes) -> Line:
     """Find where the rows begin. A damaged first row must be refused, not skipped as a title."""
     lines = [preview.rows[0].line]
     for row in preview.rows_above:
@@ -381,7 +383,7 @@ def _first_data_line(preview: Preview, places: Places, sizes: Sizes) -> Line:
     return min(lines)
 
 
-def _is_damaged_row(row: Row, places: Places, sizes: Sizes) -> bool:
+def _is_damaged_row(row: Row, places: FieldColumns, sizes: Sizes) -> bool:
     cells = row.cells
     has_contig = _is_contig(cells, places.chrom1, sizes) or _is_contig(cells, places.chrom2, sizes)
     if not has_contig and not has_positions(cells, places):
@@ -398,7 +400,7 @@ def _is_contig(cells: RowFields, place: int, sizes: Sizes) -> bool:
     return not is_number(name) or is_number(cell_at(cells, place + 1))
 
 
-def _is_two_rows(cells: RowFields, places: Places, usual_fields: int, sizes: Sizes) -> bool:
+def _is_two_rows(cells: RowFields, places: FieldColumns, usual_fields: int, sizes: Sizes) -> bool:
     """Tell whether a line is unusually wide, and a second row begins in one of its fields."""
     if len(cells) <= usual_fields:
         return False

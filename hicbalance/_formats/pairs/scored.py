@@ -11,16 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from hicbalance._arrays import Ids, Indices, Mask, Vector
-from hicbalance._contacts.extent import Extent, Values
+from hicbalance._contacts.extent import Values, ValueSummary
 from hicbalance._contacts.load import measure_skew
 from hicbalance._contacts.pixels import MAX_BINS, Pixels
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._contacts.storage import SegmentStore, Slot
 from hicbalance._errors import InputError, flag
-from hicbalance._formats.lists.contigs import Binning
-from hicbalance._formats.lists.formats import BG2
-from hicbalance._formats.lists.row_layout import PairsLayout
-from hicbalance._formats.lists.spacing import PositionGrid, Spacing
+from hicbalance._formats.pairs.contigs import Binning
+from hicbalance._formats.pairs.formats import BG2
+from hicbalance._formats.pairs.row_layout import PairsLayout
+from hicbalance._formats.pairs.spacing import PositionGrid, Spacing
 from hicbalance._formats.text.triangles import Triangles, UnequalTriangles
 from hicbalance._threads import ThreadPool
 
@@ -93,7 +93,7 @@ class ScoredRows(ExitStack):
         for number in numbers:
             self._held.pop(number, None)
 
-    def pour(self, threads: ThreadPool) -> None:
+    def add_to(self, threads: ThreadPool) -> None:
         """Give all the rows to the sorter."""
         grid = self._find_grid() if self._format.has_pixels else None
         if grid:
@@ -102,7 +102,7 @@ class ScoredRows(ExitStack):
             self._pour_reads()
 
     def _keep(self, values: Values) -> Slot:
-        narrowest_type = Extent.of(values).narrow(values.dtype)
+        narrowest_type = ValueSummary.of(values).narrow(values.dtype)
         return self._store.keep(values, narrowest_type)
 
     def _batches(self) -> Iterator[_Batch]:
@@ -153,7 +153,7 @@ class ScoredRows(ExitStack):
         trans_class = len(table_bins.names)
         triangles = Triangles(classes=trans_class + 1)
 
-        def pour_merged(_: int, rows: Ids, columns: Ids, sums: list[Values]) -> None:
+        def add_merged(_: int, rows: Ids, columns: Ids, sums: list[Values]) -> None:
             bins = np.array([rows, columns])
             contigs = np.searchsorted(table_bins.offsets, bins, "right") - 1
             starts = (bins - table_bins.offsets[contigs]) * grid.size
@@ -171,7 +171,7 @@ class ScoredRows(ExitStack):
                     self._require_uncut_bins(batch.contigs, starts, starts + grid.size, grid.size)
                 rows, columns = table_bins.offsets[batch.contigs] + starts // grid.size
                 Triangles.add(table_sorter, number, rows, columns, batch.scores)
-            table_sorter.merge(ThreadPool(1, threads.progress), pour_merged)
+            table_sorter.merge(ThreadPool(1, threads.progress), add_merged)
 
     def _bin_starts(self, batch: _Batch, binsize: int) -> Indices:
         # A midpoint may lie past the contig's end although its bin does not, so round down first.

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hicbalance._arrays import Indices
-from hicbalance._formats.lists.formats import ABSENT, Places, RowFields
-from hicbalance._formats.lists.intervals import SidePlaces, common_size, read_intervals
+from hicbalance._formats.pairs.formats import ABSENT, FieldColumns, RowFields
+from hicbalance._formats.pairs.intervals import SidePlaces, common_size, read_intervals
 
 # The positions of a few reads can share a smaller factor than this by chance.
 MIN_BIN_BASES = 10
@@ -63,7 +63,7 @@ class Spacing:
         return found if found.size >= MIN_BIN_BASES else None
 
 
-def sampled_binsize(rows: Sequence[RowFields], places: Places) -> int | None:
+def sampled_binsize(rows: Sequence[RowFields], places: FieldColumns) -> int | None:
     """Return the bin size that the first rows show. The whole table may prove to be finer."""
     if places.end1 != ABSENT:
         side1 = SidePlaces(places.chrom1, places.pos1, places.end1)

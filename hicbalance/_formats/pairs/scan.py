@@ -13,14 +13,14 @@ import numpy as np
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import InputError, flag
 from hicbalance._formats.address import Address
-from hicbalance._formats.lists import parser
-from hicbalance._formats.lists.contigs import Binning, Spellings
-from hicbalance._formats.lists.formats import ABSENT, Places, RowFields, cells_of
-from hicbalance._formats.lists.intervals import SidePlaces
-from hicbalance._formats.lists.joined import FirstPart, require_same_intervals
-from hicbalance._formats.lists.pieces import PIECE_PADDING, TextPiece
-from hicbalance._formats.lists.preview import LINE_TOO_LONG, decode_line
-from hicbalance._formats.lists.scored import ScoredRows, past_the_end
+from hicbalance._formats.pairs import parser
+from hicbalance._formats.pairs.contigs import Binning, Spellings
+from hicbalance._formats.pairs.formats import ABSENT, FieldColumns, RowFields, cells_of
+from hicbalance._formats.pairs.intervals import SidePlaces
+from hicbalance._formats.pairs.joined import FirstPart, require_same_intervals
+from hicbalance._formats.pairs.pieces import PIECE_PADDING, TextPiece
+from hicbalance._formats.pairs.preview import LINE_TOO_LONG, decode_line
+from hicbalance._formats.pairs.scored import ScoredRows, past_the_end
 from hicbalance._formats.text.lines import LONGEST_LINE, is_remark
 from hicbalance._threads import ThreadPool
 
@@ -236,7 +236,13 @@ class Scan:
                 raise _BadLine(line_numbers[row.line], f"{error}.") from None
 
     def _run_parser(
-        self, batch: int, text: bytes, start: int, stop: int, places: Places, rules: parser.Rules
+        self,
+        batch: int,
+        text: bytes,
+        start: int,
+        stop: int,
+        places: FieldColumns,
+        rules: parser.Rules,
     ) -> tuple[int, Iterator[_HandedBack]]:
         """Pass on the rows that the parser takes. Return the number of lines, and the others."""
         # The system provides memory only once it is written, so room for the worst case is free.
@@ -279,13 +285,13 @@ class Scan:
         else:
             self._sorter.add_keys(batch, out.keys[rows])
 
-    def _note_unknown_contig(self, batch: int, cells: RowFields, places: Places) -> None:
+    def _note_unknown_contig(self, batch: int, cells: RowFields, places: FieldColumns) -> None:
         first = cells[places.chrom1]
         second = cells[places.chrom2]
         unknown = second if first in self._spellings.ids else first
         self._unknown_contigs.setdefault(batch, unknown)
 
-    def _refuse_tidied(self, cells: RowFields, places: Places) -> NoReturn:
+    def _refuse_tidied(self, cells: RowFields, places: FieldColumns) -> NoReturn:
         """Raise a ValueError that says why the parser has refused a row that was tidied."""
         rules = self._layout.rules
         side1 = SidePlaces(places.chrom1, places.pos1, places.end1)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from hicbalance._formats.lists import intervals
+from hicbalance._formats.pairs import intervals
 from hicbalance._formats.text.lines import separator_of, split
 
 # The place of a field that the rows do not have.
@@ -27,7 +27,7 @@ RowFields = list[str]
 Sizes = Mapping[str, int]
 
 
-class Places(NamedTuple):
+class FieldColumns(NamedTuple):
     """The column of each field in a row, counted from 0."""
 
     chrom1: int
@@ -59,12 +59,13 @@ class Format(NamedTuple):
 
     name: str
     shape: str  # A regular expression for what `shape_of` makes of a row.
-    places: Places
+    places: FieldColumns
     origin: int = 1  # The position of a contig's first base.
     has_pixels: bool = False  # Whether a row is a pixel, and not a read pair.
     min_mapq: int = 0
     overhang: int = 0  # How many bases past a contig's end a position may lie.
-    defined_fields: int = 0  # How many fields the format defines, if rows may lack the last ones.
+    # Where rows may lack the last fields, this is the number in a full row. Otherwise it is 0.
+    defined_fields: int = 0
     # A further test of the first rows, for a format that its shape alone does not identify.
     confirms: Callable[[Sequence[RowFields]], bool] | None = None
 
@@ -72,17 +73,17 @@ class Format(NamedTuple):
         return re.fullmatch(self.shape, shape) is not None
 
 
-# In a shape, n is a number, s is a strand and w is any other word. A contig may be named 1.
+# In a shape, n is a number, s is a strand and w is any other word. A contig's name can be numeric.
 _CONTIG = "[nw]"
 _POINTS_SHAPE = f"({_CONTIG}n){{2}}"
 _JUICER_SHAPE = f"(n{_CONTIG}nn){{2}}"
 _HICPRO_SHAPE = f".({_CONTIG}ns){{2}}"
 
-_POINTS_PLACES = Places(0, 1, 2, 3)
-_PAIRS_PLACES = Places(1, 2, 3, 4, pair_type=7, strand1=5, strand2=6)
-_HICPRO_PLACES = Places(1, 2, 4, 5, strand1=3, strand2=6)
-_JUICER_PLACES = Places(1, 2, 5, 6, fragment1=3, fragment2=7)
-_INTERVAL_PLACES = Places(0, 1, 3, 4, end1=2, end2=5)
+_POINTS_PLACES = FieldColumns(0, 1, 2, 3)
+_PAIRS_PLACES = FieldColumns(1, 2, 3, 4, pair_type=7, strand1=5, strand2=6)
+_HICPRO_PLACES = FieldColumns(1, 2, 4, 5, strand1=3, strand2=6)
+_JUICER_PLACES = FieldColumns(1, 2, 5, 6, fragment1=3, fragment2=7)
+_INTERVAL_PLACES = FieldColumns(0, 1, 3, 4, end1=2, end2=5)
 
 PAIRS = Format("pairs", f".{_POINTS_SHAPE}ss.*", _PAIRS_PLACES, defined_fields=8)
 BG2 = Format(
@@ -94,7 +95,7 @@ BG2 = Format(
     confirms=intervals.are_bins,
 )
 BEDPE = Format("bedpe", "(.nn){2}.*", _INTERVAL_PLACES, origin=0, confirms=intervals.are_ordered)
-# Titles or --columns give the places of this format, so its shape matches no row.
+# A header row or --columns gives the places of this format, so its shape matches no row.
 COLUMNS = Format("columns", "(?!)", _POINTS_PLACES)
 
 # If two entries fit a file equally well, the earlier one is taken.
@@ -124,7 +125,7 @@ PAIRS_FORMATS = (
     Format(
         "juicer-medium",
         f".{_JUICER_SHAPE}nn",
-        Places(2, 3, 6, 7, mapq1=9, mapq2=10, fragment1=4, fragment2=8),
+        FieldColumns(2, 3, 6, 7, mapq1=9, mapq2=10, fragment1=4, fragment2=8),
         min_mapq=1,
         overhang=MAX_CLIPPED_BASES,
     ),
@@ -157,7 +158,7 @@ def separator_in(line: str) -> str:
     """Return the character that separates a row's fields."""
     unquoted = _QUOTED.sub("", line) if '"' in line else line
     for separator in ";,":
-        # A cell between commas may hold a space or a tab, but a row of such cells has only a few.
+        # A field may hold a comma, so commas separate fields only if white space gives too few.
         if unquoted.count(separator) >= MIN_FIELDS - 1 and len(unquoted.split()) < MIN_FIELDS:
             return separator
     if _JUICER_ROW_START.match(line):
@@ -191,11 +192,11 @@ def is_number(cell: str) -> bool:
     return cell.isdecimal() or _NUMBER.fullmatch(cell) is not None
 
 
-def has_positions(cells: RowFields, places: Places) -> bool:
+def has_positions(cells: RowFields, places: FieldColumns) -> bool:
     return is_number(cell_at(cells, places.pos1)) and is_number(cell_at(cells, places.pos2))
 
 
-def is_on_contigs(cells: RowFields, places: Places, sizes: Sizes) -> bool:
+def is_on_contigs(cells: RowFields, places: FieldColumns, sizes: Sizes) -> bool:
     """Tell whether both of a row's contigs have a size."""
     return cell_at(cells, places.chrom1) in sizes and cell_at(cells, places.chrom2) in sizes
 

@@ -5,7 +5,7 @@ import pytest
 from pairs_files import account, convert, header, pair, write_sizes
 
 from hicbalance import InputError
-from hicbalance._formats.lists.preview import SAMPLE_ROWS
+from hicbalance._formats.pairs.preview import SAMPLE_ROWS
 
 pytestmark = pytest.mark.usefixtures("folder")
 BINSIZE = 2000

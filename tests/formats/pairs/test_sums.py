@@ -10,7 +10,7 @@ from pairs_files import LENGTHS, header, pair, pixels_of, write_sizes
 
 import hicbalance
 from hicbalance import HicBalanceWarning, InputError
-from hicbalance._formats.lists.source import PairsSource
+from hicbalance._formats.pairs.source import PairsSource
 
 pytestmark = pytest.mark.usefixtures("folder")
 ROWS = pair() + pair("chr1", 95_000, "chr2", 5) + pair("chr2", 5, "chr2", 64_321)

@@ -15,9 +15,9 @@ from numba.extending import intrinsic
 from numpy import uint64 as U  # Indices are unsigned, since Numba tests signed ones for being < 0.
 from numpy.typing import NDArray
 
-from hicbalance._arrays import Bytes, Indices, Vector, wide
-from hicbalance._formats.lists.formats import ABSENT, Places
-from hicbalance._formats.lists.spacing import MIN_BIN_BASES
+from hicbalance._arrays import Bytes, Indices, Vector, as_int64
+from hicbalance._formats.pairs.formats import ABSENT, FieldColumns
+from hicbalance._formats.pairs.spacing import MIN_BIN_BASES
 from hicbalance._jit import inline, kernel
 
 # What becomes of a row. Each fate is also the index of its count in a tally.
@@ -202,7 +202,7 @@ def _read_integer(text: Bytes, lo: U, hi: U) -> int:
     leading = 0
     is_wrong = False
     while hi - lo > U(8):
-        digit = wide(text[lo]) - ord("0")
+        digit = as_int64(text[lo]) - ord("0")
         leading = 10 * leading + digit
         is_wrong = is_wrong or not 0 <= digit <= 9
         lo += U(1)
@@ -324,7 +324,7 @@ def parse(
     text: Bytes,
     start: int,
     stop: int,
-    places: Places,
+    places: FieldColumns,
     rules: Rules,
     names: NameTable,
     layout: KeyLayout,

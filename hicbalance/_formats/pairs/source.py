@@ -11,18 +11,25 @@ from hicbalance._contacts.pixels import MAX_BINS
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import AllDropped, HicBalanceError, InputError, NoContacts, cause, flag
 from hicbalance._formats.address import Address, naming
-from hicbalance._formats.lists import parser
-from hicbalance._formats.lists.contigs import Binning, case_sensitive_names, require_same_sizes
-from hicbalance._formats.lists.detection import PairsOptions
-from hicbalance._formats.lists.formats import ABSENT
-from hicbalance._formats.lists.joined import FirstPart
-from hicbalance._formats.lists.pieces import PIECE_BYTES, TextPiece, read_pieces, skip_bytes
-from hicbalance._formats.lists.preview import Preview
-from hicbalance._formats.lists.row_layout import PairsLayout, read_layout
-from hicbalance._formats.lists.scan import Scan
-from hicbalance._formats.lists.scored import ScoredRows
+from hicbalance._formats.pairs import parser
+from hicbalance._formats.pairs.contigs import Binning, case_sensitive_names, require_same_sizes
+from hicbalance._formats.pairs.detection import PairsOptions
+from hicbalance._formats.pairs.formats import ABSENT
+from hicbalance._formats.pairs.joined import FirstPart
+from hicbalance._formats.pairs.pieces import PIECE_BYTES, TextPiece, read_pieces, skip_bytes
+from hicbalance._formats.pairs.preview import Preview
+from hicbalance._formats.pairs.row_layout import PairsLayout, read_layout
+from hicbalance._formats.pairs.scan import Scan
+from hicbalance._formats.pairs.scored import ScoredRows
 from hicbalance._formats.safe import stamp
-from hicbalance._formats.sources import ASSEMBLY, UNKNOWN_ASSEMBLY, Facts, Heading, Loaded, Poured
+from hicbalance._formats.sources import (
+    ASSEMBLY,
+    UNKNOWN_ASSEMBLY,
+    Facts,
+    Loaded,
+    MapMetadata,
+    Summable,
+)
 from hicbalance._progress import Progress
 from hicbalance._threads import ThreadPool
 
@@ -35,7 +42,7 @@ MEMORY_PER_SCORED_TEXT_BYTE = 16
 MAX_STRAY_ROWS = 20
 
 
-class PairsSource(Poured):
+class PairsSource(Summable):
     """A pairs file. Its beginning is read at once, and the rest when it is loaded or poured.
 
     Until then a file is closed, since thousands may wait, but a pipe stays open. The caller sets
@@ -89,7 +96,7 @@ class PairsSource(Poured):
     def _is_standard_input(self) -> bool:
         return str(self.address.path) == "-"
 
-    def heading(self) -> Heading:
+    def heading(self) -> MapMetadata:
         if self.binning.bins > MAX_BINS:
             raise InputError(
                 f"would have over {MAX_BINS:,} bins at {self.binning.size:,} bp, the limit. A "
@@ -101,11 +108,11 @@ class PairsSource(Poured):
     @contextmanager
     def load(self, bins: int, room: Room, threads: ThreadPool) -> Iterator[Loaded]:
         with Sorter(bins, room) as sorter:
-            facts = self.pour(sorter, threads)
+            facts = self.add_to(sorter, threads)
             level = sorter.level(threads)
         yield Loaded(level, level.extents, facts=facts)
 
-    def pour(self, sorter: Sorter, threads: ThreadPool) -> Facts:
+    def add_to(self, sorter: Sorter, threads: ThreadPool) -> Facts:
         layout = self._layout_for_binning()
         first_part = FirstPart(
             layout=layout,
@@ -127,7 +134,7 @@ class PairsSource(Poured):
             scan = Scan(self.address, first_part, self.binning, spellings, sorter, scored)
             scan.read(pieces, threads, _affordable_readers(sorter.room, layout))
             if scored:
-                scored.pour(threads)
+                scored.add_to(threads)
                 scan.tally[parser.MOVED] = scored.moved
             return {"inputs": [self._summarise(scan, threads.progress)]}
 
@@ -198,7 +205,7 @@ class PairsSource(Poured):
         return AllDropped(message)
 
 
-class EmptyPairsSource(Poured):
+class EmptyPairsSource(Summable):
     """A pairs file without rows. It takes the others' bins, and raises its error when read."""
 
     binning: Binning
@@ -208,18 +215,18 @@ class EmptyPairsSource(Poured):
         self.address = address
         self.error = error.with_traceback(None)
 
-    def heading(self) -> Heading:
+    def heading(self) -> MapMetadata:
         return _heading(self.binning, self.assembly)
 
     def load(self, bins: int, room: Room, threads: ThreadPool) -> NoReturn:
         raise self.error
 
-    def pour(self, sorter: Sorter, threads: ThreadPool) -> NoReturn:
+    def add_to(self, sorter: Sorter, threads: ThreadPool) -> NoReturn:
         raise self.error
 
 
-def _heading(binning: Binning, assembly: str | None) -> Heading:
-    return Heading(binning.genome, {ASSEMBLY: assembly or UNKNOWN_ASSEMBLY})
+def _heading(binning: Binning, assembly: str | None) -> MapMetadata:
+    return MapMetadata(binning.genome, {ASSEMBLY: assembly or UNKNOWN_ASSEMBLY})
 
 
 def _affordable_readers(room: Room, layout: PairsLayout) -> int:

@@ -1,7 +1,7 @@
 import pytest
 from pairs_files import write_sizes
 
-from hicbalance._formats.lists import pieces
+from hicbalance._formats.pairs import pieces
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import pytest
 from pairs_files import LENGTHS, TITLES, account, convert, header, pair, pixels_of, write_sizes
 
 from hicbalance import InputError
-from hicbalance._formats.lists import pieces
+from hicbalance._formats.pairs import pieces
 
 pytestmark = [
     pytest.mark.usefixtures("folder"),

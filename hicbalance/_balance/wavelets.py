@@ -5,7 +5,7 @@ changes its row sums by up to 2%, since many partners of each bin lie in the sam
 Jacobian is stiffer along broad changes than along narrow ones, and a diagonal preconditioner cannot
 know that.
 
-Here the bins are joined in pairs, those in pairs again, and so on. At *scale* s, a group has 2ˢ
+Here the bins are joined in pairs, those in pairs again, and so on. In *tier* t, a group has 2ᵗ
 bins. A change that raises one group and lowers the other of its pair is a Haar wavelet. Its
 stiffness is 1, plus the share of the contacts that stay within a group, minus the share between
 the two groups. The preconditioner divides each wavelet of a vector by that stiffness.
@@ -36,7 +36,7 @@ PIXELS_PER_SAMPLE = 127
 MIN_STIFFNESS = 0.5
 # Raising all the weights of a block by 1% raises its row sums by 2%.
 WHOLE_BLOCK_GAIN = 0.5
-SCALES = MAX_BINS.bit_length()
+TIERS = MAX_BINS.bit_length()
 
 
 def pays_off(partners: Vector) -> bool:
@@ -46,11 +46,11 @@ def pays_off(partners: Vector) -> bool:
     return bool(is_large and entries >= MIN_MEAN_PARTNERS * np.count_nonzero(partners))
 
 
-class Scales:
-    """The inverse stiffness at each scale. Each block of the problem has its own groups."""
+class WaveletPreconditioner:
+    """The inverse stiffness at each tier. Each block of the problem has its own groups."""
 
     def __init__(self, shares: Vector, block_offsets: Indices) -> None:
-        """`shares[s]` is the share of the contacts whose bins first meet in a group of scale s."""
+        """`shares[t]` is the share of the contacts whose bins first meet in a group of tier t."""
         within_group = np.cumsum(shares)[:-1]
         between_pair = shares[1:]
         stiffness = np.maximum(1 + within_group - between_pair, MIN_STIFFNESS)
@@ -60,7 +60,7 @@ class Scales:
     @classmethod
     def measure(cls, contacts: Contacts, x: Vector, block_offsets: Indices) -> Self:
         """Sample the pixels, balanced by the weights x."""
-        parts: Sequence[Vector] = contacts.ask(_sample_scales, x)
+        parts: Sequence[Vector] = contacts.ask(_sample_tiers, x)
         sums = np.sum(parts, axis=0)
         return cls(sums / (sums.sum() or 1.0), block_offsets)
 
@@ -69,9 +69,9 @@ class Scales:
         _divide_wavelets(vector, x, eta, self._gains, self._offsets, out)
 
 
-def _sample_scales(batches: Batches, x: Vector) -> Vector:
-    """Sum the sampled pixels by the scale at which their bins meet. It is for `Contacts.ask`."""
-    sums = np.zeros(SCALES + 1)
+def _sample_tiers(batches: Batches, x: Vector) -> Vector:
+    """Sum the sampled pixels by the tier at which their bins meet. It is for `Contacts.ask`."""
+    sums = np.zeros(TIERS + 1)
     skip = 0
     for batch in batches:
         skip = _add_samples(*batch, x, skip, sums)
@@ -95,11 +95,11 @@ def _add_samples(
         while skip < np.int64(size):
             k = np.uint64(skip)
             i, j = bins_at(places, first_place + k, corner)
-            # Two bins first share a group at the scale above the highest bit in which they differ.
-            scale = 0
-            while np.int64(i ^ j) >> scale:
-                scale += 1
-            sums[scale] += x[i] * x[j] * value_at(narrow, wide, form, first_byte, k)
+            # Two bins first share a group at the tier above the highest bit in which they differ.
+            tier = 0
+            while np.int64(i ^ j) >> tier:
+                tier += 1
+            sums[tier] += x[i] * x[j] * value_at(narrow, wide, form, first_byte, k)
             skip += PIXELS_PER_SAMPLE
         skip -= np.int64(size)  # type: ignore[assignment]
     return skip
@@ -111,11 +111,11 @@ def _divide_wavelets(
 ) -> None:
     """Multiply each wavelet of vector / √η by its gain, and divide the result by √η again.
 
-    That is the same as giving each bin `gains[0]` times its own value and, for each further scale,
+    That is the same as giving each bin `gains[0]` times its own value and, for each further tier,
     the change in gain times the mean of its group. A group that is cut short counts as padded with
     zeros, which keeps the operator symmetric and positive.
     """
-    # The groups of all scales from 1 up lie here, one scale after another.
+    # The groups of all tiers from 1 up lie here, one tier after another.
     groups = np.empty(len(vector) + len(gains))
     starts = np.empty(len(gains) + 1, np.int64)
     for i in range(len(vector)):
@@ -142,9 +142,9 @@ def _divide_wavelets(
         # Turn each sum into what its group and all wider ones add to a bin.
         coarser = groups[starts[top] : starts[top + 1]]
         coarser[0] *= (WHOLE_BLOCK_GAIN - gains[top - 1]) / (1 << top)
-        for scale in range(top - 1, 0, -1):
-            finer = groups[starts[scale] : starts[scale + 1]]
-            factor = (gains[scale] - gains[scale - 1]) / (1 << scale)
+        for tier in range(top - 1, 0, -1):
+            finer = groups[starts[tier] : starts[tier + 1]]
+            factor = (gains[tier] - gains[tier - 1]) / (1 << tier)
             for k in range(len(finer)):
                 finer[k] = factor * finer[k] + coarser[k >> 1]
             coarser = finer

@@ -21,7 +21,7 @@ from hics import write_hic
 from pairs_files import convert, pixels_of
 
 import hicbalance
-from hicbalance._formats.lists import pieces
+from hicbalance._formats.pairs import pieces
 
 pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
 LENGTHS = {"chr2": 5000, "1": 3001, "01": 999, "NA": 700, "a_long_scaffold_name.1": 123_456_789}

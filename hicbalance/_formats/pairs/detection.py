@@ -5,24 +5,24 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from hicbalance._errors import InputError, OptionError, flag
-from hicbalance._formats.lists.formats import (
+from hicbalance._formats.pairs.formats import (
     ABSENT,
     BEDPE,
     BG2,
     COLUMNS,
     PAIRS,
     PAIRS_FORMATS,
+    FieldColumns,
     Format,
-    Places,
     Sizes,
     cell_at,
     has_positions,
     is_number,
     is_on_contigs,
 )
-from hicbalance._formats.lists.header import ColumnTitles, read_titles
-from hicbalance._formats.lists.preview import Preview, Row
-from hicbalance._formats.lists.spacing import sampled_binsize
+from hicbalance._formats.pairs.header import ColumnTitles, read_titles
+from hicbalance._formats.pairs.preview import Preview, Row
+from hicbalance._formats.pairs.spacing import sampled_binsize
 from hicbalance._formats.text.columns import is_word
 
 # A greater number in --columns is a typing error, and the parser would reserve memory for it.
@@ -69,7 +69,7 @@ def _shifted_right(titles: ColumnTitles) -> ColumnTitles:
     return ColumnTitles(["", *titles.words], named)
 
 
-def _any_fits(rows: Sequence[Row], places: Places) -> bool:
+def _any_fits(rows: Sequence[Row], places: FieldColumns) -> bool:
     """Tell whether some row has numbers where the positions belong, and no strand for a contig."""
     for row in rows:
         contigs = {cell_at(row.cells, places.chrom1), cell_at(row.cells, places.chrom2)}
@@ -198,16 +198,16 @@ def _with_titles(entry: Format, titles: ColumnTitles | None) -> Format:
         named.pop("score", None)  # BEDPE's score is not a count.
     if titles.places.coordinates == entry.places.coordinates:
         return _with_places(entry, entry.places._replace(**named))
-    return _with_places(entry, Places(**named))
+    return _with_places(entry, FieldColumns(**named))
 
 
-def _with_places(entry: Format, places: Places) -> Format:
+def _with_places(entry: Format, places: FieldColumns) -> Format:
     # A row with a count is a pixel, except in the 4DN format, where it stays a read pair.
     has_pixels = places.score != ABSENT and entry.name != PAIRS.name
     return entry._replace(places=places, has_pixels=has_pixels)
 
 
-def _parse_columns_option(columns: str) -> Places:
+def _parse_columns_option(columns: str) -> FieldColumns:
     words = re.split(r"[\s,]+", columns.strip())
     numbers = [int(word) for word in words if word.isdecimal()]
     are_distinct_numbers = len(set(numbers)) == len(words)
@@ -217,10 +217,10 @@ def _parse_columns_option(columns: str) -> Places:
             f"{flag('columns')} takes the numbers, from 1, of the columns chrom1, pos1, chrom2 and "
             f"pos2, and of any score, as in 2,3,4,5. It is {columns!r}."
         )
-    return Places(*(number - 1 for number in numbers))
+    return FieldColumns(*(number - 1 for number in numbers))
 
 
-def _with_chosen_columns(entry: Format, chosen: Places, rows: Sequence[Row]) -> Format:
+def _with_chosen_columns(entry: Format, chosen: FieldColumns, rows: Sequence[Row]) -> Format:
     """Apply --columns. A known format keeps its filters, and a table of pixels its counts."""
     own = entry.places
     same_contigs = {own.chrom1, own.chrom2} == {chosen.chrom1, chosen.chrom2}
@@ -246,7 +246,7 @@ def _with_chosen_columns(entry: Format, chosen: Places, rows: Sequence[Row]) -> 
     return _with_places(entry, moved)
 
 
-def columns_advice(rows: Sequence[Row], sizes: Sizes, in_use: Places | None = None) -> str:
+def columns_advice(rows: Sequence[Row], sizes: Sizes, in_use: FieldColumns | None = None) -> str:
     """Suggest a value for --columns, if the rows show one that differs from the places `in_use`."""
 
     def is_mostly(place: int, test: Callable[[str], bool]) -> bool:
@@ -263,7 +263,7 @@ def columns_advice(rows: Sequence[Row], sizes: Sizes, in_use: Places | None = No
     if len(contig_places) != 2:
         return ""
     chrom1, chrom2 = contig_places
-    likely = Places(chrom1, chrom1 + 1, chrom2, chrom2 + 1)
+    likely = FieldColumns(chrom1, chrom1 + 1, chrom2, chrom2 + 1)
     if likely.pos1 == likely.chrom2:
         return ""
     if in_use and likely.coordinates == in_use.coordinates:

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from hicbalance._formats.lists.formats import Places, cells_of
+from hicbalance._formats.pairs.formats import FieldColumns, cells_of
 from hicbalance._formats.sources import known_assembly
 from hicbalance._formats.text.columns import plain_title
 
@@ -18,7 +18,7 @@ _ANY_SEPARATOR = re.compile(r'[\s,;"]+')
 
 _CONTIG_TITLE = "(chr(om(osome)?)?|seqnames?)"
 _POSITION_TITLE = "(pos(ition)?|start|(fragment)?mid)"
-# The titles that each field of `Places` may have, in lower case and without punctuation.
+# The titles that each field of `FieldColumns` may have, in lower case and without punctuation.
 _FIELD_TITLES = {
     "chrom1": re.compile(f"{_CONTIG_TITLE}1"),
     "chrom2": re.compile(f"{_CONTIG_TITLE}2"),
@@ -37,11 +37,11 @@ class ColumnTitles(NamedTuple):
     """A line that names the columns of both contigs and both positions."""
 
     words: list[str]  # Each title, in lower case and without punctuation.
-    named: dict[str, int]  # The column of each field of `Places` that has a title.
+    named: dict[str, int]  # The column of each field of `FieldColumns` that has a title.
 
     @property
-    def places(self) -> Places:
-        return Places(**self.named)
+    def places(self) -> FieldColumns:
+        return FieldColumns(**self.named)
 
 
 class PairsHeader:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hicbalance._errors import InputError, NoContacts
 from hicbalance._formats.address import Address
-from hicbalance._formats.lists.formats import (
+from hicbalance._formats.pairs.formats import (
     MIN_FIELDS,
     RowFields,
     Sizes,
@@ -15,8 +15,8 @@ from hicbalance._formats.lists.formats import (
     is_number,
     shape_of,
 )
-from hicbalance._formats.lists.header import PairsHeader
-from hicbalance._formats.lists.pieces import TextPiece
+from hicbalance._formats.pairs.header import PairsHeader
+from hicbalance._formats.pairs.pieces import TextPiece
 from hicbalance._formats.safe.foreign import foreign_kind
 from hicbalance._formats.text.lines import LONGEST_LINE, is_remark
 

@@ -16,7 +16,7 @@ import numpy as np
 from hicbalance._arrays import Bytes, Mask
 from hicbalance._errors import InputError, NoContacts
 from hicbalance._formats.address import Address
-from hicbalance._formats.lists.header import read_titles
+from hicbalance._formats.pairs.header import read_titles
 
 REQUIRED_COLUMNS = ("chrom1", "pos1", "chrom2", "pos2")
 # The arrays for so many rows stay in the processor's cache.

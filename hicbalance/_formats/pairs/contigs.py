@@ -12,7 +12,7 @@ from hicbalance._arrays import Bytes
 from hicbalance._balance.genome import Genome
 from hicbalance._contacts.budget import require_room
 from hicbalance._errors import InputError, flag
-from hicbalance._formats.lists import parser
+from hicbalance._formats.pairs import parser
 from hicbalance._formats.text.columns import TableColumn
 from hicbalance._formats.text.table import read_batches
 

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from hicbalance._errors import flag
-from hicbalance._formats.lists import parser
-from hicbalance._formats.lists.formats import (
+from hicbalance._formats.pairs import parser
+from hicbalance._formats.pairs.formats import (
     BEDPE,
     BG2,
     PAIRS_FORMATS,
@@ -18,8 +18,8 @@ from hicbalance._formats.lists.formats import (
     is_on_contigs,
     shape_of,
 )
-from hicbalance._formats.lists.header import PairsHeader, read_titles
-from hicbalance._formats.lists.row_layout import GIVE_SEPARATELY, PairsLayout, is_row_with_hash
+from hicbalance._formats.pairs.header import PairsHeader, read_titles
+from hicbalance._formats.pairs.row_layout import GIVE_SEPARATELY, PairsLayout, is_row_with_hash
 from hicbalance._formats.text.lines import is_remark
 
 
