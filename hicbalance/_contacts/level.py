@@ -28,7 +28,9 @@ class _Piece(NamedTuple):
 
     size: int
     order: RunOrder
-    arrays: list[Slot]  # The first has the pixels' columns, and each other one has a field.
+    # The first two have the low 16 bits of the pixels' columns, and the bits above those. Each
+    # other one has a field.
+    arrays: list[Slot]
     extents: list[ValueSummary]  # There is one for each field.
 
 
@@ -58,6 +60,8 @@ class Level:
         # offsets[r + 1] is their number.
         self.offsets: Indices = np.zeros(bins + 1, np.int64)
         self.extents = dict.fromkeys(types, ValueSummary())
+        # On all but the very largest maps, a column then takes three bytes and not four.
+        self._high_type = np.dtype(np.uint8 if bins <= 1 << 24 else np.uint16)
         most_bytes = MAX_FIELD_BYTES * len(types) * most + MIN_CAPACITY_BYTES
         self._store = SegmentStore(min(room.resident, most_bytes), room.tmpdir, room.spares, most)
         self._pieces_by_number: dict[int, _Piece] = {}
@@ -99,7 +103,10 @@ class Level:
         self, number: int, first_row: int, sizes: Indices, columns: Ids, values: Sequence[Values]
     ) -> None:
         """Take a piece that is known to be in order. `sizes` counts the pixels of its rows."""
-        arrays = [self._store.keep(columns, columns.dtype)]
+        arrays = [
+            self._store.keep(columns, np.dtype(np.uint16)),
+            self._store.keep(columns >> 16, self._high_type),
+        ]
         extents = []
         for field in values:
             extent = ValueSummary.of(field)
@@ -118,11 +125,19 @@ class Level:
         return rows
 
     def columns(self, lo: int, hi: int) -> Ids:
-        return self._gather(0, lo, hi, np.dtype(np.int32))
+        columns = np.empty(hi - lo, np.int32)
+        for piece, own, out in self._parts(lo, hi):
+            low = self._store.get(piece.arrays[0], own.start, own.stop)
+            high = self._store.get(piece.arrays[1], own.start, own.stop)
+            _join_halves(low, high, columns[out])
+        return columns
 
     def values(self, name: str, lo: int, hi: int, dtype: np.dtype[Any]) -> Values:
         field_number = list(self.types).index(name)
-        return self._gather(1 + field_number, lo, hi, dtype)
+        values: Values = np.empty(hi - lo, dtype)
+        for piece, own, out in self._parts(lo, hi):
+            values[out] = self._store.get(piece.arrays[2 + field_number], own.start, own.stop)
+        return values
 
     def read(self, lo: int, hi: int) -> Pixels:
         # The solver must see the counts as the file will have them, and a short float rounds them.
@@ -140,26 +155,29 @@ class Level:
         rows, columns, counts, _ = self.read(index, index + 1)
         return f"pixel {index:,} (bin1_id {rows[0]}, bin2_id {columns[0]}, count {counts[0]:g})"
 
-    def _gather(self, array_number: int, lo: int, hi: int, dtype: np.dtype[Any]) -> Values:
-        """Copy a range of one array out of the pieces that hold it."""
-        out: Values = np.empty(hi - lo, dtype)
+    def _parts(self, lo: int, hi: int) -> Iterator[tuple[_Piece, slice, slice]]:
+        """Yield each piece with pixels in a range, and where those are in it and in the range."""
         piece_number = int(np.searchsorted(self._starts, lo, "right")) - 1
         position = lo
         while position < hi:
             piece = self._pieces[piece_number]
             piece_start = int(self._starts[piece_number])
             end = min(hi, piece_start + piece.size)
-            slot = piece.arrays[array_number]
-            part = self._store.get(slot, position - piece_start, end - piece_start)
-            out[position - lo : end - lo] = part
+            in_piece = slice(position - piece_start, end - piece_start)
+            yield piece, in_piece, slice(position - lo, end - lo)
             piece_number += 1
             position = end
-        return out
 
 
 def load_compiler() -> None:
     """Have Numba take its memory now, so that what is left of a budget can be measured."""
     _repeat_rows(np.zeros(1, np.int64), 0, 0, np.empty(0, np.int32))
+
+
+@kernel
+def _join_halves(low: Values, high: Values, columns: Ids) -> None:
+    for k in range(len(columns)):
+        columns[k] = (np.int32(high[k]) << 16) | low[k]
 
 
 @kernel

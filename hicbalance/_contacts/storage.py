@@ -18,6 +18,8 @@ from hicbalance._errors import StorageError, flag
 
 # A pixel takes four bytes for its place, and one for its count.
 USUAL_PIXEL_BYTES = 5
+# A count of 1 takes no byte in a tile, and a sorted table has only three bytes for a column.
+MIN_PIXEL_BYTES = 4
 # Spilled segments are read back in batches of about this size, which stay in the cache.
 SPILLED_BATCH_BYTES = 1 << 20
 # Everything begins at a multiple of this, so that it can be viewed as any type.
@@ -46,11 +48,11 @@ class SegmentStore:
     def __init__(
         self, capacity: int, tmpdir: Path | None, spares: Spares | None = None, pixels: int = 0
     ) -> None:
-        """With `spares`, it reuses as much memory as so many `pixels` are likely to fill."""
+        """With `spares`, it reuses as much memory as so many `pixels` are sure to fill."""
         self._capacity = capacity - capacity % ALIGNMENT_BYTES
         # The system provides a page only once it is written, so unused capacity is free.
         if spares:
-            buffer = spares.lend(self._capacity, USUAL_PIXEL_BYTES * pixels)
+            buffer = spares.lend(self._capacity, MIN_PIXEL_BYTES * pixels)
         else:
             buffer = np.empty(self._capacity, dtype=np.uint8)
         self._memory = Views.of(buffer)

@@ -62,7 +62,11 @@ def test_it_is_symmetric_and_positive_and_keeps_blocks_and_masked_bins_apart(see
 
 @pytest.mark.parametrize("cis_only", [False, True])
 def test_a_deep_map_gets_the_same_weights_in_fewer_passes(cis_only, monkeypatch, tmp_path):
-    path = write_cool(tmp_path / "a.cool", random_map(900, depth=60), [500, 400])
+    rng = np.random.default_rng(0)
+    visibility = rng.lognormal(0, 0.3, 900)
+    distances = np.abs(np.subtract.outer(np.arange(900), np.arange(900)))
+    upper = np.triu(rng.poisson(300 * np.outer(visibility, visibility) / (1 + distances)))
+    path = write_cool(tmp_path / "a.cool", upper + upper.T, [500, 400])
     diagonal = hicbalance.balance(path, cis_only=cis_only)
     monkeypatch.setattr(wavelets, "MIN_PIXELS", 0)
     result = hicbalance.balance(path, cis_only=cis_only)
@@ -74,7 +78,7 @@ def test_a_map_that_is_nothing_like_the_model_still_converges(always):
     rng = np.random.default_rng(0)
     order = rng.permutation(500)
     matrix = random_map(500, depth=60)[order][:, order]
-    # Pixels in the sample's stride may be far heavier than the rest.
+    # Each bin has most of its contacts with one neighbour, so the narrowest wavelets are very soft.
     matrix[np.arange(0, 500, 2), np.arange(1, 500, 2)] = 3000
     matrix = np.maximum(matrix, matrix.T)
     weights = hicbalance.balance(matrix, **UNFILTERED).weights

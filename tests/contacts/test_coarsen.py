@@ -40,3 +40,12 @@ def test_any_band_and_any_spill_give_the_sums_of_a_groupby(seed, tmp_path):
     assert coarse.types["count"] == (np.int64 if expected["count"].max() >= 2**31 else np.int32)
     fine.close()
     coarse.close()
+
+
+@pytest.mark.parametrize("bins", [65_536, 65_537, 1 << 24, (1 << 24) + 1])
+def test_columns_come_back_whole_whatever_their_number_of_bytes(bins):
+    columns = np.array([0, 255, 65_534, bins - 1], np.int32)
+    level = Level(bins, False, {"count": np.dtype(np.int32)}, Room(1 << 20, None, 1, 1000), 4)
+    with level.filling():
+        level.put(0, np.zeros(4, np.int32), columns, [np.ones(4, np.int32)])
+    np.testing.assert_array_equal(level.columns(0, 4), columns)
