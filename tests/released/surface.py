@@ -24,6 +24,8 @@ from hicbalance._jobs.request import Resources
 
 ROOT = Path(__file__).parents[2]
 RECORD = Path(__file__).with_name("surface.txt")
+# These are for the package's own layers, and the manual does not show them.
+INTERNAL = {"Result.details", "Result.home"}
 
 
 def signature(name, function):
@@ -55,7 +57,7 @@ def members(name, thing):
         ours = [base for base in thing.__mro__ if base.__module__.startswith("hicbalance")]
         names = {key for base in ours for key in (*vars(base), *inspect.get_annotations(base))}
         for key in names:
-            if not key.startswith("_"):
+            if not key.startswith("_") and f"{name}.{key}" not in INTERNAL:
                 yield from members(f"{name}.{key}", getattr(thing, key, None))
     elif inspect.isfunction(thing):
         yield from signature(name, thing)

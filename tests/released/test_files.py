@@ -94,6 +94,18 @@ LATER_FILES = {
     "0.3.0/levels.hic": ("hic levels.hic --fill", None),
     "0.3.0/shallow.hic": ("hic shallow.hic", None),
     "0.3.0/deep.mcool": ("cool deep.mcool preset.mcool --shared-mask", "::/resolutions/1000"),
+    "0.4.0/shallow.cool": ("balance shallow.cool", ""),
+    "0.4.0/cis_only.cool": ("balance cis_only.cool --cis-only", ""),
+    "0.4.0/deep.cool": ("balance deep.cool", ""),
+    "0.4.0/prior.cool": ("balance prior.cool --prior deep.cool", ""),
+    "0.4.0/juicer.cool": ("balance juicer.cool --preset juicer", ""),
+    "0.4.0/scaled.cool": ("balance scaled.cool", ""),
+    "0.4.0/capture.cool": ("balance capture.cool", ""),
+    "0.4.0/both.mcool": ("balance both.mcool", "::/resolutions/1000"),
+    "0.4.0/both.hic": ("hic both.hic", None),
+    "0.4.0/version8.hic": ("hic version8.hic --fill", None),
+    "0.4.0/shallow.hic": ("hic shallow.hic --fill", None),
+    "0.4.0/cells.scool": ("balance cells.scool --prior pooled", "::/cells/a"),
 }
 
 
@@ -111,7 +123,7 @@ def test_files_of_later_releases(file, cli, tmp_path, monkeypatch):
     if group is not None:
         loaded = hicbalance.load(name + group)
         np.testing.assert_array_equal(loaded.weights, stored(name + group)[0])
-        assert set(loaded.to_frame()["reason"]) & {"empty", "few_partners"}
+        assert set(loaded.to_frame()["reason"]) & {"empty", "few_partners", "off_target"}
 
 
 BIASED = ["0.2.0/shrink.cool", "0.2.0/prior.cool", "0.3.0/shallow.cool", "0.3.0/shallow.hic"]
