@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import pytest
 from hypothesis import HealthCheck, settings
+from maps import write_cool
+from small_cooler import MATRIX, SIZES
 
 from hicbalance._cli.main import run
 
@@ -63,6 +65,18 @@ def corpus():
 def sample(tmp_path):
     """A copy of the sample file, with no weights."""
     return Path(shutil.copyfile(SAMPLE, tmp_path / "sample.mcool"))
+
+
+@pytest.fixture
+def in_a_folder(tmp_path, monkeypatch):
+    """Work in an empty folder, so that files can have short names."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cool(in_a_folder):
+    """The map of `small_cooler.py` as in.cool, with no weights."""
+    return write_cool("in.cool", MATRIX, SIZES)
 
 
 @pytest.fixture

@@ -81,7 +81,7 @@ def test_each_cell_is_what_it_would_be_alone(maps, cli):
 
 
 def test_cells_of_several_chunks_are_whole(monkeypatch):
-    monkeypatch.setattr(writing, "CHUNK", 16)
+    monkeypatch.setattr(writing, "CHUNK_VALUES", 16)
     maps = {"big": write_cell("big.pairs", 0), "small": write_cell("small.pairs", 1, 5)}
     hicbalance.convert(pairs_files(), "a.scool", resolutions=1000, balance=False)
     for name, matrix in maps.items():

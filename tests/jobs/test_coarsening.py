@@ -7,22 +7,14 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from maps import bin_table, random_map, rewrite_pixels, stored, write_cool
+from maps import bin_table, rewrite_pixels, stored, write_cool
 from scipy import sparse
+from small_cooler import MATRIX, SIZES
 
-pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
-SIZES = [50, 30]
-MATRIX = random_map(80, depth=100)
-
-
-@pytest.fixture(autouse=True)
-def _in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def cool():
-    return write_cool("in.cool", MATRIX, SIZES)
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning"),
+    pytest.mark.usefixtures("in_a_folder"),
+]
 
 
 @pytest.mark.parametrize("group", ["/", "/resolutions/1000"])

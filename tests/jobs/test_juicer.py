@@ -245,7 +245,7 @@ def test_a_copy_gets_what_the_file_would(hic, cli):
         (["--fill", "--name", "mine"], 2, "is for KR, SCALE, VC, VC_SQRT"),
         (["--fill", "--name", "KR", "--force"], 2, "Give one"),
         (["--fill", "--name", "KR", "--trans-only"], 2, "cis-only"),
-        (["--fill", "--name", "KR", "-o", "a.mcool"], 2, "go to a new file"),
+        (["--fill", "--name", "KR", "-o", "a.mcool"], 2, "cannot be used to convert"),
         (["--name", "none"], 2, "NONE"),
         (["--name", "two words"], 2, "one word"),
         (["--scale", "unit"], 2, "keep the total count"),

@@ -9,25 +9,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hics import write_hic
-from maps import random_map, write_cool
 
 from hicbalance._balance.genome import Genome
 from hicbalance._contacts import budget
 from hicbalance._formats.text import bed, table
 
-pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
-SIZES = [50, 30]
-MATRIX = random_map(80, depth=100)
-
-
-@pytest.fixture(autouse=True)
-def _in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def cool():
-    return write_cool("in.cool", MATRIX, SIZES)
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning"),
+    pytest.mark.usefixtures("in_a_folder"),
+]
 
 
 def test_a_long_profile_is_read_in_batches(monkeypatch):

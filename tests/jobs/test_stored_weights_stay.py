@@ -6,24 +6,16 @@ import numpy as np
 import pytest
 from hics import Norms, write_hic
 from maps import random_map, stored, write_cool
+from small_cooler import MATRIX, SIZES
 
 import hicbalance
 from hicbalance import InputError
 from hicbalance._balance import pipeline
 
-pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
-SIZES = [50, 30]
-MATRIX = random_map(80, depth=100)
-
-
-@pytest.fixture(autouse=True)
-def _in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def cool():
-    return write_cool("in.cool", MATRIX, SIZES)
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning"),
+    pytest.mark.usefixtures("in_a_folder"),
+]
 
 
 def meanwhile(monkeypatch, job):

@@ -7,25 +7,17 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from maps import random_map, write_cool
+from maps import write_cool
 from matplotlib.figure import Figure
+from small_cooler import MATRIX
 
 import hicbalance
 from hicbalance import InputError, poset
 
-pytestmark = pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning")
-SIZES = [50, 30]
-MATRIX = random_map(80, depth=100)
-
-
-@pytest.fixture(autouse=True)
-def _in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-@pytest.fixture
-def cool():
-    return write_cool("in.cool", MATRIX, SIZES)
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::hicbalance.HicBalanceWarning"),
+    pytest.mark.usefixtures("in_a_folder"),
+]
 
 
 def test_a_cooler_is_taken_wherever_a_path_is(cool):

@@ -109,7 +109,7 @@ def test_a_sum_has_the_resolutions_that_all_can_give_and_names_the_others():
 @pytest.mark.parametrize("job", [hicbalance.convert, hicbalance.match])
 def test_a_further_pairs_file_costs_no_open_file_and_no_memory_for_each_bin(job, monkeypatch):
     bins = 200_000
-    pour = PairsSource.pour
+    add_to = PairsSource.add_to
     held = []
     open_pairs_files = []
 
@@ -118,9 +118,9 @@ def test_a_further_pairs_file_costs_no_open_file_and_no_memory_for_each_bin(job,
         open_pairs_files.append(
             sum(f.path.endswith(".pairs") for f in psutil.Process().open_files())
         )
-        return pour(*arguments)
+        return add_to(*arguments)
 
-    monkeypatch.setattr(PairsSource, "pour", watched)
+    monkeypatch.setattr(PairsSource, "add_to", watched)
     # Room that is reserved and never written would be traced as if it were used.
     monkeypatch.setattr("hicbalance._contacts.budget.spare_bytes", lambda _: 0)
     paths = [made(f"{k}.pairs", {"chr1": 1000 * bins}, rows=pair()) for k in range(6)]
@@ -134,12 +134,12 @@ def test_a_further_pairs_file_costs_no_open_file_and_no_memory_for_each_bin(job,
 
 
 def test_a_pairs_file_that_changes_while_it_waits_is_refused(monkeypatch):
-    pour = PairsSource.pour
+    add_to = PairsSource.add_to
 
     def late(*arguments):
         made("a.pairs", assembly="longer")
-        return pour(*arguments)
+        return add_to(*arguments)
 
-    monkeypatch.setattr(PairsSource, "pour", late)
+    monkeypatch.setattr(PairsSource, "add_to", late)
     with pytest.raises(InputError, match="has changed"):
         summed(made("a.pairs"))
