@@ -9,9 +9,12 @@ It gets no home folder and an empty temporary one. FOLDER holds the maps of spee
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
-from speed import REPEATS, fresh_copy, table, timed
+from speed import fresh_copy, table, timed
 
+# The runs are short, and their times scatter.
+REPEATS = 11
 PAIRS = Path(__file__).resolve().parents[1] / "test_data" / "sample.pairs.gz"
 CASES = {
     "`balance` of `medium`": "balance {medium} -f",
@@ -33,7 +36,8 @@ def compare(words: list[str], cold_python: str) -> tuple[str, ...]:
             bare = {"HOME": "/dev/null", "XDG_CACHE_HOME": "", "TMPDIR": empty}
             cold.append(timed([cold_python, *arguments], PYTHONDONTWRITEBYTECODE="1", **bare))
     compiled = any("compiling" in run.log for run in cold)
-    before, now = (sorted(runs)[REPEATS // 2].seconds for runs in (warm, cold))
+    before = median(run.seconds for run in warm)
+    now = median(run.seconds for run in cold)
     return f"{before:.2f} s", f"{now:.2f} s", f"{now / before:.2f}x", "yes" if compiled else "no"
 
 
