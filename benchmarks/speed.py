@@ -124,7 +124,7 @@ def phases(folder: Path) -> None:
 
 
 def large(folder: Path) -> None:
-    rows = [("Run", "Pixels", "Time", "Time a pixel", "Peak memory")]
+    rows = [("Run", "Pixels", "Time", "Time per pixel", "Peak memory")]
     for name, *flags in map(str.split, ["sparse.cool", "large.cool", "large.cool --memory 1G"]):
         rows.append(size_row(" ".join([name, *flags]), ours(folder, name, *flags, repeats=1)))
     unfiltered = "sparse.cool --method exact --min-nnz 0 --mad-max 0 --memory 1G"
@@ -138,7 +138,7 @@ def huge(folder: Path) -> None:
     path = folder / "planted.cool"
     if not path.exists():
         timed([*script, "write", path])
-    rows = [("Run", "Pixels", "Time", "Time a pixel", "Peak memory")]
+    rows = [("Run", "Pixels", "Time", "Time per pixel", "Peak memory")]
     for flags in ([], ["--memory", "1G"]):
         run = timed(
             [sys.executable, "-m", "hicbalance", "cool", "-vf", "--mad-max=0", *flags, path]
