@@ -14,6 +14,9 @@ Indices = NDArray[np.int64]
 Ids = NDArray[np.int32]
 Bytes = NDArray[np.uint8]
 
+# Single precision holds every whole number up to this.
+MAX_WHOLE_IN_SINGLE = 1 << 24
+
 # Kernels call this in place of `int`, which Numba lets keep a narrow or literal type. A callee
 # would be compiled again for each such type.
 as_int64 = cast(Callable[[int], int], np.int64)

@@ -10,7 +10,7 @@ decides convergence is always exact.
 
 When its inner solves are slow, the solver asks for a *sketch*, which is a sparse approximation of
 the Jacobian. The map then counts as hard. It gets double precision, and the length of a step is
-limited by how far pixels change, and no longer by how far weights do. Weights that are too large to
+limited by how far pixels change, instead of how far weights do. Weights that are too large to
 multiply are applied in logs, so the solver can find out how large they would have to be.
 """
 

@@ -24,7 +24,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hicbalance._arrays import Bytes, Indices, Mask, Vector
-from hicbalance._contacts.pixels import SHARD_PIXELS
+from hicbalance._contacts.pixels import SHARD_PIXELS, cut_into_spans
 
 Mode = Literal["genome", "cis", "trans"]
 TilePlaces = NDArray[np.uint32]
@@ -99,7 +99,7 @@ class Geometry(NamedTuple):
 
     def spans(self, lo: int, hi: int) -> list[tuple[int, int]]:
         """Cut a range of the pixel table into shards."""
-        return [(start, min(start + self.shard, hi)) for start in range(lo, hi, self.shard)]
+        return cut_into_spans(lo, hi, self.shard)
 
 
 class Views(NamedTuple):

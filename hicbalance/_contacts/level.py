@@ -21,6 +21,8 @@ from hicbalance._jit import kernel
 # This bounds what a pixel takes for each field: its value, its column, and padding.
 MAX_FIELD_BYTES = 16
 MIN_CAPACITY_BYTES = 4096
+# The ids of so many bins fit three bytes.
+MAX_THREE_BYTE_BINS = 1 << 24
 
 
 class _Piece(NamedTuple):
@@ -61,7 +63,7 @@ class Level:
         self.offsets: Indices = np.zeros(bins + 1, np.int64)
         self.extents = dict.fromkeys(types, ValueSummary())
         # On all but the very largest maps, a column then takes three bytes and not four.
-        self._high_type = np.dtype(np.uint8 if bins <= 1 << 24 else np.uint16)
+        self._high_type = np.dtype(np.uint8 if bins <= MAX_THREE_BYTE_BINS else np.uint16)
         most_bytes = MAX_FIELD_BYTES * len(types) * most + MIN_CAPACITY_BYTES
         self._store = SegmentStore(min(room.resident, most_bytes), room.tmpdir, room.spares, most)
         self._pieces_by_number: dict[int, _Piece] = {}

@@ -18,7 +18,14 @@ from hicbalance._contacts.layout import (
     Selection,
     segment_bytes,
 )
-from hicbalance._contacts.pixels import Pixels, PixelSource, RunOrder, are_in_order, read_checked
+from hicbalance._contacts.pixels import (
+    Pixels,
+    PixelSource,
+    RunOrder,
+    are_in_order,
+    cut_into_spans,
+    read_checked,
+)
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._contacts.storage import SegmentStore
 from hicbalance._contacts.tiles import Tiles
@@ -98,7 +105,7 @@ def add_to_sorter(
     """
     first_batch = sorter.batches
     step = max(sorter.room.band, source.grain)
-    spans = [(lo, min(lo + step, source.size)) for lo in range(0, source.size, step)]
+    spans = cut_into_spans(0, source.size, step)
 
     def add(lo: int, pixels: Pixels) -> None:
         rows, columns, counts, _ = pixels

@@ -85,6 +85,11 @@ def are_in_order(runs: Sequence[RunOrder]) -> bool:
     return all(before.last < after.first for before, after in pairwise(runs))
 
 
+def cut_into_spans(lo: int, hi: int, step: int) -> list[tuple[int, int]]:
+    """Cut a range of a pixel table into runs of `step` pixels. The last may be shorter."""
+    return [(start, min(start + step, hi)) for start in range(lo, hi, step)]
+
+
 def read_checked(source: PixelSource, lo: int, hi: int, bins: int) -> tuple[Pixels, bool]:
     """Read pixels and refuse invalid ones. Also tell whether they are sorted, with no repeats."""
     pixels = source.read(lo, hi)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from hicbalance._arrays import Ids, Indices, Mask, Vector
+from hicbalance._arrays import MAX_WHOLE_IN_SINGLE, Ids, Indices, Mask, Vector
 from hicbalance._contacts import kernels
 from hicbalance._contacts.base import MAX_CACHED_BINS, Answer, Coverage, Operands
 from hicbalance._contacts.layout import ASIDE, COLUMN, FORM, KIND, ONES, ROW, SIZE, Geometry
@@ -14,8 +14,6 @@ from hicbalance._contacts.storage import Batch, SegmentStore
 from hicbalance._engine.support.forest import Forest
 from hicbalance._threads import ThreadPool
 
-# Single precision holds every whole number up to this, and a bin has no more partners than bins.
-MAX_WHOLE_IN_SINGLE = 1 << 24
 # Links are drawn from about this many pixels at a time, which bounds each thread's buffer.
 PIXELS_PER_DRAW = 1 << 19
 
@@ -57,6 +55,7 @@ class Tiles:
         ones = self._schedule_of(table[is_ones])
         others = self._schedule_of(table[~is_ones])
 
+        # A bin has no more partners than there are bins, so their count stays exact.
         single = MAX_CACHED_BINS < self._bins <= MAX_WHOLE_IN_SINGLE
         partners = np.zeros((self._bins, 2), dtype=np.float32 if single else np.float64)
         partners[:, 0] = kept

@@ -12,7 +12,13 @@ from hicbalance._arrays import Ids
 from hicbalance._contacts.budget import BYTES_PER_BAND_PIXEL, Room, overhead, require_room
 from hicbalance._contacts.extent import Values, ValueSummary
 from hicbalance._contacts.level import Level
-from hicbalance._contacts.pixels import MAX_COUNT, MAX_PIXELS, Pixels, refuse_invalid
+from hicbalance._contacts.pixels import (
+    MAX_COUNT,
+    MAX_PIXELS,
+    Pixels,
+    cut_into_spans,
+    refuse_invalid,
+)
 from hicbalance._contacts.sorting import Sorter
 from hicbalance._errors import InputError, flag
 from hicbalance._formats.address import Address
@@ -185,8 +191,7 @@ class _Table:
                 if reader.plain:
                     self.copyable[name] = reader
         self.buffer_bytes = BYTES_PER_BAND_PIXEL * len(self._types) * min(self.band, self.size)
-        starts = range(0, self.size, self.band)
-        self._spans = [(lo, min(lo + self.band, self.size)) for lo in starts]
+        self._spans = cut_into_spans(0, self.size, self.band)
 
     def as_it_stands(self, threads: ThreadPool) -> Level:
         """Load the table without sorting it, and give up as soon as it proves not `ordered`."""

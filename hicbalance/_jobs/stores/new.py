@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hicbalance._arrays import Vector
+from hicbalance._arrays import MAX_WHOLE_IN_SINGLE, Vector
 from hicbalance._contacts.budget import affordable_readers
 from hicbalance._contacts.layout import Mode
 from hicbalance._contacts.level import Level
@@ -38,8 +38,6 @@ from hicbalance._jobs.tasks import Outcome, Sample, Task
 
 # Among the names of a .hic file's vectors, this stands for the raw counts.
 RAW = ""
-# A .hic file has single precision, which holds every whole number up to this.
-MAX_EXACT_HIC_COUNT = 1 << 24
 
 
 class NewFile(Store):
@@ -183,7 +181,7 @@ class NewHic(NewFile):
 
 def _needs_double_precision(level: Level) -> bool:
     extent = level.extents["count"]
-    if extent.whole and extent.most <= MAX_EXACT_HIC_COUNT:
+    if extent.whole and extent.most <= MAX_WHOLE_IN_SINGLE:
         return False
     for lo in range(0, level.size, SHARD_PIXELS):
         counts = level.read(lo, min(lo + SHARD_PIXELS, level.size)).counts

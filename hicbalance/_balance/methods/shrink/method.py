@@ -112,7 +112,7 @@ def _eligible_empty_bins(mask: Filtered, problem: Problem) -> Mask:
         empty[:] = False
     if mask.absent:
         is_absent = problem.genome.by_chromosome(mask.reasons == Reason.ABSENT.value) > 0
-        empty &= ~np.repeat(is_absent, np.diff(problem.genome.offsets))
+        empty &= ~problem.genome.per_bin(is_absent)
     if problem.excluded is not None:
         empty &= problem.excluded == 0
     return empty
